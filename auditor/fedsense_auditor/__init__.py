@@ -1,0 +1,1 @@
+"""Verifies a task from the chain and IPFS alone."""

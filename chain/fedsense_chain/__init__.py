@@ -1,0 +1,1 @@
+"""The two public stores: the contracts on an EVM chain, and IPFS."""

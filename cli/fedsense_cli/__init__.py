@@ -1,0 +1,1 @@
+"""The `fedsense` command and the supervisor of local services."""

@@ -1,0 +1,1 @@
+"""From the files people have to the examples a model learns from."""

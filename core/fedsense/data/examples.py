@@ -1,0 +1,61 @@
+"""Examples in the data's own units: windows onto one matrix of readings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Example `i` is `readings[starts[i] : starts[i] + window]`, so overlapping costs nothing.
+
+    An image is a window whose steps are its rows of pixels.
+    """
+
+    readings: NDArray[np.float32]
+    starts: Indices
+    window: int
+    # Forecasts: float32 [examples, 1 + horizon], the target's last known value and then its
+    # future. Labels: strings [examples].
+    targets: NDArray[Any]
+    # The time of each window's last step, as datetime64, where the data has times.
+    times: NDArray[np.datetime64] | None = None
+    # The values of each feature that is a category, in the order of its one-hot columns.
+    categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def inputs(self, indices: Indices | slice = slice(None)) -> NDArray[np.float32]:
+        """[examples, window, columns]"""
+        return self.readings[self.starts[indices, None] + np.arange(self.window)]
+
+    def take(self, indices: Indices | slice) -> Self:
+        times = None if self.times is None else self.times[indices]
+        return replace(
+            self, starts=self.starts[indices], targets=self.targets[indices], times=times
+        )
+
+    def compact(self) -> Self:
+        """Without the readings that no example uses."""
+        used, starts = np.unique(self.starts[:, None] + np.arange(self.window), return_inverse=True)
+        return replace(
+            self, readings=self.readings[used], starts=starts.reshape(-1, self.window)[:, 0]
+        )
+
+
+def concatenate(parts: Sequence[Examples]) -> Examples:
+    offsets = np.cumsum([0, *(len(part.readings) for part in parts[:-1])])
+    times = [part.times for part in parts if part.times is not None]
+    return replace(
+        parts[0],
+        readings=np.concatenate([part.readings for part in parts]),
+        starts=np.concatenate([part.starts + at for part, at in zip(parts, offsets, strict=True)]),
+        targets=np.concatenate([part.targets for part in parts]),
+        times=np.concatenate(times) if len(times) == len(parts) else None,
+    )

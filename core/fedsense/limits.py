@@ -1,0 +1,38 @@
+"""Sizes past which input is refused. `FEDSENSE_MAX_<NAME>` in the environment changes each."""
+
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from fedsense.errors import BadInputError
+
+
+class Limits(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FEDSENSE_MAX_")
+
+    parameters: int = 50_000_000
+    participants: int = 5_000
+    document_bytes: int = 1_000_000
+    document_depth: int = 32
+    data_bytes: int = 2_000_000_000
+    grid_steps: int = 50_000_000
+
+    def enforce(self, limit: str, found: int, subject: str) -> None:
+        allowed = getattr(self, limit)
+        if found > allowed:
+            raise BadInputError(
+                f"{subject} is past the limit on {limit.replace('_', ' ')}: {found:,} against "
+                f"{allowed:,} allowed (FEDSENSE_MAX_{limit.upper()})"
+            )
+
+    def enforce_depth(self, document: object, subject: str) -> None:
+        level, depth = [document], 0
+        while tables := [item for item in level if isinstance(item, dict | list)]:
+            depth += 1
+            self.enforce("document_depth", depth, subject)
+            level = [
+                item
+                for table in tables
+                for item in (table.values() if isinstance(table, dict) else table)
+            ]
+
+
+LIMITS = Limits()

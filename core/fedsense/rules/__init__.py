@@ -1,0 +1,1 @@
+"""The rules of a round. Workers, auditors and the simulator all call these."""

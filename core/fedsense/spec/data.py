@@ -1,0 +1,32 @@
+"""The `[data]` table: which readings a task needs, and how they become examples."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+
+from fedsense.spec.durations import Seconds
+from fedsense.wire.records import Record
+
+Columns = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
+
+
+class DataSettings(Record):
+    format: Literal["table", "idx"] = "table"
+    time: Columns = ()
+    step: Annotated[Seconds, Field(gt=0)] | None = None
+    features: Columns = ()
+    target: str | None = None
+    group: str | None = None
+    window: PositiveInt = 1
+    # A forecast predicts each step from 1 to `horizon`. With 0, the target is a label.
+    horizon: NonNegativeInt = 1
+    stride: PositiveInt = 1
+    transform: Literal["none", "log1p"] = "none"
+    max_gap: NonNegativeInt = 3
+    min_windows: PositiveInt = 32
+    reference_rows: NonNegativeInt = 1000
+    # A task without reference data declares these instead.
+    ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    labels: tuple[str, ...] = ()

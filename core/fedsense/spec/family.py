@@ -1,0 +1,60 @@
+"""Families of interchangeable methods, whose members are found by name."""
+
+from collections.abc import Mapping
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, Generic, Self, TypeVar, cast
+
+from pydantic import ConfigDict
+
+from fedsense.wire.records import InvalidRecordError, Record, suggest
+
+Member = TypeVar("Member")
+
+
+class Options(Record):
+    """A table that picks a member of a family. Its other keys are that member's options."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+    def completed_by(self, member: object) -> Self:
+        """With the member's defaults written out, so that a later release cannot change them."""
+        return self.model_copy(update=cast(Record, member).model_dump(mode="json"))
+
+
+class Choice(Options):
+    name: str
+
+
+class Family(Generic[Member]):
+    """Members are `Record`s whose fields are their options, named here as "module:Class".
+
+    Installed packages add members through the entry point group `fedsense.<key>`.
+    """
+
+    def __init__(self, key: str, members: Mapping[str, str]) -> None:
+        self.key = key
+        self._group = f"fedsense.{key}"
+        self._built_in = {
+            name: EntryPoint(name, target, self._group) for name, target in members.items()
+        }
+
+    def names(self) -> list[str]:
+        return list(self._members())
+
+    def build(self, name: str, options: dict[str, Any] | None = None) -> Member:
+        # Scanning installed packages is slow, so built-in names skip it.
+        entry = self._built_in.get(name) or self._members().get(name)
+        if entry is None:
+            problem = f"{name!r} is not installed{suggest(name, self.names())}"
+            raise InvalidRecordError("task", {self.key: problem})
+        return cast(Member, entry.load().parse(options or {}, "task", within=self.key))
+
+    def pick(self, choice: Choice) -> Member:
+        return self.build(choice.name, choice.options)
+
+    def _members(self) -> dict[str, EntryPoint]:
+        return {entry.name: entry for entry in entry_points(group=self._group)} | self._built_in

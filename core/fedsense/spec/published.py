@@ -1,0 +1,45 @@
+"""The spec: a task's settings plus all that was fixed at publication. Its CID is on the chain."""
+
+from typing import Literal
+
+from pydantic import PositiveFloat, PositiveInt
+
+from fedsense.spec.settings import TaskSettings
+from fedsense.wire.records import Cid, Digest, Record
+
+
+class Scale(Record):
+    """`scaled = (transformed - centre) / spread`, for each column or for all at once."""
+
+    centre: tuple[float, ...]
+    spread: tuple[PositiveFloat, ...]
+
+
+class Schema(Record):
+    """What every participant's examples look like to the model."""
+
+    # Steps and features of a window, or height and width of an image.
+    shape: tuple[PositiveInt, PositiveInt]
+    inputs: Scale
+    target: Scale | None = None
+    labels: tuple[str, ...] = ()
+    # The values of each feature that is a category.
+    categories: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (pydantic copies defaults)
+
+
+class Blueprint(Record):
+    """The part of a spec that learning and the rules depend on."""
+
+    format: Literal[1] = 1
+    rules_version: Literal[1] = 1
+    settings: TaskSettings
+    seed: int
+    data_schema: Schema
+    sizes: dict[str, PositiveInt]
+    has_reference: bool
+
+
+class Spec(Blueprint):
+    task_key: Digest
+    initial_model: Cid
+    reference: Cid | None

@@ -1,0 +1,102 @@
+"""Everything an operator decides about a task. All of it is published."""
+
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
+
+from fedsense.limits import LIMITS
+from fedsense.spec.data import DataSettings
+from fedsense.spec.durations import Seconds
+from fedsense.spec.family import Choice, Options
+from fedsense.wire.amounts import TOKEN
+from fedsense.wire.records import Address, Record
+
+# A time without a zone is the local time of whoever wrote the file.
+Moment = Annotated[
+    datetime, AfterValidator(lambda given: given if given.tzinfo else given.astimezone())
+]
+Crowd = Annotated[int, Field(ge=1, le=LIMITS.participants)]
+
+
+class ModelChoice(Options):
+    type: str = "mlp"
+
+
+class TrainSettings(Record):
+    optimizer: Annotated[str, Field(pattern="^(adam|sgd)$")] = "adam"
+    lr: Annotated[float, Field(gt=0, le=10)] = 0.003
+    batch_size: Annotated[int, Field(ge=1, le=65_536)] = 64
+    steps: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    epochs: Annotated[int, Field(ge=1, le=100)] | None = None
+    loss: str | None = None
+    huber_delta: Annotated[float, Field(gt=0)] = 1.0
+
+    @model_validator(mode="after")
+    def _one_measure_of_work(self) -> Self:
+        if self.steps and self.epochs:
+            raise ValueError("give steps or epochs, not both")
+        return self
+
+
+class SelectionChoice(Choice):
+    name: str = "reputation"
+
+
+class PayoutChoice(Choice):
+    name: str = "marginal"
+
+
+class CodecChoice(Choice):
+    name: str = "int16"
+
+
+class DefenceChoice(Choice):
+    name: str = "default"
+
+
+class TaskSettings(Record):
+    name: Annotated[str, Field(min_length=1, max_length=120)]
+    description: Annotated[str, Field(max_length=2000)] = ""
+    kind: str
+    rounds: Annotated[int, Field(ge=1, le=100_000)] = 20
+    deadline: Annotated[Seconds, Field(ge=1)] = 600
+    min_updates: Crowd = 3
+    min_participants: Crowd = 3
+    start_at: Moment | None = None
+    round_every: Seconds = 0
+    reward_per_round: Annotated[PositiveInt, Field(le=10_000)] = 100
+    dispute_window: Annotated[Seconds, Field(ge=60)] = 14 * 86400
+    # Anyone may join an open task. Otherwise joining takes an invitation.
+    open: bool = False
+    # Whose opinions count beside the operator's own. By default, all on its platform.
+    trusted_operators: tuple[Address, ...] | None = None
+
+    data: DataSettings
+    model: ModelChoice = ModelChoice()
+    train: TrainSettings = TrainSettings()
+    selection: SelectionChoice = SelectionChoice()
+    payout: PayoutChoice = PayoutChoice()
+    codec: CodecChoice = CodecChoice()
+    defence: DefenceChoice = DefenceChoice()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _labels_have_no_horizon(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("kind") != "forecast":
+            data = given.get("data")
+            if isinstance(data, dict):
+                return given | {"data": {"horizon": 0} | data}
+        return given
+
+    @model_validator(mode="after")
+    def _rounds_end_inside_the_window(self) -> Self:
+        # Otherwise a round that is merely still open could be disputed as never settled.
+        if 2 * self.deadline > self.dispute_window:
+            raise ValueError("deadline must be at most half of dispute_window")
+        return self
+
+    @property
+    def reward(self) -> int:
+        """The most that one round pays, in token units."""
+        return self.reward_per_round * TOKEN

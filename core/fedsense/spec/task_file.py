@@ -1,0 +1,65 @@
+"""The TOML file in which an operator describes a task."""
+
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fedsense.errors import BadInputError
+from fedsense.limits import LIMITS
+from fedsense.spec.settings import TaskSettings
+
+
+@dataclass(frozen=True)
+class TaskFile:
+    """The published settings, and the parts of the file that stay on this machine."""
+
+    settings: TaskSettings
+    folder: Path
+    reference: Path | None
+    fleet: dict[str, Any]
+
+
+def read_task_file(path: Path, overrides: Iterable[str] = ()) -> TaskFile:
+    """`overrides` are `KEY=VALUE` with a dotted key and a TOML value."""
+    try:
+        LIMITS.enforce("document_bytes", path.stat().st_size, str(path))
+        table = _parse(path.read_text(encoding="utf-8-sig"), str(path))
+    except OSError as error:
+        raise BadInputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise BadInputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    for override in overrides:
+        _merge(table, _parse(override, f'--set {override} (text needs quotes: KEY="text")'))
+
+    fleet = table.pop("fleet", {})
+    data = table.get("data")
+    reference = data.pop("reference", None) if isinstance(data, dict) else None
+    if not isinstance(fleet, dict) or not isinstance(reference, str | None):
+        raise BadInputError(f"{path}: fleet must be a table, and data.reference a path")
+    return TaskFile(
+        settings=TaskSettings.parse(table, str(path)),
+        folder=path.parent,
+        reference=path.parent / reference if reference else None,
+        fleet=fleet,
+    )
+
+
+def _parse(text: str, source: str) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise BadInputError(f"{source} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise BadInputError(f"{source} is nested past {LIMITS.document_depth} levels") from None
+    LIMITS.enforce_depth(table, source)
+    return table
+
+
+def _merge(table: dict[str, Any], changes: dict[str, Any]) -> None:
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(table.get(key), dict):
+            _merge(table[key], value)
+        else:
+            table[key] = value

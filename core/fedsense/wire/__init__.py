@@ -1,0 +1,1 @@
+"""Bytes that are hashed, signed or sealed, and so must never change meaning."""

@@ -1,0 +1,1 @@
+"""Fleets, attacks and benchmarks. Is handed a URL and starts no services."""

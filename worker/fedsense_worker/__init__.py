@@ -1,0 +1,1 @@
+"""Celery tasks that play, settle and reconcile rounds."""
