@@ -1,0 +1,46 @@
+"""The options that every command and group takes, before or after its name."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Concatenate
+
+import click
+
+from fedsense.files import find_home
+from fedsense_cli.output import Output
+
+
+@dataclass
+class Invocation(Output):
+    """One run of the command line: where its state lives, and how it answers."""
+
+    named_home: Path | None = None
+
+    @property
+    def home(self) -> Path:
+        return find_home(self.named_home)
+
+
+def common(command: Callable[Concatenate[Invocation, ...], None]) -> Callable[..., None]:
+    """Add `--home` and `--json`, and pass the `Invocation` as the first argument.
+
+    Put it right above the function, under click's own decorators.
+    """
+
+    @click.option(
+        "--home",
+        "named_home",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Folder that holds the state. [default: $FEDSENSE_HOME, or ~/.fedsense]",
+    )
+    @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+    @functools.wraps(command)
+    def with_invocation(named_home: Path | None, as_json: bool, **arguments: Any) -> None:
+        invocation = click.get_current_context().ensure_object(Invocation)
+        invocation.named_home = named_home or invocation.named_home
+        invocation.as_json |= as_json
+        command(invocation, **arguments)
+
+    return with_invocation

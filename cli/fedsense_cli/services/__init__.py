@@ -1,0 +1,1 @@
+"""Installs, starts and watches the local services."""

@@ -1,0 +1,133 @@
+"""A home's settings: FEDSENSE_* variables first, then the home's settings file, then defaults."""
+
+import json
+import secrets
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from fedsense.errors import BadInputError
+from fedsense.files import find_home, read_or_create, write_private
+
+SETTINGS_FILE = "settings.json"
+LOOPBACK = "127.0.0.1"
+
+Port = Annotated[int, Field(ge=0, le=65535)]
+
+
+class Settings(BaseSettings):
+    """Where the platform and its services are. Every address is filled in once `load` returns.
+
+    A service whose URL is set is someone else's to run. Any other is the home's own: its URL is
+    made of its port, which `fedsense up` chooses while it is 0, and a secret kept in the home.
+    """
+
+    model_config = SettingsConfigDict(env_prefix="FEDSENSE_", env_ignore_empty=True)
+
+    settings_version: Literal[1] = 1
+    home: Path = Field(default_factory=find_home)
+
+    url: str = ""
+    """What users reach."""
+    database_url: str = Field("", repr=False)
+    redis_url: str = Field("", repr=False)
+    chain_url: str = Field("", repr=False)
+    ipfs_url: str = ""
+    ipfs_token: str = Field("", repr=False)
+
+    web_port: Port = 0
+    chain_port: Port = 0
+    ipfs_port: Port = 0
+    redis_port: Port = 0
+    chain_program: Literal["ganache", "anvil"] = "ganache"
+    worker_processes: int = Field(2, ge=1)
+
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    tls_fingerprint: str | None = None
+    """SHA-256 of a generated certificate, in hex. Clients pin it: no authority vouches for it."""
+    tls_host: str = "0.0.0.0"
+    tls_port: Port = 0
+
+    external: frozenset[str] = frozenset()
+    """The services that were named by URL, which `fedsense up` leaves alone. Set by `load`."""
+
+    @classmethod
+    def load(cls, home: Path | str | None = None) -> Self:
+        """Read the settings of `home`, which defaults to $FEDSENSE_HOME."""
+        folder = find_home(home)
+        try:
+            settings = cls(**_read(folder))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = str(problem["loc"][0])
+            raise BadInputError(
+                f"setting {name} (FEDSENSE_{name.upper()}, or in {folder / SETTINGS_FILE}): "
+                f"{problem['msg']}"
+            ) from None
+        settings.home = folder
+        settings._fill_in_addresses()
+        return settings
+
+    @classmethod
+    def remember(cls, home: Path, **changes: str | int | None) -> Self:
+        """Change the home's settings file, where None removes a key, and load the result."""
+        stored = {"settings_version": 1, **_read(home), **changes}
+        kept = {name: value for name, value in stored.items() if value is not None}
+        write_private(home / SETTINGS_FILE, json.dumps(kept, indent=2) + "\n")
+        return cls.load(home)
+
+    @property
+    def local_url(self) -> str:
+        """Where commands on this machine reach the platform, whatever its public address."""
+        return f"http://{LOOPBACK}:{self.web_port}"
+
+    @property
+    def rpc_url(self) -> str:
+        """The auditors' read-only view of the chain."""
+        return f"{self.url}/rpc"
+
+    def secret(self, name: str) -> bytes:
+        """32 random bytes, generated on first use and kept in the home's keys folder."""
+        return read_or_create(self.home / "keys" / name, lambda: secrets.token_bytes(32))
+
+    def relayer_secret(self) -> bytes:
+        """The private key of the account that sends the platform's transactions."""
+        return self.secret("relayer")
+
+    def _fill_in_addresses(self) -> None:
+        named = {"chain": self.chain_url, "ipfs": self.ipfs_url, "redis": self.redis_url}
+        self.external = frozenset(name for name, url in named.items() if url)
+        self.url = self.url.rstrip("/") or self.local_url
+        self.database_url = self.database_url or f"sqlite:///{self.home / 'platform.db'}"
+        if not self.chain_url:
+            self.chain_url = f"http://{LOOPBACK}:{self.chain_port}/{self.secret('chain').hex()}"
+        if not self.ipfs_url:
+            self.ipfs_url = f"http://{LOOPBACK}:{self.ipfs_port}"
+            self.ipfs_token = self.secret("ipfs").hex()
+        if not self.redis_url:
+            password = self.secret("redis").hex()
+            self.redis_url = f"redis://:{password}@{LOOPBACK}:{self.redis_port}/0"
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+
+def _read(home: Path) -> dict[str, Any]:
+    path = home / SETTINGS_FILE
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return {}
+    except (TypeError, ValueError) as error:
+        raise BadInputError(f"{path} is not a JSON object: {error}") from None
