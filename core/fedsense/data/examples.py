@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
+Categories = dict[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Examples:
     # The time of each window's last step, as datetime64, where the data has times.
     times: NDArray[np.datetime64] | None = None
     # The values of each feature that is a category, in the order of its one-hot columns.
-    categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    categories: Categories = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.starts)

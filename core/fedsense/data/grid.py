@@ -1,0 +1,149 @@
+"""Readings on a regular grid of steps, and the windows cut from it."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsense.data.examples import Categories, Examples, Indices
+from fedsense.data.features import calendar_waves, one_hot
+from fedsense.spec.data import DataSettings
+
+Values = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """One row for each step that has a reading, group after group. NaN is a missing value."""
+
+    data: DataSettings
+    categories: Categories
+    labels: tuple[str, ...]
+    # How many steps each row lies after the one before; 0 where a group starts.
+    advance: Indices
+    # A category or a label is held as its place in `categories` or `labels`.
+    features: list[Values]
+    target: Values
+    # Microseconds: since 1970 in UTC, on the local clock, and in one step.
+    times: Indices | None = None
+    clock: Indices | None = None
+    step: int = 0
+
+    def split(self, test_share: float) -> tuple[Self, Self]:
+        firsts = np.flatnonzero(self.advance == 0)
+        sizes = np.diff(firsts, append=len(self.advance))
+        cuts = firsts + sizes - np.round(sizes * test_share).astype(np.int64)
+        in_test = np.arange(len(self.advance)) >= np.repeat(cuts, sizes)
+        advance = self.advance.copy()
+        advance[cuts[cuts < firsts + sizes]] = 0
+        parted = replace(self, advance=advance)
+        return parted._rows(~in_test), parted._rows(in_test)
+
+    def examples(self, *, with_targets: bool) -> Examples:
+        data, grid = self.data, self._with_empty_steps()
+        opens = grid.advance == 0
+        features = [_fill(values, opens, data.max_gap) for values in grid.features]
+        known = _fill(grid.target, opens, data.max_gap) if data.horizon else grid.target
+        complete = np.ones(len(opens), dtype=np.bool_)
+        for values in features:
+            complete &= ~np.isnan(values)
+        ends = _window_ends(complete, opens, data.window, data.stride)
+
+        if data.horizon:
+            targets = _futures(known, grid.target, opens, ends, data.horizon)
+            usable = ~np.isnan(targets[:, -1 if with_targets else 0])
+            for ahead in range(data.horizon if with_targets else 0):
+                usable &= ~np.isnan(targets[:, ahead])
+        else:
+            codes = np.nan_to_num(known[ends], nan=-1).astype(np.int64)
+            targets = np.array([*self.labels, ""])[codes]
+            usable = (codes >= 0) | (not with_targets)
+        examples = Examples(
+            readings=grid._readings(features),
+            starts=ends - (data.window - 1),
+            window=data.window,
+            targets=targets,
+            times=None if grid.times is None else grid.times[ends].view("datetime64[us]"),
+            categories=self.categories,
+        )
+        return examples if usable.all() else examples.take(np.flatnonzero(usable))
+
+    def _rows(self, rows: Mask | Indices) -> Self:
+        return replace(
+            self,
+            advance=self.advance[rows],
+            features=[values[rows] for values in self.features],
+            target=self.target[rows],
+            times=None if self.times is None else self.times[rows],
+            clock=None if self.clock is None else self.clock[rows],
+        )
+
+    def _with_empty_steps(self) -> Self:
+        """With a row of NaN for each step in a short gap. A long gap starts a new group."""
+        if self.advance.max(initial=0) <= 1:
+            return self
+        advance = np.where(self.advance > self.data.max_gap + 1, 0, self.advance)
+        copies = np.maximum(advance, 1)
+        rows = np.repeat(np.arange(len(advance)), copies)
+        early = (np.cumsum(copies) - 1)[rows] - np.arange(len(rows))
+        grid = replace(self, advance=np.minimum(advance, 1))._rows(rows)
+        empty = np.flatnonzero(early)
+        for values in (*grid.features, grid.target):
+            values[empty] = np.nan
+        for times in (grid.times, grid.clock):
+            if times is not None:
+                times[empty] -= early[empty] * self.step
+        return grid
+
+    def _readings(self, features: list[Values]) -> Values:
+        columns: list[Values] = []
+        for name, values in zip(self.data.features, features, strict=True):
+            known = self.categories.get(name)
+            columns += [values] if known is None else one_hot(values, len(known))
+        if self.clock is not None:
+            for term in self.data.calendar:
+                columns += calendar_waves(term, self.clock)
+        return np.stack(columns, axis=1)
+
+
+def _fill(values: Values, opens: Mask, max_gap: int) -> Values:
+    """Carry the last reading across each gap of at most `max_gap` steps within a group."""
+    holes = np.flatnonzero(np.isnan(values))
+    if not len(holes):
+        return values
+    firsts = np.flatnonzero((np.diff(holes, prepend=-2) > 1) | opens[holes])
+    sizes = np.diff(firsts, append=len(holes))
+    carried = np.where(
+        (sizes <= max_gap) & ~opens[holes[firsts]], values[holes[firsts] - 1], np.nan
+    )
+    filled = values.copy()
+    filled[holes] = np.repeat(carried, sizes)
+    return filled
+
+
+def _window_ends(complete: Mask, opens: Mask, window: int, stride: int) -> Indices:
+    """The last row of each window, counting strides from the start of each unbroken run."""
+    continues = complete & np.roll(complete, 1) & ~opens
+    firsts = np.flatnonzero(complete & ~continues)
+    lasts = np.flatnonzero(complete & ~np.roll(continues, -1))
+    counts = np.maximum((lasts - firsts + 1 - window) // stride + 1, 0)
+    before = np.cumsum(counts) - counts
+    ends: Indices = np.repeat(firsts + window - 1 - before * stride, counts)
+    ends += np.arange(0, len(ends) * stride, stride)
+    return ends
+
+
+def _futures(known: Values, real: Values, opens: Mask, ends: Indices, horizon: int) -> Values:
+    """The target's last known value, then its real readings as far as the group goes."""
+    targets = np.empty((len(ends), 1 + horizon), dtype=np.float32)
+    targets[:, 0] = known[ends]
+    beyond = np.zeros(len(ends), dtype=np.bool_)
+    for ahead in range(1, horizon + 1):
+        # Row 0 opens a group, so wrapping round also ends the last one.
+        rows = ends + ahead
+        beyond |= opens.take(rows, mode="wrap")
+        targets[:, ahead] = real.take(rows, mode="wrap")
+        targets[beyond, ahead] = np.nan
+    return targets
