@@ -11,7 +11,9 @@ from fedsense.errors import BadInputError, FedsenseError
 from fedsense_cli.options import Invocation, common
 
 # Each command's name, and its "module:attribute" in fedsense_cli.commands.
-COMMANDS: dict[str, str] = {}
+COMMANDS: dict[str, str] = {
+    "simulate": "lab:simulate",
+}
 
 # What the `server` and `lab` extras bring, which a participant's installation leaves out.
 _OPTIONAL_MODULES = {"alembic", "celery", "gunicorn", "ipfshttpclient", "rattler", "sqlalchemy"}

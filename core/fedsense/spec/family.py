@@ -45,13 +45,17 @@ class Family(Generic[Member]):
     def names(self) -> list[str]:
         return list(self._members())
 
-    def build(self, name: str, options: dict[str, Any] | None = None) -> Member:
+    def member(self, name: str) -> type[Member]:
         # Scanning installed packages is slow, so built-in names skip it.
         entry = self._built_in.get(name) or self._members().get(name)
         if entry is None:
             problem = f"{name!r} is not installed{suggest(name, self.names())}"
             raise InvalidRecordError("task", {self.key: problem})
-        return cast(Member, entry.load().parse(options or {}, "task", within=self.key))
+        return cast(type[Member], entry.load())
+
+    def build(self, name: str, options: dict[str, Any] | None = None) -> Member:
+        member = cast(type[Record], self.member(name))
+        return cast(Member, member.parse(options or {}, "task", within=self.key))
 
     def pick(self, choice: Choice) -> Member:
         return self.build(choice.name, choice.options)

@@ -24,7 +24,7 @@ class Schema(Record):
     target: Scale | None = None
     labels: tuple[str, ...] = ()
     # The values of each feature that is a category.
-    categories: dict[str, tuple[str, ...]] = {}  # noqa: RUF012 (pydantic copies defaults)
+    categories: dict[str, tuple[str, ...]] = {}
 
 
 class Blueprint(Record):

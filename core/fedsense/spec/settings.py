@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from fedsense.limits import LIMITS
 from fedsense.spec.data import DataSettings
@@ -65,7 +65,7 @@ class TaskSettings(Record):
     min_participants: Crowd = 3
     start_at: Moment | None = None
     round_every: Seconds = 0
-    reward_per_round: Annotated[PositiveInt, Field(le=10_000)] = 100
+    reward_per_round: Annotated[int, Field(ge=1, le=10_000)] = 100
     dispute_window: Annotated[Seconds, Field(ge=60)] = 14 * 86400
     # Anyone may join an open task. Otherwise joining takes an invitation.
     open: bool = False

@@ -15,7 +15,9 @@ Tensors = dict[str, NDArray[Any]]
 
 def pack_tensors(tensors: Mapping[str, NDArray[Any]], file_format: str) -> bytes:
     """The bytes depend on the arrays alone, not on the order of their names."""
-    return save({**tensors, "format": np.frombuffer(file_format.encode(), np.uint8)})
+    # safetensors writes an array's memory as it lies, whatever its strides.
+    arrays = {name: np.ascontiguousarray(array) for name, array in tensors.items()}
+    return save({**arrays, "format": np.frombuffer(file_format.encode(), np.uint8)})
 
 
 def unpack_tensors(content: bytes, file_format: str) -> Tensors:

@@ -1,0 +1,86 @@
+"""A label for each window or image."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fedsense.data.examples import Examples, Indices
+from fedsense.errors import BadInputError
+from fedsense.kinds.dataset import Dataset
+from fedsense.kinds.losses import loss_for
+from fedsense.kinds.scaling import input_schema, scaled_readings
+from fedsense.spec.published import Schema
+from fedsense.spec.settings import TaskSettings
+from fedsense.wire.records import suggest
+
+_MOST_LABELS = 1000
+_BIAS_REFITS = 10
+
+
+class Classify:
+    metric: ClassVar[str] = "accuracy"
+    baseline_name: ClassVar[str] = "majority class"
+
+    def __init__(self, settings: TaskSettings, schema: Schema) -> None:
+        self._data = settings.data
+        self._schema = schema
+        self._loss = loss_for(settings, ["cross_entropy"])
+
+    @staticmethod
+    def schema_for(settings: TaskSettings, reference: Examples | None) -> Schema:
+        if settings.data.horizon:
+            raise BadInputError("a classify task labels the window itself: data.horizon must be 0")
+        found = () if reference is None else np.unique(reference.targets).tolist()
+        labels = tuple(sorted({*settings.data.labels, *found}))
+        if not 2 <= len(labels) <= _MOST_LABELS:
+            raise BadInputError(
+                f"a classify task needs 2 to {_MOST_LABELS:,} labels, in its reference data or in "
+                f"data.labels, and has {len(labels):,}"
+            )
+        return input_schema(settings.data, reference).model_copy(update={"labels": labels})
+
+    @staticmethod
+    def draw(examples: Examples, count: int, rng: np.random.Generator) -> Indices:
+        """Classes take turns, so that each is as well represented as its examples allow."""
+        order = rng.permutation(len(examples))
+        labels = examples.targets[order]
+        turn = np.empty(len(order), np.int64)
+        for label in np.unique(labels):
+            turn[labels == label] = np.arange(np.sum(labels == label))
+        return np.sort(order[np.argsort(turn, kind="stable")[:count]])
+
+    @property
+    def outputs(self) -> int:
+        return len(self._schema.labels)
+
+    def dataset(self, examples: Examples) -> Dataset:
+        known = list(self._schema.labels)
+        found, places = np.unique(examples.targets, return_inverse=True)
+        # The empty label marks an example that is to be predicted.
+        for label in sorted(set(found.tolist()) - {*known, ""}):
+            raise BadInputError(f"the task has no label {label!r}{suggest(label, known)}")
+        classes = np.searchsorted(known, found)[places]
+        readings = scaled_readings(examples, self._data, self._schema)
+        return Dataset(readings, examples.starts, examples.window, classes)
+
+    def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return self._loss(outputs, targets)
+
+    def forgive_skew(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Shift the biases until each class is predicted about as often as it occurs."""
+        occurs = torch.bincount(targets, minlength=self.outputs) + 0.5
+        for _ in range(_BIAS_REFITS):
+            outputs = outputs + torch.log(occurs / (outputs.softmax(dim=1).sum(dim=0) + 0.5))
+        return outputs
+
+    def predictions(self, outputs: Tensor, examples: Examples) -> NDArray[Any]:
+        return np.asarray(np.take(self._schema.labels, outputs.argmax(dim=1).numpy()))
+
+    def score(self, predictions: NDArray[Any], examples: Examples) -> float:
+        return float(np.mean(predictions == examples.targets))
+
+    def baseline(self, examples: Examples) -> float:
+        return float(np.unique(examples.targets, return_counts=True)[1].max() / len(examples))

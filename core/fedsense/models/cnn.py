@@ -1,0 +1,49 @@
+"""Convolutions along time, or across an image. `hidden` gives the channels of each layer."""
+
+from itertools import pairwise
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from fedsense.models import Dimensions
+from fedsense.models.widths import Widths
+from fedsense.wire.records import Record
+
+_KERNEL = 5
+
+
+class Cnn(Record):
+    hidden: Widths = Field((32, 32), min_length=1)
+
+    def build(self, dimensions: Dimensions) -> nn.Module:
+        return self._across_image(dimensions) if dimensions.images else self._along_time(dimensions)
+
+    def _along_time(self, dimensions: Dimensions) -> nn.Module:
+        layers: list[nn.Module] = [_FeaturesFirst()]
+        for inputs, outputs in pairwise([dimensions.features, *self.hidden]):
+            layers += [
+                nn.Conv1d(inputs, outputs, _KERNEL, padding="same"),
+                nn.MaxPool1d(2, ceil_mode=True),
+                nn.ReLU(),
+            ]
+        # Averaging over time makes the model indifferent to where a window happens to start.
+        head = nn.Linear(self.hidden[-1], dimensions.outputs)
+        return nn.Sequential(*layers, nn.AdaptiveAvgPool1d(1), nn.Flatten(), head)
+
+    def _across_image(self, dimensions: Dimensions) -> nn.Module:
+        height, width = dimensions.steps, dimensions.features
+        layers: list[nn.Module] = [nn.Unflatten(1, (1, height))]
+        for inputs, outputs in pairwise([1, *self.hidden]):
+            layers += [
+                nn.Conv2d(inputs, outputs, _KERNEL, padding="same"),
+                nn.MaxPool2d(2, ceil_mode=True),
+                nn.ReLU(),
+            ]
+            height, width = -(-height // 2), -(-width // 2)
+        head = nn.Linear(self.hidden[-1] * height * width, dimensions.outputs)
+        return nn.Sequential(*layers, nn.Flatten(), head)
+
+
+class _FeaturesFirst(nn.Module):
+    def forward(self, windows: Tensor) -> Tensor:
+        return windows.transpose(1, 2)

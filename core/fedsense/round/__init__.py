@@ -1,0 +1,1 @@
+"""One round from end to end, as plain functions over the rules."""

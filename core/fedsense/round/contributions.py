@@ -1,0 +1,46 @@
+"""Contributions, and their way from a participant to the coordinator and back out of the seal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fedsense.codecs import pack_update, unpack_update
+from fedsense.errors import BadInputError
+from fedsense.round.rulebook import Rulebook
+from fedsense.rules.verdicts import Member, Reason
+from fedsense.wire.messages import Submission
+from fedsense.wire.sealing import SealingKey, seal, update_purpose
+from fedsense.wire.update import Update
+
+
+@dataclass(frozen=True, eq=False)
+class Contribution:
+    """One update, or the reason why it could not be read, and the people it came from."""
+
+    members: Sequence[Member]
+    update: Update | Reason
+
+    @property
+    def name(self) -> str:
+        return self.members[0].address
+
+
+def seal_update(
+    rulebook: Rulebook, update: Update, task_key: str, task: int, round_number: int, author: str
+) -> bytes:
+    plain = pack_update(rulebook.codec, update)
+    return seal(plain, task_key, update_purpose(task, round_number, author))
+
+
+def open_submission(
+    rulebook: Rulebook, submission: Submission, sealed: bytes, key: SealingKey
+) -> Contribution:
+    members = [Member(address=submission.author, rows=submission.rows)]
+    try:
+        plain = key.open(
+            sealed, update_purpose(submission.task, submission.round, submission.author)
+        )
+        update = unpack_update(rulebook.codec, plain, rulebook.blueprint.sizes)
+    except BadInputError:
+        return Contribution(members, Reason.UNREADABLE)
+    signed = update.tree.root == submission.update_root
+    return Contribution(members, update if signed else Reason.WRONG_ROOT)

@@ -1,0 +1,79 @@
+"""From an operator's settings and reference data to a task that is ready to publish."""
+
+from dataclasses import dataclass
+
+from fedsense.data.examples import Examples
+from fedsense.errors import BadInputError
+from fedsense.kinds import KINDS
+from fedsense.round.reference import pack_reference, unpack_reference
+from fedsense.round.rulebook import Rulebook
+from fedsense.spec.published import Blueprint
+from fedsense.spec.seeds import generator
+from fedsense.spec.settings import TaskSettings
+from fedsense.training.evaluator import Evaluator
+from fedsense.training.problem import Problem
+from fedsense.wire.model import Model
+
+_FEWEST_REFERENCE_ROWS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    blueprint: Blueprint
+    model: Model
+    reference: bytes | None
+
+
+def draft_task(settings: TaskSettings, reference: Examples | None, seed: int) -> Draft:
+    """Refuses, with the reason, any task that could not be run."""
+    kind = KINDS.member(settings.kind)
+    problem = Problem(settings, kind.schema_for(settings, reference))
+    sample = None
+    if reference is not None and settings.data.reference_rows:
+        rng = generator(seed, "reference")
+        sample = reference.take(kind.draw(reference, settings.data.reference_rows, rng)).compact()
+        if len(sample) < _FEWEST_REFERENCE_ROWS:
+            raise BadInputError(
+                f"the reference data and data.reference_rows give {len(sample)} examples, "
+                f"and judging updates takes at least {_FEWEST_REFERENCE_ROWS}"
+            )
+    blueprint = Blueprint(
+        settings=settings,
+        seed=seed,
+        data_schema=problem.schema,
+        sizes=problem.sizes,
+        has_reference=sample is not None,
+    )
+    rulebook = Rulebook(blueprint)
+    _refuse_mismatches(rulebook)
+    completed = {
+        "model": settings.model.completed_by(problem.architecture),
+        "codec": settings.codec.completed_by(rulebook.codec),
+        "selection": settings.selection.completed_by(rulebook.selector),
+        "payout": settings.payout.completed_by(rulebook.payout),
+        "defence": settings.defence.completed_by(rulebook.defence),
+    }
+    return Draft(
+        blueprint.model_copy(update={"settings": settings.model_copy(update=completed)}),
+        problem.initial_model(seed),
+        None if sample is None else pack_reference(sample),
+    )
+
+
+def reference_evaluator(blueprint: Blueprint, reference: bytes | None) -> Evaluator | None:
+    if reference is None:
+        return None
+    schema = blueprint.data_schema
+    return Evaluator(Problem(blueprint.settings, schema), unpack_reference(reference, schema))
+
+
+def _refuse_mismatches(rulebook: Rulebook) -> None:
+    settings = rulebook.settings
+    for check in rulebook.checks:
+        if check.needs_reference and not rulebook.blueprint.has_reference:
+            raise BadInputError(f"the {settings.defence.name} defence needs data.reference")
+    if rulebook.selector.places < settings.min_updates:
+        raise BadInputError(
+            f"selection has {rulebook.selector.places} places, so no round could reach "
+            f"min_updates = {settings.min_updates}"
+        )

@@ -1,0 +1,125 @@
+"""From measurements to verdicts, weights and pay, in integers alone. Anyone can replay this."""
+
+from collections.abc import Callable, Mapping, Sequence
+from statistics import median_high
+
+from fedsense.round.rulebook import LINKS, Rulebook
+from fedsense.rules.aggregation import SHARE_BITS
+from fedsense.rules.checks import Finding, Tally
+from fedsense.rules.integers import ONE, apportion, median
+from fedsense.rules.reputation import next_link
+from fedsense.rules.verdicts import Case, Reason, Verdict
+from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.messages import Conduct
+from fedsense.wire.records import Record
+
+# Given the clipping scale of each accepted contribution, by name, the worth of each in turn.
+Appraiser = Callable[[Mapping[str, int]], Sequence[int]]
+
+_BLAMELESS_FAULTS = {Reason.NO_ROWS, Reason.EMPTY}
+
+
+class Decision(Record):
+    void: bool
+    # In order of address.
+    verdicts: tuple[Verdict, ...]
+    tallies: dict[str, Tally]
+
+
+def decide(
+    rulebook: Rulebook,
+    tallies: Mapping[str, Tally],
+    selected: Sequence[str],
+    cases: Sequence[Case],
+    appraise: Appraiser,
+) -> Decision:
+    cases = sorted(cases, key=lambda case: case.name)
+    judged = {name: dict(tally) for name, tally in tallies.items()}
+    findings = _findings(rulebook, cases, judged)
+    accepted = [case for case in cases if findings[case.name].refusal is None]
+
+    # A void round leaves no trace on anyone: its cause may well be the platform's.
+    if len(cases) < rulebook.settings.min_updates or not accepted:
+        verdicts = tuple(_refused(rulebook, case, Finding(Reason.VOID, False)) for case in cases)
+        return Decision(void=True, verdicts=verdicts, tallies=dict(tallies))
+
+    delivered = {member.address for case in cases for member in case.members}
+    links = judged.setdefault(LINKS, {})
+    links |= {who: next_link(links.get(who, ONE), who in delivered) for who in selected}
+
+    paid = _accepted(rulebook, accepted, findings, appraise)
+    verdicts = tuple(
+        paid.get(case.name) or _refused(rulebook, case, findings[case.name]) for case in cases
+    )
+    return Decision(void=False, verdicts=verdicts, tallies=judged)
+
+
+def _findings(
+    rulebook: Rulebook, cases: Sequence[Case], tallies: dict[str, Tally]
+) -> dict[str, Finding]:
+    findings = {
+        case.name: Finding(case.measurement.fault, case.measurement.fault not in _BLAMELESS_FAULTS)
+        for case in cases
+    }
+    for check in rulebook.checks:
+        standing = [case for case in cases if findings[case.name].refusal is None]
+        found = check.judge(standing, tallies.setdefault(check.name, {})) if standing else []
+        for case, finding in zip(standing, found, strict=True):
+            before = findings[case.name]
+            findings[case.name] = finding._replace(
+                scale=before.scale * finding.scale // ONE,
+                trust=max(before.trust * finding.trust // ONE, 1),
+            )
+    return findings
+
+
+def _accepted(
+    rulebook: Rulebook, cases: Sequence[Case], findings: Mapping[str, Finding], appraise: Appraiser
+) -> dict[str, Verdict]:
+    # Rows are a participant's own claim, so they count only up to what is usual in the round.
+    rows = [member.rows for case in cases for member in case.members if member.rows]
+    cap = min(median_high(rows), 4 * median(rows))
+    claims = [
+        findings[case.name].trust * sum(min(member.rows, cap) for member in case.members)
+        for case in cases
+    ]
+    shares = apportion(1 << SHARE_BITS, claims)
+    worth = appraise({case.name: findings[case.name].scale for case in cases})
+
+    # Members of one contribution share its worth, and are paid one by one.
+    each = [value for case, value in zip(cases, worth, strict=True) for _ in case.members]
+    amounts = iter(rulebook.payout.pay(rulebook.settings.reward, each))
+    return {
+        case.name: Verdict(
+            members=case.members,
+            measurement=case.measurement,
+            reason=Reason.ACCEPTED,
+            conduct=Conduct.GOOD,
+            weights=_weights(case, share, findings[case.name].scale),
+            worth=value,
+            pay=tuple(next(amounts) for _ in case.members),
+        )
+        for case, share, value in zip(cases, shares, worth, strict=True)
+    }
+
+
+def _weights(case: Case, share: int, scale: int) -> dict[str, int]:
+    """Clipping is for weights alone: buffers and counters stay plain weighted means."""
+    return {
+        section: (share << exponent) * (scale if section == WEIGHTS else ONE) // ONE
+        for section, exponent in case.measurement.exponents.items()
+    }
+
+
+def _refused(rulebook: Rulebook, case: Case, finding: Finding) -> Verdict:
+    assert finding.refusal is not None
+    # When one update stands for several people, nobody knows whose fault it was.
+    blamed = finding.blame and len(case.members) == 1
+    return Verdict(
+        members=case.members,
+        measurement=case.measurement,
+        reason=finding.refusal,
+        conduct=Conduct.BAD if blamed else Conduct.NEUTRAL,
+        weights=dict.fromkeys(rulebook.blueprint.sizes, 0),
+        pay=(0,) * len(case.members),
+    )

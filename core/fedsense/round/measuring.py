@@ -1,0 +1,71 @@
+"""Measuring a round's updates. This step may use floats, and writes them down."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fedsense.round.contributions import Contribution
+from fedsense.round.rulebook import Rulebook
+from fedsense.rules.integers import written_down
+from fedsense.rules.scene import Scene
+from fedsense.rules.verdicts import Case, Measurement, Reason
+from fedsense.wire.layout import BUFFERS, WEIGHTS
+from fedsense.wire.model import Model
+from fedsense.wire.update import MAX_EXPONENT, Update
+
+
+def screen(rulebook: Rulebook, base: Model, contribution: Contribution) -> Update | Reason:
+    """The update if it is well formed, or else its fault."""
+    update = contribution.update
+    if isinstance(update, Reason):
+        return update
+    if not any(member.rows for member in contribution.members):
+        return Reason.NO_ROWS
+    if any(section.exponent > MAX_EXPONENT for section in update.sections.values()):
+        return Reason.OUT_OF_RANGE
+    if BUFFERS in update.sections:
+        values, exponent = update.sections[BUFFERS]
+        buffers = base.sections[BUFFERS] + (values.astype(np.int64) << exponent)
+        if (buffers[rulebook.variances] < 0).any():
+            return Reason.OUT_OF_RANGE
+    return update if update.sections[WEIGHTS].values.any() else Reason.EMPTY
+
+
+def measure(
+    rulebook: Rulebook,
+    scene: Scene,
+    contributions: Sequence[Contribution],
+    faults: dict[str, Reason],
+) -> list[Case]:
+    measured = dict(zip(scene.names, _measurements(rulebook, scene), strict=True))
+    return [
+        Case(
+            members=tuple(contribution.members),
+            measurement=measured.get(contribution.name)
+            or Measurement(fault=faults[contribution.name]),
+        )
+        for contribution in contributions
+    ]
+
+
+def _measurements(rulebook: Rulebook, scene: Scene) -> list[Measurement]:
+    if not scene.updates:
+        return []
+    exact: dict[str, list[int]] = {"norm": scene.norms}
+    approximate: dict[str, list[int]] = {}
+    for check in rulebook.checks:
+        for name, figures in check.measure(scene).items():
+            listed: list[Any] = figures.tolist()
+            if figures.dtype.kind == "f":
+                approximate[name] = [written_down(figure) for figure in listed]
+            else:
+                exact[name] = listed
+    return [
+        Measurement(
+            exponents={name: section.exponent for name, section in update.sections.items()},
+            exact={name: figures[at] for name, figures in exact.items()},
+            approximate={name: figures[at] for name, figures in approximate.items()},
+        )
+        for at, update in enumerate(scene.updates)
+    ]

@@ -1,0 +1,95 @@
+"""The transition from one round's state to the next."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+
+from fedsense.round.contributions import Contribution
+from fedsense.round.judging import decide
+from fedsense.round.measuring import measure, screen
+from fedsense.round.report import Outcome
+from fedsense.round.rulebook import Rulebook
+from fedsense.rules.aggregation import Term, step
+from fedsense.rules.checks import Tally
+from fedsense.rules.integers import ONE, written_down
+from fedsense.rules.scene import Scene
+from fedsense.rules.verdicts import Case, Reason
+from fedsense.training.evaluator import Evaluator
+from fedsense.wire.model import Model
+from fedsense.wire.tensors import Tensors, pack_tensors
+from fedsense.wire.update import Update
+
+HISTORIES_FORMAT = "fedsense-histories/1"
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """A model, and all that the rules remember of the rounds that made it."""
+
+    model: Model
+    tallies: Mapping[str, Tally] = field(default_factory=dict)
+    histories: Tensors = field(default_factory=dict)
+
+    @property
+    def packed_histories(self) -> bytes | None:
+        return pack_tensors(self.histories, HISTORIES_FORMAT) if self.histories else None
+
+
+class Round:
+    """A closed round. Making one screens its contributions; `play` does the rest."""
+
+    def __init__(
+        self,
+        rulebook: Rulebook,
+        track: Track,
+        selected: Sequence[str],
+        contributions: Sequence[Contribution],
+        reference: Evaluator | None,
+    ) -> None:
+        self._rulebook, self._track, self._selected = rulebook, track, selected
+        self._contributions = sorted(contributions, key=lambda contribution: contribution.name)
+        screened = {each.name: screen(rulebook, track.model, each) for each in self._contributions}
+        self._faults = {name: it for name, it in screened.items() if isinstance(it, Reason)}
+        self._updates = {name: it for name, it in screened.items() if isinstance(it, Update)}
+        self._scene = Scene(
+            base=track.model,
+            names=list(self._updates),
+            updates=list(self._updates.values()),
+            reference=reference,
+            histories=dict(track.histories),
+        )
+
+    def measure(self) -> list[Case]:
+        """Call once: checks add the round to their histories."""
+        return measure(self._rulebook, self._scene, self._contributions, self._faults)
+
+    def play(self, cases: Sequence[Case] | None = None) -> tuple[Outcome, Track]:
+        """An auditor, having compared its own `measure` with the recorded cases, passes those."""
+        cases = self.measure() if cases is None else cases
+        decision = decide(
+            self._rulebook, self._track.tallies, self._selected, cases, self._appraise
+        )
+        track = self._track
+        if not decision.void:
+            terms = [
+                Term(self._updates[verdict.name], verdict.weights)
+                for verdict in decision.verdicts
+                if verdict.accepted
+            ]
+            model = step(track.model, self._rulebook.aggregator.sum(terms))
+            track = Track(model, decision.tallies, self._scene.histories)
+        reference, histories = self._scene.reference, track.packed_histories
+        outcome = Outcome(
+            decision=decision,
+            model=track.model.cid,
+            model_root=track.model.tree.root,
+            histories=sha256(histories).hexdigest() if histories else None,
+            score=written_down(reference.score(track.model.floats)) if reference else None,
+        )
+        return outcome, track
+
+    def _appraise(self, scales: Mapping[str, int]) -> list[int]:
+        updates = [self._updates[name] for name in scales]
+        accepted = replace(self._scene, names=list(scales), updates=updates)
+        worth = self._rulebook.payout.appraise(accepted, [scale / ONE for scale in scales.values()])
+        return [written_down(value) for value in worth]

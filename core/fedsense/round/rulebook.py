@@ -1,0 +1,50 @@
+"""A task's methods, looked up from its spec."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsense.codecs import CODECS, packed_size
+from fedsense.rules.checks import Tally
+from fedsense.rules.defences import DEFENCES
+from fedsense.rules.payout import PAYOUTS
+from fedsense.rules.reputation import Roster, standings
+from fedsense.rules.selection import SELECTORS
+from fedsense.spec.published import Blueprint
+from fedsense.spec.seeds import derive
+from fedsense.wire.sealing import SEAL_BYTES
+
+# The tally of each participant's link quality.
+LINKS = "links"
+
+
+class Rulebook:
+    def __init__(self, blueprint: Blueprint) -> None:
+        settings = blueprint.settings
+        self.blueprint = blueprint
+        self.settings = settings
+        self.codec = CODECS.pick(settings.codec)
+        self.selector = SELECTORS.pick(settings.selection)
+        self.payout = PAYOUTS.pick(settings.payout)
+        self.defence = DEFENCES.pick(settings.defence)
+        self.checks = self.defence.checks(blueprint.has_reference)
+        self.aggregator = self.defence.aggregator()
+
+    @cached_property
+    def upload_bytes(self) -> int:
+        """The size of every sealed update."""
+        return packed_size(self.codec, self.blueprint.sizes) + SEAL_BYTES
+
+    @cached_property
+    def variances(self) -> NDArray[np.bool_]:
+        # Imported here so that judging and public audits do without torch.
+        from fedsense.training.problem import Problem
+
+        return Problem(self.settings, self.blueprint.data_schema).network().variances()
+
+    def select(self, round_number: int, roster: Roster, tallies: Mapping[str, Tally]) -> list[str]:
+        seed = self.blueprint.seed
+        lots = {address: derive(seed, "lots", round_number, address) for address in roster.evidence}
+        return sorted(self.selector.select(standings(roster, tallies.get(LINKS, {})), lots))

@@ -1,0 +1,36 @@
+"""Checks. A filter is a list of them; each sees only what those before it let through."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from numpy.typing import NDArray
+
+from fedsense.rules.integers import ONE
+from fedsense.rules.scene import Scene
+from fedsense.rules.verdicts import Case, Reason
+
+# What one method remembers in public between rounds: an integer for each participant.
+Tally = dict[str, int]
+Figures = dict[str, NDArray[Any]]
+
+
+class Finding(NamedTuple):
+    refusal: Reason | None = None
+    # False where a refusal may be nobody's fault.
+    blame: bool = True
+    # Millionths. `scale` shrinks the update; `trust` shrinks its share, and others take that up.
+    scale: int = ONE
+    trust: int = ONE
+
+
+class Check(Protocol):
+    name: ClassVar[str]
+    needs_reference: ClassVar[bool]
+
+    def measure(self, scene: Scene) -> Figures:
+        """Named arrays with a figure for each update: integers if exact, otherwise floats."""
+        ...
+
+    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+        """A finding for each case, in integers alone. May change the tally."""
+        ...

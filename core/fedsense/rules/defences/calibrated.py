@@ -1,0 +1,21 @@
+"""The default: RONI and FoolsGold calibrated against the round's peers, then FedAvg."""
+
+from collections.abc import Sequence
+
+from fedsense.rules.checks import Check
+from fedsense.rules.checks.calibrated_roni import CalibratedRoni
+from fedsense.rules.checks.duplicates import DuplicateCheck
+from fedsense.rules.checks.norm import NormCheck
+from fedsense.rules.checks.plausibility import PlausibilityCheck
+from fedsense.rules.defences.unfiltered import Unfiltered
+
+
+class Calibrated(Unfiltered):
+    norm: NormCheck = NormCheck()
+    duplicates: DuplicateCheck = DuplicateCheck()
+    plausibility: PlausibilityCheck = PlausibilityCheck()
+    roni: CalibratedRoni = CalibratedRoni()
+
+    def checks(self, has_reference: bool) -> Sequence[Check]:
+        checks: list[Check] = [self.norm, self.duplicates, self.plausibility, self.roni]
+        return [check for check in checks if has_reference or not check.needs_reference]

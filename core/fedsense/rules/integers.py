@@ -1,0 +1,41 @@
+"""Integer arithmetic for whatever is judged or paid, so that every machine agrees."""
+
+from collections.abc import Sequence
+
+# Ratios and written-down floats are whole millionths.
+ONE = 1_000_000
+# Stands for any figure that is larger, or not finite. It is still exact in JSON.
+CEILING = 10**15
+
+
+def written_down(value: float) -> int:
+    return round(value * ONE) if abs(value) * ONE < CEILING else CEILING
+
+
+def percentile(values: Sequence[int], percent: int) -> int:
+    """One of the values: the lower one, where the percentile falls between two."""
+    return sorted(values)[(len(values) - 1) * percent // 100]
+
+
+def median(values: Sequence[int]) -> int:
+    return percentile(values, 50)
+
+
+def apportion(total: int, claims: Sequence[int]) -> list[int]:
+    """Shares of `total` in proportion to the claims, adding up exactly.
+
+    The units left by rounding down go to the largest remainders, earlier ones first.
+    """
+    whole = sum(claims)
+    shares = [total * claim // whole for claim in claims]
+    by_remainder = sorted(range(len(claims)), key=lambda at: -(total * claims[at] % whole))
+    for at in by_remainder[: total - sum(shares)]:
+        shares[at] += 1
+    return shares
+
+
+def robust_z(values: Sequence[int], spread_floor: int) -> list[int]:
+    """How far each value lies above the better (lower) part of them, in millionths of a spread."""
+    centre = percentile(values, 35)
+    spread = max(median([abs(value - centre) for value in values]) * 3 // 2, spread_floor, 1)
+    return [(value - centre) * ONE // spread for value in values]

@@ -1,0 +1,86 @@
+"""A participant's work in a round: train on its own examples, and encode the change."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedsense.codecs import CODECS
+from fedsense.data.examples import Examples
+from fedsense.errors import FedsenseError
+from fedsense.spec.published import Blueprint
+from fedsense.spec.seeds import generator
+from fedsense.training.problem import Problem
+from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.model import Floats, Model
+from fedsense.wire.update import Update
+
+_OPTIMIZERS = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}
+
+
+class DivergedError(FedsenseError):
+    """Training gave numbers that are not finite, so there is no update to send."""
+
+
+class Contributor(Protocol):
+    @property
+    def rows(self) -> int: ...
+
+    def update(self, base: Model, round_number: int) -> Update: ...
+
+
+class Learner:
+    def __init__(self, blueprint: Blueprint, examples: Examples, address: str) -> None:
+        problem = Problem(blueprint.settings, blueprint.data_schema)
+        self._train = blueprint.settings.train
+        self._kind = problem.kind
+        self._dataset = problem.kind.dataset(examples)
+        self._network = problem.network()
+        self._codec = CODECS.pick(blueprint.settings.codec)
+        self._seed = (blueprint.seed, "batches", address)
+        self._rounding_error = np.zeros(problem.sizes[WEIGHTS], np.float32)
+
+    @property
+    def rows(self) -> int:
+        return len(self._dataset)
+
+    def update(self, base: Model, round_number: int) -> Update:
+        return self.encode(self.change(base, round_number))
+
+    def change(self, base: Model, round_number: int) -> Floats:
+        """What local training does to the model. The same arguments give the same change."""
+        self._network.load(base.floats)
+        self._network.module.train()
+        weights = self._network.trainable()
+        optimizer = _OPTIMIZERS[self._train.optimizer]([weights], lr=self._train.lr, fused=True)
+        for batch in islice(self._batches(round_number), self._steps()):
+            outputs = self._network.module(self._dataset.inputs(batch))
+            loss = self._kind.losses(outputs, self._dataset.targets[batch]).mean()
+            torch.autograd.backward(loss)
+            optimizer.step()
+            optimizer.zero_grad(set_to_none=False)
+        return {name: now - base.floats[name] for name, now in self._network.floats().items()}
+
+    def encode(self, change: Floats) -> Update:
+        """Rounds a change, and carries what the weights lost into the next one."""
+        if not all(np.isfinite(values).all() for values in change.values()):
+            raise DivergedError("training diverged: train.lr is too high for these readings")
+        owed = change[WEIGHTS] + self._rounding_error
+        update = self._codec.quantise(change | {WEIGHTS: owed})
+        self._rounding_error = owed - update.floats()[WEIGHTS]
+        return update
+
+    def _steps(self) -> int:
+        per_epoch = math.ceil(self.rows / self._train.batch_size)
+        return self._train.steps or per_epoch * (self._train.epochs or 1)
+
+    def _batches(self, round_number: int) -> Iterator[Tensor]:
+        """Batches are of nearly equal size: a last one of a few examples would jolt the model."""
+        rng = generator(*self._seed, round_number)
+        while True:
+            order = torch.from_numpy(rng.permutation(self.rows))
+            yield from order.tensor_split(math.ceil(self.rows / self._train.batch_size))

@@ -1,0 +1,45 @@
+"""What a task learns: its kind and its architecture, bound to its schema."""
+
+import threading
+
+import torch
+
+from fedsense.kinds import KINDS
+from fedsense.limits import LIMITS
+from fedsense.models import MODELS, Dimensions
+from fedsense.models.network import Network, state_by_section
+from fedsense.spec.published import Schema
+from fedsense.spec.settings import TaskSettings
+from fedsense.wire.model import Model
+
+# Modules draw their first weights from torch's one global generator.
+_BUILDING = threading.Lock()
+
+
+class Problem:
+    def __init__(self, settings: TaskSettings, schema: Schema) -> None:
+        self.settings = settings
+        self.schema = schema
+        self.kind = KINDS.member(settings.kind)(settings, schema)
+        self.architecture = MODELS.build(settings.model.type, settings.model.options)
+        self._dimensions = Dimensions(
+            *schema.shape, outputs=self.kind.outputs, images=settings.data.format == "idx"
+        )
+        # On the meta device, so that a model past the limit is refused before it takes memory.
+        with _BUILDING, torch.device("meta"):
+            state = state_by_section(self.architecture.build(self._dimensions))
+        self.sizes = {
+            section: sum(tensor.numel() for tensor in tensors.values())
+            for section, tensors in state.items()
+        }
+        LIMITS.enforce("parameters", sum(self.sizes.values()), "the model")
+
+    def network(self, seed: int = 0) -> Network:
+        # Sums in floating point depend on how they are split over threads.
+        torch.set_num_threads(1)
+        with _BUILDING, torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            return Network(self.architecture.build(self._dimensions))
+
+    def initial_model(self, seed: int) -> Model:
+        return Model.from_floats(self.network(seed).floats())

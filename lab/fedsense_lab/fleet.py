@@ -1,0 +1,163 @@
+"""A task file's fleet: who holds which examples, who attacks, and what is kept for testing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from glob import glob
+from pathlib import Path
+
+import numpy as np
+
+from fedsense.data.examples import Categories, Examples, concatenate
+from fedsense.data.loading import load_examples, load_split
+from fedsense.errors import BadInputError
+from fedsense.kinds import KINDS
+from fedsense.round.drafting import Draft, draft_task
+from fedsense.spec.seeds import derive, generator
+from fedsense.spec.settings import TaskSettings
+from fedsense.spec.task_file import TaskFile
+from fedsense.wire.signing import Signer
+from fedsense_lab.attacks import attack_for
+from fedsense_lab.fleet_settings import Attackers, FleetSettings
+from fedsense_lab.partitions import PARTITIONS
+
+# Set aside to fit the scaler when a task wants no validation sample.
+_SCALER_ROWS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    name: str
+    signer: Signer
+    train: Examples
+    test: Examples | None
+    attackers: Attackers | None = None
+
+    @property
+    def address(self) -> str:
+        return self.signer.address
+
+    def attacks_in(self, round_number: int) -> bool:
+        return self.attackers is not None and round_number >= self.attackers.from_round
+
+
+@dataclass(frozen=True, eq=False)
+class Fleet:
+    settings: FleetSettings
+    draft: Draft
+    sites: Sequence[Site]
+    test: Examples
+
+    @property
+    def active(self) -> list[Site]:
+        """Those with enough examples to take part."""
+        fewest = self.draft.blueprint.settings.data.min_windows
+        return [site for site in self.sites if len(site.train) >= fewest]
+
+
+def assemble_fleet(task: TaskFile) -> Fleet:
+    if not task.fleet:
+        raise BadInputError("the task file has no [fleet] table to say who takes part")
+    fleet = FleetSettings.parse(task.fleet, "task", within="fleet")
+    for attackers in fleet.attackers:
+        attack_for(attackers)
+    data = task.settings.data
+
+    def load(path: Path, categories: Categories | None) -> tuple[Examples, Examples | None]:
+        if fleet.test_files:
+            return load_examples(path, data, categories=categories), None
+        return load_split(path, data, fleet.test_share, categories=categories)
+
+    reference = load(task.reference, None)[0] if task.reference else None
+    categories = None if reference is None else reference.categories
+    names, trains, tests = [], [], []
+    for path in _matches(task, fleet.files, "fleet.files"):
+        train, test = load(path, categories)
+        categories = train.categories
+        names.append(path.name)
+        trains.append(train)
+        tests.append(test)
+    pooled_test = concatenate(
+        [
+            load_examples(path, data, categories=categories)
+            for path in _matches(task, fleet.test_files, "fleet.test_files")
+        ]
+        if fleet.test_files
+        else [test for test in tests if test is not None]
+    )
+    if not len(pooled_test):
+        raise BadInputError("the fleet's test data gives no examples")
+    if reference is None and (data.reference_rows or not data.ranges):
+        reference, trains = _set_aside(task.settings, trains, fleet.seed)
+
+    sites = _with_attackers(_sites(fleet, names, trains, tests), fleet, data.min_windows)
+    draft = draft_task(_for_fleet(task.settings, sites), reference, fleet.seed)
+    return Fleet(fleet, draft, sites, pooled_test)
+
+
+def _matches(task: TaskFile, pattern: str, key: str) -> list[Path]:
+    """The reference is neither a participant nor a test site."""
+    found = [task.folder / name for name in sorted(glob(pattern, root_dir=task.folder))]  # noqa: PTH207 (Path.glob refuses absolute patterns)
+    paths = [path for path in found if not (task.reference and path.samefile(task.reference))]
+    if not paths:
+        raise BadInputError(f"{key} = {pattern!r} matches no file from {task.folder.resolve()}")
+    return paths
+
+
+def _set_aside(
+    settings: TaskSettings, trains: list[Examples], seed: int
+) -> tuple[Examples, list[Examples]]:
+    pool = concatenate(trains)
+    count = min(settings.data.reference_rows or _SCALER_ROWS, len(pool) // 4)
+    drawn = KINDS.member(settings.kind).draw(pool, count, generator(seed, "set aside"))
+    kept = np.ones(len(pool), np.bool_)
+    kept[drawn] = False
+    masks = np.split(kept, np.cumsum([len(train) for train in trains])[:-1])
+    rest = [train.take(np.flatnonzero(mask)) for train, mask in zip(trains, masks, strict=True)]
+    return pool.take(drawn).compact(), rest
+
+
+def _sites(
+    fleet: FleetSettings, names: list[str], trains: list[Examples], tests: list[Examples | None]
+) -> list[Site]:
+    if fleet.partition == "file":
+        if (fleet.size or 0) > len(names):
+            raise BadInputError(f"fleet.size is {fleet.size}, and there are {len(names)} files")
+        holdings = list(zip(names, trains, tests, strict=True))[: fleet.size]
+    else:
+        pool = concatenate(trains)
+        shares = PARTITIONS[fleet.partition](pool, fleet, generator(fleet.seed, "partition"))
+        holdings = [
+            (f"participant {number}", pool.take(share[: fleet.rows]).compact(), None)
+            for number, share in enumerate(shares, 1)
+        ]
+    return [
+        Site(name, Signer(derive(fleet.seed, "key", at)), train.take(slice(fleet.rows)), test)
+        for at, (name, train, test) in enumerate(holdings)
+    ]
+
+
+def _with_attackers(sites: list[Site], fleet: FleetSettings, min_windows: int) -> list[Site]:
+    able = [at for at, site in enumerate(sites) if len(site.train) >= min_windows]
+    roles = [attackers for attackers in fleet.attackers for _ in range(attackers.count)]
+    if roles and len(roles) >= len(able):
+        raise BadInputError(f"fleet.attackers takes {len(roles)} of a fleet of {len(able)}")
+    order = generator(fleet.seed, "attackers").permutation(able).tolist()
+    chosen = dict(zip(order, roles, strict=False))
+    return [replace(site, attackers=chosen.get(at)) for at, site in enumerate(sites)]
+
+
+def _for_fleet(settings: TaskSettings, sites: list[Site]) -> TaskSettings:
+    """The task waits for the whole fleet, and hears no other operator, so that runs repeat."""
+    able = sum(len(site.train) >= settings.data.min_windows for site in sites)
+    stated = settings.model_fields_set
+    needed = max(
+        getattr(settings, key) if key in stated else 1
+        for key in ("min_updates", "min_participants")
+    )
+    if able < needed:
+        raise BadInputError(
+            f"the task needs {needed} participants, and {able} of the fleet's {len(sites)} have "
+            f"data.min_windows = {settings.data.min_windows} examples"
+        )
+    changes = {"min_participants": able, "min_updates": min(settings.min_updates, able)}
+    return settings.model_copy(update={**changes, "trusted_operators": ()})

@@ -1,0 +1,30 @@
+"""The `[fleet]` table of a task file."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from fedsense.spec.family import Options
+from fedsense.spec.settings import Crowd
+from fedsense.wire.records import Record
+
+
+class Attackers(Options):
+    """Some of the fleet's own members. Other keys are the attack's options."""
+
+    attack: str
+    count: NonNegativeInt = 1
+    from_round: PositiveInt = 1
+
+
+class FleetSettings(Record):
+    files: str
+    test_files: str | None = None
+    test_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    partition: Literal["file", "random", "rows", "season", "dirichlet"] = "file"
+    size: Crowd | None = None
+    rows: PositiveInt | None = None
+    alpha: PositiveFloat = 0.5
+    processes: Annotated[int, Field(ge=1, le=256)] = 1
+    seed: Annotated[int, Field(ge=0, lt=2**53)] = 0
+    attackers: tuple[Attackers, ...] = ()

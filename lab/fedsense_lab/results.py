@@ -1,0 +1,115 @@
+"""What `demo`, `run` and `simulate` report."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from statistics import median
+from typing import Literal, NamedTuple
+
+from fedsense.round.judging import Decision
+from fedsense.round.rulebook import Rulebook
+from fedsense.rules.reputation import Roster
+from fedsense.training.evaluator import Evaluator
+from fedsense.training.problem import Problem
+from fedsense.wire.model import Model
+from fedsense.wire.records import Record
+from fedsense_lab.fleet import Fleet
+
+
+class PlayedRound(NamedTuple):
+    number: int
+    roster: Roster
+    selected: Sequence[str]
+    decision: Decision
+    seconds: float
+    gas_used: int | None
+
+
+class SiteResult(Record):
+    name: str
+    score: float
+    baseline: float
+
+
+class Result(Record):
+    task: int | None = None
+    rounds: int
+    model_sha256: str
+    metric: str
+    score: float
+    baseline: float
+    baseline_name: str
+    sites: list[SiteResult]
+    median_ratio: float | None
+    honest_rejected: float | None
+    attackers_accepted: float | None
+    attacker_pay_share: float | None
+    backdoor_success: float | None = None
+    round_seconds: list[float]
+    gas_used: list[int | None]
+    upload_bytes: list[int]
+    epsilon: float | None = None
+    audit: Literal["pass", "fail"] | None = None
+
+
+class _Seat(NamedTuple):
+    """One participant in one round."""
+
+    honest: bool
+    attacking: bool
+    accepted: bool
+    pay: int
+
+
+def summarise(fleet: Fleet, model: Model, played: Sequence[PlayedRound]) -> Result:
+    blueprint = fleet.draft.blueprint
+    rulebook = Rulebook(blueprint)
+    problem = Problem(blueprint.settings, blueprint.data_schema)
+    pooled = Evaluator(problem, fleet.test)
+    tested = {site.name: Evaluator(problem, site.test) for site in fleet.sites if site.test}
+    sites = [
+        SiteResult(name=name, score=evaluator.score(model.floats), baseline=evaluator.baseline())
+        for name, evaluator in tested.items()
+    ]
+    ratios = [site.score / site.baseline for site in sites if site.baseline]
+
+    counted = [_seats(fleet, rulebook, each) for each in played if not each.decision.void]
+    seats = [seat for each in counted for seat in each]
+    attacked = [seat for each in counted if any(seat.attacking for seat in each) for seat in each]
+    return Result(
+        rounds=len(counted),
+        model_sha256=sha256(model.content).hexdigest(),
+        metric=problem.kind.metric,
+        score=pooled.score(model.floats),
+        baseline=pooled.baseline(),
+        baseline_name=problem.kind.baseline_name,
+        sites=sites,
+        median_ratio=median(ratios) if ratios else None,
+        honest_rejected=_share([(not seat.accepted, 1) for seat in seats if seat.honest]),
+        attackers_accepted=_share([(seat.accepted, 1) for seat in seats if seat.attacking]),
+        attacker_pay_share=_share([(seat.attacking, seat.pay) for seat in attacked]),
+        round_seconds=[each.seconds for each in played],
+        gas_used=[each.gas_used for each in played],
+        upload_bytes=[len(each.decision.verdicts) * rulebook.upload_bytes for each in played],
+    )
+
+
+def _seats(fleet: Fleet, rulebook: Rulebook, played: PlayedRound) -> list[_Seat]:
+    """Everyone who was judged, or was online and left out although there was a place."""
+    verdicts = {verdict.name: verdict for verdict in played.decision.verdicts}
+    had_room = len(played.selected) < rulebook.selector.places
+    left_out = played.roster.evidence.keys() - set(played.selected) if had_room else set()
+    return [
+        _Seat(
+            honest=site.attackers is None,
+            attacking=site.attacks_in(played.number),
+            accepted=verdict is not None and verdict.accepted,
+            pay=sum(verdict.pay) if verdict else 0,
+        )
+        for site in fleet.sites
+        if (verdict := verdicts.get(site.address)) or site.address in left_out
+    ]
+
+
+def _share(weighted: Sequence[tuple[bool, int]]) -> float | None:
+    total = sum(weight for _, weight in weighted)
+    return sum(weight for counts, weight in weighted if counts) / total if total else None

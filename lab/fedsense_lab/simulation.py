@@ -1,0 +1,75 @@
+"""A task's fleet and rules in one process, with no services."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import count
+
+from fedsense.errors import FedsenseError
+from fedsense.round.contributions import Contribution
+from fedsense.round.drafting import reference_evaluator
+from fedsense.round.playing import Round, Track
+from fedsense.round.rulebook import Rulebook
+from fedsense.rules.evidence import Evidence
+from fedsense.rules.reputation import Roster
+from fedsense.rules.verdicts import Member
+from fedsense.training.learner import DivergedError
+from fedsense.wire.model import Model
+from fedsense_lab.crew import Crew
+from fedsense_lab.fleet import Fleet
+from fedsense_lab.results import PlayedRound, Result, summarise
+
+MOST_VOID_IN_A_ROW = 3
+
+_OPERATOR = "0x" + "0" * 40
+
+
+def simulate(fleet: Fleet, on_round: Callable[[int], None] = lambda done: None) -> Result:
+    """`on_round` is told how many rounds have counted so far."""
+    played, model = [], fleet.draft.model
+    for each, model in play_rounds(fleet):  # noqa: B007 (the last model is the result)
+        played.append(each)
+        on_round(sum(not each.decision.void for each in played))
+    return summarise(fleet, model, played)
+
+
+def play_rounds(fleet: Fleet) -> Iterator[tuple[PlayedRound, Model]]:
+    blueprint = fleet.draft.blueprint
+    rulebook, crew = Rulebook(blueprint), Crew(fleet)
+    reference = reference_evaluator(blueprint, fleet.draft.reference)
+    contributors = {site.address: crew.contributor(site) for site in fleet.active}
+    evidence = dict.fromkeys(contributors, Evidence())
+    track, counted, void_in_a_row = Track(fleet.draft.model), 0, 0
+    for number in count(1):
+        started = time.perf_counter()
+        faded = {address: {_OPERATOR: held.at(counted)} for address, held in evidence.items()}
+        roster = Roster(block=0, operator=_OPERATOR, evidence=faded)
+        selected = rulebook.select(number, roster, track.tallies)
+        contributions = []
+        for address in selected:
+            with suppress(DivergedError):
+                member = Member(address=address, rows=contributors[address].rows)
+                update = contributors[address].update(track.model, number)
+                contributions.append(Contribution([member], update))
+        outcome, track = Round(rulebook, track, selected, contributions, reference).play()
+        decision = outcome.decision
+
+        void_in_a_row = void_in_a_row + 1 if decision.void else 0
+        if void_in_a_row == MOST_VOID_IN_A_ROW:
+            raise stalled(number, len(contributions), len(selected))
+        if not decision.void:
+            counted += 1
+            for verdict in decision.verdicts:
+                evidence[verdict.name] = evidence[verdict.name].after(verdict.conduct, counted)
+        seconds = time.perf_counter() - started
+        yield PlayedRound(number, roster, selected, decision, seconds, None), track.model
+        if counted == blueprint.settings.rounds:
+            return
+
+
+def stalled(number: int, updates: int, selected: int) -> FedsenseError:
+    return FedsenseError(
+        f"the task stalled after {MOST_VOID_IN_A_ROW} void rounds: in round {number}, {updates} of "
+        f"{selected} selected participants sent an update, and too few were usable. "
+        "Training may be diverging: try a lower train.lr"
+    )
