@@ -103,7 +103,8 @@ class Settings(BaseSettings):
         self.url = self.url.rstrip("/") or self.local_url
         self.database_url = self.database_url or f"sqlite:///{self.home / 'platform.db'}"
         if not self.chain_url:
-            self.chain_url = f"http://{LOOPBACK}:{self.chain_port}/{self.secret('chain').hex()}"
+            path = self.secret("chain").hex() if self.chain_program == "ganache" else ""
+            self.chain_url = f"http://{LOOPBACK}:{self.chain_port}/{path}"
         if not self.ipfs_url:
             self.ipfs_url = f"http://{LOOPBACK}:{self.ipfs_port}"
             self.ipfs_token = self.secret("ipfs").hex()

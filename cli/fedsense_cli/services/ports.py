@@ -1,0 +1,54 @@
+"""Chooses each service's port once, and remembers it in the home."""
+
+import errno
+import os
+import random
+import socket
+from collections.abc import Collection, Iterable
+
+from fedsense.errors import BadInputError
+from fedsense_platform.settings import LOOPBACK, Settings
+
+# Below the ports that systems lend to outgoing connections, and wide, so that homes rarely meet.
+_CHOICES = range(20_000, 32_768)
+
+
+def claim(settings: Settings, services: Iterable[str]) -> Settings:
+    """Give each service a free port: the one it had, where it can.
+
+    Only the platform knows the stores' ports, so they may move. The web port is in invitations
+    and bookmarks, so it stays, like any port that the environment names.
+    """
+    chosen: dict[str, int] = {}
+    for service in services:
+        key = f"{service}_port"
+        variable = f"FEDSENSE_{key.upper()}"
+        port = getattr(settings, key)
+        obstacle = _obstacle(LOOPBACK, port, chosen.values())
+        if obstacle and (service == "web" or os.environ.get(variable)):
+            raise BadInputError(
+                f"{service} cannot listen on port {port}: {obstacle}. "
+                f"Free it, or name another in {variable}"
+            )
+        chosen[key] = free_port(chosen.values()) if obstacle or not port else port
+    if settings.tls_port and (
+        obstacle := _obstacle(settings.tls_host, settings.tls_port, chosen.values())
+    ):
+        raise BadInputError(f"cannot serve {settings.url} on port {settings.tls_port}: {obstacle}")
+    return Settings.remember(settings.home, **chosen)
+
+
+def free_port(taken: Collection[int] = ()) -> int:
+    candidates = random.SystemRandom().sample(_CHOICES, len(_CHOICES))
+    return next(port for port in candidates if not _obstacle(LOOPBACK, port, taken))
+
+
+def _obstacle(host: str, port: int, taken: Collection[int]) -> str | None:
+    if port in taken:
+        return os.strerror(errno.EADDRINUSE)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        return os.strerror(error.errno) if error.errno else str(error)
+    return None

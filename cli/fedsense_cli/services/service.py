@@ -1,0 +1,45 @@
+"""What the supervisor knows of a service."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+import requests
+
+from fedsense_platform.settings import Settings
+
+PROBE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Command:
+    """How to start a program. Other users can read arguments, so secrets go in `environment`."""
+
+    arguments: Sequence[str | Path]
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+
+class Service(Protocol):
+    """Each service is a module with these functions."""
+
+    def prepare(self, settings: Settings) -> Command:
+        """Install and configure whatever is missing, and say how to start the service."""
+
+    def is_ready(self, settings: Settings) -> bool:
+        """Whether the service answers now."""
+
+
+def direct_session() -> requests.Session:
+    """An HTTP session that shows no proxy the services' secrets."""
+    session = requests.Session()
+    session.trust_env = False
+    return session
+
+
+def answers(method: str, url: str, headers: Mapping[str, str] | None = None) -> bool:
+    try:
+        with direct_session() as session:
+            return session.request(method, url, headers=headers, timeout=PROBE_SECONDS).ok
+    except requests.RequestException:
+        return False

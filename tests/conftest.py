@@ -1,0 +1,106 @@
+"""Real services, started by the product's own launchers, each only if a test asks for it."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from fedsense_cli.services import broker, chain, ports
+from fedsense_cli.services import ipfs as kubo
+from fedsense_cli.services.process import Process
+from fedsense_platform.settings import Settings
+
+CHAIN_PROGRAM = os.environ.get("FEDSENSE_TEST_CHAIN", "ganache")
+
+
+@dataclass
+class Finished:
+    """How a command ended. `json` is None unless it was given --json."""
+
+    status: int
+    json: dict | None
+    stdout: str
+    stderr: str
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    """Keep the tests away from the developer's own home and services."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in Settings.model_fields:
+            patch.delenv(f"FEDSENSE_{name.upper()}", raising=False)
+        patch.setenv("FEDSENSE_HOME", str(tmp_path_factory.mktemp("default-home")))
+        patch.setenv("FEDSENSE_CHAIN_PROGRAM", CHAIN_PROGRAM)
+        yield
+
+
+@contextmanager
+def _serving(name, service, tmp_path_factory):
+    settings = ports.claim(Settings.load(tmp_path_factory.mktemp(name)), [name])
+    process = Process(name, service.prepare(settings), settings.home)
+    try:
+        process.wait_until(partial(service.is_ready, settings))
+        yield settings
+    finally:
+        process.stop()
+
+
+@pytest.fixture(scope="session")
+def chain_url(tmp_path_factory):
+    """Ganache, or anvil when FEDSENSE_TEST_CHAIN=anvil. It has no accounts: see `fund`."""
+    with _serving("chain", chain, tmp_path_factory) as settings:
+        yield settings.chain_url
+
+
+@pytest.fixture(scope="session")
+def fund(chain_url):
+    """`fund(address)` gives an account money for gas."""
+    return partial(chain.fund, chain_url)
+
+
+@pytest.fixture(scope="session")
+def ipfs(tmp_path_factory):
+    """kubo's API: `.url`, and the bearer `.token` that it asks for."""
+    with _serving("ipfs", kubo, tmp_path_factory) as settings:
+        yield SimpleNamespace(url=settings.ipfs_url, token=settings.ipfs_token)
+
+
+@pytest.fixture(scope="session")
+def redis_url(tmp_path_factory):
+    with _serving("redis", broker, tmp_path_factory) as settings:
+        yield settings.redis_url
+
+
+@pytest.fixture(scope="session")
+def platform(tmp_path_factory):
+    """A whole home with every service up: `.home`, `.url` and `.settings`."""
+    from fedsense_cli.services.control import running
+
+    with running(tmp_path_factory.mktemp("platform")) as settings:
+        yield SimpleNamespace(home=settings.home, url=settings.url, settings=settings)
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """`cli("status", "--home", home, "--json")` runs the real command to its end."""
+
+    def run(*arguments, env=None, cwd=None, timeout=240):
+        done = subprocess.run(
+            [Path(sys.executable).with_name("fedsense"), *map(str, arguments)],
+            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            cwd=cwd,
+            timeout=timeout,
+            capture_output=True,
+            text=True,
+        )
+        answer = json.loads(done.stdout) if "--json" in arguments else None
+        return Finished(done.returncode, answer, done.stdout, done.stderr)
+
+    return run
