@@ -12,11 +12,14 @@ from fedsense_cli.options import Invocation, common
 
 # Each command's name, and its "module:attribute" in fedsense_cli.commands.
 COMMANDS: dict[str, str] = {
+    "up": "services:up",
+    "down": "services:down",
+    "status": "services:status",
     "simulate": "lab:simulate",
 }
 
 # What the `server` and `lab` extras bring, which a participant's installation leaves out.
-_OPTIONAL_MODULES = {"alembic", "celery", "gunicorn", "ipfshttpclient", "rattler", "sqlalchemy"}
+_OPTIONAL_MODULES = {"alembic", "celery", "gunicorn", "rattler", "redis", "sqlalchemy"}
 
 
 class _Commands(click.Group):

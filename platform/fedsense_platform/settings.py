@@ -59,7 +59,7 @@ class Settings(BaseSettings):
         """Read the settings of `home`, which defaults to $FEDSENSE_HOME."""
         folder = find_home(home)
         try:
-            settings = cls(**_read(folder))
+            settings = cls(**cls.stored(folder))
         except ValidationError as error:
             problem = error.errors()[0]
             name = str(problem["loc"][0])
@@ -71,10 +71,21 @@ class Settings(BaseSettings):
         settings._fill_in_addresses()
         return settings
 
+    @staticmethod
+    def stored(home: Path) -> dict[str, Any]:
+        """What the home's settings file says."""
+        path = home / SETTINGS_FILE
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except FileNotFoundError:
+            return {}
+        except (TypeError, ValueError) as error:
+            raise BadInputError(f"{path} is not a JSON object: {error}") from None
+
     @classmethod
     def remember(cls, home: Path, **changes: str | int | None) -> Self:
         """Change the home's settings file, where None removes a key, and load the result."""
-        stored = {"settings_version": 1, **_read(home), **changes}
+        stored = {"settings_version": 1, **cls.stored(home), **changes}
         kept = {name: value for name, value in stored.items() if value is not None}
         write_private(home / SETTINGS_FILE, json.dumps(kept, indent=2) + "\n")
         return cls.load(home)
@@ -122,13 +133,3 @@ class Settings(BaseSettings):
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return env_settings, init_settings
-
-
-def _read(home: Path) -> dict[str, Any]:
-    path = home / SETTINGS_FILE
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except FileNotFoundError:
-        return {}
-    except (TypeError, ValueError) as error:
-        raise BadInputError(f"{path} is not a JSON object: {error}") from None

@@ -83,6 +83,7 @@ class Process:
             with suppress(ProcessLookupError):
                 os.killpg(self.group, signal.SIGKILL)
             self._guard.communicate()
+            eventually(lambda: _is_empty(self.group), GRACE_SECONDS)
 
 
 def end_abandoned(group: int, home: Path) -> None:
@@ -90,6 +91,7 @@ def end_abandoned(group: int, home: Path) -> None:
     if runs(group, _guard_arguments(home)):
         with suppress(ProcessLookupError):
             os.killpg(group, signal.SIGKILL)
+        eventually(lambda: _is_empty(group), GRACE_SECONDS)
 
 
 def runs(pid: int, arguments: Sequence[str]) -> bool:
@@ -118,6 +120,17 @@ def open_log(home: Path, name: str) -> IO[bytes]:
     path = log_path(home, name)
     path.touch(0o600)
     return path.open("ab")
+
+
+def _is_empty(group: int) -> bool:
+    """Whether the group's processes have all let go of their ports and files."""
+    for process in psutil.process_iter():
+        with suppress(OSError, psutil.Error):
+            if os.getpgid(process.pid) == group and (
+                process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+            ):
+                return False
+    return True
 
 
 def _guard_arguments(home: Path) -> list[str]:

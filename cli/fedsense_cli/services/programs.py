@@ -5,6 +5,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -83,14 +84,17 @@ def _conda_install(package: str, prefix: Path) -> None:
 
 
 def _npm_install(source: Path, folder: Path) -> None:
-    shutil.copytree(source, folder, dirs_exist_ok=True)
+    # A new folder for each attempt, since the npm of a killed one may still be writing.
+    staged = shutil.copytree(source, Path(tempfile.mkdtemp(dir=folder)), dirs_exist_ok=True)
     path = os.pathsep.join([str(program("node").parent), *os.get_exec_path()])
     done = subprocess.run(
         [program("npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"],
-        cwd=folder,
+        cwd=staged,
         env={**os.environ, "PATH": path, "NO_UPDATE_NOTIFIER": "1"},
         capture_output=True,
         text=True,
     )
     if done.returncode:
         raise UnreachableError(f"npm could not install {source.name}:\n{done.stderr.strip()}")
+    (staged / "node_modules").rename(folder / "node_modules")
+    shutil.rmtree(staged)

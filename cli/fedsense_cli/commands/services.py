@@ -1,0 +1,89 @@
+"""`up`, `down` and `status`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from fedsense.errors import BadInputError, UnreachableError
+from fedsense_cli.options import Invocation, common
+from fedsense_cli.output import table
+
+if TYPE_CHECKING:
+    from fedsense_platform.settings import Settings
+
+_PEM_FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(1, 65535), help="The platform's port on loopback.")
+@click.option("--public-url", metavar="URL", help="Serve other machines at this https address.")
+@click.option("--cert", type=_PEM_FILE, help="Its certificate, if not a generated one.")
+@click.option("--key", type=_PEM_FILE, help="The certificate's key.")
+@click.option("--loopback", is_flag=True, help="Forget the public URL.")
+@common
+def up(
+    invocation: Invocation,
+    port: int | None,
+    public_url: str | None,
+    cert: Path | None,
+    key: Path | None,
+    loopback: bool,
+) -> None:
+    """Start the local services.
+
+    Installs the programs that are missing, and returns when all are ready. The home remembers
+    the options.
+    """
+    from fedsense_cli.services import control, tls
+
+    if (cert or key) and not (cert and key and public_url):
+        raise BadInputError("--cert and --key go together, and with --public-url")
+    if public_url and loopback:
+        raise BadInputError("give --public-url or --loopback, not both")
+    changes = dict(tls.LOOPBACK_ONLY) if loopback else {}
+    if public_url:
+        changes = tls.public_settings(invocation.home, public_url, cert, key)
+    if port:
+        changes["web_port"] = port
+    _report(invocation, control.up(invocation.home, changes))
+
+
+@click.command()
+@common
+def down(invocation: Invocation) -> None:
+    """Stop the local services. Their data stays in the home."""
+    from fedsense_cli.services import control
+
+    stopped = control.down(invocation.home)
+    invocation.result({"stopped": stopped}, "Stopped." if stopped else "Nothing was running.")
+
+
+@click.command()
+@common
+def status(invocation: Invocation) -> None:
+    """Show whether each service answers."""
+    from fedsense_platform.settings import Settings
+
+    _report(invocation, Settings.load(invocation.home))
+
+
+def _report(invocation: Invocation, settings: "Settings") -> None:
+    from fedsense_cli.services import control
+
+    report = control.status(settings)
+    rows = [
+        (name, "ok" if service["ok"] else "down", service["pid"] or "-")
+        for name, service in report["services"].items()
+    ]
+    lines = [table(("Service", "State", "Pid"), rows)]
+    if report["services"]["web"]["ok"]:
+        lines += ["", f"Platform: {settings.url}", f"Auditors' RPC: {settings.rpc_url}"]
+        if settings.tls_fingerprint:
+            lines.append(f"Certificate's SHA-256: {settings.tls_fingerprint}")
+    invocation.result({**report, "tls_fingerprint": settings.tls_fingerprint}, "\n".join(lines))
+    if failing := control.failing(report):
+        raise UnreachableError(
+            f"no answer from {', '.join(failing)}. `fedsense up` starts the services; "
+            f"their logs are in {settings.home / 'logs'}"
+        )

@@ -1,0 +1,21 @@
+"""The Celery worker that runs and settles rounds."""
+
+import sys
+
+from fedsense_cli.services import broker
+from fedsense_cli.services.service import Command
+from fedsense_platform.settings import Settings
+
+
+def prepare(settings: Settings) -> Command:
+    return Command(
+        [
+            *(sys.executable, "-m", "celery", "--app=fedsense_worker.app:app", "--quiet", "worker"),
+            *("--pool=prefork", f"--concurrency={settings.worker_processes}", "--loglevel=WARNING"),
+            *("--without-gossip", "--without-mingle", "--without-heartbeat"),
+        ]
+    )
+
+
+def is_ready(settings: Settings) -> bool:
+    return broker.replies(settings, "EXISTS", "fedsense:worker-alive")
