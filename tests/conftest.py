@@ -12,11 +12,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from fedsense_cli.services import broker, chain, ports
+from fedsense_cli.services import broker, chain, control, ports
 from fedsense_cli.services import ipfs as kubo
 from fedsense_cli.services.process import Process
 from fedsense_platform.settings import Settings
 
+FEDSENSE = Path(sys.executable).with_name("fedsense")
 CHAIN_PROGRAM = os.environ.get("FEDSENSE_TEST_CHAIN", "ganache")
 
 
@@ -81,9 +82,7 @@ def redis_url(tmp_path_factory):
 @pytest.fixture(scope="session")
 def platform(tmp_path_factory):
     """A whole home with every service up: `.home`, `.url` and `.settings`."""
-    from fedsense_cli.services.control import running
-
-    with running(tmp_path_factory.mktemp("platform")) as settings:
+    with control.running(tmp_path_factory.mktemp("platform")) as settings:
         yield SimpleNamespace(home=settings.home, url=settings.url, settings=settings)
 
 
@@ -93,7 +92,7 @@ def cli():
 
     def run(*arguments, env=None, cwd=None, timeout=240):
         done = subprocess.run(
-            [Path(sys.executable).with_name("fedsense"), *map(str, arguments)],
+            [FEDSENSE, *map(str, arguments)],
             env=os.environ | {name: str(value) for name, value in (env or {}).items()},
             cwd=cwd,
             timeout=timeout,

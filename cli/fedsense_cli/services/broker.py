@@ -35,6 +35,6 @@ def replies(settings: Settings, *command: str) -> bool:
             socket_connect_timeout=PROBE_SECONDS,
             retry=Retry(NoBackoff(), 0),
         ) as client:
-            return bool(client.execute_command(*command))  # type: ignore[no-untyped-call]
+            return bool(client.execute_command(*command))
     except redis.RedisError:
         return False

@@ -1,0 +1,197 @@
+"""`up`, `down` and `status` on whole homes, through crashes and interruptions."""
+
+import hashlib
+import os
+import signal
+import socket
+import ssl
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+import pytest
+import requests
+
+from fedsense_cli.services import chain, control, ports
+from fedsense_cli.services.process import eventually
+from fedsense_cli.services.state import RunFolder
+from fedsense_platform.settings import Settings
+from tests.conftest import CHAIN_PROGRAM, FEDSENSE
+
+NAMES = {"chain", "ipfs", "redis", "web", "worker"}
+# Not the address of the plain listener, yet no other machine can reach it.
+PUBLIC_HOST = "127.0.0.2" if sys.platform == "linux" else "127.0.0.1"
+
+
+def processes_of(home):
+    """Every live process that works in `home` or names it, found without the product's records."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if str(home) in process.cmdline() or process.cwd().startswith(f"{home}/"):
+                found.append(process)
+    return found
+
+
+def pids(home):
+    services = control.status(Settings.load(home))["services"]
+    return {name: service["pid"] for name, service in services.items() if service["ok"]}
+
+
+@pytest.fixture
+def home(tmp_path):
+    yield tmp_path / "home"
+    control.down(tmp_path / "home")
+
+
+@pytest.fixture(scope="module")
+def public(cli, tmp_path_factory):
+    """The settings of a home that `up --public-url` started."""
+    home = tmp_path_factory.mktemp("public")
+    url = f"https://{PUBLIC_HOST}:{ports.free_port()}"
+    done = cli("up", "--home", home, "--public-url", url, env={"FEDSENSE_TLS_HOST": PUBLIC_HOST})
+    assert done.status == 0, done.stderr
+    yield Settings.load(home)
+    assert cli("down", "--home", home, "--json").json == {"stopped": True}
+    assert processes_of(home) == []
+
+
+def test_status_reports_every_service(cli, public):
+    done = cli("--json", "status", env={"FEDSENSE_HOME": public.home})
+
+    assert done.status == 0
+    assert (done.json["url"], done.json["rpc_url"]) == (public.url, f"{public.url}/rpc")
+    assert set(done.json["services"]) == NAMES
+    assert all(s["ok"] and psutil.pid_exists(s["pid"]) for s in done.json["services"].values())
+
+
+def test_public_url_serves_the_certificate_with_the_fingerprint(public):
+    served = ssl.get_server_certificate((PUBLIC_HOST, public.tls_port))
+
+    assert hashlib.sha256(ssl.PEM_cert_to_DER_cert(served)).hexdigest() == public.tls_fingerprint
+    assert requests.get(f"{public.url}/healthz", verify=str(public.tls_cert), timeout=10).ok
+    assert requests.get(f"{public.local_url}/healthz", timeout=10).ok
+    with pytest.raises(requests.ConnectionError):
+        requests.get(f"http://{PUBLIC_HOST}:{public.tls_port}/healthz", timeout=10)
+
+
+def test_only_the_expected_ports_are_open(public):
+    listening = {
+        tuple(connection.laddr)
+        for process in processes_of(public.home)
+        for connection in process.net_connections()
+        if connection.status in (psutil.CONN_LISTEN, psutil.CONN_NONE)
+    }
+
+    local = (public.web_port, public.chain_port, public.ipfs_port, public.redis_port)
+    assert listening == {(PUBLIC_HOST, public.tls_port)} | {("127.0.0.1", port) for port in local}
+
+
+def test_secrets_stay_out_of_arguments_and_logs(public):
+    arguments = [" ".join(process.cmdline()) for process in processes_of(public.home)]
+    logs = [log.read_text() for log in (public.home / "logs").iterdir()]
+
+    for name in ("chain", "ipfs", "redis", "relayer"):
+        assert public.secret(name).hex() not in "".join(arguments + logs)
+    assert all(key.stat().st_mode & 0o077 == 0 for key in (public.home / "keys").iterdir())
+
+
+def test_services_that_were_up_are_left_as_they_were(cli, public):
+    before = pids(public.home)
+
+    with control.running(public.home):
+        assert cli("up", "--home", public.home).status == 0
+    refused = cli("up", "--home", public.home, "--loopback")
+
+    assert refused.status == 2
+    assert "fedsense down" in refused.stderr
+    assert pids(public.home) == before
+
+
+@pytest.mark.skipif(CHAIN_PROGRAM == "anvil", reason="anvil loses its state when killed")
+def test_killed_services_come_back_with_the_chain_intact(public):
+    before = pids(public.home)
+    block = chain.call(public.chain_url, "eth_getBlockByNumber", "latest", False)
+
+    for pid in before.values():
+        os.kill(pid, signal.SIGKILL)
+
+    assert eventually(lambda: len(set(pids(public.home).values()) - set(before.values())) == 5, 90)
+    again = chain.call(public.chain_url, "eth_getBlockByNumber", block["number"], False)
+    assert again["hash"] == block["hash"]
+
+
+def test_second_home_recovers_from_a_killed_supervisor_and_a_taken_port(public, home):
+    first = control.up(home)
+    os.kill(RunFolder(home).supervisor(), signal.SIGKILL)
+    assert eventually(lambda: not processes_of(home), 30)
+
+    with socket.create_server(("127.0.0.1", first.redis_port)), control.running(home) as second:
+        with control.running(home):
+            pass
+        assert set(pids(home)) == set(pids(public.home)) == NAMES
+
+    assert second.url == first.url
+    assert second.redis_port != first.redis_port
+    assert processes_of(home) == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_interrupted_up_leaves_nothing_behind(home, number):
+    with subprocess.Popen([FEDSENSE, "up", "--home", home], stderr=subprocess.PIPE) as up:
+        assert eventually(lambda: RunFolder(home).processes(), 120)
+        up.send_signal(number)
+        complaint = up.communicate()[1]
+
+    if number == signal.SIGKILL:
+        eventually(lambda: not processes_of(home), 30)
+    else:
+        assert up.returncode == 128 + number
+        assert b"Traceback" not in complaint
+    assert processes_of(home) == []
+
+
+def test_services_named_by_url_are_used_and_not_started(home, chain_url, ipfs, redis_url):
+    Settings.remember(
+        home, chain_url=chain_url, ipfs_url=ipfs.url, ipfs_token=ipfs.token, redis_url=redis_url
+    )
+
+    with control.running(home):
+        started = {name: pid is not None for name, pid in pids(home).items()}
+
+    assert started == {"chain": False, "ipfs": False, "redis": False, "web": True, "worker": True}
+
+
+def test_named_service_that_is_out_of_reach_is_named(cli, home):
+    nowhere = f"redis://:hunter2@127.0.0.1:{ports.free_port()}"
+
+    done = cli("up", "--home", home, "--json", env={"FEDSENSE_REDIS_URL": nowhere})
+
+    assert done.status == 3
+    assert "FEDSENSE_REDIS_URL" in done.json["error"]
+    assert "hunter2" not in done.stderr
+
+
+def test_taken_web_port_is_named_and_not_remembered(cli, home):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        port = other.getsockname()[1]
+        done = cli("up", "--home", home, "--port", port)
+
+    assert done.status == 2
+    assert f"port {port}: Address already in use" in done.stderr
+    assert Settings.load(home).web_port != port
+
+
+def test_stale_records_never_get_another_process_killed(cli, home):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, process_group=0) as bystander:
+        bystander.group = bystander.pid
+        RunFolder(home).record_supervisor(bystander.pid)
+        RunFolder(home).record_processes({"web": bystander})
+
+        assert cli("down", "--home", home, "--json").json == {"stopped": False}
+        report = cli("status", "--home", home, "--json")
+        assert bystander.poll() is None
+
+    assert report.status == 3
+    assert report.json["services"] == {name: {"pid": None, "ok": False} for name in NAMES}
