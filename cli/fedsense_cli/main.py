@@ -12,6 +12,7 @@ from fedsense_cli.options import Invocation, common
 
 # Each command's name, and its "module:attribute" in fedsense_cli.commands.
 COMMANDS: dict[str, str] = {
+    "data": "data:data",
     "up": "services:up",
     "down": "services:down",
     "status": "services:status",

@@ -1,17 +1,139 @@
-"""The bytes of a data file."""
+"""Files, folders and archives, unpacked within the limit on size."""
 
+import bz2
 import gzip
-from pathlib import Path
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import IO, Any
+
+import zstandard
 
 from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 
+_COMPRESSED: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstandard.open,
+}
+_DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError, zipfile.BadZipFile)
+_TABLE_NAME = re.compile(
+    r"[^.~].*\.(csv|tsv|txt|dat|xls[xmb]?|ods|parquet|jsonl?|ndjson)(\.(gz|bz2|xz|zst))?", re.I
+)
+ZIP = b"PK\x03\x04"
+# Readings with times shrink by 50 at the very most; a run of one byte shrinks by 1,000.
+_BOMB_RATIO = 250
 
-def unpack(path: Path) -> bytes:
+
+@dataclass(frozen=True)
+class File:
+    """Unpacked content. A plain file stays on disk, where polars reads it fastest."""
+
+    name: str
+    source: Path | bytes
+
+    def read(self, size: int | None = None) -> bytes:
+        if isinstance(self.source, bytes):
+            return self.source[:size]
+        with _reading(self.name), self.source.open("rb") as stream:
+            return stream.read(size)
+
+    @property
+    def size(self) -> int:
+        return len(self.source) if isinstance(self.source, bytes) else self.source.stat().st_size
+
+
+def unpack(path: Path) -> File:
+    with _reading(str(path)):
+        if not path.is_file():
+            path.stat()
+            raise BadInputError(f"{path} is not a file")
+        return _decompressed(File(path.name, path))
+
+
+def table_files(path: Path) -> Iterator[File]:
+    """The file itself, or the tables in a folder or zip archive, in the order of their names."""
+    total = 0
+    for file in _in_folder(path) if path.is_dir() else _in_archive(unpack(path)):
+        total += file.size
+        LIMITS.enforce("data_bytes", total, str(path))
+        yield file
+
+
+def _in_folder(folder: Path) -> Iterator[File]:
+    for name in _table_names([str(path.relative_to(folder)) for path in folder.rglob("*")]):
+        if (folder / name).is_file():
+            yield File(name, unpack(folder / name).source)
+
+
+def _in_archive(file: File) -> Iterator[File]:
+    if file.read(4) != ZIP:
+        yield file
+        return
+    with _reading(file.name), zipfile.ZipFile(io.BytesIO(file.read())) as archive:
+        # zipfile stops at the declared sizes, so they can be believed.
+        _check_size(sum(member.file_size for member in archive.infolist()), file.size, file.name)
+        if {"[Content_Types].xml", "content.xml"} & set(archive.namelist()):
+            yield file  # a workbook
+            return
+        for name in _table_names(archive.namelist()):
+            try:
+                member = _decompressed(File(name, archive.read(name)))
+            except RuntimeError as error:  # a password, or a rare method of compression
+                raise BadInputError(f"cannot unpack {file.name}: {error}") from None
+            if member.read(4) != ZIP:
+                yield member
+            elif not name.lower().endswith((".xlsx", ".xlsm", ".xlsb", ".ods")):
+                raise BadInputError(f"{file.name} holds another archive, {name}: unpack it")
+            else:
+                yield from _in_archive(member)
+
+
+def _table_names(names: list[str]) -> list[str]:
+    """Without hidden files, and with day2 before day10."""
+    tables = [
+        name
+        for name in names
+        if _TABLE_NAME.fullmatch(PurePath(name).name)
+        and not any(part.startswith(".") for part in PurePath(name).parts)
+    ]
+    return sorted(tables, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name), name))
+
+
+def _decompressed(file: File) -> File:
+    LIMITS.enforce("data_bytes", file.size, file.name)
+    for magic, opener in _COMPRESSED.items():
+        if file.read(len(magic)) == magic:
+            packed, content = io.BytesIO(file.read()), io.BytesIO()
+            with _reading(file.name), opener(packed) as stream:
+                while content.write(stream.read(1 << 22)):
+                    _check_size(content.tell(), packed.tell(), file.name)
+            return File(file.name, content.getvalue())
+    return file
+
+
+def _check_size(unpacked: int, packed: int, name: str) -> None:
+    LIMITS.enforce("data_bytes", unpacked, f"{name}, unpacked,")
+    if unpacked > max(LIMITS.data_bytes // 32, packed * _BOMB_RATIO):
+        raise BadInputError(
+            f"{name} unpacks to over {_BOMB_RATIO} times its size, which readings never do. Such "
+            f"a file may fill only 1/32 of the limit on data bytes, {LIMITS.data_bytes:,} "
+            "(FEDSENSE_MAX_DATA_BYTES)"
+        )
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
-            content = stream.read(LIMITS.data_bytes + 1)
-    except (OSError, EOFError) as error:
-        raise BadInputError(f"cannot read {path}: {error}") from None
-    LIMITS.enforce("data_bytes", len(content), str(path))
-    return content
+        yield
+    except _DAMAGED as error:
+        reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+        raise BadInputError(f"cannot read {name}: {reason}") from None

@@ -67,7 +67,7 @@ class IdxReader(Record):
 
 
 def _array(path: Path, dimensions: int) -> NDArray[Any]:
-    content = unpack(path)
+    content = unpack(path).read()
     start = 4 + 4 * dimensions
     if len(content) < start or content[:4] not in [bytes([0, 0, t, dimensions]) for t in _TYPES]:
         raise BadInputError(f"{path} is not an IDX file of {dimensions}-dimensional data")

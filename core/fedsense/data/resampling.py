@@ -80,6 +80,16 @@ def timed_steps(
     )
 
 
+def held(times: Indices, values: Array, at: Indices, seconds: float | None) -> Array:
+    """The value last reported by each moment in `at`: NaN if not within `seconds`."""
+    order = np.argsort(times, kind="stable")
+    last = order[np.maximum(np.searchsorted(times[order], at, side="right") - 1, 0)]
+    if seconds is None:
+        return values[last]
+    age = at - times[last]
+    return np.where((age >= 0) & (age <= seconds * 1e6), values[last], np.nan)
+
+
 def usual_gap(times: Indices) -> int | None:
     """The median gap between distinct times that are in order."""
     gaps = np.diff(times)

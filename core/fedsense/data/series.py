@@ -1,17 +1,30 @@
-"""The `table` format: a task's columns from a person's table, on the task's grid."""
+"""The `table` format: a task's columns from a person's table, in its units and on its grid."""
 
+from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from fedsense.data.examples import Categories
-from fedsense.data.files import unpack
-from fedsense.data.grid import Grid
-from fedsense.data.resampling import consecutive_steps, timed_steps
+from fedsense.data.dates import SECOND
+from fedsense.data.examples import Categories, Indices
+from fedsense.data.grid import Grid, Values
+from fedsense.data.mixing import refuse_mixed_sensors
+from fedsense.data.names import split_unit
+from fedsense.data.numbers import Numbers
+from fedsense.data.questions import AmbiguousInputError, quoted
+from fedsense.data.resampling import Steps, consecutive_steps, held, timed_steps, usual_gap
+from fedsense.data.shapes import VALUE
+from fedsense.data.sheets import PART
+from fedsense.data.table import Column, Table
+from fedsense.data.timeline import Timeline, read_timeline, time_headers
+from fedsense.data.units import conversion
 from fedsense.errors import BadInputError
 from fedsense.spec.data import DataSettings, ReadOptions
 from fedsense.wire.records import Record, suggest
+
+_MOST_CATEGORIES = 256
 
 
 class TableReader(Record):
@@ -24,37 +37,194 @@ class TableReader(Record):
         *,
         with_targets: bool,
     ) -> Grid:
-        content = unpack(path)
-        separator = ";" if b";" in content[: content.find(b"\n")] else ","
-        frame = pl.read_csv(
-            content, separator=separator, null_values=["NA"], infer_schema_length=None
+        if not data.features or not data.target:
+            raise BadInputError("a task on tables needs data.features and data.target")
+        _check_names(options, data)
+        table = Table(path, options)
+        unlabelled = not with_targets and not data.horizon and not table.has(data.target)
+        series = _Series(
+            table, data, [n for n in data.measured if n != data.target or not unlabelled]
         )
-        if data.target not in frame.columns and not with_targets and not data.horizon:
-            frame = frame.with_columns(pl.lit(None, pl.String).alias(str(data.target)))
-        for name in (*data.features, *data.time, data.target, data.group):
-            if name and name not in frame.columns:
-                raise BadInputError(f"{path} has no column {name!r}{suggest(name, frame.columns)}")
-        groups = frame[data.group].rank("dense").to_numpy().astype(np.int64) if data.group else None
-        if data.time:
-            moment = (
-                pl.datetime(*data.time)
-                if len(data.time) > 2
-                else pl.col(data.time[0]).str.to_datetime()
-            )  # type: ignore[arg-type]
-            times = frame.select(moment.dt.epoch("us")).to_series().to_numpy()
-            steps = timed_steps(times, times, groups, data.step, str(path))
-        else:
-            steps = consecutive_steps(frame.height, groups)
-        features = [steps.mean(frame[name].cast(pl.Float32).to_numpy()) for name in data.features]
-        column, labels = frame[str(data.target)], ()
+
+        known = {name: values for name, values in data.categories.items() if values}
+        known |= categories or {}
+        values: dict[str, Values] = {}
+        for name in data.features:
+            is_category = name in known or name in data.categories
+            if is_category or (categories is None and series.is_text(name)):
+                values[name], known[name] = series.codes(name, known.get(name, ()))
+                if len(known[name]) > _MOST_CATEGORIES:
+                    raise BadInputError(
+                        f"{path}: {quoted(name)} holds text with {len(known[name]):,} different "
+                        f"values, and a category may have {_MOST_CATEGORIES}"
+                    )
+            else:
+                values[name] = series.numbers(name)
+
+        steps = series.steps
+        labels: tuple[str, ...] = ()
         if data.horizon:
-            target = steps.mean(column.cast(pl.Float32).to_numpy())
+            is_feature = data.target in values and data.target not in known
+            target = values[data.target] if is_feature else series.numbers(data.target)
+        elif unlabelled:
+            target = np.full(len(steps.advance), np.nan, dtype=np.float32)
         else:
-            text = column.cast(pl.String).str.replace(r"^(-?\d+)\.0+$", "$1")
-            labels = tuple(text.drop_nulls().unique().sort())
-            target = steps.last(
-                text.cast(pl.Enum(labels)).to_physical().cast(pl.Float32).to_numpy()
-            )
+            target, labels = series.codes(data.target, (), data.labels)
+        features = {name: known[name] for name in data.features if name in known}
         return Grid(
-            data, {}, labels, steps.advance, features, target, steps.times, steps.clock, steps.step
-        )
+            data, features, labels, steps.advance, [*values.values()], target,
+            steps.times, steps.clock, steps.step,
+        )  # fmt: skip
+
+
+class _Series:
+    """The task's columns in one table, each brought to one value for each step."""
+
+    def __init__(self, table: Table, data: DataSettings, names: list[str]) -> None:
+        self.table, self.data = table, data
+        group = table.lookup(data.group) if data.group else None
+        self.timeline: Timeline | None = None
+        if data.time:
+            headers = time_headers(table, data.time)
+            self.timeline = read_timeline(table, headers, group.header if group else None)
+        if table.is_unfolded and len(names) == 1 and not table.has(names[0]):
+            self.columns = {names[0]: table.columns[VALUE]}
+        else:
+            self.columns = {name: table.lookup(name) for name in names}
+        self._parsed: dict[str, Numbers] = {}
+        self._groups = self._group_codes(group)
+        self.steps = self._steps(group)
+
+    def is_text(self, name: str) -> bool:
+        found = self._parse(name)
+        return len(found.unreadable) > found.values.count()
+
+    def codes(
+        self, name: str, known: tuple[str, ...], spellings: tuple[str, ...] = ()
+    ) -> tuple[Values, tuple[str, ...]]:
+        """Places in the list of values: `known`, or else the column's own. Others come last."""
+        text = self.table.text(self.columns[name], known or spellings)
+        assert isinstance(text.dtype, pl.Enum)
+        own = tuple(text.dtype.categories)
+        codes = text.to_physical().cast(pl.Float32)
+        if known and own:
+            places = [known.index(value) if value in known else len(known) for value in own]
+            codes = pl.Series(places, dtype=pl.Float32).gather(text.to_physical())
+        return self._held(name, codes.to_numpy(), self.steps.last), known or own
+
+    def numbers(self, name: str) -> Values:
+        column, found = self.columns[name], self._parse(name)
+        self.table.refuse_or_skip(self.table.cells(column), found.unreadable, "a number")
+        if not found.values.count():
+            raise BadInputError(f"{self.table.name} has no readings in {quoted(column.name)}")
+        is_counter = name in self.table.options.counters
+        # A meter's total needs more digits than the amounts between its readings.
+        raw = found.values.cast(pl.Float64 if is_counter else pl.Float32).to_numpy()
+        if np.isinf(raw).any():
+            raw = np.where(np.isinf(raw), np.nan, raw)
+        step = self.steps.step / SECOND or self.data.step
+        if is_counter:
+            totals = self._held(name, raw, self.steps.last)
+            rises = np.diff(totals, prepend=np.nan)
+            # A fall is a reset, and a rise across a gap belongs to no one step.
+            values = np.where((self.steps.advance == 1) & (rises >= 0), rises, np.nan)
+            return self._converted(name, values.astype(np.float32), found.unit, step)
+        values = self._held(name, raw, self.steps.mean)
+        return self._converted(name, values, found.unit, None)
+
+    def _converted(
+        self, name: str, values: Values, unit: str | None, seconds: float | None
+    ) -> Values:
+        """In the task's unit. `seconds` is the time that each value covers, if not one row's."""
+        have = self.table.options.units.get(name, unit)
+        want = self.data.units.get(name, split_unit(name)[1])
+        if name in self.table.options.units and not want:
+            raise BadInputError(f"cannot convert {quoted(name)}: the task gives no unit for it")
+        differ = have and want and have != want
+        if not differ and name not in self.data.totals:
+            return values
+        seconds = seconds or self._interval(name)
+        found = conversion(have, want, seconds) if have and want else (1.0, 0.0)
+        if found is None:
+            question = f"{self.table.name}: cannot convert {quoted(name)} from {have} to {want}"
+            raise AmbiguousInputError(question, f"units.{name}", [str(want)])
+        factor, shift = found
+        if name in self.data.totals and seconds and self.steps.step:
+            factor *= self.steps.step / SECOND / seconds
+        return (values.astype(np.float64) * factor + shift).astype(np.float32)
+
+    def _interval(self, name: str) -> float | None:
+        """The usual seconds between a column's own readings."""
+        if self.timeline is None:
+            return self.data.step
+        times = self.timeline.times[self._parse(name).values.is_not_null().to_numpy()]
+        gap = usual_gap(np.sort(times))
+        return gap / SECOND if gap else None
+
+    def _parse(self, name: str) -> Numbers:
+        if name not in self._parsed:
+            self._parsed[name] = self.table.numbers(self.columns[name])
+        return self._parsed[name]
+
+    def _held(self, name: str, values: Values, gather: Callable[[Values], Values]) -> Values:
+        """One value for each step, where a step without a report keeps the last one."""
+        hold, steps = self.table.options.hold, self.steps
+        if not hold or self.timeline is None or steps.times is None:
+            return gather(values)
+        own = self.table.own_rows(self.columns[name])
+        rows = np.arange(len(values)) if own is None else own.arg_true().to_numpy()
+        carried = held(self.timeline.times[rows], values[rows], steps.times, hold)
+        padding = np.full(self._padding, np.nan, dtype=values.dtype)
+        found = gather(np.concatenate([values, padding]))
+        return np.where(np.isnan(found), carried, found)
+
+    def _group_codes(self, group: Column | None) -> Indices | None:
+        """Recordings that each start their own clock are groups too."""
+        columns = [self.table.text(group)] if group else []
+        if len(self.table.parts) > 1 and (self.timeline is None or self.timeline.is_elapsed):
+            if all(column.by != PART for column in self.columns.values()):
+                columns.append(self.table.frame[PART])
+        codes = None
+        for column in columns:
+            own = column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+            codes = own if codes is None else (codes << 32) + own
+        return codes
+
+    def _steps(self, group: Column | None) -> Steps:
+        table, data, timeline = self.table, self.data, self.timeline
+        self._padding = 0
+        if timeline is None:
+            return consecutive_steps(table.frame.height, self._groups)
+        if data.calendar and timeline.is_elapsed:
+            raise BadInputError(f"{table.name} gives no dates, which the task's calendar needs")
+        times, clock = timeline.times, timeline.clock
+        steps = timed_steps(times, clock, self._groups, data.step, table.name)
+        if self._groups is None:
+            used = {*timeline.headers, *(column.header for column in self.columns.values())}
+            repeats = steps.firsts is not None and bool((np.diff(np.sort(times)) == 0).any())
+            for column in {column.by: column for column in self.columns.values()}.values():
+                refuse_mixed_sensors(table, column, times, repeats, used)
+        if table.options.hold:
+            if self._groups is not None or not data.step:
+                raise BadInputError("the reading option hold needs a task with a step and no group")
+            ticks = np.arange(times.min(), times.max(), steps.step)
+            self._padding = len(ticks)
+            ticks_clock = ticks + held(times, clock - times, ticks, None)
+            times, clock = np.concatenate([times, ticks]), np.concatenate([clock, ticks_clock])
+            return timed_steps(times, clock, None, data.step, table.name)
+        if data.horizon and len(steps.advance) > 10 and not (steps.advance == 1).any():
+            if gap := usual_gap(np.sort(times)):
+                raise BadInputError(
+                    f"{table.name} has a reading every {timedelta(microseconds=gap)}, and the "
+                    f"task needs one every {timedelta(microseconds=steps.step)}"
+                )
+        return steps
+
+
+def _check_names(options: ReadOptions, data: DataSettings) -> None:
+    known = [*data.measured, *data.time, *([data.group] if data.group else [])]
+    for option in ("columns", "units", "counters"):
+        for name in getattr(options, option):
+            if name not in known:
+                problem = f"the task has no column {quoted(name)}{suggest(name, known)}"
+                raise BadInputError(f"reading option {option}: {problem}")

@@ -1,11 +1,21 @@
 """The `[data]` table: which readings a task needs, and how they become examples."""
 
-from typing import Annotated, Literal
+import codecs
+from difflib import get_close_matches
+from typing import Annotated, Literal, Self
+from zoneinfo import available_timezones
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from fedsense.spec.durations import Seconds
-from fedsense.wire.records import Record
+from fedsense.wire.records import Record, suggest
 
 Columns = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
@@ -15,15 +25,78 @@ CalendarTerm = Literal["hour", "weekday", "season"]
 
 
 class ReadOptions(Record):
-    """One person's answers about their own files. Columns go by the task's names."""
+    """One person's answers about their own files. Whatever is left out is worked out or asked."""
 
-    # The task's name for a column, and its name in the file.
+    # These three go by the task's name for each column.
     columns: dict[str, str] = Field(default_factory=dict)
-    # The file's time column or columns, where they are not the task's.
+    units: dict[str, str] = Field(default_factory=dict)
+    counters: Columns = ()
+
     time: Columns = ()
+    time_unit: Literal["s", "ms", "us", "ns", "min", "h", "spreadsheet-days"] | None = None
     date_order: Literal["day-first", "month-first", "year-first"] | None = None
     time_zone: str | None = None
-    missing: tuple[float | str, ...] = ()
+    # For sensors that report only changes: how long a reading stays true.
+    hold: Seconds = 0
+
+    decimal: Literal[".", ","] | None = None
+    # By default, the usual codes, where they stand far apart from a column's readings.
+    missing: tuple[float | str, ...] | None = None
+    unreadable: Literal["refuse", "skip"] = "refuse"
+
+    encoding: str = "utf-8"
+    header_row: PositiveInt | None = None
+    # A workbook's sheet, or files in a folder or archive. May be a pattern such as "2024-*".
+    sheet: str | None = None
+    # Long form: the column that says what each row measures, and the column of values.
+    long_form: Columns = Field(default=(), max_length=2)
+    # Keep only the rows that have these values. "*" keeps all.
+    where: dict[str, str] = Field(default_factory=dict)
+
+    @field_validator("time_zone")
+    @classmethod
+    def _zone_exists(cls, zone: str | None) -> str | None:
+        if zone is not None and zone not in (known := available_timezones()):
+            nearest = get_close_matches(zone, known, n=1) or ["Europe/Rome"]
+            raise ValueError(f"{zone!r} is not the name of a time zone, such as {nearest[0]!r}")
+        return zone
+
+    @field_validator("encoding")
+    @classmethod
+    def _encoding_exists(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not an encoding, such as 'cp1252'") from None
+        return codecs.lookup(encoding).name
+
+    def with_answer(self, option: str, answer: str) -> Self:
+        """`option` is a key, or "key.name" for a table. An answer to a list is added to it."""
+        fields = self.model_dump()
+        key, _, name = option.partition(".")
+        known = fields.get(key)
+        if isinstance(known, dict) and name:
+            fields[key] = known | {name: answer}
+        elif isinstance(known, tuple) or key == "missing":
+            fields[key] = (*(known or ()), answer)
+        else:
+            fields[option] = answer
+        return self.parse(fields, "reading options")
+
+
+class ColumnSummary(Record):
+    """The 1st, 50th and 99th percentile, and the share of steps that repeat the one before."""
+
+    low: float
+    median: float
+    high: float
+    unchanged: float
+
+
+class Summary(Record):
+    """What the reference's numbers look like, for participants to hold their own against."""
+
+    columns: dict[str, ColumnSummary] = Field(default_factory=dict)
 
 
 class DataSettings(Record):
@@ -47,5 +120,27 @@ class DataSettings(Record):
     # Features that are categories, with their values. An empty list takes the reference's.
     categories: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     calendar: tuple[CalendarTerm, ...] = ()
+    # The unit of a column, into which everyone's readings are converted.
+    units: dict[str, str] = Field(default_factory=dict)
+    # Amounts such as energy or rain, which add up over a step instead of being averaged.
+    totals: Columns = ()
     # How to read the operator's own files: the reference and the fleet's.
     read: ReadOptions = ReadOptions()
+
+    @model_validator(mode="after")
+    def _keys_name_the_columns(self) -> Self:
+        if repeated := [name for name in self.features if self.features.count(name) > 1]:
+            raise ValueError(f"features lists {repeated[0]!r} twice")
+        for key in ("categories", "units", "totals"):
+            for name in getattr(self, key):
+                if name not in self.measured:
+                    hint = suggest(name, list(self.measured))
+                    raise ValueError(f"{key}: {name!r} is not a feature or the target{hint}")
+        if self.calendar and not self.time:
+            raise ValueError("calendar needs time, the column that gives each row's date")
+        return self
+
+    @property
+    def measured(self) -> tuple[str, ...]:
+        """The features, and then the target if it is not one of them."""
+        return tuple(dict.fromkeys(name for name in (*self.features, self.target) if name))

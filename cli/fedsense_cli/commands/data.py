@@ -1,0 +1,88 @@
+"""`fedsense data`: see what is read from a file before anything trains on it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fedsense.errors import BadInputError
+from fedsense_cli.options import Invocation, common
+from fedsense_cli.output import table
+
+if TYPE_CHECKING:
+    from fedsense.spec.data import ReadOptions
+    from fedsense.spec.task_file import TaskFile
+
+
+@click.group()
+@common
+def data(invocation: Invocation) -> None:
+    """Look at files of readings."""
+
+
+@data.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option(
+    "--read",
+    "answers",
+    multiple=True,
+    metavar="OPTION=VALUE",
+    help="A reading option, such as date_order=day-first or columns.PM2.5=P2. Repeatable.",
+)
+@click.option(
+    "--task",
+    "task_path",
+    type=click.Path(path_type=Path),
+    help="A task file: also count the usable windows, and look for faults of the sensor.",
+)
+@common
+def inspect(
+    invocation: Invocation, file: Path, answers: tuple[str, ...], task_path: Path | None
+) -> None:
+    """Show what is read from FILE, which may be a folder or an archive."""
+    from fedsense.data import inspection
+    from fedsense.spec.data import ReadOptions
+    from fedsense.spec.task_file import read_task_file
+
+    task = read_task_file(task_path) if task_path else None
+    options = task.settings.data.read if task else ReadOptions()
+    for answer in answers:
+        option, equals, value = answer.partition("=")
+        if not equals:
+            raise BadInputError(f"--read {answer} needs the form OPTION=VALUE")
+        options = options.with_answer(option, value)
+    found = inspection.inspect(file, options).model_dump(exclude={"first_rows", "plot"})
+    if task:
+        found |= _for_task(file, task, options)
+    invocation.result(found, lambda: _text(found))
+
+
+def _for_task(file: Path, task: "TaskFile", options: "ReadOptions") -> dict[str, Any]:
+    from fedsense.data.loading import load_examples
+    from fedsense.data.problems import find_problems, summarise
+
+    settings = task.settings.data
+    categories = summary = None
+    if task.reference:
+        reference = load_examples(task.reference, settings)
+        categories, summary = reference.categories, summarise(reference, settings)
+    examples = load_examples(file, settings, options, categories=categories)
+    problems = find_problems(examples, settings, summary)
+    return {"windows": len(examples), "problems": [problem.model_dump() for problem in problems]}
+
+
+def _text(found: dict[str, Any]) -> str:
+    headline = f"{found['rows']:,} rows"
+    if found["start"]:
+        headline += f" from {found['start']} to {found['end']}"
+    if found["step_seconds"]:
+        headline += f", usually {found['step_seconds']:g} s apart"
+    if "windows" in found:
+        headline += f"; {found['windows']:,} usable windows"
+    rows = [
+        (c["name"], c["type"], f"{c['missing']:,}", "" if c["mean"] is None else f"{c['mean']:.6g}")
+        for c in found["columns"]
+    ]
+    remarks = [*found["notes"], *(problem["message"] for problem in found.get("problems", ()))]
+    parts = [headline, table(("column", "type", "missing", "mean"), rows), "\n".join(remarks)]
+    return "\n\n".join(filter(None, parts))

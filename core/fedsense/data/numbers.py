@@ -1,0 +1,126 @@
+"""Numbers as people and their programs write them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from fedsense.data.questions import AmbiguousInputError, quoted
+
+# No reading, in a column of any kind; and further words for it among numbers.
+ABSENT = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "unavailable")
+_NO_NUMBER = (
+    r"(?i)^([-–—?*./\\ ]*|n[./]?[ade]\.?|[-+]?(nan|inf|infinity|∞)|null|none|nil|\\n|missing"  # noqa: RUF001
+    r"|unknown|unavailable|no data|#[a-z/0]+[!?]?)$"
+)
+_SWITCHES = {"true": "1", "on": "1", "yes": "1", "false": "0", "off": "0", "no": "0"}
+_CODES = (-99999, -32768, -9999.9, -9999, -999.99, -999.9, -999, -200, -127, -99.99, -99.9, -99)
+_HIGH_CODES = (99999, 65535, 32767, 9999.9, 9999, 999.9)
+
+_WITH_UNIT = r"^(?:[$€£] ?)?(.*?\d\)?) ?([\p{L}°%€$£][\p{L}°%/^]*[23]?)?$"
+_NUMBER = {
+    mark: rf"^[-+]?((\d+|[1-9]\d{{0,2}}([{thousands} ']\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
+    r"([eE][-+]?\d+)?$"
+    for mark, thousands in (".,", ",.")
+}
+
+
+@dataclass(frozen=True)
+class Numbers:
+    values: pl.Series
+    # The unit written in every cell, and the rows whose cells are neither number nor blank.
+    unit: str | None = None
+    unreadable: Sequence[int] = ()
+
+
+def is_blank(cell: str) -> bool:
+    return re.match(_NO_NUMBER, cell) is not None
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The marks that some cell can only be read with."""
+    return _proven_marks(pl.Series(list(set(cells)), dtype=pl.String))
+
+
+def parse_numbers(
+    cells: pl.Series, decimal: str | None, hint: str | None, blanks: list[str], subject: str
+) -> Numbers:
+    """`decimal` is the owner's word; `hint` is the mark that the rest of the file uses."""
+    if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
+        if cells.dtype == pl.Float32:  # keeps -99.9 equal to the code -99.9
+            return Numbers(cells)
+        return Numbers(cells.cast(pl.Float64))
+    cells = cells.cast(pl.String)
+    distinct = cells.drop_nulls().unique(maintain_order=True)
+    text = distinct.str.normalize("NFKC").str.strip_chars()
+    written = ~(text.str.contains(_NO_NUMBER) | text.is_in(blanks))
+    distinct, (text, unit) = distinct.filter(written), _bare(text.filter(written))
+
+    mark = decimal or _decimal_mark(text, hint, subject)
+    plain = text.str.replace_all(r"[, ']" if mark == "." else r"[. ']", "").str.replace(",", ".")
+    numbers = plain.cast(pl.Float64, strict=False).set(~text.str.contains(_NUMBER[mark]), None)
+    values = cells.replace_strict(distinct, numbers, default=None, return_dtype=pl.Float64)
+    if not numbers.has_nulls():
+        return Numbers(values, unit)
+    wrong = cells.is_in(distinct.filter(numbers.is_null()).implode())
+    return Numbers(values, unit, wrong.arg_true().to_list())
+
+
+def missing_codes(values: pl.Series) -> list[float]:
+    """The usual codes for "no reading" that stand far apart from a column's other values."""
+    found: list[float] = []
+    low, high = _extremes(values)
+    while low is not None and high is not None and (low in _CODES or high in _HIGH_CODES):
+        code = low if low in _CODES else high
+        values = values.filter(values != pl.Series([code]).cast(values.dtype))
+        low, high = _extremes(values)
+        if low is None or high is None:
+            return [*found, code]
+        if code < 0:
+            apart = low > code / 4 or low - code > max(high - low, -code / 2)
+        else:
+            apart = code - high > max(high - low, code / 2)
+        if not apart:
+            break
+        found.append(code)
+    return found
+
+
+def _extremes(values: pl.Series) -> list[float | None]:
+    ends = (values.min(), values.max())
+    return [round(end, 3) if isinstance(end, float) else None for end in ends]
+
+
+def _bare(text: pl.Series) -> tuple[pl.Series, str | None]:
+    """With an ordinary minus sign, and without a currency or a unit that all cells share."""
+    if text.str.to_lowercase().is_in(list(_SWITCHES)).all():
+        return text.str.to_lowercase().replace(_SWITCHES), None
+    text = text.str.replace_many(["\u2212", "\u2019", "-$"], ["-", "'", "$-"])
+    unit = None
+    if text.str.contains(r"^[$€£]|[^\d)]$").any() or text.str.contains(r"\p{L}[23]$").any():
+        units = text.str.extract(_WITH_UNIT, 2)
+        if units.n_unique() == 1 and text.str.contains(_WITH_UNIT).all():
+            text, unit = text.str.extract(_WITH_UNIT, 1), units[0]
+    return text.str.replace(r"^\(([\d.,' ]+)\)$|^([\d.,' ]+)-$", "-${1}${2}"), unit
+
+
+def _proven_marks(text: pl.Series) -> set[str]:
+    point, comma = (text.str.contains(_NUMBER[mark]) for mark in ".,")
+    return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
+
+
+def _decimal_mark(text: pl.Series, hint: str | None, subject: str) -> str:
+    proven = _proven_marks(text)
+    if len(proven) == 1:
+        return proven.pop()
+    if proven:  # the rarer way's cells are then named as unreadable
+        return max(".,", key=lambda mark: text.str.contains(_NUMBER[mark]).sum())
+    unsure = text.filter(text.str.contains(r"^[-+]?\d{1,3}[.,]\d{3}$"))
+    if unsure.is_empty() or hint == "." or (hint and unsure.str.contains(",").all()):
+        return hint or "."
+    raise AmbiguousInputError(
+        f"{subject}: {quoted(unsure[0])} may hold a decimal mark or a thousands mark",
+        "decimal",
+        [".", ","],
+    )
