@@ -60,15 +60,16 @@ class Process:
     def wait_until(self, is_ready: Callable[[], bool]) -> None:
         """Return once the program serves. Raise, with its last words, if it never does."""
         if not eventually(lambda: self._program.poll() is not None or is_ready(), _START_SECONDS):
-            raise self.failure(f"did not answer within {_START_SECONDS} s")
+            raise FedsenseError(self.explain(f"did not answer within {_START_SECONDS} s"))
         if self._program.returncode is not None:
-            raise self.failure(f"ended with status {self._program.returncode}")
+            raise FedsenseError(self.explain(f"ended with status {self._program.returncode}"))
 
-    def failure(self, what: str) -> FedsenseError:
+    def explain(self, what: str) -> str:
+        """Say what happened, with the end of what the program wrote."""
         with self._log.open(errors="replace") as log:
             log.seek(self._log_start)
             last_words = log.read().strip().splitlines()[-8:]
-        return FedsenseError("\n  ".join([f"{self.name} {what}. From {self._log}:", *last_words]))
+        return "\n  ".join([f"{self.name} {what}. From {self._log}:", *last_words])
 
     def stop(self) -> None:
         """End the program and all that it started: by asking, then by force."""

@@ -1,10 +1,9 @@
 """Finds the programs that the services need, installing pinned ones into the user's cache."""
 
-import asyncio
 import hashlib
 import os
 import shutil
-import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +14,8 @@ from filelock import FileLock
 from fedsense.errors import UnreachableError
 from fedsense.files import private_folder, write_private
 from fedsense_cli.output import note
+from fedsense_cli.services.process import Process
+from fedsense_cli.services.service import Command
 
 _CONDA_PACKAGES = {
     "ipfs": "kubo==0.40.1",
@@ -61,40 +62,23 @@ def cached(name: str, install: Callable[[Path], None]) -> Path:
 
 
 def _conda_install(package: str, prefix: Path) -> None:
-    import rattler
-
-    async def install() -> None:
-        downloads = prefix.parent / "downloads"
-        records = await rattler.solve(
-            ["conda-forge"],
-            [package],
-            gateway=rattler.Gateway(cache_dir=downloads / "index"),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        await rattler.install(
-            records, prefix, cache_dir=downloads, execute_link_scripts=False, show_progress=False
-        )
-
-    try:
-        asyncio.run(install())
-    except Exception as error:  # rattler's errors share no base class
-        raise UnreachableError(
-            f"could not install {package} from conda-forge: {error}. Try again, or put it on PATH"
-        ) from error
+    _download(Command([sys.executable, "-m", f"{__package__}.conda", package, prefix]), prefix)
 
 
 def _npm_install(source: Path, folder: Path) -> None:
-    # A new folder for each attempt, since the npm of a killed one may still be writing.
+    # A new folder for each attempt, since an interrupted npm may still be undoing its work.
     staged = shutil.copytree(source, Path(tempfile.mkdtemp(dir=folder)), dirs_exist_ok=True)
+    options = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
     path = os.pathsep.join([str(program("node").parent), *os.get_exec_path()])
-    done = subprocess.run(
-        [program("npm"), "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"],
-        cwd=staged,
-        env={**os.environ, "PATH": path, "NO_UPDATE_NOTIFIER": "1"},
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode:
-        raise UnreachableError(f"npm could not install {source.name}:\n{done.stderr.strip()}")
+    _download(Command([program("npm"), "ci", "--prefix", staged, *options], {"PATH": path}), folder)
     (staged / "node_modules").rename(folder / "node_modules")
     shutil.rmtree(staged)
+
+
+def _download(installer: Command, folder: Path) -> None:
+    process = Process(folder.name, installer, folder.parent)
+    try:
+        if process.wait():
+            raise UnreachableError(process.explain("could not be installed"))
+    finally:
+        process.stop()

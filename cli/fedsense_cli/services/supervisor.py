@@ -106,7 +106,7 @@ class Supervisor:
         chain.fund(self._settings.chain_url, relayer)
         process = self._launch("setup", Command([sys.executable, "-m", "fedsense_platform.setup"]))
         if process.wait():
-            raise process.failure("failed")
+            raise FedsenseError(process.explain("failed"))
         self._retire(process)
         self._announce("setup")
 
