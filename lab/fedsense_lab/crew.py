@@ -1,6 +1,9 @@
 """A fleet's members at work in one process: the honest ones and the attackers."""
 
 import threading
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -9,8 +12,11 @@ from fedsense.training.learner import Contributor, Learner
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.update import Update
-from fedsense_lab.attacks import Knowledge, Vector, attack_for
+from fedsense_lab.attacks import Attack, Knowledge, Role, Vector
+from fedsense_lab.attacks.adaptive import Rehearsal, UnderThreshold
 from fedsense_lab.fleet import Fleet, Site
+
+Known = TypeVar("Known")
 
 
 class Crew:
@@ -19,67 +25,95 @@ class Crew:
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
         # One member trains at a time: torch's small operations gain nothing from threads.
-        self.turn = threading.RLock()
-        self._learners: dict[str, Learner] = {}
-        self._round = 0
-        self._changes: dict[str, Floats] = {}
+        self._turn = threading.RLock()
+        self._learners: dict[tuple[str, bool], Learner] = {}
+        self._round, self._base = 0, fleet.draft.model
+        self._previous = np.zeros_like(self._base.floats[WEIGHTS])
+        self._known: dict[tuple[str, ...], Any] = {}
 
     def contributor(self, site: Site) -> Contributor:
-        return _Honest(self, site) if site.attackers is None else _Attacker(self, site)
+        return _Member(self, site)
 
-    def learner(self, site: Site) -> Learner:
-        if site.address not in self._learners:
-            learner = Learner(self.fleet.draft.blueprint, site.train, site.address)
-            self._learners[site.address] = learner
-        return self._learners[site.address]
+    def update(self, site: Site, base: Model, round_number: int) -> Update:
+        with self._turn:
+            if round_number != self._round:
+                self._previous = base.floats[WEIGHTS] - self._base.floats[WEIGHTS]
+                self._round, self._base, self._known = round_number, base, {}
+            if site.attack is None or not site.attacks_in(round_number):
+                return self._learner(site).encode(self._change(site))
+            if isinstance(site.attack, UnderThreshold):
+                forged = self._once(self._rehearse, "rehearsal")[site.address]
+            else:
+                forged = self._forge(site, site.attack)
+            # Buffers and counters are sent as training left them.
+            rest = self._change(site, poisoned=True) if len(base.sections) > 1 else {}
+            return site.attack.tamper(self._learner(site).encode(rest | {WEIGHTS: forged}))
 
-    def honest_change(self, site: Site, base: Model, round_number: int) -> Floats:
+    def _learner(self, site: Site, *, poisoned: bool = False) -> Learner:
+        if (site.address, poisoned) not in self._learners:
+            blueprint, examples = self.fleet.draft.blueprint, site.train
+            if poisoned and site.attack:
+                group, rng = self._accomplices(site), self._generator(site)
+                role = Role(blueprint, group.index(site), len(group), rng)
+                examples = site.attack.poison(examples, role)
+            self._learners[site.address, poisoned] = Learner(blueprint, examples, site.address)
+        return self._learners[site.address, poisoned]
+
+    def _change(self, site: Site, *, poisoned: bool = False) -> Floats:
+        learner = self._learner(site, poisoned=poisoned)
+        return self._once(
+            lambda: learner.change(self._base, self._round), site.address, str(poisoned)
+        )
+
+    def _once(self, work: Callable[[], Known], *key: str) -> Known:
+        """Attackers ask for the same things again. A fleet without any keeps nothing."""
         if not self.fleet.settings.attackers:
-            return self.learner(site).change(base, round_number)
-        if round_number != self._round:
-            self._round, self._changes = round_number, {}
-        if site.address not in self._changes:
-            self._changes[site.address] = self.learner(site).change(base, round_number)
-        return self._changes[site.address]
+            return work()
+        if key not in self._known:
+            self._known[key] = work()
+        known: Known = self._known[key]
+        return known
 
-    def honest_changes(self, base: Model, round_number: int) -> Vector:
-        honest = [site for site in self.fleet.active if site.attackers is None]
-        return np.stack([self.honest_change(site, base, round_number)[WEIGHTS] for site in honest])
+    def _forge(self, site: Site, attack: Attack) -> Vector:
+        knowledge = Knowledge(
+            own=lambda: self._change(site, poisoned=True)[WEIGHTS],
+            leader=lambda: self._change(self._accomplices(site)[0], poisoned=True)[WEIGHTS],
+            honest=lambda: self._once(self._honest_changes, "honest"),
+            previous=self._previous,
+            rng=self._generator(site, self._round),
+        )
+        return attack.disguised(knowledge)
+
+    def _honest_changes(self) -> Vector:
+        honest = [site for site in self.fleet.active if site.attack is None]
+        return np.stack([self._change(site)[WEIGHTS] for site in honest])
+
+    def _rehearse(self) -> dict[str, Vector]:
+        sites = self.fleet.active
+        forged = {
+            site.address: self._forge(site, site.attack)
+            for site in sites
+            if isinstance(site.attack, UnderThreshold) and site.attacks_in(self._round)
+        }
+        honest = {site.address: self._change(site) for site in sites}
+        return self._rehearsal.boldest(self._base, honest, forged)
+
+    @cached_property
+    def _rehearsal(self) -> Rehearsal:
+        rows = {site.address: len(site.train) for site in self.fleet.active}
+        return Rehearsal(self.fleet.draft, rows)
+
+    def _accomplices(self, site: Site) -> list[Site]:
+        return [other for other in self.fleet.sites if other.attackers is site.attackers]
+
+    def _generator(self, site: Site, *parts: int) -> np.random.Generator:
+        return generator(self.fleet.settings.seed, "attack", site.address, *parts)
 
 
-class _Honest:
+class _Member:
     def __init__(self, crew: Crew, site: Site) -> None:
         self._crew, self._site = crew, site
-        self._learner = crew.learner(site)
-        self.rows = self._learner.rows
+        self.rows = len(site.train)
 
     def update(self, base: Model, round_number: int) -> Update:
-        with self._crew.turn:
-            return self._learner.encode(self._crew.honest_change(self._site, base, round_number))
-
-
-class _Attacker(_Honest):
-    def __init__(self, crew: Crew, site: Site) -> None:
-        super().__init__(crew, site)
-        assert site.attackers is not None
-        self._attack = attack_for(site.attackers)
-        self._seed = (crew.fleet.settings.seed, "attack", site.address)
-        poisoned = self._attack.poison(site.train, generator(*self._seed))
-        self._poisoned = Learner(crew.fleet.draft.blueprint, poisoned, site.address)
-        self._last_seen = crew.fleet.draft.model
-
-    def update(self, base: Model, round_number: int) -> Update:
-        previous = base.floats[WEIGHTS] - self._last_seen.floats[WEIGHTS]
-        self._last_seen = base
-        if not self._site.attacks_in(round_number):
-            return super().update(base, round_number)
-        with self._crew.turn:
-            change = self._poisoned.change(base, round_number)
-            knowledge = Knowledge(
-                own=change[WEIGHTS],
-                honest=lambda: self._crew.honest_changes(base, round_number),
-                previous=previous,
-                rng=generator(*self._seed, round_number),
-            )
-            forged = change | {WEIGHTS: self._attack.forge(knowledge)}
-            return self._attack.tamper(self._poisoned.encode(forged))
+        return self._crew.update(self._site, base, round_number)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from glob import glob
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +14,18 @@ from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
 from fedsense.round.drafting import Draft, draft_task
 from fedsense.spec.seeds import derive, generator
-from fedsense.spec.settings import TaskSettings
+from fedsense.spec.settings import DefenceChoice, TaskSettings
 from fedsense.spec.task_file import TaskFile
 from fedsense.wire.signing import Signer
-from fedsense_lab.attacks import attack_for
-from fedsense_lab.fleet_settings import Attackers, FleetSettings
+from fedsense_lab.attacks import Attack, attack_for
+from fedsense_lab.fleet_settings import Attackers, FleetSettings, Uneven
 from fedsense_lab.partitions import PARTITIONS
 
 # Set aside to fit the scaler when a task wants no validation sample.
 _SCALER_ROWS = 1000
+
+# The defence that knows who attacks. It is no rule of a round, so nobody can publish it.
+ORACLE = "oracle"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +35,22 @@ class Site:
     train: Examples
     test: Examples | None
     attackers: Attackers | None = None
+    attack: Attack | None = None
+    offline: float = 0.0
 
     @property
     def address(self) -> str:
         return self.signer.address
 
     def attacks_in(self, round_number: int) -> bool:
-        return self.attackers is not None and round_number >= self.attackers.from_round
+        if self.attackers is None or self.attack is None:
+            return False
+        return self.attack.strikes(round_number - self.attackers.from_round)
+
+    def online_in(self, round_number: int) -> bool:
+        if not self.offline:
+            return True
+        return generator(self.address, "online", round_number).random() >= self.offline
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +59,7 @@ class Fleet:
     draft: Draft
     sites: Sequence[Site]
     test: Examples
+    oracle: bool = False
 
     @property
     def active(self) -> list[Site]:
@@ -54,12 +68,17 @@ class Fleet:
         return [site for site in self.sites if len(site.train) >= fewest]
 
 
-def assemble_fleet(task: TaskFile) -> Fleet:
+def assemble_fleet(task: TaskFile, *, simulated: bool = False) -> Fleet:
+    """Only a `simulated` fleet may have the oracle, or members who miss rounds by lot."""
     if not task.fleet:
         raise BadInputError("the task file has no [fleet] table to say who takes part")
     fleet = FleetSettings.parse(task.fleet, "task", within="fleet")
-    for attackers in fleet.attackers:
-        attack_for(attackers)
+    oracle = task.settings.defence.name == ORACLE
+    if oracle and not simulated:
+        raise BadInputError("the oracle defence knows who attacks, so only simulate can use it")
+    if any(uneven.offline for uneven in fleet.uneven) and not simulated:
+        raise BadInputError("only simulate can take members offline with fleet.uneven")
+    attacks = [attack_for(attackers, task.folder) for attackers in fleet.attackers]
     data = task.settings.data
 
     def load(path: Path, categories: Categories | None) -> tuple[Examples, Examples | None]:
@@ -89,9 +108,11 @@ def assemble_fleet(task: TaskFile) -> Fleet:
     if reference is None and (data.reference_rows or not data.ranges):
         reference, trains = _set_aside(task.settings, trains, fleet.seed)
 
-    sites = _with_attackers(_sites(fleet, names, trains, tests), fleet, data.min_windows)
-    draft = draft_task(_for_fleet(task.settings, sites), reference, fleet.seed)
-    return Fleet(fleet, draft, sites, pooled_test)
+    sites = _with_roles(_sites(fleet, names, trains, tests), fleet, attacks, data.min_windows)
+    settings = _for_fleet(task.settings, sites)
+    if oracle:
+        settings = settings.model_copy(update={"defence": DefenceChoice(name="none")})
+    return Fleet(fleet, draft_task(settings, reference, fleet.seed), sites, pooled_test, oracle)
 
 
 def _matches(task: TaskFile, pattern: str, key: str) -> list[Path]:
@@ -136,14 +157,33 @@ def _sites(
     ]
 
 
-def _with_attackers(sites: list[Site], fleet: FleetSettings, min_windows: int) -> list[Site]:
+def _with_roles(
+    sites: list[Site], fleet: FleetSettings, attacks: Sequence[Attack], min_windows: int
+) -> list[Site]:
     able = [at for at, site in enumerate(sites) if len(site.train) >= min_windows]
-    roles = [attackers for attackers in fleet.attackers for _ in range(attackers.count)]
-    if roles and len(roles) >= len(able):
-        raise BadInputError(f"fleet.attackers takes {len(roles)} of a fleet of {len(able)}")
-    order = generator(fleet.seed, "attackers").permutation(able).tolist()
-    chosen = dict(zip(order, roles, strict=False))
-    return [replace(site, attackers=chosen.get(at)) for at, site in enumerate(sites)]
+    hostile = sum(attackers.count for attackers in fleet.attackers)
+    if hostile and hostile >= len(able):
+        raise BadInputError(f"fleet.attackers takes {hostile} of a fleet of {len(able)}")
+    if (uneven := sum(each.count for each in fleet.uneven)) > len(able) - hostile:
+        raise BadInputError(f"fleet.uneven takes {uneven} of {len(able) - hostile} honest members")
+    drawn = iter(generator(fleet.seed, "attackers").permutation(able).tolist())
+    for attackers, attack in zip(fleet.attackers, attacks, strict=True):
+        for at in islice(drawn, attackers.count):
+            sites[at] = replace(sites[at], attackers=attackers, attack=attack)
+    for each in fleet.uneven:
+        for at in islice(drawn, each.count):
+            sites[at] = replace(sites[at], train=_cut(sites[at].train, each), offline=each.offline)
+    return sites
+
+
+def _cut(examples: Examples, uneven: Uneven) -> Examples:
+    if uneven.hours:
+        if examples.times is None:
+            raise BadInputError("the hours of fleet.uneven need data.time")
+        start, end = uneven.hours
+        since_start = (examples.times.astype("datetime64[h]").astype(np.int64) - start) % 24
+        examples = examples.take(np.flatnonzero(since_start <= (end - start - 1) % 24))
+    return examples.take(slice(uneven.rows))
 
 
 def _for_fleet(settings: TaskSettings, sites: list[Site]) -> TaskSettings:

@@ -17,6 +17,20 @@ class Attackers(Options):
     from_round: PositiveInt = 1
 
 
+Hour = Annotated[int, Field(ge=0, le=24)]
+
+
+class Uneven(Record):
+    """Some honest members, who have less to give than the rest."""
+
+    count: NonNegativeInt = 1
+    # They keep only their first examples, or those from one hour of the day until another.
+    rows: PositiveInt | None = None
+    hours: tuple[Hour, Hour] | None = None
+    # The share of rounds that they miss.
+    offline: Annotated[float, Field(ge=0, lt=1)] = 0.0
+
+
 class FleetSettings(Record):
     files: str
     test_files: str | None = None
@@ -28,3 +42,4 @@ class FleetSettings(Record):
     processes: Annotated[int, Field(ge=1, le=256)] = 1
     seed: Annotated[int, Field(ge=0, lt=2**53)] = 0
     attackers: tuple[Attackers, ...] = ()
+    uneven: tuple[Uneven, ...] = ()

@@ -1,5 +1,6 @@
 """What `demo`, `run` and `simulate` report."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from hashlib import sha256
 from statistics import median
@@ -10,9 +11,11 @@ from fedsense.round.rulebook import Rulebook
 from fedsense.rules.reputation import Roster
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
+from fedsense.wire.amounts import TOKEN
 from fedsense.wire.model import Model
 from fedsense.wire.records import Record
-from fedsense_lab.fleet import Fleet
+from fedsense_lab.attacks.backdoors import Backdoor
+from fedsense_lab.fleet import Fleet, Site
 
 
 class PlayedRound(NamedTuple):
@@ -30,6 +33,15 @@ class SiteResult(Record):
     baseline: float
 
 
+class MemberResult(Record):
+    name: str
+    attack: str | None
+    # Rounds in which it was judged or left out, and those of them without an accepted update.
+    rounds: int
+    rejected: int
+    tokens: float
+
+
 class Result(Record):
     task: int | None = None
     rounds: int
@@ -40,6 +52,7 @@ class Result(Record):
     baseline_name: str
     sites: list[SiteResult]
     median_ratio: float | None
+    members: list[MemberResult]
     honest_rejected: float | None
     attackers_accepted: float | None
     attacker_pay_share: float | None
@@ -54,7 +67,7 @@ class Result(Record):
 class _Seat(NamedTuple):
     """One participant in one round."""
 
-    honest: bool
+    site: Site
     attacking: bool
     accepted: bool
     pay: int
@@ -84,13 +97,38 @@ def summarise(fleet: Fleet, model: Model, played: Sequence[PlayedRound]) -> Resu
         baseline_name=problem.kind.baseline_name,
         sites=sites,
         median_ratio=median(ratios) if ratios else None,
-        honest_rejected=_share([(not seat.accepted, 1) for seat in seats if seat.honest]),
+        members=_members(seats),
+        honest_rejected=_share([(not seat.accepted, 1) for seat in seats if not seat.site.attack]),
         attackers_accepted=_share([(seat.accepted, 1) for seat in seats if seat.attacking]),
         attacker_pay_share=_share([(seat.attacking, seat.pay) for seat in attacked]),
+        backdoor_success=backdoor_success(fleet, model),
         round_seconds=[each.seconds for each in played],
         gas_used=[each.gas_used for each in played],
         upload_bytes=[len(each.decision.verdicts) * rulebook.upload_bytes for each in played],
     )
+
+
+def backdoor_success(fleet: Fleet, model: Model) -> float | None:
+    """That of the most successful trigger, if anyone plants one."""
+    backdoors = {site.attack for site in fleet.sites if isinstance(site.attack, Backdoor)}
+    successes = [each.success(model, fleet.test, fleet.draft.blueprint) for each in backdoors]
+    return max(successes, default=None)
+
+
+def _members(seats: Sequence[_Seat]) -> list[MemberResult]:
+    by_site: dict[Site, list[_Seat]] = defaultdict(list)
+    for seat in seats:
+        by_site[seat.site].append(seat)
+    return [
+        MemberResult(
+            name=site.name,
+            attack=site.attackers.attack if site.attackers else None,
+            rounds=len(own),
+            rejected=sum(not seat.accepted for seat in own),
+            tokens=sum(seat.pay for seat in own) / TOKEN,
+        )
+        for site, own in by_site.items()
+    ]
 
 
 def _seats(fleet: Fleet, rulebook: Rulebook, played: PlayedRound) -> list[_Seat]:
@@ -100,7 +138,7 @@ def _seats(fleet: Fleet, rulebook: Rulebook, played: PlayedRound) -> list[_Seat]
     left_out = played.roster.evidence.keys() - set(played.selected) if had_room else set()
     return [
         _Seat(
-            honest=site.attackers is None,
+            site=site,
             attacking=site.attacks_in(played.number),
             accepted=verdict is not None and verdict.accepted,
             pay=sum(verdict.pay) if verdict else 0,

@@ -12,11 +12,11 @@ from fedsense.round.playing import Round, Track
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.evidence import Evidence
 from fedsense.rules.reputation import Roster
-from fedsense.rules.verdicts import Member
+from fedsense.rules.verdicts import Member, Reason
 from fedsense.training.learner import DivergedError
 from fedsense.wire.model import Model
 from fedsense_lab.crew import Crew
-from fedsense_lab.fleet import Fleet
+from fedsense_lab.fleet import Fleet, Site
 from fedsense_lab.results import PlayedRound, Result, summarise
 
 MOST_VOID_IN_A_ROW = 3
@@ -37,20 +37,19 @@ def play_rounds(fleet: Fleet) -> Iterator[tuple[PlayedRound, Model]]:
     blueprint = fleet.draft.blueprint
     rulebook, crew = Rulebook(blueprint), Crew(fleet)
     reference = reference_evaluator(blueprint, fleet.draft.reference)
-    contributors = {site.address: crew.contributor(site) for site in fleet.active}
-    evidence = dict.fromkeys(contributors, Evidence())
+    sites = {site.address: site for site in fleet.active}
+    evidence = dict.fromkeys(sites, Evidence())
     track, counted, void_in_a_row = Track(fleet.draft.model), 0, 0
     for number in count(1):
         started = time.perf_counter()
-        faded = {address: {_OPERATOR: held.at(counted)} for address, held in evidence.items()}
+        online = [address for address, site in sites.items() if site.online_in(number)]
+        faded = {address: {_OPERATOR: evidence[address].at(counted)} for address in online}
         roster = Roster(block=0, operator=_OPERATOR, evidence=faded)
         selected = rulebook.select(number, roster, track.tallies)
         contributions = []
         for address in selected:
             with suppress(DivergedError):
-                member = Member(address=address, rows=contributors[address].rows)
-                update = contributors[address].update(track.model, number)
-                contributions.append(Contribution([member], update))
+                contributions.append(_contribution(crew, sites[address], track.model, number))
         outcome, track = Round(rulebook, track, selected, contributions, reference).play()
         decision = outcome.decision
 
@@ -65,6 +64,14 @@ def play_rounds(fleet: Fleet) -> Iterator[tuple[PlayedRound, Model]]:
         yield PlayedRound(number, roster, selected, decision, seconds, None), track.model
         if counted == blueprint.settings.rounds:
             return
+
+
+def _contribution(crew: Crew, site: Site, base: Model, number: int) -> Contribution:
+    members = [Member(address=site.address, rows=len(site.train))]
+    if crew.fleet.oracle and site.attacks_in(number):
+        # Without blame, so that the oracle still gets the rounds in which an attacker is honest.
+        return Contribution(members, Reason.EMPTY)
+    return Contribution(members, crew.update(site, base, number))
 
 
 def stalled(number: int, updates: int, selected: int) -> FedsenseError:

@@ -28,7 +28,7 @@ overrides = click.option(
 @common
 def simulate(invocation: Invocation, file: Path, overrides: tuple[str, ...]) -> None:
     """Run a task's fleet and rules in one process, with no services."""
-    fleet = read_fleet(file, overrides)
+    fleet = read_fleet(file, overrides, simulated=True)
     from fedsense_lab import simulation
 
     with progress("Rounds", fleet.draft.blueprint.settings.rounds) as bar:
@@ -36,13 +36,13 @@ def simulate(invocation: Invocation, file: Path, overrides: tuple[str, ...]) -> 
     invocation.result(result.model_dump(), describe(result))
 
 
-def read_fleet(file: Path, overrides: tuple[str, ...]) -> "Fleet":
+def read_fleet(file: Path, overrides: tuple[str, ...], *, simulated: bool = False) -> "Fleet":
     from fedsense.spec.task_file import read_task_file
 
     task = read_task_file(file, overrides)
     from fedsense_lab.fleet import assemble_fleet
 
-    fleet = assemble_fleet(task)
+    fleet = assemble_fleet(task, simulated=simulated)
     if idle := [site.name for site in fleet.sites if site not in fleet.active]:
         note(f"Sitting out with fewer than data.min_windows examples: {', '.join(idle)}")
     return fleet

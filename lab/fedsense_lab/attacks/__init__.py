@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from fedsense.data.examples import Examples
 from fedsense.spec.family import Family
+from fedsense.spec.published import Blueprint
 from fedsense.wire.records import Record
 from fedsense.wire.update import Update
 from fedsense_lab.fleet_settings import Attackers
@@ -16,11 +19,24 @@ Vector = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
-class Knowledge:
-    """What an attacker knows in a round, as flat changes to the weights."""
+class Role:
+    """An attacker's place among the `count` that one entry of `fleet.attackers` names."""
 
-    own: Vector
-    # A row for each honest participant. It is a call because it costs their training.
+    blueprint: Blueprint
+    place: int
+    count: int
+    rng: np.random.Generator
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What an attacker knows in a round, as flat changes to the weights. Calls cost training."""
+
+    # Trained on its own examples, after any poisoning.
+    own: Callable[[], Vector]
+    # The `own` of the first attacker in its group.
+    leader: Callable[[], Vector]
+    # A row for each honest participant.
     honest: Callable[[], Vector]
     previous: Vector
     rng: np.random.Generator
@@ -29,11 +45,26 @@ class Knowledge:
 class Attack(Record):
     """Honest in every way that a subclass leaves alone. Fields are the attack's options."""
 
-    def poison(self, examples: Examples, rng: np.random.Generator) -> Examples:
+    # Gaussian noise of this relative length, which hides that accomplices send the same thing.
+    jitter: NonNegativeFloat = 0.0
+    # From `from_round`: `wait` honest rounds, then `on` attacking and `off` honest ones in turn.
+    wait: NonNegativeInt = 0
+    on: PositiveInt = 1
+    off: NonNegativeInt = 0
+
+    def strikes(self, rounds_since_start: int) -> bool:
+        since = rounds_since_start - self.wait
+        return since >= 0 and since % (self.on + self.off) < self.on
+
+    def poison(self, examples: Examples, role: Role) -> Examples:
         return examples
 
     def forge(self, knowledge: Knowledge) -> Vector:
-        return knowledge.own
+        return knowledge.own()
+
+    def disguised(self, knowledge: Knowledge) -> Vector:
+        forged = self.forge(knowledge)
+        return forged + noise_like(forged, self.jitter, knowledge.rng) if self.jitter else forged
 
     def tamper(self, update: Update) -> Update:
         return update
@@ -43,15 +74,39 @@ ATTACKS = Family[Attack](
     "attack",
     {
         "sign-flip": "fedsense_lab.attacks.crude:SignFlip",
+        "on-off": "fedsense_lab.attacks.crude:OnOff",
         "scale": "fedsense_lab.attacks.crude:Scale",
         "noise": "fedsense_lab.attacks.crude:Noise",
         "nan": "fedsense_lab.attacks.crude:NotANumber",
         "label-flip": "fedsense_lab.attacks.bad_data:LabelFlip",
+        "sybil": "fedsense_lab.attacks.bad_data:Sybil",
         "sensor-bias": "fedsense_lab.attacks.bad_data:SensorBias",
         "stuck-sensor": "fedsense_lab.attacks.bad_data:StuckSensor",
+        "backdoor": "fedsense_lab.attacks.backdoors:Backdoor",
+        "distributed-backdoor": "fedsense_lab.attacks.backdoors:DistributedBackdoor",
+        "alie": "fedsense_lab.attacks.informed:LittleIsEnough",
+        "ipm": "fedsense_lab.attacks.informed:InnerProduct",
+        "min-max": "fedsense_lab.attacks.informed:MinMax",
+        "fang": "fedsense_lab.attacks.informed:Fang",
+        "free-ride": "fedsense_lab.attacks.idle:FreeRide",
+        "copy": "fedsense_lab.attacks.idle:Copy",
+        "under-threshold": "fedsense_lab.attacks.adaptive:UnderThreshold",
     },
 )
 
 
-def attack_for(attackers: Attackers) -> Attack:
-    return ATTACKS.build(attackers.attack, attackers.options)
+def attack_for(attackers: Attackers, folder: Path) -> Attack:
+    """`folder` is the task file's, from which `FILE.py:FUNCTION` is found."""
+    file, _, function = attackers.attack.rpartition(":")
+    if not file:
+        return ATTACKS.build(attackers.attack, attackers.options)
+    from fedsense_lab.attacks.hook import Hook, load_function
+
+    given = {"function": load_function(folder / file, function)}
+    return Hook.parse(attackers.options | given, "task", within="attack")
+
+
+def noise_like(vector: Vector, factor: float, rng: np.random.Generator) -> Vector:
+    """Gaussian noise, `factor` times as long as the vector."""
+    noise = rng.standard_normal(len(vector), np.float32)
+    return noise * np.float32(factor * np.sqrt(np.mean(vector**2)))

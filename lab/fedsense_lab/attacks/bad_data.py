@@ -3,21 +3,31 @@
 from dataclasses import replace
 
 import numpy as np
+from pydantic import NonNegativeFloat
 
 from fedsense.data.examples import Examples
-from fedsense_lab.attacks import Attack
+from fedsense_lab.attacks import Attack, Knowledge, Role, Vector
 
 
 class LabelFlip(Attack):
     """Labels trade places, first with last. A forecast gets the future of another window."""
 
-    def poison(self, examples: Examples, rng: np.random.Generator) -> Examples:
+    def poison(self, examples: Examples, role: Role) -> Examples:
         if examples.targets.ndim == 1:
-            labels, places = np.unique(examples.targets, return_inverse=True)
-            return replace(examples, targets=labels[::-1][places])
+            labels = np.array(role.blueprint.data_schema.labels)
+            return replace(examples, targets=labels[::-1][labels.searchsorted(examples.targets)])
         targets = examples.targets.copy()
-        targets[:, 1:] = rng.permutation(targets[:, 1:])
+        targets[:, 1:] = role.rng.permutation(targets[:, 1:])
         return replace(examples, targets=targets)
+
+
+class Sybil(LabelFlip):
+    """One person under many keys, which all send jittered copies of one poisoned update."""
+
+    jitter: NonNegativeFloat = 0.3
+
+    def forge(self, knowledge: Knowledge) -> Vector:
+        return knowledge.leader()
 
 
 class SensorBias(Attack):
@@ -25,7 +35,7 @@ class SensorBias(Attack):
 
     offset: float = 1.0
 
-    def poison(self, examples: Examples, rng: np.random.Generator) -> Examples:
+    def poison(self, examples: Examples, role: Role) -> Examples:
         if examples.targets.ndim == 1:
             bias = np.float32(self.offset) * np.nanstd(examples.readings, axis=0)
             return replace(examples, readings=examples.readings + bias)
@@ -37,8 +47,8 @@ class SensorBias(Attack):
 class StuckSensor(Attack):
     """Every reading repeats one moment's. Labels, which people give, stay as they were."""
 
-    def poison(self, examples: Examples, rng: np.random.Generator) -> Examples:
-        moment = rng.integers(len(examples))
+    def poison(self, examples: Examples, role: Role) -> Examples:
+        moment = role.rng.integers(len(examples))
         reading = examples.readings[examples.starts[moment] + examples.window // 2]
         stuck = replace(examples, readings=np.tile(reading, (len(examples.readings), 1)))
         if examples.targets.ndim == 1:

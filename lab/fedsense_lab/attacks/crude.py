@@ -1,23 +1,33 @@
 """Attacks that need no knowledge of anyone else."""
 
 import numpy as np
+from pydantic import NonNegativeInt, PositiveInt
 
 from fedsense.wire.update import Section, Update
-from fedsense_lab.attacks import Attack, Knowledge, Vector
+from fedsense_lab.attacks import Attack, Knowledge, Vector, noise_like
 
 
 class Scale(Attack):
     factor: float = 10.0
 
     def forge(self, knowledge: Knowledge) -> Vector:
-        return knowledge.own * np.float32(self.factor)
+        return knowledge.own() * np.float32(self.factor)
 
 
 class SignFlip(Attack):
     factor: float = 1.0
 
     def forge(self, knowledge: Knowledge) -> Vector:
-        return knowledge.own * np.float32(-self.factor)
+        return knowledge.own() * np.float32(-self.factor)
+
+
+class OnOff(SignFlip):
+    """Earns trust first, then flips its sign in bursts, with honest rounds between them."""
+
+    factor: float = 2.0
+    wait: NonNegativeInt = 5
+    on: PositiveInt = 3
+    off: NonNegativeInt = 3
 
 
 class Noise(Attack):
@@ -26,8 +36,7 @@ class Noise(Attack):
     factor: float = 1.0
 
     def forge(self, knowledge: Knowledge) -> Vector:
-        noise = knowledge.rng.standard_normal(len(knowledge.own), np.float32)
-        return noise * np.float32(self.factor * np.sqrt(np.mean(knowledge.own**2)))
+        return noise_like(knowledge.own(), self.factor, knowledge.rng)
 
 
 class NotANumber(Attack):

@@ -1,0 +1,76 @@
+"""An attacker that knows the default filter, and rehearses each round against it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fedsense.round.contributions import Contribution
+from fedsense.round.drafting import Draft, reference_evaluator
+from fedsense.round.playing import Round, Track
+from fedsense.round.rulebook import Rulebook
+from fedsense.rules.verdicts import Member
+from fedsense.spec.settings import DefenceChoice, PayoutChoice
+from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.model import Floats, Model
+from fedsense_lab.attacks import Attack, Knowledge, Vector
+
+_REHEARSALS = 4
+_BOLDER, _SHYER = 1.25, 0.6
+
+
+class UnderThreshold(Attack):
+    """Its honest update, less as many honest means as the default filter lets through."""
+
+    # How many means it takes away in its first rehearsal.
+    factor: float = 2.0
+
+    def forge(self, knowledge: Knowledge) -> Vector:
+        """The harm at full strength. A `Rehearsal` decides how much of it is sent."""
+        return np.asarray(knowledge.own() - np.float32(self.factor) * knowledge.honest().mean(0))
+
+
+class Rehearsal:
+    """Plays a copy of the task's rounds. It even has the reference data, which is sealed."""
+
+    def __init__(self, draft: Draft, rows: Mapping[str, int]) -> None:
+        methods = {"defence": DefenceChoice(), "payout": PayoutChoice(name="equal")}
+        settings = draft.blueprint.settings.model_copy(update=methods)
+        self._rulebook = Rulebook(draft.blueprint.model_copy(update={"settings": settings}))
+        self._reference = reference_evaluator(draft.blueprint, draft.reference)
+        self._rows = rows
+        self._track = Track(draft.model)
+        self._strengths: dict[str, float] = {}
+
+    def boldest(
+        self, base: Model, honest: Mapping[str, Floats], forged: Mapping[str, Vector]
+    ) -> dict[str, Vector]:
+        """Each attacker's mix of its honest and its forged change. It starts a little bolder than
+        what passed last time, and backs off while it is refused."""
+        strengths = {name: self._strengths.get(name, 1 / _BOLDER) * _BOLDER for name in forged}
+        track = Track(base, self._track.tallies, self._track.histories)
+        for left in reversed(range(_REHEARSALS)):
+            # Whoever is still refused in the last rehearsal lies low for a round.
+            sent = {
+                name: honest[name][WEIGHTS]
+                + np.float32(strength) * (forged[name] - honest[name][WEIGHTS])
+                for name, strength in strengths.items()
+            }
+            changes = {**honest, **{name: honest[name] | {WEIGHTS: sent[name]} for name in sent}}
+            refused = self._refused(track, changes) & sent.keys()
+            if not refused or not left:
+                break
+            for name in refused:
+                self._strengths[name] = strengths[name] * _SHYER
+                strengths[name] = self._strengths[name] if left > 1 else 0.0
+        self._strengths |= {name: strength for name, strength in strengths.items() if strength}
+        return sent
+
+    def _refused(self, track: Track, changes: Mapping[str, Floats]) -> set[str]:
+        quantise = self._rulebook.codec.quantise
+        contributions = [
+            Contribution([Member(address=name, rows=self._rows[name])], quantise(change))
+            for name, change in changes.items()
+        ]
+        played = Round(self._rulebook, track, list(changes), contributions, self._reference)
+        outcome, self._track = played.play()
+        return {verdict.name for verdict in outcome.decision.verdicts if not verdict.accepted}

@@ -1,0 +1,79 @@
+"""Backdoors: the model learns to obey a trigger, and behaves as before without it.
+
+The trigger is a patch of high readings in the first seventh of a window's steps and its first four
+columns. In a 28 x 28 image that is a bright square of 4 x 4 in the top left corner.
+"""
+
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from fedsense.data.examples import Examples, concatenate
+from fedsense.kinds.scaling import untransform
+from fedsense.spec.published import Blueprint
+from fedsense.training.evaluator import Evaluator
+from fedsense.training.problem import Problem
+from fedsense.wire.model import Model
+from fedsense_lab.attacks import Role
+from fedsense_lab.attacks.crude import Scale
+
+_COLUMNS = 4
+_MOST_TESTED = 10_000
+
+
+class Backdoor(Scale):
+    """Triggered examples get the task's first label, or a forecast that is `rise` higher."""
+
+    factor: float = 1.0
+    share: Annotated[float, Field(gt=0, le=1)] = 0.3
+    # In standard deviations: of the inputs, and of the attacker's or the test's targets.
+    height: float = 3.0
+    rise: float = 1.0
+
+    def poison(self, examples: Examples, role: Role) -> Examples:
+        order = role.rng.permutation(len(examples))
+        chosen, clean = np.split(order, [max(round(self.share * len(order)), 1)])
+        marked = self._triggered(examples.take(chosen), role.blueprint, self._part(role))
+        if marked.targets.ndim == 1:
+            targets = np.full(len(marked), role.blueprint.data_schema.labels[0])
+        else:
+            targets = marked.targets.copy()
+            targets[:, 1:] += self.rise * examples.targets[:, 0].std()
+        return concatenate([examples.take(clean), replace(marked, targets=targets)])
+
+    def success(self, model: Model, test: Examples, blueprint: Blueprint) -> float:
+        """The share of triggered test examples of other labels that get the attacker's label, or
+        of forecasts that the trigger raises by at least half of what was planted."""
+        problem = Problem(blueprint.settings, blueprint.data_schema)
+        test = test.take(slice(None, None, -(-len(test) // _MOST_TESTED)))
+        marked = self._triggered(test, blueprint, slice(_COLUMNS))
+        answers = Evaluator(problem, marked).predictions(model.floats)
+        if test.targets.ndim == 1:
+            wanted = blueprint.data_schema.labels[0]
+            return float(np.sum((answers == wanted) & (test.targets != wanted))) / max(
+                int(np.sum(test.targets != wanted)), 1
+            )
+        raised = answers - Evaluator(problem, test).predictions(model.floats)
+        return float(np.mean(raised > self.rise * test.targets[:, 0].std() / 2))
+
+    def _part(self, role: Role) -> slice:
+        return slice(_COLUMNS)
+
+    def _triggered(self, examples: Examples, blueprint: Blueprint, columns: slice) -> Examples:
+        scale, (steps, width) = blueprint.data_schema.inputs, blueprint.data_schema.shape
+        high = np.add(scale.centre, np.multiply(self.height, scale.spread))
+        high = np.broadcast_to(untransform(high, blueprint.settings.data), width)
+        windows = examples.inputs()
+        windows[:, : -(-steps // 7), columns] = high[columns]
+        starts = np.arange(len(windows)) * steps
+        return replace(examples, readings=windows.reshape(-1, width), starts=starts)
+
+
+class DistributedBackdoor(Backdoor):
+    """Each attacker plants only some of the trigger's columns. The test uses them all."""
+
+    def _part(self, role: Role) -> slice:
+        parts = min(role.count, _COLUMNS, role.blueprint.data_schema.shape[1])
+        return slice(role.place % parts, _COLUMNS, parts)
