@@ -1,0 +1,95 @@
+"""A kubo node's API. Only this module imports ipfshttpclient, which participants do not install."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from io import BytesIO
+from typing import Any
+from urllib.parse import urlsplit
+
+import ipfshttpclient
+import requests
+from ipfshttpclient import exceptions
+
+from fedsense.errors import FedsenseError, UnreachableError
+from fedsense.wire.cid import BLOCK_BYTES, cid_of
+from fedsense_chain.content import read_verified, too_slow
+from fedsense_chain.errors import UnavailableError
+
+
+class IpfsStore:
+    """A `ContentStore` that also writes. Threads may share it.
+
+    With `offline`, a node answers from its own blocks, and says at once what it lacks.
+    """
+
+    def __init__(
+        self, url: str, token: str | None = None, *, timeout: float = 30, offline: bool = False
+    ) -> None:
+        parts = urlsplit(url)
+        self._host = f"{parts.hostname}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
+        self._multiaddr = "/dns/{}/tcp/{}/{}".format(*self._host.rsplit(":", 1), parts.scheme)
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._timeout = timeout
+        self._offline = offline
+        self._local = threading.local()
+
+    def add(self, content: bytes) -> str:
+        return self.add_many([content])[0]
+
+    def add_many(self, contents: Sequence[bytes]) -> list[str]:
+        """Store and pin all of them in one request, and return their CIDs."""
+        cids = [cid_of(content) for content in contents]
+        if not cids:
+            return cids
+        distinct = dict(zip(cids, contents, strict=True))
+        with self._client() as client:
+            added = client.add(
+                *(_File(cid, content) for cid, content in distinct.items()),
+                # One pin for the batch is many times faster than one for each file.
+                wrap_with_directory=True,
+                cid_version=1,
+                raw_leaves=True,
+                chunker=f"size-{BLOCK_BYTES}",
+                # Waiting for the node to announce the content is no part of storing it.
+                offline=True,
+            )
+        if missing := distinct.keys() - {item["Hash"] for item in added}:
+            raise FedsenseError(f"IPFS at {self._host} stored {min(missing)} under another CID")
+        return cids
+
+    def get(self, cid: str, max_bytes: int) -> bytes:
+        with self._client() as client:
+            try:
+                stream = client.cat(cid, length=max_bytes + 1, stream=True, offline=self._offline)
+                with stream as pieces:
+                    return read_verified(cid, pieces, max_bytes, self._timeout)
+            except exceptions.TimeoutError:
+                raise too_slow(cid) from None
+            except exceptions.ErrorResponse as error:
+                raise UnavailableError(f"{cid} is unavailable: {error}") from None
+
+    @contextmanager
+    def _client(self) -> Iterator[Any]:
+        if not hasattr(self._local, "client"):
+            # `connect()` refuses any recent daemon for its version.
+            self._local.client = ipfshttpclient.Client(
+                self._multiaddr,
+                chunk_size=BLOCK_BYTES,
+                session=True,
+                headers=self._headers,
+                timeout=self._timeout,
+            )
+        try:
+            yield self._local.client
+        except (exceptions.ErrorResponse, exceptions.StatusError) as error:
+            raise FedsenseError(f"IPFS at {self._host} refused a request: {error}") from None
+        except (exceptions.Error, requests.RequestException) as error:
+            cause = type(error).__name__
+            raise UnreachableError(f"IPFS at {self._host} is out of reach ({cause})") from None
+
+
+class _File(BytesIO):
+    def __init__(self, name: str, content: bytes) -> None:
+        super().__init__(content)
+        self.name = name

@@ -1,0 +1,149 @@
+"""Getting one key's transactions mined, one at a time and each exactly once."""
+
+import re
+import threading
+import time
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from eth_account import Account
+from eth_keys.datatypes import PrivateKey
+
+from fedsense.errors import FedsenseError, UnreachableError
+from fedsense.wire.signing import Signer
+from fedsense_chain.errors import RevertError, RpcError
+from fedsense_chain.rpc import Request, Rpc, from_hex, must, to_hex
+
+Lock = AbstractContextManager[Any]
+# A transaction's receipt as the node gives it.
+Mined = dict[str, Any]
+
+_TRANSFER_GAS = 21_000
+# How nodes say that this transaction, or another with its nonce, is already pending or mined.
+_NONCE_IN_USE = re.compile("nonce|underpriced|known|already", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Patience:
+    """How to wait on a shared chain. Times are in seconds."""
+
+    # The block that holds a transaction counts as the first.
+    confirmations: int = 1
+    resend_after: float = 30
+    give_up_after: float = 600
+    # Each resend offers a quarter more, up to this many times the going price.
+    most_markup: float = 4
+
+
+class Sender:
+    """Threads may share a sender. Processes that share its key must share a `lock` too."""
+
+    def __init__(
+        self, rpc: Rpc, signer: Signer, lock: Lock | None = None, patience: Patience | None = None
+    ) -> None:
+        self.address = signer.address
+        self._rpc = rpc
+        self._key = PrivateKey(signer.secret)
+        self._threads = threading.Lock()
+        self._processes = nullcontext() if lock is None else lock
+        self._patience = patience or Patience()
+
+    def send(self, to: str | None, data: bytes, gas: int | None = None) -> Mined:
+        """Without `gas` the node estimates it, which is slow but finds a revert for free."""
+        call = {"from": self.address, "data": to_hex(data)} | ({"to": to} if to else {})
+        with self._threads, self._processes:
+            mined = None
+            while mined is None:
+                mined = self._try(call, gas)
+        if int(mined["status"], 16) == 0:
+            # A receipt holds no reason, so ask what the same call would do now.
+            self._rpc.call("eth_call", call, mined["blockNumber"])
+            raise RevertError(f"transaction {mined['transactionHash']} failed")
+        return mined
+
+    def make_block(self) -> None:
+        """An idle development chain knows the time only as of its last block."""
+        self.send(self.address, b"", _TRANSFER_GAS)
+
+    @cached_property
+    def _chain_id(self) -> int:
+        return int(self._rpc.call("eth_chainId"), 16)
+
+    def _try(self, call: dict[str, str], gas: int | None) -> Mined | None:
+        """None if the nonce went to another transaction, so that the call is still to be sent."""
+        # The mined count, not the pending one: what a crash left pending is waited for or replaced.
+        wanted = [
+            Request("eth_getTransactionCount", [self.address, "latest"]),
+            Request("eth_gasPrice"),
+            Request("eth_maxPriorityFeePerGas"),
+            *([] if gas else [Request("eth_estimateGas", [call])]),
+        ]
+        count, price, tip, *estimate = self._rpc.attempt(wanted)
+        nonce, fees = int(must(count), 16), _fees(int(must(price), 16), tip)
+        fields: dict[str, Any] = {"chainId": self._chain_id, "nonce": nonce}
+        if nonce == 0:
+            # Ganache runs a resent transaction twice if its nonce is 0, so that one does nothing.
+            self._mine(fields | {"to": from_hex(self.address), "gas": _TRANSFER_GAS}, fees)
+            return None
+        fields["gas"] = gas or int(must(estimate[0]), 16) * 5 // 4
+        return self._mine(fields | {"to": from_hex(call.get("to", "")), "data": call["data"]}, fees)
+
+    def _mine(self, fields: dict[str, Any], fees: dict[str, int]) -> Mined | None:
+        hashes: list[str] = []
+        markup = 1.0
+        deadline = time.monotonic() + self._patience.give_up_after
+        while time.monotonic() < deadline:
+            offer = {name: int(fee * markup) for name, fee in fees.items()}
+            if (sent := self._broadcast(fields | offer)) not in hashes:
+                hashes.append(sent)
+            resend_at = min(time.monotonic() + self._patience.resend_after, deadline)
+            pause = 0.001
+            while True:
+                mined = self._receipt(hashes)
+                if mined and self._is_confirmed(mined):
+                    return mined
+                # The nonce first: one of ours may have been mined since the receipts were read.
+                if not mined and self._is_used(fields["nonce"]) and not self._receipt(hashes):
+                    return None
+                if time.monotonic() > (deadline if mined else resend_at):
+                    break
+                time.sleep(pause)
+                pause = min(2 * pause, 1)
+            markup = min(markup * 1.25, self._patience.most_markup)
+        raise UnreachableError(
+            f"the chain did not confirm transaction {hashes[-1]} "
+            f"in {self._patience.give_up_after:g} s"
+        )
+
+    def _broadcast(self, fields: dict[str, Any]) -> str:
+        signed = Account.sign_transaction(fields, self._key)
+        try:
+            self._rpc.call("eth_sendRawTransaction", to_hex(signed.raw_transaction))
+        except RpcError as error:
+            if "insufficient funds" in str(error).lower():
+                raise FedsenseError(f"{self.address} has too little money for gas") from None
+            if not _NONCE_IN_USE.search(str(error)):
+                raise
+        return to_hex(signed.hash)
+
+    def _receipt(self, hashes: list[str]) -> Mined | None:
+        receipts = self._rpc.batch([Request("eth_getTransactionReceipt", [h]) for h in hashes])
+        return next(filter(None, receipts), None)
+
+    def _is_used(self, nonce: int) -> bool:
+        return int(self._rpc.call("eth_getTransactionCount", self.address, "latest"), 16) > nonce
+
+    def _is_confirmed(self, mined: Mined) -> bool:
+        more = self._patience.confirmations - 1
+        if more <= 0:
+            return True
+        return int(self._rpc.call("eth_blockNumber"), 16) >= int(mined["blockNumber"], 16) + more
+
+
+def _fees(price: int, tip: str | FedsenseError) -> dict[str, int]:
+    if isinstance(tip, FedsenseError):
+        # A chain from before EIP-1559 does not know the method.
+        return {"gasPrice": price}
+    return {"maxFeePerGas": 2 * price + int(tip, 16), "maxPriorityFeePerGas": int(tip, 16)}
