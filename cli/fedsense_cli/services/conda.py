@@ -1,9 +1,11 @@
 """Installs one conda-forge package: `python -m fedsense_cli.services.conda PACKAGE PREFIX`.
 
-It is a program of its own because rattler's threads panic when their interpreter is interrupted.
+It is a program of its own, and skips Python's shutdown, because rattler's threads can crash an
+interpreter that is shutting down.
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -27,4 +29,6 @@ if __name__ == "__main__":
     try:
         asyncio.run(install(sys.argv[1], Path(sys.argv[2])))
     except Exception as error:  # rattler's errors share no base class
-        sys.exit(str(error))
+        print(error, flush=True)
+        os._exit(1)
+    os._exit(0)

@@ -78,7 +78,7 @@ def _npm_install(source: Path, folder: Path) -> None:
 def _download(installer: Command, folder: Path) -> None:
     process = Process(folder.name, installer, folder.parent)
     try:
-        if process.wait():
-            raise UnreachableError(process.explain("could not be installed"))
+        if status := process.wait():
+            raise UnreachableError(process.explain(f"could not be installed (status {status})"))
     finally:
         process.stop()
