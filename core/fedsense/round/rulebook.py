@@ -47,4 +47,5 @@ class Rulebook:
     def select(self, round_number: int, roster: Roster, tallies: Mapping[str, Tally]) -> list[str]:
         seed = self.blueprint.seed
         lots = {address: derive(seed, "lots", round_number, address) for address in roster.evidence}
-        return sorted(self.selector.select(standings(roster, tallies.get(LINKS, {})), lots))
+        held = standings(roster, tallies.get(LINKS, {}))
+        return sorted(self.selector.select(held, lots, self.settings.min_updates))

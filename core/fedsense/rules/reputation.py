@@ -1,5 +1,6 @@
 """Multi-weight subjective logic: from evidence to belief, disbelief and uncertainty."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,8 +9,12 @@ from fedsense.rules.integers import ONE
 from fedsense.wire.records import Address, Record
 
 BAD_WEIGHT = 2
+# The score of someone of whom nothing is known.
+NEUTRAL = ONE // 2
 # The evidence that uncertainty stands for, as in Jøsang's mapping.
 _PRIOR = 2 * UNIT
+# All hearsay together counts for at most two rounds seen at first hand.
+_MOST_HEARSAY = 2 * UNIT
 
 
 class Opinion(NamedTuple):
@@ -39,6 +44,8 @@ class Standing(NamedTuple):
     direct: Opinion
     fused: Opinion
     newcomer: bool
+    # The direct score as if the link were perfect: going quiet neither earns nor ends a ban.
+    conduct: int
 
 
 def opinion(good: int, bad: int, link: int = ONE) -> Opinion:
@@ -49,17 +56,23 @@ def opinion(good: int, bad: int, link: int = ONE) -> Opinion:
 
 
 def standings(roster: Roster, links: Mapping[str, int]) -> dict[str, Standing]:
-    others = {operator for held in roster.evidence.values() for operator in held}
-    similarity = {other: _similarity(roster, other) for other in others - {roster.operator}}
+    known = _known_by_operator(roster)
+    own = known.pop(roster.operator, {})
+    hearsay: dict[str, list[tuple[Evidence, int]]] = defaultdict(list)
+    for theirs in known.values():
+        for address, weight in _recommendation_weights(own, theirs).items():
+            hearsay[address].append((theirs[address], weight))
+
     result = {}
-    for address, held in sorted(roster.evidence.items()):
-        own = held.get(roster.operator, Evidence())
-        good, bad = _recommended(held, similarity)
-        link = links.get(address, ONE)
+    for address in sorted(roster.evidence):
+        seen, link = own.get(address, Evidence()), links.get(address, ONE)
+        good, bad = _pooled(hearsay[address])
         result[address] = Standing(
-            direct=opinion(own.good, own.bad, link),
-            fused=opinion(own.good + good, own.bad + bad, link),
-            newcomer=own.good + own.bad == 0,
+            direct=opinion(seen.good, seen.bad, link),
+            # Subjective logic's consensus of two opinions is the opinion of their summed evidence.
+            fused=opinion(seen.good + good, seen.bad + bad, link),
+            newcomer=address not in own,
+            conduct=_score(seen),
         )
     return result
 
@@ -69,20 +82,43 @@ def next_link(link: int, delivered: bool) -> int:
     return (7 * link + ONE * delivered + 7) // 8
 
 
-def _similarity(roster: Roster, other: str) -> int:
-    """How closely another operator's scores agree with this one's, where both know someone."""
-    gaps = [
-        abs(opinion(own.good, own.bad).score - opinion(theirs.good, theirs.bad).score)
-        for held in roster.evidence.values()
-        if (own := held.get(roster.operator)) and (theirs := held.get(other))
-    ]
+def _known_by_operator(roster: Roster) -> dict[str, dict[str, Evidence]]:
+    """The chain gives zeros for people whom an operator never met. They are left out."""
+    known: dict[str, dict[str, Evidence]] = defaultdict(dict)
+    for address, held in roster.evidence.items():
+        for operator, evidence in held.items():
+            if _dealings(evidence):
+                known[operator][address] = evidence
+    return known
+
+
+def _recommendation_weights(
+    own: Mapping[str, Evidence], theirs: Mapping[str, Evidence]
+) -> dict[str, int]:
+    """Similarity, times how often they dealt with each person compared with their average."""
+    similarity, total = _similarity(own, theirs), sum(map(_dealings, theirs.values()))
+    return {
+        address: similarity * min(_dealings(evidence) * len(theirs), total) // total
+        for address, evidence in theirs.items()
+    }
+
+
+def _similarity(own: Mapping[str, Evidence], theirs: Mapping[str, Evidence]) -> int:
+    """How closely two operators' scores agree, where both know someone."""
+    gaps = [abs(_score(own[who]) - _score(theirs[who])) for who in own.keys() & theirs.keys()]
     return max(ONE - 2 * sum(gaps) // len(gaps), 0) if len(gaps) >= 2 else ONE // 2
 
 
-def _recommended(held: Mapping[str, Evidence], similarity: Mapping[str, int]) -> tuple[int, int]:
-    """Others' evidence, weighted by similarity and by how often they dealt with the person."""
-    good = sum(held[other].good * similarity[other] for other in held if other in similarity)
-    bad = sum(held[other].bad * similarity[other] for other in held if other in similarity)
-    # All hearsay together counts for at most two rounds seen at first hand.
-    divisor = max(ONE, (good + bad) // _PRIOR)
+def _pooled(hearsay: list[tuple[Evidence, int]]) -> tuple[int, int]:
+    good = sum(evidence.good * weight for evidence, weight in hearsay)
+    bad = sum(evidence.bad * weight for evidence, weight in hearsay)
+    divisor = max(ONE, -(-(good + bad) // _MOST_HEARSAY))
     return good // divisor, bad // divisor
+
+
+def _dealings(evidence: Evidence) -> int:
+    return evidence.good + evidence.bad
+
+
+def _score(evidence: Evidence) -> int:
+    return opinion(evidence.good, evidence.bad).score

@@ -21,6 +21,7 @@ PAYOUTS = Family[Payout](
     "payout",
     {
         "marginal": "fedsense.rules.payout.marginal:Marginal",
+        "shapley": "fedsense.rules.payout.shapley:Shapley",
         "equal": "fedsense.rules.payout.equal:Equal",
     },
 )

@@ -13,8 +13,10 @@ class Selector(Protocol):
         """The most that it selects."""
         ...
 
-    def select(self, standings: Mapping[str, Standing], lots: Mapping[str, bytes]) -> list[str]:
-        """`lots` is this round's draw, for anything that is left to chance."""
+    def select(
+        self, standings: Mapping[str, Standing], lots: Mapping[str, bytes], fewest: int
+    ) -> list[str]:
+        """`lots` is this round's draw, for chance. With fewer than `fewest` it would be void."""
         ...
 
 

@@ -1,0 +1,60 @@
+"""A base share and a bonus: what the rules that measure worth have in common."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from fedsense.rules.integers import ONE, median
+from fedsense.rules.scene import Scene
+from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.model import Floats
+from fedsense.wire.records import Record
+
+# In millionths of the loss. Smaller differences in worth may be the machine's rounding.
+_SPREAD_FLOOR = 100
+# Stands for a loss that is larger, or not finite.
+_WORST_LOSS = 1e4
+
+
+class Bonus(Record):
+    bonus_percent: int = Field(30, ge=0, le=30)
+    # Worth is noisy. The bonus is nil this many spreads below the median, and double as far above.
+    spreads: int = Field(4, ge=1, le=100)
+
+    def pay(self, reward: int, worth: Sequence[int]) -> list[int]:
+        count, pool = len(worth), reward * self.bonus_percent // 100
+        centre = median(worth)
+        spread = max(median([abs(value - centre) for value in worth]) * 3 // 2, _SPREAD_FLOOR)
+        lifts = [(value - centre) * ONE // (self.spreads * spread) for value in worth]
+        claims = [ONE + min(max(lift, -ONE), ONE) for lift in lifts]
+        # Nobody's bonus is above twice the equal one, even where most claim little.
+        total = max(sum(claims), count * max(claims) // 2)
+        return [(reward - pool) // count + pool * claim // total for claim in claims]
+
+
+class Coalitions:
+    """The loss that the round would have left, had only some of its updates come.
+
+    Updates count equally and are brought to one length, so neither claiming more rows nor
+    inflating an update raises its worth.
+    """
+
+    def __init__(self, scene: Scene, scales: Sequence[float]) -> None:
+        self._scene = scene
+        length = median([round(n * scale) for n, scale in zip(scene.norms, scales, strict=True)])
+        self._stretches = [length / norm for norm in scene.norms]
+
+    def empty(self) -> Floats:
+        return {name: np.zeros_like(values) for name, values in self._scene.base.floats.items()}
+
+    def joined(self, total: Floats, index: int, sign: int = 1) -> Floats:
+        """A sum of changes with one more update in it or, with a sign of -1, one fewer."""
+        change = self._scene.updates[index].floats(sign)
+        change[WEIGHTS] *= self._stretches[index]
+        return {name: total[name] + part for name, part in change.items()}
+
+    def loss(self, total: Floats, members: int) -> float:
+        mean = {name: part / np.float32(max(members, 1)) for name, part in total.items()}
+        loss = self._scene.evaluator.loss(self._scene.model_with(mean))
+        return loss if loss < _WORST_LOSS else _WORST_LOSS

@@ -1,0 +1,43 @@
+"""A bonus by truncated Shapley value: what an update adds on joining others, over many orders."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from fedsense.rules.payout.bonus import Bonus, Coalitions
+from fedsense.rules.scene import Scene
+from fedsense.spec.seeds import derive
+
+
+class Shapley(Bonus):
+    # Those who join an order later than this add nothing. Cutting off by a tolerance instead
+    # would let two machines stop at different places.
+    depth: int = Field(8, ge=1, le=64)
+
+    def appraise(self, scene: Scene, scales: Sequence[float]) -> list[float]:
+        """Updates sit in a ring, and an order runs from each in both directions.
+
+        So each update takes each place equally often, at `depth` evaluations an update. The
+        result is the Shapley value times the number of updates, and exact for up to three.
+        """
+        count, depth = len(scales), min(self.depth, len(scales))
+        if scene.reference is None or count == 1:
+            return [0.0] * count
+        root = scene.base.tree.root
+        ring = sorted(range(count), key=lambda at: derive("shapley", root, scene.names[at]))
+        coalitions = Coalitions(scene, scales)
+        # The loss with `size` neighbours in the ring, from seat `first` on.
+        losses = np.full((count, depth + 1), coalitions.loss(coalitions.empty(), 0))
+        for first in range(count):
+            total = coalitions.empty()
+            for size in range(1, depth + 1):
+                total = coalitions.joined(total, ring[(first + size - 1) % count])
+                losses[first, size] = coalitions.loss(total, size)
+
+        worth = np.zeros(count)
+        for size in range(1, depth + 1):
+            as_last = np.roll(losses[:, size - 1] - losses[:, size], size - 1)
+            as_first = np.roll(losses[:, size - 1], -1) - losses[:, size]
+            worth[ring] += (as_last + as_first) / 2
+        return [float(value) for value in worth]
