@@ -51,6 +51,10 @@ class Kind(Protocol):
 
     def score(self, predictions: NDArray[Any], examples: Examples) -> float: ...
 
+    def error(self, predictions: NDArray[Any], examples: Examples) -> float:
+        """The score without units: 0 is perfect, and about 1 is useless."""
+        ...
+
     def baseline(self, examples: Examples) -> float:
         """The score to beat, which takes no model."""
         ...

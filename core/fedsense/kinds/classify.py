@@ -82,5 +82,8 @@ class Classify:
     def score(self, predictions: NDArray[Any], examples: Examples) -> float:
         return float(np.mean(predictions == examples.targets))
 
+    def error(self, predictions: NDArray[Any], examples: Examples) -> float:
+        return 1 - self.score(predictions, examples)
+
     def baseline(self, examples: Examples) -> float:
         return float(np.unique(examples.targets, return_counts=True)[1].max() / len(examples))

@@ -73,5 +73,8 @@ class Forecast:
     def score(self, predictions: NDArray[Any], examples: Examples) -> float:
         return float(np.mean(np.square(predictions - examples.targets[:, 1:], dtype=np.float64)))
 
+    def error(self, predictions: NDArray[Any], examples: Examples) -> float:
+        return self.score(predictions, examples) / (self.baseline(examples) or 1)
+
     def baseline(self, examples: Examples) -> float:
         return self.score(examples.targets[:, :1], examples)

@@ -79,6 +79,8 @@ def _accepted(
     # Rows are a participant's own claim, so they count only up to what is usual in the round.
     rows = [member.rows for case in cases for member in case.members if member.rows]
     cap = min(median_high(rows), 4 * median(rows))
+    if not rulebook.aggregator.by_rows:
+        cap = 1
     claims = [
         findings[case.name].trust * sum(min(member.rows, cap) for member in case.members)
         for case in cases

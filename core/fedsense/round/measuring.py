@@ -10,9 +10,9 @@ from fedsense.round.rulebook import Rulebook
 from fedsense.rules.integers import written_down
 from fedsense.rules.scene import Scene
 from fedsense.rules.verdicts import Case, Measurement, Reason
-from fedsense.wire.layout import BUFFERS, WEIGHTS
+from fedsense.wire.layout import BUFFERS, COUNTERS, WEIGHTS
 from fedsense.wire.model import Model
-from fedsense.wire.update import MAX_EXPONENT, Update
+from fedsense.wire.update import MAX_EXPONENT, Section, Update
 
 
 def screen(rulebook: Rulebook, base: Model, contribution: Contribution) -> Update | Reason:
@@ -22,14 +22,24 @@ def screen(rulebook: Rulebook, base: Model, contribution: Contribution) -> Updat
         return update
     if not any(member.rows for member in contribution.members):
         return Reason.NO_ROWS
-    if any(section.exponent > MAX_EXPONENT for section in update.sections.values()):
+    if not all(_in_range(rulebook, base, *section) for section in update.sections.items()):
         return Reason.OUT_OF_RANGE
-    if BUFFERS in update.sections:
-        values, exponent = update.sections[BUFFERS]
-        buffers = base.sections[BUFFERS] + (values.astype(np.int64) << exponent)
-        if (buffers[rulebook.variances] < 0).any():
-            return Reason.OUT_OF_RANGE
     return update if update.sections[WEIGHTS].values.any() else Reason.EMPTY
+
+
+def _in_range(rulebook: Rulebook, base: Model, name: str, section: Section) -> bool:
+    """Whether the model could hold the section's change, were it applied alone."""
+    values, exponent = section
+    if exponent > MAX_EXPONENT:
+        return False
+    # Weights are nearly always too far from their bounds to need the pass below.
+    if name == WEIGHTS and base.largest_weight + (2**15 << exponent) < 2**31:
+        return True
+    changed = base.sections[name] + (values.astype(np.int64) << exponent)
+    if name == BUFFERS and (changed[rulebook.variances] < 0).any():
+        return False
+    lowest = 0 if name == COUNTERS else -(2**31)
+    return bool(changed.min() >= lowest and changed.max() < 2**31)
 
 
 def measure(

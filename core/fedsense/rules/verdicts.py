@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from fedsense.wire.messages import Conduct
+from fedsense.wire.messages import Conduct, Uint32
 from fedsense.wire.records import Address, Record
 
 
@@ -18,6 +18,11 @@ class Reason(StrEnum):
     HARMFUL = "harmful"
     DUPLICATE = "duplicate"
     IMPLAUSIBLE = "implausible"
+    RAISED_ERROR = "raised-error"
+    LOOKALIKE = "lookalike"
+    OUTLYING = "outlying"
+    OPPOSED = "opposed"
+    ELIMINATED = "eliminated"
 
     @property
     def advice(self) -> str:
@@ -36,6 +41,15 @@ _ADVICE = {
     Reason.TOO_LARGE: "Your update was far larger than the others. Check your units.",
     Reason.HARMFUL: "Your update made the model much worse than others did. Check your sensor's "
     "calibration, its units, and which column is which.",
+    Reason.RAISED_ERROR: "On its own, your update did too badly on the operator's readings. That "
+    "also befalls sound sensors in unusual places. If it goes on, check your calibration.",
+    Reason.LOOKALIKE: "Over time your updates were much like another's. Join once for each sensor.",
+    Reason.OUTLYING: "This task drops the least typical updates of every round, and yours was one. "
+    "It is not held against you.",
+    Reason.OPPOSED: "Your update pointed away from one trained on the operator's readings. It is "
+    "not held against you. If it goes on, check which column is which.",
+    Reason.ELIMINATED: "Your updates did badly too often, so this task takes no more of them. "
+    "Check your sensor before you join another.",
     Reason.DUPLICATE: "Your update was nearly the same as another's. Join once for each sensor.",
     Reason.IMPLAUSIBLE: "Your update did not look trained on real readings. Check that your "
     "sensor is not stuck.",
@@ -44,7 +58,7 @@ _ADVICE = {
 
 class Member(Record):
     address: Address
-    rows: int
+    rows: Uint32
 
 
 class Measurement(Record):

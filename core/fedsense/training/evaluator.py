@@ -15,6 +15,7 @@ from fedsense.wire.model import Floats
 
 class Evaluator:
     def __init__(self, problem: Problem, examples: Examples) -> None:
+        self.problem = problem
         self.kind = problem.kind
         self.examples = examples
         self.dataset = problem.kind.dataset(examples)

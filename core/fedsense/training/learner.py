@@ -33,23 +33,17 @@ class Contributor(Protocol):
     def update(self, base: Model, round_number: int) -> Update: ...
 
 
-class Learner:
-    def __init__(self, blueprint: Blueprint, examples: Examples, address: str) -> None:
-        problem = Problem(blueprint.settings, blueprint.data_schema)
-        self._train = blueprint.settings.train
+class Trainer:
+    def __init__(self, problem: Problem, examples: Examples, seed: tuple[int | str, ...]) -> None:
+        self._train = problem.settings.train
         self._kind = problem.kind
         self._dataset = problem.kind.dataset(examples)
         self._network = problem.network()
-        self._codec = CODECS.pick(blueprint.settings.codec)
-        self._seed = (blueprint.seed, "batches", address)
-        self._rounding_error = np.zeros(problem.sizes[WEIGHTS], np.float32)
+        self._seed = seed
 
     @property
     def rows(self) -> int:
         return len(self._dataset)
-
-    def update(self, base: Model, round_number: int) -> Update:
-        return self.encode(self.change(base, round_number))
 
     def change(self, base: Model, round_number: int) -> Floats:
         """What local training does to the model. The same arguments give the same change."""
@@ -65,15 +59,6 @@ class Learner:
             optimizer.zero_grad(set_to_none=False)
         return {name: now - base.floats[name] for name, now in self._network.floats().items()}
 
-    def encode(self, change: Floats) -> Update:
-        """Rounds a change, and carries what the weights lost into the next one."""
-        if not all(np.isfinite(values).all() for values in change.values()):
-            raise DivergedError("training diverged: train.lr is too high for these readings")
-        owed = change[WEIGHTS] + self._rounding_error
-        update = self._codec.quantise(change | {WEIGHTS: owed})
-        self._rounding_error = owed - update.floats()[WEIGHTS]
-        return update
-
     def _steps(self) -> int:
         per_epoch = math.ceil(self.rows / self._train.batch_size)
         return self._train.steps or per_epoch * (self._train.epochs or 1)
@@ -84,3 +69,23 @@ class Learner:
         while True:
             order = torch.from_numpy(rng.permutation(self.rows))
             yield from order.tensor_split(math.ceil(self.rows / self._train.batch_size))
+
+
+class Learner(Trainer):
+    def __init__(self, blueprint: Blueprint, examples: Examples, address: str) -> None:
+        problem = Problem(blueprint.settings, blueprint.data_schema)
+        super().__init__(problem, examples, (blueprint.seed, "batches", address))
+        self._codec = CODECS.pick(blueprint.settings.codec)
+        self._rounding_error = np.zeros(problem.sizes[WEIGHTS], np.float32)
+
+    def update(self, base: Model, round_number: int) -> Update:
+        return self.encode(self.change(base, round_number))
+
+    def encode(self, change: Floats) -> Update:
+        """Rounds a change, and carries what the weights lost into the next one."""
+        if not all(np.isfinite(values).all() for values in change.values()):
+            raise DivergedError("training diverged: train.lr is too high for these readings")
+        owed = change[WEIGHTS] + self._rounding_error
+        update = self._codec.quantise(change | {WEIGHTS: owed})
+        self._rounding_error = owed - update.floats()[WEIGHTS]
+        return update

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fedsense.errors import BadInputError
 from fedsense.wire.cid import cid_of
-from fedsense.wire.layout import FRACTION_BITS, Sizes, chunks
+from fedsense.wire.layout import FRACTION_BITS, WEIGHTS, Sizes, chunks
 from fedsense.wire.merkle import MerkleTree
 from fedsense.wire.tensors import expect_shapes, pack_tensors, unpack_tensors
 
@@ -54,6 +54,11 @@ class Model:
         }
 
     @cached_property
+    def largest_weight(self) -> int:
+        weights = self.sections[WEIGHTS]
+        return max(int(weights.max()), -int(weights.min()))
+
+    @cached_property
     def content(self) -> bytes:
         return pack_tensors(self.sections, FORMAT)
 
@@ -70,3 +75,8 @@ class Model:
                 for section, index, span in chunks(self.sizes)
             ]
         )
+
+
+def largest_model_bytes(sizes: Sizes) -> int:
+    """A bound on the size of a model's file, for reading one from a stranger."""
+    return 4 * sum(sizes.values()) + 1024

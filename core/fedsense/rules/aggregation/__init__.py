@@ -32,6 +32,8 @@ class Sum:
 class Aggregator(Protocol):
     # Whether the result is the weighted sum, which is all that the contract can redo.
     linear: ClassVar[bool]
+    # Whether more rows earn a larger share.
+    by_rows: ClassVar[bool]
 
     def sum(self, terms: Sequence[Term]) -> Sum: ...
 

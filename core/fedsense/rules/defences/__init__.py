@@ -19,5 +19,13 @@ DEFENCES = Family[Defence](
     {
         "default": "fedsense.rules.defences.calibrated:Calibrated",
         "none": "fedsense.rules.defences.unfiltered:Unfiltered",
+        "roni": "fedsense.rules.defences.published:Roni",
+        "foolsgold": "fedsense.rules.defences.published:FoolsGold",
+        "roni+foolsgold": "fedsense.rules.defences.published:RoniThenFoolsGold",
+        "multi-krum": "fedsense.rules.defences.published:MultiKrum",
+        "median": "fedsense.rules.defences.published:Median",
+        "trimmed-mean": "fedsense.rules.defences.published:TrimmedMean",
+        "fltrust": "fedsense.rules.defences.published:FlTrust",
+        "accuracy-reputation": "fedsense.rules.defences.published:AccuracyReputation",
     },
 )

@@ -1,0 +1,53 @@
+"""Wang and Kantarci's reputation: three comparisons of accuracy, and elimination."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks.roni import error_with
+from fedsense.rules.integers import ONE
+from fedsense.rules.scene import Scene
+from fedsense.rules.verdicts import Case, Reason
+from fedsense.wire.records import Record
+
+
+class AccuracyCheck(Record):
+    """The tally counts each participant's rounds below the threshold."""
+
+    name: ClassVar[str] = "accuracy"
+    needs_reference: ClassVar[bool] = True
+
+    threshold_percent: int = Field(-10, ge=-100, le=100)
+    strikes: int = Field(5, ge=1)
+
+    def measure(self, scene: Scene) -> Figures:
+        count = len(scene.updates)
+        temporary = scene.updates[0].floats(0)
+        for update in scene.updates:
+            for section, part in update.floats(1 / count).items():
+                temporary[section] += part
+        return {
+            "error": np.array([error_with(scene, update.floats()) for update in scene.updates]),
+            "temporary_error": np.full(count, error_with(scene, temporary)),
+            "previous_error": np.full(count, error_with(scene, None)),
+        }
+
+    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+        mean = sum(case.measurement.approximate["error"] for case in cases) // len(cases)
+        findings = []
+        for case in cases:
+            seen = case.measurement.approximate
+            reputation = (mean + seen["temporary_error"] + seen["previous_error"]) // 3 - seen[
+                "error"
+            ]
+            if tally.get(case.name, 0) >= self.strikes:
+                findings.append(Finding(Reason.ELIMINATED))
+            elif reputation < ONE * self.threshold_percent // 100:
+                tally[case.name] = tally.get(case.name, 0) + 1
+                findings.append(Finding(Reason.RAISED_ERROR, blame=False))
+            else:
+                findings.append(Finding())
+        return findings

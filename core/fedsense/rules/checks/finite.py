@@ -1,0 +1,26 @@
+"""Weights are always finite, but large ones can make a deep model's outputs overflow."""
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.scene import Scene
+from fedsense.rules.verdicts import Case, Reason
+
+
+class FiniteLoss:
+    name: ClassVar[str] = "finite"
+    needs_reference: ClassVar[bool] = True
+
+    def measure(self, scene: Scene) -> Figures:
+        losses = (scene.evaluator.loss(scene.model_with(each.floats())) for each in scene.updates)
+        return {"finite": np.array([math.isfinite(loss) for loss in losses], np.int64)}
+
+    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+        return [
+            Finding(None if case.measurement.exact["finite"] else Reason.OUT_OF_RANGE)
+            for case in cases
+        ]

@@ -1,0 +1,86 @@
+"""FoolsGold as published: weigh down those whose updates, summed over time, point the same way."""
+
+from collections.abc import Sequence
+from hashlib import shake_128
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.integers import ONE
+from fedsense.rules.scene import Scene
+from fedsense.rules.verdicts import Case, Reason
+from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.records import Record
+
+# 4,096 products of two such numbers add up exactly in float64.
+_HISTORY_BITS = 20
+
+
+class FoolsGoldCheck(Record):
+    name: ClassVar[str] = "foolsgold"
+    needs_reference: ClassVar[bool] = False
+
+    # A prime, so that the rows of a layer do not fold onto each other.
+    sketch_width: int = Field(2039, ge=64, le=4096)
+    blame: bool = False
+
+    def measure(self, scene: Scene) -> Figures:
+        signs = _signs(scene.base.sizes[WEIGHTS])
+        histories = []
+        for name, update in zip(scene.names, scene.updates, strict=True):
+            values, exponent = update.sections[WEIGHTS]
+            key = f"{self.name}/{name}"
+            sketch = _folded(values * signs, self.sketch_width) << exponent
+            scene.histories[key] = scene.histories.get(key, 0) + sketch
+            histories.append(scene.histories[key])
+        return {"likeness": np.floor(_pardoned_likeness(histories) * ONE).astype(np.int64)}
+
+    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+        gaps = [min(max(ONE - case.measurement.exact["likeness"], 0), ONE) for case in cases]
+        widest = max(*gaps, 1)
+        weights = [_logit_weight(gap * ONE // widest) for gap in gaps]
+        # The published step divides by everyone. Shares are among the kept, so shrink to match.
+        kept = sum(weight > 0 for weight in weights)
+        return [
+            Finding(scale=weight * kept // len(cases))
+            if weight
+            else Finding(Reason.LOOKALIKE, self.blame)
+            for weight in weights
+        ]
+
+
+def _signs(length: int) -> NDArray[np.int32]:
+    """From a hash, as NumPy does not promise the same random numbers in every release."""
+    stream = np.frombuffer(shake_128(b"fedsense/1 foolsgold").digest(length // 8 + 1), np.uint8)
+    return np.asarray(2 * np.unpackbits(stream, count=length).astype(np.int32) - 1)
+
+
+def _folded(values: NDArray[np.int32], width: int) -> NDArray[np.int64]:
+    rows = np.pad(values, (0, -len(values) % width)).reshape(-1, width)
+    return np.asarray(rows.sum(axis=0, dtype=np.int64))
+
+
+def _pardoned_likeness(histories: Sequence[NDArray[np.int64]]) -> NDArray[np.float64]:
+    """Inner products are exact, and IEEE 754 rounds each later step alike on every machine."""
+    spare = [max(int(np.abs(row).max()).bit_length() - _HISTORY_BITS, 0) for row in histories]
+    rows = (np.stack(histories) >> np.array(spare)[:, None]).astype(np.float64)
+    gram = rows @ rows.T
+    lengths = np.sqrt(np.maximum(np.diag(gram), 1))
+    cosines = gram / np.outer(lengths, lengths)
+    np.fill_diagonal(cosines, 0)
+    nearest = cosines.max(axis=1)
+    # Being like someone who is even more like a third is pardoned in proportion.
+    pardon = np.ones_like(cosines)
+    np.divide(nearest[:, None], nearest, out=pardon, where=nearest[:, None] < nearest)
+    return np.asarray((cosines * pardon).max(axis=1))
+
+
+def _logit_weight(share: int) -> int:
+    """`ln(a / (1 - a)) + 1/2` held between 0 and 1, by the series for `2 atanh(2a - 1)`."""
+    # Beyond a quarter either way the weight is 0 or 1 already.
+    offset = min(max(2 * share - ONE, -ONE // 4), ONE // 4)
+    logit: int = sum(2 * offset**power // (power * ONE ** (power - 1)) for power in (1, 3, 5, 7))
+    return min(max(logit + ONE // 2, 0), ONE)

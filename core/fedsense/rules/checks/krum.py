@@ -1,0 +1,44 @@
+"""Multi-Krum: keep the updates that lie closest to their nearest neighbours."""
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.scene import Scene
+from fedsense.rules.verdicts import Case, Reason
+from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.records import Record
+
+
+class KrumCheck(Record):
+    name: ClassVar[str] = "krum"
+    needs_reference: ClassVar[bool] = False
+
+    attackers_percent: int = Field(30, ge=0, lt=50)
+
+    def neighbours(self, count: int) -> int:
+        return max(count - self._attackers(count) - 2, 1)
+
+    def measure(self, scene: Scene) -> Figures:
+        """The root of each score, which keeps the order and fits a JSON number."""
+        # Exact inner products, then only steps that IEEE 754 rounds alike on every machine.
+        powers = np.array([1 << each.sections[WEIGHTS].exponent for each in scene.updates], float)
+        products = scene.gram * np.outer(powers, powers)
+        squares = np.diag(products)
+        distances = np.maximum(squares[:, None] + squares - 2 * products, 0)
+        # The nearest of all is the update itself.
+        nearest = np.sort(distances)[:, 1 : 1 + self.neighbours(len(powers))]
+        return {"krum": np.array([math.isqrt(int(math.fsum(row))) for row in nearest], np.int64)}
+
+    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+        ranked = sorted(cases, key=lambda case: (case.measurement.exact["krum"], case.name))
+        kept = {case.name for case in ranked[: len(cases) - self._attackers(len(cases))]}
+        # The same share is dropped whoever takes part, so being dropped proves nothing.
+        return [Finding(None if case.name in kept else Reason.OUTLYING, False) for case in cases]
+
+    def _attackers(self, count: int) -> int:
+        return count * self.attackers_percent // 100

@@ -1,0 +1,44 @@
+"""FLTrust: trust an update as far as it points the way of one trained on the reference data."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.integers import CEILING, ONE
+from fedsense.rules.scene import Scene
+from fedsense.rules.verdicts import Case, Measurement, Reason
+from fedsense.wire.layout import FRACTION_BITS, WEIGHTS
+from fedsense.wire.update import MAX_EXPONENT
+
+
+class TrustCheck:
+    name: ClassVar[str] = "trust"
+    needs_reference: ClassVar[bool] = True
+
+    def measure(self, scene: Scene) -> Figures:
+        # Imported here so that judging and public audits do without torch.
+        from fedsense.training.learner import Trainer
+
+        reference = scene.evaluator
+        trainer = Trainer(reference.problem, reference.examples, (self.name, scene.base.cid))
+        trusted = trainer.change(scene.base, 0)[WEIGHTS].astype(np.float64)
+        length = np.linalg.norm(trusted)
+        rows = (update.sections[WEIGHTS].values.astype(np.float64) for update in scene.updates)
+        with np.errstate(invalid="ignore"):
+            cosines = [trusted @ row / (length * np.linalg.norm(row)) for row in rows]
+        return {"agreement": np.array(cosines), "trusted_norm": np.full(len(cosines), length)}
+
+    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+        return [_finding(case.measurement) for case in cases]
+
+
+def _finding(measurement: Measurement) -> Finding:
+    agreement = measurement.approximate["agreement"]
+    if not 0 < agreement < CEILING:
+        return Finding(Reason.OPPOSED, blame=False)
+    length = measurement.approximate["trusted_norm"] << FRACTION_BITS[WEIGHTS]
+    # Stretching past the largest exponent would break the bounds that keep the sum exact.
+    most = ONE << (MAX_EXPONENT - measurement.exponents[WEIGHTS])
+    return Finding(scale=min(length // measurement.exact["norm"], most), trust=agreement)
