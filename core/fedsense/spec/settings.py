@@ -1,7 +1,7 @@
 """Everything an operator decides about a task. All of it is published."""
 
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -24,7 +24,7 @@ class ModelChoice(Options):
 
 
 class TrainSettings(Record):
-    optimizer: Annotated[str, Field(pattern="^(adam|sgd)$")] = "adam"
+    optimizer: Literal["adam", "sgd"] = "adam"
     lr: Annotated[float, Field(gt=0, le=10)] = 0.003
     batch_size: Annotated[int, Field(ge=1, le=65_536)] = 64
     steps: Annotated[int, Field(ge=1, le=100_000)] | None = None

@@ -49,7 +49,7 @@ def read_task_file(path: Path, overrides: Iterable[str] = ()) -> TaskFile:
 def _parse(text: str, source: str) -> dict[str, Any]:
     try:
         table = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise BadInputError(f"{source} is not valid TOML: {error}") from None
     except RecursionError:
         raise BadInputError(f"{source} is nested past {LIMITS.document_depth} levels") from None
