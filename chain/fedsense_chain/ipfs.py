@@ -1,6 +1,7 @@
 """A kubo node's API. Only this module imports ipfshttpclient, which participants do not install."""
 
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
@@ -15,6 +16,9 @@ from fedsense.errors import FedsenseError, UnreachableError
 from fedsense.wire.cid import BLOCK_BYTES, cid_of
 from fedsense_chain.content import read_verified, too_slow
 from fedsense_chain.errors import UnavailableError
+
+# ipfshttpclient passes urllib3 a retired option, about which a user can do nothing.
+warnings.filterwarnings("ignore", "The 'strict' parameter", FutureWarning, "urllib3")
 
 
 class IpfsStore:

@@ -1,0 +1,3 @@
+from tests.chain.conftest import task, world
+
+__all__ = ["task", "world"]
