@@ -10,7 +10,7 @@ from fedsense.wire.signing import Signer
 from fedsense_chain import events
 from fedsense_chain.errors import ConflictError, RevertError
 from fedsense_chain.ledger import Ledger
-from fedsense_chain.pages import PAGE, head_of, pack_pages
+from fedsense_chain.pages import PAGE, head_of
 from fedsense_chain.records import Status
 from tests.chain.world import BOND, REWARD, Task, any_cid, changed, people
 
@@ -127,9 +127,7 @@ def test_a_repeated_settlement_pays_once(world, task):
 def test_a_split_settlement_resumes_after_a_crash(world, task):
     authors = people(PAGE + 2)
     settlement = task.draft(task.accepted([task.submit(each) for each in authors]))
-    first = world.relayer.transact(
-        "recordPage", task.id, 1, 0, pack_pages(settlement.entries)[0], False, gas=6_000_000
-    )
+    first = task.begin_split(settlement)
     assert world.ledger.rounds(task.id) == []
     with pytest.raises(ConflictError, match="partly settled"):
         world.relayer.settle(changed(settlement, entries=settlement.entries[1:]))

@@ -1,8 +1,11 @@
 """A deployed ledger and tasks on it, with real keys, models, updates and sums."""
 
 import secrets
+from contextlib import contextmanager
 
 import numpy as np
+import pytest
+from coincurve.utils import GROUP_ORDER_INT
 
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.cid import cid_of
@@ -12,6 +15,9 @@ from fedsense.wire.model import Model
 from fedsense.wire.signing import Signer, sign_claim, sign_receipt, sign_submission
 from fedsense.wire.update import Section, Update
 from fedsense_chain.deploy import deploy
+from fedsense_chain.disputes import answer_sum, challenge_sum
+from fedsense_chain.errors import RevertError
+from fedsense_chain.pages import pack_pages
 from fedsense_chain.records import Entry, Outcome, Settlement, Terms, least_bond
 from fedsense_chain.relayer import Relayer
 
@@ -28,6 +34,18 @@ def people(count):
 
 def any_cid():
     return cid_of(secrets.token_bytes(8))
+
+
+def mirrored(signature):
+    """The other valid signature of the same message, which anyone can compute."""
+    s, v = int(signature[64:128], 16), int(signature[128:], 16)
+    return f"{signature[:64]}{GROUP_ORDER_INT - s:064x}{55 - v:02x}"
+
+
+def one_unit_off(model, section, at):
+    sections = {name: values.copy() for name, values in model.sections.items()}
+    sections[section][at] += 1
+    return Model(sections)
 
 
 def changed(record, **fields):
@@ -162,6 +180,19 @@ class Task:
     def play(self, authors, **flags):
         return self.settle(self.accepted([self.submit(each) for each in authors]), **flags)
 
+    def begin_split(self, settlement):
+        """Send the first page alone, as a coordinator that then crashes would."""
+        page = pack_pages(settlement.entries)[0]
+        place = (self.id, settlement.round, 0, page, settlement.outcome.void)
+        return self.world.relayer.transact("recordPage", *place, gas=6_000_000)
+
+    def answer(self, challenge):
+        old, new = self.models[challenge.round - 1 : challenge.round + 1]
+        return answer_sum(self.world.relayer, challenge, old, new, self.load_update)
+
+    def challenge(self, auditor, round=1, chunk=1):
+        return challenge_sum(self.world.stranger, auditor, task=self.id, round=round, chunk=chunk)
+
     def stop(self):
         return self.settle([], void=True, last=True)
 
@@ -173,3 +204,12 @@ class Task:
         )
         relayer.mint(auditor.address, REWARD)
         return auditor
+
+
+@contextmanager
+def refused(name):
+    """Expect the contract's error of this name, in words."""
+    with pytest.raises(RevertError) as raised:
+        yield
+    assert raised.value.name == name
+    assert name not in str(raised.value)
