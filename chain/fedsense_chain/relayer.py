@@ -55,6 +55,7 @@ class Settled(NamedTuple):
     event: RoundSettled
     # Of all the round's pages, whichever attempt sent them.
     gas_used: int
+    transactions: list[str]
 
 
 class Relayer:
@@ -135,7 +136,8 @@ class Relayer:
                 if error.name not in _OVERTAKEN or done <= before:
                     raise
         if len(sent) == len(pages):
-            return Settled(sent[-1].one(RoundSettled), sum(each.gas_used for each in sent))
+            gas_used = sum(each.gas_used for each in sent)
+            return Settled(sent[-1].one(RoundSettled), gas_used, [each.hash for each in sent])
         return self._settled_earlier(settlement, pages)
 
     def claim(self, claim: Claim) -> int:
@@ -216,4 +218,4 @@ class Relayer:
         found = self.ledger.round(settlement.task, settlement.round)
         if not found or (found.packed_pages, found.end.outcome) != (pages, settlement.outcome):
             raise ConflictError(f"round {settlement.round} is already settled differently")
-        return Settled(found.end, sum(self.ledger.gas_used(found.transactions)))
+        return Settled(found.end, sum(self.ledger.gas_used(found.transactions)), found.transactions)

@@ -16,7 +16,10 @@ COMMANDS: dict[str, str] = {
     "up": "services:up",
     "down": "services:down",
     "status": "services:status",
+    "demo": "demo:demo",
+    "run": "lab:run",
     "simulate": "lab:simulate",
+    "task": "task:task",
 }
 
 # What the `server` and `lab` extras bring, which a participant's installation leaves out.

@@ -13,6 +13,18 @@ class BadInputError(FedsenseError):
     exit_status = 2
 
 
+class NotFoundError(BadInputError):
+    """There is no such task, round or object."""
+
+
+class ForbiddenError(BadInputError):
+    """The caller may not do this."""
+
+
+class TooLateError(BadInputError):
+    """What was asked no longer fits the state of its task or round. Nobody is to blame."""
+
+
 class UnreachableError(FedsenseError):
     """A service is out of reach. Trying again later may work."""
 

@@ -12,6 +12,7 @@ class Limits(BaseSettings):
     participants: int = 5_000
     document_bytes: int = 1_000_000
     document_depth: int = 32
+    reference_bytes: int = 200_000_000
     data_bytes: int = 2_000_000_000
     grid_steps: int = 50_000_000
 

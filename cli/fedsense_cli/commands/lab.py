@@ -1,5 +1,6 @@
 """Commands that run a task file's fleet."""
 
+import secrets
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from fedsense_cli.output import note, progress, table
 if TYPE_CHECKING:
     from fedsense_lab.fleet import Fleet
     from fedsense_lab.results import Result
+    from fedsense_platform.settings import Settings
 
 task_file = click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 overrides = click.option(
@@ -36,6 +38,33 @@ def simulate(invocation: Invocation, file: Path, overrides: tuple[str, ...]) -> 
     invocation.result(result.model_dump(), describe(result))
 
 
+@click.command()
+@task_file
+@overrides
+@common
+def run(invocation: Invocation, file: Path, overrides: tuple[str, ...]) -> None:
+    """Publish a task as a new operator, and run its fleet through the real services."""
+    fleet = read_fleet(file, overrides)
+    from fedsense_cli.services.control import running
+
+    with running(invocation.home) as settings:
+        result = run_and_audit(settings, fleet)
+    invocation.result(result.model_dump(), describe(result))
+    if result.audit != "pass":
+        raise click.exceptions.Exit(1)
+
+
+def run_and_audit(settings: "Settings", fleet: "Fleet", operator: str | None = None) -> "Result":
+    from fedsense_cli.operators import acting_as
+    from fedsense_lab.running import run_fleet
+
+    with (
+        acting_as(settings, operator or f"run-{secrets.token_hex(4)}") as platform,
+        progress("Rounds", fleet.draft.blueprint.settings.rounds) as bar,
+    ):
+        return run_fleet(fleet, platform, lambda done: bar.update(done=done))
+
+
 def read_fleet(file: Path, overrides: tuple[str, ...], *, simulated: bool = False) -> "Fleet":
     from fedsense.spec.task_file import read_task_file
 
@@ -53,10 +82,11 @@ def describe(result: "Result") -> str:
         return None if share is None else f"{share:.1%}"
 
     seconds = sorted(result.round_seconds)
+    beside = f"{result.baseline_name} {result.baseline:.4g}"
     rows = {
         "Task": result.task,
         "Rounds": f"{result.rounds}, typically {seconds[len(seconds) // 2]:.2f} s each",
-        f"Test {result.metric}": f"{result.score:.4g} ({result.baseline_name} {result.baseline:.4g})",
+        f"Test {result.metric}": f"{result.score:.4g} ({beside})",
         "Honest updates rejected": percent(result.honest_rejected),
         "Attackers' updates accepted": percent(result.attackers_accepted),
         "Attackers' share of pay": percent(result.attacker_pay_share),

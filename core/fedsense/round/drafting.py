@@ -1,5 +1,6 @@
 """From an operator's settings and reference data to a task that is ready to publish."""
 
+import math
 from dataclasses import dataclass
 
 from fedsense.data.examples import Examples
@@ -44,7 +45,31 @@ def draft_task(settings: TaskSettings, reference: Examples | None, seed: int) ->
         sizes=problem.sizes,
         has_reference=sample is not None,
     )
-    rulebook = Rulebook(blueprint)
+    packed = None if sample is None else pack_reference(sample)
+    return Draft(_completed(blueprint, problem), problem.initial_model(seed), packed)
+
+
+def vet_draft(draft: Draft) -> tuple[Blueprint, float | None]:
+    """For a draft made elsewhere: its blueprint in full, and the baseline on its reference."""
+    blueprint = draft.blueprint
+    problem = Problem(blueprint.settings, blueprint.data_schema)
+    if not problem.sizes == blueprint.sizes == draft.model.sizes:
+        raise BadInputError(f"the model has {draft.model.sizes} values, not {problem.sizes}")
+    if blueprint.has_reference != (draft.reference is not None):
+        raise BadInputError("the blueprint and the upload disagree on having reference data")
+    try:
+        reference = reference_evaluator(blueprint, draft.reference)
+        loss = reference.loss(draft.model.floats) if reference else 0.0
+        baseline = reference.baseline() if reference else 0.0
+    except (IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise BadInputError(f"the reference data does not fit the task: {error}") from None
+    if not math.isfinite(loss + baseline):
+        raise BadInputError("the model's loss on the reference data is not finite")
+    return _completed(blueprint, problem), baseline if reference else None
+
+
+def _completed(blueprint: Blueprint, problem: Problem) -> Blueprint:
+    settings, rulebook = blueprint.settings, Rulebook(blueprint)
     _refuse_mismatches(rulebook)
     completed = {
         "model": settings.model.completed_by(problem.architecture),
@@ -53,11 +78,7 @@ def draft_task(settings: TaskSettings, reference: Examples | None, seed: int) ->
         "payout": settings.payout.completed_by(rulebook.payout),
         "defence": settings.defence.completed_by(rulebook.defence),
     }
-    return Draft(
-        blueprint.model_copy(update={"settings": settings.model_copy(update=completed)}),
-        problem.initial_model(seed),
-        None if sample is None else pack_reference(sample),
-    )
+    return blueprint.model_copy(update={"settings": settings.model_copy(update=completed)})
 
 
 def reference_evaluator(blueprint: Blueprint, reference: bytes | None) -> Evaluator | None:

@@ -8,6 +8,9 @@ from fedsense.rules.verdicts import Verdict
 from fedsense.wire.messages import Receipt
 from fedsense.wire.records import Address, Cid, Digest, Record
 
+# Room for the largest round many times over, for reading a report from a stranger.
+LARGEST_REPORT_BYTES = 128 << 20
+
 
 class Outcome(Record):
     decision: Decision

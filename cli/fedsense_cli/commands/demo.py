@@ -1,0 +1,30 @@
+"""One command that shows the whole product."""
+
+import signal
+
+import click
+
+from fedsense_cli.commands.lab import describe, read_fleet, run_and_audit
+from fedsense_cli.options import Invocation, common
+from fedsense_cli.output import note
+
+
+@click.command()
+@click.option("--exit", "then_exit", is_flag=True, help="Stop once the task is audited.")
+@common
+def demo(invocation: Invocation, then_exit: bool) -> None:
+    """Start everything, run a task on real weather readings, and audit it."""
+    from fedsense.files import private_folder
+    from fedsense_cli.operators import HOME_OPERATOR
+    from fedsense_cli.services.control import running
+    from fedsense_lab.demo import write_demo
+
+    file = write_demo(private_folder(invocation.home / "demo"))
+    with running(invocation.home) as settings:
+        result = run_and_audit(settings, read_fleet(file, ()), HOME_OPERATOR)
+        invocation.result(result.model_dump(), describe(result))
+        if result.audit != "pass":
+            raise click.exceptions.Exit(1)
+        if not then_exit:
+            note(f"\nPlatform: {settings.url}\nPress Ctrl-C to stop.")
+            signal.pause()

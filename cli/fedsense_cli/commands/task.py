@@ -1,0 +1,183 @@
+"""An operator's actions."""
+
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from fedsense_cli.commands.lab import overrides, task_file
+from fedsense_cli.options import Invocation, common
+from fedsense_cli.output import table
+
+if TYPE_CHECKING:
+    from fedsense.api import TaskInfo
+
+task_id = click.argument("task_id", metavar="ID", type=click.IntRange(1, 10**9 - 1))
+platform_url = click.option(
+    "--url", help="Another platform than the home's. An operator's token goes in FEDSENSE_TOKEN."
+)
+
+
+@click.group()
+@common
+def task(invocation: Invocation) -> None:
+    """Publish and steer tasks."""
+
+
+@task.command()
+@task_file
+@overrides
+@platform_url
+@common
+def publish(
+    invocation: Invocation, file: Path, overrides: tuple[str, ...], url: str | None
+) -> None:
+    """Publish a task file, with its escrow."""
+    from fedsense.data.loading import load_examples
+    from fedsense.spec.task_file import read_task_file
+    from fedsense_cli.operators import operating
+
+    given = read_task_file(file, overrides)
+    reference = load_examples(given.reference, given.settings.data) if given.reference else None
+    from fedsense.round.drafting import draft_task
+
+    draft = draft_task(given.settings, reference, secrets.randbits(48))
+    with operating(invocation.home, url) as platform:
+        info = platform.publish(draft)
+    hint = f"Invite participants with: fedsense task invite {info.id}"
+    invocation.result(_fields(info), f"Published task {info.id}, {info.name}.\n{hint}")
+
+
+@task.command("list")
+@platform_url
+@common
+def list_tasks(invocation: Invocation, url: str | None) -> None:
+    """List the platform's tasks."""
+    from fedsense_cli.operators import reader
+
+    tasks = reader(invocation.home, url).tasks()
+    rows = [(each.id, each.name, each.status, f"{each.completed}/{each.rounds}") for each in tasks]
+    text = table(["ID", "Name", "Status", "Rounds"], rows) if tasks else "No tasks yet."
+    invocation.result({"tasks": [_fields(each) for each in tasks]}, text)
+
+
+@task.command()
+@task_id
+@platform_url
+@common
+def show(invocation: Invocation, task_id: int, url: str | None) -> None:
+    """Show a task and its rounds."""
+    from fedsense.wire.amounts import format_amount
+    from fedsense_cli.operators import reader
+
+    platform = reader(invocation.home, url)
+    info, rounds = platform.task(task_id), platform.rounds(task_id)
+    rows = [
+        (
+            each.number,
+            "void" if each.void else f"{each.accepted}/{each.selected}",
+            "" if each.score is None else f"{each.score:.4g}",
+            format_amount(each.paid),
+            f"{each.gas_used:,}",
+            f"{each.seconds:.2f}",
+        )
+        for each in rounds
+    ]
+    history = table(["Round", "Accepted", "Score", "Paid", "Gas", "Seconds"], rows) if rows else ""
+    fields = _fields(info) | {"history": [each.model_dump(mode="json") for each in rounds]}
+    invocation.result(fields, f"{_headline(info)}\n{history}".rstrip())
+
+
+@task.command()
+@task_id
+@platform_url
+@common
+def invite(invocation: Invocation, task_id: int, url: str | None) -> None:
+    """Make a link that lets people join."""
+    from fedsense_cli.operators import operating
+
+    with operating(invocation.home, url, task_id) as platform:
+        invitation = platform.invite(task_id)
+    invocation.result(invitation.model_dump(), invitation.url)
+
+
+@task.command()
+@task_id
+@click.argument("invitation", type=click.IntRange(1, 10**9 - 1))
+@platform_url
+@common
+def revoke(invocation: Invocation, task_id: int, invitation: int, url: str | None) -> None:
+    """Make an invitation admit nobody else."""
+    from fedsense_cli.operators import operating
+
+    with operating(invocation.home, url, task_id) as platform:
+        platform.revoke(task_id, invitation)
+    invocation.result({"revoked": invitation}, f"Invitation {invitation} is revoked.")
+
+
+@task.command()
+@task_id
+@platform_url
+@common
+def pause(invocation: Invocation, task_id: int, url: str | None) -> None:
+    """Let the open round finish, and open no other."""
+    from fedsense_cli.operators import operating
+
+    with operating(invocation.home, url, task_id) as platform:
+        _answer(invocation, platform.pause(task_id))
+
+
+@task.command()
+@task_id
+@platform_url
+@common
+def resume(invocation: Invocation, task_id: int, url: str | None) -> None:
+    """Go on after a pause."""
+    from fedsense_cli.operators import operating
+
+    with operating(invocation.home, url, task_id) as platform:
+        _answer(invocation, platform.resume(task_id))
+
+
+@task.command("top-up")
+@task_id
+@click.argument("rounds", type=click.IntRange(1))
+@platform_url
+@common
+def top_up(invocation: Invocation, task_id: int, rounds: int, url: str | None) -> None:
+    """Add rounds, and the escrow for them."""
+    from fedsense_cli.operators import operating
+
+    with operating(invocation.home, url, task_id) as platform:
+        _answer(invocation, platform.top_up(task_id, rounds))
+
+
+@task.command()
+@task_id
+@platform_url
+@common
+def stop(invocation: Invocation, task_id: int, url: str | None) -> None:
+    """Settle the open round, end the task and refund its escrow."""
+    from fedsense_cli.operators import operating
+
+    with operating(invocation.home, url, task_id) as platform:
+        info = platform.stop(task_id)
+        # The open round, and perhaps an empty one to end on.
+        for _ in range(2):
+            info = platform.watch(task_id, info.settled)
+    _answer(invocation, info)
+
+
+def _answer(invocation: Invocation, info: "TaskInfo") -> None:
+    invocation.result(_fields(info), _headline(info))
+
+
+def _fields(info: "TaskInfo") -> dict[str, object]:
+    return {"task": info.id, **info.model_dump(mode="json")}
+
+
+def _headline(info: "TaskInfo") -> str:
+    note = f" ({info.note})" if info.note else ""
+    done = f"{info.completed} of {info.rounds} rounds done"
+    return f"Task {info.id}, {info.name}: {info.status}{note}, {done}."

@@ -1,0 +1,64 @@
+"""Reaching a platform from the command line: the home's own, or another by its URL."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedsense.errors import BadInputError, UnreachableError
+from fedsense_client import Platform
+
+if TYPE_CHECKING:
+    from fedsense_platform.settings import Settings
+
+# Publishes from the command line, unless another operator is named.
+HOME_OPERATOR = "local"
+
+
+def home_settings(home: Path) -> "Settings":
+    from fedsense_cli.services import web
+    from fedsense_platform.settings import SETTINGS_FILE, Settings
+
+    if (home / SETTINGS_FILE).exists() and web.is_ready(settings := Settings.load(home)):
+        return settings
+    raise UnreachableError(f"no platform is running in {home}: start it with `fedsense up`")
+
+
+def reader(home: Path, url: str | None) -> Platform:
+    return Platform(url or home_settings(home).local_url)
+
+
+@contextmanager
+def acting_as(settings: "Settings", operator_name: str) -> Iterator[Platform]:
+    """Whoever can read a home may act as any of its operators. A new name makes a new one."""
+    from fedsense_platform.db import accounts
+    from fedsense_platform.db.database import Database
+
+    db = Database(settings.database_url)
+    operator = accounts.find_operator(db, operator_name)
+    operator = operator or accounts.create_operator(db, operator_name)
+    with accounts.temporary_token(db, operator.address) as token:
+        yield Platform(settings.local_url, token)
+
+
+@contextmanager
+def operating(home: Path, url: str | None, task: int | None = None) -> Iterator[Platform]:
+    """As a task's own operator, or as the home's for a new task, or by FEDSENSE_TOKEN."""
+    token = os.environ.get("FEDSENSE_TOKEN")
+    if url and not token:
+        raise BadInputError("--url needs an operator's API token in FEDSENSE_TOKEN")
+    if token:
+        yield Platform(url or home_settings(home).local_url, token)
+        return
+
+    from fedsense_platform.db.database import Database
+    from fedsense_platform.db.tables import Operator
+
+    settings, name = home_settings(home), HOME_OPERATOR
+    if task is not None:
+        address = Platform(settings.local_url).task(task).operator
+        with Database(settings.database_url).reading() as session:
+            name = session.get_one(Operator, address).name
+    with acting_as(settings, name) as platform:
+        yield platform

@@ -1,0 +1,133 @@
+"""A platform's API, for anyone, for an operator with a token, and for a participant."""
+
+import secrets
+from functools import cached_property
+from hashlib import sha256
+from typing import TYPE_CHECKING
+
+from fedsense import api
+from fedsense.errors import BadInputError
+from fedsense.limits import LIMITS
+from fedsense.spec.published import Spec
+from fedsense.wire.cid import cid_of
+from fedsense.wire.messages import Receipt, Submission
+from fedsense.wire.model import Model, largest_model_bytes
+from fedsense.wire.signing import Claim, Signer, sign_join
+from fedsense_client.links import Link
+from fedsense_client.transport import Transport
+
+if TYPE_CHECKING:
+    from fedsense.round.drafting import Draft
+
+
+class Platform:
+    """`token` is an operator's API token. Reading needs none."""
+
+    def __init__(self, url: str | Link, token: str | None = None) -> None:
+        self.link = Link.parse(url) if isinstance(url, str) else url
+        self.http = Transport(self.link, token)
+
+    @cached_property
+    def info(self) -> api.PlatformInfo:
+        return self.http.call(api.PlatformInfo, "GET", "/platform")
+
+    @property
+    def rpc_url(self) -> str:
+        return f"{self.link.platform}/rpc"
+
+    def tasks(self) -> list[api.TaskInfo]:
+        return self.http.call(api.TaskList, "GET", "/tasks").tasks
+
+    def task(self, task: int) -> api.TaskInfo:
+        return self.http.call(api.TaskInfo, "GET", f"/tasks/{task}")
+
+    def watch(self, task: int, settled: int) -> api.TaskInfo:
+        """The task, once more rounds than `settled` have settled, it is over, or time runs out."""
+        return self.http.call(api.TaskInfo, "GET", f"/tasks/{task}/next", params={"after": settled})
+
+    def rounds(self, task: int, after: int = 0) -> list[api.RoundInfo]:
+        path = f"/tasks/{task}/rounds"
+        return self.http.call(api.RoundList, "GET", path, params={"after": after}).rounds
+
+    def seats(self, task: int, address: str, after: int = 0) -> list[api.SeatInfo]:
+        path = f"/tasks/{task}/participants/{address}"
+        return self.http.call(api.SeatList, "GET", path, params={"after": after}).seats
+
+    def get(self, cid: str, max_bytes: int) -> bytes:
+        """An IPFS object, checked against its CID."""
+        content = self.http.fetch("GET", f"/ipfs/{cid}", max_bytes)
+        if cid_of(content) != cid:
+            raise BadInputError(f"{self.link.platform} sent other bytes than those of {cid}")
+        return content
+
+    def spec(self, cid: str) -> Spec:
+        return Spec.parse(self.get(cid, LIMITS.document_bytes), "the task's spec")
+
+    def model(self, cid: str, spec: Spec) -> Model:
+        return Model.from_bytes(self.get(cid, largest_model_bytes(spec.sizes)), spec.sizes)
+
+    def publish(self, draft: "Draft") -> api.TaskInfo:
+        files = {"blueprint": draft.blueprint.to_bytes(), "model": draft.model.content}
+        if draft.reference is not None:
+            files["reference"] = draft.reference
+        return self.http.call(api.TaskInfo, "POST", "/tasks", files=files)
+
+    def invite(self, task: int) -> api.Invitation:
+        return self.http.call(api.Invitation, "POST", f"/tasks/{task}/invitations")
+
+    def revoke(self, task: int, invitation: int) -> None:
+        self.http.fetch("DELETE", f"{api.PREFIX}/tasks/{task}/invitations/{invitation}")
+
+    def pause(self, task: int) -> api.TaskInfo:
+        return self.http.call(api.TaskInfo, "POST", f"/tasks/{task}/pause")
+
+    def resume(self, task: int) -> api.TaskInfo:
+        return self.http.call(api.TaskInfo, "POST", f"/tasks/{task}/resume")
+
+    def top_up(self, task: int, rounds: int) -> api.TaskInfo:
+        return self.http.call(
+            api.TaskInfo, "POST", f"/tasks/{task}/top-up", json={"rounds": rounds}
+        )
+
+    def stop(self, task: int) -> api.TaskInfo:
+        return self.http.call(api.TaskInfo, "POST", f"/tasks/{task}/stop")
+
+    def claim(self, claim: Claim) -> api.Claimed:
+        return self.http.call(api.Claimed, "POST", "/claims", json=claim.model_dump())
+
+    def join(self, task: int, signer: Signer, invitation: str | None = None) -> "Membership":
+        token = secrets.token_urlsafe(32)
+        session_hash = sha256(token.encode()).hexdigest()
+        signature = sign_join(signer, self.info.domain, task=task, session_hash=session_hash)
+        request = api.JoinRequest(
+            session_hash=session_hash, signature=signature, invitation=invitation
+        )
+        self.http.fetch("POST", f"{api.PREFIX}/tasks/{task}/session", json=request.model_dump())
+        return Membership(self.http, task, token)
+
+
+class Membership:
+    """A participant's session in one task."""
+
+    def __init__(self, http: Transport, task: int, token: str) -> None:
+        self._http = http
+        self._path = f"/tasks/{task}"
+        self._headers = {"Authorization": f"Bearer {token}"}
+
+    def turn(self, query: api.TurnQuery) -> api.Turn:
+        """Waits for news. Asking is also what counts as being online."""
+        path, params = f"{self._path}/turn", query.model_dump()
+        return self._http.call(api.Turn, "GET", path, params=params, headers=self._headers)
+
+    def submit(self, submission: Submission, sealed: bytes) -> Receipt:
+        """Safe to repeat: the answer is the round's one receipt."""
+        headers = self._headers | {api.SUBMISSION_HEADER: submission.to_bytes().decode()}
+        return self._http.call(
+            Receipt, "POST", f"{self._path}/updates", data=sealed, headers=headers
+        )
+
+    def pass_round(self) -> None:
+        self._http.fetch("POST", f"{api.PREFIX}{self._path}/pass", headers=self._headers)
+
+    def leave(self) -> None:
+        self._http.fetch("DELETE", f"{api.PREFIX}{self._path}/session", headers=self._headers)

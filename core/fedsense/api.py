@@ -1,0 +1,146 @@
+"""The requests and answers of a platform's JSON API, shared by its server and its client."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import ConfigDict, Field
+
+from fedsense.rules.verdicts import Reason
+from fedsense.wire.messages import Domain, Signature
+from fedsense.wire.records import Address, Cid, Digest, Record
+
+PREFIX = "/api/v1"
+# An upload's body is the sealed update, so its signed statement travels in this header.
+SUBMISSION_HEADER = "Fedsense-Submission"
+LONGEST_POLL_SECONDS = 20
+
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class Answer(Record):
+    """A newer platform may say more than a client knows about."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Status(StrEnum):
+    WAITING = "waiting"
+    RUNNING = "running"
+    STALLED = "stalled"
+    PAUSED = "paused"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
+    FINISHED = "finished"
+    HALTED = "halted"
+
+    @property
+    def is_over(self) -> bool:
+        return self in (Status.STOPPED, Status.FINISHED, Status.HALTED)
+
+
+class Failure(Answer):
+    error: str
+
+
+class PlatformInfo(Answer):
+    version: str
+    domain: Domain
+    coordinator: Address
+
+
+class TaskInfo(Answer):
+    id: int
+    name: str
+    description: str
+    status: Status
+    # Why the task is not moving, if it is not.
+    note: str
+    operator: Address
+    spec: Cid
+    model: Cid
+    open: bool
+    reward_per_round: int
+    rounds: int
+    # Rounds that counted, and rounds settled, which includes void ones.
+    completed: int
+    settled: int
+
+
+class TaskList(Answer):
+    tasks: list[TaskInfo]
+
+
+class RoundInfo(Answer):
+    number: int
+    void: bool
+    selected: int
+    updates: int
+    accepted: int
+    paid: int
+    # On the operator's reference data.
+    score: float | None
+    report: Cid
+    model: Cid
+    seconds: float
+    gas_used: int
+    transactions: list[str]
+
+
+class RoundList(Answer):
+    rounds: list[RoundInfo]
+
+
+class SeatInfo(Answer):
+    """One participant's settled round. Without a reason, no update came."""
+
+    round: int
+    reason: Reason | None
+    pay: int
+
+
+class SeatList(Answer):
+    seats: list[SeatInfo]
+
+
+class Invitation(Answer):
+    id: int
+    url: str
+
+
+class JoinRequest(Record):
+    """Opens a session, whose token hashes (SHA-256) to `session_hash`, for the key that signed."""
+
+    session_hash: Digest
+    signature: Signature
+    invitation: Annotated[str, Field(max_length=200)] | None = None
+
+
+class Since(Record):
+    after: Count = 0
+
+
+class TurnQuery(Record):
+    """The answer waits until a later round has opened or settled than these."""
+
+    opened: Count = 0
+    settled: Count = 0
+    wait: Annotated[float, Field(ge=0, le=LONGEST_POLL_SECONDS)] = LONGEST_POLL_SECONDS
+
+
+class Turn(Answer):
+    status: Status
+    opened: int
+    settled: int
+    # Whether round `opened` is open, and has selected this participant.
+    asked: bool
+    model: Cid
+    # Counted by the platform, so that a participant's clock is of no account.
+    seconds_left: float
+
+
+class TopUp(Record):
+    rounds: Annotated[int, Field(ge=1, le=100_000)]
+
+
+class Claimed(Answer):
+    amount: int

@@ -1,0 +1,124 @@
+"""A task's fleet as real agents, over HTTP, against a running platform."""
+
+import multiprocessing
+import queue
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from multiprocessing.queues import Queue
+from pathlib import Path
+
+from fedsense.api import Status, TaskInfo
+from fedsense.errors import FedsenseError
+from fedsense.round.report import LARGEST_REPORT_BYTES, Report
+from fedsense_client import Link, Platform
+from fedsense_lab.crew import Crew
+from fedsense_lab.fleet import Fleet, Site
+from fedsense_lab.results import PlayedRound, Result, summarise
+from fedsense_lab.simulation import MOST_VOID_IN_A_ROW, stalled
+from fedsense_participant.agent import Agent
+from fedsense_participant.offer import read_offer
+from fedsense_participant.receipts import ReceiptBook
+
+
+def run_fleet(fleet: Fleet, platform: Platform, on_round: Callable[[int], None]) -> Result:
+    """`platform` carries the operator's token. If the run is cut short, the task is stopped."""
+    task = platform.publish(fleet.draft)
+    try:
+        invitation = Link.parse(platform.invite(task.id).url).invitation
+        with _hosted(fleet, Link(platform.link.platform, task.id, invitation)) as check_agents:
+            task = _follow(platform, task, on_round, check_agents)
+    finally:
+        if not task.status.is_over:
+            with suppress(FedsenseError):
+                platform.stop(task.id)
+
+    played = []
+    for each in platform.rounds(task.id):
+        report = Report.parse(platform.get(each.report, LARGEST_REPORT_BYTES))
+        facts = (report.roster, report.selected, report.outcome.decision)
+        played.append(PlayedRound(each.number, *facts, each.seconds, each.gas_used))
+    model = platform.model(task.model, platform.spec(task.spec))
+    return summarise(fleet, model, played).model_copy(update={"task": task.id})
+
+
+def _follow(
+    platform: Platform,
+    task: TaskInfo,
+    on_round: Callable[[int], None],
+    check_agents: Callable[[], None],
+) -> TaskInfo:
+    last_counted = 0
+    while not task.status.is_over:
+        before, task = task, platform.watch(task.id, task.settled)
+        on_round(task.completed)
+        check_agents()
+        if task.completed > before.completed:
+            last_counted = task.settled
+        elif task.settled - last_counted >= MOST_VOID_IN_A_ROW:
+            latest = platform.rounds(task.id, task.settled - 1)[0]
+            raise stalled(latest.number, latest.updates, latest.selected)
+        if before.status == task.status == Status.STALLED and before.settled == task.settled:
+            raise FedsenseError(f"task {task.id} stalled: {task.note}")
+    return task
+
+
+@contextmanager
+def _hosted(fleet: Fleet, link: Link) -> Iterator[Callable[[], None]]:
+    """Agents are at work during the block. What it yields raises the failure of any of them."""
+    context = multiprocessing.get_context("spawn")
+    failures: Queue[str] = context.Queue()
+    count = min(fleet.settings.processes, len(fleet.active))
+    with tempfile.TemporaryDirectory(
+        prefix="fedsense-fleet-", ignore_cleanup_errors=True
+    ) as folder:
+        shares = [
+            (fleet, fleet.active[at::count], link, Path(folder), failures) for at in range(count)
+        ]
+        hosts = [context.Process(target=_host_apart, args=each, daemon=True) for each in shares[1:]]
+
+        def check_agents() -> None:
+            with suppress(queue.Empty):
+                raise FedsenseError(f"an agent of the fleet failed: {failures.get_nowait()}")
+            if any(host.exitcode for host in hosts):
+                raise FedsenseError("a process that hosts agents of the fleet died")
+
+        try:
+            for host in hosts:
+                host.start()
+            _start_agents(*shares[0])
+            yield check_agents
+        finally:
+            for host in filter(lambda each: each.pid, hosts):
+                host.terminate()
+                host.join()
+
+
+def _host_apart(
+    fleet: Fleet, sites: Sequence[Site], link: Link, folder: Path, failures: "Queue[str]"
+) -> None:
+    with suppress(KeyboardInterrupt):
+        _start_agents(fleet, sites, link, folder, failures)
+        # Until the run ends this process, or dies without doing so.
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+
+
+def _start_agents(
+    fleet: Fleet, sites: Sequence[Site], link: Link, folder: Path, failures: "Queue[str]"
+) -> None:
+    assert link.task is not None
+    crew, offer = Crew(fleet), read_offer(Platform(link), link.task)
+
+    def take_part(site: Site, agent: Agent) -> None:
+        try:
+            agent.run(link.invitation)
+        except Exception as error:
+            failures.put(f"{site.name}: {error}")
+
+    for site in sites:
+        receipts = ReceiptBook(folder / site.address, offer.domain)
+        agent = Agent(Platform(link), offer, site.signer, crew.contributor(site), receipts)
+        threading.Thread(target=take_part, args=(site, agent), daemon=True).start()

@@ -1,0 +1,137 @@
+"""The loop that takes part in one task: wait for a turn, train, submit, keep the receipt."""
+
+import threading
+from collections.abc import Callable
+from enum import StrEnum
+from typing import NamedTuple, TypeVar
+
+from fedsense.api import Status, Turn, TurnQuery
+from fedsense.errors import BadInputError, TooLateError, UnreachableError
+from fedsense.round.contributions import seal_update
+from fedsense.training.learner import Contributor, DivergedError
+from fedsense.wire.cid import cid_of
+from fedsense.wire.messages import Receipt
+from fedsense.wire.signing import Signer, receipt_signer, sign_submission
+from fedsense_client import Membership, Platform
+from fedsense_participant.offer import Offer
+from fedsense_participant.receipts import ReceiptBook
+
+Answer = TypeVar("Answer")
+
+_LONGEST_RETRY_SECONDS = 5.0
+
+
+class Step(StrEnum):
+    JOINED = "joined"
+    TRAINING = "training"
+    SUBMITTED = "submitted"
+    MISSED = "missed"
+    SETTLED = "settled"
+    OFFLINE = "offline"
+
+
+class Event(NamedTuple):
+    step: Step
+    round: int = 0
+    detail: str = ""
+
+
+class _Stopped(Exception):  # noqa: N818 (it is no error)
+    pass
+
+
+class Agent:
+    def __init__(
+        self,
+        platform: Platform,
+        offer: Offer,
+        signer: Signer,
+        contributor: Contributor,
+        receipts: ReceiptBook,
+        on_event: Callable[[Event], None] = lambda event: None,
+    ) -> None:
+        self._platform, self._offer, self._signer = platform, offer, signer
+        self._contributor, self._receipts, self._tell = contributor, receipts, on_event
+        self._stopping = threading.Event()
+        self._membership: Membership | None = None
+
+    def run(self, invitation: str | None = None) -> Status | None:
+        """Until the task is over, or else None once `stop` is called. Outages are sat out."""
+        try:
+            membership = self._membership = self._persist(
+                lambda: self._platform.join(self._offer.task, self._signer, invitation)
+            )
+            self._tell(Event(Step.JOINED))
+            return self._take_turns(membership)
+        except _Stopped:
+            return None
+
+    def stop(self) -> None:
+        """Safe from any thread. Tells the platform, so that no round waits for this agent."""
+        self._stopping.set()
+        if self._membership is not None:
+            self._membership.leave()
+
+    def _take_turns(self, membership: Membership) -> Status:
+        known = TurnQuery()
+        while True:
+            turn = self._persist(lambda: membership.turn(known))  # noqa: B023 (called at once)
+            if turn.settled > known.settled:
+                self._tell(Event(Step.SETTLED, turn.settled))
+            if turn.status.is_over:
+                return turn.status
+            if turn.asked and turn.opened > known.opened and not self._receipts.has(turn.opened):
+                try:
+                    self._contribute(membership, turn)
+                except DivergedError as error:
+                    self._persist(membership.pass_round)
+                    self._tell(Event(Step.MISSED, turn.opened, str(error)))
+                except TooLateError as error:
+                    self._tell(Event(Step.MISSED, turn.opened, str(error)))
+            known = TurnQuery(opened=turn.opened, settled=turn.settled)
+
+    def _contribute(self, membership: Membership, turn: Turn) -> None:
+        offer, number = self._offer, turn.opened
+        self._tell(Event(Step.TRAINING, number))
+        base = self._persist(lambda: self._platform.model(turn.model, offer.spec))
+        update = self._contributor.update(base, number)
+        sealed = seal_update(
+            offer.rulebook, update, offer.spec.task_key, offer.task, number, self._signer.address
+        )
+        # The contract refuses any other base than the chain's, so a false one is an omission.
+        submission = sign_submission(
+            self._signer,
+            offer.domain,
+            task=offer.task,
+            round=number,
+            base_root=base.tree.root,
+            update=cid_of(sealed),
+            update_root=update.tree.root,
+            rows=self._contributor.rows,
+        )
+        receipt = self._persist(lambda: membership.submit(submission, sealed))
+        self._check(receipt, number)
+        self._receipts.add(receipt)
+        self._tell(Event(Step.SUBMITTED, number))
+
+    def _check(self, receipt: Receipt, number: int) -> None:
+        """It may be for an update that this key sent before a restart."""
+        offer, given = self._offer, receipt.submission
+        mine = (given.task, given.round, given.author) == (offer.task, number, self._signer.address)
+        if not mine or receipt_signer(offer.domain, receipt) != offer.coordinator:
+            raise BadInputError(f"the platform's receipt for round {number} is not valid")
+
+    def _persist(self, request: Callable[[], Answer]) -> Answer:
+        pause = 0.1
+        while not self._stopping.is_set():
+            try:
+                return request()
+            except UnreachableError as error:
+                self._tell(Event(Step.OFFLINE, detail=str(error)))
+                self._stopping.wait(pause)
+                pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
+            except BadInputError:
+                # Leaving ends the session under any request that is still on its way.
+                if not self._stopping.is_set():
+                    raise
+        raise _Stopped

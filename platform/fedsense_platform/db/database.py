@@ -1,0 +1,57 @@
+"""Connections, transactions and migrations, on SQLite or PostgreSQL."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Insert, create_engine, event
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session, sessionmaker
+
+from fedsense_platform.db.tables import Table
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        # Parameters hold keys, which must not reach a log by way of an error.
+        self.engine = create_engine(url, pool_size=16, pool_timeout=120, hide_parameters=True)
+        self._sessions = sessionmaker(self.engine, expire_on_commit=False)
+        self._on_sqlite = self.engine.dialect.name == "sqlite"
+        self._writer: AbstractContextManager[Any] = nullcontext()
+        if self._on_sqlite:
+            Path(self.engine.url.database or "").touch(mode=0o600)
+            event.listen(self.engine, "connect", _configure_sqlite)
+            # SQLite makes waiting writers sleep and poll. Threads queue here instead.
+            self._writer = threading.Lock()
+
+    def reading(self) -> Session:
+        return self._sessions()
+
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        """One durable transaction. Rows read `with_for_update` cannot change until it ends."""
+        with self._writer, self._sessions.begin() as session:
+            if self._on_sqlite:
+                session.connection().exec_driver_sql("BEGIN IMMEDIATE")
+            yield session
+
+    def insert_if_new(self, table: type[Table]) -> Insert:
+        insert = sqlite.insert(table) if self._on_sqlite else postgresql.insert(table)
+        return insert.on_conflict_do_nothing()
+
+    def migrate(self) -> None:
+        from alembic import command
+        from alembic.config import Config
+
+        config = Config()
+        config.set_main_option("script_location", "fedsense_platform.db:migrations")
+        with self.writing() as session:
+            config.attributes["connection"] = session.connection()
+            command.upgrade(config, "head")
+
+
+def _configure_sqlite(connection: Any, record: object) -> None:
+    for pragma in ("busy_timeout=60000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+        connection.execute(f"PRAGMA {pragma}")

@@ -1,0 +1,192 @@
+"""The tables. Times are seconds since 1970, and amounts are token units."""
+
+from enum import StrEnum
+from time import time
+
+from sqlalchemy import JSON, BigInteger, Double, Enum, ForeignKey, MetaData, String
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from fedsense.api import Status
+from fedsense.rules.verdicts import Reason
+
+
+class Phase(StrEnum):
+    OPEN = "open"
+    CLOSED = "closed"
+    REPORTED = "reported"
+    SETTLED = "settled"
+
+
+def _by_value(members: type[StrEnum]) -> Enum:
+    return Enum(
+        members, native_enum=False, length=32, values_callable=lambda them: list(map(str, them))
+    )
+
+
+class Table(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(column_0_label)s",
+            "uq": "uq_%(table_name)s_%(column_0_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map = {
+        float: Double,
+        list[str]: JSON,
+        Phase: _by_value(Phase),
+        Reason: _by_value(Reason),
+        Status: _by_value(Status),
+    }
+
+
+class Deployment(Table):
+    """The one contract that this platform uses, and the last block that it wrote to."""
+
+    __tablename__ = "deployment"
+
+    contract: Mapped[str] = mapped_column(String(42), primary_key=True)
+    chain_id: Mapped[int] = mapped_column(BigInteger)
+    last_block: Mapped[int] = mapped_column(BigInteger)
+    last_block_hash: Mapped[str]
+
+
+class Operator(Table):
+    __tablename__ = "operators"
+
+    address: Mapped[str] = mapped_column(String(42), primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    secret: Mapped[bytes]
+
+
+class ApiToken(Table):
+    __tablename__ = "api_tokens"
+
+    token_hash: Mapped[str] = mapped_column(String(64), primary_key=True)
+    operator_address: Mapped[str] = mapped_column(ForeignKey("operators.address"))
+    label: Mapped[str]
+    created_at: Mapped[float] = mapped_column(default=time)
+
+    operator: Mapped[Operator] = relationship(lazy="joined")
+
+
+class Publication(Table):
+    """A task's spec and key, saved before the chain hears of it, so that a crash loses neither."""
+
+    __tablename__ = "publications"
+
+    spec: Mapped[str] = mapped_column(primary_key=True)
+    operator_address: Mapped[str] = mapped_column(ForeignKey("operators.address"))
+    task_key: Mapped[bytes]
+    # The score to beat, on the reference data.
+    baseline: Mapped[float | None]
+    created_at: Mapped[float] = mapped_column(default=time)
+
+
+class Task(Table):
+    __tablename__ = "tasks"
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    spec: Mapped[str] = mapped_column(ForeignKey("publications.spec"), unique=True)
+    operator_address: Mapped[str] = mapped_column(ForeignKey("operators.address"), index=True)
+    name: Mapped[str]
+    status: Mapped[Status] = mapped_column(default=Status.WAITING, index=True)
+    note: Mapped[str] = mapped_column(default="")
+    rounds: Mapped[int]
+    completed: Mapped[int] = mapped_column(default=0)
+    settled: Mapped[int] = mapped_column(default=0)
+    # What the next round starts from: the latest model, and the latest report or else the spec.
+    model: Mapped[str]
+    model_root: Mapped[str]
+    head: Mapped[str]
+    # When a worker next has something to do for the task.
+    due_at: Mapped[float | None] = mapped_column(default=0.0, index=True)
+    transaction: Mapped[str]
+
+
+class Invitation(Table):
+    __tablename__ = "invitations"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    task_id: Mapped[int] = mapped_column(ForeignKey("tasks.id"), index=True)
+    token_hash: Mapped[str] = mapped_column(String(64), unique=True)
+    revoked: Mapped[bool] = mapped_column(default=False)
+    created_at: Mapped[float] = mapped_column(default=time)
+
+
+class Member(Table):
+    """Someone who was let into a task. Without a session, they have paused or left."""
+
+    __tablename__ = "members"
+
+    task_id: Mapped[int] = mapped_column(ForeignKey("tasks.id"), primary_key=True)
+    address: Mapped[str] = mapped_column(String(42), primary_key=True)
+    session_hash: Mapped[str | None] = mapped_column(String(64), index=True)
+    invitation_id: Mapped[int | None] = mapped_column(ForeignKey("invitations.id"))
+    joined_at: Mapped[float] = mapped_column(default=time)
+
+
+class Round(Table):
+    __tablename__ = "rounds"
+
+    task_id: Mapped[int] = mapped_column(ForeignKey("tasks.id"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    phase: Mapped[Phase] = mapped_column(default=Phase.OPEN)
+    roster: Mapped[bytes] = mapped_column(deferred=True)
+    selected: Mapped[int]
+    # Those selected who have neither sent an update nor passed.
+    awaited: Mapped[int]
+    receipts: Mapped[int] = mapped_column(default=0)
+    opened_at: Mapped[float]
+    deadline_at: Mapped[float]
+
+    report: Mapped[str | None] = mapped_column(index=True)
+    # Whether its settlement ends the task. Fixed with the report, so that a retry says the same.
+    last: Mapped[bool] = mapped_column(default=False)
+
+    settled_at: Mapped[float | None]
+    model: Mapped[str | None] = mapped_column(index=True)
+    void: Mapped[bool] = mapped_column(default=False)
+    accepted: Mapped[int] = mapped_column(default=0)
+    paid: Mapped[int] = mapped_column(BigInteger, default=0)
+    score: Mapped[float | None]
+    gas_used: Mapped[int] = mapped_column(BigInteger, default=0)
+    transactions: Mapped[list[str]] = mapped_column(default=list)
+
+
+class Seat(Table):
+    """A participant's place in a round that selected it."""
+
+    __tablename__ = "seats"
+
+    task_id: Mapped[int] = mapped_column(ForeignKey("tasks.id"), primary_key=True)
+    round: Mapped[int] = mapped_column(primary_key=True)
+    address: Mapped[str] = mapped_column(String(42), primary_key=True, index=True)
+    # The score on which it was selected, in millionths.
+    reputation: Mapped[int]
+    passed: Mapped[bool] = mapped_column(default=False)
+    receipt: Mapped[bytes | None]
+    update: Mapped[str | None] = mapped_column(index=True)
+    reason: Mapped[Reason | None]
+    pay: Mapped[int] = mapped_column(BigInteger, default=0)
+
+
+class StoredObject(Table):
+    """Something that this platform put on IPFS, or is about to."""
+
+    __tablename__ = "objects"
+
+    cid: Mapped[str] = mapped_column(primary_key=True)
+    size: Mapped[int] = mapped_column(BigInteger)
+    # Set from the moment of pinning until the database's own copy is dropped.
+    pinned_at: Mapped[float | None] = mapped_column(index=True)
+
+
+class ObjectCopy(Table):
+    """IPFS does not sync its writes, so the database keeps a copy until they must be on disk."""
+
+    __tablename__ = "object_copies"
+
+    cid: Mapped[str] = mapped_column(ForeignKey("objects.cid"), primary_key=True)
+    content: Mapped[bytes]

@@ -1,0 +1,77 @@
+"""Who may take part in a task: invitations, joining and leaving."""
+
+from sqlalchemy import select, update
+
+from fedsense.api import JoinRequest
+from fedsense.errors import BadInputError, ForbiddenError, NotFoundError, TooLateError
+from fedsense.wire.signing import join_signer
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.accounts import new_token, token_hash
+from fedsense_platform.db.tables import Invitation, Member
+
+
+def join_url(backend: Backend, task_id: int, invitation: str | None = None) -> str:
+    private = {"invite": invitation, "pin": backend.settings.tls_fingerprint}
+    fragment = "&".join(f"{key}={value}" for key, value in private.items() if value)
+    return f"{backend.settings.url}/join/{task_id}#{fragment}".removesuffix("#")
+
+
+def invite(backend: Backend, task_id: int) -> tuple[int, str]:
+    """A new invitation's id, and its link, which admits anyone who has it until it is revoked."""
+    token = new_token()
+    invitation = Invitation(task_id=task_id, token_hash=token_hash(token))
+    with backend.db.writing() as session:
+        session.add(invitation)
+    return invitation.id, join_url(backend, task_id, token)
+
+
+def revoke(backend: Backend, task_id: int, invitation_id: int) -> None:
+    """The link admits nobody else. Those it has admitted stay."""
+    named = update(Invitation).filter_by(task_id=task_id, id=invitation_id)
+    with backend.db.writing() as session:
+        if session.scalar(named.values(revoked=True).returning(Invitation.id)) is None:
+            raise NotFoundError(f"task {task_id} has no invitation {invitation_id}")
+
+
+def join(backend: Backend, task_id: int, request: JoinRequest) -> None:
+    if backend.task(task_id).status.is_over:
+        raise TooLateError(f"task {task_id} is over")
+    address = join_signer(
+        backend.domain, task=task_id, session_hash=request.session_hash, signature=request.signature
+    )
+    if address is None:
+        raise BadInputError("the request to join has no valid signature")
+    is_open = backend.spec(task_id).settings.open
+    with backend.db.writing() as session:
+        member = session.get(Member, (task_id, address))
+        if member is None:
+            given = token_hash(request.invitation or "")
+            valid = select(Invitation.id).filter_by(
+                task_id=task_id, token_hash=given, revoked=False
+            )
+            invitation_id = session.scalar(valid)
+            if invitation_id is None and not is_open:
+                raise ForbiddenError(
+                    f"task {task_id} is by invitation, and this link has none that is valid: "
+                    "ask its operator for one"
+                )
+            member = Member(task_id=task_id, address=address, invitation_id=invitation_id)
+            session.add(member)
+        member.session_hash = request.session_hash
+
+
+def member_with_token(backend: Backend, task_id: int, token: str) -> str:
+    named = select(Member.address).filter_by(task_id=task_id, session_hash=token_hash(token))
+    with backend.db.reading() as session:
+        address = session.scalar(named)
+    if address is None:
+        raise ForbiddenError(f"this session of task {task_id} has ended: join again")
+    return address
+
+
+def leave(backend: Backend, task_id: int, address: str) -> None:
+    with backend.db.writing() as session:
+        session.execute(
+            update(Member).filter_by(task_id=task_id, address=address).values(session_hash=None)
+        )
+    backend.signals.mark_offline(task_id, [address])

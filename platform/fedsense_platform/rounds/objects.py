@@ -1,0 +1,103 @@
+"""The platform's objects on IPFS, each safe in the database until IPFS has it on disk."""
+
+import threading
+from collections.abc import Collection
+from time import time
+
+from cachetools import LRUCache
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from fedsense.errors import FedsenseError, NotFoundError
+from fedsense.wire.cid import cid_of
+from fedsense_chain.ipfs import IpfsStore
+from fedsense_platform.db.database import Database
+from fedsense_platform.db.tables import ObjectCopy, StoredObject
+
+_CACHE_BYTES = 64 << 20
+_BATCH_BYTES = 64 << 20
+# Twice the time after which Linux writes back a dirty page.
+_ON_DISK_AFTER_SECONDS = 60
+
+
+class Objects:
+    def __init__(self, db: Database, ipfs: IpfsStore) -> None:
+        self._db, self._ipfs = db, ipfs
+        self._recent = LRUCache[str, bytes](_CACHE_BYTES, getsizeof=len)
+        self._recent_lock = threading.Lock()
+
+    def keep(self, session: Session, content: bytes, cid: str | None = None) -> str:
+        """Durable once the session commits. `pin` then puts it on IPFS."""
+        cid = cid or cid_of(content)
+        session.execute(self._db.insert_if_new(StoredObject), {"cid": cid, "size": len(content)})
+        session.execute(self._db.insert_if_new(ObjectCopy), {"cid": cid, "content": content})
+        return cid
+
+    def pin(self, cids: Collection[str]) -> None:
+        batch: list[bytes] = []
+        with self._db.reading() as session:
+            copies = select(ObjectCopy.content).where(ObjectCopy.cid.in_(cids))
+            for content in session.scalars(copies, execution_options={"yield_per": 8}):
+                batch.append(content)
+                if sum(map(len, batch)) > _BATCH_BYTES:
+                    self._ipfs.add_many(batch)
+                    batch = []
+        if batch:
+            self._ipfs.add_many(batch)
+        with self._db.writing() as session:
+            session.execute(
+                update(StoredObject).where(StoredObject.cid.in_(cids)).values(pinned_at=time())
+            )
+
+    def get(self, cid: str) -> bytes:
+        """For what many ask for at once, such as a round's model: one reads, the rest wait."""
+        with self._recent_lock:
+            content = self._recent.get(cid) or self._copy(cid)
+            if content is not None:
+                return self._remembered(cid, content)
+        content = self._from_ipfs(cid)
+        with self._recent_lock:
+            return self._remembered(cid, content)
+
+    def read(self, cid: str) -> bytes:
+        """For what is read once."""
+        return self._copy(cid) or self._from_ipfs(cid)
+
+    def drop_old_copies(self) -> None:
+        old = select(StoredObject.cid).where(
+            StoredObject.pinned_at < time() - _ON_DISK_AFTER_SECONDS
+        )
+        with self._db.reading() as session:
+            cids = set(session.scalars(old.limit(200)))
+        lost = {cid for cid in cids if not self._is_on_ipfs(cid)}
+        if lost:
+            self.pin(lost)
+        if safe := cids - lost:
+            with self._db.writing() as session:
+                session.execute(delete(ObjectCopy).where(ObjectCopy.cid.in_(safe)))
+                session.execute(
+                    update(StoredObject).where(StoredObject.cid.in_(safe)).values(pinned_at=None)
+                )
+
+    def _remembered(self, cid: str, content: bytes) -> bytes:
+        if len(content) <= _CACHE_BYTES:
+            self._recent[cid] = content
+        return content
+
+    def _copy(self, cid: str) -> bytes | None:
+        with self._db.reading() as session:
+            return session.scalar(select(ObjectCopy.content).filter_by(cid=cid))
+
+    def _from_ipfs(self, cid: str) -> bytes:
+        with self._db.reading() as session:
+            stored = session.get(StoredObject, cid)
+        if stored is None:
+            raise NotFoundError(f"this platform holds no object {cid}")
+        return self._ipfs.get(cid, stored.size)
+
+    def _is_on_ipfs(self, cid: str) -> bool:
+        try:
+            self._from_ipfs(cid)
+        except FedsenseError:
+            return False
+        return True

@@ -1,0 +1,134 @@
+"""Opening a round: waiting for its time and for enough people, then selecting from them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import time
+
+from sqlalchemy import func, insert, select
+from sqlalchemy.orm import Session
+
+from fedsense.api import Status
+from fedsense.round.report import Report
+from fedsense.round.rulebook import LINKS
+from fedsense.rules.checks import Tally
+from fedsense.rules.reputation import Roster, standings
+from fedsense_chain.translation import read_roster
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import Member, Phase, Round, Seat, Task
+
+# Arrivals prompt a look at once. This is in case their message is lost.
+_LOOK_AGAIN_SECONDS = 10
+_LONGEST_PAUSE_AFTER_VOID = 3600
+
+
+def open_round(backend: Backend, task: Task) -> None:
+    """Opens the next round, or else records why not and when to look again."""
+    settings = backend.spec(task.id).settings
+    idle = Status.STALLED if task.settled else Status.WAITING
+    if (start := _earliest_start(backend, task)) > time():
+        return _wait(backend, task, Status.RUNNING if task.settled else idle, "", start)
+
+    needed = max(settings.min_updates, 0 if task.settled else settings.min_participants)
+    candidates = _candidates(backend, task)
+    if len(candidates) < needed:
+        note = f"{len(candidates)} of the {needed} participants needed are online"
+        return _wait(backend, task, idle, note, time() + _LOOK_AGAIN_SECONDS)
+
+    spec, number, block = backend.spec(task.id), task.settled + 1, backend.ledger.block_number()
+    roster = read_roster(backend.ledger, spec, task.operator_address, candidates, block)
+    tallies = latest_tallies(backend, task)
+    selected = backend.rulebook(task.id).select(number, roster, tallies)
+    if len(selected) < settings.min_updates:
+        note = f"only {len(selected)} of those online are in good enough standing"
+        return _wait(backend, task, idle, note, time() + _LOOK_AGAIN_SECONDS)
+
+    held = standings(roster, tallies.get(LINKS, {}))
+    seats = [
+        {"task_id": task.id, "round": number, "address": who, "reputation": held[who].fused.score}
+        for who in selected
+    ]
+    with _unchanged(backend, task) as (session, current):
+        if current is not None:
+            deadline_at = time() + settings.deadline
+            session.add(_next_round(task, roster, len(selected), deadline_at))
+            session.execute(insert(Seat), seats)
+            current.status, current.note, current.due_at = Status.RUNNING, "", deadline_at
+    return None
+
+
+def open_empty_round(backend: Backend, task: Task) -> None:
+    """Only a settlement ends a task, so stopping between rounds settles one that asks nobody."""
+    roster = Roster(
+        block=backend.ledger.block_number(), operator=task.operator_address, evidence={}
+    )
+    with _unchanged(backend, task) as (session, current):
+        if current is not None:
+            session.add(empty := _next_round(task, roster, 0, time()))
+            empty.phase = Phase.CLOSED
+
+
+def latest_report(backend: Backend, task: Task) -> Report | None:
+    return Report.parse(backend.objects.get(task.head)) if task.settled else None
+
+
+def latest_tallies(backend: Backend, task: Task) -> dict[str, Tally]:
+    report = latest_report(backend, task)
+    return report.outcome.decision.tallies if report else {}
+
+
+def _next_round(task: Task, roster: Roster, selected: int, deadline_at: float) -> Round:
+    return Round(
+        task_id=task.id,
+        number=task.settled + 1,
+        roster=roster.to_bytes(),
+        selected=selected,
+        awaited=selected,
+        opened_at=time(),
+        deadline_at=deadline_at,
+    )
+
+
+def _earliest_start(backend: Backend, task: Task) -> float:
+    settings = backend.spec(task.id).settings
+    with backend.db.reading() as session:
+        previous = session.get(Round, (task.id, task.settled))
+        if previous is None:
+            return settings.start_at.timestamp() if settings.start_at else 0.0
+        start = previous.opened_at + settings.round_every
+        if not previous.void:
+            return start
+        # Void rounds cost gas and use up nothing, so a run of them must slow down.
+        counted = select(func.max(Round.number)).filter_by(task_id=task.id, void=False)
+        void_in_a_row = task.settled - (session.scalar(counted) or 0)
+    pause = min(1 << min(void_in_a_row - 1, 20), _LONGEST_PAUSE_AFTER_VOID)
+    return max(start, (previous.settled_at or 0) + pause)
+
+
+def _candidates(backend: Backend, task: Task) -> list[str]:
+    """Members who are online. Those who sent the last round an update count, if Redis forgot."""
+    members = (
+        select(Member.address).filter_by(task_id=task.id).where(Member.session_hash.is_not(None))
+    )
+    senders = select(Seat.address).filter_by(task_id=task.id, round=task.settled)
+    with backend.db.reading() as session:
+        online = backend.signals.online(task.id)
+        previous = session.get(Round, (task.id, task.settled))
+        if previous is not None and time() - (previous.settled_at or 0) < _LOOK_AGAIN_SECONDS:
+            online.update(session.scalars(senders.where(Seat.update.is_not(None))))
+        return sorted(online.intersection(session.scalars(members)))
+
+
+def _wait(backend: Backend, task: Task, status: Status, note: str, until: float) -> None:
+    with _unchanged(backend, task) as (_, current):
+        if current is not None:
+            current.status, current.note, current.due_at = status, note, until
+
+
+@contextmanager
+def _unchanged(backend: Backend, task: Task) -> Iterator[tuple[Session, Task | None]]:
+    """A transaction, with the task's row unless the operator or another worker came first."""
+    with backend.db.writing() as session:
+        current = session.get_one(Task, task.id, with_for_update=True)
+        same = (current.status, current.settled) == (task.status, task.settled)
+        opened = session.get(Round, (task.id, task.settled + 1))
+        yield session, current if same and opened is None else None

@@ -1,0 +1,84 @@
+"""Publishing a task: its objects to IPFS, then its terms, escrow and bond to the chain."""
+
+from sqlalchemy import func, select
+
+from fedsense.limits import LIMITS
+from fedsense.round.drafting import Draft, vet_draft
+from fedsense.spec.published import Spec
+from fedsense.wire.cid import cid_of
+from fedsense.wire.sealing import REFERENCE_PURPOSE, SealingKey, seal
+from fedsense_chain.events import TaskPublished
+from fedsense_chain.translation import terms_for
+from fedsense_platform.backend import Backend, note_block
+from fedsense_platform.db.tables import Operator, Publication, Task
+from fedsense_platform.rounds.funding import funded
+
+# Each trusted operator costs a call to the chain in every round.
+_MOST_TRUSTED_BY_DEFAULT = 16
+
+
+def publish(backend: Backend, operator: Operator, draft: Draft) -> Task:
+    blueprint, baseline = vet_draft(draft)
+    settings = blueprint.settings
+    if settings.trusted_operators is None:
+        trusted = _other_operators(backend, operator.address)
+        settings = settings.model_copy(update={"trusted_operators": trusted})
+    key = SealingKey.generate()
+    reference = draft.reference and seal(draft.reference, key.public_key, REFERENCE_PURPOSE)
+    spec = Spec(
+        **dict(blueprint) | {"settings": settings},
+        task_key=key.public_key,
+        initial_model=draft.model.cid,
+        reference=cid_of(reference) if reference else None,
+    )
+    LIMITS.enforce("document_bytes", len(spec.to_bytes()), "the task's spec")
+
+    backend.relayer()  # Refuse before anything is stored.
+    with backend.db.writing() as session:
+        contents = filter(None, (spec.to_bytes(), draft.model.content, reference))
+        cids = [backend.objects.keep(session, content) for content in contents]
+        publication = Publication(
+            spec=cids[0], operator_address=operator.address, task_key=key.secret, baseline=baseline
+        )
+        session.add(publication)
+    backend.objects.pin(cids)
+    terms = terms_for(spec, draft.model.tree.root, operator.address, backend.coordinator.address)
+    with funded(backend, operator.address, terms.escrow + terms.bond) as (relayer, signer):
+        return _index(backend, relayer.publish(signer, terms))
+
+
+def adopt_interrupted(backend: Backend) -> None:
+    """Index any task that reached the chain just before a crash, so its escrow is not stranded."""
+    unindexed = select(Publication).where(Publication.spec.not_in(select(Task.spec)))
+    with backend.db.reading() as session:
+        publications = session.scalars(unindexed).all()
+    for each in publications:
+        if task_id := backend.ledger.task_of(each.operator_address, each.spec):
+            _index(backend, backend.ledger.publication(task_id))
+
+
+def _index(backend: Backend, published: TaskPublished) -> Task:
+    terms = published.terms
+    row = {
+        "id": published.task,
+        "spec": terms.spec,
+        "operator_address": terms.operator,
+        "name": Spec.parse(backend.objects.read(terms.spec)).settings.name,
+        "rounds": terms.rounds,
+        "model": terms.model,
+        "model_root": terms.model_root,
+        "head": terms.spec,
+        "transaction": published.transaction,
+    }
+    with backend.db.writing() as session:
+        session.execute(backend.db.insert_if_new(Task), row)
+        session.execute(note_block(published))
+    return backend.task(published.task)
+
+
+def _other_operators(backend: Backend, own: str) -> tuple[str, ...]:
+    """Those who published most lately."""
+    others = select(Task.operator_address).where(Task.operator_address != own)
+    latest = others.group_by(Task.operator_address).order_by(func.max(Task.id).desc())
+    with backend.db.reading() as session:
+        return tuple(session.scalars(latest.limit(_MOST_TRUSTED_BY_DEFAULT)))

@@ -1,0 +1,81 @@
+"""Putting a reported round on IPFS and the chain, and into the index. Safe to repeat."""
+
+from time import time
+
+from sqlalchemy import update
+
+from fedsense.api import Status
+from fedsense.round.report import Report
+from fedsense.rules.integers import ONE
+from fedsense_chain.relayer import Settled
+from fedsense_chain.translation import settlement_for
+from fedsense_platform.backend import Backend, note_block
+from fedsense_platform.db.tables import Phase, Round, Seat, Task
+
+# A chain's clock may be a little behind this machine's.
+_CLOCK_MARGIN_SECONDS = 60
+
+
+def record_report(backend: Backend, report: Report, others: list[bytes]) -> None:
+    """Fixes a closed round's report, with the objects that it names. The first one stands."""
+    with backend.db.writing() as session:
+        task = session.get_one(Task, report.task, with_for_update=True)
+        current = session.get_one(Round, (report.task, report.round))
+        if current.phase != Phase.CLOSED:
+            return
+        for content in others:
+            backend.objects.keep(session, content)
+        current.report = backend.objects.keep(session, report.to_bytes())
+        current.phase = Phase.REPORTED
+        completed = task.completed + (not report.outcome.decision.void)
+        current.last = task.status == Status.STOPPING or completed >= task.rounds
+
+
+def settle(backend: Backend, current: Round) -> None:
+    assert current.report is not None
+    report = Report.parse(backend.objects.get(current.report))
+    updates = [receipt.submission.update for receipt in report.receipts]
+    named = [current.report, report.outcome.model, report.sealed_histories, *updates]
+    backend.objects.pin({cid for cid in named if cid})
+    relayer = backend.relayer()
+    settled = relayer.settle(settlement_for(report, current.report, last=current.last))
+    if current.last:
+        relayer.refund(report.task)
+    _index(backend, report, settled)
+
+
+def refund_when_due(backend: Backend, task: Task) -> None:
+    """Returns what is left to the operator. The bond waits for the dispute window to close."""
+    backend.relayer().refund(task.id)
+    state = backend.ledger.task(task.id)
+    free_at = max(state.settled_at, state.halted_at) + state.window
+    due_at = max(free_at, time()) + _CLOCK_MARGIN_SECONDS if state.escrow + state.bond else None
+    with backend.db.writing() as session:
+        session.execute(update(Task).filter_by(id=task.id).values(due_at=due_at))
+
+
+def _index(backend: Backend, report: Report, settled: Settled) -> None:
+    event, outcome = settled.event, report.outcome
+    place = {"task_id": report.task, "round": report.round}
+    seats = [
+        place | {"address": receipt.submission.author, "reason": verdict.reason, "pay": pay}
+        for receipt, verdict, pay in report.lines()
+    ]
+    with backend.db.writing() as session:
+        task = session.get_one(Task, report.task, with_for_update=True)
+        current = session.get_one(Round, (report.task, report.round))
+        if current.phase == Phase.SETTLED:
+            return
+        current.phase, current.settled_at = Phase.SETTLED, time()
+        current.model, current.void, current.paid = outcome.model, event.outcome.void, event.paid
+        current.accepted = sum(verdict.accepted for verdict in outcome.decision.verdicts)
+        current.score = None if outcome.score is None else outcome.score / ONE
+        current.gas_used, current.transactions = settled.gas_used, settled.transactions
+        if seats:
+            session.execute(update(Seat), seats)
+        task.settled, task.completed = report.round, task.completed + (not current.void)
+        task.model, task.model_root = outcome.model, outcome.model_root
+        task.head, task.note, task.due_at = event.outcome.report, "", 0.0
+        if current.last:
+            task.status = Status.FINISHED if task.completed >= task.rounds else Status.STOPPED
+        session.execute(note_block(event))

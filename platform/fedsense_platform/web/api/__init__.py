@@ -1,0 +1,1 @@
+"""The JSON API. Its OpenAPI document is generated from these routes."""

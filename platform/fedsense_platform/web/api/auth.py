@@ -1,0 +1,30 @@
+"""Who is asking: an operator by its API token, or a participant by its session's."""
+
+from apiflask import HTTPTokenAuth
+from flask import request
+
+from fedsense.errors import ForbiddenError
+from fedsense_platform.db.accounts import operator_with_token
+from fedsense_platform.db.tables import Operator
+from fedsense_platform.rounds.members import member_with_token
+from fedsense_platform.web.context import backend
+
+operator_auth = HTTPTokenAuth(name="OperatorToken", description="An operator's API token.")
+member_auth = HTTPTokenAuth(name="SessionToken", description="The token of a joined session.")
+
+
+def _operator(token: str) -> Operator:
+    """A route that names a task is for that task's operator alone."""
+    operator = operator_with_token(backend().db, token)
+    task_id = (request.view_args or {}).get("task_id")
+    if task_id is not None and backend().task(task_id).operator_address != operator.address:
+        raise ForbiddenError(f"task {task_id} belongs to another operator")
+    return operator
+
+
+def _member(token: str) -> str:
+    return member_with_token(backend(), (request.view_args or {})["task_id"], token)
+
+
+operator_auth.verify_token(_operator)
+member_auth.verify_token(_member)

@@ -1,0 +1,99 @@
+"""What a participant's agent does."""
+
+from http import HTTPStatus
+from time import time
+from typing import cast
+
+from apiflask import APIBlueprint, EmptySchema
+from flask import request
+
+from fedsense import api
+from fedsense.errors import BadInputError, ForbiddenError
+from fedsense.wire.messages import Receipt, Submission
+from fedsense.wire.signing import Claim
+from fedsense_platform.rounds import inbox, members
+from fedsense_platform.rounds.claims import relay_claim
+from fedsense_platform.web.api.auth import member_auth
+from fedsense_platform.web.bulletin import Notice
+from fedsense_platform.web.context import backend, bulletin
+
+routes = APIBlueprint("participating", __name__, tag="Participants")
+
+
+@routes.post("/tasks/<id:task_id>/session")
+@routes.input(api.JoinRequest)
+@routes.output(EmptySchema, status_code=HTTPStatus.NO_CONTENT)
+def join(task_id: int, json_data: api.JoinRequest) -> None:
+    """Join a task, or come back to it."""
+    members.join(backend(), task_id, json_data)
+
+
+@routes.delete("/tasks/<id:task_id>/session")
+@routes.auth_required(member_auth)
+@routes.output(EmptySchema, status_code=HTTPStatus.NO_CONTENT)
+def leave(task_id: int) -> None:
+    """Stop being selected. Coming back needs no new invitation."""
+    members.leave(backend(), task_id, _member())
+    inbox.pass_round(backend(), task_id, _member())
+
+
+@routes.post("/tasks/<id:task_id>/pass")
+@routes.auth_required(member_auth)
+@routes.output(EmptySchema, status_code=HTTPStatus.NO_CONTENT)
+def pass_round(task_id: int) -> None:
+    """Tell the open round not to wait for an update."""
+    inbox.pass_round(backend(), task_id, _member())
+
+
+@routes.get("/tasks/<id:task_id>/turn")
+@routes.auth_required(member_auth)
+@routes.input(api.TurnQuery, location="query")
+@routes.output(api.Turn)
+def turn(task_id: int, query_data: api.TurnQuery) -> api.Turn:
+    """Wait until a round opens or settles. Asking is what counts as being online."""
+
+    def is_news(now: Notice) -> bool:
+        return now.opened > query_data.opened or now.settled > query_data.settled
+
+    signals = backend().signals
+    signals.mark_online(task_id, _member())
+    if bulletin().wait(task_id, is_news, 0).status in (api.Status.WAITING, api.Status.STALLED):
+        signals.queue_advance(task_id)
+    now = bulletin().wait(task_id, is_news, query_data.wait)
+    return api.Turn(
+        status=now.status,
+        opened=now.opened,
+        settled=now.settled,
+        asked=_member() in now.selected,
+        model=now.model,
+        seconds_left=max(now.deadline_at - time(), 0),
+    )
+
+
+@routes.post("/tasks/<id:task_id>/updates")
+@routes.auth_required(member_auth)
+@routes.output(Receipt)
+def submit(task_id: int) -> Receipt:
+    """Send a sealed update as the body, with its signed submission in `Fedsense-Submission`."""
+    header = request.headers.get(api.SUBMISSION_HEADER, "")
+    submission = Submission.parse(header.encode(), f"the {api.SUBMISSION_HEADER} header")
+    if (submission.task, submission.author) != (task_id, _member()):
+        raise ForbiddenError("the submission is for another task or author than this session")
+    expected = request.max_content_length = backend().rulebook(task_id).upload_bytes
+    if request.content_length != expected:
+        raise BadInputError(
+            f"this task's updates are {expected:,} bytes, not {request.content_length or 0:,}"
+        )
+    return inbox.receive(backend(), submission, request.get_data())
+
+
+@routes.post("/claims")
+@routes.input(Claim)
+@routes.output(api.Claimed)
+def claim(json_data: Claim) -> api.Claimed:
+    """Have the platform pay the gas of a signed claim."""
+    return api.Claimed(amount=relay_claim(backend(), json_data))
+
+
+def _member() -> str:
+    return cast(str, member_auth.current_user)

@@ -1,0 +1,89 @@
+"""Moving a task on as far as it can go. Every step may run twice, or be cut short by a crash."""
+
+import logging
+from contextlib import suppress
+from time import time
+
+from sqlalchemy import update
+
+from fedsense.api import Status
+from fedsense.errors import FedsenseError
+from fedsense_chain.errors import RevertError
+from fedsense_chain.records import Status as ChainStatus
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import Phase, Round, Task
+from fedsense_platform.rounds import inbox, opening, settling
+from fedsense_platform.rounds.signals import BusyError
+from fedsense_worker.playing import play_round
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 2
+_RETRY_AFTER_FAULT_SECONDS = 10
+
+
+def advance(backend: Backend, task_id: int) -> None:
+    backend.signals.unqueue_advance(task_id)
+    with suppress(BusyError), backend.signals.lock(f"task:{task_id}", wait=0.5):
+        try:
+            while take_step(backend, task_id):
+                pass
+        except FedsenseError as error:
+            log.warning("task %d cannot go on yet: %s", task_id, error)
+            _put_off(backend, task_id, str(error), _RETRY_SECONDS)
+        except Exception:
+            note = "a worker failed on this task, and will try again: see its log"
+            _put_off(backend, task_id, note, _RETRY_AFTER_FAULT_SECONDS)
+            raise
+    backend.signals.announce(task_id)
+
+
+def take_step(backend: Backend, task_id: int) -> bool:
+    """Whether there may be another to take at once."""
+    task = backend.task(task_id)
+    with backend.db.reading() as session:
+        current = session.get(Round, (task_id, task.settled + 1))
+    if task.status.is_over:
+        settling.refund_when_due(backend, task)
+        return False
+    if current is None:
+        return _between_rounds(backend, task)
+    match current.phase:
+        case Phase.OPEN:
+            return inbox.close_if_due(backend, task_id)
+        case Phase.CLOSED:
+            play_round(backend, task)
+        case Phase.REPORTED:
+            _settle(backend, task, current)
+    return True
+
+
+def _between_rounds(backend: Backend, task: Task) -> bool:
+    if task.status == Status.STOPPING:
+        opening.open_empty_round(backend, task)
+        return True
+    if task.status == Status.PAUSED:
+        with backend.db.writing() as session:
+            still_paused = update(Task).filter_by(id=task.id, status=Status.PAUSED)
+            session.execute(still_paused.values(due_at=None))
+    else:
+        opening.open_round(backend, task)
+    return False
+
+
+def _settle(backend: Backend, task: Task, current: Round) -> None:
+    try:
+        settling.settle(backend, current)
+    except RevertError:
+        if backend.ledger.task(task.id).status != ChainStatus.HALTED:
+            raise
+        halted = {"status": Status.HALTED, "note": "a fault was proven to the contract"}
+        with backend.db.writing() as session:
+            session.execute(update(Task).filter_by(id=task.id).values(halted))
+
+
+def _put_off(backend: Backend, task_id: int, note: str, seconds: float) -> None:
+    with backend.db.writing() as session:
+        session.execute(
+            update(Task).filter_by(id=task_id).values(note=note, due_at=time() + seconds)
+        )

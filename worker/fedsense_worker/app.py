@@ -1,0 +1,42 @@
+"""The Celery application: `celery --app=fedsense_worker.app:app worker`."""
+
+import os
+import threading
+from functools import cache, partial
+
+from celery.signals import worker_ready
+
+from fedsense_platform.backend import Backend
+from fedsense_platform.rounds.publishing import adopt_interrupted
+from fedsense_platform.rounds.signals import ADVANCE_TASK, celery_app
+from fedsense_platform.settings import Settings
+from fedsense_worker.advancing import advance
+from fedsense_worker.reconciler import reconcile_for_ever
+
+app = celery_app(Settings.load().redis_url)
+
+
+@cache
+def _backend(process_id: int) -> Backend:
+    """Connections cannot be shared across a fork."""
+    return Backend(Settings.load())
+
+
+def _advance(task_id: int) -> None:
+    advance(_backend(os.getpid()), task_id)
+
+
+def _tidy() -> None:
+    backend = _backend(os.getpid())
+    adopt_interrupted(backend)
+    backend.objects.drop_old_copies()
+
+
+def _start_reconciler(**_: object) -> None:
+    arguments = (_backend(os.getpid()), partial(tidy.apply_async, expires=10))
+    threading.Thread(target=reconcile_for_ever, args=arguments, daemon=True).start()
+
+
+app.task(_advance, name=ADVANCE_TASK)
+tidy = app.task(_tidy, name="fedsense.tidy")
+worker_ready.connect(_start_reconciler)

@@ -1,0 +1,76 @@
+"""Playing a closed round: from the inbox to a report."""
+
+from functools import lru_cache
+
+from sqlalchemy import select
+
+from fedsense.round.contributions import open_submission
+from fedsense.round.drafting import reference_evaluator
+from fedsense.round.playing import HISTORIES_FORMAT, Track
+from fedsense.round.playing import Round as ClosedRound
+from fedsense.round.report import Report
+from fedsense.rules.reputation import Roster
+from fedsense.training.evaluator import Evaluator
+from fedsense.wire.cid import cid_of
+from fedsense.wire.messages import Receipt
+from fedsense.wire.model import Model
+from fedsense.wire.sealing import HISTORIES_PURPOSE, REFERENCE_PURPOSE, SealingKey, seal
+from fedsense.wire.tensors import unpack_tensors
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import Round, Seat, Task
+from fedsense_platform.rounds.opening import latest_report
+from fedsense_platform.rounds.settling import record_report
+
+
+def play_round(backend: Backend, task: Task) -> None:
+    number, rulebook, key = task.settled + 1, backend.rulebook(task.id), backend.task_key(task)
+    with backend.db.reading() as session:
+        roster = Roster.parse(session.get_one(Round, (task.id, number)).roster)
+        seated = select(Seat.address, Seat.receipt).filter_by(task_id=task.id, round=number)
+        seats = session.execute(seated).all()
+    selected = sorted(address for address, _ in seats)
+    receipts = [Receipt.parse(receipt) for _, receipt in seats if receipt]
+    contributions = [
+        open_submission(
+            rulebook, each.submission, backend.objects.read(each.submission.update), key
+        )
+        for each in receipts
+    ]
+    track, reference = _track(backend, task, key), _reference(backend, task.id)
+    outcome, track = ClosedRound(rulebook, track, selected, contributions, reference).play()
+
+    histories = track.packed_histories
+    sealed_histories = histories and seal(histories, key.public_key, HISTORIES_PURPOSE)
+    report = Report(
+        task=task.id,
+        round=number,
+        previous=task.head,
+        roster=roster,
+        selected=tuple(selected),
+        receipts=tuple(sorted(receipts, key=lambda receipt: receipt.number)),
+        outcome=outcome,
+        sealed_histories=cid_of(sealed_histories) if sealed_histories else None,
+    )
+    record_report(backend, report, list(filter(None, [track.model.content, sealed_histories])))
+
+
+def _track(backend: Backend, task: Task, key: SealingKey) -> Track:
+    model = Model.from_bytes(backend.objects.read(task.model), backend.spec(task.id).sizes)
+    report = latest_report(backend, task)
+    if report is None:
+        return Track(model)
+    histories = {}
+    if report.sealed_histories:
+        packed = key.open(backend.objects.read(report.sealed_histories), HISTORIES_PURPOSE)
+        histories = unpack_tensors(packed, HISTORIES_FORMAT)
+    return Track(model, report.outcome.decision.tallies, histories)
+
+
+@lru_cache(maxsize=4)
+def _reference(backend: Backend, task_id: int) -> Evaluator | None:
+    spec, key = backend.spec(task_id), backend.task_key(backend.task(task_id))
+    if spec.reference is None:
+        return None
+    return reference_evaluator(
+        spec, key.open(backend.objects.read(spec.reference), REFERENCE_PURPOSE)
+    )

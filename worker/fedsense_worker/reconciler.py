@@ -1,0 +1,37 @@
+"""Restarts whatever a lost message or a crash left undone, and keeps deadlines."""
+
+import logging
+from collections.abc import Callable
+from itertools import count
+from time import sleep, time
+
+from sqlalchemy import select
+
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import Task
+from fedsense_platform.rounds.signals import WORKER_ALIVE_KEY
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.5
+_TICKS_BETWEEN_TIDYING = 20
+
+
+def reconcile_for_ever(backend: Backend, queue_tidying: Callable[[], object]) -> None:
+    for tick in count():
+        try:
+            backend.signals.redis.set(WORKER_ALIVE_KEY, 1, ex=5)
+            queue_due_tasks(backend)
+            if tick % _TICKS_BETWEEN_TIDYING == 0:
+                queue_tidying()
+        except Exception as error:
+            log.warning("the reconciler will try again: %r", error)
+        sleep(_TICK_SECONDS)
+
+
+def queue_due_tasks(backend: Backend) -> None:
+    with backend.db.reading() as session:
+        due = session.scalars(select(Task.id).where(Task.due_at <= time())).all()
+    for task_id in due:
+        if not backend.signals.is_locked(f"task:{task_id}"):
+            backend.signals.queue_advance(task_id)
