@@ -1,6 +1,7 @@
 """The sheets in a file of any supported kind, which is told by its content."""
 
 import io
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +13,7 @@ import polars as pl
 
 from fedsense.data.delimited import read_delimited
 from fedsense.data.files import ZIP, File, table_files
-from fedsense.data.layout import SAMPLE_ROWS, find_layout
+from fedsense.data.layout import SAMPLE_ROWS, find_layout, unique_names
 from fedsense.data.questions import AmbiguousInputError
 from fedsense.data.sheets import Sheet
 from fedsense.errors import BadInputError
@@ -21,6 +22,9 @@ from fedsense.spec.data import ReadOptions
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+# It warns of every empty column.
+logging.getLogger("fastexcel").setLevel(logging.ERROR)
 
 
 def read_sheets(path: Path, options: ReadOptions) -> list[Sheet]:
@@ -80,7 +84,7 @@ def _workbook(file: File, options: ReadOptions) -> Iterator[Sheet]:
                 name, header_row=None, skip_rows=layout.start, schema_sample_rows=None
             ).to_polars()
             body.columns = layout.names
-            yield Sheet(name, body, layout.start + 1, decimal=None)
+            yield Sheet(name, body, layout.start + 1)
 
 
 def _parquet(file: File) -> pl.DataFrame:
@@ -92,14 +96,23 @@ def _parquet(file: File) -> pl.DataFrame:
 
 def _json(file: File) -> pl.DataFrame:
     content = file.read().removeprefix(_BYTE_ORDER_MARK).strip()
+    if b"NaN" in content or b"Infinity" in content:  # as Python writes them
+        content = re.sub(rb'("\s*:\s*)(NaN|-?Infinity)\b', rb"\1null", content)
     read = pl.read_json if content.startswith(b"[") else pl.read_ndjson
-    return read(io.BytesIO(content), infer_schema_length=None)
+    try:
+        return read(io.BytesIO(content), infer_schema_length=None)
+    except pl.exceptions.PolarsError as error:
+        problem = (
+            f"{file.name} is not JSON Lines, with one whole object on each line, or a JSON list"
+        )
+        raise BadInputError(f"{problem}: {str(error)[:100]}") from None
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
     """Nested fields become columns such as "values.x". Lists are no readings."""
     while nested := [name for name, kind in frame.schema.items() if kind == pl.Struct]:
         frame = frame.unnest(nested, separator=".")
+    frame.columns = unique_names(frame.columns)
     return frame.select(
         column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
         for column in frame

@@ -6,6 +6,7 @@ One cell shows its own format, polars reads every cell in that format, and the r
 import re
 from dataclasses import dataclass
 from datetime import datetime
+from typing import cast
 
 import polars as pl
 
@@ -20,7 +21,7 @@ _DATE = (
     r"(?P<Y>\d{4})(?:[-/.年] ?(?P<m>\d{1,2})(?:[-/.月] ?(?P<d>\d{1,2})[.日]?)?"
     r"|(?P<mm>\d\d)(?P<dd>\d\d))"
     r"|(?P<first>\d{1,2})(?P<mark>[-/.]) ?(?P<second>\d{1,2})[-/.] ?(?P<third>\d{4}|\d\d)"
-    r"|(?:(?P<day>\d{1,2})\.?[- /]?(?P<month>[a-z]{3,9})|(?P<name>[a-z]{3,9}) (?P<nth>\d{1,2}))"
+    r"|(?:(?P<day>\d{1,2})\.?[- /]?(?P<month>[a-z]{3,9})|(?P<name>[a-z]{3,9}) (?P<nth>\d{1,2})\b)"
     r"[-, /]{0,2}(?P<year>\d{4}|\d\d)"
 )
 _ZONE = (
@@ -32,17 +33,66 @@ _MOMENT = re.compile(
     re.IGNORECASE,
 )
 _TIME_OF_DAY = re.compile(rf"\s*(?:{_CLOCK})(?: ?\(?{_ZONE})?\s*", re.IGNORECASE)
-# All but the start of "01.01.2024 00:00 - 01.01.2024 01:00" or "00:00-00:30".
-_RANGE_END = r"(?i)(^\s*\d{1,2}:\d\d|\d:\d\d.*?\s)\s*(?:[-\u2013]|to)\s+\d.*|^(\d{1,2}:\d\d)-\d.*"
+# Forms that are first rewritten into one of those above.
+_REWRITES = {
+    r"[\u{a0}\u{202f}]": " ",
+    r"(?i)([ap])\.m\.": "${1}m",
+    r"(?i)(^| )(\d{1,2}) ?([ap]m)": "${1}${2}:00 ${3}",
+    # A range, of which the start counts.
+    r"(?i)(\d:\d\d[^-\u2013]*?|\d:\d\d.*?\s)\s*(?:[-\u2013]|to)\s+\d.*": "${1}",
+    r"^(\d{1,2}:\d\d)-\d.*|(T\d\d:\d\d[^/]*)/\d{4}-.*": "${1}${2}",
+    r"^(\d{1,2}) ?- ?\d{1,2}$": "${1}:00",
+    r"(:\d\d:\d\d)[,:](\d{3})": "${1}.${2}",
+    r"^(\d{4}-\d\d-\d\d[ T]\d\d)$": "${1}:00",
+    r"^(\d\d:\d\d[.]\d{1,3})$": "00:${1}",
+    r"^([A-Z][a-z]{2,8})[- ](\d{4})$": "1 ${1} ${2}",
+    r"^(\d{1,2}:\d\d(?::\d\d)?),? (\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4})$": "${2} ${1}",
+    # C's and JavaScript's own.
+    r"^\w{3} (\w{3}) +(\d{1,2}) (\d\d:\d\d:\d\d(?: [A-Z]{3,4})?) (\d{4})$": "${2} ${1} ${4} ${3}",
+    r"(GMT[-+]\d{4}) \(.*\)$": "${1}",
+}
 _DIRECTIVES = {
-    "Y": "%Y", "m": "%m", "mm": "%m", "d": "%d", "dd": "%d", "day": "%d", "nth": "%d",
-    "month": "%B", "name": "%B", "A": "%A", "M": "%M", "S": "%S", "f": "%.f", "p": "%p",
+    "Y": "%Y",
+    "m": "%m",
+    "mm": "%m",
+    "d": "%d",
+    "dd": "%d",
+    "day": "%d",
+    "nth": "%d",
+    "month": "%B",
+    "name": "%B",
+    "A": "%A",
+    "M": "%M",
+    "S": "%S",
+    "f": "%.f",
+    "p": "%p",
 }
 _ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
 _ZONES = {
-    "Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1,
-    "MESZ": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13,
-    "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7,
+    "Z": 0,
+    "UTC": 0,
+    "GMT": 0,
+    "WET": 0,
+    "WEST": 1,
+    "BST": 1,
+    "CET": 1,
+    "CEST": 2,
+    "MEZ": 1,
+    "MESZ": 2,
+    "EET": 2,
+    "EEST": 3,
+    "JST": 9,
+    "AEST": 10,
+    "AEDT": 11,
+    "NZST": 12,
+    "NZDT": 13,
+    "EST": -5,
+    "EDT": -4,
+    "CDT": -5,
+    "MST": -7,
+    "MDT": -6,
+    "PST": -8,
+    "PDT": -7,
 }
 _MOST_FORMATS = 24
 
@@ -56,23 +106,35 @@ class Moments:
 
 
 def are_dates(cells: pl.Series) -> list[bool]:
-    return [_MOMENT.fullmatch(cell) is not None for cell in _start(cells)]
+    return [_MOMENT.fullmatch(cell) is not None for cell in _rewritten(cells)]
 
 
 def are_times_of_day(cells: pl.Series) -> list[bool]:
     return [
         bool(_TIME_OF_DAY.fullmatch(cell) and re.search(r"(?i)[:h]|\..*\.|[ap]m", cell))
-        for cell in _start(cells)
+        for cell in _rewritten(cells)
     ]
 
 
+def plain_dates(sample: pl.Series, column: pl.Expr) -> pl.Expr | None:
+    """A strict parser for a column whose sample has one clear format, with no zone or in UTC."""
+    form = _next_format(sample.head(1), None, set())
+    if form is None:
+        return None
+    pattern, days_on, lead = form
+    if days_on or lead or _in_format(sample, pattern).has_nulls():
+        return None
+    moments = column.str.to_datetime(pattern, time_unit="us", cache=False)
+    return moments if lead is None else moments.dt.replace_time_zone("UTC")
+
+
 def parse_times_of_day(cells: pl.Series) -> Moments:
-    return _parse("1970-01-01 " + _start(cells.str.strip_chars()), "ymd")
+    return _parse("1970-01-01 " + _rewritten(cells.str.strip_chars()), "ymd")
 
 
 def parse_dates(cells: pl.Series, date_order: str | None, subject: str) -> Moments:
     """Null where a cell is no date."""
-    cells = _start(cells)
+    cells = _rewritten(cells)
     sample = cells.gather_every(len(cells) // 500 + 1).drop_nulls()
     unsure = [m for cell in sample if (m := _MOMENT.fullmatch(cell)) and m["first"]]
     if date_order or not unsure:
@@ -96,25 +158,18 @@ def _best_readings(cells: pl.Series, orders: list[str]) -> dict[str, Moments]:
     readings = {order: _parse(cells, _ORDERS[order]) for order in orders}
     most = max(reading.clock.count() for reading in readings.values())
     best = {order: found for order, found in readings.items() if found.clock.count() == most}
-    spans = {order: found.clock.std() or 0 for order, found in best.items()}
+    spans = {order: cast(float, found.clock.std() or 0) for order, found in best.items()}
     # Any day of a month is also a two-digit year, but scatters the readings over decades.
-    if "year-first" in best and spans["year-first"] > min(spans.values()):  # type: ignore[operator,type-var]
+    if "year-first" in best and spans["year-first"] > min(spans.values()):
         del best["year-first"]
     return best
 
 
-def _start(cells: pl.Series) -> pl.Series:
-    """The start of each range, in a form that polars can read."""
-    sample = cells.gather_every(len(cells) // 20 + 1)
-    if sample.str.contains(_RANGE_END).any():
-        cells = cells.str.replace(_RANGE_END, "${1}${2}").str.strip_chars()
-    if sample.str.contains(r"(?i):\d\d[,:]\d{3}|[ap]\.?m|[^\x00-\x7f]").any():
-        cells = (
-            cells.str.normalize("NFKC")
-            .str.replace(r"(?i)([ap])\.m\.", "${1}m")
-            .str.replace(r"(:\d\d:\d\d)[,:](\d{3})", "${1}.${2}")
-            .str.replace(r"(?i)(^| )(\d{1,2}) ?([ap]m)", "${1}${2}:00 ${3}")
-        )
+def _rewritten(cells: pl.Series) -> pl.Series:
+    sample = cells.gather_every(len(cells) // 23 + 1)
+    for form, plain in _REWRITES.items():
+        if sample.str.contains(form).any():
+            cells, sample = (part.str.replace_all(form, plain) for part in (cells, sample))
     return cells
 
 
@@ -127,10 +182,7 @@ def _parse(cells: pl.Series, order: str | None) -> Moments:
         tried.add(pattern)
         parsed = _in_format(left, pattern)
         parsed = parsed + DAY if days_on else parsed
-        if rows is None:
-            clock = parsed
-        else:
-            clock = clock.scatter(rows, parsed)
+        clock = parsed if rows is None else clock.scatter(rows, parsed)
         if lead is not None:
             offset = offset.zip_with(offset.is_not_null() | clock.is_null(), pl.Series([lead]))
         if clock.null_count() == cells.null_count():

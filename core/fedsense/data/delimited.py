@@ -5,12 +5,14 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from fedsense.data.dates import plain_dates
 from fedsense.data.files import File
 from fedsense.data.layout import SAMPLE_ROWS, Rows, body_of, find_layout, is_value, usual_width
 from fedsense.data.numbers import ABSENT, decimal_marks
@@ -26,8 +28,27 @@ _ENCODINGS = ("cp1252", "utf-16", "cp1250", "cp1251", "gb18030", "shift_jis", "e
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?")
 
 
+@dataclass(frozen=True)
+class _Parsing:
+    schema: Mapping[str, Any]
+    blanks: tuple[str, ...] = ABSENT
+    dates: tuple[pl.Expr, ...] = ()
+
+    def read(self, source: Path | bytes, separator: str, start: int) -> pl.DataFrame:
+        scan = pl.scan_csv(
+            source,
+            has_header=False,
+            schema=self.schema,
+            separator=separator,
+            skip_lines=start,
+            null_values=list(self.blanks) or None,
+            glob=False,
+        )
+        return scan.with_columns(self.dates).collect(engine="streaming")
+
+
 def read_delimited(file: File, options: ReadOptions, *, typed: bool) -> Sheet:
-    """With `typed`, columns of plain numbers are parsed on the way in, which is faster."""
+    """With `typed`, plain numbers and dates are parsed on the way in, which is faster."""
     try:
         if options.encoding != "utf-8":
             file = File(file.name, file.read().decode(options.encoding).encode())
@@ -53,25 +74,22 @@ def _read(file: File, options: ReadOptions, typed: bool) -> Sheet:
 
     marks = decimal_marks(cell for row in sample for cell in row)
     # Semicolons are how spreadsheets with decimal commas save.
-    hint = marks.pop() if len(marks) == 1 else None
-    points = options.decimal == "." or (
-        not options.decimal and (hint == "." or (not hint and not marks and separator != ";"))
-    )
-    as_text: dict[str, Any] = dict.fromkeys(layout.names, pl.String)
-    schemas = [as_text]
+    marks = marks or frozenset(".," if separator == ";" else "")
+    points = options.decimal == "." if options.decimal else "," not in marks
+    attempts = [_Parsing(dict.fromkeys(layout.names, pl.String))]
     if typed and points:
-        schemas.insert(0, as_text | dict.fromkeys(_plain(sample, layout.names), pl.Float64))
+        attempts = [*_typed(sample, layout.names), *attempts]
 
     padded = separator == " " or any(f'{separator} "' in line for line in lines)
     if not padded and not any(line.endswith("\r") for line in lines):
-        for schema in schemas:
+        for parsing in attempts:
             try:
-                frame = _by_polars(file.source, schema, separator, layout.start)
-                return Sheet(file.name, frame, layout.start + 1, "." if points else hint)
+                frame = parsing.read(file.source, separator, layout.start)
+                return Sheet(file.name, frame, layout.start + 1, marks)
             except pl.exceptions.PolarsError:
                 continue
     frame = _row_by_row(file, layout.names, separator, layout.start, options)
-    return Sheet(file.name, frame, layout.start + 1, "." if points else hint)
+    return Sheet(file.name, frame, layout.start + 1, marks)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -85,44 +103,43 @@ def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 
 
 def _separator(lines: list[str]) -> str:
-    """The first that cuts the readings and some row of names into equally many cells."""
+    """The one that cuts the readings into whole values, and a row of names into as many."""
     if lines and (declared := re.match(r'"?sep=(.)"?\s*$', lines[0], re.IGNORECASE)):
         return declared[1]
-    fits: dict[str, tuple[bool, bool]] = {}
+    text = "".join(lines)
+    fits: dict[str, tuple[bool, bool, int]] = {}
     for separator in _SEPARATORS:
-        rows = [_cells(line, separator) for line in lines]
+        rows = [_cells(line, separator) for line in lines] if separator in text else []
         body = body_of(rows)
         width = usual_width(body)
         if width > 1 and 2 * sum(len(row) > 1 for row in body) >= len(body):
             worded = [row for row in rows if any(cell and not is_value(cell) for cell in row)]
             named = not worded or any(len(row) >= width - 1 and len(row) > 1 for row in worded)
-            fits[separator] = (named, separator != " ")
+            fits[separator] = (named, separator != " ", sum(map(_is_whole_value, body[0])))
     best = max(fits, key=fits.__getitem__, default=None)
     # One column, whose commas are decimal marks.
     return best if best and fits[best][0] else "\t"
 
 
-def _plain(sample: Rows, names: list[str]) -> list[str]:
-    return [
-        name
-        for column, name in enumerate(names)
-        if (cells := {row[column] for row in sample if column < len(row)} - set(ABSENT))
-        and all(map(_PLAIN_NUMBER.fullmatch, cells))
-    ]
+def _is_whole_value(cell: str) -> bool:
+    return is_value(cell) and not re.search('[\t;|"]', cell)
 
 
-def _by_polars(
-    source: Path | bytes, schema: Mapping[str, Any], separator: str, start: int
-) -> pl.DataFrame:
-    return pl.read_csv(
-        source,
-        has_header=False,
-        schema=schema,
-        separator=separator,
-        skip_lines=start,
-        null_values=list(ABSENT),
-        glob=False,
-    )
+def _typed(sample: Rows, names: list[str]) -> list[_Parsing]:
+    """Ways to read a file that goes on as its sample began, the fastest first."""
+    schema: dict[str, Any] = dict.fromkeys(names, pl.String)
+    dates, blanks = [], set[str]()
+    for column, name in enumerate(names):
+        cells = {row[column] for row in sample if column < len(row)} - {""}
+        blanks |= cells.intersection(ABSENT)
+        if not (cells := cells.difference(ABSENT)):
+            continue
+        if all(map(_PLAIN_NUMBER.fullmatch, cells)):
+            schema[name] = pl.Float64
+        elif (parser := plain_dates(pl.Series(sorted(cells)), pl.nth(column))) is not None:
+            dates.append(parser)
+    # Each word for a blank costs time to look for.
+    return [_Parsing(schema, tuple(blanks), tuple(dates)), _Parsing(schema)]
 
 
 def _row_by_row(
@@ -143,4 +160,4 @@ def _row_by_row(
         writer.writerow((row + [""] * width)[:width])
     schema = dict.fromkeys(names, pl.String)
     content = mended.getvalue().encode()
-    return _by_polars(content, schema, ",", 0) if content else pl.DataFrame(schema=schema)
+    return _Parsing(schema).read(content, ",", 0) if content else pl.DataFrame(schema=schema)

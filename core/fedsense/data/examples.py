@@ -34,7 +34,8 @@ class Examples:
 
     def inputs(self, indices: Indices | slice = slice(None)) -> NDArray[np.float32]:
         """[examples, window, columns]"""
-        return self.readings[self.starts[indices, None] + np.arange(self.window)]
+        rows: Indices = self.starts[indices, None] + np.arange(self.window)
+        return self.readings[rows]
 
     def take(self, indices: Indices | slice) -> Self:
         times = None if self.times is None else self.times[indices]

@@ -11,14 +11,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import Any
 
 import zstandard
 
 from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 
-_COMPRESSED: dict[bytes, Callable[[IO[bytes]], Any]] = {
+_COMPRESSED: dict[bytes, Callable[[io.BytesIO], Any]] = {
     b"\x1f\x8b": gzip.open,
     **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
@@ -82,19 +82,28 @@ def _in_archive(file: File) -> Iterator[File]:
         # zipfile stops at the declared sizes, so they can be believed.
         _check_size(sum(member.file_size for member in archive.infolist()), file.size, file.name)
         if {"[Content_Types].xml", "content.xml"} & set(archive.namelist()):
-            yield file  # a workbook
+            _check_workbook(archive, file.name)
+            yield file
             return
         for name in _table_names(archive.namelist()):
-            try:
-                member = _decompressed(File(name, archive.read(name)))
-            except RuntimeError as error:  # a password, or a rare method of compression
-                raise BadInputError(f"cannot unpack {file.name}: {error}") from None
+            member = _decompressed(File(name, archive.read(name)))
             if member.read(4) != ZIP:
                 yield member
             elif not name.lower().endswith((".xlsx", ".xlsm", ".xlsb", ".ods")):
                 raise BadInputError(f"{file.name} holds another archive, {name}: unpack it")
             else:
                 yield from _in_archive(member)
+
+
+def _check_workbook(archive: zipfile.ZipFile, name: str) -> None:
+    """Its reader takes 32 bytes for every cell up to the farthest, and dies if it cannot."""
+    for member in archive.namelist():
+        with archive.open(member) as stream:
+            last = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', stream.read(4096))
+        if last:
+            width = sum((letter - 64) * 26**at for at, letter in enumerate(last[1][::-1]))
+            subject = f"{name}, whose cells reach {(last[1] + last[2]).decode()},"
+            LIMITS.enforce("data_bytes", 32 * width * int(last[2]), subject)
 
 
 def _table_names(names: list[str]) -> list[str]:
@@ -134,6 +143,8 @@ def _check_size(unpacked: int, packed: int, name: str) -> None:
 def _reading(name: str) -> Iterator[None]:
     try:
         yield
+    except RuntimeError as error:  # an archive with a password, or a rare kind of compression
+        raise BadInputError(f"cannot unpack {name}: {error}") from None
     except _DAMAGED as error:
         reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
         raise BadInputError(f"cannot read {name}: {reason}") from None

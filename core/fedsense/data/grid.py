@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fedsense.data.examples import Categories, Examples, Indices
 from fedsense.data.features import calendar_waves, one_hot
+from fedsense.limits import LIMITS
 from fedsense.spec.data import DataSettings
 
 Values = NDArray[np.float32]
@@ -53,22 +54,24 @@ class Grid:
 
         if data.horizon:
             targets = _futures(known, grid.target, opens, ends, data.horizon)
-            usable = ~np.isnan(targets[:, -1 if with_targets else 0])
-            for ahead in range(data.horizon if with_targets else 0):
+            usable = ~np.isnan(targets[:, 0])
+            for ahead in range(1, 1 + data.horizon if with_targets else 1):
                 usable &= ~np.isnan(targets[:, ahead])
         else:
             codes = np.nan_to_num(known[ends], nan=-1).astype(np.int64)
             targets = np.array([*self.labels, ""])[codes]
             usable = (codes >= 0) | (not with_targets)
+        times = None if grid.times is None else grid.times[ends].view("datetime64[us]")
         examples = Examples(
             readings=grid._readings(features),
-            starts=ends - (data.window - 1),
+            starts=np.subtract(ends, data.window - 1, out=ends),
             window=data.window,
             targets=targets,
-            times=None if grid.times is None else grid.times[ends].view("datetime64[us]"),
+            times=times,
             categories=self.categories,
         )
-        return examples if usable.all() else examples.take(np.flatnonzero(usable))
+        count = np.count_nonzero(usable)
+        return examples.take(slice(count) if usable[:count].all() else np.flatnonzero(usable))
 
     def _rows(self, rows: Mask | Indices) -> Self:
         return replace(
@@ -128,22 +131,24 @@ def _window_ends(complete: Mask, opens: Mask, window: int, stride: int) -> Indic
     continues = complete & np.roll(complete, 1) & ~opens
     firsts = np.flatnonzero(complete & ~continues)
     lasts = np.flatnonzero(complete & ~np.roll(continues, -1))
-    counts = np.maximum((lasts - firsts + 1 - window) // stride + 1, 0)
-    before = np.cumsum(counts) - counts
-    ends: Indices = np.repeat(firsts + window - 1 - before * stride, counts)
-    ends += np.arange(0, len(ends) * stride, stride)
-    return ends
+    long_enough = lasts - firsts + 1 >= window
+    firsts, lasts = firsts[long_enough] + window - 1, lasts[long_enough]
+    counts = (lasts - firsts) // stride + 1
+    # Each end lies a stride after the one before, except where a run begins.
+    hops = np.full(counts.sum(), stride, dtype=np.int64)
+    hops[np.cumsum(counts) - counts] = firsts - np.append(0, firsts + (counts - 1) * stride)[:-1]
+    return np.cumsum(hops, out=hops)
 
 
 def _futures(known: Values, real: Values, opens: Mask, ends: Indices, horizon: int) -> Values:
     """The target's last known value, then its real readings as far as the group goes."""
+    LIMITS.enforce("data_bytes", 4 * len(ends) * horizon, "every window's future, together,")
     targets = np.empty((len(ends), 1 + horizon), dtype=np.float32)
     targets[:, 0] = known[ends]
     beyond = np.zeros(len(ends), dtype=np.bool_)
     for ahead in range(1, horizon + 1):
         # Row 0 opens a group, so wrapping round also ends the last one.
-        rows = ends + ahead
-        beyond |= opens.take(rows, mode="wrap")
-        targets[:, ahead] = real.take(rows, mode="wrap")
+        beyond |= np.roll(opens, -ahead)[ends]
+        targets[:, ahead] = np.roll(real, -ahead)[ends]
         targets[beyond, ahead] = np.nan
     return targets

@@ -123,7 +123,7 @@ def _read(table: Table, column: Column, timeline: Timeline | None) -> _Found:
         return _Found(
             ColumnReport(name=column.name, type="text", missing=rows - text.count()), text
         )
-    if found.unreadable:
+    if len(found.unreadable):
         table.notes.append(table.describe(cells, found.unreadable, "a number"))
     report = ColumnReport(
         name=column.name,

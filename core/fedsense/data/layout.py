@@ -14,7 +14,7 @@ _NUMBER_OR_TIME = re.compile(
 )
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[°%³²µμ].*|\w{1,4}/\w{1,3}\^?\d?|deg.*|[kmg]?(wh?|va|v|a|pa|m|g|s)|[cfk-]"
-    r"|hpa|m?bar|pp[mb]|lux|db|mph|units?|ts|rn|avg|smp|tot|utc",
+    r"|hpa|m?bar|pp[mb]|lux|db|mph|units?|ts|rn|avg|smp|tot|utc|yr|mo|dy|hr|mn",
     re.IGNORECASE,
 )
 
@@ -34,18 +34,20 @@ def find_layout(rows: Rows, header_row: int | None) -> Layout:
     header = _find_header(rows, valued, width) if header_row is None else header_row - 1
     if header is None or header >= len(rows):
         start = next((at for at, row in enumerate(rows) if _values(row, valued)), 0)
-        return Layout(_unique([""] * width), start)
+        return Layout(unique_names([""] * width), start)
 
     names = [name.lstrip("# ") or name for name in rows[header]]
-    names += [""] * (max(map(len, [names, *rows[header:]][:6])) - len(names))
+    # Cells beyond the last name would mean that the others have shifted, unless they are empty.
+    if not any(any(row[len(names) :]) for row in body):
+        names += [""] * (width - len(names))
     start = header + 1
-    while start < len(rows) and _words(rows[start], valued) and not _values(rows[start], valued):
+    while start < len(rows) and _is_subheading(rows[start], valued):
         if start == header + 1:
             for column, unit in enumerate(rows[start][: len(names)]):
                 if names[column] and not is_blank(unit):
                     names[column] += f" ({unit.strip('()[]# ')})"
         start += 1
-    return Layout(_unique(names), start)
+    return Layout(unique_names(names), start)
 
 
 def body_of(rows: Rows) -> Rows:
@@ -77,6 +79,10 @@ def _words(row: list[str], valued: list[int]) -> int:
     return sum(not is_value(cell) and not is_blank(cell) for cell in cells)
 
 
+def _is_subheading(row: list[str], valued: list[int]) -> bool:
+    return not _values(row, valued) and (_words(row, valued) > 0 or row.count("-") > 1)
+
+
 def _find_header(rows: Rows, valued: list[int], width: int) -> int | None:
     """The row with the most names; of equals, the last one above any readings."""
     if not valued:
@@ -89,7 +95,12 @@ def _find_header(rows: Rows, valued: list[int], width: int) -> int | None:
         seen += bool(readings)
         if readings == 3:
             break
-        if words and all(row != rows[earlier] for earlier in scores):
+        # Only the later names may be numbers or times, as where each interval has a column.
+        if (
+            words
+            and not _values(row, valued[:1])
+            and all(row != rows[earlier] for earlier in scores)
+        ):
             cells = [cell for cell in row if cell]
             names = len(set(row[:width]) - {""}) - sum(map(bool, row[width:]))
             units = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
@@ -97,13 +108,16 @@ def _find_header(rows: Rows, valued: list[int], width: int) -> int | None:
     return max(scores, key=scores.__getitem__, default=None)
 
 
-def _unique(names: list[str]) -> list[str]:
-    """A repeated name gets a number in brackets, so that asking for it plainly is a question."""
+def unique_names(names: list[str]) -> list[str]:
+    """A repeated name gets a number in brackets, so that asking for it plainly is a question.
+
+    One that polars would take for a pattern, or that is kept for our own use, gets a quote mark.
+    """
     counts = Counter(names)
     unique: list[str] = []
     for column, name in enumerate(names, 1):
         chosen = f"{name} [#{column}]" if name and counts[name] > 1 else name or f"column {column}"
-        while chosen in unique or chosen.startswith("__"):
+        while chosen in unique or chosen.startswith(("__", "^")) or chosen == "*":
             chosen = f"'{chosen}"
         unique.append(chosen)
     return unique

@@ -3,7 +3,12 @@
 import re
 import unicodedata
 
-_UNIT = re.compile(r"(.+?)\s*[(\[]([^()\[\]]+)[)\]]")
+_WITH_UNIT = [
+    re.compile(r"(.+?)\s*\[([^\[\]]+)\](.*)"),
+    re.compile(r"(.+?), (°[CF]|%)(.*)"),
+    re.compile(r"(.+?)\s*\(([^()]+)\)()"),
+]
+_UNIT_SUFFIX = re.compile(r"(?:temp|dew).* (?:deg ?)?([cf])$| (k?wh?|hpa|mbar|inhg|mph|kmh|mm)$")
 
 
 def key(name: str) -> str:
@@ -18,9 +23,18 @@ def words(name: str) -> list[str]:
 
 
 def split_unit(name: str) -> tuple[str, str | None]:
-    """ "Power [kW]" is ("Power", "kW")."""
-    match = _UNIT.fullmatch(unicodedata.normalize("NFKC", name[:200]).strip())
-    return (match[1], match[2].strip()) if match else (name, None)
+    """The name and unit in "Power [kW]", "Power (kW)" or "Temp, °F"."""
+    plain = unicodedata.normalize("NFKC", name[:200]).strip()
+    for form in _WITH_UNIT:
+        if match := form.fullmatch(plain):
+            return match[1] + match[3], match[2].strip()
+    return name, None
+
+
+def unit_in_name(name: str) -> str | None:
+    """Also one without brackets, as in "power_kw"."""
+    suffix = _UNIT_SUFFIX.search(name[:200].lower().replace("_", " "))
+    return split_unit(name)[1] or (suffix[1] or suffix[2] if suffix else None)
 
 
 def matches(wanted: str, names: list[str]) -> list[str]:

@@ -1,8 +1,8 @@
 """Numbers as people and their programs write them."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -31,40 +31,40 @@ class Numbers:
     values: pl.Series
     # The unit written in every cell, and the rows whose cells are neither number nor blank.
     unit: str | None = None
-    unreadable: Sequence[int] = ()
+    unreadable: pl.Series = field(default_factory=pl.Series)
 
 
 def is_blank(cell: str) -> bool:
     return re.match(_NO_NUMBER, cell) is not None
 
 
-def decimal_marks(cells: Iterable[str]) -> set[str]:
+def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
     """The marks that some cell can only be read with."""
-    return _proven_marks(pl.Series(list(set(cells)), dtype=pl.String))
+    return frozenset(_proven_marks(pl.Series(list(set(cells)), dtype=pl.String)))
 
 
 def parse_numbers(
-    cells: pl.Series, decimal: str | None, hint: str | None, blanks: list[str], subject: str
+    cells: pl.Series, decimal: str | None, marks: frozenset[str], blanks: list[str], subject: str
 ) -> Numbers:
-    """`decimal` is the owner's word; `hint` is the mark that the rest of the file uses."""
+    """`decimal` is the owner's word; `marks` are those that the rest of the file suggests."""
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
-        if cells.dtype == pl.Float32:  # keeps -99.9 equal to the code -99.9
-            return Numbers(cells)
-        return Numbers(cells.cast(pl.Float64))
+        # Widening a Float32 would part -99.9 from the code -99.9.
+        cells = cells if cells.dtype == pl.Float32 else cells.cast(pl.Float64)
+        return Numbers(cells.fill_nan(None) if cells.is_nan().any() else cells)
     cells = cells.cast(pl.String)
     distinct = cells.drop_nulls().unique(maintain_order=True)
     text = distinct.str.normalize("NFKC").str.strip_chars()
     written = ~(text.str.contains(_NO_NUMBER) | text.is_in(blanks))
     distinct, (text, unit) = distinct.filter(written), _bare(text.filter(written))
 
-    mark = decimal or _decimal_mark(text, hint, subject)
+    mark = decimal or _decimal_mark(text, marks, subject)
     plain = text.str.replace_all(r"[, ']" if mark == "." else r"[. ']", "").str.replace(",", ".")
     numbers = plain.cast(pl.Float64, strict=False).set(~text.str.contains(_NUMBER[mark]), None)
     values = cells.replace_strict(distinct, numbers, default=None, return_dtype=pl.Float64)
     if not numbers.has_nulls():
         return Numbers(values, unit)
     wrong = cells.is_in(distinct.filter(numbers.is_null()).implode())
-    return Numbers(values, unit, wrong.arg_true().to_list())
+    return Numbers(values, unit, wrong.arg_true())
 
 
 def missing_codes(values: pl.Series) -> list[float]:
@@ -110,15 +110,19 @@ def _proven_marks(text: pl.Series) -> set[str]:
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
 
-def _decimal_mark(text: pl.Series, hint: str | None, subject: str) -> str:
+def _decimal_mark(text: pl.Series, marks: frozenset[str], subject: str) -> str:
     proven = _proven_marks(text)
     if len(proven) == 1:
         return proven.pop()
     if proven:  # the rarer way's cells are then named as unreadable
         return max(".,", key=lambda mark: text.str.contains(_NUMBER[mark]).sum())
     unsure = text.filter(text.str.contains(r"^[-+]?\d{1,3}[.,]\d{3}$"))
-    if unsure.is_empty() or hint == "." or (hint and unsure.str.contains(",").all()):
-        return hint or "."
+    has_commas = unsure.str.contains(",")
+    if unsure.is_empty() or marks == {"."} or not (marks or has_commas.any()):
+        return "."
+    # 1,360 beside 989 is more likely a thousand than one.
+    if marks == {","} and has_commas.all() and not text.str.contains(r"^-?\d{3}$").any():
+        return ","
     raise AmbiguousInputError(
         f"{subject}: {quoted(unsure[0])} may hold a decimal mark or a thousands mark",
         "decimal",

@@ -46,7 +46,7 @@ def find_problems(
         problems.append(Problem(kind="few", column=None, message=message))
     for name, values in _numbers(examples, data):
         usual = reference.columns.get(name) if reference else None
-        found = _stuck(values, usual) or _counter(values, usual) or _wrong_unit(values, usual)
+        found = _stuck(values, usual, data) or _counter(values, usual) or _wrong_unit(values, usual)
         if found := found or _out_of_range(values, usual, data.ranges.get(name)):
             problems.append(Problem(kind=found[0], column=name, message=f"{name} {found[1]}"))
     return [*problems, *_unknown_categories(examples, data)]
@@ -67,24 +67,28 @@ def _numbers(examples: Examples, data: DataSettings) -> Iterator[tuple[str, Valu
 
 
 def _summary(values: Values) -> ColumnSummary:
-    unchanged = np.count_nonzero(values[1:] == values[:-1]) / max(len(values) - 1, 1)
-    figures = (*np.quantile(values, [0.01, 0.5, 0.99]), unchanged)
+    repeats = np.count_nonzero(values[1:] == values[:-1]) / max(len(values) - 1, 1)
+    figures = (*np.quantile(values, [0.01, 0.5, 0.99]), repeats)
     low, median, high, unchanged = (float(f"{figure:.4g}") for figure in figures)
     return ColumnSummary(low=low, median=median, high=high, unchanged=unchanged)
 
 
-def _stuck(values: Values, usual: ColumnSummary | None) -> _Finding:
+def _stuck(values: Values, usual: ColumnSummary | None, data: DataSettings) -> _Finding:
     # Rain is zero for weeks on end, and that is no fault.
     if len(values) < 24 or (usual and usual.unchanged > 0.8):
         return None
     changes = np.flatnonzero(np.diff(values, prepend=np.nan))
     runs = np.diff(changes, append=len(values))
-    long = runs[runs >= 24 / (1 - (usual.unchanged if usual else 0.5)) ** 2].sum()
-    if len(runs) > 1 and long < len(values) * (0.2 if usual else 0.95):
+    longest = values[changes[runs.argmax()]]
+    share = runs[runs >= 24 / (1 - (usual.unchanged if usual else 0.5)) ** 2].sum() / len(values)
+    if usual and usual.unchanged < 0.05:
+        share = max(share, np.mean(values == longest) / 2)
+    # Keeping still may be just what a label describes.
+    if len(runs) > 1 and share < (0.2 if usual and data.horizon else 0.9):
         return None
     return "stuck", (
-        f"looks stuck: it stays at {values[changes[runs.argmax()]]:g} for {runs.max():,} steps in "
-        f"a row, of {len(values):,}. Check the sensor, or leave that time out."
+        f"looks stuck: it is {longest:g} in {np.mean(values == longest):.0%} of steps, up to "
+        f"{runs.max():,} in a row. Check the sensor, or leave that time out."
     )
 
 
@@ -104,23 +108,20 @@ def _wrong_unit(values: Values, usual: ColumnSummary | None) -> _Finding:
     span = usual.high - usual.low
 
     def fits(factor: float, shift: float) -> bool:
-        median, high = ((figure - shift) / factor for figure in (own.median, own.high))
-        return (
-            usual.low <= median <= usual.high
-            and usual.median - span / 10 <= high <= usual.high + span
+        low, median, high = (
+            (figure - shift) / factor for figure in (own.low, own.median, own.high)
         )
+        is_central = usual.low - span / 10 <= median <= usual.high + span / 10
+        return is_central and span / 30 < high - low < span * 5
 
-    if (
-        usual.low - span / 10 <= own.median <= usual.high + span / 10
-        and own.high - own.low > span / 100
-    ):
+    if fits(1, 0):
         return None
     distances = {
         text: abs((own.median - shift) / factor - usual.median)
         for factor, shift, text in _MIX_UPS
         if fits(factor, shift)
     }
-    if not distances or fits(1, 0):
+    if not distances:
         return None
     return "unit", (
         f"is typically {own.median:g}, where the reference has {usual.median:g}. It may be "

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from fedsense.errors import BadInputError
 
-_ANSWERS_SHOWN = 12
+_ANSWERS_SHOWN = 7
 
 
 class AmbiguousInputError(BadInputError):

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from fedsense.data.examples import Indices
-from fedsense.data.grid import Values
+from fedsense.data.grid import Mask, Values
 from fedsense.limits import LIMITS
 
 Array = TypeVar("Array", Values, Indices)
@@ -44,11 +44,7 @@ class Steps:
 
 
 def consecutive_steps(count: int, groups: Indices | None) -> Steps:
-    advance = np.ones(count, dtype=np.int64)
-    advance[:1] = 0
-    if groups is not None:
-        advance[1:] = groups[1:] == groups[:-1]
-    return Steps(advance)
+    return Steps((~_opens(count, groups)).astype(np.int64))
 
 
 def timed_steps(
@@ -66,11 +62,13 @@ def timed_steps(
     else:
         step = max(round(seconds * 1e6), 1)
         # Days begin at local midnight, however long daylight saving makes them.
-        slots = (clock if seconds >= 86400 else times) // step
-        advance = np.diff(slots, prepend=slots[0])
-        early = (clock if seconds >= 86400 else times) - slots * step
-        times, clock = times - early, clock - early
-    opens = consecutive_steps(len(times), None if groups is None else groups[order]).advance == 0
+        by = clock if seconds >= 86400 else times
+        slots = by // step
+        advance = np.empty_like(slots)
+        np.subtract(slots[1:], slots[:-1], out=advance[1:])
+        slots *= step
+        times, clock = (slots if own is by else own - by + slots for own in (times, clock))
+    opens = _opens(len(times), None if groups is None else groups[order])
     advance[opens] = 0
     LIMITS.enforce("grid_steps", int(advance.sum()) + 1, f"the time span of {subject}")
     begins = opens | (advance > 0)
@@ -95,6 +93,14 @@ def usual_gap(times: Indices) -> int | None:
     gaps = np.diff(times)
     gaps = gaps[gaps > 0]
     return int(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else None
+
+
+def _opens(count: int, groups: Indices | None) -> Mask:
+    opens = np.zeros(count, dtype=np.bool_)
+    opens[:1] = True
+    if groups is not None:
+        opens[1:] = groups[1:] != groups[:-1]
+    return opens
 
 
 def _pick(values: Array, rows: Indices | None) -> Array:

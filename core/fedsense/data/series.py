@@ -181,9 +181,10 @@ class _Series:
     def _group_codes(self, group: Column | None) -> Indices | None:
         """Recordings that each start their own clock are groups too."""
         columns = [self.table.text(group)] if group else []
-        if len(self.table.parts) > 1 and (self.timeline is None or self.timeline.is_elapsed):
-            if all(column.by != PART for column in self.columns.values()):
-                columns.append(self.table.frame[PART])
+        restarts = self.timeline is None or self.timeline.is_elapsed
+        side_by_side = any(column.by == PART for column in self.columns.values())
+        if len(self.table.parts) > 1 and restarts and not side_by_side:
+            columns.append(self.table.frame[PART])
         codes = None
         for column in columns:
             own = column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
@@ -212,12 +213,12 @@ class _Series:
             ticks_clock = ticks + held(times, clock - times, ticks, None)
             times, clock = np.concatenate([times, ticks]), np.concatenate([clock, ticks_clock])
             return timed_steps(times, clock, None, data.step, table.name)
-        if data.horizon and len(steps.advance) > 10 and not (steps.advance == 1).any():
-            if gap := usual_gap(np.sort(times)):
-                raise BadInputError(
-                    f"{table.name} has a reading every {timedelta(microseconds=gap)}, and the "
-                    f"task needs one every {timedelta(microseconds=steps.step)}"
-                )
+        sparse = len(steps.advance) > 10 and not (steps.advance == 1).any()
+        if sparse and data.horizon and (gap := usual_gap(np.sort(times))):
+            raise BadInputError(
+                f"{table.name} has a reading every {timedelta(microseconds=gap)}, and the "
+                f"task needs one every {timedelta(microseconds=steps.step)}"
+            )
         return steps
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from fedsense.data.layout import is_value
 from fedsense.data.names import key
 
 # Beside a joined sheet's own columns: where each row came from.
@@ -19,8 +20,8 @@ class Sheet:
     name: str
     frame: pl.DataFrame
     first_line: int = 1
-    # The decimal mark that its first rows show.
-    decimal: str | None = "."
+    # The decimal marks that its first rows give reason to expect.
+    marks: frozenset[str] = frozenset()
 
 
 def join(sheets: list[Sheet], notes: list[str]) -> Sheet:
@@ -29,7 +30,7 @@ def join(sheets: list[Sheet], notes: list[str]) -> Sheet:
     main = max(sheets, key=lambda sheet: sheet.frame.height * (sheet.frame.width - 1))
     spelling = {key(name): name for name in main.frame.columns if name != LINE}
     parts = pl.Enum(sorted({sheet.name for sheet in sheets}))
-    frames, marks = [], set()
+    frames, marks = [], frozenset[str]()
     for sheet in sheets:
         own = sheet.frame.drop(LINE).columns
         respelled = {name: spelling[key(name)] for name in own if key(name) in spelling}
@@ -37,12 +38,11 @@ def join(sheets: list[Sheet], notes: list[str]) -> Sheet:
             unique = len(set(respelled.values())) == len(respelled)
             frame = sheet.frame.rename(respelled) if unique else sheet.frame
             frames.append(frame.with_columns(pl.lit(sheet.name, parts).alias(PART)))
-            marks.add(sheet.decimal)
+            marks |= sheet.marks
         elif sheet.frame.height:
             notes.append(f"Left out {sheet.name}, whose columns differ (the option sheet picks it)")
-    marks.discard(None)
     joined = pl.concat(frames, how="diagonal_relaxed")
-    return Sheet(main.name, joined, decimal=marks.pop() if len(marks) == 1 else None)
+    return Sheet(main.name, joined, marks=marks)
 
 
 def _readings(sheet: Sheet, notes: list[str]) -> pl.DataFrame:
@@ -66,9 +66,9 @@ def _readings(sheet: Sheet, notes: list[str]) -> pl.DataFrame:
     if all(frame.schema[name] == pl.String for name in names):
         frame = frame.filter(pl.col(names[-1]).ne_missing(names[-1]))
 
-    tail = frame.tail(12).drop(LINE).rows()
+    cells = frame.drop(LINE)
     footer = 0
-    while footer < len(tail) - 1 and _is_footer(tail[-1 - footer]):
+    while footer < min(cells.height - 1, 30) and _is_footer(cells, cells.height - 1 - footer):
         footer += 1
     if footer and len(names) > 1:
         notes.append(f"Left out the footer of {sheet.name}, from line {frame[LINE][-footer]}")
@@ -81,9 +81,17 @@ def _blank(column: pl.Series) -> pl.Series:
     return column.is_null()
 
 
-def _is_footer(row: tuple[object, ...]) -> bool:
-    cells = [str(cell).strip() for cell in row if cell is not None and str(cell).strip()]
-    if not cells or _FOOTER.match(cells[0]):
+def _is_footer(frame: pl.DataFrame, at: int) -> bool:
+    """A row of totals, or a remark under a column of numbers or times."""
+    row = frame.row(at, named=True)
+    cells = {name: str(cell).strip() for name, cell in row.items() if cell not in (None, "")}
+    if not cells:
         return True
-    remark = len(row) > 1 and len(cells) == 1 and row[0] is not None
-    return remark and re.match(r"[^\W\d]{4}|[#`*]", cells[0]) is not None
+    name, first = next(iter(cells.items()))
+    if _FOOTER.match(first):  # unless it is a label like any other
+        return frame[name].eq(row[name]).sum() == 1
+    is_remark = not is_value(first) and (
+        2 * len(cells) <= frame.width or not any(map(is_value, cells.values()))
+    )
+    is_remark &= frame.width > 1
+    return is_remark and name == frame.columns[0] and is_value(str(frame[name][0]))

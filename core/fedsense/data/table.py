@@ -1,7 +1,6 @@
 """A person's table: its columns by name, as numbers, text or times."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -10,7 +9,7 @@ from pathlib import Path, PurePath
 import polars as pl
 
 from fedsense.data.containers import read_sheets
-from fedsense.data.names import key, matches, split_unit
+from fedsense.data.names import key, matches, unit_in_name
 from fedsense.data.numbers import ABSENT, Numbers, missing_codes, parse_numbers
 from fedsense.data.questions import AmbiguousInputError, quoted, unreadable
 from fedsense.data.shapes import VALUE, guess_long_form, unfold_days
@@ -38,7 +37,7 @@ class Table:
         self.name, self.options = str(path), options
         self.notes: list[str] = []
         sheet = join(read_sheets(path, options), self.notes)
-        self._decimal = sheet.decimal
+        self._marks = sheet.marks
         unfolded = unfold_days(sheet.frame)
         self.is_unfolded = unfolded is not None
         self.frame = sheet.frame if unfolded is None else unfolded
@@ -107,9 +106,7 @@ class Table:
         """With missing-value codes as nulls, and the unit, wherever it was written."""
         given = [str(code) for code in self.options.missing or ()]
         subject = f"{self.name}, column {quoted(column.name)}"
-        found = parse_numbers(
-            self.cells(column), self.options.decimal, self._decimal, given, subject
-        )
+        found = parse_numbers(self.cells(column), self.options.decimal, self._marks, given, subject)
         values = found.values
         if self.options.missing is None:
             codes = missing_codes(values)
@@ -141,7 +138,7 @@ class Table:
             return pl.repeat(None, len(cells), dtype=kind, eager=True)
         return cells.replace_strict(counts["cell"], pl.Series(values, dtype=kind), default=None)
 
-    def refuse_or_skip(self, cells: pl.Series, rows: Sequence[int], expected: str) -> None:
+    def refuse_or_skip(self, cells: pl.Series, rows: pl.Series, expected: str) -> None:
         if not len(rows):
             return
         problem = self.describe(cells, rows, expected)
@@ -149,7 +146,7 @@ class Table:
             raise unreadable(problem)
         self.notes.append(f"{problem}: left out")
 
-    def describe(self, cells: pl.Series, rows: Sequence[int], expected: str) -> str:
+    def describe(self, cells: pl.Series, rows: pl.Series, expected: str) -> str:
         row = rows[0]
         others = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
         return (
@@ -181,7 +178,7 @@ class Table:
 
     def _unit(self, column: Column) -> str | None:
         """From the name, or from a column of units beside the only column of values."""
-        written = split_unit(column.name)[1] or split_unit(column.header)[1]
+        written = unit_in_name(column.name) or unit_in_name(column.header)
         beside = [
             n for n in self.headers if key(n) in ("unit", "units", "uom", "unitofmeasurement")
         ]

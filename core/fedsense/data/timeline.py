@@ -64,7 +64,9 @@ def read_timeline(table: Table, headers: list[str], group: str | None = None) ->
         joined = pl.concat_str(pl.col(headers[:1] if table.is_unfolded else headers), separator=" ")
         written = table.frame.select(joined.alias(" ".join(headers))).to_series()
         wrong = clock.is_null() & written.str.contains(r"\d") & ~written.str.starts_with("#")
-        table.refuse_or_skip(written, wrong.arg_true().to_list(), "a time")
+        # A logger may be part of the way through its last line.
+        cut_short = table.frame[table.headers[-1]][-1] is None
+        table.refuse_or_skip(written, (wrong[:-1] if cut_short else wrong).arg_true(), "a time")
 
     series = [table.frame[name] for name in (group, *table.long_form[:1]) if name]
     moments = locate(moments, " ".join(headers), table.options.time_zone, series, table.name)

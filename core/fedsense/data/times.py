@@ -33,11 +33,17 @@ _TIME_NAME = re.compile(
     r"|zeit|yyyymmdd|millis|seconds|(time|seconds)?elapsed(time)?|unix)"
     r"(utc|local|s|sec|seconds|[mun]s)?"
 )
+_WITHIN_DAY = re.compile(r"hour(ending)?|hr|hh(mm)?|time|(settlement|trading)period")
 _MICROSECONDS = {"ns": 1e-3, "us": 1, "ms": 1e3, "s": SECOND, "min": 60 * SECOND, "h": HOUR}
 _UNIT_WORDS = {
     **{unit: unit for unit in _MICROSECONDS},
-    "μs": "us", "millis": "ms", "milliseconds": "ms", "sec": "s", "seconds": "s",
-    "minutes": "min", "hours": "h",
+    "μs": "us",
+    "millis": "ms",
+    "milliseconds": "ms",
+    "sec": "s",
+    "seconds": "s",
+    "minutes": "min",
+    "hours": "h",
 }
 
 _SPREADSHEET_1970 = 25569
@@ -51,7 +57,7 @@ def is_time_name(name: str) -> bool:
 
 def guess_time_columns(frame: pl.DataFrame) -> list[str]:
     """`frame` is a sample. A period's start is preferred to its end."""
-    names = sorted(frame.columns, key=lambda name: bool({"end", "to", "until"} & set(words(name))))
+    names = sorted(frame.columns, key=lambda name: (_is_end(name), frame[name].n_unique() == 1))
     kinds = {name: _kind(frame[name]) for name in names}
     dates, clocks, numbers = (
         [n for n in names if kinds[n] == k] for k in ("date", "clock", "number")
@@ -66,7 +72,7 @@ def guess_time_columns(frame: pl.DataFrame) -> list[str]:
     if not dates and {"year", "month", "day"} <= parts.keys():
         return [*parts.values()] if "hour" in parts else [*parts.values()][:3] + clocks[:1]
     days = dates or [name for name in named if re.search("dat|yyyy", key(name))]
-    within = clocks or [n for n in numbers if key(n) in (*_PARTS["hour"], "time", "hhmm")]
+    within = clocks or [name for name in numbers if _WITHIN_DAY.fullmatch(key(name))]
     if days:
         return days[:1] + within[:1]
     return (named or clocks)[:1]
@@ -82,6 +88,10 @@ def read_moments(columns: list[pl.Series], options: ReadOptions, subject: str) -
     days = _moments(columns[0], options, subject)
     within = _time_of_day(columns[1], subject)
     return Moments(days.clock // DAY * DAY + within.clock, within.offset)
+
+
+def _is_end(name: str) -> bool:
+    return not {"end", "to", "until", "bis"}.isdisjoint(words(name))
 
 
 def _kind(column: pl.Series) -> str | None:
@@ -162,6 +172,8 @@ def _time_of_day(column: pl.Series, subject: str) -> Moments:
     numbers = _numbers(column)
     if (numbers < 1).all():  # a spreadsheet's share of a day
         return Moments(_rounded(numbers * 86400) * SECOND)
+    if "period" in key(column.name):  # electricity markets number a day's half hours from 1
+        return Moments(_rounded((numbers - 1) * HOUR / 2))
     if (numbers <= 25).all() and (numbers % 1 == 0).all():
         return Moments(_rounded(numbers * HOUR))
     if (numbers >= 100).any() and ((numbers % 100 < 60) & (numbers <= 2400)).all():
@@ -227,7 +239,8 @@ def _unit_of_small(sample: pl.Series, size: float, subject: str) -> str:
     gap = gaps.filter(gaps > 0).min() or 1
     assert isinstance(gap, float | int)
     could_be_days = 30_000 < size < 60_000 and gap <= 31
-    if could_be_days and re.search("dat|day", name):
+    in_minutes = any(abs(gap * 1440 / minutes - 1) < 0.02 for minutes in (1, 5, 10, 15, 30, 60))
+    if could_be_days and (in_minutes or re.search("dat|day", name)):
         return "spreadsheet-days"
     # Clocks that count milliseconds give whole numbers, and seldom multiples of 60.
     seconds = "elapsed" in name or gap % 1 or gap == 1 or (gap % 60 == 0 and gap <= 86400)

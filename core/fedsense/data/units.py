@@ -9,9 +9,22 @@ from typing import Any
 _SPELLINGS = {
     **dict.fromkeys(("c", "°c", "oc", "degc", "deg c", "celsius"), "degC"),
     **dict.fromkeys(("f", "°f", "of", "degf", "deg f", "fahrenheit"), "degF"),
-    "k": "kelvin", "kwh": "kWh", "kw": "kW", "wh": "Wh", "w": "W", "hpa": "hPa", "mb": "mbar",
-    "inhg": "inHg", "kph": "km/h", "kmh": "km/h", "kt": "knot", "kts": "knot", "°": "degree",
-    "%rh": "percent", "g": "standard_gravity", "ppb": "ppm/1000",
+    "k": "kelvin",
+    "kwh": "kWh",
+    "kw": "kW",
+    "wh": "Wh",
+    "w": "W",
+    "hpa": "hPa",
+    "mb": "mbar",
+    "inhg": "inHg",
+    "kph": "km/h",
+    "kmh": "km/h",
+    "kt": "knot",
+    "kts": "knot",
+    "°": "degree",
+    "%rh": "percent",
+    "g": "standard_gravity",
+    "ppb": "ppm/1000",
 }
 
 
@@ -21,8 +34,11 @@ def conversion(source: str, target: str, seconds: float | None) -> tuple[float, 
     An amount that took `seconds`, such as kWh, also converts to a rate, such as kW.
     """
     source, target = _spelled(source), _spelled(target)
-    if source == target:
-        return 1.0, 0.0
+    found = None if source == target else _by_pint(source, target, seconds)
+    return found or ((1.0, 0.0) if source.casefold() == target.casefold() else None)
+
+
+def _by_pint(source: str, target: str, seconds: float | None) -> tuple[float, float] | None:
     have, want = _quantity(source), _quantity(target)
     if have is None or want is None:
         return None

@@ -106,12 +106,12 @@ class DataSettings(Record):
     features: Columns = ()
     target: str | None = None
     group: str | None = None
-    window: PositiveInt = 1
+    window: PositiveInt = Field(default=1, le=1_000_000)
     # A forecast predicts each step from 1 to `horizon`. With 0, the target is a label.
-    horizon: NonNegativeInt = 1
-    stride: PositiveInt = 1
+    horizon: NonNegativeInt = Field(default=1, le=10_000)
+    stride: PositiveInt = Field(default=1, le=1_000_000)
     transform: Literal["none", "log1p"] = "none"
-    max_gap: NonNegativeInt = 3
+    max_gap: NonNegativeInt = Field(default=3, le=1_000_000)
     min_windows: PositiveInt = 32
     reference_rows: NonNegativeInt = 1000
     # A task without reference data declares these instead.

@@ -134,6 +134,17 @@ def test_a_loggers_four_header_rows(save):
     assert values(path, task("AirT", units={"AirT": "degC"})) == [5] * 4
 
 
+def test_purpleair_names_its_unit_without_brackets(save):
+    path = save(["UTCDateTime,mac_address,current_temp_f", "2024/01/30T00:00:00z,8:3a:8d:b,68"])
+    data = task("temp", units={"temp": "°C"})
+    assert read(path, data, columns={"temp": "current_temp_f"}) == [(DAY, 20)]
+
+
+def test_the_k_of_kwh_is_kept(save):
+    path, data = save(["time,meter_kWh", f"{DAY},2"]), task("use", units={"use": "Wh"})
+    assert values(path, data, columns={"use": "meter_kWh"}) == [2000]
+
+
 def test_the_owners_unit_overrules_the_header_and_a_wrong_one_is_refused(save):
     path, data = save(["time,air (kWh)", f"{DAY},29.92"]), task("air", units={"air": "hPa"})
     with pytest.raises(AmbiguousInputError, match="from kWh to hPa"):

@@ -64,7 +64,7 @@ def test_suggestions_follow_meaning_and_never_cross_sizes_or_axes(save):
         (WEATHER * 1.8 + 32, "unit", "°F"),
         (WEATHER * 1000, "unit", "1,000 times too large"),
         (WEATHER / 1000, "unit", "1,000 times too small"),
-        (np.where(np.arange(500) > 200, 7, WEATHER), "stuck", "at 7 for 299 steps"),
+        (np.where(np.arange(500) > 200, 7, WEATHER), "stuck", "is 7 in 60% of steps"),
         (np.where(np.arange(500) % 10, WEATHER, 850), "range", "10% of steps"),
         (np.cumsum(WEATHER), "counter", "running total"),
         (WEATHER[:10], "few", "9 usable windows"),

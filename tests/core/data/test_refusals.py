@@ -4,6 +4,7 @@ import zipfile
 
 import polars as pl
 import pytest
+import xlsxwriter
 
 from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
@@ -18,10 +19,11 @@ BAD = {
     "web page": (b"<!DOCTYPE html><p>Please sign in", "web page"),
     "broken parquet": (b"PAR1" + bytes(40), "cannot read"),
     "broken zip": (b"PK\3\4" + bytes(40), "damaged"),
-    "broken json": (b'{"time": 1}\n{"time"', "cannot read"),
-    "deep json": (b'{"a":' * 100_000 + b"1" + b"}" * 100_000, "cannot read|depth"),
+    "broken json": (b'{"time": 1}\n{"time"', "not JSON Lines"),
+    "deep json": (b'{"a":' * 100_000 + b"1" + b"}" * 100_000, "not JSON Lines"),
     "endless line": (b"1," * 400_000, "never end"),
     "open quote": (TABLE.replace(b",4\n", b',"4\n'), "line 4: a quotation mark"),
+    "unquoted decimal commas": (b"time,power\n2024-01-01,1,5\n2024-01-02,2,5\n", "3 cells, not 2"),
     "no times": (b"time,power\nsoon,1\n", "holds no times"),
     "no values": (b"time,power\n2024-01-01,\n", "no readings in 'power'"),
     "long span": (b"time,power\n2000-01-01,1\n2024-01-01,2\n", "FEDSENSE_MAX_GRID_STEPS"),
@@ -46,11 +48,21 @@ def test_the_limit_counts_unpacked_bytes_of_all_files(save, tmp_path, monkeypatc
     pl.DataFrame({"power": [0] * len(TABLE)}).write_parquet(tmp_path / "a.parquet")
     with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.csv", TABLE)
-    folder = [save(TABLE[:-30], f"days/{day}.csv") for day in "12"][0].parent
+    save(TABLE[:-30], "days/1.csv")
+    folder = save(TABLE[:-30], "days/2.csv").parent
     packed = save(gzip.compress(TABLE), "a.gz")
     for path in (save(TABLE), packed, folder, tmp_path / "a.parquet", tmp_path / "a.zip"):
         with pytest.raises(BadInputError, match="FEDSENSE_MAX_DATA_BYTES"):
             read(path)
+
+
+def test_a_stray_cell_in_a_workbooks_far_corner(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "power")
+        sheet.write("XFD1048576", 1)
+    with pytest.raises(BadInputError, match="reach XFD1048576"):
+        read(tmp_path / "a.xlsx")
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, bz2.compress])

@@ -50,6 +50,9 @@ FILES = {
     "unnamed time": CLEAN.removeprefix("time"),
     "empty rows and columns": CLEAN.replace("\n", ",,\n\n") + ",,,\n",
     "total": CLEAN + "Total,1247.75\n",
+    "remarks below": CLEAN + "\npower: at the meter (1 h)\nExported by the portal, free to use\n",
+    "names that are patterns": CLEAN.replace("\n", ",1,2\n").replace("power,1,2", "power,*,^.*$"),
+    "last line unfinished": CLEAN + "2024-0",
     "repeated header": ["time,power", *ROWS[:2], "time,power", *ROWS[2:]],
     "newest first": ["time,power", *ROWS[::-1]],
     "padded quotes": CLEAN.replace(",", ', "').replace("\n", '"\n'),
@@ -61,7 +64,7 @@ FILES = {
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
-    "zstandard": zstandard.compress(CLEAN.encode()),
+    "zstandard": b"".join(zstandard.compress(line.encode()) for line in CLEAN.splitlines(True)),
     "zip": zipped(readings=CLEAN, device="property,value\nmodel,A7\n"),
 }
 
@@ -88,6 +91,13 @@ TIME_COLUMNS = [
     ("time", "{t:%Y%m%dT%H%M%S}"),
     ("MESS_DATUM", "{t:%Y%m%d%H}"),
     ("MTU", "{t:%d.%m.%Y %H:%M} - {ahead:%d.%m.%Y %H:%M}"),
+    ("MTU,Area", '"{t:%d/%m/%Y %H:%M} (UTC) - {ahead:%d/%m/%Y %H:%M} (UTC)","BZN|FR"'),
+    ("period", "{t:%Y-%m-%dT%H:%M}Z/{ahead:%Y-%m-%dT%H:%M}Z"),
+    ("time", "{t:%a %b %d %H:%M:%S %Y}"),
+    ("time", "{ahead:%a %b %d %Y %H:%M:%S} GMT+0530 (India Standard Time)"),
+    ("time", "{t:%H:%M %d/%m/%Y}"),
+    ("_start,_time", "2024-01-01T05:00:00Z,{t:%Y-%m-%dT%H:%M:%S}.000000000Z"),
+    ("Date,Hours", "{t:%d-%m-%Y,%H} - {ahead:%H}"),
     ("timestamp", "{s}"),
     ("timestamp", "{s}000"),
     ("time_stamp", "{s}000000"),
@@ -139,7 +149,7 @@ def test_a_folder_of_days_settles_the_order_of_dates_together(save):
 
 
 QUESTIONS = [
-    (["time,power", "01/02/2024,1", "02/02/2024,2"], "date_order", "day-first", datetime(2024, 2, 1), 1),
+    (["time,power", "01/02/2024,1"], "date_order", "day-first", datetime(2024, 2, 1), 1),
     (["time;power", f"{START};1.234"], "decimal", ",", START, 1234),
     (["time,power", f'{START},"1,234"'], "decimal", ",", START, 1.234),
     (["time,power", "20,1", "40,1"], "time_unit", "ms", datetime(1970, 1, 1, 0, 0, 0, 20000), 1),
@@ -149,7 +159,7 @@ QUESTIONS = [
     (["time,power,power", f"{START},1,2"], "columns.power", "power [#3]", START, 2),
     (CLEAN.replace("1234.5", "about 9"), "unreadable", "skip", TIMES[1], -2.25),
     (CLEAN.replace("01-30 22", "02-30 22"), "unreadable", "skip", TIMES[1], -2.25),
-    (CLEAN + f"{START},1,5\n" * 1, "unreadable", "skip", START, 1234.5),
+    (CLEAN + f"{START},1,5\n", "unreadable", "skip", START, 1234.5),
     (CLEAN.replace("22:00:00", "22:00:00Z"), "time_zone", "UTC", START, 1234.5),
 ]  # fmt: skip
 
@@ -189,6 +199,15 @@ def test_a_bad_cell_far_down_is_named_with_its_line(save):
 )
 def test_missing_values_in_one_column(save, cells, options, expected):
     assert read(save(["power", *cells.split()]), task(time=(), max_gap=0), **options) == expected
+
+
+def test_a_label_that_sounds_like_a_total_is_kept(save):
+    assert read(save(["fan,power", "low,1", "max,2", "max,3"]), task(time=())) == [1, 2, 3]
+
+
+def test_months_are_steps_although_their_lengths_differ(save):
+    path = save(["Month,power", "Jan 2024,1", "Feb 2024,2", "Mar 2024,3"])
+    assert read(path, task(window=3)) == [(datetime(2024, 3, 1), 3)]
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["oldest first", "newest first"])

@@ -1,0 +1,84 @@
+"""Loading a large CSV file, beside polars alone."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fedsense.data.loading import FORMATS, load_examples
+from fedsense.spec.data import DataSettings
+
+_TASK = DataSettings(time=("time",), step=10, features=("a", "b", "c"), target="a", window=10)
+_FORMAT = "%Y-%m-%d %H:%M:%S"
+_READERS: dict[str, Callable[[Path], object]] = {
+    "fedsense": lambda path: load_examples(path, _TASK),
+    "polars": lambda path: pl.read_csv(path).with_columns(
+        pl.col("time").str.to_datetime(_FORMAT, cache=False)
+    ),
+    "polars_guessing_times": lambda path: pl.read_csv(path, try_parse_dates=True),
+    "polars_without_times": pl.read_csv,
+}
+
+
+def measure_loading(rows: int = 10_000_000, repeats: int = 3) -> dict[str, Any]:
+    """From a file to every window, against polars reading it and parsing its times as told.
+
+    Each figure is the best of `repeats` fresh processes. `growth` compares the cost of a row with
+    that in a file a quarter as long, so 1 is linear.
+    """
+    quarter, full = (_measure(size, repeats) for size in (rows // 4, rows))
+    ours = full["fedsense"]
+    return {
+        "rows": rows,
+        **full,
+        "ratio": ours["seconds"] / full["polars"]["seconds"],
+        "cpu_ratio": ours["cpu_seconds"] / full["polars"]["cpu_seconds"],
+        "growth": {name: ours[name] / (4 * quarter["fedsense"][name]) for name in ours},
+    }
+
+
+def _measure(rows: int, repeats: int) -> dict[str, dict[str, float]]:
+    runs: dict[str, list[dict[str, float]]] = {reader: [] for reader in _READERS}
+    with (
+        TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool,
+    ):
+        path = Path(folder, "readings.csv")
+        pool.submit(_write, path, rows).result()
+        for reader in [*_READERS] * repeats:
+            runs[reader].append(pool.submit(_run, reader, path).result())
+    return {
+        reader: {name: min(run[name] for run in own) for name in own[0]}
+        for reader, own in runs.items()
+    }
+
+
+def _write(path: Path, rows: int) -> None:
+    random = np.random.default_rng(0)
+    times = np.datetime64("2020-01-01", "us") + np.arange(rows) * np.timedelta64(10, "s")
+    values = {name: random.normal(20, 5, rows).round(2) for name in _TASK.features}
+    pl.DataFrame({"time": times, **values}).write_csv(path, datetime_format=_FORMAT)
+
+
+def _run(reader: str, path: Path) -> dict[str, float]:
+    FORMATS.build(_TASK.format)  # imports are not part of loading
+    memory, cpu, start = _peak_megabytes(), time.process_time(), time.perf_counter()
+    _READERS[reader](path)
+    return {
+        "seconds": time.perf_counter() - start,
+        "cpu_seconds": time.process_time() - cpu,
+        "megabytes": _peak_megabytes() - memory,
+    }
+
+
+def _peak_megabytes() -> float:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
