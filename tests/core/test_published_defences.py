@@ -16,6 +16,7 @@ from tests.core.tasks import (
     address,
     bare_rulebook,
     contributions,
+    pay,
     play,
     reasons,
     update,
@@ -99,8 +100,11 @@ def test_foolsgold_finds_sybils_by_their_sketched_history_when_one_round_hides_t
     assert {(each.dtype.name, len(each)) for each in track.histories.values()} == {("int64", 2039)}
 
 
-def test_foolsgold_voids_a_round_of_nothing_but_copies():
-    assert play(bare_rulebook(defence="foolsgold"), contributions([update([3, 4])] * 3))[0].void
+@pytest.mark.parametrize("blame", [False, True])
+def test_a_round_of_nothing_but_copies_counts_only_if_nobody_is_blamed(blame):
+    rulebook = bare_rulebook(defence={"name": "foolsgold", "blame": blame})
+    decision, track = play(rulebook, contributions([update([3, 4])] * 3))
+    assert (decision.void, weights(track), pay(decision)) == (blame, [0, 0], [0, 0, 0])
 
 
 @pytest.mark.parametrize("blame", [False, True])

@@ -38,8 +38,13 @@ def decide(
     findings = _findings(rulebook, cases, judged)
     accepted = [case for case in cases if findings[case.name].refusal is None]
 
+    # A strict filter may set every sound update aside without blame. That round still counts.
+    usable = accepted or any(
+        not (case.measurement.fault or findings[case.name].blame) for case in cases
+    )
+
     # A void round leaves no trace on anyone: its cause may well be the platform's.
-    if len(cases) < rulebook.settings.min_updates or not accepted:
+    if len(cases) < rulebook.settings.min_updates or not usable:
         verdicts = tuple(_refused(rulebook, case, Finding(Reason.VOID, False)) for case in cases)
         return Decision(void=True, verdicts=verdicts, tallies=dict(tallies))
 
@@ -47,7 +52,7 @@ def decide(
     links = judged.setdefault(LINKS, {})
     links |= {who: next_link(links.get(who, ONE), who in delivered) for who in selected}
 
-    paid = _accepted(rulebook, accepted, findings, appraise)
+    paid = _accepted(rulebook, accepted, findings, appraise) if accepted else {}
     verdicts = tuple(
         paid.get(case.name) or _refused(rulebook, case, findings[case.name]) for case in cases
     )

@@ -76,7 +76,9 @@ class Round:
                 for verdict in decision.verdicts
                 if verdict.accepted
             ]
-            model = step(track.model, self._rulebook.aggregator.sum(terms))
+            model = (
+                step(track.model, self._rulebook.aggregator.sum(terms)) if terms else track.model
+            )
             track = Track(model, decision.tallies, self._scene.histories)
         reference, histories = self._scene.reference, track.packed_histories
         outcome = Outcome(
