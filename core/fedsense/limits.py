@@ -15,6 +15,9 @@ class Limits(BaseSettings):
     reference_bytes: int = 200_000_000
     data_bytes: int = 2_000_000_000
     grid_steps: int = 50_000_000
+    # What a task may take of a participant's machine in one round.
+    training_bytes: int = 4_000_000_000
+    training_seconds: int = 3600
 
     def enforce(self, limit: str, found: int, subject: str) -> None:
         allowed = getattr(self, limit)

@@ -33,6 +33,17 @@ def summarise(examples: Examples, data: DataSettings) -> Summary:
     return Summary(columns={name: _summary(values) for name, values in _numbers(examples, data)})
 
 
+def coarsened(summary: Summary) -> Summary:
+    """Fit to publish: to two digits of each column's span, so that it quotes no one reading."""
+    columns = {}
+    for name, own in summary.columns.items():
+        digits = 1 - int(np.floor(np.log10(own.high - own.low or abs(own.median) or 1)))
+        low, median, high = (round(figure, digits) for figure in (own.low, own.median, own.high))
+        unchanged = round(own.unchanged, 2)
+        columns[name] = ColumnSummary(low=low, median=median, high=high, unchanged=unchanged)
+    return Summary(columns=columns)
+
+
 def find_problems(
     examples: Examples, data: DataSettings, reference: Summary | None = None
 ) -> list[Problem]:

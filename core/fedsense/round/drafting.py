@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from fedsense.data.examples import Examples
+from fedsense.data.problems import coarsened, summarise
 from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
 from fedsense.round.reference import pack_reference, unpack_reference
@@ -28,7 +29,11 @@ class Draft:
 def draft_task(settings: TaskSettings, reference: Examples | None, seed: int) -> Draft:
     """Refuses, with the reason, any task that could not be run."""
     kind = KINDS.member(settings.kind)
-    problem = Problem(settings, kind.schema_for(settings, reference))
+    schema = kind.schema_for(settings, reference)
+    if reference is not None:
+        summary = coarsened(summarise(reference, settings.data))
+        schema = schema.model_copy(update={"summary": summary})
+    problem = Problem(settings, schema)
     sample = None
     if reference is not None and settings.data.reference_rows:
         rng = generator(seed, "reference")

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
+from fedsense.spec.data import Summary
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.records import Cid, Digest, Record
 
@@ -25,6 +26,8 @@ class Schema(Record):
     labels: tuple[str, ...] = ()
     # The values of each feature that is a category.
     categories: dict[str, tuple[str, ...]] = {}
+    # The reference in round figures, by which a participant can tell a faulty sensor.
+    summary: Summary | None = None
 
 
 class Blueprint(Record):
