@@ -58,7 +58,7 @@ def _sheets(file: File, options: ReadOptions, files: int) -> Iterator[Sheet]:
                 yield replace(sheet, name=f"{file.name}/{sheet.name}") if files > 1 else sheet
         elif start.startswith(b"PAR1"):
             yield Sheet(file.name, _flat(_parquet(file)))
-        elif re.match(rb'(\[\s*)?\{\s*"', start):
+        elif re.search(rb'\A\[\s*\{\s*"|^\{\s*"', start, re.MULTILINE):
             yield Sheet(file.name, _flat(_json(file)))
         elif re.match(rb"(?i)<(\?xml|!doctype|html)|%PDF", start):
             raise BadInputError(f"{file.name} is a web page, XML or PDF: export it as CSV or Excel")

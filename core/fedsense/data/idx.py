@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsense.data.examples import Categories, Examples
+from fedsense.data.examples import Examples
 from fedsense.data.files import unpack
+from fedsense.data.loading import Request
 from fedsense.errors import BadInputError
-from fedsense.spec.data import DataSettings, ReadOptions
 from fedsense.wire.records import Record
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -40,19 +40,12 @@ class Images:
 
 
 class IdxReader(Record):
-    def read(
-        self,
-        path: Path,
-        data: DataSettings,
-        options: ReadOptions,
-        categories: Categories | None,
-        *,
-        with_targets: bool,
-    ) -> Images:
+    def read(self, request: Request) -> Images:
+        path = request.path
         pixels = _array(path, dimensions=3)
         beside = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
         if beside == path or not beside.exists():
-            if with_targets:
+            if request.with_targets:
                 raise BadInputError(
                     f"{path} has no labels beside it: their file has the same name, with "
                     "'labels' for 'images' and 'idx1' for 'idx3'"

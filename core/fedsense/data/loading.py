@@ -4,6 +4,7 @@
 `categories` is None for the operator's reference, which defines them.
 """
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -16,6 +17,7 @@ __all__ = [
     "FORMATS",
     "ReadOptions",
     "Reader",
+    "Request",
     "Source",
     "column_names",
     "load_examples",
@@ -24,27 +26,28 @@ __all__ = [
 ]
 
 
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    data: DataSettings
+    options: ReadOptions
+    categories: Categories | None
+    # False for prediction, which also takes examples whose future (NaN) or label ("") is unknown.
+    with_targets: bool
+
+
 class Source(Protocol):
     """What a reader found in a file."""
 
     def split(self, test_share: float) -> tuple["Source", "Source"]: ...
 
-    def examples(self, *, with_targets: bool) -> Examples:
-        """Without `with_targets`, also those whose future (NaN) or label ("") is unknown."""
+    def examples(self, *, with_targets: bool) -> Examples: ...
 
 
 class Reader(Protocol):
     """One `data.format`."""
 
-    def read(
-        self,
-        path: Path,
-        data: DataSettings,
-        options: ReadOptions,
-        categories: Categories | None,
-        *,
-        with_targets: bool,
-    ) -> Source: ...
+    def read(self, request: Request) -> Source: ...
 
 
 FORMATS = Family[Reader](
@@ -97,4 +100,4 @@ def _read(
 ) -> Source:
     reader = FORMATS.build(data.format)
     answers = data.read if options is None else options
-    return reader.read(Path(path), data, answers, categories, with_targets=with_targets)
+    return reader.read(Request(Path(path), data, answers, categories, with_targets))

@@ -119,11 +119,10 @@ def _wrong_unit(values: Values, usual: ColumnSummary | None) -> _Finding:
     span = usual.high - usual.low
 
     def fits(factor: float, shift: float) -> bool:
-        low, median, high = (
-            (figure - shift) / factor for figure in (own.low, own.median, own.high)
+        is_central = (
+            usual.low - span / 10 <= (own.median - shift) / factor <= usual.high + span / 10
         )
-        is_central = usual.low - span / 10 <= median <= usual.high + span / 10
-        return is_central and span / 30 < high - low < span * 5
+        return is_central and (own.high - own.low) / factor > span / 30
 
     if fits(1, 0):
         return None
@@ -131,6 +130,8 @@ def _wrong_unit(values: Values, usual: ColumnSummary | None) -> _Finding:
         text: abs((own.median - shift) / factor - usual.median)
         for factor, shift, text in _MIX_UPS
         if fits(factor, shift)
+        and (own.high - own.low) / factor < span * 5
+        and (shift or own.median * usual.median >= 0)
     }
     if not distances:
         return None

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from fedsense.data.dates import SECOND
-from fedsense.data.examples import Categories, Indices
+from fedsense.data.examples import Indices
 from fedsense.data.grid import Grid, Values
+from fedsense.data.loading import Request
 from fedsense.data.mixing import refuse_mixed_sensors
 from fedsense.data.names import split_unit
 from fedsense.data.numbers import Numbers
@@ -28,20 +28,13 @@ _MOST_CATEGORIES = 256
 
 
 class TableReader(Record):
-    def read(
-        self,
-        path: Path,
-        data: DataSettings,
-        options: ReadOptions,
-        categories: Categories | None,
-        *,
-        with_targets: bool,
-    ) -> Grid:
+    def read(self, request: Request) -> Grid:
+        path, data, categories = request.path, request.data, request.categories
         if not data.features or not data.target:
             raise BadInputError("a task on tables needs data.features and data.target")
-        _check_names(options, data)
-        table = Table(path, options)
-        unlabelled = not with_targets and not data.horizon and not table.has(data.target)
+        _check_names(request.options, data)
+        table = Table(path, request.options)
+        unlabelled = not request.with_targets and not data.horizon and not table.has(data.target)
         series = _Series(
             table, data, [n for n in data.measured if n != data.target or not unlabelled]
         )

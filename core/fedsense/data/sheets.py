@@ -89,7 +89,7 @@ def _is_footer(frame: pl.DataFrame, at: int) -> bool:
         return True
     name, first = next(iter(cells.items()))
     if _FOOTER.match(first):  # unless it is a label like any other
-        return frame[name].eq(row[name]).sum() == 1
+        return bool(frame[name].eq(row[name]).sum() == 1)
     is_remark = not is_value(first) and (
         2 * len(cells) <= frame.width or not any(map(is_value, cells.values()))
     )
