@@ -38,7 +38,8 @@ class Interface:
         self._errors = self._by_hash("error", 4)
 
     def creation(self, *arguments: object) -> bytes:
-        return self._bytecode + _encode(self._members["constructor"]["inputs"], arguments)
+        inputs = self._members.get("constructor", {}).get("inputs", [])
+        return self._bytecode + _encode(inputs, arguments)
 
     def call(self, function: str, *arguments: object) -> bytes:
         return self._hashes[function][:4] + _encode(self._members[function]["inputs"], arguments)

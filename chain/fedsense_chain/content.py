@@ -2,14 +2,19 @@
 
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import Protocol
 from urllib.parse import quote
 
 import requests
+from urllib3.exceptions import HTTPError, ReadTimeoutError
 
 from fedsense.errors import UnreachableError
 from fedsense.wire.cid import cid_of
 from fedsense_chain.errors import UnavailableError
+
+# A large file on a slow link is given time, but a trickle is not.
+_LEAST_BYTES_PER_SECOND = 16_000
 
 
 class ContentStore(Protocol):
@@ -41,16 +46,14 @@ class Gateway:
                     raise UnreachableError(f"{self._url} answered with HTTP {response.status_code}")
                 if response.status_code != 200:
                     raise UnavailableError(f"{cid} is unavailable: HTTP {response.status_code}")
-                return read_verified(cid, response.iter_content(1 << 16), max_bytes, self._timeout)
-        except requests.ReadTimeout:
+                # `read1` gives whatever has come, where `iter_content` would wait out a trickle.
+                read = partial(response.raw.read1, 1 << 20, decode_content=True)
+                return read_verified(cid, iter(read, b""), max_bytes, self._timeout)
+        except (requests.ReadTimeout, ReadTimeoutError):
             raise too_slow(cid) from None
-        except requests.RequestException as error:
+        except (requests.RequestException, HTTPError) as error:
             cause = type(error).__name__
             raise UnreachableError(f"{self._url} is out of reach ({cause})") from None
-
-
-# A large file on a slow link is given time, but a trickle is not.
-_LEAST_BYTES_PER_SECOND = 16_000
 
 
 def read_verified(cid: str, pieces: Iterable[bytes], max_bytes: int, timeout: float) -> bytes:

@@ -11,6 +11,7 @@ from fedsense.wire.model import Model
 from fedsense.wire.signing import Signer
 from fedsense.wire.update import Update
 from fedsense_chain.events import (
+    Burned,
     Credited,
     FaultProven,
     NoticeGiven,
@@ -77,6 +78,11 @@ def present_unsettled(relayer: Relayer, receipt: Receipt) -> WrongedListed:
 def compensate(relayer: Relayer, task: int, participant: str) -> Credited:
     """A window after the halt, add a listed participant's share to the earnings it can claim."""
     return relayer.transact("compensate", task, participant).one(Credited)
+
+
+def burn_unowed(relayer: Relayer, task: int) -> Burned:
+    """Burn a halted task's compensation, if nobody came forward for it."""
+    return relayer.transact("burnUnowed", task).one(Burned)
 
 
 def challenge_sum(

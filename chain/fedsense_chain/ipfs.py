@@ -68,7 +68,8 @@ class IpfsStore:
                 stream = client.cat(cid, length=max_bytes + 1, stream=True, offline=self._offline)
                 with stream as pieces:
                     return read_verified(cid, pieces, max_bytes, self._timeout)
-            except exceptions.TimeoutError:
+            # An error of requests' own comes once a reply has begun: a later block is missing.
+            except (exceptions.TimeoutError, requests.RequestException):
                 raise too_slow(cid) from None
             except exceptions.ErrorResponse as error:
                 raise UnavailableError(f"{cid} is unavailable: {error}") from None

@@ -2,6 +2,7 @@
 pragma solidity 0.8.30;
 
 import {Entries} from "./libraries/Entries.sol";
+import {Messages} from "./libraries/Messages.sol";
 import {Tasks} from "./Tasks.sol";
 import {Outcome, RoundRecord, Status, Task} from "./Types.sol";
 
@@ -79,7 +80,7 @@ abstract contract Rounds is Tasks {
         uint256 stride = Entries.size(task.sections);
         require(page.length % stride == 0 && page.length <= Entries.PAGE * stride, RoundsBadPage());
         require(page.length > 0 || first == 0, RoundsBadPage());
-        uint256 valid = Entries.firstInvalid(page, stride, id, round, task.modelRoot);
+        uint256 valid = Entries.firstInvalid(page, stride, Messages.separator(), id, round, task.modelRoot);
         require(valid == page.length, RoundsInvalidEntry(first + valid / stride));
 
         if (void) Entries.checkUnjudged(page, stride);

@@ -1,5 +1,7 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import requests
@@ -8,6 +10,8 @@ from fedsense.errors import FedsenseError, UnreachableError
 from fedsense.wire.cid import BLOCK_BYTES, cid_of
 from fedsense_chain.errors import UnavailableError
 from fedsense_chain.ipfs import IpfsStore
+from fedsense_cli.services import ipfs as launcher
+from tests.conftest import _serving
 
 
 @pytest.fixture(scope="module")
@@ -62,3 +66,22 @@ def test_a_wrong_token_and_a_dead_node_are_told_apart(ipfs, closed_port):
         IpfsStore(ipfs.url, "wrong").add(b"x")
     with pytest.raises(UnreachableError, match="out of reach"):
         IpfsStore(f"http://127.0.0.1:{closed_port}").get(cid_of(b"x"), 1)
+
+
+def test_a_node_that_searches_for_ever_is_given_up_on(tmp_path_factory):
+    # kubo#5537
+    def prepare_online(settings):
+        command = launcher.prepare(settings)
+        arguments = [
+            "--routing=none" if each == "--offline" else each for each in command.arguments
+        ]
+        return replace(command, arguments=arguments)
+
+    online = SimpleNamespace(prepare=prepare_online, is_ready=launcher.is_ready)
+    with _serving("ipfs", online, tmp_path_factory) as settings:
+        node, missing = (settings.ipfs_url, settings.ipfs_token), cid_of(b"nobody holds this")
+        with pytest.raises(UnavailableError, match="in time"):
+            IpfsStore(*node, timeout=0.5).get(missing, 100)
+        with pytest.raises(UnavailableError, match="not found"):
+            IpfsStore(*node, offline=True).get(missing, 100)
+        assert IpfsStore(*node).get(IpfsStore(*node).add(b"held"), 4) == b"held"

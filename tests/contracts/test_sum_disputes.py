@@ -79,7 +79,7 @@ def test_one_unit_off_costs_the_bond(world, task):
     assert (fault.fault, fault.slashed) == (Fault.WRONG_SUM, BOND)
     assert world.claim(auditor, [task.operator.address]) == REWARD + BOND // 10
     world.wait()
-    stranger.transact("burnUnowed", task.id)
+    disputes.burn_unowed(stranger, task.id)
     assert world.ledger.balance(BURN) - burned == BOND * 9 // 10
 
 

@@ -31,13 +31,16 @@ library Entries {
 
     /// @dev The offset of the first entry that is malformed or not signed by its author, or else the
     /// page's length. In assembly, because a round waits for this loop.
-    function firstInvalid(bytes calldata page, uint256 stride, uint32 task, uint32 round, bytes32 baseRoot)
-        internal
-        view
-        returns (uint256 offset)
-    {
+    function firstInvalid(
+        bytes calldata page,
+        uint256 stride,
+        bytes32 separator,
+        uint32 task,
+        uint32 round,
+        bytes32 baseRoot
+    ) internal view returns (uint256 offset) {
         bytes memory message = abi.encode(Messages.SUBMISSION, task, round, 0, baseRoot, 0, 0, 0, 0);
-        bytes memory envelope = abi.encodePacked(hex"1901", Messages.separator(), bytes32(0));
+        bytes memory envelope = abi.encodePacked(hex"1901", separator, bytes32(0));
         assembly ("memory-safe") {
             let input := mload(0x40)
             let entry := page.offset
@@ -56,11 +59,10 @@ library Entries {
                 pop(staticcall(gas(), 1, input, 0x80, 0, 0x20))
 
                 // A signature that recovers nobody returns no data.
-                if iszero(returndatasize()) { break }
-                if xor(mload(0), shr(96, word)) { break }
-                if gt(mload(add(input, 0x60)), HALF_ORDER) { break }
-                if gt(byte(31, word), 2) { break }
-                if iszero(or(eq(codec, RAW_CODEC), eq(codec, DAG_PB_CODEC))) { break }
+                let unsigned := or(iszero(returndatasize()), xor(mload(0), shr(96, word)))
+                let mirrored := gt(mload(add(input, 0x60)), HALF_ORDER)
+                let unknownCodec := mul(xor(codec, RAW_CODEC), xor(codec, DAG_PB_CODEC))
+                if or(or(unsigned, mirrored), or(unknownCodec, gt(byte(31, word), 2))) { break }
             }
             offset := sub(entry, page.offset)
         }
@@ -77,7 +79,7 @@ library Entries {
                 uint256 word = _firstWord(page, offset);
                 address author = address(uint160(word >> 96));
                 uint256 pay = uint48(word >> 16);
-                accounts[author] = accounts[author].judged(uint8(word), pay, clock);
+                accounts[author] = accounts[author].judged(word & 0xff, pay, clock);
                 total += pay;
             }
         }

@@ -48,12 +48,15 @@ library Evidence {
         // Pay has 48 bits, so 72 bits hold 16 million rounds of the largest. Evidence gains at most
         // 2**32 a round and keeps 15/16, so it stays under 2**36.
         unchecked {
-            uint256 rounds = present - account.clock();
-            uint256 goodNow = fade(account.good(), rounds);
-            uint256 badNow = fade(account.bad(), rounds);
-            if (conduct == GOOD) goodNow += UNIT;
-            else if (conduct == BAD) badNow += UNIT;
-            uint256 money = uint144(Account.unwrap(account)) + pay;
+            uint256 packed = Account.unwrap(account);
+            uint256 rounds = present - (packed >> 144 & type(uint32).max);
+            (uint256 goodNow, uint256 badNow) = (packed >> 176 & type(uint40).max, packed >> 216);
+            // Most were in the last round too, and a settlement does this for each of them.
+            if (rounds == 1) (goodNow, badNow) = (goodNow * 15 >> 4, badNow * 15 >> 4);
+            else (goodNow, badNow) = (fade(goodNow, rounds), fade(badNow, rounds));
+            goodNow += (conduct & GOOD) * UNIT;
+            badNow += (conduct & BAD) * (UNIT / BAD);
+            uint256 money = (packed & type(uint144).max) + pay;
             return Account.wrap(badNow << 216 | goodNow << 176 | present << 144 | money);
         }
     }
@@ -62,7 +65,6 @@ library Evidence {
     function fade(uint256 amount, uint256 rounds) internal pure returns (uint256) {
         // The amount has 40 bits and 15**32 has 126.
         unchecked {
-            if (rounds == 1) return amount * 15 >> 4;
             while (rounds > 0 && amount > 0) {
                 uint256 step = rounds < ROUNDS_PER_STEP ? rounds : ROUNDS_PER_STEP;
                 amount = amount * 15 ** step >> 4 * step;
