@@ -26,7 +26,7 @@ def open_round(backend: Backend, task: Task) -> None:
     settings = backend.spec(task.id).settings
     idle = Status.STALLED if task.settled else Status.WAITING
     if (start := _earliest_start(backend, task)) > time():
-        return _wait(backend, task, Status.RUNNING if task.settled else idle, "", start)
+        return _wait(backend, task, task.status, task.note, start)
 
     needed = max(settings.min_updates, 0 if task.settled else settings.min_participants)
     candidates = _candidates(backend, task)

@@ -78,4 +78,6 @@ def _index(backend: Backend, report: Report, settled: Settled) -> None:
         task.head, task.note, task.due_at = event.outcome.report, "", 0.0
         if current.last:
             task.status = Status.FINISHED if task.completed >= task.rounds else Status.STOPPED
+        elif current.void and task.status == Status.RUNNING:
+            task.status, task.note = Status.STALLED, f"round {report.round} was void"
         session.execute(note_block(event))

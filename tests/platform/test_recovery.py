@@ -1,0 +1,153 @@
+"""A worker's steps, taken by hand on the real stores, so that a test can cut them short."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import update
+
+from fedsense.api import JoinRequest, Status
+from fedsense.wire.amounts import TOKEN
+from fedsense.wire.model import Model
+from fedsense.wire.signing import Signer, sign_join
+from fedsense_platform.backend import Backend, RewoundError
+from fedsense_platform.db.accounts import create_operator, new_token, token_hash
+from fedsense_platform.db.tables import StoredObject, Table
+from fedsense_platform.rounds import inbox, members, publishing
+from fedsense_platform.settings import Settings
+from fedsense_platform.setup import prepare
+from fedsense_worker.advancing import advance, take_step
+from tests.platform.crowd import Hand, draft
+
+
+class KilledError(BaseException):
+    pass
+
+
+@pytest.fixture(scope="module")
+def backend(tmp_path_factory, chain_url, fund, ipfs, redis_url):
+    home = tmp_path_factory.mktemp("by-hand")
+    stores = {"chain_url": chain_url, "ipfs_url": ipfs.url, "redis_url": redis_url}
+    settings = Settings.remember(home, ipfs_token=ipfs.token, **stores)
+    fund(Signer(settings.relayer_secret()).address)
+    prepare(settings)
+    return Backend(settings)
+
+
+def closed_round(backend):
+    """A task of one round that has all of its updates."""
+    operator = create_operator(backend.db, new_token())
+    task = publishing.publish(backend, operator, draft(rounds=1, open=True))
+    spec = backend.spec(task.id)
+    hands = [Hand(number, task.id, spec, backend.domain) for number in range(3)]
+    for hand in hands:
+        session = token_hash(new_token())
+        signature = sign_join(hand.signer, backend.domain, task=task.id, session_hash=session)
+        members.join(backend, task.id, JoinRequest(session_hash=session, signature=signature))
+        backend.signals.mark_online(task.id, hand.address)
+    take_step(backend, task.id)
+    base = Model.from_bytes(backend.objects.get(task.model), spec.sizes)
+    for hand in hands:
+        inbox.receive(backend, *hand.prepare(base, 1))
+    return task, hands
+
+
+def ending(backend, task, hands):
+    task = backend.task(task.id)
+    accounts = backend.ledger.accounts(task.operator_address, [hand.address for hand in hands])
+    earned = [account.earned for account in accounts.values()]
+    assert sum(earned) + backend.ledger.balance(task.operator_address) == 100 * TOKEN
+    return task.status, task.model, earned, len(backend.ledger.rounds(task.id))
+
+
+@pytest.fixture(scope="module")
+def undisturbed(backend):
+    task, hands = closed_round(backend)
+    advance(backend, task.id)
+    return ending(backend, task, hands)
+
+
+@contextmanager
+def killed_before_commit(backend, number):
+    """The worker dies as its `number`th transaction is about to commit."""
+    writing, seen = backend.db.writing, []
+
+    @contextmanager
+    def dying():
+        with writing() as session:
+            yield session
+            seen.append(session)
+            if len(seen) == number:
+                raise KilledError
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backend.db, "writing", dying)
+        with pytest.raises(KilledError):
+            yield
+
+
+@pytest.mark.parametrize("commit", [1, 2, 3, 4], ids=["played", "pinned", "settled", "refunded"])
+def test_a_worker_killed_after_any_step_leaves_the_same_model_and_pay(backend, undisturbed, commit):
+    task, hands = closed_round(backend)
+    with killed_before_commit(backend, commit):
+        advance(backend, task.id)
+    advance(backend, task.id)
+
+    assert undisturbed[0] == Status.FINISHED
+    assert ending(backend, task, hands) == undisturbed
+
+
+def test_two_deliveries_at_once_settle_once_even_without_the_lock(backend, undisturbed):
+    task, hands = closed_round(backend)
+
+    def work(_):
+        own = Backend(backend.settings)
+        while take_step(own, task.id):
+            pass
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(work, range(2)))
+    assert ending(backend, task, hands) == undisturbed
+
+
+def test_a_task_that_reached_the_chain_before_a_crash_is_adopted(backend):
+    operator = create_operator(backend.db, new_token())
+    with killed_before_commit(backend, 3):
+        publishing.publish(backend, operator, draft(name="Orphan"))
+    publishing.adopt_interrupted(backend)
+    assert backend.task(backend.ledger.task_count()).name == "Orphan"
+
+
+def test_a_copy_is_dropped_only_once_ipfs_has_the_object(backend):
+    content = new_token().encode()
+    long_ago = update(StoredObject).values(pinned_at=1.0)
+    with backend.db.writing() as session:
+        cid = backend.objects.keep(session, content)
+    # At first IPFS has lost it, so it is added again.
+    for copy_left in (content, None):
+        with backend.db.writing() as session:
+            session.execute(long_ago.filter_by(cid=cid))
+        backend.objects.drop_old_copies()
+        assert backend.objects._copy(cid) == copy_left
+    assert backend.objects.read(cid) == content
+
+
+def test_migrations_give_the_tables_that_the_code_expects(backend):
+    with backend.db.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Table.metadata) == []
+
+
+def test_nothing_is_paid_once_the_chain_has_lost_a_block(backend):
+    # Last in this module, since it leaves the platform unable to write.
+    snapshot = backend.ledger.rpc.call("evm_snapshot")
+    task, _ = closed_round(backend)
+    backend.ledger.rpc.call("evm_revert", snapshot)
+    height = backend.ledger.block_number()
+
+    advance(backend, task.id)
+    assert "the chain has lost block" in backend.task(task.id).note
+    assert backend.ledger.block_number() == height
+    with pytest.raises(RewoundError):
+        backend.relayer()

@@ -1,0 +1,194 @@
+"""Rounds over HTTP, on the real chain, IPFS, Redis and workers."""
+
+import secrets
+
+import pytest
+
+from fedsense.api import Status, TurnQuery
+from fedsense.errors import BadInputError, ForbiddenError, NotFoundError, TooLateError
+from fedsense.rules.verdicts import Reason
+from fedsense.wire.amounts import TOKEN
+from fedsense.wire.signing import Signer
+from fedsense_chain.events import Refunded
+from fedsense_cli.operators import acting_as
+from fedsense_client import Link, Platform
+from fedsense_participant.earnings import claim
+from fedsense_participant.offer import ledger_of
+from tests.platform.crowd import Joined, draft, gather
+
+
+@pytest.fixture
+def operator(platform):
+    with acting_as(platform.settings, secrets.token_hex(4)) as client:
+        yield client
+
+
+def reasons(operator, task, hands):
+    return [operator.seats(task, hand.address)[-1].reason for hand in hands]
+
+
+def test_balances_earnings_and_refund_add_up_to_the_escrow(operator):
+    task, hands = gather(operator, 3, rounds=3, reward_per_round=7)
+    for number in (1, 2):
+        for hand in hands:
+            hand.play(number)
+    hands[0].base_of(3)
+    operator.stop(task)
+    info = operator.watch(task, 2)
+    payout = Signer.generate().address
+    claimed = claim(operator, hands[0].signer, [info.operator], payout)
+
+    ledger = ledger_of(operator)
+    unclaimed = sum(ledger.earnings(hand.address, [info.operator]).unclaimed for hand in hands)
+    [refund] = ledger.events(Refunded, task=task)
+    assert (info.status, info.completed) == (Status.STOPPED, 2)
+    assert ledger.balance(payout) == claimed > 0
+    assert claimed == sum(seat.pay for seat in operator.seats(task, hands[0].address))
+    assert ledger.balance(info.operator) == refund.escrow
+    assert claimed + unclaimed + refund.escrow == 3 * 7 * TOKEN
+
+
+def test_bad_uploads_are_refused_by_name_and_cost_nothing(operator):
+    task, (hand, other, third) = gather(operator, 3, rounds=1)
+    base = hand.base_of(1)
+    submission, sealed = hand.prepare(base, 1)
+    refusals = {
+        "signature is not its author's": (submission.model_copy(update={"rows": 9}), sealed),
+        f"updates are {len(sealed):,} bytes": (submission, sealed + b"!"),
+        "CIDs differ": (submission, bytes(len(sealed))),
+        "another task or author": other.prepare(base, 1),
+        "not to the model of round 1": hand.prepare(base, 1, base_root="0" * 64),
+        "round 2 is not open": hand.prepare(base, 2),
+    }
+    for message, upload in refusals.items():
+        with pytest.raises(BadInputError, match=message):
+            hand.session.submit(*upload)
+
+    receipt = hand.session.submit(submission, sealed)
+    assert hand.session.submit(*hand.prepare(base, 1)) == receipt
+    assert [receipt.number, other.play(1).number, third.play(1).number] == [0, 1, 2]
+    assert operator.watch(task, 0).status == Status.FINISHED
+    assert reasons(operator, task, [hand]) == [Reason.ACCEPTED]
+
+
+def test_copied_and_misdescribed_updates_do_not_spoil_the_round(operator):
+    task, hands = gather(operator, 5, rounds=1)
+    submission, sealed = hands[0].prepare(hands[0].base_of(1), 1)
+    hands[0].session.submit(submission, sealed)
+    hands[1].play(1, sealed=sealed)
+    hands[2].play(1, update_root="1" * 64)
+    hands[3].play(1)
+    hands[4].play(1, rows=0)
+
+    assert operator.watch(task, 0).completed == 1
+    assert reasons(operator, task, hands) == [
+        Reason.ACCEPTED,
+        Reason.UNREADABLE,
+        Reason.WRONG_ROOT,
+        Reason.ACCEPTED,
+        Reason.NO_ROWS,
+    ]
+
+
+def test_a_round_closes_at_its_deadline_and_the_late_are_not_blamed(operator):
+    task, (*prompt, late) = gather(operator, 5, deadline="3s")
+    upload = late.prepare(late.base_of(1), 1)
+    for hand in prompt:
+        hand.play(1)
+    info = operator.watch(task, 0)
+
+    with pytest.raises(TooLateError):
+        late.session.submit(*upload)
+    account = ledger_of(operator).accounts(info.operator, [late.address])[late.address]
+    assert (info.completed, account.evidence.bad) == (1, 0)
+    assert reasons(operator, task, [late, prompt[0]]) == [None, Reason.ACCEPTED]
+    operator.stop(task)
+
+
+def test_when_all_stop_the_task_stalls_and_its_escrow_comes_back(operator):
+    task, hands = gather(operator, 3, deadline="1s")
+    hands[0].base_of(1)
+    info = operator.watch(task, 0)
+    assert (info.status, info.completed) == (Status.STALLED, 0)
+    assert operator.rounds(task)[0].void
+
+    operator.stop(task)
+    assert operator.watch(task, 1).status == Status.STOPPED
+    assert ledger_of(operator).balance(info.operator) == 2 * 100 * TOKEN
+
+
+def test_a_late_joiner_counts_from_the_next_round(operator):
+    task, hands = gather(operator, 3)
+    base = hands[0].base_of(1)
+    newcomer = Joined(3, operator.invite(task).url)
+    with pytest.raises(ForbiddenError, match="did not select"):
+        newcomer.session.submit(*newcomer.prepare(base, 1))
+    for hand in hands:
+        hand.play(1)
+    for hand in [*hands, newcomer]:
+        hand.play(2)
+
+    assert operator.watch(task, 1).status == Status.FINISHED
+    assert reasons(operator, task, [newcomer]) == [Reason.ACCEPTED]
+
+
+def test_no_round_waits_for_someone_who_left(operator):
+    task, (*staying, leaving) = gather(operator, 4, rounds=1)
+    for hand in staying:
+        hand.play(1)
+    leaving.session.leave()
+    assert operator.watch(task, 0).completed == 1
+
+
+def test_pausing_holds_the_next_round_and_a_top_up_adds_one(operator):
+    task, hands = gather(operator, 3, rounds=1)
+    hands[0].base_of(1)
+    operator.top_up(task, 1)
+    operator.pause(task)
+    for hand in hands:
+        hand.play(1)
+    assert operator.watch(task, 0).status == Status.PAUSED
+    assert hands[0].session.turn(TurnQuery(opened=1, settled=1, wait=1)).opened == 1
+
+    operator.resume(task)
+    for hand in hands:
+        hand.play(2)
+    assert operator.watch(task, 1).status == Status.FINISHED
+
+
+def test_a_task_waits_for_its_start(operator):
+    task, hands = gather(operator, 3, start_at="2999-01-01T00:00:00Z")
+    turn = hands[0].session.turn(TurnQuery(wait=1))
+    assert (turn.status, turn.opened) == (Status.WAITING, 0)
+    operator.stop(task)
+
+
+def test_joining_takes_a_valid_invitation_unless_the_task_is_open(operator):
+    closed, opened = (operator.publish(draft(open=each)).id for each in (False, True))
+    invitation = operator.invite(closed)
+    operator.revoke(closed, invitation.id)
+    of_another_task = operator.invite(opened).url
+
+    for token in (None, *(Link.parse(url).invitation for url in (invitation.url, of_another_task))):
+        with pytest.raises(ForbiddenError, match="by invitation"):
+            operator.join(closed, Signer.generate(), token)
+    assert operator.join(opened, Signer.generate()).turn(TurnQuery(wait=0)).opened == 0
+
+
+def test_only_its_own_operator_steers_a_task(operator, platform):
+    task = operator.publish(draft()).id
+    with acting_as(platform.settings, "rival") as rival:
+        for client in (rival, Platform(platform.url)):
+            for action in (client.stop, client.pause, client.invite):
+                with pytest.raises(ForbiddenError):
+                    action(task)
+    with pytest.raises(NotFoundError):
+        operator.stop(10**6)
+
+
+def test_a_forked_worker_handles_a_million_parameters(operator):
+    task, hands = gather(operator, 3, rounds=1, model={"hidden": [1000, 1000]}, defence={})
+    for hand in hands:
+        hand.play(1)
+    assert sum(hands[0].spec.sizes.values()) > 1_000_000
+    assert operator.watch(task, 0).completed == 1
