@@ -1,0 +1,42 @@
+"""Line charts, as the data that the browser draws them from."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isfinite
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    # None or NaN leaves a gap.
+    values: Sequence[float | None]
+    # Drawn dashed and grey, as something to compare against.
+    baseline: bool = False
+
+
+@dataclass(frozen=True)
+class Chart:
+    x: Sequence[float]
+    lines: Sequence[Line]
+    x_label: str = "Round"
+    # Whether `x` is in Unix seconds. Such times are shown in UTC.
+    is_time: bool = False
+    y_range: tuple[float, float] | None = None
+
+    @property
+    def json(self) -> str:
+        return json.dumps(
+            {
+                "data": [_plain(self.x), *(_plain(line.values) for line in self.lines)],
+                "lines": [{"label": each.label, "baseline": each.baseline} for each in self.lines],
+                "xLabel": self.x_label,
+                "isTime": self.is_time,
+                "yRange": self.y_range,
+            },
+            separators=(",", ":"),
+        )
+
+
+def _plain(values: Sequence[float | None]) -> list[float | None]:
+    return [float(each) if each is not None and isfinite(each) else None for each in values]

@@ -1,0 +1,65 @@
+// What every page does: local times, copying, confirming, and keeping itself fresh.
+import { drawCharts } from "./charts.js";
+import { keepLive } from "./live.js";
+
+function localiseTimes(root) {
+  for (const time of root.querySelectorAll("time[datetime]")) {
+    const options = { dateStyle: "medium", timeStyle: "short" };
+    time.textContent = new Date(time.dateTime).toLocaleString(undefined, options);
+  }
+}
+
+async function copy(button) {
+  const code = button.parentElement.querySelector("code");
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+    button.textContent = "Copied";
+  } catch {
+    getSelection().selectAllChildren(code);
+    button.textContent = "Selected";
+  }
+  setTimeout(() => (button.textContent = "Copy"), 2000);
+}
+
+function askFirst(form, button) {
+  const dialog = document.getElementById("confirm");
+  dialog.querySelector("p").textContent = form.dataset.confirm;
+  dialog.querySelector("[value=yes]").textContent = button.textContent;
+  dialog.returnValue = "";
+  dialog.onclose = () => {
+    if (dialog.returnValue !== "yes") return;
+    button.ariaBusy = "true";
+    form.submit();
+  };
+  dialog.showModal();
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.matches("[data-copy]")) copy(target);
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (!target.matches("[data-autosubmit]")) return;
+  const button = target.dataset.autosubmit;
+  target.form.requestSubmit(button ? document.getElementById(button) : null);
+});
+
+document.addEventListener("submit", (event) => {
+  const { target: form, submitter: button } = event;
+  if (form.dataset.confirm) {
+    event.preventDefault();
+    askFirst(form, button);
+  } else if (form.getAttribute("method") === "post" && button && !("download" in button.dataset)) {
+    button.ariaBusy = "true";
+  }
+});
+
+// Going back shows a page as it was left, with its button still spinning.
+addEventListener("pageshow", () => {
+  for (const button of document.querySelectorAll("button[aria-busy]")) button.ariaBusy = null;
+});
+
+localiseTimes(document);
+drawCharts();
+keepLive({ prepare: localiseTimes, updated: drawCharts });
+document.querySelector("[aria-invalid=true]")?.focus();
