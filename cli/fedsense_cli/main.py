@@ -20,6 +20,7 @@ COMMANDS: dict[str, str] = {
     "run": "lab:run",
     "simulate": "lab:simulate",
     "task": "task:task",
+    "audit": "audit:audit",
 }
 
 # What the `server` and `lab` extras bring, which a participant's installation leaves out.

@@ -55,6 +55,7 @@ def run(invocation: Invocation, file: Path, overrides: tuple[str, ...]) -> None:
 
 
 def run_and_audit(settings: "Settings", fleet: "Fleet", operator: str | None = None) -> "Result":
+    from fedsense_cli.auditing import audit_at_home
     from fedsense_cli.operators import acting_as
     from fedsense_lab.running import run_fleet
 
@@ -62,7 +63,9 @@ def run_and_audit(settings: "Settings", fleet: "Fleet", operator: str | None = N
         acting_as(settings, operator or f"run-{secrets.token_hex(4)}") as platform,
         progress("Rounds", fleet.draft.blueprint.settings.rounds) as bar,
     ):
-        return run_fleet(fleet, platform, lambda done: bar.update(done=done))
+        result = run_fleet(fleet, platform, lambda done: bar.update(done=done))
+    assert result.task is not None
+    return result.model_copy(update={"audit": audit_at_home(settings, result.task)})
 
 
 def read_fleet(file: Path, overrides: tuple[str, ...], *, simulated: bool = False) -> "Fleet":

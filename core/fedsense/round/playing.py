@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 
 from fedsense.round.contributions import Contribution
-from fedsense.round.judging import decide
+from fedsense.round.judging import Appraiser, decide
 from fedsense.round.measuring import measure, screen
 from fedsense.round.report import Outcome
 from fedsense.round.rulebook import Rulebook
@@ -63,11 +63,13 @@ class Round:
         """Call once: checks add the round to their histories."""
         return measure(self._rulebook, self._scene, self._contributions, self._faults)
 
-    def play(self, cases: Sequence[Case] | None = None) -> tuple[Outcome, Track]:
-        """An auditor, having compared its own `measure` with the recorded cases, passes those."""
+    def play(
+        self, cases: Sequence[Case] | None = None, appraise: Appraiser | None = None
+    ) -> tuple[Outcome, Track]:
+        """An auditor compares `measure` and `appraise` with the record, and passes the record's."""
         cases = self.measure() if cases is None else cases
         decision = decide(
-            self._rulebook, self._track.tallies, self._selected, cases, self._appraise
+            self._rulebook, self._track.tallies, self._selected, cases, appraise or self.appraise
         )
         track = self._track
         if not decision.void:
@@ -90,7 +92,7 @@ class Round:
         )
         return outcome, track
 
-    def _appraise(self, scales: Mapping[str, int]) -> list[int]:
+    def appraise(self, scales: Mapping[str, int]) -> list[int]:
         updates = [self._updates[name] for name in scales]
         accepted = replace(self._scene, names=list(scales), updates=updates)
         worth = self._rulebook.payout.appraise(accepted, [scale / ONE for scale in scales.values()])

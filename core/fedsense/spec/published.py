@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from fedsense.spec.data import Summary
 from fedsense.spec.settings import TaskSettings
@@ -30,6 +30,19 @@ class Schema(Record):
     summary: Summary | None = None
 
 
+class Tolerance(Record):
+    """How far a float that an auditor measures again may lie from the record, in millionths.
+
+    Processors round differently. The upper bounds keep an operator from hiding a false figure here.
+    """
+
+    relative: int = Field(1000, ge=100, le=5000)
+    absolute: int = Field(100, ge=10, le=500)
+
+    def allows(self, recorded: int, measured: int) -> bool:
+        return abs(recorded - measured) <= self.absolute + abs(measured) * self.relative // 10**6
+
+
 class Blueprint(Record):
     """The part of a spec that learning and the rules depend on."""
 
@@ -40,6 +53,7 @@ class Blueprint(Record):
     data_schema: Schema
     sizes: dict[str, PositiveInt]
     has_reference: bool
+    tolerance: Tolerance = Tolerance()
 
 
 class Spec(Blueprint):

@@ -1,0 +1,163 @@
+"""An audit from end to end. It takes nothing on trust but the chain that it is given."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from fedsense.wire.messages import Domain, Receipt
+from fedsense.wire.sealing import SealingKey
+from fedsense_auditor.checks import NEED_THE_KEY, Check
+from fedsense_auditor.history import History, Live, history_faults, read_history
+from fedsense_auditor.promises import expect_issued, promise_faults
+from fedsense_auditor.results import Audit, Notes, RoundSummary
+from fedsense_auditor.rounds import RoundChecker, read_rules
+from fedsense_auditor.shelf import FETCHED_AT_ONCE, Shelf
+from fedsense_chain.content import ContentStore
+from fedsense_chain.errors import RevertError
+from fedsense_chain.ledger import Ledger
+from fedsense_chain.records import Settlement
+
+# Is told how many rounds are done, and of how many.
+OnRound = Callable[[int, int], None]
+
+_BEYOND_ANY_AUDIT = (
+    "Whether the coordinator refused anyone a receipt, or left anyone who was online off a roster.",
+    "Whether participants are independent of the operator, and their readings and row counts true.",
+    "Whether the reference data is a fair sample, and what the reward token is worth.",
+)
+
+
+def audit(
+    ledger: Ledger,
+    store: ContentStore,
+    task: int,
+    *,
+    key: SealingKey | None = None,
+    receipts: Sequence[Receipt] = (),
+    seen: Sequence[str] = (),
+    on_round: OnRound | None = None,
+    on_history: Callable[[History], None] | None = None,
+) -> Audit:
+    """Makes the public checks, and with the task's `key` all of them.
+
+    `receipts` are any that participants hold, and `seen` is the `heads` of an earlier audit.
+    Whatever is wrong with the record is a finding. Only a wrong argument, or a service that is out
+    of reach, raises.
+    """
+    notes = Notes()
+    if not ledger.code_is_ours():
+        with suppress(RevertError):
+            ledger.task_count()  # An address without any code is a mistake in the arguments.
+        notes.fail(Check.CONTRACT, None, f"the code at {ledger.address} is not this fedsense's")
+        return abandoned(notes, "another contract's word means nothing", task, ledger.domain)
+    history, live = read_history(ledger, task)
+    if on_history is not None:
+        on_history(history)
+    return examine(history, live, store, notes, key, receipts, seen, on_round)
+
+
+def examine(
+    history: History,
+    live: Live | None,
+    store: ContentStore,
+    notes: Notes,
+    key: SealingKey | None,
+    receipts: Sequence[Receipt],
+    seen: Sequence[str],
+    on_round: OnRound | None,
+    afterwards: Callable[[], None] = lambda: None,
+) -> Audit:
+    expect_issued(history, receipts)
+    heads = history.heads()
+    with notes.making(Check.HISTORY, None):
+        for number, message in history_faults(history, heads, seen):
+            notes.fail(Check.HISTORY, number, message)
+    with notes.making(Check.PROMISES, None):
+        for number, message in promise_faults(history, live, receipts):
+            notes.fail(Check.PROMISES, number, message)
+    if key is None:
+        notes.skip(NEED_THE_KEY, None, "measurements and models are replayed only with the key")
+    name = _check_rounds(history, live, store, notes, key, on_round)
+    afterwards()
+    return Audit(
+        ok=not notes.findings,
+        task=history.task,
+        name=name,
+        domain=history.domain,
+        full=key is not None,
+        rounds=len(history.settlements),
+        head=history.head,
+        heads=tuple(heads),
+        checks=notes.results(),
+        findings=tuple(sorted(notes.findings, key=lambda each: (each.round or 0, each.number))),
+        not_checked=(*notes.omissions(), *_limits(history, bool(seen))),
+        history=tuple(map(_summary, history.settlements)),
+    )
+
+
+def abandoned(
+    notes: Notes, why: str, task: int | None = None, domain: Domain | None = None
+) -> Audit:
+    """The answer when a finding leaves nothing to examine."""
+    failed = {finding.number for finding in notes.findings}
+    notes.skip([check for check in Check if check.number not in failed], None, why)
+    return Audit(
+        ok=False,
+        task=task,
+        name=None,
+        domain=domain,
+        full=False,
+        rounds=0,
+        head=None,
+        heads=(),
+        checks=notes.results(),
+        findings=tuple(notes.findings),
+        not_checked=tuple(notes.omissions()),
+        history=(),
+    )
+
+
+def _check_rounds(
+    history: History,
+    live: Live | None,
+    store: ContentStore,
+    notes: Notes,
+    key: SealingKey | None,
+    on_round: OnRound | None,
+) -> str | None:
+    """Returns the task's name, if its spec can be read."""
+    with ThreadPoolExecutor(FETCHED_AT_ONCE) as pool:
+        shelf = Shelf(store, notes, pool)
+        rules = read_rules(history, shelf, notes)
+        if rules is None:
+            later = [each for each in Check if each.number > 3 and each != Check.PROMISES]
+            notes.skip(later, None, "the spec cannot be read")
+            return None
+        checker = RoundChecker(history, live, rules, shelf, notes)
+        start = checker.begin(key)
+        for number, settlement in enumerate(history.settlements, start=1):
+            start = checker.check(number, settlement, start)
+            if on_round is not None:
+                on_round(number, len(history.settlements))
+    return rules[0].settings.name
+
+
+def _limits(history: History, compared: bool) -> list[str]:
+    limits = ["Receipts that were not shown to this audit: only its holder knows of each."]
+    if not any(settlement.outcome.last for settlement in history.settlements):
+        limits.append(f"Round {len(history.settlements) + 1} and later, which are not settled.")
+    if not compared:
+        limits.append("Whether the chain was rewritten before now: no earlier head was at hand.")
+    return [*limits, *_BEYOND_ANY_AUDIT]
+
+
+def _summary(settlement: Settlement) -> RoundSummary:
+    entries = settlement.entries
+    return RoundSummary(
+        round=settlement.round,
+        void=settlement.outcome.void,
+        updates=len(entries),
+        weighted=sum(any(entry.weights) for entry in entries),
+        paid=sum(entry.pay for entry in entries),
+        report=settlement.outcome.report,
+    )

@@ -1,0 +1,88 @@
+"""What the chain says of a task, and the checks on that alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Literal
+
+from fedsense.errors import UnreachableError
+from fedsense.wire.messages import Domain, Uint32
+from fedsense.wire.records import Digest, Record
+from fedsense_chain.events import FaultProven, TaskEvent, TaskPublished, settled_rounds
+from fedsense_chain.ledger import Ledger
+from fedsense_chain.pages import head_of, next_head
+from fedsense_chain.records import Settlement, TaskState, Terms
+
+
+class History(Record):
+    """All that a task's head hashes, and nothing else. So the head vouches for a copy of it."""
+
+    format: Literal["fedsense-bundle/1"] = "fedsense-bundle/1"
+    domain: Domain
+    task: Uint32
+    terms: Terms
+    settlements: tuple[Settlement, ...]
+    head: Digest
+
+    def heads(self) -> list[str]:
+        """After the publication, and after each round."""
+        first = head_of(self.domain, self.task, self.terms, [])
+        return list(accumulate(self.settlements, next_head, initial=first))
+
+
+@dataclass(frozen=True)
+class Live:
+    """What only the chain itself can say."""
+
+    ledger: Ledger
+    state: TaskState
+    # The block of the publication, and of each round's settlement.
+    blocks: Sequence[int]
+    faults: Sequence[FaultProven]
+
+
+def read_history(ledger: Ledger, task: int) -> tuple[History, Live]:
+    """As of one block, so that a task may go on while it is audited."""
+    block = ledger.block_number()
+    state = ledger.task(task, block)
+    events = ledger.events(
+        TaskEvent, task=task, first_block=state.published_block, last_block=block
+    )
+    published = next((each for each in events if isinstance(each, TaskPublished)), None)
+    if published is None:
+        raise UnreachableError(f"this node does not serve the events of task {task}")
+    rounds = settled_rounds(events)
+    history = History(
+        domain=ledger.domain,
+        task=task,
+        terms=published.terms,
+        settlements=tuple(each.settlement for each in rounds),
+        head=state.head,
+    )
+    blocks = [published.block, *(each.end.block for each in rounds)]
+    faults = [each for each in events if isinstance(each, FaultProven)]
+    return history, Live(ledger, state, blocks, faults)
+
+
+def history_faults(
+    history: History, heads: Sequence[str], seen: Sequence[str]
+) -> Iterator[tuple[int | None, str]]:
+    """Check 2. `seen` is the `heads` of an earlier audit."""
+    if heads[-1] != history.head:
+        yield None, f"the rounds hash to {heads[-1]}, but the head is {history.head}"
+    for number, settlement in enumerate(history.settlements, start=1):
+        if (settlement.task, settlement.round) != (history.task, number):
+            yield number, f"round {settlement.round} of task {settlement.task} is in its place"
+        # The head has these by the entries' place alone, so a copy could say otherwise.
+        before = history.settlements[number - 2].outcome if number > 1 else history.terms
+        places = {
+            (each.submission.task, each.submission.round, each.submission.base_root)
+            for each in settlement.entries
+        }
+        if places - {(history.task, number, before.model_root)}:
+            yield number, "an entry is for another task, round or base model"
+    for number, earlier in enumerate(seen):
+        if number >= len(heads) or heads[number] != earlier:
+            now = f"is now {heads[number]}" if number < len(heads) else "is gone"
+            yield number or None, f"the chain was rewritten: the head was {earlier}, and {now}"
+            return

@@ -1,0 +1,132 @@
+"""Checks 13 and 14: playing a round again with the task's key. Only this module loads torch."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from hashlib import sha256
+
+import numpy as np
+
+from fedsense.round.contributions import Contribution
+from fedsense.round.drafting import reference_evaluator
+from fedsense.round.playing import HISTORIES_FORMAT, Round, Track
+from fedsense.round.report import Report
+from fedsense.round.rulebook import Rulebook
+from fedsense.rules.checks import Tally
+from fedsense.rules.integers import ONE
+from fedsense.rules.verdicts import Case
+from fedsense.wire.layout import chunks
+from fedsense.wire.model import Model
+from fedsense.wire.sealing import HISTORIES_PURPOSE, REFERENCE_PURPOSE, SealingKey
+from fedsense.wire.tensors import unpack_tensors
+from fedsense_auditor.checks import Check
+from fedsense_auditor.public import recorded_cases, recorded_worth
+from fedsense_auditor.results import Notes
+
+
+class Replayer:
+    def __init__(
+        self, rulebook: Rulebook, key: SealingKey, sealed_reference: bytes | None, notes: Notes
+    ) -> None:
+        self.key = key
+        self._rulebook, self._notes = rulebook, notes
+        self._tolerance = rulebook.blueprint.tolerance
+        reference = sealed_reference and key.open(sealed_reference, REFERENCE_PURPOSE)
+        self._reference = reference_evaluator(rulebook.blueprint, reference)
+
+    def track(self, model: Model, tallies: Mapping[str, Tally], sealed: bytes | None) -> Track:
+        if sealed is None:
+            return Track(model, tallies)
+        packed = self.key.open(sealed, HISTORIES_PURPOSE)
+        return Track(model, tallies, unpack_tensors(packed, HISTORIES_FORMAT))
+
+    def check(
+        self,
+        number: int,
+        report: Report,
+        before: Track,
+        contributions: Sequence[Contribution],
+        model: Model | None,
+        sealed_histories: bytes | None,
+    ) -> None:
+        """The record's figures are compared with our own, and then the rules go on from them."""
+        notes, recorded = self._notes, report.outcome
+        again = Round(self._rulebook, before, report.selected, contributions, self._reference)
+        cases = recorded_cases(self._rulebook, report)
+        notes.make(Check.MEASUREMENTS, number, self._case_faults(cases, again.measure()))
+
+        def appraise(scales: Mapping[str, int]) -> list[int]:
+            worth = recorded_worth(report, scales)
+            for name, stated, found in zip(scales, worth, again.appraise(scales), strict=True):
+                if not self._tolerance.allows(stated, found):
+                    message = _misstated(f"the worth of {name}", stated, found)
+                    notes.fail(Check.MEASUREMENTS, number, message)
+            return worth
+
+        with notes.making(Check.AGGREGATE, number):
+            outcome, after = again.play(cases, appraise)
+            if (outcome.model, outcome.model_root) != (recorded.model, recorded.model_root):
+                notes.fail(Check.AGGREGATE, number, _wrong_model(after.model, model))
+            elif not self._agrees(recorded.score, outcome.score):
+                message = _misstated("the model's score", recorded.score, outcome.score)
+                notes.fail(Check.MEASUREMENTS, number, message)
+            faults = self._histories_faults(outcome.histories, recorded.histories, sealed_histories)
+            notes.make(Check.MEASUREMENTS, number, faults)
+
+    def _case_faults(self, recorded: Sequence[Case], measured: Sequence[Case]) -> Iterator[str]:
+        ours = {case.name: case.measurement for case in measured}
+        for case in recorded:
+            stated, found = case.measurement, ours[case.name]
+            if stated.fault != found.fault:
+                yield _misstated(f"the fault of {case.name}", stated.fault, found.fault)
+                continue
+            if stated.exponents != found.exponents:
+                yield _misstated(f"the scale of {case.name}", stated.exponents, found.exponents)
+            for name in sorted(stated.exact.keys() | found.exact.keys()):
+                pair = stated.exact.get(name), found.exact.get(name)
+                if pair[0] != pair[1]:
+                    yield _misstated(f"{name!r} of {case.name}", *pair)
+            for name in sorted(stated.approximate.keys() | found.approximate.keys()):
+                pair = stated.approximate.get(name), found.approximate.get(name)
+                if not self._agrees(*pair):
+                    yield _misstated(f"{name!r} of {case.name}", *pair)
+
+    def _histories_faults(
+        self, found: str | None, stated: str | None, sealed: bytes | None
+    ) -> Iterator[str]:
+        if found != stated:
+            yield "what the filter remembers of earlier rounds is not what the updates give"
+        elif sealed and sha256(self.key.open(sealed, HISTORIES_PURPOSE)).hexdigest() != stated:
+            yield "the sealed histories are not those whose hash is in the report"
+
+    def _agrees(self, stated: int | None, found: int | None) -> bool:
+        if stated is None or found is None:
+            return stated == found
+        return self._tolerance.allows(stated, found) or self._one_example_apart(stated, found)
+
+    def _one_example_apart(self, stated: int, found: int) -> bool:
+        """An accuracy moves in steps, and rounding can tip an example that two labels tie for."""
+        if self._reference is None or not self._rulebook.blueprint.data_schema.labels:
+            return False
+        step = ONE / len(self._reference.examples)
+        on_a_step = abs(found - round(found / step) * step) <= 1
+        return on_a_step and abs(abs(stated - found) - step) <= 2
+
+
+def wrong_chunks(right: Model, given: Model) -> list[int]:
+    return [
+        index
+        for index, (section, _, span) in enumerate(chunks(right.sizes))
+        if not np.array_equal(right.sections[section][span], given.sections[section][span])
+    ]
+
+
+def _wrong_model(right: Model, given: Model | None) -> str:
+    message = f"the updates give the model {right.cid}"
+    if given is None or not (wrong := wrong_chunks(right, given)):
+        return f"{message}, which is not the round's"
+    return (
+        f"{message}. The round's differs in {len(wrong)} of its chunks, first in chunk {wrong[0]}"
+    )
+
+
+def _misstated(subject: str, stated: object, found: object) -> str:
+    return f"{subject} is recorded as {stated}, and measures {found}"

@@ -1,0 +1,218 @@
+"""Checks 3 to 11, 13 and 14: the spec, and then each round in turn.
+
+Each round starts from what the one before recorded, right or wrong, so a fault is found once.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fedsense.errors import BadInputError
+from fedsense.limits import LIMITS
+from fedsense.round.contributions import Contribution, open_submission
+from fedsense.round.report import LARGEST_REPORT_BYTES, Report
+from fedsense.round.rulebook import Rulebook
+from fedsense.rules.checks import Tally
+from fedsense.spec.published import Spec
+from fedsense.wire.model import Model, largest_model_bytes
+from fedsense.wire.sealing import SEAL_BYTES, SealingKey
+from fedsense_auditor import public
+from fedsense_auditor.checks import NEED_THE_KEY, NEED_THE_REPORT, Check
+from fedsense_auditor.history import History, Live
+from fedsense_auditor.results import Notes
+from fedsense_auditor.rosters import Rosters
+from fedsense_auditor.shelf import Shelf
+from fedsense_chain.records import Settlement
+from fedsense_chain.translation import terms_for
+
+if TYPE_CHECKING:
+    from fedsense_auditor.replay import Replayer
+
+_LARGEST_SEALED_BYTES = LIMITS.reference_bytes + SEAL_BYTES
+
+
+@dataclass(frozen=True, eq=False)
+class _Start:
+    """What a round starts from. None stands for what could not be read."""
+
+    previous: str
+    model_root: str
+    model: Model | None
+    tallies: Mapping[str, Tally] | None
+    sealed_histories: bytes | None = None
+    histories_are_lost: bool = False
+
+
+def read_rules(history: History, shelf: Shelf, notes: Notes) -> tuple[Spec, Rulebook] | None:
+    content = shelf.get("the spec", history.terms.spec, LIMITS.document_bytes, None)
+    if content is None:
+        notes.skip([Check.TERMS], None, "the spec cannot be read")
+        return None
+    with notes.making(Check.TERMS, None):
+        spec = Spec.parse(content, "the spec")
+        LIMITS.enforce("parameters", sum(spec.sizes.values()), "the spec's model")
+        rulebook = Rulebook(spec)
+        LIMITS.enforce("data_bytes", rulebook.upload_bytes, "an update of this task")
+        return spec, rulebook
+    return None
+
+
+class RoundChecker:
+    def __init__(
+        self,
+        history: History,
+        live: Live | None,
+        rules: tuple[Spec, Rulebook],
+        shelf: Shelf,
+        notes: Notes,
+    ) -> None:
+        self._history, self._shelf, self._notes = history, shelf, notes
+        self._spec, self._rulebook = rules
+        self._rosters = Rosters(history, live, self._spec, notes)
+        self._replayer: Replayer | None = None
+
+    def begin(self, key: SealingKey | None) -> _Start:
+        spec, terms = self._spec, self._history.terms
+        if key is not None and key.public_key != spec.task_key:
+            raise BadInputError(f"that is not the key of task {self._history.task}")
+        model = self._model(terms.model, Check.TERMS, None)
+        self._notes.make(Check.TERMS, None, self._terms_faults(model))
+        reference = None
+        if spec.reference is not None:
+            reference = self._shelf.get(
+                "the reference data", spec.reference, _LARGEST_SEALED_BYTES, None
+            )
+        if key is not None:
+            self._open_reference(key, reference)
+        return _Start(terms.spec, terms.model_root, model, {})
+
+    def check(self, number: int, settlement: Settlement, start: _Start) -> _Start:
+        notes, outcome = self._notes, settlement.outcome
+        model = self._model(outcome.model, Check.SETTLEMENT, number)
+        if model is not None:
+            notes.make(Check.SETTLEMENT, number, public.model_faults(model, settlement))
+        report = self._report(number, settlement, start)
+        contributions = self._contributions(number, settlement)
+        if report is None:
+            keyed = NEED_THE_KEY if self._replayer else ()
+            notes.skip([*NEED_THE_REPORT, *keyed], number, "the report cannot be read")
+            return _Start(outcome.report, outcome.model_root, model, None)
+
+        self._check_in_public(number, report, settlement, start)
+        sealed = None
+        if report.sealed_histories is not None:
+            subject = "the filter's histories"
+            sealed = self._shelf.get(
+                subject, report.sealed_histories, _LARGEST_SEALED_BYTES, number
+            )
+        tallies, lost = (
+            report.outcome.decision.tallies,
+            bool(report.sealed_histories) > bool(sealed),
+        )
+        end = _Start(outcome.report, outcome.model_root, model, tallies, sealed, lost)
+        if self._replayer is not None:
+            self._replay(self._replayer, number, report, contributions, start, end)
+        return end
+
+    def _terms_faults(self, model: Model | None) -> Iterator[str]:
+        spec, terms = self._spec, self._history.terms
+        root = terms.model_root if model is None else model.tree.root
+        promised = terms_for(spec, root, terms.operator, terms.coordinator)
+        for field, held in terms:
+            due = getattr(promised, field)
+            if held < due if field == "bond" else held != due:
+                yield f"the chain has {field} {held}, where the spec implies {due}"
+        if spec.has_reference != (spec.reference is not None):
+            yield "the spec contradicts itself on having reference data"
+
+    def _open_reference(self, key: SealingKey, sealed: bytes | None) -> None:
+        from fedsense_auditor.replay import Replayer
+
+        if sealed is not None or self._spec.reference is None:
+            with self._notes.making(Check.MEASUREMENTS, None):
+                self._replayer = Replayer(self._rulebook, key, sealed, self._notes)
+        if self._replayer is None:
+            self._notes.skip(NEED_THE_KEY, None, "the reference data cannot be read")
+
+    def _model(self, cid: str, check: Check, number: int | None) -> Model | None:
+        sizes = self._spec.sizes
+        content = self._shelf.get("the model", cid, largest_model_bytes(sizes), number)
+        if content is not None:
+            with self._notes.making(check, number):
+                return Model.from_bytes(content, sizes)
+        self._notes.skip([check], number, "the model's root, as the model cannot be read")
+        return None
+
+    def _report(self, number: int, settlement: Settlement, start: _Start) -> Report | None:
+        cid = settlement.outcome.report
+        content = self._shelf.get("the report", cid, LARGEST_REPORT_BYTES, number)
+        if content is None:
+            self._notes.skip([Check.REPORTS], number, "the report cannot be read")
+            return None
+        with self._notes.making(Check.REPORTS, number):
+            report = Report.parse(content, "the report")
+            faults = public.report_faults(report, content, settlement, start.previous)
+            self._notes.make(Check.REPORTS, number, faults)
+            return report
+        return None
+
+    def _contributions(self, number: int, settlement: Settlement) -> dict[str, Contribution]:
+        """By their signatures. Without the key, updates are only shown to be available."""
+        submissions = [entry.submission for entry in settlement.entries]
+        wanted = [(f"the update of {each.author}", each.update) for each in submissions]
+        fetched = self._shelf.each(wanted, self._rulebook.upload_bytes, number)
+        return {
+            submission.signature: open_submission(
+                self._rulebook, submission, sealed, self._replayer.key
+            )
+            for submission, sealed in zip(submissions, fetched, strict=True)
+            if self._replayer is not None and sealed is not None
+        }
+
+    def _check_in_public(
+        self, number: int, report: Report, settlement: Settlement, start: _Start
+    ) -> None:
+        notes, rulebook, history = self._notes, self._rulebook, self._history
+        signatures = public.signature_faults(
+            report, settlement, history.domain, history.terms.coordinator, start.model_root
+        )
+        notes.make(Check.SIGNATURES, number, signatures)
+        self._rosters.check(number, report.roster)
+        notes.make(Check.SETTLEMENT, number, public.settlement_faults(report, settlement))
+        if start.tallies is None:
+            ruled = [Check.SELECTION, Check.VERDICTS, Check.PAYMENTS]
+            notes.skip(ruled, number, "the report before cannot be read")
+            return
+        notes.make(
+            Check.SELECTION, number, public.selection_faults(rulebook, report, start.tallies)
+        )
+        recorded = report.outcome.decision
+        with notes.making(Check.VERDICTS, number):
+            expected = public.decide_again(rulebook, report, start.tallies)
+            notes.make(Check.VERDICTS, number, public.verdict_faults(recorded, expected))
+            notes.make(Check.PAYMENTS, number, public.payment_faults(recorded, expected))
+            return
+        notes.skip([Check.PAYMENTS], number, "the verdicts cannot be replayed")
+
+    def _replay(
+        self,
+        replayer: "Replayer",
+        number: int,
+        report: Report,
+        opened: Mapping[str, Contribution],
+        start: _Start,
+        end: _Start,
+    ) -> None:
+        signatures = [receipt.submission.signature for receipt in report.receipts]
+        if start.model is None or start.tallies is None or start.histories_are_lost:
+            self._notes.skip(NEED_THE_KEY, number, "what the round started from cannot be read")
+            return
+        if not opened.keys() >= set(signatures):
+            self._notes.skip(NEED_THE_KEY, number, "an update is unavailable, or not on the chain")
+            return
+        with self._notes.making(Check.MEASUREMENTS, number):
+            before = replayer.track(start.model, start.tallies, start.sealed_histories)
+            contributions = [opened[signature] for signature in signatures]
+            replayer.check(number, report, before, contributions, end.model, end.sealed_histories)
+            return
+        self._notes.skip([Check.AGGREGATE], number, "the round cannot be measured again")
