@@ -33,6 +33,8 @@ class Patience:
     confirmations: int = 1
     resend_after: float = 30
     give_up_after: float = 600
+    # How long after counting a nonce as used a node may take to show the receipt.
+    receipt_lag: float = 20
     # Each resend offers a quarter more, up to this many times the going price.
     most_markup: float = 4
 
@@ -91,30 +93,28 @@ class Sender:
         return self._mine(fields | {"to": from_hex(call.get("to", "")), "data": call["data"]}, fees)
 
     def _mine(self, fields: dict[str, Any], fees: dict[str, int]) -> Mined | None:
-        hashes: list[str] = []
-        markup = 1.0
-        deadline = time.monotonic() + self._patience.give_up_after
-        while time.monotonic() < deadline:
-            offer = {name: int(fee * markup) for name, fee in fees.items()}
-            if (sent := self._broadcast(fields | offer)) not in hashes:
-                hashes.append(sent)
-            resend_at = min(time.monotonic() + self._patience.resend_after, deadline)
-            pause = 0.001
-            while True:
-                mined = self._receipt(hashes)
-                if mined and self._is_confirmed(mined):
+        patience, hashes = self._patience, [self._broadcast(fields | fees)]
+        started = sent_at = unused_at = time.monotonic()
+        markup, pause = 1.0, 0.001
+        while (now := time.monotonic()) < started + patience.give_up_after:
+            if mined := self._receipt(hashes):
+                if self._is_confirmed(mined):
                     return mined
-                # The nonce first: one of ours may have been mined since the receipts were read.
-                if not mined and self._is_used(fields["nonce"]) and not self._receipt(hashes):
+                unused_at = now
+            elif self._is_used(fields["nonce"]):
+                # Deciding too soon that it went to another transaction would send this one twice.
+                if now > unused_at + patience.receipt_lag and not self._receipt(hashes):
                     return None
-                if time.monotonic() > (deadline if mined else resend_at):
-                    break
-                time.sleep(pause)
-                pause = min(2 * pause, 1)
-            markup = min(markup * 1.25, self._patience.most_markup)
+            else:
+                unused_at = time.monotonic()
+                if now > sent_at + patience.resend_after:
+                    markup, sent_at = min(markup * 1.25, patience.most_markup), now
+                    offer = {name: int(fee * markup) for name, fee in fees.items()}
+                    hashes = list(dict.fromkeys([*hashes, self._broadcast(fields | offer)]))
+            time.sleep(pause)
+            pause = min(1.3 * pause, 1)
         raise UnreachableError(
-            f"the chain did not confirm transaction {hashes[-1]} "
-            f"in {self._patience.give_up_after:g} s"
+            f"the chain did not confirm transaction {hashes[-1]} in {patience.give_up_after:g} s"
         )
 
     def _broadcast(self, fields: dict[str, Any]) -> str:

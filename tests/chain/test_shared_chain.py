@@ -130,7 +130,12 @@ def test_a_nonce_taken_by_another_transaction_is_passed_over(world, behind):
         if method == SEND and rivals:
             world.relayer.mint(rivals.pop(), 1)
 
-    mint_once(world, behind(come_first))
+    mint_once(world, behind(come_first), receipt_lag=0.3)
+
+
+def test_a_receipt_that_lags_behind_the_nonce_causes_no_second_send(world, behind):
+    hidden = iter([{"result": None}] * 6)
+    mint_once(world, behind(lambda method, _: next(hidden, None) if "Receipt" in method else None))
 
 
 def test_confirmations_are_waited_for(world, behind):

@@ -1,6 +1,7 @@
 """One set of vectors for Python and Solidity, and the shipped artifacts against the sources."""
 
 import json
+import os
 from hashlib import sha256
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from fedsense_chain.pages import pack_pages
 from fedsense_chain.records import Entry
 from fedsense_chain.rpc import from_hex, to_hex
 from fedsense_chain.sender import Sender
+from fedsense_cli.services.programs import program
 
 VECTORS = {
     path.stem: json.loads(path.read_text())
@@ -39,7 +41,10 @@ def each_case(name):
 
 @pytest.fixture(scope="module")
 def compiled():
-    return compile_contracts(SHIPPED | {"Harness": "test/Harness.sol"})
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("node", "npm"):
+            patch.setenv("PATH", str(program(name).parent), prepend=os.pathsep)
+        return compile_contracts(SHIPPED | {"Harness": "test/Harness.sol"})
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,6 @@ using Evidence for Account global;
 library Evidence {
     uint256 private constant UNIT = 1 << 16;
     uint256 private constant ROUNDS_PER_STEP = 32;
-    uint256 private constant GOOD = 1;
-    uint256 private constant BAD = 2;
 
     function earned(Account account) internal pure returns (uint72) {
         return uint72(Account.unwrap(account));
@@ -54,8 +52,9 @@ library Evidence {
             // Most were in the last round too, and a settlement does this for each of them.
             if (rounds == 1) (goodNow, badNow) = (goodNow * 15 >> 4, badNow * 15 >> 4);
             else (goodNow, badNow) = (fade(goodNow, rounds), fade(badNow, rounds));
-            goodNow += (conduct & GOOD) * UNIT;
-            badNow += (conduct & BAD) * (UNIT / BAD);
+            // Conduct is 0 for neutral, 1 for good and 2 for bad.
+            goodNow += (conduct & 1) * UNIT;
+            badNow += (conduct >> 1) * UNIT;
             uint256 money = (packed & type(uint144).max) + pay;
             return Account.wrap(badNow << 216 | goodNow << 176 | present << 144 | money);
         }
