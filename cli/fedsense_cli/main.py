@@ -17,9 +17,12 @@ COMMANDS: dict[str, str] = {
     "down": "services:down",
     "status": "services:status",
     "demo": "demo:demo",
+    "operator": "operator:operator",
     "run": "lab:run",
     "simulate": "lab:simulate",
     "task": "task:task",
+    "join": "join:join",
+    "participant": "participant:participant",
     "audit": "audit:audit",
 }
 

@@ -12,9 +12,6 @@ from fedsense_client import Platform
 if TYPE_CHECKING:
     from fedsense_platform.settings import Settings
 
-# Publishes from the command line, unless another operator is named.
-HOME_OPERATOR = "local"
-
 
 def home_settings(home: Path) -> "Settings":
     from fedsense_cli.services import web
@@ -29,6 +26,23 @@ def reader(home: Path, url: str | None) -> Platform:
     return Platform(url or home_settings(home).local_url)
 
 
+def owner_link(settings: "Settings") -> str:
+    """A link that signs the home's owner in to the dashboard, once."""
+    from fedsense_platform.db import accounts, sign_ins
+    from fedsense_platform.db.database import Database
+
+    db = Database(settings.database_url)
+    return sign_ins.new_link(db, settings.url, accounts.operator_named(db, accounts.OWNER))
+
+
+def owner_has_password(settings: "Settings") -> bool:
+    from fedsense_platform.db import accounts
+    from fedsense_platform.db.database import Database
+
+    owner = accounts.find_operator(Database(settings.database_url), accounts.OWNER)
+    return owner is not None and owner.password_hash is not None
+
+
 @contextmanager
 def acting_as(settings: "Settings", operator_name: str) -> Iterator[Platform]:
     """Whoever can read a home may act as any of its operators. A new name makes a new one."""
@@ -36,8 +50,7 @@ def acting_as(settings: "Settings", operator_name: str) -> Iterator[Platform]:
     from fedsense_platform.db.database import Database
 
     db = Database(settings.database_url)
-    operator = accounts.find_operator(db, operator_name)
-    operator = operator or accounts.create_operator(db, operator_name)
+    operator = accounts.operator_named(db, operator_name)
     with accounts.temporary_token(db, operator.address) as token:
         yield Platform(settings.local_url, token)
 
@@ -52,10 +65,11 @@ def operating(home: Path, url: str | None, task: int | None = None) -> Iterator[
         yield Platform(url or home_settings(home).local_url, token)
         return
 
+    from fedsense_platform.db.accounts import OWNER
     from fedsense_platform.db.database import Database
     from fedsense_platform.db.tables import Operator
 
-    settings, name = home_settings(home), HOME_OPERATOR
+    settings, name = home_settings(home), OWNER
     if task is not None:
         address = Platform(settings.local_url).task(task).operator
         with Database(settings.database_url).reading() as session:

@@ -15,16 +15,20 @@ from fedsense_cli.output import note
 def demo(invocation: Invocation, then_exit: bool) -> None:
     """Start everything, run a task on real weather readings, and audit it."""
     from fedsense.files import private_folder
-    from fedsense_cli.operators import HOME_OPERATOR
+    from fedsense_cli.operators import owner_link
     from fedsense_cli.services.control import running
     from fedsense_lab.demo import write_demo
+    from fedsense_platform.db.accounts import OWNER
 
     file = write_demo(private_folder(invocation.home / "demo"))
     with running(invocation.home) as settings:
-        result = run_and_audit(settings, read_fleet(file, ()), HOME_OPERATOR)
+        result = run_and_audit(settings, read_fleet(file, ()), OWNER)
         invocation.result(result.model_dump(), describe(result))
         if result.audit != "pass":
             raise click.exceptions.Exit(1)
         if not then_exit:
-            note(f"\nPlatform: {settings.url}\nPress Ctrl-C to stop.")
+            note(f"\nDashboard: {settings.url}/dashboard")
+            note(f"  Sign in, once, at {owner_link(settings)}")
+            note(f"Explorer: {settings.url}/explorer/tasks/{result.task}")
+            note("Press Ctrl-C to stop.")
             signal.pause()

@@ -7,7 +7,7 @@ import click
 
 from fedsense.errors import BadInputError, UnreachableError
 from fedsense_cli.options import Invocation, common
-from fedsense_cli.output import table
+from fedsense_cli.output import note, table
 
 if TYPE_CHECKING:
     from fedsense_platform.settings import Settings
@@ -35,6 +35,7 @@ def up(
     Installs the programs that are missing, and returns when all are ready. The home remembers
     the options.
     """
+    from fedsense_cli.operators import owner_has_password, owner_link
     from fedsense_cli.services import control, tls
 
     if (cert or key) and not (cert and key and public_url):
@@ -46,7 +47,10 @@ def up(
         changes = tls.public_settings(invocation.home, public_url, cert, key)
     if port:
         changes["web_port"] = port
-    _report(invocation, control.up(invocation.home, changes))
+    settings = control.up(invocation.home, changes)
+    _report(invocation, settings)
+    if not owner_has_password(settings):
+        note(f"\nSet up the dashboard with this link, which works once:\n{owner_link(settings)}")
 
 
 @click.command()

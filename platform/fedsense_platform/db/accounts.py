@@ -1,7 +1,8 @@
 """Operators, and the tokens that stand for them."""
 
+import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 
@@ -11,6 +12,9 @@ from fedsense.errors import BadInputError, ForbiddenError
 from fedsense.wire.signing import Signer
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import ApiToken, Operator
+
+# The home's owner, who also publishes from the command line.
+OWNER = "local"
 
 
 def new_token() -> str:
@@ -27,7 +31,19 @@ def find_operator(db: Database, name: str) -> Operator | None:
         return session.scalar(select(Operator).filter_by(name=name))
 
 
+def all_operators(db: Database) -> Sequence[Operator]:
+    with db.reading() as session:
+        return session.scalars(select(Operator).order_by(Operator.name)).all()
+
+
+def operator_named(db: Database, name: str) -> Operator:
+    """For whoever can read the home, to whom a new name is a new operator."""
+    return find_operator(db, name) or create_operator(db, name)
+
+
 def create_operator(db: Database, name: str) -> Operator:
+    if not re.fullmatch(r"[A-Za-z0-9._@-]{1,64}", name):
+        raise BadInputError("a name is 1 to 64 letters, digits and the marks . _ @ -")
     signer = Signer.generate()
     operator = Operator(address=signer.address, name=name, secret=signer.secret)
     with db.writing() as session:
@@ -52,8 +68,13 @@ def temporary_token(db: Database, operator_address: str) -> Iterator[str]:
     try:
         yield token
     finally:
-        with db.writing() as session:
-            session.execute(delete(ApiToken).filter_by(token_hash=token_hash(token)))
+        revoke_token(db, operator_address, token_hash(token))
+
+
+def revoke_token(db: Database, operator_address: str, hashed: str) -> None:
+    theirs = delete(ApiToken).filter_by(operator_address=operator_address, token_hash=hashed)
+    with db.writing() as session:
+        session.execute(theirs)
 
 
 def operator_with_token(db: Database, token: str) -> Operator:

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from time import time
 
-from sqlalchemy import JSON, BigInteger, Double, Enum, ForeignKey, MetaData, String
+from sqlalchemy import JSON, BigInteger, Double, Enum, ForeignKey, Index, MetaData, String
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from fedsense.api import Status
@@ -15,6 +15,11 @@ class Phase(StrEnum):
     CLOSED = "closed"
     REPORTED = "reported"
     SETTLED = "settled"
+
+
+class Purpose(StrEnum):
+    LINK = "link"
+    SESSION = "session"
 
 
 def _by_value(members: type[StrEnum]) -> Enum:
@@ -36,6 +41,7 @@ class Table(DeclarativeBase):
         float: Double,
         list[str]: JSON,
         Phase: _by_value(Phase),
+        Purpose: _by_value(Purpose),
         Reason: _by_value(Reason),
         Status: _by_value(Status),
     }
@@ -58,6 +64,18 @@ class Operator(Table):
     address: Mapped[str] = mapped_column(String(42), primary_key=True)
     name: Mapped[str] = mapped_column(unique=True)
     secret: Mapped[bytes]
+    password_hash: Mapped[str | None]
+
+
+class Ticket(Table):
+    """What lets a browser act as an operator: a one-time link, or the session that follows."""
+
+    __tablename__ = "tickets"
+
+    token_hash: Mapped[str] = mapped_column(String(64), primary_key=True)
+    operator_address: Mapped[str] = mapped_column(ForeignKey("operators.address"))
+    purpose: Mapped[Purpose]
+    expires_at: Mapped[float]
 
 
 class ApiToken(Table):
@@ -81,6 +99,11 @@ class Publication(Table):
     task_key: Mapped[bytes]
     # The score to beat, on the reference data.
     baseline: Mapped[float | None]
+    # What the task's kind calls them, so that a page need not load it.
+    metric: Mapped[str]
+    baseline_name: Mapped[str]
+    initial_model: Mapped[str] = mapped_column(index=True)
+    reference: Mapped[str | None] = mapped_column(index=True)
     created_at: Mapped[float] = mapped_column(default=time)
 
 
@@ -159,10 +182,14 @@ class Seat(Table):
     """A participant's place in a round that selected it."""
 
     __tablename__ = "seats"
+    __table_args__ = (
+        Index("ix_seats_history", "address", "task_id", "round"),
+        Index("ix_seats_verdicts", "task_id", "reason", "round", "address"),
+    )
 
     task_id: Mapped[int] = mapped_column(ForeignKey("tasks.id"), primary_key=True)
     round: Mapped[int] = mapped_column(primary_key=True)
-    address: Mapped[str] = mapped_column(String(42), primary_key=True, index=True)
+    address: Mapped[str] = mapped_column(String(42), primary_key=True)
     # The score on which it was selected, in millionths.
     reputation: Mapped[int]
     passed: Mapped[bool] = mapped_column(default=False)

@@ -2,6 +2,7 @@
 
 from sqlalchemy import func, select
 
+from fedsense.kinds import KINDS
 from fedsense.limits import LIMITS
 from fedsense.round.drafting import Draft, vet_draft
 from fedsense.spec.published import Spec
@@ -33,12 +34,20 @@ def publish(backend: Backend, operator: Operator, draft: Draft) -> Task:
     )
     LIMITS.enforce("document_bytes", len(spec.to_bytes()), "the task's spec")
 
+    kind = KINDS.member(settings.kind)
     backend.relayer()  # Refuse before anything is stored.
     with backend.db.writing() as session:
         contents = filter(None, (spec.to_bytes(), draft.model.content, reference))
         cids = [backend.objects.keep(session, content) for content in contents]
         publication = Publication(
-            spec=cids[0], operator_address=operator.address, task_key=key.secret, baseline=baseline
+            spec=cids[0],
+            operator_address=operator.address,
+            task_key=key.secret,
+            baseline=baseline,
+            metric=kind.metric,
+            baseline_name=kind.baseline_name,
+            initial_model=spec.initial_model,
+            reference=spec.reference,
         )
         session.add(publication)
     backend.objects.pin(cids)

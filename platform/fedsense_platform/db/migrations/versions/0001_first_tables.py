@@ -29,6 +29,7 @@ def upgrade() -> None:
         sa.Column("address", sa.String(length=42), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("secret", sa.LargeBinary(), nullable=False),
+        sa.Column("password_hash", sa.String(), nullable=True),
         sa.PrimaryKeyConstraint("address", name=op.f("pk_operators")),
         sa.UniqueConstraint("name", name=op.f("uq_operators_name")),
     )
@@ -56,6 +57,10 @@ def upgrade() -> None:
         sa.Column("operator_address", sa.String(length=42), nullable=False),
         sa.Column("task_key", sa.LargeBinary(), nullable=False),
         sa.Column("baseline", sa.Double(), nullable=True),
+        sa.Column("metric", sa.String(), nullable=False),
+        sa.Column("baseline_name", sa.String(), nullable=False),
+        sa.Column("initial_model", sa.String(), nullable=False),
+        sa.Column("reference", sa.String(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(
             ["operator_address"],
@@ -63,6 +68,21 @@ def upgrade() -> None:
             name=op.f("fk_publications_operator_address"),
         ),
         sa.PrimaryKeyConstraint("spec", name=op.f("pk_publications")),
+    )
+    op.create_index(
+        op.f("ix_publications_initial_model"), "publications", ["initial_model"], unique=False
+    )
+    op.create_index(op.f("ix_publications_reference"), "publications", ["reference"], unique=False)
+    op.create_table(
+        "tickets",
+        sa.Column("token_hash", sa.String(length=64), nullable=False),
+        sa.Column("operator_address", sa.String(length=42), nullable=False),
+        sa.Column("purpose", sa.String(length=32), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["operator_address"], ["operators.address"], name=op.f("fk_tickets_operator_address")
+        ),
+        sa.PrimaryKeyConstraint("token_hash", name=op.f("pk_tickets")),
     )
     op.create_table(
         "tasks",
@@ -142,8 +162,11 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["task_id"], ["tasks.id"], name=op.f("fk_seats_task_id")),
         sa.PrimaryKeyConstraint("task_id", "round", "address", name=op.f("pk_seats")),
     )
-    op.create_index(op.f("ix_seats_address"), "seats", ["address"], unique=False)
+    op.create_index("ix_seats_history", "seats", ["address", "task_id", "round"], unique=False)
     op.create_index(op.f("ix_seats_update"), "seats", ["update"], unique=False)
+    op.create_index(
+        "ix_seats_verdicts", "seats", ["task_id", "reason", "round", "address"], unique=False
+    )
     op.create_table(
         "members",
         sa.Column("task_id", sa.Integer(), nullable=False),
