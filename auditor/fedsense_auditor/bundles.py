@@ -60,7 +60,8 @@ def export_bundle(
                 on_round=on_round,
                 on_history=lambda history: writer.add(HISTORY_FILE, history.to_bytes()),
             )
-        staged.replace(path)
+        if result.head is not None:
+            staged.replace(path)
     return result
 
 

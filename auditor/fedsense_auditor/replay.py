@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 
-import numpy as np
-
 from fedsense.round.contributions import Contribution
 from fedsense.round.drafting import reference_evaluator
 from fedsense.round.playing import HISTORIES_FORMAT, Round, Track
@@ -13,13 +11,13 @@ from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
 from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import Case
-from fedsense.wire.layout import chunks
 from fedsense.wire.model import Model
 from fedsense.wire.sealing import HISTORIES_PURPOSE, REFERENCE_PURPOSE, SealingKey
 from fedsense.wire.tensors import unpack_tensors
 from fedsense_auditor.checks import Check
 from fedsense_auditor.public import recorded_cases, recorded_worth
 from fedsense_auditor.results import Notes
+from fedsense_auditor.sums import differing_chunks
 
 
 class Replayer:
@@ -111,17 +109,9 @@ class Replayer:
         return on_a_step and abs(abs(stated - found) - step) <= 2
 
 
-def wrong_chunks(right: Model, given: Model) -> list[int]:
-    return [
-        index
-        for index, (section, _, span) in enumerate(chunks(right.sizes))
-        if not np.array_equal(right.sections[section][span], given.sections[section][span])
-    ]
-
-
 def _wrong_model(right: Model, given: Model | None) -> str:
     message = f"the updates give the model {right.cid}"
-    if given is None or not (wrong := wrong_chunks(right, given)):
+    if given is None or not (wrong := differing_chunks(right, given)):
         return f"{message}, which is not the round's"
     return (
         f"{message}. The round's differs in {len(wrong)} of its chunks, first in chunk {wrong[0]}"

@@ -90,14 +90,20 @@ def challenge_sum(
 ) -> SumChallenged:
     """The auditor must hold one round's reward in tokens, as a deposit."""
     ledger = relayer.ledger
-    record = _settled(relayer, task, round).end.record
     relayer.allow(auditor, ledger.task(task).reward)
     key = ChallengeKey(task=task, round=round, auditor=auditor.address)
     signature = signing.sign_challenge(auditor, ledger.domain, task=task, round=round, chunk=chunk)
+    return relay_challenge(relayer, key, chunk, signature)
+
+
+def relay_challenge(
+    relayer: Relayer, key: ChallengeKey, chunk: int, signature: str
+) -> SumChallenged:
+    record = _settled(relayer, key.task, key.round).end.record
     return relayer.transact("challengeSum", key, chunk, record, signature).one(SumChallenged)
 
 
-def prove_wrong_sum(relayer: Relayer, challenge: SumChallenged) -> FaultProven:
+def prove_wrong_sum(relayer: Relayer, challenge: SumChallenged | ChallengeKey) -> FaultProven:
     """Decide a challenge that went unanswered for a window."""
     return relayer.transact("proveWrongSum", challenge).one(FaultProven)
 

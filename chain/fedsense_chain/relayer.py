@@ -159,27 +159,24 @@ class Relayer:
 
     def allow(self, owner: Signer, amount: int) -> None:
         """Let the ledger take tokens from `owner`. It takes only what `owner` also signs for."""
+        if self.needs_permit(owner.address, amount):
+            self.permit(owner.address, sign_permit(self.ledger, owner), gas=150_000)
+
+    def needs_permit(self, owner: str, amount: int) -> bool:
+        """Refuses an owner who lacks the amount."""
         ledger = self.ledger
-        if (balance := ledger.balance(owner.address)) < amount:
+        if (balance := ledger.balance(owner)) < amount:
             raise BadInputError(
-                f"{owner.address} has {format_amount(balance)} tokens, "
-                f"and needs {format_amount(amount)}"
+                f"{owner} has {format_amount(balance)} tokens, and needs {format_amount(amount)}"
             )
-        if ledger.token_view("allowance", owner.address, ledger.address) >= amount:
-            return
-        signature = signing.sign_permit(
-            owner,
-            bytes.fromhex(ledger.token_view("DOMAIN_SEPARATOR")),
-            spender=ledger.address,
-            value=_UNLIMITED,
-            nonce=ledger.token_view("nonces", owner.address),
-            deadline=_UNLIMITED,
-        )
+        return bool(ledger.token_view("allowance", owner, ledger.address) < amount)
+
+    def permit(self, owner: str, signature: str, gas: int | None = None) -> None:
         r, s, v = signature[:64], signature[64:128], int(signature[128:], 16)
-        permit = TOKEN.call("permit", owner.address, ledger.address, *[_UNLIMITED] * 2, v, r, s)
+        permit = TOKEN.call("permit", owner, self.ledger.address, *[_UNLIMITED] * 2, v, r, s)
         # Another thread may have sent the same permit. If none did, taking the tokens will say so.
         with suppress(RevertError):
-            self._sender.send(ledger.token, permit, gas=150_000)
+            self._sender.send(self.ledger.token, permit, gas)
 
     def transact(self, function: str, *arguments: object, gas: int | None = None) -> Transaction:
         """Any function of the ledger, by its name in Solidity."""
@@ -219,3 +216,15 @@ class Relayer:
         if not found or (found.packed_pages, found.end.outcome) != (pages, settlement.outcome):
             raise ConflictError(f"round {settlement.round} is already settled differently")
         return Settled(found.end, sum(self.ledger.gas_used(found.transactions)), found.transactions)
+
+
+def sign_permit(ledger: Ledger, owner: Signer) -> str:
+    """What `Relayer.permit` takes, from a key that has tokens but no gas."""
+    return signing.sign_permit(
+        owner,
+        bytes.fromhex(ledger.token_view("DOMAIN_SEPARATOR")),
+        spender=ledger.address,
+        value=_UNLIMITED,
+        nonce=ledger.token_view("nonces", owner.address),
+        deadline=_UNLIMITED,
+    )

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import ConfigDict, Field
 
 from fedsense.rules.verdicts import Reason
-from fedsense.wire.messages import Domain, Signature
+from fedsense.wire.messages import Domain, Signature, Uint32
 from fedsense.wire.records import Address, Cid, Digest, Record
 
 PREFIX = "/api/v1"
@@ -144,3 +144,45 @@ class TopUp(Record):
 
 class Claimed(Answer):
     amount: int
+
+
+class Grant(Record):
+    """Names an auditor. With `deposit`, it is also given the tokens that one challenge takes."""
+
+    auditor: Annotated[str, Field(max_length=200)]
+    deposit: bool = False
+
+
+class Granted(Answer):
+    auditor: Address
+    transaction: str
+
+
+class SumChallenge(Record):
+    """A named auditor's challenge, and its permit for the ledger to take the deposit."""
+
+    task: Uint32
+    round: Uint32
+    chunk: Uint32
+    auditor: Address
+    signature: Signature
+    permit: Signature
+
+
+class Stage(StrEnum):
+    # The coordinator still has time.
+    WAITING = "waiting"
+    # A fault is proven, and compensation is still to come.
+    PROVEN = "proven"
+    # What was won is among the earnings that can be claimed.
+    CREDITED = "credited"
+    DISMISSED = "dismissed"
+
+
+class Dispute(Answer):
+    task: int
+    round: int
+    stage: Stage
+    message: str
+    # When to ask again for the next step, in seconds since 1970 by the chain's clock.
+    due_at: int | None = None

@@ -9,10 +9,9 @@ from sqlalchemy import update
 from fedsense.api import Status
 from fedsense.errors import FedsenseError
 from fedsense_chain.errors import RevertError
-from fedsense_chain.records import Status as ChainStatus
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Phase, Round, Task
-from fedsense_platform.rounds import inbox, opening, settling
+from fedsense_platform.rounds import disputes, inbox, opening, settling
 from fedsense_platform.rounds.signals import BusyError
 from fedsense_worker.playing import play_round
 
@@ -75,11 +74,8 @@ def _settle(backend: Backend, task: Task, current: Round) -> None:
     try:
         settling.settle(backend, current)
     except RevertError:
-        if backend.ledger.task(task.id).status != ChainStatus.HALTED:
+        if not disputes.note_halt(backend, task.id):
             raise
-        halted = {"status": Status.HALTED, "note": "a fault was proven to the contract"}
-        with backend.db.writing() as session:
-            session.execute(update(Task).filter_by(id=task.id).values(halted))
 
 
 def _put_off(backend: Backend, task_id: int, note: str, seconds: float) -> None:

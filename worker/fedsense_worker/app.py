@@ -8,10 +8,11 @@ from celery.signals import worker_ready
 
 from fedsense_platform.backend import Backend
 from fedsense_platform.rounds.publishing import adopt_interrupted
-from fedsense_platform.rounds.signals import ADVANCE_TASK, celery_app
+from fedsense_platform.rounds.signals import ADVANCE_TASK, WATCH_TASK, celery_app
 from fedsense_platform.settings import Settings
 from fedsense_worker.advancing import advance
 from fedsense_worker.reconciler import reconcile_for_ever
+from fedsense_worker.watching import watch
 
 app = celery_app(Settings.load().redis_url)
 
@@ -26,6 +27,10 @@ def _advance(task_id: int) -> None:
     advance(_backend(os.getpid()), task_id)
 
 
+def _watch() -> None:
+    watch(_backend(os.getpid()))
+
+
 def _tidy() -> None:
     backend = _backend(os.getpid())
     adopt_interrupted(backend)
@@ -38,5 +43,6 @@ def _start_reconciler(**_: object) -> None:
 
 
 app.task(_advance, name=ADVANCE_TASK)
+app.task(_watch, name=WATCH_TASK)
 tidy = app.task(_tidy, name="fedsense.tidy")
 worker_ready.connect(_start_reconciler)

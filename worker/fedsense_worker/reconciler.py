@@ -24,6 +24,7 @@ def reconcile_for_ever(backend: Backend, queue_tidying: Callable[[], object]) ->
             queue_due_tasks(backend)
             if tick % _TICKS_BETWEEN_TIDYING == 0:
                 queue_tidying()
+                backend.signals.queue_watch()
         except Exception as error:
             log.warning("the reconciler will try again: %r", error)
         sleep(_TICK_SECONDS)

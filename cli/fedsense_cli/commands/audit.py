@@ -73,7 +73,7 @@ def audit(
             assert task is not None
             result = _of_task(invocation.home, where, task, full, key, export, receipts, on_round)
     if export:
-        note(f"The bundle is in {export}.")
+        note(f"The bundle is in {export}." if result.head else "There is no record to export.")
     if html:
         from fedsense_auditor.page import render_page
 

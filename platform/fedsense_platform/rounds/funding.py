@@ -12,7 +12,11 @@ from fedsense_platform.backend import Backend
 def funded(backend: Backend, operator: str, amount: int) -> Iterator[tuple[Relayer, Signer]]:
     """The operator holds `amount` during the block. The development token is minted as needed."""
     with backend.signals.lock(f"funds:{operator}"):
-        relayer = backend.relayer()
-        if (missing := amount - backend.ledger.balance(operator)) > 0:
-            relayer.mint(operator, missing)
-        yield relayer, backend.operator_key(operator)
+        yield mint_up_to(backend, operator, amount), backend.operator_key(operator)
+
+
+def mint_up_to(backend: Backend, owner: str, amount: int) -> Relayer:
+    relayer = backend.relayer()
+    if (missing := amount - backend.ledger.balance(owner)) > 0:
+        relayer.mint(owner, missing)
+    return relayer

@@ -14,12 +14,15 @@ from redis.exceptions import LockError
 from fedsense.api import LONGEST_POLL_SECONDS
 
 ADVANCE_TASK = "fedsense.advance"
+WATCH_TASK = "fedsense.watch"
 CHANGES_CHANNEL = "fedsense:changed"
 WORKER_ALIVE_KEY = "fedsense:worker-alive"
 
 _ONLINE_SECONDS = 2 * LONGEST_POLL_SECONDS + 5
 # A lock outlives a killed holder by this long at most.
 _LEASE_SECONDS = 5
+# Well inside the shortest dispute window, should the message be lost.
+_WATCH_QUEUED_SECONDS = 20
 
 
 class BusyError(Exception):
@@ -48,13 +51,23 @@ class Signals:
 
     def queue_advance(self, task_id: int) -> None:
         """Call after the commit. If the message is lost, the reconciler sends another."""
-        with suppress(OperationalError, RedisError):
-            # One waiting message is enough, however many ask.
-            if self.redis.set(f"fedsense:queued:{task_id}", 1, nx=True, ex=_LEASE_SECONDS):
-                self._celery.send_task(ADVANCE_TASK, (task_id,))
+        self._queue_once(str(task_id), _LEASE_SECONDS, ADVANCE_TASK, task_id)
 
     def unqueue_advance(self, task_id: int) -> None:
         self.redis.delete(f"fedsense:queued:{task_id}")
+
+    def queue_watch(self) -> None:
+        """The message never expires, so busy workers still come to a challenge in the end."""
+        self._queue_once("watch", _WATCH_QUEUED_SECONDS, WATCH_TASK)
+
+    def unqueue_watch(self) -> None:
+        self.redis.delete("fedsense:queued:watch")
+
+    def _queue_once(self, name: str, seconds: int, celery_task: str, *arguments: int) -> None:
+        with suppress(OperationalError, RedisError):
+            # One waiting message is enough, however many ask.
+            if self.redis.set(f"fedsense:queued:{name}", 1, nx=True, ex=seconds):
+                self._celery.send_task(celery_task, arguments)
 
     def announce(self, task_id: int) -> None:
         with suppress(RedisError):

@@ -11,7 +11,7 @@ from fedsense.limits import LIMITS
 from fedsense_platform.backend import Backend
 from fedsense_platform.settings import Settings
 from fedsense_platform.web import stores
-from fedsense_platform.web.api import operating, participating, reading
+from fedsense_platform.web.api import disputing, operating, participating, reading
 from fedsense_platform.web.bulletin import Bulletin
 from fedsense_platform.web.errors import answer_errors
 
@@ -43,7 +43,7 @@ def create_app(settings: Settings | None = None) -> APIFlask:
     app.extensions["bulletin"] = Bulletin(backend)
 
     answer_errors(app)
-    for part in (reading, operating, participating):
+    for part in (reading, operating, participating, disputing):
         app.register_blueprint(part.routes, url_prefix=api.PREFIX)
     app.register_blueprint(stores.routes)
 

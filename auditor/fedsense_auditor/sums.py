@@ -1,0 +1,78 @@
+"""A round's sum as the contract sees it: the chain's weights, and the updates that have any."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedsense.errors import BadInputError, FedsenseError
+from fedsense.limits import LIMITS
+from fedsense.round.contributions import open_submission
+from fedsense.round.rulebook import Rulebook
+from fedsense.rules.aggregation import Term, step
+from fedsense.spec.published import Spec
+from fedsense.wire.layout import chunks
+from fedsense.wire.model import Model, largest_model_bytes
+from fedsense.wire.sealing import SealingKey
+from fedsense.wire.update import Update
+from fedsense_chain.content import ContentStore
+from fedsense_chain.ledger import Ledger
+from fedsense_chain.records import Entry
+
+
+@dataclass(frozen=True, eq=False)
+class RecordedSum:
+    """What an auditor looks through for a chunk to challenge, and a coordinator answers from."""
+
+    rulebook: Rulebook
+    store: ContentStore
+    key: SealingKey
+    entries: Iterable[Entry]
+    old: Model
+    new: Model
+
+    def update_of(self, entry: Entry) -> Update:
+        submission = entry.submission
+        sealed = self.store.get(submission.update, self.rulebook.upload_bytes)
+        update = open_submission(self.rulebook, submission, sealed, self.key).update
+        if not isinstance(update, Update):
+            raise FedsenseError(f"the update of {submission.author} has weight, but is {update}")
+        return update
+
+    def wrong_chunks(self) -> list[int]:
+        sections = sorted(self.old.sizes)
+        terms = [
+            Term(self.update_of(entry), dict(zip(sections, entry.weights, strict=True)))
+            for entry in self.entries
+            if any(entry.weights)
+        ]
+        right = step(self.old, self.rulebook.aggregator.sum(terms)) if terms else self.old
+        return differing_chunks(right, self.new)
+
+
+def read_sum(
+    ledger: Ledger, store: ContentStore, task: int, round: int, key: SealingKey
+) -> RecordedSum:
+    terms, settled = ledger.publication(task).terms, ledger.round(task, round)
+    if settled is None:
+        raise BadInputError(f"round {round} of task {task} is not settled")
+    if settled.end.outcome.void or not terms.linear:
+        raise BadInputError(
+            f"round {round} is void or its rule is not a sum: there is none to redo"
+        )
+    before = ledger.round(task, round - 1)
+    spec = Spec.parse(store.get(terms.spec, LIMITS.document_bytes), "the spec")
+    LIMITS.enforce("parameters", sum(spec.sizes.values()), "the spec's model")
+    old, new = (
+        Model.from_bytes(store.get(cid, largest_model_bytes(spec.sizes)), spec.sizes)
+        for cid in (before.end.outcome.model if before else terms.model, settled.end.outcome.model)
+    )
+    return RecordedSum(Rulebook(spec), store, key, settled.settlement.entries, old, new)
+
+
+def differing_chunks(one: Model, other: Model) -> list[int]:
+    return [
+        index
+        for index, (section, _, span) in enumerate(chunks(one.sizes))
+        if not np.array_equal(one.sections[section][span], other.sections[section][span])
+    ]

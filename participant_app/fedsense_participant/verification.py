@@ -1,0 +1,221 @@
+"""Checking a participant's receipts against the chain and reports, and the chain against itself.
+
+`verify` costs one call to the chain when nothing is new. No round waits for it.
+"""
+
+from contextlib import nullcontext, suppress
+from enum import StrEnum
+from pathlib import Path
+from time import time
+from typing import Literal
+
+from fedsense.errors import BadInputError
+from fedsense.files import write_private
+from fedsense.round.report import LARGEST_REPORT_BYTES, Report
+from fedsense.wire.amounts import format_amount
+from fedsense.wire.messages import Receipt
+from fedsense.wire.records import Digest, Record
+from fedsense_auditor.keys import named_auditors
+from fedsense_auditor.promises import entry_for
+from fedsense_auditor.public import settlement_faults
+from fedsense_chain.content import ContentStore, Gateway
+from fedsense_chain.errors import UnavailableError
+from fedsense_chain.events import RoundEvent, SettledRound, settled_rounds
+from fedsense_chain.ledger import Ledger
+from fedsense_chain.records import Status, TaskState
+from fedsense_client import Platform
+from fedsense_participant.offer import Offer, asking_chain
+from fedsense_participant.receipts import ReceiptBook
+
+_FILE = "verification.json"
+# After its deadline, a round may take this long to be judged and settled.
+_GRACE_SECONDS = 600
+
+
+class Fate(StrEnum):
+    RECORDED = "recorded"
+    PENDING = "pending"
+    OVERDUE = "overdue"
+    NEVER_SETTLED = "never-settled"
+    OMITTED = "omitted"
+    NO_REPORT = "no-report"
+    MISREPORTED = "misreported"
+
+    @property
+    def is_alarming(self) -> bool:
+        return self not in (Fate.RECORDED, Fate.PENDING)
+
+    @property
+    def can_be_disputed(self) -> bool:
+        """Whether the contract can decide it: see `disputes.dispute`."""
+        return self in (Fate.OVERDUE, Fate.NEVER_SETTLED, Fate.OMITTED)
+
+
+_MESSAGES = {
+    Fate.RECORDED: "The chain records your update as the report says, and paid {pay} tokens.",
+    Fate.PENDING: "The round is not settled yet.",
+    Fate.OVERDUE: "The round is long past its deadline and still not settled. You can dispute it.",
+    Fate.NEVER_SETTLED: "The task was halted before this round was settled. Dispute it to be paid.",
+    Fate.OMITTED: "You hold a receipt, but the chain leaves your update out. You can dispute it.",
+    Fate.NO_REPORT: "The chain records your update, but the round's report is unavailable.",
+    Fate.MISREPORTED: "The chain and the round's report disagree. `fedsense audit` shows how.",
+}
+
+
+class Anchor(Record):
+    """Where a round was seen to be settled. A block's hash vouches for all blocks before it."""
+
+    round: int
+    block: int
+    block_hash: str
+    head: Digest
+
+
+class CheckedReceipt(Record):
+    round: int
+    fate: Fate
+    pay: int = 0
+    anchor: Anchor | None = None
+    # By this machine's clock, which is only ever compared with itself.
+    first_checked_at: float
+
+    @property
+    def message(self) -> str:
+        return _MESSAGES[self.fate].format(pay=format_amount(self.pay))
+
+
+class Verification(Record):
+    format: Literal[1] = 1
+    # In order of round.
+    receipts: tuple[CheckedReceipt, ...] = ()
+    # What the chain once held, and holds no longer.
+    rewritten: tuple[Anchor, ...] = ()
+
+    @property
+    def alerts(self) -> list[str]:
+        """What the owner must be told. Usually nothing."""
+        rewritten = [
+            f"Round {anchor.round}: The chain was rewritten. It no longer has block {anchor.block} "
+            f"({anchor.block_hash}), which settled this round."
+            for anchor in self.rewritten[:1]
+        ]
+        alarming = (each for each in self.receipts if each.fate.is_alarming)
+        return rewritten + [f"Round {each.round}: {each.message}" for each in alarming]
+
+
+def verify(platform: Platform, offer: Offer, receipts: ReceiptBook, folder: Path) -> Verification:
+    """Through the platform's view of the chain. What is known so far is kept in `folder`."""
+    store = Gateway(platform.link.platform, session=platform.http.session)
+    with asking_chain(platform) as ledger:
+        return verify_on(ledger, store, offer, receipts, folder)
+
+
+def verify_on(
+    ledger: Ledger, store: ContentStore, offer: Offer, receipts: ReceiptBook, folder: Path
+) -> Verification:
+    """Through any node and store, for an owner who would not take the platform's word."""
+    before = last_verification(folder)
+    known, rewritten = _still_standing(ledger, before)
+    # A rewritten chain may well have lost the task, or the contract itself.
+    with suppress(BadInputError) if rewritten else nullcontext():
+        _check_unsure(ledger, store, offer, receipts.all(), known)
+    after = Verification(receipts=tuple(known[each] for each in sorted(known)), rewritten=rewritten)
+    if after != before:
+        write_private(folder / _FILE, after.to_bytes())
+    return after
+
+
+def last_verification(folder: Path) -> Verification:
+    """With no network."""
+    path = folder / _FILE
+    return Verification.parse(path.read_bytes(), str(path)) if path.exists() else Verification()
+
+
+def auditors(platform: Platform, task: int) -> list[str]:
+    """The addresses that, besides the coordinator, can read each update of a task."""
+    with asking_chain(platform) as ledger:
+        return [auditor.address for auditor in named_auditors(ledger, task)]
+
+
+def _still_standing(
+    ledger: Ledger, before: Verification
+) -> tuple[dict[int, CheckedReceipt], tuple[Anchor, ...]]:
+    """The checks whose blocks the chain still has, and the anchors that it has lost."""
+
+    def holds(anchor: Anchor) -> bool:
+        block = ledger.block(anchor.block)
+        return block is not None and block.hash == anchor.block_hash
+
+    known = {each.round: each for each in before.receipts}
+    # A node that was merely behind, or a chain that was restored, has them again.
+    lost = [anchor for anchor in before.rewritten if not holds(anchor)]
+    for anchor in (each.anchor for each in reversed(before.receipts) if each.anchor):
+        if holds(anchor):
+            break
+        lost.append(anchor)
+        del known[anchor.round]
+    return known, tuple(sorted(set(lost), key=lambda anchor: (anchor.round, anchor.block_hash)))
+
+
+def _check_unsure(
+    ledger: Ledger,
+    store: ContentStore,
+    offer: Offer,
+    receipts: list[Receipt],
+    known: dict[int, CheckedReceipt],
+) -> None:
+    state = None
+    for receipt in receipts:
+        number = receipt.submission.round
+        checked = known.get(number)
+        if checked and checked.anchor and checked.fate != Fate.NO_REPORT:
+            continue
+        state = state or ledger.task(offer.task)
+        first_checked_at = checked.first_checked_at if checked else time()
+        if settled := _settlement(ledger, offer.task, number, state, known):
+            known[number] = _recorded(store, receipt, settled, first_checked_at)
+        else:
+            known[number] = _unsettled(offer, number, state, first_checked_at)
+
+
+def _settlement(
+    ledger: Ledger, task: int, number: int, state: TaskState, known: dict[int, CheckedReceipt]
+) -> SettledRound | None:
+    if number >= state.round:
+        return None
+    earlier = [each.anchor.block for each in known.values() if each.anchor and each.round < number]
+    first_block = max(earlier, default=state.published_block)
+    events = ledger.events(RoundEvent, task=task, round=number, first_block=first_block)
+    return next(iter(settled_rounds(events)), None)
+
+
+def _unsettled(
+    offer: Offer, number: int, state: TaskState, first_checked_at: float
+) -> CheckedReceipt:
+    is_late = time() - first_checked_at > offer.spec.settings.deadline + _GRACE_SECONDS
+    fate = Fate.OVERDUE if is_late else Fate.PENDING
+    if number >= state.round and state.status != Status.RUNNING:
+        fate = Fate.OMITTED if state.status == Status.FINISHED else Fate.NEVER_SETTLED
+    return CheckedReceipt(round=number, fate=fate, first_checked_at=first_checked_at)
+
+
+def _recorded(
+    store: ContentStore, receipt: Receipt, settled: SettledRound, first_checked_at: float
+) -> CheckedReceipt:
+    end, settlement = settled.end, settled.settlement
+    entry, fate = entry_for(receipt, settlement), Fate.OMITTED
+    if entry is not None:
+        try:
+            report = Report.parse(store.get(end.outcome.report, LARGEST_REPORT_BYTES))
+            fate = Fate.MISREPORTED if any(settlement_faults(report, settlement)) else Fate.RECORDED
+        except UnavailableError:
+            fate = Fate.NO_REPORT
+        except (BadInputError, LookupError, ValueError):
+            fate = Fate.MISREPORTED
+    return CheckedReceipt(
+        round=end.round,
+        fate=fate,
+        pay=entry.pay if entry else 0,
+        anchor=Anchor(round=end.round, block=end.block, block_hash=end.block_hash, head=end.head),
+        first_checked_at=first_checked_at,
+    )
