@@ -24,6 +24,9 @@ COMMANDS: dict[str, str] = {
     "join": "join:join",
     "participant": "participant:participant",
     "audit": "audit:audit",
+    "auditor": "auditor:auditor",
+    "dispute": "disputes:dispute",
+    "ledger": "ledger:ledger",
 }
 
 # What the `server` and `lab` extras bring, which a participant's installation leaves out.

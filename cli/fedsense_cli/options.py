@@ -4,12 +4,24 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Concatenate
+from typing import TYPE_CHECKING, Any, Concatenate
 
 import click
 
+from fedsense.errors import BadInputError
 from fedsense.files import find_home
 from fedsense_cli.output import Output
+
+if TYPE_CHECKING:
+    from fedsense.spec.data import ReadOptions
+
+reading_answers = click.option(
+    "--read",
+    "answers",
+    multiple=True,
+    metavar="OPTION=VALUE",
+    help="A reading option, such as date_order=day-first or columns.PM2.5=P2. Repeatable.",
+)
 
 
 @dataclass
@@ -44,3 +56,12 @@ def common(command: Callable[Concatenate[Invocation, ...], None]) -> Callable[..
         command(invocation, **arguments)
 
     return with_invocation
+
+
+def with_answers(options: "ReadOptions", answers: tuple[str, ...]) -> "ReadOptions":
+    for answer in answers:
+        option, equals, value = answer.partition("=")
+        if not equals:
+            raise BadInputError(f"--read {answer} needs the form OPTION=VALUE")
+        options = options.with_answer(option, value)
+    return options

@@ -10,7 +10,7 @@ from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 from fedsense.spec.published import Spec
 from fedsense.wire.cid import cid_of
-from fedsense.wire.messages import Receipt, Submission
+from fedsense.wire.messages import Domain, Receipt, Submission
 from fedsense.wire.model import Model, largest_model_bytes
 from fedsense.wire.signing import Claim, Signer, sign_join
 from fedsense_client.links import Link
@@ -21,15 +21,25 @@ if TYPE_CHECKING:
 
 
 class Platform:
-    """`token` is an operator's API token. Reading needs none."""
+    """`token` is an operator's API token. Reading needs none.
 
-    def __init__(self, url: str | Link, token: str | None = None) -> None:
+    Given the `domain` that it had before, nothing is signed for any other that it may name later.
+    """
+
+    def __init__(
+        self, url: str | Link, token: str | None = None, *, domain: Domain | None = None
+    ) -> None:
+        self._domain = domain
         self.link = Link.parse(url) if isinstance(url, str) else url
         self.http = Transport(self.link, token)
 
     @cached_property
     def info(self) -> api.PlatformInfo:
         return self.http.call(api.PlatformInfo, "GET", "/platform")
+
+    @property
+    def domain(self) -> Domain:
+        return self._domain or self.info.domain
 
     @property
     def rpc_url(self) -> str:
@@ -95,10 +105,21 @@ class Platform:
     def claim(self, claim: Claim) -> api.Claimed:
         return self.http.call(api.Claimed, "POST", "/claims", json=claim.model_dump())
 
+    def grant(self, task: int, auditor: str, *, deposit: bool = False) -> api.Granted:
+        """`auditor` is the id that `fedsense auditor new` printed."""
+        grant = api.Grant.parse({"auditor": auditor, "deposit": deposit}).model_dump()
+        return self.http.call(api.Granted, "POST", f"/tasks/{task}/auditors", json=grant)
+
+    def dispute(self, receipt: Receipt) -> api.Dispute:
+        return self.http.call(api.Dispute, "POST", "/disputes", json=receipt.model_dump())
+
+    def challenge(self, challenge: api.SumChallenge) -> api.Dispute:
+        return self.http.call(api.Dispute, "POST", "/challenges", json=challenge.model_dump())
+
     def join(self, task: int, signer: Signer, invitation: str | None = None) -> "Membership":
         token = secrets.token_urlsafe(32)
         session_hash = sha256(token.encode()).hexdigest()
-        signature = sign_join(signer, self.info.domain, task=task, session_hash=session_hash)
+        signature = sign_join(signer, self.domain, task=task, session_hash=session_hash)
         request = api.JoinRequest(
             session_hash=session_hash, signature=signature, invitation=invitation
         )

@@ -1,5 +1,6 @@
 """HTTP to one platform: pinned TLS, bounded answers, and failures as fedsense errors."""
 
+from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any, TypeVar
 
@@ -54,6 +55,9 @@ class Transport:
         self.token = token
         self.session = requests.Session()
         self.session.max_redirects = 0
+        # Bodies and headers, of whoever borrows the session too.
+        self.bytes_sent = 0
+        self.session.hooks["response"].append(self._answered)
         # Proxies and certificates come from the environment once, not again for every request.
         found = self.session.merge_environment_settings(self.url, {}, None, None, None)
         self.session.trust_env = False
@@ -78,7 +82,7 @@ class Transport:
             with self.session.request(
                 method, self.url + path, timeout=timeout, stream=True, **request
             ) as response:
-                content = self._read(response, most if response.ok else _LARGEST_ANSWER)
+                content = b"".join(self._parts(response, most if response.ok else _LARGEST_ANSWER))
         except requests.exceptions.SSLError as error:
             raise UnreachableError(f"no trusted connection to {self.url}: {error}") from None
         except requests.RequestException as error:
@@ -92,11 +96,20 @@ class Transport:
             message = f"{self.url} answered {status}. Is it a fedsense platform?"
         raise _ERRORS.get(status, UnreachableError if status >= 500 else BadInputError)(message)
 
-    def _read(self, response: requests.Response, most: int) -> bytes:
-        parts, size = [], 0
-        for part in response.iter_content(1 << 20):
-            parts.append(part)
+    def _answered(self, response: requests.Response, **sending: Any) -> None:
+        sent = response.request
+        self.bytes_sent += len(sent.path_url) + int(sent.headers.get("Content-Length", 0))
+        self.bytes_sent += sum(len(name) + len(value) + 4 for name, value in sent.headers.items())
+        # The chain's client reads whole answers, and requests reads a redirection's unasked.
+        if not sending["stream"] or response.is_redirect:
+            parts = self._parts(response, _LARGEST_ANSWER)
+            response.iter_content = lambda *_, **__: parts  # type: ignore[method-assign]
+
+    def _parts(self, response: requests.Response, most: int) -> Iterator[bytes]:
+        size = 0
+        for part in requests.Response.iter_content(response, 1 << 20):
             size += len(part)
             if size > most:
+                response.close()
                 raise BadInputError(f"{self.url} sent more than the {most:,} bytes expected")
-        return b"".join(parts)
+            yield part

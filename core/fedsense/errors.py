@@ -25,6 +25,10 @@ class TooLateError(BadInputError):
     """What was asked no longer fits the state of its task or round. Nobody is to blame."""
 
 
+class NoUpdateError(FedsenseError):
+    """A participant has nothing for this round, which then need not wait for it."""
+
+
 class UnreachableError(FedsenseError):
     """A service is out of reach. Trying again later may work."""
 

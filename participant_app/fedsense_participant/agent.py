@@ -2,13 +2,21 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from enum import StrEnum
-from typing import NamedTuple, TypeVar
+from functools import partial
+from time import monotonic
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from fedsense.api import Status, Turn, TurnQuery
-from fedsense.errors import BadInputError, TooLateError, UnreachableError
+from fedsense.errors import (
+    BadInputError,
+    FedsenseError,
+    NoUpdateError,
+    TooLateError,
+    UnreachableError,
+)
 from fedsense.round.contributions import seal_update
-from fedsense.training.learner import Contributor, DivergedError
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt
 from fedsense.wire.signing import Signer, receipt_signer, sign_submission
@@ -16,9 +24,13 @@ from fedsense_client import Membership, Platform
 from fedsense_participant.offer import Offer
 from fedsense_participant.receipts import ReceiptBook
 
+if TYPE_CHECKING:
+    from fedsense.training.learner import Contributor
+
 Answer = TypeVar("Answer")
 
 _LONGEST_RETRY_SECONDS = 5.0
+_SHORTEST_IDLE_POLL_SECONDS = 1.0
 
 
 class Step(StrEnum):
@@ -28,12 +40,15 @@ class Step(StrEnum):
     MISSED = "missed"
     SETTLED = "settled"
     OFFLINE = "offline"
+    ONLINE = "online"
 
 
 class Event(NamedTuple):
     step: Step
     round: int = 0
     detail: str = ""
+    # Until the deadline of the round that is being trained for.
+    seconds_left: float = 0.0
 
 
 class _Stopped(Exception):  # noqa: N818 (it is no error)
@@ -46,7 +61,7 @@ class Agent:
         platform: Platform,
         offer: Offer,
         signer: Signer,
-        contributor: Contributor,
+        contributor: "Contributor",
         receipts: ReceiptBook,
         on_event: Callable[[Event], None] = lambda event: None,
     ) -> None:
@@ -54,6 +69,7 @@ class Agent:
         self._contributor, self._receipts, self._tell = contributor, receipts, on_event
         self._stopping = threading.Event()
         self._membership: Membership | None = None
+        self._offline = False
 
     def run(self, invitation: str | None = None) -> Status | None:
         """Until the task is over, or else None once `stop` is called. Outages are sat out."""
@@ -70,29 +86,44 @@ class Agent:
         """Safe from any thread. Tells the platform, so that no round waits for this agent."""
         self._stopping.set()
         if self._membership is not None:
-            self._membership.leave()
+            with suppress(FedsenseError):
+                self._membership.leave()
 
     def _take_turns(self, membership: Membership) -> Status:
         known = TurnQuery()
         while True:
-            turn = self._persist(lambda: membership.turn(known))  # noqa: B023 (called at once)
+            asked_at = monotonic()
+            turn = self._persist(partial(self._turn, membership, known))
+            if self._stopping.is_set():
+                raise _Stopped
             if turn.settled > known.settled:
                 self._tell(Event(Step.SETTLED, turn.settled))
             if turn.status.is_over:
                 return turn.status
-            if turn.asked and turn.opened > known.opened and not self._receipts.has(turn.opened):
-                try:
-                    self._contribute(membership, turn)
-                except DivergedError as error:
-                    self._persist(membership.pass_round)
-                    self._tell(Event(Step.MISSED, turn.opened, str(error)))
-                except TooLateError as error:
-                    self._tell(Event(Step.MISSED, turn.opened, str(error)))
-            known = TurnQuery(opened=turn.opened, settled=turn.settled)
+            if turn.opened <= known.opened and turn.settled <= known.settled:
+                # A platform that answers at once, with no news, must not keep a core busy.
+                self._stopping.wait(asked_at + _SHORTEST_IDLE_POLL_SECONDS - monotonic())
+            elif turn.asked and turn.opened > known.opened and not self._receipts.has(turn.opened):
+                self._take_turn(membership, turn)
+            news = {"opened": turn.opened, "settled": turn.settled}
+            known = TurnQuery.parse(news, "the platform's answer")
+
+    def _turn(self, membership: Membership, known: TurnQuery) -> Turn:
+        """After an outage it does not wait for news, so that the owner sees the outage end."""
+        return membership.turn(known.model_copy(update={"wait": 0}) if self._offline else known)
+
+    def _take_turn(self, membership: Membership, turn: Turn) -> None:
+        try:
+            self._contribute(membership, turn)
+        except NoUpdateError as error:
+            self._persist(membership.pass_round)
+            self._tell(Event(Step.MISSED, turn.opened, str(error)))
+        except TooLateError as error:
+            self._tell(Event(Step.MISSED, turn.opened, str(error)))
 
     def _contribute(self, membership: Membership, turn: Turn) -> None:
         offer, number = self._offer, turn.opened
-        self._tell(Event(Step.TRAINING, number))
+        self._tell(Event(Step.TRAINING, number, seconds_left=turn.seconds_left))
         base = self._persist(lambda: self._platform.model(turn.model, offer.spec))
         update = self._contributor.update(base, number)
         sealed = seal_update(
@@ -125,8 +156,9 @@ class Agent:
         pause = 0.1
         while not self._stopping.is_set():
             try:
-                return request()
+                answer = request()
             except UnreachableError as error:
+                self._offline = True
                 self._tell(Event(Step.OFFLINE, detail=str(error)))
                 self._stopping.wait(pause)
                 pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
@@ -134,4 +166,9 @@ class Agent:
                 # Leaving ends the session under any request that is still on its way.
                 if not self._stopping.is_set():
                     raise
+            else:
+                if self._offline:
+                    self._offline = False
+                    self._tell(Event(Step.ONLINE))
+                return answer
         raise _Stopped

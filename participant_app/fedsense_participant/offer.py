@@ -1,11 +1,18 @@
 """A task as a participant sees it, confirmed against the chain and not just the platform's word."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+from eth_abi.exceptions import DecodingError
+
+from fedsense.api import TaskInfo
 from fedsense.errors import BadInputError
+from fedsense.limits import LIMITS
 from fedsense.round.rulebook import Rulebook
 from fedsense.spec.published import Spec
 from fedsense.wire.messages import Domain
+from fedsense_chain.events import AuditorGranted
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.translation import terms_for
 from fedsense_client import Platform
@@ -22,16 +29,52 @@ class Offer:
 
 
 def ledger_of(platform: Platform) -> Ledger:
-    return Ledger(platform.rpc_url, platform.info.domain.contract, session=platform.http.session)
+    return Ledger(platform.rpc_url, platform.domain.contract, session=platform.http.session)
+
+
+@contextmanager
+def asking_chain(platform: Platform) -> Iterator[Ledger]:
+    """The platform relays the chain's answers, so they may be anything."""
+    try:
+        yield ledger_of(platform)
+    except (ArithmeticError, AttributeError, DecodingError, LookupError, TypeError, ValueError):
+        raise BadInputError(f"{platform.rpc_url} does not answer as a chain does") from None
 
 
 def read_offer(platform: Platform, task: int) -> Offer:
     platform.task(task)
-    ledger = ledger_of(platform)
-    if ledger.domain != platform.info.domain or not ledger.code_is_ours():
-        raise BadInputError("the platform's contract is not the one that this fedsense knows")
-    terms = ledger.publication(task).terms
+    with asking_chain(platform) as ledger:
+        if ledger.domain != platform.domain or not ledger.code_is_ours():
+            raise BadInputError("the platform's contract is not the one that this fedsense knows")
+        terms = ledger.publication(task).terms
     spec = platform.spec(terms.spec)
+    LIMITS.enforce("parameters", sum(spec.sizes.values()), f"the model of task {task}")
     if terms != terms_for(spec, terms.model_root, terms.operator, terms.coordinator):
         raise BadInputError(f"task {task} is on the chain with other terms than its spec promises")
     return Offer(task, ledger.domain, terms.operator, terms.coordinator, spec, Rulebook(spec))
+
+
+def named_auditors(platform: Platform, task: int) -> tuple[str, ...]:
+    """Those whom the operator has given the task's key, and who can so read single updates."""
+    with asking_chain(platform) as ledger:
+        return tuple(grant.auditor for grant in ledger.events(AuditorGranted, task=task))
+
+
+def joinable_tasks(platform: Platform) -> list[TaskInfo]:
+    """Those that need no invitation come first."""
+    live = [task for task in platform.tasks() if not task.status.is_over]
+    return sorted(live, key=lambda task: not task.open)
+
+
+def linked_task(platform: Platform) -> int:
+    """The task that the link names, or else the only one that could be meant."""
+    if platform.link.task is not None:
+        return platform.link.task
+    live = joinable_tasks(platform)
+    meant = [task for task in live if task.open] or live
+    if not meant:
+        raise BadInputError(f"{platform.link.platform} has no task to join")
+    if len(meant) > 1:
+        listed = "; ".join(f"{task.id}, {task.name}" for task in meant[:10])
+        raise BadInputError(f"choose a task with {platform.link.platform}/join/ID: {listed}")
+    return meant[0].id

@@ -25,6 +25,9 @@ class ReceiptBook:
     def has(self, round_number: int) -> bool:
         return self._path(round_number).exists()
 
+    def __len__(self) -> int:
+        return sum(1 for _ in self._folder.glob("round-*.json"))
+
     def all(self) -> list[Receipt]:
         paths = sorted(self._folder.glob("round-*.json"))
         return [KeptReceipt.parse(path.read_bytes(), str(path)).receipt for path in paths]

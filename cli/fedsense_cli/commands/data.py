@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fedsense.errors import BadInputError
-from fedsense_cli.options import Invocation, common
+from fedsense_cli.options import Invocation, common, reading_answers, with_answers
 from fedsense_cli.output import table
 
 if TYPE_CHECKING:
@@ -22,13 +21,7 @@ def data(invocation: Invocation) -> None:
 
 @data.command()
 @click.argument("file", type=click.Path(path_type=Path))
-@click.option(
-    "--read",
-    "answers",
-    multiple=True,
-    metavar="OPTION=VALUE",
-    help="A reading option, such as date_order=day-first or columns.PM2.5=P2. Repeatable.",
-)
+@reading_answers
 @click.option(
     "--task",
     "task_path",
@@ -45,12 +38,7 @@ def inspect(
     from fedsense.spec.task_file import read_task_file
 
     task = read_task_file(task_path) if task_path else None
-    options = task.settings.data.read if task else ReadOptions()
-    for answer in answers:
-        option, equals, value = answer.partition("=")
-        if not equals:
-            raise BadInputError(f"--read {answer} needs the form OPTION=VALUE")
-        options = options.with_answer(option, value)
+    options = with_answers(task.settings.data.read if task else ReadOptions(), answers)
     found = inspection.inspect(file, options).model_dump(exclude={"first_rows", "plot"})
     if task:
         found |= _for_task(file, task, options)

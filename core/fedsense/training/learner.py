@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fedsense.codecs import CODECS
 from fedsense.data.examples import Examples
-from fedsense.errors import FedsenseError
+from fedsense.errors import NoUpdateError
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
 from fedsense.training.problem import Problem
@@ -22,7 +22,7 @@ from fedsense.wire.update import Update
 _OPTIMIZERS = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}
 
 
-class DivergedError(FedsenseError):
+class DivergedError(NoUpdateError):
     """Training gave numbers that are not finite, so there is no update to send."""
 
 

@@ -1,0 +1,162 @@
+"""`fedsense join`: the participant's web app, or its agent alone."""
+
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from fedsense.errors import BadInputError, UnreachableError
+from fedsense_cli.options import Invocation, common, reading_answers, with_answers
+from fedsense_cli.output import note
+
+if TYPE_CHECKING:
+    from fedsense.spec.data import ReadOptions
+    from fedsense_client import Link
+    from fedsense_participant import Participant
+    from fedsense_participant.enrolment import TaskFolder
+    from fedsense_participant.participant import Invitation
+
+
+@click.command()
+@click.argument("url", required=False)
+@click.option("--data", type=click.Path(path_type=Path), help="Your file or folder of readings.")
+@reading_answers
+@click.option("--headless", is_flag=True, help="Take part without the web app.")
+@click.option("--yes", is_flag=True, help="At a terminal, do not stop to ask.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="The web app's port.")
+@click.option("--no-browser", is_flag=True, help="Print the web app's address, but do not open it.")
+@common
+def join(
+    invocation: Invocation,
+    url: str | None,
+    data: Path | None,
+    answers: tuple[str, ...],
+    headless: bool,
+    yes: bool,
+    port: int,
+    no_browser: bool,
+) -> None:
+    """Take part in a task. URL is an invitation, or a platform's address.
+
+    Without a URL, the tasks that this home has joined are taken up again.
+    """
+    from fedsense_client import Link
+
+    link = Link.parse(url) if url else None
+    if (data and not link) or (answers and not data):
+        raise BadInputError("--read goes with --data, and --data with the URL of a task")
+    if data and not data.expanduser().exists():
+        raise BadInputError(f"there is no file or folder {data}")
+    from fedsense_participant import Participant
+
+    participant = Participant(invocation.home)
+    if not headless:
+        _serve_app(invocation, participant, link, data, answers, port, browse=not no_browser)
+    elif link is None:
+        _resume_all(invocation, participant)
+    else:
+        asks = not yes and sys.stdin.isatty() and sys.stderr.isatty()
+        _take_part(invocation, participant, _enrolled(participant, link, data, answers, asks))
+
+
+def _serve_app(
+    invocation: Invocation,
+    participant: "Participant",
+    link: "Link | None",
+    data: Path | None,
+    answers: tuple[str, ...],
+    port: int,
+    *,
+    browse: bool,
+) -> None:
+    from fedsense_participant.web.serving import open_in_browser, serving
+
+    from fedsense.spec.data import ReadOptions
+    from fedsense_cli.participating import Narrator
+
+    options = with_answers(ReadOptions(), answers)
+    with suppress(KeyboardInterrupt), serving(participant, port, Narrator()) as app:
+        address = app.launch_url(link, data, options)
+        text = f"The participant app is at {address}\nIt takes part until you press Ctrl-C."
+        invocation.result({"url": address, "address": participant.home.address}, text)
+        if browse:
+            open_in_browser(address, participant.home)
+        signal.pause()
+
+
+def _resume_all(invocation: Invocation, participant: "Participant") -> None:
+    from fedsense_cli.participating import Narrator, report_all
+    from fedsense_participant.runner import Runner
+
+    active = sum(folder.enrolment().is_active for folder in participant.home.tasks())
+    note(f"Taking up {active} task(s), and any that this home joins later. Ctrl-C stops.")
+    with suppress(KeyboardInterrupt), Runner(participant.home, on_change=Narrator()):
+        signal.pause()
+    report_all(invocation, participant)
+
+
+def _take_part(invocation: Invocation, participant: "Participant", folder: "TaskFolder") -> None:
+    from fedsense_cli.participating import Narrator, describe
+
+    if folder.is_running():
+        note("Another process of this home is running the task. Waiting for it to end.")
+    with suppress(KeyboardInterrupt):
+        participant.take_part(folder, Narrator())
+    status = participant.status(folder)
+    invocation.result(status, lambda: describe(status))
+
+
+def _enrolled(
+    participant: "Participant",
+    link: "Link",
+    data: Path | None,
+    answers: tuple[str, ...],
+    asks: bool,
+) -> "TaskFolder":
+    from fedsense.spec.data import ReadOptions
+    from fedsense_cli.participating import answerable
+    from fedsense_participant.participant import follow_link
+
+    invitation: Invitation | None = None
+    try:
+        invitation = follow_link(link)
+        folder = participant.home.folder_for(invitation.offer)
+    except UnreachableError:
+        # A machine may well start before its network does.
+        known = participant.joined(link)
+        if known is None or (data and data.expanduser().absolute() != known.enrolment().data):
+            raise
+        folder = known
+    if invitation and not folder.exists():
+        if data is None:
+            raise BadInputError("name your file or folder of readings with --data")
+        return _first_time(
+            participant, invitation, data, with_answers(ReadOptions(), answers), asks
+        )
+    with answerable():
+        participant.return_to(folder, invitation, data, lambda kept: with_answers(kept, answers))
+    return folder
+
+
+def _first_time(
+    participant: "Participant",
+    invitation: "Invitation",
+    data: Path,
+    options: "ReadOptions",
+    asks: bool,
+) -> "TaskFolder":
+    from fedsense_cli.participating import answerable, describe_offer
+    from fedsense_participant.readings import read_readings
+
+    with answerable():
+        readings = read_readings(invitation.offer.spec, data.expanduser(), options)
+    note(describe_offer(invitation))
+    note(f"\n{data} has {len(readings.examples):,} usable windows.")
+    if asks:
+        for problem in readings.problems:
+            note(f"Warning: {problem.message}")
+        click.confirm("Join on these terms?", default=True, abort=True, err=True)
+    return participant.enrol(invitation, data, options)

@@ -1,0 +1,229 @@
+"""`fedsense participant`: what the web app does, for a machine with no screen."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from fedsense.errors import BadInputError
+from fedsense_cli.options import Invocation, common, reading_answers, with_answers
+from fedsense_cli.output import table
+
+if TYPE_CHECKING:
+    from fedsense_participant import Participant
+
+joined_task = click.argument("task", required=False)
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.group()
+@common
+def participant(invocation: Invocation) -> None:
+    """Look after your tasks, earnings and key.
+
+    These work while `fedsense join` is running. TASK is a task's number, and may be left out
+    where the home has only one.
+    """
+
+
+def at_home(invocation: Invocation) -> "Participant":
+    from fedsense_participant import Participant
+
+    return Participant(invocation.home)
+
+
+@participant.command()
+@click.argument("url")
+@common
+def offer(invocation: Invocation, url: str) -> None:
+    """Show what a task pays, needs and takes, without joining it."""
+    from fedsense_cli.participating import describe_offer
+    from fedsense_participant.consent import consent_to
+    from fedsense_participant.participant import follow_link
+
+    invitation = follow_link(url)
+    terms = consent_to(invitation.offer, invitation.auditors).model_dump(mode="json")
+    settings = invitation.offer.spec.settings
+    named = {"task": invitation.offer.task, "name": settings.name}
+    invocation.result(named | terms, lambda: describe_offer(invitation))
+
+
+@participant.command()
+@joined_task
+@common
+def status(invocation: Invocation, task: str | None) -> None:
+    """Show progress, verdicts, reputation and earnings."""
+    from fedsense_cli.participating import describe, report_all
+
+    me = at_home(invocation)
+    if task is None:
+        return report_all(invocation, me)
+    found = me.status(me.home.task(task))
+    return invocation.result(found, lambda: describe(found))
+
+
+@participant.command()
+@joined_task
+@click.option("--data", "path", type=click.Path(path_type=Path), help="Another file or folder.")
+@reading_answers
+@click.option("--forget", is_flag=True, help="Forget the earlier reading options.")
+@common
+def data(
+    invocation: Invocation,
+    task: str | None,
+    path: Path | None,
+    answers: tuple[str, ...],
+    forget: bool,
+) -> None:
+    """Check a task's data, or change it and how its columns and units are read."""
+    from fedsense.spec.data import ReadOptions
+    from fedsense_cli.participating import answerable
+    from fedsense_participant.readings import read_readings
+
+    folder = at_home(invocation).home.task(task)
+    kept = folder.enrolment()
+    path = path.expanduser().absolute() if path else kept.data
+    options = with_answers(ReadOptions() if forget else kept.options, answers)
+    with answerable():
+        readings = read_readings(folder.offer.spec, path, options)
+    if (path, options) != (kept.data, kept.options):
+        folder.change(data=path, options=options)
+    given = options.model_dump(mode="json", exclude_defaults=True)
+    problems = [problem.message for problem in readings.problems]
+    found = {"data": str(path), "read": given, "windows": len(readings.examples)}
+    lines = [f"{path} has {len(readings.examples):,} usable windows."]
+    lines += [f"  {option}: {answer}" for option, answer in given.items()]
+    invocation.result(found | {"problems": problems}, "\n".join([*lines, *problems]))
+
+
+@participant.command()
+@joined_task
+@click.option("--last", type=click.IntRange(1, 10_000), default=24, help="How many windows.")
+@common
+def predict(invocation: Invocation, task: str | None, last: int) -> None:
+    """Try the shared model on your latest readings."""
+    from fedsense_participant.predictions import predict_own
+
+    found = predict_own(at_home(invocation).home.task(task), last)
+    rows = zip(found.at, found.predicted, found.actual, strict=True)
+    cells = [[f"{c:.5g}" if isinstance(c, float) else c or "" for c in row] for row in rows]
+    text = f"{table(['At', 'Predicted', 'Actual'], cells)}\n\n{found.words}"
+    invocation.result(found.model_dump(mode="json"), text)
+
+
+@participant.command()
+@joined_task
+@common
+def pause(invocation: Invocation, task: str | None) -> None:
+    """Sit out rounds until you resume. It is not held against you."""
+    _wish(invocation, task, "pause", "is paused")
+
+
+@participant.command()
+@joined_task
+@common
+def resume(invocation: Invocation, task: str | None) -> None:
+    """Take part again, after pausing or leaving."""
+    _wish(invocation, task, "take-part", "goes on whenever `fedsense join` is running")
+
+
+@participant.command()
+@joined_task
+@common
+def leave(invocation: Invocation, task: str | None) -> None:
+    """Stop taking part. Your receipts and earnings stay yours."""
+    _wish(invocation, task, "leave", "is left. What you earned can still be claimed")
+
+
+def _wish(invocation: Invocation, task: str | None, wish: str, outcome: str) -> None:
+    from fedsense_participant.enrolment import Wish
+
+    me = at_home(invocation)
+    me.wish(folder := me.home.task(task), Wish(wish))
+    answer = {"task": folder.offer.task, "id": folder.name, "wish": wish}
+    invocation.result(answer, f"Task {folder.offer.task} {outcome}.")
+
+
+@participant.command()
+@click.option("--url", help="A platform on which this key took part from another home.")
+@common
+def claim(invocation: Invocation, url: str | None) -> None:
+    """Have all unclaimed earnings sent to your payout address."""
+    from fedsense.wire.amounts import format_amount
+
+    me = at_home(invocation)
+    payout = me.home.profile.payout or me.home.address
+    amount = me.claim_all([me.account_on(url)] if url else me.accounts())
+    text = f"Sent {format_amount(amount)} tokens to {payout}." if amount else "Nothing to claim."
+    invocation.result({"amount": amount, "payout": payout}, text)
+
+
+@participant.command()
+@click.argument("address", required=False)
+@click.option("--own", is_flag=True, help="Go back to paying the home's own key.")
+@common
+def payout(invocation: Invocation, address: str | None, own: bool) -> None:
+    """Show or set the address that claims pay."""
+    home = at_home(invocation).home
+    if address and own:
+        raise BadInputError("give an address or --own, not both")
+    if address or own:
+        home.set_payout(address)
+    paid = home.profile.payout or home.address
+    invocation.result({"payout": paid, "address": home.address}, f"Claims pay {paid}.")
+
+
+@participant.command()
+@click.argument("file", type=_FILE)
+@common
+def backup(invocation: Invocation, file: Path) -> None:
+    """Save your key as a standard keystore, under a password.
+
+    The password is asked for, or taken from FEDSENSE_KEY_PASSWORD.
+    """
+    from fedsense.files import read_or_create
+    from fedsense_participant.keystore import to_keystore
+
+    if file.exists():
+        raise BadInputError(f"{file} exists, and may be the only copy of a key: name another file")
+    home = at_home(invocation).home
+    read_or_create(file.absolute(), lambda: to_keystore(home.signer, _password(repeat=True)))
+    home.note_backup()
+    answer = {"file": str(file), "address": home.address}
+    invocation.result(answer, f"Saved the key of {home.address} in {file}.")
+
+
+@participant.command()
+@click.argument("file", type=_FILE)
+@click.option("--replace", is_flag=True, help="Put the home's present key aside.")
+@common
+def restore(invocation: Invocation, file: Path, replace: bool) -> None:
+    """Use the key in a keystore FILE. Given the address of a replaced key, go back to that."""
+    from fedsense_participant.home import KeyInUseError
+    from fedsense_participant.keystore import LARGEST_KEYSTORE_BYTES, from_keystore
+
+    home = at_home(invocation).home
+    if is_kept := home.has_key and str(file).lower() in home.kept_addresses():
+        signer = home.kept_key(str(file))
+    elif not file.is_file():
+        raise BadInputError(f"there is no file {file}")
+    else:
+        with file.open("rb") as stream:
+            signer = from_keystore(stream.read(LARGEST_KEYSTORE_BYTES), _password(repeat=False))
+    try:
+        home.adopt(signer, replace=replace or is_kept)
+    except KeyInUseError as error:
+        raise BadInputError(f"{error}. With --replace it is put aside, not deleted") from None
+    if not is_kept:
+        home.note_backup()
+    invocation.result({"address": signer.address}, f"This home's key is now {signer.address}.")
+
+
+def _password(*, repeat: bool) -> str:
+    if password := os.environ.get("FEDSENSE_KEY_PASSWORD"):
+        return password
+    if not sys.stdin.isatty():
+        raise BadInputError("with no terminal to ask at, put the password in FEDSENSE_KEY_PASSWORD")
+    return str(click.prompt("Password", hide_input=True, confirmation_prompt=repeat, err=True))

@@ -1,0 +1,104 @@
+"""What a person agrees to by joining, in plain words. The app and the command line both show it."""
+
+from collections.abc import Sequence
+
+from fedsense.wire.amounts import format_amount
+from fedsense.wire.records import Record
+from fedsense_participant.offer import Offer
+
+_SPANS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
+
+
+class Consent(Record):
+    pays: list[str]
+    needs: list[str]
+    leaves: list[str]
+    readers: list[str]
+    auditors: tuple[str, ...]
+
+    @property
+    def sections(self) -> dict[str, list[str]]:
+        return {
+            "What it pays": self.pays,
+            "What it needs": self.needs,
+            "What leaves this machine": self.leaves,
+            "Who can read it": self.readers,
+        }
+
+
+def consent_to(offer: Offer, auditors: Sequence[str]) -> Consent:
+    return Consent(
+        pays=_pays(offer),
+        needs=_needs(offer),
+        leaves=_leaves(offer),
+        readers=_readers(auditors),
+        auditors=tuple(auditors),
+    )
+
+
+def in_words(seconds: float) -> str:
+    """The largest unit that gives a whole number: "90 minutes", "1 hour"."""
+    unit, size = next((span for span in _SPANS if seconds % span[1] == 0), _SPANS[-1])
+    return f"{seconds / size:,g} {unit}{'' if seconds == size else 's'}"
+
+
+def _pays(offer: Offer) -> list[str]:
+    settings = offer.spec.settings
+    return [
+        f"Up to {format_amount(settings.reward)} tokens a round for {settings.rounds:,} rounds, "
+        "shared among those whose updates are accepted.",
+        "A contract holds the tokens already. You can claim yours at any time, with no fee.",
+        "A refused update earns nothing, and a harmful one costs reputation. Being offline or "
+        "short of data is not held against you.",
+    ]
+
+
+def _needs(offer: Offer) -> list[str]:
+    settings = offer.spec.settings
+    data, train = settings.data, settings.train
+    if data.format == "table":
+        named = [
+            f"{name} ({data.units[name]})" if name in data.units else name for name in data.measured
+        ]
+        pace = f", every {in_words(data.step)} or more often" if data.step else ""
+        readings = f"Readings of {', '.join(named)}{pace}."
+        steps = data.window + data.horizon
+        enough = f"At least {data.min_windows:,} windows: runs of {steps:,} steps with no long gap."
+    else:
+        readings = f"Labelled examples in {data.format} files."
+        enough = f"At least {data.min_windows:,} of them."
+    epochs = train.epochs or 1
+    passes = f"{epochs} pass{'es' if epochs > 1 else ''} over your data"
+    work = f"{train.steps:,} training steps" if train.steps else passes
+    return [
+        readings,
+        enough,
+        f"One processor core, for {work} a round on a model of "
+        f"{sum(offer.spec.sizes.values()):,} numbers, within {in_words(settings.deadline)}.",
+    ]
+
+
+def _leaves(offer: Offer) -> list[str]:
+    return [
+        f"One encrypted update a round, of {offer.rulebook.upload_bytes:,} bytes: how training on "
+        "your readings changed the model.",
+        "With it, your key's address, its signature and the number of windows you trained on.",
+        "The platform sees your network address, when you are online, and where your claims go.",
+        "Your readings, file names and column names never leave.",
+    ]
+
+
+def _readers(auditors: Sequence[str]) -> list[str]:
+    named = (
+        f"So can the auditors whom the operator has named: {', '.join(auditors)}. It may name more."
+        if auditors
+        else "So can any auditor whom the operator names. It has named none so far."
+    )
+    return [
+        "The platform and the task's operator can open your updates. An update may reveal "
+        "something of the readings behind it.",
+        named,
+        "Anyone can see the shared model and, under your key's address, your number of windows, "
+        "a few measurements of each update, your verdicts, reputation and pay. If an auditor "
+        "challenges a round, a small slice of each of its updates becomes public too.",
+    ]

@@ -1,0 +1,144 @@
+"""What a participant has agreed to for one task, and the folder that keeps it."""
+
+from enum import StrEnum
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import BaseFileLock, FileLock, Timeout
+from pydantic import Field
+
+from fedsense.api import Status
+from fedsense.files import write_private
+from fedsense.round.rulebook import Rulebook
+from fedsense.spec.data import ReadOptions
+from fedsense.spec.published import Spec
+from fedsense.wire.messages import Domain
+from fedsense.wire.records import Address, Record
+from fedsense_client import Link, Platform
+from fedsense_participant.offer import Offer
+from fedsense_participant.progress import Progress, State
+from fedsense_participant.receipts import ReceiptBook
+
+
+class Wish(StrEnum):
+    TAKE_PART = "take-part"
+    PAUSE = "pause"
+    LEAVE = "leave"
+
+
+class Enrolment(Record):
+    format: Literal[1] = 1
+    platform: str
+    fingerprint: str | None
+    invitation: str | None = Field(repr=False)
+    task: int
+    domain: Domain
+    operator: Address
+    coordinator: Address
+    # Those who were named when the owner agreed.
+    auditors: tuple[Address, ...]
+
+    data: Path
+    options: ReadOptions
+    wish: Wish = Wish.TAKE_PART
+    ended: Status | None = None
+    # Raised by each of the owner's changes, on which the agent starts afresh.
+    revision: int = 0
+
+    @property
+    def is_active(self) -> bool:
+        return self.wish == Wish.TAKE_PART and self.ended is None
+
+    @property
+    def link(self) -> Link:
+        return Link(self.platform, self.task, self.invitation, self.fingerprint)
+
+
+def folder_name(domain: Domain, task: int) -> str:
+    """Task numbers repeat from one platform to the next."""
+    return f"{task}-{sha256(domain.to_bytes()).hexdigest()[:8]}"
+
+
+class TaskFolder:
+    """Commands and the app change the enrolment. Whoever holds `running` follows it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, path.name
+        # Of the key that takes part.
+        self.address = path.parent.parent.name
+        self._enrolment = path / "enrolment.json"
+        self._progress = path / "progress.json"
+
+    def exists(self) -> bool:
+        return self._enrolment.exists()
+
+    def enrolment(self) -> Enrolment:
+        return Enrolment.parse(self._enrolment.read_bytes(), str(self._enrolment))
+
+    def enrol(self, enrolment: Enrolment, spec: Spec) -> None:
+        write_private(self.path / "spec.json", spec.to_bytes())
+        with self._lock("editing"):
+            revision = self.enrolment().revision + 1 if self.exists() else 0
+            self._save(enrolment.model_copy(update={"revision": revision}))
+
+    def change(self, **changes: Any) -> None:
+        with self._lock("editing"):
+            before = self.enrolment()
+            self._save(before.model_copy(update=changes | {"revision": before.revision + 1}))
+
+    @cached_property
+    def offer(self) -> Offer:
+        """As it was agreed to, whatever the platform says later."""
+        kept, path = self.enrolment(), self.path / "spec.json"
+        spec = Spec.parse(path.read_bytes(), str(path))
+        return Offer(kept.task, kept.domain, kept.operator, kept.coordinator, spec, Rulebook(spec))
+
+    @property
+    def receipts(self) -> ReceiptBook:
+        return ReceiptBook(self.path / "receipts", self.offer.domain)
+
+    def platform(self) -> Platform:
+        """It is taken to be the deployment that was joined, so nothing is signed for another."""
+        kept = self.enrolment()
+        return Platform(kept.link, domain=kept.domain)
+
+    def running(self) -> BaseFileLock:
+        return self._lock("running")
+
+    def is_running(self) -> bool:
+        try:
+            with self.running().acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    def record(self, progress: Progress) -> None:
+        write_private(self._progress, progress.to_bytes())
+
+    def progress(self) -> Progress:
+        """The agent's last word, unless the enrolment has overtaken it."""
+        kept, last = self.enrolment(), Progress()
+        if self._progress.exists():
+            last = Progress.parse(self._progress.read_bytes(), str(self._progress))
+        is_current = last.revision == kept.revision
+        if kept.ended:
+            state = State.OVER
+        elif kept.wish != Wish.TAKE_PART:
+            state = State.PAUSED if kept.wish == Wish.PAUSE else State.LEFT
+        elif is_current and last.state == State.FAILED:
+            return last
+        elif not self.is_running():
+            state = State.STOPPED
+        elif is_current:
+            return last
+        else:
+            state = State.STARTING
+        return last.model_copy(update={"state": state, "detail": "", "pid": None})
+
+    def _save(self, enrolment: Enrolment) -> None:
+        write_private(self._enrolment, enrolment.to_bytes())
+
+    def _lock(self, name: str) -> BaseFileLock:
+        return FileLock(self.path / f"{name}.lock", mode=0o600, thread_local=False)

@@ -1,0 +1,197 @@
+"""One enrolment at work: its data, its agent and its progress, on a thread of their own."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable
+from time import monotonic, process_time
+from typing import TYPE_CHECKING, Any
+
+from fedsense.api import Status
+from fedsense.errors import (
+    BadInputError,
+    FedsenseError,
+    NoUpdateError,
+    TooLateError,
+    UnreachableError,
+)
+from fedsense.limits import LIMITS
+from fedsense.wire.model import Model
+from fedsense.wire.signing import Signer
+from fedsense.wire.update import Update
+from fedsense_participant.agent import Agent, Event, Step
+from fedsense_participant.enrolment import TaskFolder
+from fedsense_participant.progress import Progress, State
+from fedsense_participant.readings import Readings, read_readings, stamp
+
+if TYPE_CHECKING:
+    from fedsense_participant.training import WatchedLearner
+
+_LOOK_SECONDS = 2.0
+# While it sits out, an agent waits this many times as long as its last look at the data took.
+_REST = 200
+_STOP_SECONDS = 10.0
+
+_log = logging.getLogger(__name__)
+
+
+class Job:
+    """It is also its agent's contributor, so that each round trains on the latest rows."""
+
+    def __init__(
+        self, folder: TaskFolder, signer: Signer, on_change: Callable[[Progress], None]
+    ) -> None:
+        self.folder, self.enrolment = folder, folder.enrolment()
+        self._signer, self._on_change = signer, on_change
+        self._platform = folder.platform()
+        last = folder.progress()
+        self._sent_before = last.bytes_sent
+        self._progress = Progress(
+            revision=self.enrolment.revision, pid=os.getpid(), settled=last.settled
+        )
+        self._online: dict[str, Any] = {}
+        self._stopping = threading.Event()
+        # Held while reading or training. A process that ends in the middle of either may abort.
+        self._busy = threading.Lock()
+        self._agent: Agent | None = None
+        self._learner: WatchedLearner | None = None
+        self._readings: Readings | None = None
+        self._stamp: object = None
+        self._deadline = 0.0
+        self.ended_at: float | None = None
+
+    @property
+    def progress(self) -> Progress:
+        sent = self._sent_before + self._platform.http.bytes_sent
+        return self._progress.model_copy(update={"bytes_sent": sent})
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name=f"task {self.folder.name}", daemon=True).start()
+
+    def stop(self) -> None:
+        """The thread may linger in a request that waits for news, but does nothing more."""
+        self._stopping.set()
+        if self._agent is not None and self.ended_at is None:
+            leaving = threading.Thread(target=self._agent.stop, daemon=True)
+            leaving.start()
+            leaving.join(_STOP_SECONDS)
+        if self._busy.acquire(timeout=_STOP_SECONDS):
+            self._busy.release()
+
+    @property
+    def rows(self) -> int:
+        return self._learner.rows if self._learner else 0
+
+    def update(self, base: Model, round_number: int) -> Update:
+        try:
+            readings = self._read()
+        except BadInputError as error:
+            raise NoUpdateError(str(error)) from None
+        if not readings.are_enough:
+            raise NoUpdateError(readings.problems[0].message)
+        with self._busy:
+            assert self._learner is not None
+            return self._learner.update(base, round_number)
+
+    def _run(self) -> None:
+        ended = failure = None
+        try:
+            ended = self._sit_out() or self._take_part()
+        except FedsenseError as error:
+            failure = error
+        except Exception as error:
+            _log.exception("task %s failed", self.folder.name)
+            failure = FedsenseError(f"a fault in fedsense: {error!r}")
+        if ended:
+            self.folder.change(ended=ended)
+        elif failure and not self._stopping.is_set():
+            if self._agent:
+                self._agent.stop()
+            self._tell(State.FAILED, str(failure), exit_status=failure.exit_status)
+        self.ended_at = monotonic()
+
+    def _sit_out(self) -> Status | None:
+        """Until there are enough readings. The platform does not count it as online meanwhile."""
+        look_at = 0.0
+        while not self._stopping.is_set():
+            if monotonic() >= look_at:
+                before = process_time()
+                if self._read().are_enough:
+                    break
+                look_at = monotonic() + _REST * min(process_time() - before, 3)
+                if self._progress.state != State.SITTING_OUT:
+                    look_at = 0.0  # the first look also paid for imports
+                    self._tell(State.SITTING_OUT)
+            try:
+                if (status := self._platform.task(self.enrolment.task).status).is_over:
+                    return status
+            except UnreachableError:
+                pass
+            self._stopping.wait(_LOOK_SECONDS)
+        return None
+
+    def _take_part(self) -> Status | None:
+        offer, receipts = self.folder.offer, self.folder.receipts
+        self._agent = Agent(self._platform, offer, self._signer, self, receipts, self._hear)
+        if self._stopping.is_set():
+            return None
+        try:
+            return self._agent.run(self.enrolment.invitation)
+        except TooLateError:
+            if (status := self._platform.task(offer.task).status).is_over:
+                return status
+            raise
+
+    def _read(self) -> Readings:
+        spec, path = self.folder.offer.spec, self.enrolment.data
+        with self._busy:
+            now = stamp(path)
+            if self._readings is not None and now == self._stamp:
+                return self._readings
+            readings = read_readings(spec, path, self.enrolment.options)
+            if readings.are_enough and self._learner:
+                self._learner.use(readings.examples)
+            elif readings.are_enough:
+                # Here, so that torch is loaded only by a process that trains.
+                from fedsense_participant.training import WatchedLearner
+
+                address = self._signer.address
+                self._learner = WatchedLearner(spec, readings.examples, address, self._on_step)
+            self._readings, self._stamp = readings, now
+        problems = tuple(problem.message for problem in readings.problems)
+        self._set(windows=len(readings.examples), problems=problems)
+        return readings
+
+    def _on_step(self, done: float) -> None:
+        if self._stopping.is_set() or monotonic() > self._deadline:
+            raise NoUpdateError(f"time ran out with {done:.0%} of the training done")
+        if done - self._progress.trained >= 0.02:
+            self._set(trained=done)
+
+    def _hear(self, event: Event) -> None:
+        match event.step:
+            case Step.JOINED:
+                self._tell(State.WAITING)
+            case Step.TRAINING:
+                self._deadline = monotonic() + min(event.seconds_left, LIMITS.training_seconds)
+                self._tell(State.TRAINING, round=event.round, trained=0.0)
+            case Step.SUBMITTED:
+                self._tell(State.SUBMITTED, trained=1.0)
+            case Step.MISSED:
+                self._tell(State.WAITING, f"Missed round {event.round}: {event.detail}")
+            case Step.SETTLED:
+                missed = self._progress.detail if self._progress.state == State.WAITING else ""
+                self._tell(State.WAITING, missed, settled=event.round)
+            case Step.OFFLINE if self._progress.state != State.OFFLINE:
+                self._online = {"state": self._progress.state, "detail": self._progress.detail}
+                self._tell(State.OFFLINE, event.detail)
+            case Step.ONLINE:
+                self._tell(**self._online)
+
+    def _tell(self, state: State, detail: str = "", **changes: object) -> None:
+        self._set(state=state, detail=detail, **changes)
+        if not self._stopping.is_set():
+            self._on_change(self._progress)
+
+    def _set(self, **changes: object) -> None:
+        self._progress = self._progress.model_copy(update=changes)

@@ -1,0 +1,194 @@
+"""All that a person can do with their home. The app, the command line and Python call the same."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fedsense.errors import BadInputError, FedsenseError
+from fedsense.spec.data import ReadOptions
+from fedsense.wire.amounts import format_amount
+from fedsense_chain.records import Earnings
+from fedsense_client import Link, Platform
+from fedsense_participant.earnings import claim, earnings
+from fedsense_participant.enrolment import Enrolment, TaskFolder, Wish
+from fedsense_participant.home import Home
+from fedsense_participant.offer import Offer, linked_task, named_auditors, read_offer
+from fedsense_participant.progress import State
+from fedsense_participant.readings import read_readings
+from fedsense_participant.runner import Listener, Runner
+from fedsense_participant.standing import read_standing
+from fedsense_participant.usage import usage_of
+
+_WATCH_SECONDS = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Invitation:
+    """A link that has been followed, and what it offers. Nothing is agreed or sent yet."""
+
+    platform: Platform
+    offer: Offer
+    auditors: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Account:
+    """One platform's contract, and the operators there who may owe something."""
+
+    platform: Platform
+    operators: tuple[str, ...]
+
+
+def follow_link(link: str | Link) -> Invitation:
+    platform = Platform(link)
+    task = linked_task(platform)
+    return Invitation(platform, read_offer(platform, task), named_auditors(platform, task))
+
+
+class Participant:
+    def __init__(self, home: Path | str | None = None) -> None:
+        self.home = Home(home)
+
+    def enrol(self, invitation: Invitation, data: Path, options: ReadOptions) -> TaskFolder:
+        """Agrees to the offer. A runner then takes part, in this process or another."""
+        platform, offer, link = invitation.platform, invitation.offer, invitation.platform.link
+        folder = self.home.folder_for(offer)
+        before = folder.enrolment() if folder.exists() else None
+        if before is None:
+            # So that a revoked invitation is refused now. Only asking for a turn is being online.
+            platform.join(offer.task, self.home.signer, link.invitation).leave()
+        elif folder.offer.spec != offer.spec:
+            raise BadInputError(f"task {offer.task} is no longer the one that this home joined")
+        enrolment = Enrolment(
+            platform=link.platform,
+            fingerprint=link.fingerprint,
+            invitation=link.invitation or (before and before.invitation),
+            task=offer.task,
+            domain=offer.domain,
+            operator=offer.operator,
+            coordinator=offer.coordinator,
+            auditors=invitation.auditors,
+            data=data.expanduser().absolute(),
+            options=options,
+        )
+        folder.enrol(enrolment, offer.spec)
+        return folder
+
+    def return_to(
+        self,
+        folder: TaskFolder,
+        invitation: Invitation | None,
+        data: Path | None,
+        answered: Callable[[ReadOptions], ReadOptions],
+    ) -> None:
+        """Joining again. Earlier answers are remembered, and a running agent is left alone."""
+        kept = folder.enrolment()
+        path = data.expanduser().absolute() if data else kept.data
+        options = answered(kept.options)
+        if folder.is_running() and path != kept.data:
+            raise BadInputError(
+                f"this home is already in task {kept.task} with {kept.data}. Change that with "
+                "`fedsense participant data`, or give a second sensor a --home of its own"
+            )
+        if kept.ended or (folder.is_running() and options == kept.options):
+            return
+        if invitation is None:
+            folder.change(options=options, wish=Wish.TAKE_PART)
+            return
+        read_readings(folder.offer.spec, path, options)
+        self.enrol(invitation, path, options)
+
+    def joined(self, link: Link) -> TaskFolder | None:
+        """The enrolment that a link leads to, as far as can be told without its platform."""
+        for folder in self.home.tasks():
+            kept = folder.enrolment()
+            if (kept.platform, kept.task) == (link.platform, link.task) and not kept.ended:
+                return folder if link.fingerprint in (None, kept.fingerprint) else None
+        return None
+
+    def wish(self, folder: TaskFolder, wish: Wish) -> None:
+        if folder.enrolment().ended:
+            raise BadInputError(f"task {folder.offer.task} is over")
+        folder.change(wish=wish)
+
+    def take_part(self, folder: TaskFolder, on_change: Listener = lambda *_: None) -> None:
+        """Until the task is over or left. Raises whatever stops its agent."""
+        with Runner(self.home, only=folder.name, on_change=on_change):
+            while (progress := folder.progress()).state not in (State.OVER, State.LEFT):
+                if progress.state == State.FAILED:
+                    failure = FedsenseError(progress.detail)
+                    failure.exit_status = progress.exit_status
+                    raise failure
+                if folder.address != self.home.address:
+                    raise FedsenseError("the home's key was replaced")
+                time.sleep(_WATCH_SECONDS)
+
+    def status(self, folder: TaskFolder) -> dict[str, Any]:
+        """With the platform out of reach, only what this machine knows, and `unreachable`."""
+        kept, progress = folder.enrolment(), folder.progress()
+        known = {
+            "task": kept.task,
+            "id": folder.name,
+            "name": folder.offer.spec.settings.name,
+            "platform": kept.platform,
+            "address": self.home.address,
+            "data": str(kept.data),
+            "receipts": len(folder.receipts),
+            **progress.model_dump(mode="json", exclude={"format", "revision", "exit_status"}),
+            "usage": usage.model_dump() if (usage := usage_of(progress.pid)) else None,
+        }
+        try:
+            return known | read_standing(folder.platform(), kept, self.home.address).as_json()
+        except FedsenseError as error:
+            return known | {"unreachable": str(error)}
+
+    def accounts(self) -> list[Account]:
+        by_contract: dict[object, list[TaskFolder]] = {}
+        for folder in self.home.tasks():
+            by_contract.setdefault(folder.enrolment().domain, []).append(folder)
+        return [
+            Account(folders[-1].platform(), tuple({f.enrolment().operator: 0 for f in folders}))
+            for folders in by_contract.values()
+        ]
+
+    def account_on(self, link: str | Link) -> Account:
+        """For a key that was restored without the home in which it took part."""
+        platform, address = Platform(link), self.home.address
+        operators = sorted({task.operator for task in platform.tasks()})[:1000]
+        owing = [each for each in operators if earnings(platform, address, [each]).earned]
+        return Account(platform, tuple(owing))
+
+    def earnings(self, account: Account) -> Earnings:
+        return earnings(account.platform, self.home.address, account.operators)
+
+    def claim_all(self, accounts: Sequence[Account]) -> int:
+        """A platform that is out of reach holds up no claim on another."""
+        signer, payout = self.home.signer, self.home.profile.payout
+        paid, failures = 0, []
+        for account in accounts:
+            try:
+                paid += claim(account.platform, signer, account.operators, payout)
+            except FedsenseError as error:
+                failures.append(error)
+        if failures and paid:
+            raise FedsenseError(f"claimed {format_amount(paid)} tokens, but {failures[0]}")
+        if failures:
+            raise failures[0]
+        return paid
+
+
+def join(
+    url: str, data: Path | str, *, home: Path | str | None = None, **options: Any
+) -> dict[str, Any]:
+    """Takes part in a task until it is over, and returns what `fedsense join --json` prints.
+
+    `options` are reading options, such as `columns={"PM2.5": "P2"}` or `date_order="day-first"`.
+    """
+    participant, invitation = Participant(home), follow_link(url)
+    path, answers = Path(data).expanduser(), ReadOptions.parse(options, "reading options")
+    read_readings(invitation.offer.spec, path, answers)
+    folder = participant.enrol(invitation, path, answers)
+    participant.take_part(folder)
+    return participant.status(folder)

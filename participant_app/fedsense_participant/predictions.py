@@ -1,0 +1,89 @@
+"""The shared model, tried on a participant's latest readings. They never leave the machine."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsense.data.examples import Examples
+from fedsense.data.loading import load_inputs
+from fedsense.errors import BadInputError
+from fedsense.limits import LIMITS
+from fedsense.training.evaluator import Evaluator
+from fedsense.training.problem import Problem
+from fedsense.wire.records import Record
+from fedsense_participant.enrolment import TaskFolder
+from fedsense_participant.training import bytes_per_example
+
+
+class Predictions(Record):
+    """A forecast is that for the task's whole horizon, and `at` is the time that it is for."""
+
+    target: str
+    unit: str | None
+    # Rounds that went into the model.
+    rounds: int
+    # Times, or else the numbers of windows.
+    at: list[str] | list[int]
+    predicted: list[float] | list[str]
+    actual: list[float | None] | list[str | None]
+    # Over those windows whose outcome is known.
+    metric: str
+    score: float | None
+    baseline_name: str
+    baseline: float | None
+
+    @property
+    def words(self) -> str:
+        if self.score is None or self.baseline is None:
+            return "No outcome is known yet to compare them with."
+        metric = {"mse": "mean squared error"}.get(self.metric, self.metric)
+        return (
+            f"After {self.rounds:,} rounds, its {metric} here is {self.score:.3g}, against "
+            f"{self.baseline:.3g} for {self.baseline_name}. You may have trained on these readings."
+        )
+
+
+def predict_own(folder: TaskFolder, count: int) -> Predictions:
+    kept, spec, platform = folder.enrolment(), folder.offer.spec, folder.platform()
+    data, task = spec.settings.data, platform.task(kept.task)
+    problem = Problem(spec.settings, spec.data_schema)
+    if problem.sizes != spec.sizes:
+        raise BadInputError("the task's model is not of the size that its spec declares")
+    model = platform.model(task.model, spec).floats
+    examples = load_inputs(kept.data, data, kept.options, categories=spec.data_schema.categories)
+    if not len(examples):
+        raise BadInputError(f"{kept.data} has no complete window to predict from")
+    one = problem.kind.dataset(examples.take(slice(1)).compact()).inputs()
+    count = max(min(count, LIMITS.training_bytes // bytes_per_example(problem.network(), one)), 1)
+    latest = examples.take(slice(-count, None)).compact()
+    predicted = Evaluator(problem, latest).predictions(model)
+
+    is_known = ~np.isnan(latest.targets).any(axis=1) if data.horizon else latest.targets != ""
+    known = np.flatnonzero(is_known)
+    kind, judged = problem.kind, latest.take(known)
+    return Predictions(
+        target=data.target or "label",
+        unit=data.units.get(data.target or ""),
+        rounds=task.completed,
+        at=_moments(latest, len(examples), data.horizon * (data.step or 0)),
+        predicted=_farthest(predicted),
+        actual=[v if k else None for v, k in zip(_farthest(latest.targets), is_known, strict=True)],
+        metric=kind.metric,
+        score=kind.score(predicted[known], judged) if len(known) else None,
+        baseline_name=kind.baseline_name,
+        baseline=kind.baseline(judged) if len(known) else None,
+    )
+
+
+def _farthest(values: NDArray[Any]) -> list[Any]:
+    if values.ndim == 1:
+        return list(values.tolist())
+    return [float(f"{value:.6g}") for value in values[:, -1]]
+
+
+def _moments(latest: Examples, total: int, seconds_ahead: float) -> list[str] | list[int]:
+    if latest.times is None:
+        return list(range(total - len(latest) + 1, total + 1))
+    ahead = latest.times + np.timedelta64(round(seconds_ahead * 1e6), "us")
+    return [moment.isoformat() for moment in ahead.tolist()]

@@ -1,0 +1,64 @@
+"""Training on its owner's terms: it shows its progress, can be stopped, and fits the machine."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor, nn
+
+from fedsense.data.examples import Examples
+from fedsense.errors import BadInputError
+from fedsense.limits import LIMITS
+from fedsense.models.network import Network
+from fedsense.spec.published import Spec
+from fedsense.training.learner import Learner
+
+# For each parameter: the model in several forms, its gradient and the optimiser's two moments.
+_BYTES_PER_PARAMETER = 40
+# For each value that a layer puts out: its gradient, and a recurrent layer's gates.
+_BYTES_PER_OUTPUT = 32
+
+
+class WatchedLearner(Learner):
+    """`on_step` hears the share that is done before each step, and may raise to stop."""
+
+    def __init__(
+        self, spec: Spec, examples: Examples, address: str, on_step: Callable[[float], None]
+    ) -> None:
+        super().__init__(spec, examples, address)
+        self._on_step = on_step
+        self._parameters = sum(spec.sizes.values())
+        if {name: len(values) for name, values in self._network.floats().items()} != spec.sizes:
+            raise BadInputError("the task's model is not of the size that its spec declares")
+        self._check_memory()
+
+    def use(self, examples: Examples) -> None:
+        """Go on with other examples. What rounding still owes is carried over."""
+        self._dataset = self._kind.dataset(examples)
+        self._check_memory()
+
+    def _batches(self, round_number: int) -> Iterator[Tensor]:
+        steps = self._steps()
+        for step, batch in enumerate(super()._batches(round_number)):
+            self._on_step(step / steps)
+            yield batch
+
+    def _check_memory(self) -> None:
+        each = bytes_per_example(self._network, self._dataset.inputs(slice(1)))
+        needed = min(self._train.batch_size, self.rows) * each
+        needed += _BYTES_PER_PARAMETER * self._parameters
+        LIMITS.enforce("training_bytes", needed, "the memory that this task's training takes")
+
+
+@torch.no_grad()
+def bytes_per_example(network: Network, example: Tensor) -> int:
+    """An upper estimate, from what each layer puts out for one example."""
+    values = [example.numel()]
+
+    def count(layer: nn.Module, inputs: object, output: Tensor | tuple[Tensor, ...]) -> None:
+        values.append((output[0] if isinstance(output, tuple) else output).numel())
+
+    hooks = [layer.register_forward_hook(count) for layer in network.module.modules()]
+    network.module.eval()(example)
+    for hook in hooks:
+        hook.remove()
+    return _BYTES_PER_OUTPUT * sum(values)
