@@ -1,8 +1,10 @@
 """What a task learns: its kind and its architecture, bound to its schema."""
 
 import threading
+from functools import cache
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from fedsense.kinds import KINDS
 from fedsense.limits import LIMITS
@@ -14,6 +16,13 @@ from fedsense.wire.model import Model
 
 # Modules draw their first weights from torch's one global generator.
 _BUILDING = threading.Lock()
+
+
+@cache
+def _use_one_thread() -> None:
+    """Float sums depend on their split over threads, and BLAS threads spin on a busy machine."""
+    torch.set_num_threads(1)
+    threadpool_limits(1, "blas")
 
 
 class Problem:
@@ -35,8 +44,7 @@ class Problem:
         LIMITS.enforce("parameters", sum(self.sizes.values()), "the model")
 
     def network(self, seed: int = 0) -> Network:
-        # Sums in floating point depend on how they are split over threads.
-        torch.set_num_threads(1)
+        _use_one_thread()
         with _BUILDING, torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             return Network(self.architecture.build(self._dimensions))
