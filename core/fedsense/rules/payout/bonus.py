@@ -11,8 +11,8 @@ from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats
 from fedsense.wire.records import Record
 
-# In millionths of the loss. Smaller differences in worth may be the machine's rounding.
-_SPREAD_FLOOR = 100
+# In millionths of the loss: ten times what an audit tolerates, so rounding cannot slant pay.
+_SPREAD_FLOOR = 1000
 # Stands for a loss that is larger, or not finite.
 _WORST_LOSS = 1e4
 
