@@ -10,7 +10,7 @@ from fedsense.rules.aggregation import Sum, Term
 from fedsense.rules.aggregation.columns import by_columns
 
 # Rows are long enough to outlast a change of thread, and a block stays in the cache.
-_ROWS, _COLUMNS = 5, 65_536
+_ROWS, _COLUMNS = 10, 32_768
 
 
 class FedAvg:
