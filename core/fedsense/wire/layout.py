@@ -1,6 +1,7 @@
 """How a model's numbers are split into named sections, and sections into chunks."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 WEIGHTS, BUFFERS, COUNTERS = "weights", "buffers", "counters"
@@ -12,6 +13,14 @@ FRACTION_BITS = {WEIGHTS: 22, BUFFERS: 16, COUNTERS: 0}
 Sizes = Mapping[str, int]
 
 
+class Layer(NamedTuple):
+    """A matrix among the weights, with a row for each output."""
+
+    span: slice
+    rows: int
+    columns: int
+
+
 class Chunk(NamedTuple):
     """The same run of coordinates in a model and in each update to it: one Merkle leaf."""
 
@@ -20,14 +29,19 @@ class Chunk(NamedTuple):
     span: slice
 
 
-def chunks(sizes: Sizes) -> list[Chunk]:
+def chunks(sizes: Sizes) -> tuple[Chunk, ...]:
     """About 128 chunks of 32 to 2,048 coordinates, with sections in order of name.
 
     A disputed chunk becomes public and is summed on the chain, so chunks are small.
     """
-    length = min(max(-(-sum(sizes.values()) // 128), 32), 2048)
-    return [
+    return _chunks(tuple(sorted(sizes.items())))
+
+
+@lru_cache(maxsize=16)
+def _chunks(sizes: tuple[tuple[str, int], ...]) -> tuple[Chunk, ...]:
+    length = min(max(-(-sum(size for _, size in sizes) // 128), 32), 2048)
+    return tuple(
         Chunk(section, index, slice(start, start + length))
-        for index, section in enumerate(sorted(sizes))
-        for start in range(0, sizes[section], length)
-    ]
+        for index, (section, size) in enumerate(sizes)
+        for start in range(0, size, length)
+    )

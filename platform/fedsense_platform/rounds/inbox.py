@@ -1,8 +1,9 @@
 """Taking in updates. A receipt is signed only in the transaction that stores its update."""
 
 from time import time
+from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Connection, Integer, String, and_, bindparam, select, update
 
 from fedsense.errors import BadInputError, ForbiddenError, TooLateError
 from fedsense.wire.cid import cid_of
@@ -11,6 +12,23 @@ from fedsense.wire.signing import sign_receipt, submission_is_signed
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Phase, Round, Seat, Task
 
+# Every upload runs these while it holds the task, so they are built once and skip the ORM.
+_TASK, _NUMBER = bindparam("task", type_=Integer), bindparam("of_round", type_=Integer)
+_WHO = bindparam("who", type_=String)
+_THE_ROUND = and_(Round.task_id == _TASK, Round.number == _NUMBER)
+_THE_SEAT = and_(Seat.task_id == _TASK, Seat.round == _NUMBER, Seat.address == _WHO)
+_HOLD_TASK = (
+    select(Task.status, Task.settled, Task.model_root).filter_by(id=_TASK).with_for_update()
+)
+# The seat's columns are null for someone whom the round did not select.
+_SEAT = (
+    select(Round.phase, Round.receipts, Round.awaited, Seat.passed, Seat.receipt)
+    .outerjoin_from(Round, Seat, _THE_SEAT)
+    .where(_THE_ROUND)
+)
+_SET_SEAT = update(Seat).where(_THE_SEAT)
+_SET_ROUND = update(Round).where(_THE_ROUND)
+
 
 def receive(backend: Backend, submission: Submission, sealed: bytes) -> Receipt:
     """Sending again, even another update, gives the round's first receipt."""
@@ -18,40 +36,42 @@ def receive(backend: Backend, submission: Submission, sealed: bytes) -> Receipt:
         raise BadInputError("the submission's signature is not its author's")
     if cid_of(sealed) != submission.update:
         raise BadInputError("the upload is not the update that was signed: their CIDs differ")
+    place = {"task": submission.task, "of_round": submission.round, "who": submission.author}
     with backend.db.writing() as session:
-        task = session.get_one(Task, submission.task, with_for_update=True)
-        seat = session.get(Seat, (task.id, submission.round, submission.author))
+        connection = session.connection()
+        task = connection.execute(_HOLD_TASK, place).one()
+        seat = connection.execute(_SEAT, place).one_or_none()
         if seat is not None and seat.receipt is not None:
             return Receipt.parse(seat.receipt)
-        current = session.get(Round, (task.id, submission.round))
-        if current is None or current.phase != Phase.OPEN or task.status.is_over:
+        if seat is None or seat.phase != Phase.OPEN or task.status.is_over:
             raise TooLateError(f"round {submission.round} is not open")
-        if seat is None:
+        if seat.passed is None:
             raise ForbiddenError(f"round {submission.round} did not select {submission.author}")
         if submission.base_root != task.model_root:
             raise TooLateError(f"the update is not to the model of round {submission.round}")
 
-        receipt = sign_receipt(backend.coordinator, backend.domain, submission, current.receipts)
-        seat.receipt = receipt.to_bytes()
-        seat.update = backend.objects.keep(session, sealed, submission.update)
-        current.receipts += 1
-        _heard_from(seat, current, task)
-    if not current.awaited:
-        backend.signals.queue_advance(task.id)
+        receipt = sign_receipt(backend.coordinator, backend.domain, submission, seat.receipts)
+        cid = backend.objects.keep(session, sealed, submission.update)
+        connection.execute(_SET_SEAT, place | {"receipt": receipt.to_bytes(), "update": cid})
+        closed = _count(connection, place, seat.receipts + 1, seat.awaited - (not seat.passed))
+    if closed:
+        backend.signals.queue_advance(submission.task)
     return receipt
 
 
 def pass_round(backend: Backend, task_id: int, address: str) -> None:
     """The open round need not wait for this participant."""
     with backend.db.writing() as session:
-        task = session.get_one(Task, task_id, with_for_update=True)
-        current = session.get(Round, (task_id, task.settled + 1))
-        seat = session.get(Seat, (task_id, task.settled + 1, address))
-        if current is None or current.phase != Phase.OPEN or seat is None or seat.receipt:
+        connection = session.connection()
+        task = connection.execute(_HOLD_TASK, {"task": task_id}).one()
+        place = {"task": task_id, "of_round": task.settled + 1, "who": address}
+        seat = connection.execute(_SEAT, place).one_or_none()
+        if seat is None or seat.phase != Phase.OPEN or seat.passed is not False or seat.receipt:
             return
-        _heard_from(seat, current, task)
-        seat.passed = True
-    backend.signals.queue_advance(task_id)
+        connection.execute(_SET_SEAT, place | {"passed": True})
+        closed = _count(connection, place, seat.receipts, seat.awaited - 1)
+    if closed:
+        backend.signals.queue_advance(task_id)
 
 
 def close_if_due(backend: Backend, task_id: int) -> bool:
@@ -72,7 +92,12 @@ def close_if_due(backend: Backend, task_id: int) -> bool:
     return True
 
 
-def _heard_from(seat: Seat, current: Round, task: Task) -> None:
-    current.awaited -= not seat.passed
-    if not current.awaited:
-        current.phase, task.due_at = Phase.CLOSED, 0.0
+def _count(connection: Connection, place: dict[str, Any], receipts: int, awaited: int) -> bool:
+    """Closes the round once nobody is awaited, and says whether it did."""
+    phase = Phase.OPEN if awaited else Phase.CLOSED
+    connection.execute(
+        _SET_ROUND, place | {"receipts": receipts, "awaited": awaited, "phase": phase}
+    )
+    if not awaited:
+        connection.execute(update(Task).filter_by(id=place["task"]).values(due_at=0.0))
+    return not awaited

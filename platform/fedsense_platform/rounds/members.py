@@ -1,6 +1,6 @@
 """Who may take part in a task: invitations, joining and leaving."""
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 
 from fedsense.api import JoinRequest
 from fedsense.errors import BadInputError, ForbiddenError, NotFoundError, TooLateError
@@ -8,6 +8,11 @@ from fedsense.wire.signing import join_signer
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import new_token, token_hash
 from fedsense_platform.db.tables import Invitation, Member
+
+# Every request of an agent runs this, so it is built once.
+_IN_SESSION = select(Member.address).filter_by(
+    task_id=bindparam("task"), session_hash=bindparam("session")
+)
 
 
 def join_url(backend: Backend, task_id: int, invitation: str | None = None) -> str:
@@ -61,9 +66,8 @@ def join(backend: Backend, task_id: int, request: JoinRequest) -> None:
 
 
 def member_with_token(backend: Backend, task_id: int, token: str) -> str:
-    named = select(Member.address).filter_by(task_id=task_id, session_hash=token_hash(token))
-    with backend.db.reading() as session:
-        address = session.scalar(named)
+    with backend.db.engine.connect() as connection:
+        address = connection.scalar(_IN_SESSION, {"task": task_id, "session": token_hash(token)})
     if address is None:
         raise ForbiddenError(f"this session of task {task_id} has ended: join again")
     return address

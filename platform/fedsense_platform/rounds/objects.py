@@ -5,7 +5,7 @@ from collections.abc import Collection
 from time import time
 
 from cachetools import LRUCache
-from sqlalchemy import delete, select, update
+from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.orm import Session
 
 from fedsense.errors import FedsenseError, NotFoundError
@@ -19,18 +19,23 @@ _BATCH_BYTES = 64 << 20
 # Twice the time after which Linux writes back a dirty page.
 _ON_DISK_AFTER_SECONDS = 60
 
+_COPY = select(ObjectCopy.content).filter_by(cid=bindparam("cid"))
+
 
 class Objects:
     def __init__(self, db: Database, ipfs: IpfsStore) -> None:
         self._db, self._ipfs = db, ipfs
+        self._insert_object = db.insert_if_new(StoredObject)
+        self._insert_copy = db.insert_if_new(ObjectCopy)
         self._recent = LRUCache[str, bytes](_CACHE_BYTES, getsizeof=len)
         self._recent_lock = threading.Lock()
 
     def keep(self, session: Session, content: bytes, cid: str | None = None) -> str:
         """Durable once the session commits. `pin` then puts it on IPFS."""
         cid = cid or cid_of(content)
-        session.execute(self._db.insert_if_new(StoredObject), {"cid": cid, "size": len(content)})
-        session.execute(self._db.insert_if_new(ObjectCopy), {"cid": cid, "content": content})
+        connection = session.connection()
+        connection.execute(self._insert_object, {"cid": cid, "size": len(content)})
+        connection.execute(self._insert_copy, {"cid": cid, "content": content})
         return cid
 
     def pin(self, cids: Collection[str]) -> None:
@@ -85,8 +90,8 @@ class Objects:
         return content
 
     def _copy(self, cid: str) -> bytes | None:
-        with self._db.reading() as session:
-            return session.scalar(select(ObjectCopy.content).filter_by(cid=cid))
+        with self._db.engine.connect() as connection:
+            return connection.scalar(_COPY, {"cid": cid})
 
     def _from_ipfs(self, cid: str) -> bytes:
         with self._db.reading() as session:
