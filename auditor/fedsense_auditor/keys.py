@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Literal, Self
 
+from coincurve.utils import GROUP_ORDER_INT
 from pydantic import Field
 
 from fedsense.errors import BadInputError, ForbiddenError
@@ -66,7 +67,7 @@ class KeyFile(Record):
     def signer(self) -> Signer:
         if self.signing is None:
             raise BadInputError("this takes an auditor's key, and that is a task's")
-        return Signer(bytes.fromhex(self.signing))
+        return usable_signer(self.signing)
 
     @property
     def auditor(self) -> AuditorId:
@@ -97,6 +98,12 @@ class KeyFile(Record):
     @property
     def _sealing_key(self) -> SealingKey:
         return SealingKey(bytes.fromhex(self.sealing))
+
+
+def usable_signer(secret: str) -> Signer:
+    if not 0 < int(secret, 16) < GROUP_ORDER_INT:
+        raise BadInputError("that number is not a secp256k1 private key")
+    return Signer(bytes.fromhex(secret))
 
 
 def seal_task_key(key: SealingKey, task: int, auditor: AuditorId) -> bytes:

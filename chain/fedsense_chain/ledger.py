@@ -83,6 +83,9 @@ class Ledger:
             return None
         return Block(int(found["number"], 16), found["hash"], int(found["timestamp"], 16))
 
+    def has_gas(self, address: str) -> bool:
+        return int(self.rpc.call("eth_getBalance", address, "latest"), 16) > 0
+
     def gas_used(self, transactions: Sequence[str]) -> list[int]:
         wanted = [Request("eth_getTransactionReceipt", [each]) for each in transactions]
         return [int(receipt["gasUsed"], 16) for receipt in self.rpc.batch(wanted)]

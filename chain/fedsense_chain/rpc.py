@@ -18,6 +18,7 @@ READ_METHODS = frozenset(
         "eth_blockNumber",
         "eth_call",
         "eth_chainId",
+        "eth_getBalance",
         "eth_getBlockByNumber",
         "eth_getCode",
         "eth_getLogs",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 from fedsense.errors import BadInputError, NotFoundError, UnreachableError
 from fedsense.wire.sealing import SealingKey
 from fedsense_auditor import Audit, audit
+from fedsense_auditor.keys import KeyFile
 from fedsense_chain.content import ContentStore, Gateway
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.rpc import Rpc
@@ -107,6 +108,12 @@ def key_from_home(home: Path, spec: str) -> SealingKey:
         return Home.of(home).task_key(spec)
     except UnreachableError:
         raise BadInputError(f"{home} holds no task's key: give one with --key") from None
+
+
+def task_key_at(home: Path, ledger: Ledger, task: int, key_file: Path | None) -> SealingKey:
+    if key_file is not None:
+        return KeyFile.read(key_file).task_key(ledger, task)
+    return key_from_home(home, ledger.publication(task).terms.spec)
 
 
 def audit_at_home(settings: "Settings", task: int) -> Literal["pass", "fail"]:

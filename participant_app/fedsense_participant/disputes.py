@@ -25,7 +25,7 @@ def dispute(
     """
     receipt = _receipt(receipts, round_number)
     with asking_chain(platform) as ledger:
-        if int(ledger.rpc.call("eth_getBalance", signer.address, "latest"), 16):
+        if ledger.has_gas(signer.address):
             return press_receipt(Relayer(ledger, signer), receipt)
         try:
             said = platform.dispute(receipt)

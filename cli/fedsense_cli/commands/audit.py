@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fedsense.wire.messages import Receipt
     from fedsense_auditor import Audit
     from fedsense_auditor.auditing import OnRound
+    from fedsense_participant.receipts import KeptReceipt
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
@@ -61,7 +62,7 @@ def audit(
         raise BadInputError(f"there is no folder {html.parent} to write {html.name} in")
     from fedsense_cli.auditing import describe
 
-    receipts = read_receipts(receipt_files)
+    receipts = [kept.receipt for kept in read_receipts(receipt_files)]
     with progress("Audit") as bar:
 
         def on_round(done: int, total: int) -> None:
@@ -83,13 +84,13 @@ def audit(
         raise click.exceptions.Exit(1)
 
 
-def read_receipts(files: tuple[Path, ...]) -> list["Receipt"]:
+def read_receipts(files: tuple[Path, ...]) -> list["KeptReceipt"]:
     from fedsense.limits import LIMITS
     from fedsense_participant.receipts import KeptReceipt
 
     for file in files:
         LIMITS.enforce("document_bytes", file.stat().st_size, str(file))
-    return [KeptReceipt.parse(file.read_bytes(), str(file)).receipt for file in files]
+    return [KeptReceipt.parse(file.read_bytes(), str(file)) for file in files]
 
 
 def _of_task(
@@ -105,15 +106,11 @@ def _of_task(
     from functools import partial
 
     import fedsense_auditor
-    from fedsense_auditor.keys import KeyFile
     from fedsense_auditor.memory import SeenHeads
-    from fedsense_cli.auditing import key_from_home, ledger_at, store_at
+    from fedsense_cli.auditing import ledger_at, store_at, task_key_at
 
-    ledger, store, key = ledger_at(home, where), store_at(home, where), None
-    if key_file:
-        key = KeyFile.read(key_file).task_key(ledger, task)
-    elif full:
-        key = key_from_home(home, ledger.publication(task).terms.spec)
+    ledger, store = ledger_at(home, where), store_at(home, where)
+    key = task_key_at(home, ledger, task, key_file) if full or key_file else None
     seen = SeenHeads(home / "audits", ledger.domain, task)
     run = partial(fedsense_auditor.export_bundle, export) if export else fedsense_auditor.audit
     result = run(

@@ -20,6 +20,7 @@ def grant(backend: Backend, task_id: int, auditor_id: str, *, deposit: bool = Fa
         public_key=auditor.public_key,
         sealed_key=seal_task_key(backend.task_key(task), task_id, auditor),
     )
+    backend.confirmed(granted)
     with backend.db.writing() as session:
         session.execute(note_block(granted))
     if deposit:

@@ -1,0 +1,108 @@
+"""Taking a coordinator to the contract."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from fedsense.errors import BadInputError, FedsenseError
+from fedsense_cli.commands.audit import EXISTING_FILE, read_receipts
+from fedsense_cli.commands.task import task_id
+from fedsense_cli.options import Invocation, common
+from fedsense_cli.places import Where, located
+
+if TYPE_CHECKING:
+    from fedsense.api import Dispute
+
+gas_key = click.option(
+    "--gas-key",
+    type=EXISTING_FILE,
+    help="Send it straight to the chain with this key's gas, instead of asking the platform to.",
+)
+
+
+@click.group()
+@common
+def dispute(invocation: Invocation) -> None:
+    """Have the contract decide a fault. Repeat a command to take the next step."""
+
+
+@dispute.command()
+@click.argument("file", type=EXISTING_FILE)
+@gas_key
+@located
+@common
+def receipt(invocation: Invocation, file: Path, gas_key: Path | None, where: Where) -> None:
+    """Show that a receipt was left out of its round, or that the round was never settled."""
+    from fedsense_auditor.disputes import press_receipt, receipt_dispute
+    from fedsense_chain.relayer import Relayer
+    from fedsense_cli.auditing import ledger_at
+    from fedsense_cli.relaying import relay_for
+
+    [kept] = read_receipts((file,))
+    contract = where.contract or kept.domain.contract
+    ledger = ledger_at(invocation.home, where._replace(contract=contract))
+    relay = relay_for(invocation.home, where, ledger, gas_key)
+    if isinstance(relay, Relayer):
+        press_receipt(relay, kept.receipt)
+    else:
+        relay.dispute(kept.receipt)
+    _answer(invocation, receipt_dispute(ledger, kept.receipt))
+
+
+@dispute.command("sum")
+@task_id
+@click.argument("number", metavar="ROUND", type=click.IntRange(1, 10**9 - 1))
+@click.option("--key", type=EXISTING_FILE, required=True, help="A named auditor's key.")
+@click.option(
+    "--chunk",
+    type=click.IntRange(0, 10**9 - 1),
+    help="Challenge this chunk, right or wrong. [default: the first that is wrong]",
+)
+@gas_key
+@located
+@common
+def wrong_sum(
+    invocation: Invocation,
+    task_id: int,
+    number: int,
+    key: Path,
+    chunk: int | None,
+    gas_key: Path | None,
+    where: Where,
+) -> None:
+    """Challenge a round's sum, for a deposit of one round's reward that is lost if it is right."""
+    from fedsense_auditor.disputes import press_challenge, sign_sum_challenge, sum_dispute
+    from fedsense_auditor.keys import KeyFile
+    from fedsense_auditor.sums import read_sum
+    from fedsense_chain.records import ChallengeKey
+    from fedsense_chain.relayer import Relayer
+    from fedsense_cli.auditing import ledger_at, store_at
+    from fedsense_cli.relaying import relay_for
+
+    own, ledger = KeyFile.read(key), ledger_at(invocation.home, where)
+    relay = relay_for(invocation.home, where, ledger, gas_key)
+    place = ChallengeKey(task=task_id, round=number, auditor=own.signer.address)
+    if (made := ledger.challenge(task_id, number, place.auditor)).made_at:
+        chunk = made.chunk
+    elif chunk is None:
+        store = store_at(invocation.home, where)
+        wrong = read_sum(
+            ledger, store, task_id, number, own.task_key(ledger, task_id)
+        ).wrong_chunks()
+        if not wrong:
+            raise BadInputError(f"round {number}'s sum is right, so a challenge would be lost")
+        chunk = wrong[0]
+    challenge = sign_sum_challenge(ledger, own.signer, task=task_id, round=number, chunk=chunk)
+    if isinstance(relay, Relayer):
+        press_challenge(relay, challenge)
+    else:
+        relay.challenge(challenge)
+    _answer(invocation, sum_dispute(ledger, place))
+
+
+def _answer(invocation: Invocation, found: "Dispute | None") -> None:
+    """What the chain shows, whatever the platform said."""
+    if found is None:
+        raise FedsenseError("the platform did not relay it: send it yourself, with --gas-key")
+    invocation.result(found.model_dump(mode="json"), found.message)

@@ -1,0 +1,145 @@
+"""Calls on the contract that need no platform: claims, and freeing a task's escrow."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from fedsense.errors import BadInputError, FedsenseError
+from fedsense.wire.amounts import format_amount
+from fedsense_cli.commands.audit import EXISTING_FILE, NEW_FILE
+from fedsense_cli.commands.disputes import gas_key
+from fedsense_cli.commands.task import task_id
+from fedsense_cli.options import Invocation, common
+from fedsense_cli.places import Where, checked_address, located
+
+if TYPE_CHECKING:
+    from fedsense.wire.signing import Claim
+    from fedsense_chain.ledger import Ledger
+
+
+@click.group()
+@common
+def ledger(invocation: Invocation) -> None:
+    """Claim earnings and free escrow on the chain, with or without a platform."""
+
+
+@ledger.command()
+@task_id
+@click.option(
+    "--key", type=EXISTING_FILE, help="The earner's key. [default: the home's participant]"
+)
+@click.option("--payout", metavar="ADDRESS", callback=checked_address, help="Where it is to go.")
+@click.option("--save", type=NEW_FILE, help="Only sign it, for someone with gas to relay.")
+@gas_key
+@located
+@common
+def claim(
+    invocation: Invocation,
+    task_id: int,
+    key: Path | None,
+    payout: str | None,
+    save: Path | None,
+    gas_key: Path | None,
+    where: Where,
+) -> None:
+    """Claim all that a task's operator owes a key."""
+    from fedsense.wire.signing import sign_claim
+    from fedsense_cli.auditing import ledger_at
+    from fedsense_cli.relaying import read_signer
+    from fedsense_participant.home import Home
+
+    if key is not None:
+        signer = read_signer(key)
+    elif (home := Home(invocation.home)).has_key:
+        signer, payout = home.signer, payout or home.profile.payout
+    else:
+        raise BadInputError(f"{invocation.home} has no participant: give the earner's key in --key")
+    chain = ledger_at(invocation.home, where)
+    signed = sign_claim(
+        signer,
+        chain.domain,
+        payout=payout or signer.address,
+        operators=[chain.task(task_id).operator],
+        nonce=chain.claim_nonce(signer.address),
+    )
+    if save is None:
+        return _send(invocation, chain, signed, gas_key, where)
+    save.write_bytes(signed.to_bytes())
+    hint = f"It can pay only {signed.payout}. Anyone can send it: fedsense ledger relay {save}"
+    return invocation.result(signed.model_dump(mode="json"), hint)
+
+
+@ledger.command()
+@click.argument("file", type=EXISTING_FILE)
+@gas_key
+@located
+@common
+def relay(invocation: Invocation, file: Path, gas_key: Path | None, where: Where) -> None:
+    """Send a claim that somebody else has signed."""
+    from fedsense.limits import LIMITS
+    from fedsense.wire.signing import Claim
+    from fedsense_cli.auditing import ledger_at
+
+    LIMITS.enforce("document_bytes", file.stat().st_size, str(file))
+    signed = Claim.parse(file.read_bytes(), str(file))
+    _send(invocation, ledger_at(invocation.home, where), signed, gas_key, where)
+
+
+@ledger.command()
+@task_id
+@click.option("--gas-key", type=EXISTING_FILE, required=True, help="Any key that has gas.")
+@located
+@common
+def refund(invocation: Invocation, task_id: int, gas_key: Path, where: Where) -> None:
+    """Return to an operator what is due of its escrow and bond, should its platform be gone."""
+    from contextlib import suppress
+
+    from fedsense_chain.disputes import abandon
+    from fedsense_chain.errors import RevertError
+    from fedsense_chain.records import Status
+    from fedsense_cli.auditing import ledger_at
+    from fedsense_cli.relaying import own_relayer
+
+    chain = ledger_at(invocation.home, where)
+    relayer = own_relayer(chain, gas_key)
+    if chain.task(task_id).status == Status.RUNNING:
+        with suppress(RevertError):  # Its coordinator still has time.
+            abandon(relayer, task_id)
+    refunded, state = relayer.refund(task_id), chain.task(task_id)
+    amount, held = refunded.escrow + refunded.bond if refunded else 0, state.escrow + state.bond
+    text = (
+        f"Returned {format_amount(amount)} tokens to {state.operator}. The task is "
+        f"{state.status.name.lower()}, and {format_amount(held)} tokens are still held."
+    )
+    invocation.result({"amount": amount, "held": held, "operator": state.operator}, text)
+
+
+@ledger.command()
+@click.argument("address", callback=checked_address)
+@common
+def gas(invocation: Invocation, address: str) -> None:
+    """Give an address money for gas on the home's own development chain."""
+    from fedsense_cli.auditing import Home
+    from fedsense_cli.services.chain import fund
+
+    fund(Home.of(invocation.home).settings.chain_url, address)
+    invocation.result({"address": address}, f"{address} can pay for gas.")
+
+
+def _send(
+    invocation: Invocation, chain: "Ledger", signed: "Claim", gas_key: Path | None, where: Where
+) -> None:
+    """The amount is the contract's count, whoever relays it."""
+    from fedsense_cli.relaying import relay_for
+
+    before, amount = chain.earnings(signed.earner, signed.operators), 0
+    if before.unclaimed:
+        relay_for(invocation.home, where, chain, gas_key).claim(signed)
+        amount = chain.earnings(signed.earner, signed.operators).claimed - before.claimed
+        if not amount:
+            raise FedsenseError("the platform did not relay it: send it yourself, with --gas-key")
+    sent = f"Sent {format_amount(amount)} tokens to {signed.payout}."
+    invocation.result(
+        {"amount": amount, "payout": signed.payout}, sent if amount else "Nothing to claim."
+    )
