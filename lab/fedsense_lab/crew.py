@@ -13,7 +13,7 @@ from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.update import Update
 from fedsense_lab.attacks import Attack, Knowledge, Role, Vector
-from fedsense_lab.attacks.adaptive import Rehearsal, UnderThreshold
+from fedsense_lab.attacks.adaptive import Rehearsal
 from fedsense_lab.fleet import Fleet, Site
 
 Known = TypeVar("Known")
@@ -41,7 +41,7 @@ class Crew:
                 self._round, self._base, self._known = round_number, base, {}
             if site.attack is None or not site.attacks_in(round_number):
                 return self._learner(site).encode(self._change(site))
-            if isinstance(site.attack, UnderThreshold):
+            if site.attack.rehearse:
                 forged = self._once(self._rehearse, "rehearsal")[site.address]
             else:
                 forged = self._forge(site, site.attack)
@@ -93,7 +93,7 @@ class Crew:
         forged = {
             site.address: self._forge(site, site.attack)
             for site in sites
-            if isinstance(site.attack, UnderThreshold) and site.attacks_in(self._round)
+            if site.attack and site.attack.rehearse and site.attacks_in(self._round)
         }
         honest = {site.address: self._change(site) for site in sites}
         return self._rehearsal.boldest(self._base, honest, forged)

@@ -72,9 +72,11 @@ class Classify:
     def forgive_skew(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Shift the biases until each class is predicted about as often as it occurs."""
         occurs = torch.bincount(targets, minlength=self.outputs) + 0.5
+        odds, boosts = outputs.softmax(dim=1), torch.ones(self.outputs)
         for _ in range(_BIAS_REFITS):
-            outputs = outputs + torch.log(occurs / (outputs.softmax(dim=1).sum(dim=0) + 0.5))
-        return outputs
+            predicted = boosts * ((odds @ boosts).reciprocal() @ odds)
+            boosts = boosts * occurs / (predicted + 0.5)
+        return outputs + boosts.log()
 
     def predictions(self, outputs: Tensor, examples: Examples) -> NDArray[Any]:
         return np.asarray(np.take(self._schema.labels, outputs.argmax(dim=1).numpy()))

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from fedsense.wire.layout import BUFFERS, COUNTERS, WEIGHTS
+from fedsense.wire.layout import BUFFERS, COUNTERS, WEIGHTS, Layer
 from fedsense.wire.model import Floats
 
 
@@ -54,6 +54,12 @@ class Network:
         for name, parameter in self.module.named_parameters():
             parameter.grad = gradient[self.spans[WEIGHTS][name]].view(parameter.shape)
         return weights
+
+    def first_layer(self) -> Layer | None:
+        for name, parameter in self.module.named_parameters():
+            if parameter.ndim > 1 and parameter.numel():
+                return Layer(self.spans[WEIGHTS][name], len(parameter), parameter[0].numel())
+        return None
 
     def variances(self) -> NDArray[np.bool_]:
         """Which coordinates of the buffers must never be negative."""

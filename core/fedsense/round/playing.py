@@ -57,6 +57,7 @@ class Round:
             updates=list(self._updates.values()),
             reference=reference,
             histories=dict(track.histories),
+            first_layer=lambda: rulebook.first_layer,
         )
 
     def measure(self) -> list[Case]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,11 @@ from fedsense.rules.reputation import Roster, standings
 from fedsense.rules.selection import SELECTORS
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import derive
+from fedsense.wire.layout import Layer
 from fedsense.wire.sealing import SEAL_BYTES
+
+if TYPE_CHECKING:
+    from fedsense.models.network import Network
 
 # The tally of each participant's link quality.
 LINKS = "links"
@@ -39,10 +44,17 @@ class Rulebook:
 
     @cached_property
     def variances(self) -> NDArray[np.bool_]:
+        return self._network().variances()
+
+    @cached_property
+    def first_layer(self) -> Layer | None:
+        return self._network().first_layer()
+
+    def _network(self) -> "Network":
         # Imported here so that judging and public audits do without torch.
         from fedsense.training.problem import Problem
 
-        return Problem(self.settings, self.blueprint.data_schema).network().variances()
+        return Problem(self.settings, self.blueprint.data_schema).network()
 
     def select(self, round_number: int, roster: Roster, tallies: Mapping[str, Tally]) -> list[str]:
         seed = self.blueprint.seed

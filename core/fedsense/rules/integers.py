@@ -32,10 +32,3 @@ def apportion(total: int, claims: Sequence[int]) -> list[int]:
     for at in by_remainder[: total - sum(shares)]:
         shares[at] += 1
     return shares
-
-
-def robust_z(values: Sequence[int], spread_floor: int) -> list[int]:
-    """How far each value lies above the better (lower) part of them, in millionths of a spread."""
-    centre = percentile(values, 35)
-    spread = max(median([abs(value - centre) for value in values]) * 3 // 2, spread_floor, 1)
-    return [(value - centre) * ONE // spread for value in values]

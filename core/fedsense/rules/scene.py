@@ -1,7 +1,7 @@
 """What checks and payout rules may look at when they measure a round."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from fedsense.rules.bearings import Bearings, take_bearings
 from fedsense.rules.blocks import stacked_blocks
-from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.layout import WEIGHTS, Layer
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.tensors import Tensors
 from fedsense.wire.update import Update
@@ -29,6 +30,8 @@ class Scene:
     reference: "Evaluator | None"
     # What checks remember in private between rounds, as integers. They replace their entries.
     histories: Tensors
+    # A call, as finding it takes torch.
+    first_layer: Callable[[], Layer | None] = lambda: None
 
     @property
     def evaluator(self) -> "Evaluator":
@@ -53,6 +56,11 @@ class Scene:
         for _, block in stacked_blocks(rows):
             gram += (block @ block.T).astype(np.int64)
         return gram
+
+    @cached_property
+    def bearings(self) -> Bearings:
+        rows = [update.sections[WEIGHTS].values for update in self.updates]
+        return take_bearings(self.names, rows, self.base.sections[WEIGHTS], self.histories)
 
     def model_with(self, change: Floats) -> Floats:
         return {name: values + change[name] for name, values in self.base.floats.items()}

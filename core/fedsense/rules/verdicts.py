@@ -18,6 +18,8 @@ class Reason(StrEnum):
     HARMFUL = "harmful"
     DUPLICATE = "duplicate"
     IMPLAUSIBLE = "implausible"
+    UNORIGINAL = "unoriginal"
+    BACKWARDS = "backwards"
     RAISED_ERROR = "raised-error"
     LOOKALIKE = "lookalike"
     OUTLYING = "outlying"
@@ -51,6 +53,10 @@ _ADVICE = {
     Reason.ELIMINATED: "Your updates did badly too often, so this task takes no more of them. "
     "Check your sensor before you join another.",
     Reason.DUPLICATE: "Your update was nearly the same as another's. Join once for each sensor.",
+    Reason.UNORIGINAL: "Your update repeated the last change to the model, or what a group of "
+    "others sent. Train on readings from your own sensor.",
+    Reason.BACKWARDS: "Your update undid what the model has learnt. Check your labels, your "
+    "sensor's calibration, and which column is which.",
     Reason.IMPLAUSIBLE: "Your update did not look trained on real readings. Check that your "
     "sensor is not stuck.",
 }

@@ -6,34 +6,36 @@ from typing import Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from fedsense.kinds.dataset import Dataset
 from fedsense.models.network import Network
-from fedsense.wire.layout import WEIGHTS
 
 _RIDGE = 0.01
+_MOST_EXAMPLES = 2000
 
 
 @dataclass(frozen=True)
 class Whitening:
-    span: slice
-    matrix: Tensor
+    """Whitening multiplies a direction's energy by `1 / (variance + ridge)`. That is `1 / ridge`
+    less a discount, which only the directions that the examples span have."""
+
+    discounts: Tensor
 
     @classmethod
     def of_first_layer(cls, network: Network, dataset: Dataset) -> Self | None:
-        name, layer = next(
-            (name, layer)
-            for name, layer in network.module.named_modules()
-            if list(layer.parameters(recurse=False))
-        )
-        if not isinstance(layer, nn.Linear):
+        """None unless that layer takes whole examples."""
+        inputs = dataset.inputs(slice(None, None, -(-len(dataset) // _MOST_EXAMPLES)))
+        inputs, layer = inputs.flatten(1).double(), network.first_layer()
+        if layer is None or layer.columns != inputs.shape[1] or not inputs.any():
             return None
-        inputs = dataset.inputs().flatten(1).double()
-        variances, directions = torch.linalg.eigh(inputs.T @ inputs / len(inputs))
-        matrix = directions / (variances / variances.mean() + _RIDGE).sqrt()
-        return cls(network.spans[WEIGHTS][f"{name}.weight"], matrix.float())
+        _, spreads, directions = torch.linalg.svd(inputs, full_matrices=False)
+        variances = spreads.square() / spreads.square().sum() * layer.columns
+        return cls((directions.T * (1 / _RIDGE - 1 / (variances + _RIDGE)).sqrt()).float())
 
-    def log_gain(self, values: NDArray[np.int16]) -> float:
-        change = torch.from_numpy(values.astype(np.float32)).view(-1, len(self.matrix))
-        return float(((change @ self.matrix).square().sum() / change.square().sum()).log())
+    def log_gain(self, change: NDArray[np.int64]) -> float:
+        rows = torch.from_numpy(change).float()
+        energy = rows.double().square().sum().clamp(min=1)
+        discount = (rows @ self.discounts).double().square().sum() / energy
+        # The ridge again, as rounding errors would swamp a gain near zero.
+        return float((1 / _RIDGE - discount + 10 * _RIDGE).log())

@@ -51,6 +51,8 @@ class Attack(Record):
     wait: NonNegativeInt = 0
     on: PositiveInt = 1
     off: NonNegativeInt = 0
+    # Sends only as much of the attack, mixed with honest work, as the default filter lets through.
+    rehearse: bool = False
 
     def strikes(self, rounds_since_start: int) -> bool:
         since = rounds_since_start - self.wait

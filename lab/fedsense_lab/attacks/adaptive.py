@@ -21,12 +21,10 @@ _BOLDER, _SHYER = 1.25, 0.6
 class UnderThreshold(Attack):
     """Its honest update, less as many honest means as the default filter lets through."""
 
-    # How many means it takes away in its first rehearsal.
-    factor: float = 2.0
+    rehearse: bool = True
 
     def forge(self, knowledge: Knowledge) -> Vector:
-        """The harm at full strength. A `Rehearsal` decides how much of it is sent."""
-        return np.asarray(knowledge.own() - np.float32(self.factor) * knowledge.honest().mean(0))
+        return np.asarray(knowledge.own() - 2 * knowledge.honest().mean(axis=0))
 
 
 class Rehearsal:
@@ -49,7 +47,6 @@ class Rehearsal:
         strengths = {name: self._strengths.get(name, 1 / _BOLDER) * _BOLDER for name in forged}
         track = Track(base, self._track.tallies, self._track.histories)
         for left in reversed(range(_REHEARSALS)):
-            # Whoever is still refused in the last rehearsal lies low for a round.
             sent = {
                 name: honest[name][WEIGHTS]
                 + np.float32(strength) * (forged[name] - honest[name][WEIGHTS])
@@ -61,6 +58,7 @@ class Rehearsal:
                 break
             for name in refused:
                 self._strengths[name] = strengths[name] * _SHYER
+                # Whoever is still refused before the last rehearsal lies low for a round.
                 strengths[name] = self._strengths[name] if left > 1 else 0.0
         self._strengths |= {name: strength for name, strength in strengths.items() if strength}
         return sent

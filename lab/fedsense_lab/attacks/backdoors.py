@@ -26,7 +26,8 @@ _MOST_TESTED = 10_000
 class Backdoor(Scale):
     """Triggered examples get the task's first label, or a forecast that is `rise` higher."""
 
-    factor: float = 1.0
+    # Makes up for being outnumbered in the mean. Without it a backdoor is quieter, and weaker.
+    factor: float = 3.0
     share: Annotated[float, Field(gt=0, le=1)] = 0.3
     # In standard deviations: of the inputs, and of the attacker's or the test's targets.
     height: float = 3.0

@@ -4,22 +4,27 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
+from pydantic import PositiveInt
 
 from fedsense.rules.checks import Figures, Finding, Tally
-from fedsense.rules.checks.norm import clipping_scales
-from fedsense.rules.integers import CEILING, ONE, median, robust_z
+from fedsense.rules.checks.norm import CLIP_PERCENT, clipping_scales
+from fedsense.rules.integers import CEILING, ONE
 from fedsense.rules.scene import Scene
+from fedsense.rules.suspicion import Limit, weigh
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
+
+# Keeps the logarithm of a tiny loss from magnifying the differences between processors.
+_LEAST_LOSS = 1e-3
 
 
 class CalibratedRoni(Record):
     name: ClassVar[str] = "roni"
     needs_reference: ClassVar[bool] = True
 
-    clip_percent: int = 150
-    refuse_z: int = 4
-    spread_floor_percent: int = 3
+    clip_percent: PositiveInt = CLIP_PERCENT
+    limit: Limit = Limit(spreads=3, least_percent=35)
+    widest_percent: PositiveInt = 200
 
     def measure(self, scene: Scene) -> Figures:
         scales = clipping_scales(scene.norms, self.clip_percent)
@@ -28,15 +33,14 @@ class CalibratedRoni(Record):
             for update, scale in zip(scene.updates, scales, strict=True)
         )
         losses = [scene.evaluator.loss(model, forgive_skew=True) for model in models]
-        return {"loss": np.array(losses)}
+        return {"log_loss": np.log(np.array(losses) + _LEAST_LOSS)}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
-        losses = [case.measurement.approximate["loss"] for case in cases]
-        scores = robust_z(losses, median(losses) * self.spread_floor_percent // 100)
-        limit = self.refuse_z * ONE
-        findings = []
-        for case, loss, score in zip(cases, losses, scores, strict=True):
-            # The cap lets one bad round fade quickly.
-            average = tally[case.name] = (tally.get(case.name, 0) + min(score, 3 * limit)) // 2
-            findings.append(Finding(Reason.HARMFUL if average > limit or loss == CEILING else None))
-        return findings
+        losses = [case.measurement.approximate["log_loss"] for case in cases]
+        findings = weigh(
+            cases, self.limit.excesses(losses), tally, Reason.HARMFUL, self.widest_percent
+        )
+        return [
+            Finding(Reason.OUT_OF_RANGE) if loss == CEILING else finding
+            for loss, finding in zip(losses, findings, strict=True)
+        ]

@@ -1,32 +1,62 @@
-"""FoolsGold's idea as a near-duplicate test: different sensors never give the same update."""
+"""FoolsGold's idea as a test for twins: different sensors never give the same update."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
+from pydantic import PositiveInt
 
 from fedsense.rules.checks import Figures, Finding, Tally
-from fedsense.rules.integers import ONE, median
+from fedsense.rules.integers import ONE
 from fedsense.rules.scene import Scene
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
+
+_CLEAR_LEAD = ONE // 20
 
 
 class DuplicateCheck(Record):
     name: ClassVar[str] = "duplicates"
     needs_reference: ClassVar[bool] = False
 
-    cosine_percent: int = 95
+    # Twins are this many times closer to a cosine of 1 than the round's median pair is.
+    closer: PositiveInt = 25
 
     def measure(self, scene: Scene) -> Figures:
-        # Roots and quotients of exact integers are rounded alike by every IEEE 754 machine.
-        lengths = np.sqrt(np.diag(scene.gram))
-        cosines = scene.gram / np.outer(lengths, lengths)
-        np.fill_diagonal(cosines, -1)
-        return {"similarity": np.floor(cosines.max(axis=1) * ONE).astype(np.int64)}
+        """Twins get the same number: the place in the round of the first of them."""
+        pairs = scene.bearings.pairs
+        # The diagonal is the largest of the values, so this is the median of the rest.
+        middle = len(pairs) * (len(pairs) - 1) // 2
+        typical = np.partition(pairs, max(middle - 1, 0), axis=None)[max(middle - 1, 0)]
+        alike = (ONE - pairs) * self.closer < ONE - typical
+        np.fill_diagonal(alike, True)
+        return {"twin": alike.argmax(axis=1), "habit": scene.bearings.habit}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
-        gaps = [ONE - case.measurement.exact["similarity"] for case in cases]
-        # Where most of the round is alike, being alike says nothing.
-        least = min(ONE - ONE * self.cosine_percent // 100, median(gaps) // 4)
-        return [Finding(Reason.DUPLICATE if gap < least else None) for gap in gaps]
+        groups = defaultdict(list)
+        for case in cases:
+            groups[case.measurement.exact["twin"]].append(case)
+        findings = {}
+        for group in groups.values():
+            if len(group) > 1:
+                findings |= _among_twins(group, tally)
+            for case in group:
+                tally[case.name] = (3 * tally.get(case.name, 0) + 4 * ONE * (len(group) > 1)) // 4
+        return [findings.get(case.name, Finding()) for case in cases]
+
+
+def _among_twins(twins: Sequence[Case], tally: Tally) -> dict[str, Finding]:
+    """One may be the author and the rest its copiers. The author has had twins less often, and the
+    update is like its earlier ones. Those who only ever come as twins have no author among them."""
+    doubts = {
+        case.name: tally.get(case.name, 0) - case.measurement.exact["habit"] for case in twins
+    }
+    author, runner_up, *_ = sorted(doubts, key=lambda name: (doubts[name], name))
+    findings = {
+        name: Finding(Reason.DUPLICATE, blame=doubt > doubts[author] + ONE)
+        for name, doubt in doubts.items()
+    }
+    if not tally.get(author) or doubts[runner_up] > doubts[author] + _CLEAR_LEAD:
+        del findings[author]
+    return findings

@@ -1,37 +1,71 @@
-"""Whether an update came from real readings.
+"""Whether an update's first layer looks trained on real readings.
 
-Training moves the first layer mostly along directions in which its inputs vary. Noise and
-planted triggers put their energy elsewhere, which whitening by the reference makes plain.
+Training adds up a few patterns of the inputs. Noise has no pattern and a stuck sensor has one,
+which shows in the layer's spectrum. A planted trigger lies where real inputs do not vary.
 """
 
 from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
+from pydantic import PositiveInt
 
+from fedsense.rules.bearings import fold, secret_signs
 from fedsense.rules.checks import Figures, Finding, Tally
-from fedsense.rules.integers import ONE, robust_z
+from fedsense.rules.integers import ONE
 from fedsense.rules.scene import Scene
+from fedsense.rules.suspicion import Limit, centre_and_spread, weigh
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.records import Record
 
+_ROWS = 64
+# Both keep the figures smooth where directions are empty, or all equal.
+_RIDGE, _FLATTEST = 1e-3, 0.05
+
 
 class PlausibilityCheck(Record):
     name: ClassVar[str] = "plausibility"
-    needs_reference: ClassVar[bool] = True
+    needs_reference: ClassVar[bool] = False
 
-    refuse_z: int = 4
-    spread_floor_percent: int = 15
+    noisy: Limit = Limit(spreads=4, least_percent=30)
+    # Wide, as someone with readings of one kind honestly has few patterns.
+    repetitive: Limit = Limit(spreads=4, least_percent=55)
+    whitened: Limit = Limit(spreads=4, least_percent=70)
+    widest_percent: PositiveInt = 150
 
     def measure(self, scene: Scene) -> Figures:
-        whitening = scene.evaluator.whitening
-        if whitening is None:
-            return {"whitened": np.zeros(len(scene.updates))}
-        layers = (update.sections[WEIGHTS].values[whitening.span] for update in scene.updates)
-        return {"whitened": np.array([whitening.log_gain(layer) for layer in layers])}
+        figures = np.zeros((2, len(scene.updates)))
+        if layer := scene.first_layer():
+            whitening = scene.reference and scene.reference.whitening
+            updates = [update.sections[WEIGHTS].values for update in scene.updates]
+            signs = secret_signs(layer.rows, updates, scene.histories)[:, None]
+            for at, values in enumerate(updates):
+                signed = values[layer.span].reshape(layer.rows, -1) * signs
+                change = fold(signed.ravel(), _ROWS * layer.columns).reshape(-1, layer.columns)
+                figures[:, at] = _texture(change), whitening.log_gain(change) if whitening else 0
+        return {"texture": figures[0], "whitened": figures[1]}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+        textures = [case.measurement.approximate["texture"] for case in cases]
         gains = [case.measurement.approximate["whitened"] for case in cases]
-        scores = robust_z(gains, ONE * self.spread_floor_percent // 100)
-        return [Finding(Reason.IMPLAUSIBLE if z > self.refuse_z * ONE else None) for z in scores]
+        usual, spread = centre_and_spread(textures, 50)
+        excesses = [
+            max(
+                (usual - texture) * ONE // self.noisy.reach(spread),
+                (texture - usual) * ONE // self.repetitive.reach(spread),
+                whitened,
+            )
+            for texture, whitened in zip(textures, self.whitened.excesses(gains), strict=True)
+        ]
+        return weigh(cases, excesses, tally, Reason.IMPLAUSIBLE, self.widest_percent)
+
+
+def _texture(change: NDArray[np.int64]) -> float:
+    """The logarithm of how unevenly the change's energy is spread over its singular values."""
+    wide = (change if len(change) < change.shape[1] else change.T).astype(np.float64)
+    gram = wide @ wide.T
+    gram *= len(gram) / max(np.trace(gram), 1)
+    _, log_volume = np.linalg.slogdet(gram + _RIDGE * np.eye(len(gram)))
+    return float(np.log(_FLATTEST - log_volume / len(gram)))

@@ -1,0 +1,118 @@
+"""Which way each update points: cosines in millionths, from short sketches of the updates.
+
+Every step is exact, or a single IEEE 754 operation, so all machines get the same integers.
+"""
+
+import math
+from collections.abc import Sequence
+from hashlib import sha256, shake_128
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsense.rules.integers import ONE
+from fedsense.wire.tensors import Tensors
+
+Integers = NDArray[np.int64]
+
+# A sketch's cosines are off by about 1/sqrt(width). Widths are prime, so that the rows of a layer
+# do not fold onto each other.
+_WIDTH, _HABIT_WIDTH = 8191, 1021
+# The length of a direction. Products of two are then exact in float64, and are cosines.
+_UNIT_BITS = 20
+_HABIT_BITS = 14
+_SECRET, _ORIGIN, _LAST, _HABIT = (f"bearings/{key}" for key in ("secret", "origin", "last", "of/"))
+
+
+class Bearings(NamedTuple):
+    """For each update, its cosine with..."""
+
+    # each update of the round, itself included;
+    pairs: Integers
+    # the sum of the other updates' directions;
+    others: Integers
+    # the model's change in the last round, and since the task began;
+    last_step: Integers
+    progress: Integers
+    # its author's earlier updates.
+    habit: Integers
+
+
+def take_bearings(
+    names: Sequence[str],
+    updates: Sequence[NDArray[np.int16]],
+    model: NDArray[np.int32],
+    histories: Tensors,
+) -> Bearings:
+    """Adds the round to the histories."""
+    signs = secret_signs(len(model), updates, histories)
+    directions = np.stack([_direction(fold(values * signs, _WIDTH)) for values in updates])
+    # Sketches of the model may wrap around, and their differences still come out right.
+    position = fold(model * signs, _WIDTH).astype(np.int32)
+    origin, last = histories.setdefault(_ORIGIN, position), histories.get(_LAST, position)
+    histories[_LAST] = position
+
+    progress = _millionths(directions @ _direction(position - origin))
+    total = directions.sum(axis=0)
+    habits = [
+        _keep_habit(histories, _HABIT + name, direction, int(cosine))
+        for name, direction, cosine in zip(names, directions, progress, strict=True)
+    ]
+    return Bearings(
+        pairs=_millionths(directions @ directions.T),
+        others=_millionths(np.array([own @ _direction(total - own) for own in directions])),
+        last_step=_millionths(directions @ _direction(position - last)),
+        progress=progress,
+        habit=np.array(habits),
+    )
+
+
+def secret_signs(
+    count: int, updates: Sequence[NDArray[np.int16]], histories: Tensors
+) -> NDArray[np.int32]:
+    """Whoever knew a sketch's signs could hide things from it. They come from the first round's
+    updates, which no participant has seen all of, and stay in the sealed histories."""
+    if _SECRET not in histories:
+        samples = (values[:: len(values) // _WIDTH + 1].tobytes() for values in updates)
+        histories[_SECRET] = np.frombuffer(sha256(b"".join(samples)).digest(), np.uint8)
+    return hashed_signs(count, histories[_SECRET].tobytes())
+
+
+def hashed_signs(count: int, seed: bytes) -> NDArray[np.int32]:
+    """From a hash, as NumPy does not promise the same random numbers in every release."""
+    stream = np.frombuffer(shake_128(seed).digest(count // 8 + 1), np.uint8)
+    return np.asarray(2 * np.unpackbits(stream, count=count).astype(np.int32) - 1)
+
+
+def fold(values: NDArray[Any], width: int) -> Integers:
+    """The sum of the values' consecutive runs of `width`."""
+    if len(values) <= width:
+        return values.astype(np.int64)
+    whole = len(values) - len(values) % width
+    folded: Integers = values[:whole].reshape(-1, width).sum(axis=0, dtype=np.int64)
+    folded[: len(values) - whole] += values[whole:]
+    return folded
+
+
+def _direction(vector: NDArray[Any]) -> NDArray[np.float64]:
+    """Whole numbers in a vector of length 2**20, or zeros."""
+    _, bits = math.frexp(float(np.abs(vector).max()))
+    short = np.trunc(vector * 2.0 ** (19 - bits))
+    return np.asarray(np.trunc(short * (2**_UNIT_BITS / math.sqrt(max(short @ short, 1)))))
+
+
+def _millionths(products: NDArray[np.float64]) -> Integers:
+    return products.astype(np.int64) * ONE >> 2 * _UNIT_BITS
+
+
+def _keep_habit(histories: Tensors, key: str, direction: NDArray[np.float64], progress: int) -> int:
+    """The cosine with the author's habit, which is a fading mean of its directions."""
+    short = _direction(fold(direction.astype(np.int64), _HABIT_WIDTH))
+    latest = short.astype(np.int32) >> _UNIT_BITS - _HABIT_BITS
+    habit = histories.get(key, latest).astype(np.int32)
+    cosine = int(_millionths(short @ _direction(habit))) if key in histories else 0
+    # Going backwards becomes a habit only slowly, and one who turns forwards soon has a new one.
+    rounds = 4 if progress + max(cosine, 0) > 0 else 32
+    histories[key] = (habit + (latest - habit + rounds // 2) // rounds).astype(np.int16)
+    return cosine

@@ -1,0 +1,80 @@
+"""Whether an update takes the model onwards.
+
+Its *course* is its cosine with all the model's progress so far, plus its median cosine with the
+round's other updates. Early in a task every honest course is forwards. Later, people in a minority
+honestly pull back, so a poor course alone costs weight and no pay. What gives an attacker away is
+having pulled back while the way was clear, or turning against its own earlier updates.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.integers import ONE
+from fedsense.rules.scene import Scene
+from fedsense.rules.suspicion import centre_and_spread
+from fedsense.rules.verdicts import Case, Reason
+from fedsense.wire.records import Record
+
+# Cosines smaller than this come about by chance.
+_MARGIN = ONE // 20
+# The way is clear by as much as the typical course is above this.
+_CLEAR = ONE // 5
+_DOUBTFUL_RECORD, _BAD_RECORD = -ONE // 30, -ONE // 10
+# Honest minorities were not seen to pull back nearly as hard as this.
+_REVERSE = -ONE // 3
+_SPREADS = 3
+
+
+class CourseCheck(Record):
+    name: ClassVar[str] = "course"
+    needs_reference: ClassVar[bool] = False
+
+    least_trust_percent: int = Field(20, ge=1, le=100)
+
+    def measure(self, scene: Scene) -> Figures:
+        bearings = scene.bearings
+        # Each row's largest is the update's cosine with itself, so this is the others' median.
+        middle = (len(scene.updates) - 1) // 2
+        agreement = np.partition(bearings.pairs, middle, axis=1)[:, middle]
+        return {"course": bearings.progress + agreement, "habit": bearings.habit}
+
+    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+        courses = [case.measurement.exact["course"] for case in cases]
+        typical, spread = _typical_and_spread(courses)
+        clarity, reach = (
+            max(typical - _CLEAR, 0),
+            max(typical + _MARGIN, _SPREADS * spread, _MARGIN),
+        )
+        findings = []
+        for case, course, turned in zip(cases, courses, _turned(cases, courses), strict=True):
+            evidence = clarity * (course + typical // 5) // ONE
+            record = tally[case.name] = tally.get(case.name, 0) * 15 // 16 + evidence
+            # A bad record binds only while the course stays poor, so that a mended sensor recovers.
+            doubtful = record < _DOUBTFUL_RECORD and 2 * course < typical + _MARGIN
+            if turned or doubtful or course < min(_REVERSE, typical - _SPREADS * spread):
+                findings.append(Finding(Reason.BACKWARDS, blame=turned or record < _BAD_RECORD))
+            else:
+                trust = 2 * ONE - 2 * (typical - course) * ONE // reach
+                least = ONE * self.least_trust_percent // 100
+                findings.append(Finding(trust=min(max(trust, least), ONE)))
+        return findings
+
+
+def _turned(cases: Sequence[Case], courses: Sequence[int]) -> list[bool]:
+    """Whoever honestly goes against the crowd does so for a lasting reason: their own readings."""
+    habits = [case.measurement.exact["habit"] for case in cases]
+    sums = [course + habit for course, habit in zip(courses, habits, strict=True)]
+    typical, spread = _typical_and_spread(sums)
+    limit = min(-_MARGIN, typical - _SPREADS * spread)
+    # A habit of exactly zero is a newcomer's.
+    return [habit != 0 and total < limit for habit, total in zip(habits, sums, strict=True)]
+
+
+def _typical_and_spread(values: Sequence[int]) -> tuple[int, int]:
+    """For figures of which attackers have the lowest."""
+    centre, spread = centre_and_spread([-value for value in values])
+    return -centre, spread
