@@ -2,24 +2,28 @@
 
 from contextlib import ExitStack
 from functools import lru_cache
+from typing import TypeVar
 
 from sqlalchemy import Update, select, update
 
-from fedsense.errors import FedsenseError, NotFoundError
+from fedsense.errors import BadInputError, FedsenseError, NotFoundError, UnreachableError
 from fedsense.round.rulebook import Rulebook
 from fedsense.spec.published import Spec
 from fedsense.wire.messages import Domain
 from fedsense.wire.sealing import SealingKey
 from fedsense.wire.signing import Signer
 from fedsense_chain.events import Event
-from fedsense_chain.ipfs import IpfsStore
 from fedsense_chain.ledger import Ledger
+from fedsense_chain.pins import IpfsNode
 from fedsense_chain.relayer import Relayer
+from fedsense_chain.sender import Patience
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import Deployment, Operator, Publication, Task
 from fedsense_platform.rounds.objects import Objects
 from fedsense_platform.rounds.signals import Signals
 from fedsense_platform.settings import Settings
+
+_Kind = TypeVar("_Kind", bound=Event)
 
 
 class RewoundError(FedsenseError):
@@ -31,13 +35,19 @@ class Backend:
         self.settings = settings
         self.db = Database(settings.database_url)
         self.signals = Signals(settings.redis_url)
-        ipfs = IpfsStore(settings.ipfs_url, settings.ipfs_token or None, offline=True)
-        self.objects = Objects(self.db, ipfs)
+        self.ipfs = IpfsNode(settings.ipfs_url, settings.ipfs_token or None, offline=True)
+        self.objects = Objects(self.db, self.ipfs)
         self.coordinator = Signer(settings.relayer_secret())
         deployment = self.deployment()
+        if deployment.coordinator != self.coordinator.address:
+            raise BadInputError(
+                f"{settings.home / 'keys' / 'relayer'} is not the key of this platform's relayer, "
+                f"{deployment.coordinator}: copy that file from the first home, or from a backup"
+            )
         self.domain = Domain(chain_id=deployment.chain_id, contract=deployment.contract)
         self.ledger = Ledger(settings.chain_url, deployment.contract)
-        self._relayer = Relayer(self.ledger, self.coordinator, _RelayerLock(self.signals))
+        lock = _RelayerLock(self.signals)
+        self._relayer = Relayer(self.ledger, self.coordinator, lock, patience(settings))
         self.spec = lru_cache(1024)(self._spec)
         self.rulebook = lru_cache(64)(lambda task_id: Rulebook(self.spec(task_id)))
 
@@ -71,8 +81,31 @@ class Backend:
             )
         return self._relayer
 
+    def gas_money(self) -> int:
+        return int(self.ledger.rpc.call("eth_getBalance", self.coordinator.address, "latest"), 16)
+
+    def confirmed_block(self) -> int:
+        """The latest block that the chain is trusted not to replace."""
+        return max(self.ledger.block_number() - self.settings.confirmations + 1, 0)
+
+    def confirmed(self, event: _Kind) -> _Kind:
+        """Sending waits for confirmations, but an event that is found after a crash may lack them.
+
+        To index it too soon would let an ordinary change of blocks halt all payments.
+        """
+        if self.settings.confirmations > 1:
+            deep_enough = event.block <= self.confirmed_block()
+            block = self.ledger.block(event.block)
+            if not deep_enough or block is None or block.hash != event.block_hash:
+                raise UnreachableError(f"the chain has not yet confirmed {event.transaction}")
+        return event
+
     def _spec(self, task_id: int) -> Spec:
         return Spec.parse(self.objects.read(self.task(task_id).spec))
+
+
+def patience(settings: Settings) -> Patience:
+    return Patience(settings.confirmations, settings.resend_after, settings.give_up_after)
 
 
 def note_block(event: Event) -> Update:

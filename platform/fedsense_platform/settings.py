@@ -5,23 +5,26 @@ import secrets
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, StringConstraints, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from fedsense.errors import BadInputError
 from fedsense.files import find_home, read_or_create, write_private
+from fedsense.spec.durations import Seconds
 
 SETTINGS_FILE = "settings.json"
 LOOPBACK = "127.0.0.1"
 
 Port = Annotated[int, Field(ge=0, le=65535)]
+AnyCaseAddress = Annotated[str, StringConstraints(pattern="^0x[0-9a-fA-F]{40}$", to_lower=True)]
 
 
 class Settings(BaseSettings):
     """Where the platform and its services are. Every address is filled in once `load` returns.
 
     A service whose URL is set is someone else's to run. Any other is the home's own: its URL is
-    made of its port, which `fedsense up` chooses while it is 0, and a secret kept in the home.
+    made of its host, its port, which `fedsense up` chooses while it is 0, and a secret kept in
+    the home.
     """
 
     model_config = SettingsConfigDict(env_prefix="FEDSENSE_", env_ignore_empty=True)
@@ -41,8 +44,26 @@ class Settings(BaseSettings):
     chain_port: Port = 0
     ipfs_port: Port = 0
     redis_port: Port = 0
+    chain_host: str = LOOPBACK
+    ipfs_host: str = LOOPBACK
+    redis_host: str = LOOPBACK
+    database_host: str = ""
+    """A PostgreSQL server whose password is the home's `database` secret."""
+    database_port: Port = 5432
     chain_program: Literal["ganache", "anvil"] = "ganache"
+    chain_folder: Path | None = None
     worker_processes: int = Field(2, ge=1)
+    supervised: bool = True
+    """False where something else, such as Docker, starts each service with `fedsense serve`."""
+
+    contract: AnyCaseAddress | None = None
+    reward_token: AnyCaseAddress | None = None
+    confirmations: int = Field(1, ge=1)
+    resend_after: Seconds = Field(30, gt=0)
+    give_up_after: Seconds = Field(600, gt=0)
+
+    keep_updates: Seconds | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     tls_cert: Path | None = None
     tls_key: Path | None = None
@@ -100,6 +121,11 @@ class Settings(BaseSettings):
         """The auditors' read-only view of the chain."""
         return f"{self.url}/rpc"
 
+    @property
+    def chain_data(self) -> Path:
+        """Where the home's own chain keeps its blocks."""
+        return (self.chain_folder or self.home / "chain") / self.chain_program
+
     def secret(self, name: str) -> bytes:
         """32 random bytes, generated on first use and kept in the home's keys folder."""
         return read_or_create(self.home / "keys" / name, lambda: secrets.token_bytes(32))
@@ -108,20 +134,29 @@ class Settings(BaseSettings):
         """The private key of the account that sends the platform's transactions."""
         return self.secret("relayer")
 
+    def metrics_token(self) -> str:
+        """Kept as text, which Prometheus can read as a credentials file."""
+        path = self.home / "keys" / "metrics-token"
+        return read_or_create(path, lambda: secrets.token_hex(32).encode()).decode().strip()
+
     def _fill_in_addresses(self) -> None:
         named = {"chain": self.chain_url, "ipfs": self.ipfs_url, "redis": self.redis_url}
         self.external = frozenset(name for name, url in named.items() if url)
         self.url = self.url.rstrip("/") or self.local_url
+        if self.database_host and not self.database_url:
+            password = self.secret("database").hex()
+            server = f"{self.database_host}:{self.database_port}"
+            self.database_url = f"postgresql://fedsense:{password}@{server}/fedsense"
         self.database_url = self.database_url or f"sqlite:///{self.home / 'platform.db'}"
         if not self.chain_url:
             path = self.secret("chain").hex() if self.chain_program == "ganache" else ""
-            self.chain_url = f"http://{LOOPBACK}:{self.chain_port}/{path}"
+            self.chain_url = f"http://{self.chain_host}:{self.chain_port}/{path}"
         if not self.ipfs_url:
-            self.ipfs_url = f"http://{LOOPBACK}:{self.ipfs_port}"
+            self.ipfs_url = f"http://{self.ipfs_host}:{self.ipfs_port}"
             self.ipfs_token = self.secret("ipfs").hex()
         if not self.redis_url:
             password = self.secret("redis").hex()
-            self.redis_url = f"redis://:{password}@{LOOPBACK}:{self.redis_port}/0"
+            self.redis_url = f"redis://:{password}@{self.redis_host}:{self.redis_port}/0"
 
     @classmethod
     def settings_customise_sources(

@@ -1,37 +1,120 @@
-"""Makes a home ready to serve: migrates its database, and deploys the contracts once."""
+"""Makes a home ready to serve: its database, its contract, and an index as new as the chain."""
 
+import logging
 import sys
 
 from sqlalchemy import select
 
-from fedsense.errors import FedsenseError
+from fedsense.errors import BadInputError, FedsenseError
+from fedsense.wire.amounts import DECIMALS
 from fedsense.wire.signing import Signer
+from fedsense_chain.abi import TOKEN
 from fedsense_chain.deploy import deploy
+from fedsense_chain.errors import RevertError, RpcError
+from fedsense_chain.ledger import Ledger
+from fedsense_chain.rpc import Rpc, from_hex, to_hex
+from fedsense_platform.backend import Backend, RewoundError, patience
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import Deployment
+from fedsense_platform.logs import start_logging
+from fedsense_platform.restoring import finish_restoring
+from fedsense_platform.rounds.reindexing import catch_up
 from fedsense_platform.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 def prepare(settings: Settings) -> None:
+    settings.metrics_token()
     db = Database(settings.database_url)
     db.migrate()
+    finish_restoring(settings, db)
     with db.writing() as session:
         if session.scalar(select(Deployment)) is None:
-            ledger = deploy(settings.chain_url, Signer(settings.relayer_secret()))
-            block = ledger.block()
-            assert block is not None
-            session.add(
-                Deployment(
-                    contract=ledger.address,
-                    chain_id=ledger.domain.chain_id,
-                    last_block=block.number,
-                    last_block_hash=block.hash,
-                )
+            session.add(_first_deployment(settings))
+            return
+    backend = Backend(settings)
+    _expect_same_ledger(backend)
+    try:
+        catch_up(backend)
+    except RewoundError as error:  # The pages still serve, and each task says why it waits.
+        log.error("%s", error)
+
+
+def _first_deployment(settings: Settings) -> Deployment:
+    relayer = Signer(settings.relayer_secret())
+    if settings.contract:
+        ledger = Ledger(settings.chain_url, settings.contract)
+        if not ledger.code_is_ours():
+            raise BadInputError(
+                f"FEDSENSE_CONTRACT: the chain has no ledger of this version of fedsense at "
+                f"{ledger.address}"
             )
+        _expect_token(ledger, settings.reward_token)
+        _expect_usable(ledger.rpc, ledger.token)
+    else:
+        if settings.reward_token:
+            _expect_usable(Rpc(settings.chain_url), settings.reward_token)
+        token = settings.reward_token
+        ledger = deploy(settings.chain_url, relayer, token=token, patience=patience(settings))
+    # Not the latest block, which a shared chain may yet replace.
+    block = ledger.block(ledger.deployed_block)
+    assert block is not None
+    return Deployment(
+        contract=ledger.address,
+        chain_id=ledger.domain.chain_id,
+        coordinator=relayer.address,
+        mints=not (settings.contract or settings.reward_token),
+        last_block=block.number,
+        last_block_hash=block.hash,
+    )
+
+
+def _expect_same_ledger(backend: Backend) -> None:
+    """Tasks and earnings cannot move, so settings that name another ledger are a mistake."""
+    settings, held = backend.settings, backend.domain
+    named = (backend.ledger.domain.chain_id, settings.contract or held.contract)
+    if named != (held.chain_id, held.contract):
+        raise BadInputError(
+            f"this platform uses the contract {held.contract} on chain {held.chain_id}, but its "
+            f"settings give {named[1]} on chain {named[0]}. Another ledger needs a new home"
+        )
+    _expect_token(backend.ledger, settings.reward_token)
+
+
+def _expect_token(ledger: Ledger, token: str | None) -> None:
+    if token and token != ledger.token:
+        raise BadInputError(
+            f"FEDSENSE_REWARD_TOKEN is {token}, but the contract {ledger.address} pays in "
+            f"{ledger.token}, which cannot change"
+        )
+
+
+def _expect_usable(rpc: Rpc, token: str) -> None:
+    def view(function: str, *arguments: object) -> object:
+        call = {"to": token, "data": to_hex(TOKEN.call(function, *arguments))}
+        try:
+            return TOKEN.result(function, from_hex(rpc.call("eth_call", call, "latest")))
+        except (BadInputError, RevertError, RpcError):
+            return None
+
+    if (decimals := view("decimals")) is None:
+        raise BadInputError(f"the chain has no ERC-20 token at {token}")
+    if decimals != DECIMALS:
+        raise BadInputError(
+            f"the token {token} has {decimals} decimals, and fedsense needs {DECIMALS}: every "
+            "amount would be wrong"
+        )
+    if view("DOMAIN_SEPARATOR") is None or view("nonces", token) is None:
+        raise BadInputError(
+            f"the token {token} has no `permit` (ERC-2612), which operators need: they have no gas"
+        )
 
 
 if __name__ == "__main__":
     try:
-        prepare(Settings.load())
-    except FedsenseError as error:
-        sys.exit(str(error))
+        loaded = Settings.load()
+        start_logging("setup", loaded)
+        prepare(loaded)
+    except FedsenseError as failure:
+        sys.exit(str(failure))

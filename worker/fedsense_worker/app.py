@@ -4,9 +4,11 @@ import os
 import threading
 from functools import cache, partial
 
-from celery.signals import worker_ready
+from celery.signals import setup_logging, worker_ready
 
 from fedsense_platform.backend import Backend
+from fedsense_platform.logs import start_logging
+from fedsense_platform.rounds import retention
 from fedsense_platform.rounds.publishing import adopt_interrupted
 from fedsense_platform.rounds.signals import ADVANCE_TASK, WATCH_TASK, celery_app
 from fedsense_platform.settings import Settings
@@ -35,6 +37,11 @@ def _tidy() -> None:
     backend = _backend(os.getpid())
     adopt_interrupted(backend)
     backend.objects.drop_old_copies()
+    retention.apply_daily(backend)
+
+
+def _start_logging(**_: object) -> None:
+    start_logging("worker", Settings.load())
 
 
 def _start_reconciler(**_: object) -> None:
@@ -45,4 +52,5 @@ def _start_reconciler(**_: object) -> None:
 app.task(_advance, name=ADVANCE_TASK)
 app.task(_watch, name=WATCH_TASK)
 tidy = app.task(_tidy, name="fedsense.tidy")
+setup_logging.connect(_start_logging)
 worker_ready.connect(_start_reconciler)

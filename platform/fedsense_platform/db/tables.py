@@ -54,6 +54,9 @@ class Deployment(Table):
 
     contract: Mapped[str] = mapped_column(String(42), primary_key=True)
     chain_id: Mapped[int] = mapped_column(BigInteger)
+    coordinator: Mapped[str] = mapped_column(String(42))
+    # Whether its token is the development one, which the coordinator deployed.
+    mints: Mapped[bool]
     last_block: Mapped[int] = mapped_column(BigInteger)
     last_block_hash: Mapped[str]
 
@@ -206,6 +209,8 @@ class StoredObject(Table):
 
     cid: Mapped[str] = mapped_column(primary_key=True)
     size: Mapped[int] = mapped_column(BigInteger)
+    # Whether it first came as a participant's update. Retention drops nothing else.
+    is_update: Mapped[bool] = mapped_column(default=False)
     # Set from the moment of pinning until the database's own copy is dropped.
     pinned_at: Mapped[float | None] = mapped_column(index=True)
 

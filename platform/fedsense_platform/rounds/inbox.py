@@ -51,7 +51,7 @@ def receive(backend: Backend, submission: Submission, sealed: bytes) -> Receipt:
             raise TooLateError(f"the update is not to the model of round {submission.round}")
 
         receipt = sign_receipt(backend.coordinator, backend.domain, submission, seat.receipts)
-        cid = backend.objects.keep(session, sealed, submission.update)
+        cid = backend.objects.keep(session, sealed, submission.update, is_update=True)
         connection.execute(_SET_SEAT, place | {"receipt": receipt.to_bytes(), "update": cid})
         closed = _count(connection, place, seat.receipts + 1, seat.awaited - (not seat.passed))
     if closed:

@@ -30,11 +30,14 @@ class Objects:
         self._recent = LRUCache[str, bytes](_CACHE_BYTES, getsizeof=len)
         self._recent_lock = threading.Lock()
 
-    def keep(self, session: Session, content: bytes, cid: str | None = None) -> str:
+    def keep(
+        self, session: Session, content: bytes, cid: str | None = None, *, is_update: bool = False
+    ) -> str:
         """Durable once the session commits. `pin` then puts it on IPFS."""
         cid = cid or cid_of(content)
         connection = session.connection()
-        connection.execute(self._insert_object, {"cid": cid, "size": len(content)})
+        row = {"cid": cid, "size": len(content), "is_update": is_update}
+        connection.execute(self._insert_object, row)
         connection.execute(self._insert_copy, {"cid": cid, "content": content})
         return cid
 

@@ -34,7 +34,7 @@ def open_round(backend: Backend, task: Task) -> None:
         note = f"{len(candidates)} of the {needed} participants needed are online"
         return _wait(backend, task, idle, note, time() + _LOOK_AGAIN_SECONDS)
 
-    spec, number, block = backend.spec(task.id), task.settled + 1, backend.ledger.block_number()
+    spec, number, block = backend.spec(task.id), task.settled + 1, backend.confirmed_block()
     roster = read_roster(backend.ledger, spec, task.operator_address, candidates, block)
     tallies = latest_tallies(backend, task)
     selected = backend.rulebook(task.id).select(number, roster, tallies)
@@ -58,9 +58,7 @@ def open_round(backend: Backend, task: Task) -> None:
 
 def open_empty_round(backend: Backend, task: Task) -> None:
     """Only a settlement ends a task, so stopping between rounds settles one that asks nobody."""
-    roster = Roster(
-        block=backend.ledger.block_number(), operator=task.operator_address, evidence={}
-    )
+    roster = Roster(block=backend.confirmed_block(), operator=task.operator_address, evidence={})
     with _unchanged(backend, task) as (session, current):
         if current is not None:
             session.add(empty := _next_round(task, roster, 0, time()))

@@ -1,7 +1,10 @@
 """Publishing a task: its objects to IPFS, then its terms, escrow and bond to the chain."""
 
+from contextlib import suppress
+
 from sqlalchemy import func, select
 
+from fedsense.errors import UnreachableError
 from fedsense.kinds import KINDS
 from fedsense.limits import LIMITS
 from fedsense.round.drafting import Draft, vet_draft
@@ -12,7 +15,7 @@ from fedsense_chain.events import TaskPublished
 from fedsense_chain.translation import terms_for
 from fedsense_platform.backend import Backend, note_block
 from fedsense_platform.db.tables import Operator, Publication, Task
-from fedsense_platform.rounds.funding import funded
+from fedsense_platform.rounds.funding import funded, to_mint
 
 # Each trusted operator costs a call to the chain in every round.
 _MOST_TRUSTED_BY_DEFAULT = 16
@@ -35,7 +38,10 @@ def publish(backend: Backend, operator: Operator, draft: Draft) -> Task:
     LIMITS.enforce("document_bytes", len(spec.to_bytes()), "the task's spec")
 
     kind = KINDS.member(settings.kind)
-    backend.relayer()  # Refuse before anything is stored.
+    terms = terms_for(spec, draft.model.tree.root, operator.address, backend.coordinator.address)
+    # Refuse before anything is stored.
+    backend.relayer()
+    to_mint(backend, operator.address, terms.escrow + terms.bond)
     with backend.db.writing() as session:
         contents = filter(None, (spec.to_bytes(), draft.model.content, reference))
         cids = [backend.objects.keep(session, content) for content in contents]
@@ -51,7 +57,6 @@ def publish(backend: Backend, operator: Operator, draft: Draft) -> Task:
         )
         session.add(publication)
     backend.objects.pin(cids)
-    terms = terms_for(spec, draft.model.tree.root, operator.address, backend.coordinator.address)
     with funded(backend, operator.address, terms.escrow + terms.bond) as (relayer, signer):
         return _index(backend, relayer.publish(signer, terms))
 
@@ -63,11 +68,12 @@ def adopt_interrupted(backend: Backend) -> None:
         publications = session.scalars(unindexed).all()
     for each in publications:
         if task_id := backend.ledger.task_of(each.operator_address, each.spec):
-            _index(backend, backend.ledger.publication(task_id))
+            with suppress(UnreachableError):  # Such as while it is not yet confirmed.
+                _index(backend, backend.ledger.publication(task_id))
 
 
 def _index(backend: Backend, published: TaskPublished) -> Task:
-    terms = published.terms
+    terms = backend.confirmed(published).terms
     row = {
         "id": published.task,
         "spec": terms.spec,

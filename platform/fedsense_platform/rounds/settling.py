@@ -1,5 +1,6 @@
 """Putting a reported round on IPFS and the chain, and into the index. Safe to repeat."""
 
+import logging
 from time import time
 
 from sqlalchemy import update
@@ -11,6 +12,8 @@ from fedsense_chain.relayer import Settled
 from fedsense_chain.translation import settlement_for
 from fedsense_platform.backend import Backend, note_block
 from fedsense_platform.db.tables import Phase, Round, Seat, Task
+
+log = logging.getLogger(__name__)
 
 # A chain's clock may be a little behind this machine's.
 _CLOCK_MARGIN_SECONDS = 60
@@ -54,8 +57,20 @@ def refund_when_due(backend: Backend, task: Task) -> None:
         session.execute(update(Task).filter_by(id=task.id).values(due_at=due_at))
 
 
+def describe_settlement(current: Round, report: Report | None, settled: Settled) -> None:
+    """Fills in a settled round's row. A report that is lost leaves out what only it says."""
+    event = settled.event
+    current.phase, current.paid = Phase.SETTLED, event.paid
+    current.model, current.void = event.outcome.model, event.outcome.void
+    current.gas_used, current.transactions = settled.gas_used, settled.transactions
+    if report is not None:
+        outcome = report.outcome
+        current.accepted = sum(verdict.accepted for verdict in outcome.decision.verdicts)
+        current.score = None if outcome.score is None else outcome.score / ONE
+
+
 def _index(backend: Backend, report: Report, settled: Settled) -> None:
-    event, outcome = settled.event, report.outcome
+    event, outcome = backend.confirmed(settled.event), report.outcome
     place = {"task_id": report.task, "round": report.round}
     seats = [
         place | {"address": receipt.submission.author, "reason": verdict.reason, "pay": pay}
@@ -66,11 +81,8 @@ def _index(backend: Backend, report: Report, settled: Settled) -> None:
         current = session.get_one(Round, (report.task, report.round))
         if current.phase == Phase.SETTLED:
             return
-        current.phase, current.settled_at = Phase.SETTLED, time()
-        current.model, current.void, current.paid = outcome.model, event.outcome.void, event.paid
-        current.accepted = sum(verdict.accepted for verdict in outcome.decision.verdicts)
-        current.score = None if outcome.score is None else outcome.score / ONE
-        current.gas_used, current.transactions = settled.gas_used, settled.transactions
+        describe_settlement(current, report, settled)
+        current.settled_at = time()
         if seats:
             session.execute(update(Seat), seats)
         task.settled, task.completed = report.round, task.completed + (not current.void)
@@ -81,3 +93,5 @@ def _index(backend: Backend, report: Report, settled: Settled) -> None:
         elif current.void and task.status == Status.RUNNING:
             task.status, task.note = Status.STALLED, f"round {report.round} was void"
         session.execute(note_block(event))
+    counts = {"updates": current.receipts, "accepted": current.accepted, "gas": current.gas_used}
+    log.info("round settled", extra={"task": report.task, "round": report.round, **counts})

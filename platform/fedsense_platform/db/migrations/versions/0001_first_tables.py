@@ -12,6 +12,8 @@ def upgrade() -> None:
         "deployment",
         sa.Column("contract", sa.String(length=42), nullable=False),
         sa.Column("chain_id", sa.BigInteger(), nullable=False),
+        sa.Column("coordinator", sa.String(length=42), nullable=False),
+        sa.Column("mints", sa.Boolean(), nullable=False),
         sa.Column("last_block", sa.BigInteger(), nullable=False),
         sa.Column("last_block_hash", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("contract", name=op.f("pk_deployment")),
@@ -20,6 +22,7 @@ def upgrade() -> None:
         "objects",
         sa.Column("cid", sa.String(), nullable=False),
         sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("is_update", sa.Boolean(), nullable=False),
         sa.Column("pinned_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("cid", name=op.f("pk_objects")),
     )

@@ -1,0 +1,54 @@
+"""Whether what the platform depends on answers, and soon."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+from cachetools import TTLCache, cached
+from sqlalchemy import select
+
+from fedsense.api import Status
+from fedsense.errors import UnreachableError
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import Phase, Round, Task
+from fedsense_platform.rounds.signals import WORKER_ALIVE_KEY
+
+# Without these a request fails. Without a worker or payments, a task only waits.
+STORES = ("database", "redis", "ipfs", "chain")
+# The rounds that the platform still owes a settlement.
+UNSETTLED = (
+    Round.phase != Phase.SETTLED,
+    Round.task_id.in_(select(Task.id).where(Task.status != Status.HALTED)),
+)
+
+_PATIENCE_SECONDS = 3
+_FRESH_SECONDS = 1
+
+
+class Health:
+    """However many ask, each service has at most one probe waiting on it."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._probes: dict[str, Callable[[], object]] = {
+            "database": backend.deployment,
+            "redis": backend.signals.redis.ping,
+            "ipfs": backend.ipfs.ping,
+            "chain": backend.ledger.block_number,
+            "worker": self._expect_worker,
+            "payments": backend.relayer,
+        }
+        self._pool = ThreadPoolExecutor(len(self._probes), "health")
+        self._asked: dict[str, Future[object]] = {}
+        self.now = cached(TTLCache(1, _FRESH_SECONDS), condition=threading.Condition())(self._now)
+
+    def _now(self) -> dict[str, bool]:
+        for name, probe in self._probes.items():
+            if name not in self._asked or self._asked[name].done():
+                self._asked[name] = self._pool.submit(probe)
+        wait(self._asked.values(), _PATIENCE_SECONDS)
+        return {name: each.done() and not each.exception() for name, each in self._asked.items()}
+
+    def _expect_worker(self) -> None:
+        if not self._backend.signals.redis.exists(WORKER_ALIVE_KEY):
+            raise UnreachableError("no worker is alive")

@@ -1,0 +1,54 @@
+"""The second half of a restore. It waits for the first start, when the database and IPFS answer."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from sqlalchemy import select
+
+from fedsense.errors import BadInputError
+from fedsense_chain.ipfs import IpfsStore
+from fedsense_platform.db.copying import copy_rows, snapshot
+from fedsense_platform.db.database import Database
+from fedsense_platform.db.tables import Deployment
+from fedsense_platform.settings import Settings
+
+# Where these wait, in a backup and then in the home.
+RESTORED = "restored"
+DATABASE = f"{RESTORED}/platform.db"
+OBJECTS = f"{RESTORED}/objects"
+
+_BATCH_BYTES, _BATCH_FILES = 64 << 20, 500
+
+
+def finish_restoring(settings: Settings, db: Database) -> None:
+    home = settings.home
+    if not (home / DATABASE).exists():
+        return
+    source = Database(f"sqlite:///{home / DATABASE}")
+    source.migrate()
+    with db.writing() as session, snapshot(source) as rows:
+        if session.scalar(select(Deployment)) is not None:
+            raise BadInputError(
+                f"{home / RESTORED} waits to be loaded, but the database already holds a platform. "
+                "Name an empty database, or delete that folder to keep this one"
+            )
+        ipfs = IpfsStore(settings.ipfs_url, settings.ipfs_token or None)
+        for batch in _batches((home / OBJECTS).glob("*")):
+            ipfs.add_many(batch)
+        os.sync()  # IPFS does not.
+        copy_rows(rows, session.connection())
+    source.engine.dispose()
+    (home / DATABASE).unlink()
+    shutil.rmtree(home / RESTORED)
+
+
+def _batches(files: Iterable[Path]) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
+    for file in files:
+        batch.append(file.read_bytes())
+        if len(batch) == _BATCH_FILES or sum(map(len, batch)) > _BATCH_BYTES:
+            yield batch
+            batch = []
+    yield batch

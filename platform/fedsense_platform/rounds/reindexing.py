@@ -1,0 +1,241 @@
+"""Writing the index anew from the chain and IPFS, which are the record. It sends no transaction."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy.orm import Session
+
+from fedsense.api import Status
+from fedsense.limits import LIMITS
+from fedsense.round.report import Report
+from fedsense.round.rulebook import LINKS
+from fedsense.rules.checks import Tally
+from fedsense.rules.reputation import Roster, standings
+from fedsense_chain.errors import UnavailableError
+from fedsense_chain.events import RoundSettled, SettledRound, TaskPublished
+from fedsense_chain.relayer import Settled
+from fedsense_platform.backend import Backend, RewoundError, note_block
+from fedsense_platform.db.tables import (
+    Deployment,
+    Phase,
+    Publication,
+    Round,
+    Seat,
+    StoredObject,
+    Task,
+)
+from fedsense_platform.rounds.disputes import note_halt
+from fedsense_platform.rounds.publishing import adopt_interrupted
+from fedsense_platform.rounds.settling import describe_settlement
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Rebuilt:
+    tasks: int = 0
+    rounds: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+def catch_up(backend: Backend) -> None:
+    """Index the rounds that the chain holds and the database lacks, as after a restore.
+
+    Otherwise the platform would open such a round again, and give receipts that it cannot honour.
+    """
+    backend.relayer()
+    rebuilt = Rebuilt()
+    for task in lagging(backend):
+        _Rebuilder(backend, task.id, rebuilt).run(first=task.settled + 1)
+        log.info("task %d has caught up with the chain", task.id)
+    for problem in rebuilt.problems:
+        log.error("%s", problem)
+
+
+def lagging(backend: Backend) -> list[Task]:
+    """Tasks that the chain has taken further, apart from a settlement that a worker will index."""
+    behind = []
+    for task in _tasks(backend):
+        if not task.status.is_over:
+            state = backend.ledger.task(task.id)
+            with backend.db.reading() as session:
+                current = session.get(Round, (task.id, task.settled + 1))
+            in_flight = current is not None and current.phase == Phase.REPORTED
+            if state.round - 1 > task.settled + in_flight or state.rounds > task.rounds:
+                behind.append(task)
+    return behind
+
+
+def rebuild(backend: Backend) -> Rebuilt:
+    """Every task and settled round. Safe while the platform runs."""
+    try:
+        backend.relayer()
+    except RewoundError:
+        _accept_moved_blocks(backend)
+    rebuilt = Rebuilt()
+    with backend.db.reading() as session:
+        publications = session.scalars(select(Publication)).all()
+    for each in publications:
+        for cid in filter(None, (each.spec, each.initial_model, each.reference)):
+            with suppress(UnavailableError):  # A publication may have got no further.
+                _list_object(backend, cid)
+    adopt_interrupted(backend)
+    tasks = _tasks(backend)
+    for task in tasks:
+        _Rebuilder(backend, task.id, rebuilt).run(first=1)
+    known = {task.id for task in tasks}
+    rebuilt.problems += [
+        f"task {each.task} is this platform's, but the database lacks its key, so it cannot go on"
+        for each in backend.ledger.events(TaskPublished, last_block=backend.confirmed_block())
+        if each.terms.coordinator == backend.coordinator.address and each.task not in known
+    ]
+    return rebuilt
+
+
+def _accept_moved_blocks(backend: Backend) -> None:
+    """A chain may replace blocks and mine their transactions again. Then no payment is lost."""
+    ledger, number = backend.ledger, backend.confirmed_block()
+    if not ledger.code_is_ours():
+        raise RewoundError("the chain has lost the contract: restore the chain")
+    for task in _tasks(backend):
+        on_chain = ledger.task_of(task.operator_address, task.spec) == task.id
+        if on_chain and task.settled:
+            last = ledger.round(task.id, task.settled)
+            # Each report names the one before, so the last vouches for them all.
+            on_chain = last is not None and last.end.outcome.report == task.head
+        if not on_chain or ledger.task(task.id, number).rounds < task.rounds:
+            raise RewoundError(
+                f"the chain has lost part of task {task.id}, which this platform wrote: restore "
+                "the chain, or a backup that is no newer than it"
+            )
+    block = ledger.block(number)
+    assert block is not None
+    with backend.db.writing() as session:
+        session.execute(update(Deployment).values(last_block=number, last_block_hash=block.hash))
+
+
+def _list_object(backend: Backend, cid: str, *, is_update: bool = False) -> None:
+    """The platform reads and serves only the objects that its database lists."""
+    with backend.db.reading() as session:
+        if session.get(StoredObject, cid) is not None:
+            return
+    size = len(backend.ipfs.get(cid, LIMITS.data_bytes))
+    with backend.db.writing() as session:
+        row = {"cid": cid, "size": size, "is_update": is_update}
+        session.execute(backend.db.insert_if_new(StoredObject), row)
+
+
+def _tasks(backend: Backend) -> list[Task]:
+    with backend.db.reading() as session:
+        return list(session.scalars(select(Task).order_by(Task.id)))
+
+
+class _Rebuilder:
+    """Each round is one transaction, and the task's row never goes back, so it may be cut short."""
+
+    def __init__(self, backend: Backend, task_id: int, rebuilt: Rebuilt) -> None:
+        self._backend, self._id, self._rebuilt = backend, task_id, rebuilt
+
+    def run(self, first: int) -> None:
+        backend, ledger = self._backend, self._backend.ledger
+        with backend.signals.lock(f"task:{self._id}"):
+            block = backend.confirmed_block()
+            state, rounds = ledger.task(self._id, block), ledger.rounds(self._id, block)
+            with backend.db.writing() as session:
+                own = update(Task).filter_by(id=self._id)
+                session.execute(own.values(rounds=state.rounds, due_at=0.0))
+            before = self._report(rounds[first - 2]) if first > 1 else None
+            for settled in rounds[first - 1 :]:
+                before = self._index(settled, before)
+            note_halt(backend, self._id)
+        backend.signals.announce(self._id)
+        self._rebuilt.tasks += 1
+
+    def _index(self, settled: SettledRound, before: Report | None) -> Report | None:
+        backend, end = self._backend, settled.end
+        report = self._report(settled)
+        self._adopt(end.outcome.model, f"the model of round {end.round}")
+        if report is not None and report.sealed_histories:
+            self._adopt(report.sealed_histories, f"the filter's memory of round {end.round}")
+        for entry in settled.settlement.entries:
+            with suppress(UnavailableError):  # Retention may have dropped it.
+                _list_object(backend, entry.submission.update, is_update=True)
+        gas_used = sum(backend.ledger.gas_used(settled.transactions))
+        with backend.db.writing() as session:
+            task = session.get_one(Task, self._id, with_for_update=True)
+            current = self._row(session, task, settled)
+            if report is not None:
+                tallies = before.outcome.decision.tallies if before else {}
+                _seat(session, current, report, tallies.get(LINKS, {}))
+            describe_settlement(current, report, Settled(end, gas_used, settled.transactions))
+            if end.round >= task.settled:
+                _move_on(session, task, end)
+            session.execute(note_block(end))
+        self._rebuilt.rounds += 1
+        return report
+
+    def _row(self, session: Session, task: Task, settled: SettledRound) -> Round:
+        """The chain does not say when a round opened, so a new row has it open as it settled."""
+        end = settled.end
+        at = float(end.record.settled_at)
+        current = session.get(Round, (task.id, end.round))
+        if current is None:
+            nobody = Roster(block=end.block, operator=task.operator_address, evidence={})
+            current = Round(task_id=task.id, number=end.round, opened_at=at, deadline_at=at)
+            current.roster, current.selected = nobody.to_bytes(), end.record.count
+            current.awaited = 0
+            session.add(current)
+        current.report, current.last = end.outcome.report, end.outcome.last
+        current.receipts = end.record.count
+        current.settled_at = current.settled_at or max(at, current.opened_at)
+        return current
+
+    def _report(self, settled: SettledRound) -> Report | None:
+        cid, subject = settled.end.outcome.report, f"the report of round {settled.end.round}"
+        if self._adopt(cid, subject):
+            try:
+                return Report.parse(self._backend.objects.read(cid))
+            except UnavailableError:
+                self._lost(cid, subject)
+        return None
+
+    def _adopt(self, cid: str, subject: str) -> bool:
+        try:
+            _list_object(self._backend, cid)
+        except UnavailableError:
+            self._lost(cid, subject)
+            return False
+        return True
+
+    def _lost(self, cid: str, subject: str) -> None:
+        self._rebuilt.problems.append(f"task {self._id}: IPFS lacks {subject}, {cid}")
+
+
+def _move_on(session: Session, task: Task, end: RoundSettled) -> None:
+    task.settled, task.head = end.round, end.outcome.report
+    task.model, task.model_root = end.outcome.model, end.outcome.model_root
+    counted = select(func.count(Round.number)).filter_by(task_id=task.id, void=False)
+    task.completed = session.scalar(counted.where(Round.number <= end.round)) or 0
+    if end.outcome.last:
+        done = task.completed >= task.rounds
+        task.status, task.note = Status.FINISHED if done else Status.STOPPED, ""
+
+
+def _seat(session: Session, current: Round, report: Report, links: Tally) -> None:
+    place = {"task_id": report.task, "round": report.round}
+    passed = set(session.scalars(select(Seat.address).filter_by(**place, passed=True)))
+    held = standings(report.roster, links)
+    empty = place | {"receipt": None, "update": None, "reason": None, "pay": 0}
+    seats = {
+        who: empty | {"address": who, "reputation": held[who].fused.score, "passed": who in passed}
+        for who in report.selected
+    }
+    for receipt, verdict, pay in report.lines():
+        sent = {"receipt": receipt.to_bytes(), "update": receipt.submission.update}
+        seats[receipt.submission.author] |= sent | {"reason": verdict.reason, "pay": pay}
+    session.execute(delete(Seat).filter_by(**place))
+    if seats:
+        session.execute(insert(Seat), list(seats.values()))
+    current.roster, current.selected = report.roster.to_bytes(), len(seats)
