@@ -20,7 +20,9 @@ COMMANDS: dict[str, str] = {
     "operator": "operator:operator",
     "run": "lab:run",
     "simulate": "lab:simulate",
+    "bench": "bench:bench",
     "task": "task:task",
+    "predict": "models:predict",
     "join": "join:join",
     "participant": "participant:participant",
     "audit": "audit:audit",
@@ -30,7 +32,7 @@ COMMANDS: dict[str, str] = {
 }
 
 # What the `server` and `lab` extras bring, which a participant's installation leaves out.
-_OPTIONAL_MODULES = {"alembic", "celery", "gunicorn", "rattler", "redis", "sqlalchemy"}
+_OPTIONAL_MODULES = {"alembic", "celery", "gunicorn", "matplotlib", "rattler", "redis", "sqlalchemy"}
 
 
 class _Commands(click.Group):

@@ -1,12 +1,14 @@
 """A platform's API, for anyone, for an operator with a token, and for a participant."""
 
 import secrets
+from collections.abc import Iterable
 from functools import cached_property
 from hashlib import sha256
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fedsense import api
-from fedsense.errors import BadInputError
+from fedsense.errors import BadInputError, NotFoundError
 from fedsense.limits import LIMITS
 from fedsense.spec.published import Spec
 from fedsense.wire.cid import cid_of
@@ -17,6 +19,7 @@ from fedsense_client.links import Link
 from fedsense_client.transport import Transport
 
 if TYPE_CHECKING:
+    from fedsense.export import ExportedModel
     from fedsense.round.drafting import Draft
 
 
@@ -75,6 +78,40 @@ class Platform:
 
     def model(self, cid: str, spec: Spec) -> Model:
         return Model.from_bytes(self.get(cid, largest_model_bytes(spec.sizes)), spec.sizes)
+
+    def export(self, task: int, round: int | None = None) -> "ExportedModel":
+        """The model after a round: by default the latest, and for 0 the untrained one."""
+        from fedsense.export import ExportedModel, Provenance
+
+        info = self.task(task)
+        if round is None and not info.settled:
+            raise NotFoundError(f"task {task} has no settled round yet, so its model is untrained")
+        number = info.settled if round is None else round
+        if not 0 <= number <= info.settled:
+            raise NotFoundError(f"task {task} has no round {number}: {info.settled} have settled")
+        spec = self.spec(info.spec)
+        settled = self.rounds(task, number - 1)[0] if number else None
+        provenance = Provenance(
+            **self.info.domain.model_dump(),
+            task=task,
+            round=number,
+            spec=info.spec,
+            report=settled.report if settled else None,
+        )
+        model = self.model(settled.model if settled else spec.initial_model, spec)
+        return ExportedModel.of(spec, model, provenance)
+
+    def publish_file(self, path: Path | str, overrides: Iterable[str] = ()) -> api.TaskInfo:
+        """Publish a task file. `overrides` are as for `--set`, such as "rounds=5"."""
+        from fedsense.data.loading import load_examples
+        from fedsense.spec.task_file import read_task_file
+
+        task = read_task_file(Path(path), overrides)
+        reference = load_examples(task.reference, task.settings.data) if task.reference else None
+        # Only now, so that a mistake in either file is told without waiting for torch.
+        from fedsense.round.drafting import draft_task
+
+        return self.publish(draft_task(task.settings, reference, secrets.randbits(48)))
 
     def publish(self, draft: "Draft") -> api.TaskInfo:
         files = {"blueprint": draft.blueprint.to_bytes(), "model": draft.model.content}

@@ -6,6 +6,8 @@ from hashlib import sha256
 from statistics import median
 from typing import Literal, NamedTuple
 
+from pydantic import Field, InstanceOf
+
 from fedsense.round.judging import Decision
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.reputation import Roster
@@ -62,6 +64,7 @@ class Result(Record):
     upload_bytes: list[int]
     epsilon: float | None = None
     audit: Literal["pass", "fail"] | None = None
+    model: InstanceOf[Model] | None = Field(None, exclude=True, repr=False)
 
 
 class _Seat(NamedTuple):
@@ -91,6 +94,7 @@ def summarise(fleet: Fleet, model: Model, played: Sequence[PlayedRound]) -> Resu
     return Result(
         rounds=len(counted),
         model_sha256=sha256(model.content).hexdigest(),
+        model=model,
         metric=problem.kind.metric,
         score=pooled.score(model.floats),
         baseline=pooled.baseline(),

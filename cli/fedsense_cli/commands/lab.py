@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from fedsense_cli.commands.models import export_to, write_model
 from fedsense_cli.options import Invocation, common
 from fedsense_cli.output import note, progress, table
 
@@ -27,28 +28,44 @@ overrides = click.option(
 @click.command()
 @task_file
 @overrides
+@export_to
 @common
-def simulate(invocation: Invocation, file: Path, overrides: tuple[str, ...]) -> None:
+def simulate(
+    invocation: Invocation, file: Path, overrides: tuple[str, ...], export: Path | None
+) -> None:
     """Run a task's fleet and rules in one process, with no services."""
     fleet = read_fleet(file, overrides, simulated=True)
     from fedsense_lab import simulation
 
     with progress("Rounds", fleet.draft.blueprint.settings.rounds) as bar:
         result = simulation.simulate(fleet, lambda done: bar.update(done=done))
+    if export:
+        from fedsense.export import ExportedModel, Provenance
+
+        assert result.model is not None
+        provenance = Provenance(round=len(result.round_seconds))
+        write_model(ExportedModel.of(fleet.draft.blueprint, result.model, provenance), export)
     invocation.result(result.model_dump(), describe(result))
 
 
 @click.command()
 @task_file
 @overrides
+@export_to
 @common
-def run(invocation: Invocation, file: Path, overrides: tuple[str, ...]) -> None:
+def run(
+    invocation: Invocation, file: Path, overrides: tuple[str, ...], export: Path | None
+) -> None:
     """Publish a task as a new operator, and run its fleet through the real services."""
     fleet = read_fleet(file, overrides)
     from fedsense_cli.services.control import running
 
     with running(invocation.home) as settings:
         result = run_and_audit(settings, fleet)
+        if export and result.task:
+            from fedsense_client import Platform
+
+            write_model(Platform(settings.local_url).export(result.task), export)
     invocation.result(result.model_dump(), describe(result))
     if result.audit != "pass":
         raise click.exceptions.Exit(1)

@@ -1,6 +1,6 @@
 """An operator's actions."""
 
-import secrets
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,17 +34,13 @@ def publish(
     invocation: Invocation, file: Path, overrides: tuple[str, ...], url: str | None
 ) -> None:
     """Publish a task file, with its escrow."""
-    from fedsense.data.loading import load_examples
     from fedsense.spec.task_file import read_task_file
     from fedsense_cli.operators import operating
 
-    given = read_task_file(file, overrides)
-    reference = load_examples(given.reference, given.settings.data) if given.reference else None
-    from fedsense.round.drafting import draft_task
-
-    draft = draft_task(given.settings, reference, secrets.randbits(48))
+    # A mistake in the file is worth telling even while the platform is down.
+    read_task_file(file, overrides)
     with operating(invocation.home, url) as platform:
-        info = platform.publish(draft)
+        info = platform.publish_file(file, overrides)
     hint = f"Invite participants with: fedsense task invite {info.id}"
     invocation.result(_fields(info), f"Published task {info.id}, {info.name}.\n{hint}")
 
@@ -167,6 +163,49 @@ def stop(invocation: Invocation, task_id: int, url: str | None) -> None:
         for _ in range(2):
             info = platform.watch(task_id, info.settled)
     _answer(invocation, info)
+
+
+@task.command()
+@task_id
+@click.option("--round", "number", type=int, help="The model after this round. [default: latest]")
+@click.option(
+    "-o",
+    "--output",
+    "--out",
+    type=click.Path(path_type=Path),
+    default=".",
+    help="A folder, or the model file's name. [default: task-ID-round-N.safetensors]",
+)
+@click.option("--quantise", "--quantize", is_flag=True, help="8-bit weights in the ONNX file.")
+@click.option("--onnx/--no-onnx", default=True, help="Whether to write the ONNX file too.")
+@click.option("--replace", "--force", is_flag=True, help="Replace files that exist.")
+@platform_url
+@common
+def export(
+    invocation: Invocation,
+    task_id: int,
+    number: int | None,
+    output: Path,
+    quantise: bool,
+    onnx: bool,
+    replace: bool,
+    url: str | None,
+) -> None:
+    """Write a task's model as one self-contained file, and as ONNX."""
+    from fedsense_cli.operators import reader
+
+    exported = reader(invocation.home, url).export(task_id, number)
+    provenance = exported.card.provenance
+    if output.is_dir():
+        output /= f"task-{task_id}-round-{provenance.round}"
+    paths = [str(at) for at in exported.save(output, onnx=onnx, quantise=quantise, replace=replace)]
+    fields = {
+        "model": paths[0],
+        "onnx": paths[1] if onnx else None,
+        "model_sha256": exported.card.model_sha256,
+    }
+    hint = f"Predict with: fedsense predict {shlex.quote(paths[0])} DATA"
+    invocation.result(fields | provenance.model_dump(), f"Wrote {' and '.join(paths)}.\n{hint}")
 
 
 def _answer(invocation: Invocation, info: "TaskInfo") -> None:

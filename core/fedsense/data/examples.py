@@ -12,6 +12,28 @@ Categories = dict[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True, eq=False)
+class Origin:
+    """How examples relate to their file, so that predictions can be given in its terms."""
+
+    # For each example: the names of its group and recording, and without times its last line.
+    groups: dict[str, NDArray[Any]] = field(default_factory=dict)
+    lines: Indices | None = None
+    # Microseconds in one step.
+    step: int = 0
+    is_elapsed: bool = False
+    zone: str | None = None
+    # The target's unit in the file, and the factor and shift that turned it into the task's.
+    unit: str | None = None
+    conversion: tuple[float, float] = (1.0, 0.0)
+
+    def take(self, indices: Indices | NDArray[np.bool_] | slice) -> Self:
+        groups = {name: values[indices] for name, values in self.groups.items()}
+        return replace(
+            self, groups=groups, lines=None if self.lines is None else self.lines[indices]
+        )
+
+
+@dataclass(frozen=True, eq=False)
 class Examples:
     """Example `i` is `readings[starts[i] : starts[i] + window]`, so overlapping costs nothing.
 
@@ -28,6 +50,8 @@ class Examples:
     times: NDArray[np.datetime64] | None = None
     # The values of each feature that is a category, in the order of its one-hot columns.
     categories: Categories = field(default_factory=dict)
+    # Only where the examples were read for prediction.
+    origin: Origin | None = None
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -38,9 +62,12 @@ class Examples:
         return self.readings[rows]
 
     def take(self, indices: Indices | slice) -> Self:
-        times = None if self.times is None else self.times[indices]
         return replace(
-            self, starts=self.starts[indices], targets=self.targets[indices], times=times
+            self,
+            starts=self.starts[indices],
+            targets=self.targets[indices],
+            times=None if self.times is None else self.times[indices],
+            origin=self.origin and self.origin.take(indices),
         )
 
     def compact(self) -> Self:
@@ -60,4 +87,5 @@ def concatenate(parts: Sequence[Examples]) -> Examples:
         starts=np.concatenate([part.starts + at for part, at in zip(parts, offsets, strict=True)]),
         targets=np.concatenate([part.targets for part in parts]),
         times=np.concatenate(times) if len(times) == len(parts) else None,
+        origin=None,
     )

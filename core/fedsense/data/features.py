@@ -31,6 +31,17 @@ def one_hot(codes: NDArray[np.float32], size: int) -> list[NDArray[np.float32]]:
     return [(codes == code).astype(np.float32) for code in range(size)]
 
 
+def calendar_after(
+    terms: tuple[CalendarTerm, ...], waves: NDArray[np.float32], later: NDArray[np.int64]
+) -> NDArray[np.float32]:
+    """From each example's calendar columns, those so many microseconds later on the same clock."""
+    lengths = np.array([_CYCLES[term][0] for term in terms])
+    now = np.arctan2(waves[:, None, 0::2], waves[:, None, 1::2], dtype=np.float64)
+    angles = now + 2 * np.pi * later[:, None] / lengths
+    pairs = np.stack([np.sin(angles), np.cos(angles)], axis=-1)
+    return pairs.reshape(len(waves), len(later), 2 * len(terms)).astype(np.float32)
+
+
 def calendar_waves(term: CalendarTerm, clock: NDArray[np.int64]) -> list[NDArray[np.float32]]:
     length, start = _CYCLES[term]
     angle = (clock - start) % length * (2 * np.pi / length)

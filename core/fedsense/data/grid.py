@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsense.data.examples import Categories, Examples, Indices
+from fedsense.data.examples import Categories, Examples, Indices, Origin
 from fedsense.data.features import calendar_waves, one_hot
 from fedsense.limits import LIMITS
 from fedsense.spec.data import DataSettings
@@ -31,6 +31,7 @@ class Grid:
     times: Indices | None = None
     clock: Indices | None = None
     step: int = 0
+    origin: Origin | None = None
 
     def split(self, test_share: float) -> tuple[Self, Self]:
         firsts = np.flatnonzero(self.advance == 0)
@@ -62,6 +63,7 @@ class Grid:
             targets = np.array([*self.labels, ""])[codes]
             usable = (codes >= 0) | (not with_targets)
         times = None if grid.times is None else grid.times[ends].view("datetime64[us]")
+        origin = grid.origin and grid.origin.take(ends)
         examples = Examples(
             readings=grid._readings(features),
             starts=np.subtract(ends, data.window - 1, out=ends),
@@ -69,6 +71,7 @@ class Grid:
             targets=targets,
             times=times,
             categories=self.categories,
+            origin=origin,
         )
         count = np.count_nonzero(usable)
         return examples.take(slice(count) if usable[:count].all() else np.flatnonzero(usable))
@@ -81,6 +84,7 @@ class Grid:
             target=self.target[rows],
             times=None if self.times is None else self.times[rows],
             clock=None if self.clock is None else self.clock[rows],
+            origin=self.origin and self.origin.take(rows),
         )
 
     def _with_empty_steps(self) -> Self:

@@ -35,6 +35,9 @@ class Steps:
             means = sums / np.add.reduceat(present, self.firsts, dtype=np.int64)
         return np.asarray(means, dtype=np.float32)
 
+    def first_rows(self, count: int) -> Indices:
+        return _pick(_pick(np.arange(count), self.order), self.firsts)
+
     def last(self, values: Values) -> Values:
         values = _pick(values, self.order)
         if self.firsts is None:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fedsense.data.dates import SECOND
-from fedsense.data.examples import Indices
+from fedsense.data.examples import Indices, Origin
 from fedsense.data.grid import Grid, Values
 from fedsense.data.loading import Request
 from fedsense.data.mixing import refuse_mixed_sensors
@@ -16,7 +16,7 @@ from fedsense.data.numbers import Numbers
 from fedsense.data.questions import AmbiguousInputError, quoted
 from fedsense.data.resampling import Steps, consecutive_steps, held, timed_steps, usual_gap
 from fedsense.data.shapes import VALUE
-from fedsense.data.sheets import PART
+from fedsense.data.sheets import LINE, PART
 from fedsense.data.table import Column, Table
 from fedsense.data.timeline import Timeline, read_timeline, time_headers
 from fedsense.data.units import conversion
@@ -66,7 +66,7 @@ class TableReader(Record):
         features = {name: known[name] for name in data.features if name in known}
         return Grid(
             data, features, labels, steps.advance, [*values.values()], target,
-            steps.times, steps.clock, steps.step,
+            steps.times, steps.clock, steps.step, None if request.with_targets else series.origin(),
         )  # fmt: skip
 
 
@@ -85,8 +85,27 @@ class _Series:
         else:
             self.columns = {name: table.lookup(name) for name in names}
         self._parsed: dict[str, Numbers] = {}
-        self._groups = self._group_codes(group)
+        self._conversions: dict[str, tuple[str | None, tuple[float, float]]] = {}
+        self._group_columns = self._grouped_by(group)
+        self._groups = self._group_codes()
         self.steps = self._steps(group)
+
+    def origin(self) -> Origin:
+        table, timeline = self.table, self.timeline
+        rows = self.steps.first_rows(table.frame.height + self._padding)
+        unit, conversion = self._conversions.get(self.data.target or "", (None, (1.0, 0.0)))
+        return Origin(
+            groups={
+                name: column.cast(pl.String).fill_null("").to_numpy()[rows]
+                for name, column in self._group_columns.items()
+            },
+            lines=None if timeline else table.frame[LINE].to_numpy()[rows],
+            step=self.steps.step,
+            is_elapsed=bool(timeline and timeline.is_elapsed),
+            zone=(table.options.time_zone or "UTC") if timeline and timeline.has_zone else None,
+            unit=unit,
+            conversion=conversion,
+        )
 
     def is_text(self, name: str) -> bool:
         found = self._parse(name)
@@ -133,6 +152,7 @@ class _Series:
         want = self.data.units.get(name, split_unit(name)[1])
         if name in self.table.options.units and not want:
             raise BadInputError(f"cannot convert {quoted(name)}: the task gives no unit for it")
+        self._conversions[name] = (have or want, (1.0, 0.0))
         differ = have and want and have != want
         if not differ and name not in self.data.totals:
             return values
@@ -141,6 +161,7 @@ class _Series:
         if found is None:
             question = f"{self.table.name}: cannot convert {quoted(name)} from {have} to {want}"
             raise AmbiguousInputError(question, f"units.{name}", [str(want)])
+        self._conversions[name] = (have or want, found)
         factor, shift = found
         if name in self.data.totals and seconds and self.steps.step:
             factor *= self.steps.step / SECOND / seconds
@@ -171,15 +192,18 @@ class _Series:
         found = gather(np.concatenate([values, padding]))
         return np.where(np.isnan(found), carried, found)
 
-    def _group_codes(self, group: Column | None) -> Indices | None:
+    def _grouped_by(self, group: Column | None) -> dict[str, pl.Series]:
         """Recordings that each start their own clock are groups too."""
-        columns = [self.table.text(group)] if group else []
+        columns = {"group": self.table.text(group)} if group else {}
         restarts = self.timeline is None or self.timeline.is_elapsed
         side_by_side = any(column.by == PART for column in self.columns.values())
         if len(self.table.parts) > 1 and restarts and not side_by_side:
-            columns.append(self.table.frame[PART])
+            columns["file"] = self.table.frame[PART]
+        return columns
+
+    def _group_codes(self) -> Indices | None:
         codes = None
-        for column in columns:
+        for column in self._group_columns.values():
             own = column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
             codes = own if codes is None else (codes << 32) + own
         return codes

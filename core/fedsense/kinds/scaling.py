@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsense.data.examples import Examples
+from fedsense.data.examples import Categories, Examples
 from fedsense.data.loading import column_names
 from fedsense.errors import BadInputError
 from fedsense.spec.data import DataSettings
 from fedsense.spec.published import Scale, Schema
 
 # One wild reading must not throw a whole batch off.
-_LARGEST_SCALED = 20.0
-_LARGEST_LOG = 80.0
+LARGEST_SCALED = 20.0
+LARGEST_LOG = 80.0
 
 
 def transform(values: NDArray[Any], data: DataSettings) -> NDArray[Any]:
@@ -25,7 +25,7 @@ def transform(values: NDArray[Any], data: DataSettings) -> NDArray[Any]:
 
 def untransform(values: NDArray[Any], data: DataSettings) -> NDArray[Any]:
     if data.transform == "log1p":
-        return np.asarray(np.sign(values) * np.expm1(np.minimum(np.abs(values), _LARGEST_LOG)))
+        return np.asarray(np.sign(values) * np.expm1(np.minimum(np.abs(values), LARGEST_LOG)))
     return values
 
 
@@ -71,14 +71,20 @@ def scaled_readings(examples: Examples, data: DataSettings, schema: Schema) -> N
     centre = np.array(schema.inputs.centre, np.float32)
     spread = np.array(schema.inputs.spread, np.float32)
     scaled: NDArray[np.float32] = (_transformed(examples, data) - centre) / spread
-    return scaled.clip(-_LARGEST_SCALED, _LARGEST_SCALED, out=scaled)
+    return scaled.clip(-LARGEST_SCALED, LARGEST_SCALED, out=scaled)
+
+
+def measured_columns(data: DataSettings, categories: Categories) -> list[bool]:
+    """Categories and calendar terms are not measurements, so the transform passes them by."""
+    if data.format != "table":
+        return [True]
+    return [name in data.features for name in column_names(data, categories)]
 
 
 def _transformed(examples: Examples, data: DataSettings) -> NDArray[Any]:
-    """Categories and calendar terms are not measurements, so the transform passes them by."""
-    if data.transform == "none" or data.format != "table":
-        return transform(examples.readings, data)
-    measured = [name in data.features for name in column_names(data, examples.categories)]
+    if data.transform == "none":
+        return examples.readings
+    measured = measured_columns(data, examples.categories)
     return np.where(measured, transform(examples.readings, data), examples.readings)
 
 

@@ -9,6 +9,7 @@ from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
 from fedsense.round.reference import pack_reference, unpack_reference
 from fedsense.round.rulebook import Rulebook
+from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TaskSettings
@@ -77,6 +78,8 @@ def _completed(blueprint: Blueprint, problem: Problem) -> Blueprint:
     settings, rulebook = blueprint.settings, Rulebook(blueprint)
     _refuse_mismatches(rulebook)
     completed = {
+        # The operator's answers about its own files may name a meter, and concern nobody else.
+        "data": settings.data.model_copy(update={"read": ReadOptions()}),
         "model": settings.model.completed_by(problem.architecture),
         "codec": settings.codec.completed_by(rulebook.codec),
         "selection": settings.selection.completed_by(rulebook.selector),

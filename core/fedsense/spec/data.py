@@ -23,6 +23,8 @@ Columns = Annotated[
 
 CalendarTerm = Literal["hour", "weekday", "season"]
 
+MOST_STEPS_AHEAD = 10_000
+
 
 class ReadOptions(Record):
     """One person's answers about their own files. Whatever is left out is worked out or asked."""
@@ -108,7 +110,7 @@ class DataSettings(Record):
     group: str | None = None
     window: PositiveInt = Field(default=1, le=1_000_000)
     # A forecast predicts each step from 1 to `horizon`. With 0, the target is a label.
-    horizon: NonNegativeInt = Field(default=1, le=10_000)
+    horizon: NonNegativeInt = Field(default=1, le=MOST_STEPS_AHEAD)
     stride: PositiveInt = Field(default=1, le=1_000_000)
     transform: Literal["none", "log1p"] = "none"
     max_gap: NonNegativeInt = Field(default=3, le=1_000_000)

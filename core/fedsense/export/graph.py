@@ -1,0 +1,99 @@
+"""The ONNX file: the network with the transform and scaler around it."""
+
+import io
+import logging
+import tempfile
+import threading
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from fedsense.errors import BadInputError
+from fedsense.export.card import METADATA_KEY, Card
+from fedsense.kinds.scaling import LARGEST_LOG, LARGEST_SCALED, measured_columns
+
+_OPSET = 17
+# torch's exporter keeps its state in globals.
+_EXPORTING = threading.Lock()
+
+
+def to_onnx(card: Card, module: nn.Module, *, quantise: bool) -> bytes:
+    whole = _InOwnUnits(card, module).eval()
+    inputs = {"readings": torch.zeros(1, *card.data_schema.shape)}
+    if card.settings.data.horizon and whole.target_column is None:
+        inputs["last"] = torch.zeros(1, 1)
+    output = "predictions" if card.settings.data.horizon else "probabilities"
+    content = io.BytesIO()
+    with _EXPORTING, warnings.catch_warnings(action="ignore"):
+        try:
+            # The tracing exporter needs no further package, and keeps LSTM and GRU layers whole.
+            torch.onnx.export(
+                whole,
+                tuple(inputs.values()),
+                content,  # type: ignore[arg-type]
+                dynamo=False,
+                opset_version=_OPSET,
+                input_names=list(inputs),
+                output_names=[output],
+                dynamic_axes={name: {0: "examples"} for name in (*inputs, output)},
+            )
+        except torch.onnx.OnnxExporterError as error:
+            raise BadInputError(f"this model has no ONNX form: {error}") from None
+        graph = onnx.load_from_string(content.getvalue())
+        if quantise:
+            graph = _quantised(graph)
+    onnx.helper.set_model_props(graph, {METADATA_KEY: card.to_bytes().decode()})
+    return bytes(graph.SerializeToString())
+
+
+def _quantised(graph: onnx.ModelProto) -> onnx.ModelProto:
+    from onnxruntime.quantization import quantize_dynamic
+
+    # It advises, on the root logger, a preparation that these small graphs do not need.
+    def quiet(record: logging.LogRecord) -> bool:
+        return "quantization" not in record.pathname
+
+    logging.root.addFilter(quiet)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            quantize_dynamic(graph, path := Path(folder, "model.onnx"))
+            return onnx.load(path)
+    finally:
+        logging.root.removeFilter(quiet)
+
+
+class _InOwnUnits(nn.Module):
+    """What `fedsense.kinds` does before and after the network, in operations that ONNX has."""
+
+    def __init__(self, card: Card, network: nn.Module) -> None:
+        super().__init__()
+        data, schema = card.settings.data, card.data_schema
+        self.network = network
+        self.is_log = data.transform == "log1p"
+        self.measured = torch.tensor(measured_columns(data, schema.categories))
+        self.centre = torch.tensor(schema.inputs.centre)
+        self.spread = torch.tensor(schema.inputs.spread)
+        self.target_spread = schema.target.spread[0] if schema.target else None
+        self.target_column = (
+            card.columns.index(data.target) if data.target in card.columns else None
+        )
+
+    def forward(self, readings: Tensor, last: Tensor | None = None) -> Tensor:
+        levels = torch.where(self.measured, _log(readings), readings) if self.is_log else readings
+        scaled = ((levels - self.centre) / self.spread).clamp(-LARGEST_SCALED, LARGEST_SCALED)
+        outputs: Tensor = self.network(scaled)
+        if self.target_spread is None:
+            return outputs.softmax(dim=1)
+        if last is None:
+            last = readings[:, -1, self.target_column].unsqueeze(1)
+        if not self.is_log:
+            return last + outputs * self.target_spread
+        level = _log(last) + outputs * self.target_spread
+        return level.sign() * (level.abs().clamp(max=LARGEST_LOG).exp() - 1)
+
+
+def _log(values: Tensor) -> Tensor:
+    return values.sign() * values.abs().log1p()
