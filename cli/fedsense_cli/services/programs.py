@@ -30,9 +30,12 @@ def program(name: str) -> Path:
     """The program on PATH, or else its pinned version from conda-forge."""
     if found := shutil.which(name):
         return Path(found).absolute()
-    package = _CONDA_PACKAGES[name]
-    prefix = cached(package.replace("==", "-"), lambda folder: _conda_install(package, folder))
-    return prefix / "bin" / name
+    return conda_prefix(_CONDA_PACKAGES[name]) / "bin" / name
+
+
+def conda_prefix(package: str) -> Path:
+    """Where `NAME==VERSION` from conda-forge is installed."""
+    return cached(package.replace("==", "-"), lambda folder: _conda_install(package, folder))
 
 
 def node_modules(project: str) -> Path:
@@ -52,6 +55,8 @@ def cached(name: str, install: Callable[[Path], None]) -> Path:
     cache = Path(os.environ.get("FEDSENSE_CACHE") or platformdirs.user_cache_dir("fedsense"))
     folder = private_folder(cache.resolve()) / name
     marker = folder / ".installed"
+    if marker.exists():  # Without the lock, as an image's cache cannot be written.
+        return folder
     with FileLock(cache / f"{name}.lock"):
         if not marker.exists():
             note(f"Installing {name} into {cache}")

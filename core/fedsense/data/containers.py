@@ -1,5 +1,6 @@
 """The sheets in a file of any supported kind, which is told by its content."""
 
+import codecs
 import io
 import logging
 import re
@@ -22,6 +23,7 @@ from fedsense.spec.data import ReadOptions
 
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_ENCODINGS = ("cp1252", "utf-16", "cp1250", "cp1251", "gb18030", "shift_jis", "euc_kr")
 
 # It warns of every empty column.
 logging.getLogger("fastexcel").setLevel(logging.ERROR)
@@ -59,14 +61,26 @@ def _sheets(file: File, options: ReadOptions, files: int) -> Iterator[Sheet]:
         elif start.startswith(b"PAR1"):
             yield Sheet(file.name, _flat(_parquet(file)))
         elif re.search(rb'\A\[\s*\{\s*"|^\{\s*"', start, re.MULTILINE):
-            yield Sheet(file.name, _flat(_json(file)))
+            is_growing = options.growing and not start.startswith(b"[")
+            if (file := file.whole_lines() if is_growing else file).size:
+                yield Sheet(file.name, _flat(_json(file)))
         elif re.match(rb"(?i)<(\?xml|!doctype|html)|%PDF", start):
             raise BadInputError(f"{file.name} is a web page, XML or PDF: export it as CSV or Excel")
-        elif start:
+        elif start and (file := _as_text(file, options)).size:
             yield read_delimited(file, options, typed=files == 1)
+    except UnicodeError:
+        question = f"{file.name} is not a workbook, Parquet, or text in {options.encoding}"
+        raise AmbiguousInputError(question, "encoding", _ENCODINGS) from None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, fastexcel.FastExcelError) as e:
         reason = str(e).partition("\n")[0][:200]
         raise BadInputError(f"cannot read {file.name}: {reason}") from None
+
+
+def _as_text(file: File, options: ReadOptions) -> File:
+    if options.encoding != "utf-8":
+        decoder = codecs.getincrementaldecoder(options.encoding)()
+        file = File(file.name, decoder.decode(file.read(), not options.growing).encode())
+    return file.whole_lines() if options.growing else file
 
 
 def _workbook(file: File, options: ReadOptions) -> Iterator[Sheet]:

@@ -16,14 +16,13 @@ from fedsense.data.dates import plain_dates
 from fedsense.data.files import File
 from fedsense.data.layout import SAMPLE_ROWS, Rows, body_of, find_layout, is_value, usual_width
 from fedsense.data.numbers import ABSENT, decimal_marks
-from fedsense.data.questions import AmbiguousInputError, unreadable
+from fedsense.data.questions import unreadable
 from fedsense.data.sheets import Sheet
 from fedsense.errors import BadInputError
 from fedsense.spec.data import ReadOptions
 
 _SAMPLE_BYTES = 1 << 19
 _SEPARATORS = "\t;|, "
-_ENCODINGS = ("cp1252", "utf-16", "cp1250", "cp1251", "gb18030", "shift_jis", "euc_kr")
 # Leading zeros and very long digits are codes or times, which a float would spoil.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?")
 
@@ -48,14 +47,9 @@ class _Parsing:
 
 
 def read_delimited(file: File, options: ReadOptions, *, typed: bool) -> Sheet:
-    """With `typed`, plain numbers and dates are parsed on the way in, which is faster."""
+    """The file is UTF-8. With `typed`, plain numbers and dates are parsed on the way in."""
     try:
-        if options.encoding != "utf-8":
-            file = File(file.name, file.read().decode(options.encoding).encode())
         return _read(file, options, typed)
-    except UnicodeError:
-        question = f"{file.name} is not a workbook, Parquet, or text in {options.encoding}"
-        raise AmbiguousInputError(question, "encoding", _ENCODINGS) from None
     except csv.Error as error:
         raise BadInputError(f"{file.name} is not a table: {error}") from None
 

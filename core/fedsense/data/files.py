@@ -46,6 +46,11 @@ class File:
         with _reading(self.name), self.source.open("rb") as stream:
             return stream.read(size)
 
+    def whole_lines(self) -> "File":
+        """As it is now, without a last line that has no line end yet."""
+        content = self.read()
+        return File(self.name, content[: max(content.rfind(b"\n"), content.rfind(b"\r")) + 1])
+
     @property
     def size(self) -> int:
         return len(self.source) if isinstance(self.source, bytes) else self.source.stat().st_size
@@ -68,10 +73,14 @@ def table_files(path: Path) -> Iterator[File]:
         yield file
 
 
+def table_paths(folder: Path) -> list[Path]:
+    names = _table_names([str(path.relative_to(folder)) for path in folder.rglob("*")])
+    return [folder / name for name in names if (folder / name).is_file()]
+
+
 def _in_folder(folder: Path) -> Iterator[File]:
-    for name in _table_names([str(path.relative_to(folder)) for path in folder.rglob("*")]):
-        if (folder / name).is_file():
-            yield File(name, unpack(folder / name).source)
+    for path in table_paths(folder):
+        yield File(str(path.relative_to(folder)), unpack(path).source)
 
 
 def _in_archive(file: File) -> Iterator[File]:

@@ -46,6 +46,8 @@ class ReadOptions(Record):
     missing: tuple[float | str, ...] | None = None
     unreadable: Literal["refuse", "skip"] = "refuse"
 
+    # A logger is still writing, so a last line without its line end may be cut short.
+    growing: bool = False
     encoding: str = "utf-8"
     header_row: PositiveInt | None = None
     # A workbook's sheet, or files in a folder or archive. May be a pattern such as "2024-*".
