@@ -27,6 +27,7 @@ _snake = cache(to_snake)
 
 class Interface:
     def __init__(self, artifact: dict[str, Any]) -> None:
+        self.abi: list[dict[str, Any]] = artifact["abi"]
         self.runtime = bytes.fromhex(artifact["runtime"])
         self._bytecode = bytes.fromhex(artifact["bytecode"])
         self._members = {member.get("name", member["type"]): member for member in artifact["abi"]}

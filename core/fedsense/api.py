@@ -1,7 +1,7 @@
 """The requests and answers of a platform's JSON API, shared by its server and its client."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
 
@@ -48,6 +48,19 @@ class PlatformInfo(Answer):
     coordinator: Address
 
 
+class Contract(Answer):
+    # In mixed case, as web3.py insists.
+    address: str
+    abi: list[dict[str, Any]]
+
+
+class Contracts(Answer):
+    chain_id: int
+    rpc_url: str
+    ledger: Contract
+    token: Contract
+
+
 class TaskInfo(Answer):
     id: int
     name: str
@@ -81,7 +94,10 @@ class RoundInfo(Answer):
     score: float | None
     report: Cid
     model: Cid
+    settled_at: float
+    # From opening to settling, and where that time went.
     seconds: float
+    stages: dict[str, float]
     gas_used: int
     transactions: list[str]
 

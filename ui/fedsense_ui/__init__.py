@@ -15,9 +15,9 @@ logo), `nav` (`ui.nav_link`s), `content` and perhaps `head` and `footer`. `flash
     {% endcall %}
 
 Pico styles plain HTML (`<button class="secondary outline">`, `<progress>`, `<details>`). Layout
-classes are `columns` (side by side where there is room), `row`, `cards`, `tiles`, `narrow` and
-`facts` (a `dl`); text classes are `muted`, `number` (a right-aligned cell) and `visually-hidden`.
-Tones are `good`, `warn`, `bad`, `info` and `neutral`.
+classes are `columns` (side by side where there is room), `row`, `cards`, `tiles`, `narrow`,
+`tabs` (a `nav`) and `facts` (a `dl`); text classes are `muted`, `number` (a right-aligned cell) and
+`visually-hidden`. Tones are `good`, `warn`, `bad`, `info` and `neutral`.
 
 Behaviour comes from attributes:
 
@@ -27,6 +27,8 @@ Behaviour comes from attributes:
     data-confirm="TEXT"   On a form: ask before sending it.
     data-autosubmit       On an input: send its form when it changes. A value names the id of the
                           button to send it with.
+    data-plots="ID"       On a select: that chart shows the chosen option's `data-plot`.
+    data-zone             On a hidden input: it is given the browser's time zone.
 
 Filters: `amount` (token units, exactly), `number`, `short` (address, hash or CID), `when` (Unix
 time or datetime, shown in the reader's zone), `duration`, `size` and `sentence`. Charts are made

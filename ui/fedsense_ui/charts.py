@@ -23,6 +23,8 @@ class Chart:
     # Whether `x` is in Unix seconds. Such times are shown in UTC.
     is_time: bool = False
     y_range: tuple[float, float] | None = None
+    # Whether lines run on across missing values.
+    spans_gaps: bool = False
 
     @property
     def json(self) -> str:
@@ -32,6 +34,7 @@ class Chart:
                 "lines": [{"label": each.label, "baseline": each.baseline} for each in self.lines],
                 "xLabel": self.x_label,
                 "isTime": self.is_time,
+                "spanGaps": self.spans_gaps,
                 "yRange": self.y_range,
             },
             separators=(",", ":"),

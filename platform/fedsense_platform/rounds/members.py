@@ -15,10 +15,18 @@ _IN_SESSION = select(Member.address).filter_by(
 )
 
 
+def platform_url(backend: Backend) -> str:
+    return _link(backend, "", None)
+
+
 def join_url(backend: Backend, task_id: int, invitation: str | None = None) -> str:
+    return _link(backend, f"/join/{task_id}", invitation)
+
+
+def _link(backend: Backend, path: str, invitation: str | None) -> str:
     private = {"invite": invitation, "pin": backend.settings.tls_fingerprint}
     fragment = "&".join(f"{key}={value}" for key, value in private.items() if value)
-    return f"{backend.settings.url}/join/{task_id}#{fragment}".removesuffix("#")
+    return f"{backend.settings.url}{path}#{fragment}".removesuffix("#")
 
 
 def invite(backend: Backend, task_id: int) -> tuple[int, str]:

@@ -3,7 +3,6 @@
 from importlib.metadata import version
 
 from apiflask import APIFlask
-from flask import Response
 from werkzeug.routing import IntegerConverter
 
 from fedsense import api
@@ -12,10 +11,12 @@ from fedsense_platform.backend import Backend
 from fedsense_platform.settings import Settings
 from fedsense_platform.web import stores
 from fedsense_platform.web.api import disputing, operating, participating, reading
+from fedsense_platform.web.audits import Audits
 from fedsense_platform.web.bulletin import Bulletin
 from fedsense_platform.web.errors import answer_errors
-
-_FAILURE_SCHEMA = api.Failure.model_json_schema()
+from fedsense_platform.web.monitoring import monitor
+from fedsense_platform.web.openapi import complete_document
+from fedsense_platform.web.pages.installing import add_pages
 
 
 class _IdConverter(IntegerConverter):
@@ -32,24 +33,18 @@ def create_app(settings: Settings | None = None) -> APIFlask:
         spec_path=f"{api.PREFIX}/openapi.json",
         docs_path=None,
     )
-    app.config.update(
-        MAX_CONTENT_LENGTH=LIMITS.document_bytes,
-        VALIDATION_ERROR_STATUS_CODE=400,
-        VALIDATION_ERROR_SCHEMA=_FAILURE_SCHEMA,
-        HTTP_ERROR_SCHEMA=_FAILURE_SCHEMA,
-    )
+    app.config.update(MAX_CONTENT_LENGTH=LIMITS.document_bytes, VALIDATION_ERROR_STATUS_CODE=400)
     app.url_map.converters["id"] = _IdConverter
     backend = app.extensions["backend"] = Backend(settings or Settings.load())
     app.extensions["bulletin"] = Bulletin(backend)
+    app.extensions["audits"] = Audits(backend)
 
+    monitor(app, backend)
     answer_errors(app)
     for part in (reading, operating, participating, disputing):
         app.register_blueprint(part.routes, url_prefix=api.PREFIX)
     app.register_blueprint(stores.routes)
-
-    @app.get("/healthz")
-    @app.doc(hide=True)
-    def alive() -> Response:
-        return Response("ok\n", mimetype="text/plain")
+    complete_document(app)
+    add_pages(app, backend.settings)
 
     return app

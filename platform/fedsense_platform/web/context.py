@@ -3,11 +3,17 @@
 from flask import current_app
 
 from fedsense_platform.backend import Backend
+from fedsense_platform.web.audits import Audits
 from fedsense_platform.web.bulletin import Bulletin
 
 
 def backend() -> Backend:
     found: Backend = current_app.extensions["backend"]
+    return found
+
+
+def audits() -> Audits:
+    found: Audits = current_app.extensions["audits"]
     return found
 
 

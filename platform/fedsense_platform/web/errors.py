@@ -1,13 +1,15 @@
-"""Every failure as a status and one message."""
+"""Every failure as a status and one message: JSON for programs, and a page for people."""
 
 from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
 
 from apiflask import APIFlask, HTTPError
-from flask import Response, jsonify
+from flask import Response, jsonify, request
+from flask_wtf.csrf import CSRFError
 from redis import RedisError
 
+from fedsense import api
 from fedsense.errors import (
     BadInputError,
     FedsenseError,
@@ -16,6 +18,9 @@ from fedsense.errors import (
     TooLateError,
     UnreachableError,
 )
+from fedsense_ui import error_page
+
+_FOR_PROGRAMS = (api.PREFIX.rpartition("/")[0] + "/", "/rpc", "/ipfs/")
 
 # The first that fits.
 _STATUSES: dict[type[Exception], HTTPStatus] = {
@@ -38,19 +43,36 @@ def answer_errors(app: APIFlask) -> None:
     def without_redis(error: RedisError) -> Response:
         return failure("the platform cannot reach its queue", HTTPStatus.SERVICE_UNAVAILABLE)
 
+    @app.errorhandler(CSRFError)
+    def forged(error: CSRFError) -> Response:
+        message = "that form is out of date, or came from another site. Go back and reload it"
+        return failure(message, HTTPStatus.BAD_REQUEST)
+
     @app.error_processor
     def malformed(error: HTTPError) -> Response:
-        response = failure(
-            "; ".join(_problems(error.detail)) or str(error.message), error.status_code
-        )
+        message = "; ".join(_problems(error.detail)) or _plainly(error)
+        response = failure(message, error.status_code)
         response.headers.update(error.headers)
         return response
 
 
 def failure(message: str, status: int) -> Response:
+    if not request.path.startswith(_FOR_PROGRAMS):
+        return error_page(status, message, "layout.html")
     response = jsonify(error=message)
     response.status_code = status
     return response
+
+
+def _plainly(error: HTTPError) -> str:
+    match error.status_code:
+        case HTTPStatus.NOT_FOUND:
+            return "there is nothing at this address"
+        case HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+            return f"the request is past its limit of {request.max_content_length:,} bytes"
+        case HTTPStatus.INTERNAL_SERVER_ERROR:
+            return "the platform failed on this request. Its web log says why"
+    return str(error.message)
 
 
 def _problems(detail: Any) -> Iterator[str]:

@@ -18,7 +18,7 @@ function colour(element, name) {
   return getComputedStyle(element).outlineColor;
 }
 
-function options(element, { lines, xLabel, isTime, yRange, data }) {
+function options(element, { lines, xLabel, isTime, yRange, spanGaps, data }) {
   const axis = {
     stroke: colour(element, "--muted"),
     font: `12px ${getComputedStyle(element).fontFamily}`,
@@ -48,6 +48,7 @@ function options(element, { lines, xLabel, isTime, yRange, data }) {
         return {
           label,
           stroke,
+          spanGaps,
           width: data[0].length > 200 || baseline ? 1.25 : 2,
           dash: baseline ? [6, 5] : undefined,
           points: { show: data[0].length <= 30 && !baseline, size: 5, fill: stroke },

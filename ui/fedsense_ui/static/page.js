@@ -39,9 +39,13 @@ document.addEventListener("click", ({ target }) => {
 });
 
 document.addEventListener("change", ({ target }) => {
-  if (!target.matches("[data-autosubmit]")) return;
-  const button = target.dataset.autosubmit;
-  target.form.requestSubmit(button ? document.getElementById(button) : null);
+  const { autosubmit, plots } = target.dataset;
+  if (plots) {
+    document.getElementById(plots).dataset.chart = target.selectedOptions[0].dataset.plot;
+    drawCharts();
+  } else if (autosubmit !== undefined) {
+    target.form.requestSubmit(document.getElementById(autosubmit));
+  }
 });
 
 document.addEventListener("submit", (event) => {
@@ -59,6 +63,9 @@ addEventListener("pageshow", () => {
   for (const button of document.querySelectorAll("button[aria-busy]")) button.ariaBusy = null;
 });
 
+for (const input of document.querySelectorAll("[data-zone]")) {
+  input.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
+}
 localiseTimes(document);
 drawCharts();
 keepLive({ prepare: localiseTimes, updated: drawCharts });

@@ -13,12 +13,15 @@ operator_auth = HTTPTokenAuth(name="OperatorToken", description="An operator's A
 member_auth = HTTPTokenAuth(name="SessionToken", description="The token of a joined session.")
 
 
-def _operator(token: str) -> Operator:
+def refuse_anothers_task(operator: Operator) -> None:
     """A route that names a task is for that task's operator alone."""
-    operator = operator_with_token(backend().db, token)
     task_id = (request.view_args or {}).get("task_id")
     if task_id is not None and backend().task(task_id).operator_address != operator.address:
         raise ForbiddenError(f"task {task_id} belongs to another operator")
+
+
+def _operator(token: str) -> Operator:
+    refuse_anothers_task(operator := operator_with_token(backend().db, token))
     return operator
 
 

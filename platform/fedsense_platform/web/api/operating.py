@@ -16,17 +16,29 @@ from fedsense_platform.rounds import members, steering
 from fedsense_platform.web.api.auth import operator_auth
 from fedsense_platform.web.api.reading import task_info
 from fedsense_platform.web.context import backend
+from fedsense_platform.web.openapi import BYTES, body, described
 
 routes = APIBlueprint("operating", __name__, tag="Operators")
 
+_PUBLICATION = {
+    "type": "object",
+    "required": ["blueprint", "model"],
+    "properties": {
+        "blueprint": BYTES | {"description": "The settings, schema and sizes, as JSON."},
+        "model": BYTES | {"description": "The first model, in fixed point."},
+        "reference": BYTES | {"description": "The packed reference sample, if there is one."},
+    },
+}
+
 
 @routes.post("/tasks")
+@described(requestBody=body("multipart/form-data", _PUBLICATION))
 @routes.auth_required(operator_auth)
 @routes.output(api.TaskInfo, status_code=HTTPStatus.CREATED)
 def publish() -> api.TaskInfo:
     """Publish a task.
 
-    A multipart form with the files `blueprint` (JSON), `model` and, if any, `reference`.
+    The parts are those of a `Draft`, which `fedsense.round.drafting.draft_task` makes.
     """
     from fedsense.round.drafting import Draft
     from fedsense_platform.rounds.publishing import publish as publish_draft

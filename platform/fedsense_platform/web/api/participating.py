@@ -16,8 +16,16 @@ from fedsense_platform.rounds.claims import relay_claim
 from fedsense_platform.web.api.auth import member_auth
 from fedsense_platform.web.bulletin import Notice
 from fedsense_platform.web.context import backend, bulletin
+from fedsense_platform.web.openapi import BYTES, body, described
 
 routes = APIBlueprint("participating", __name__, tag="Participants")
+
+_SUBMISSION = {
+    "name": api.SUBMISSION_HEADER,
+    "in": "header",
+    "required": True,
+    "content": {"application/json": {"schema": Submission.model_json_schema()}},
+}
 
 
 @routes.post("/tasks/<id:task_id>/session")
@@ -71,6 +79,7 @@ def turn(task_id: int, query_data: api.TurnQuery) -> api.Turn:
 
 
 @routes.post("/tasks/<id:task_id>/updates")
+@described(requestBody=body("application/octet-stream", BYTES), parameters=[_SUBMISSION])
 @routes.auth_required(member_auth)
 @routes.output(Receipt)
 def submit(task_id: int) -> Receipt:

@@ -3,9 +3,11 @@
 from importlib.metadata import version
 
 from apiflask import APIBlueprint
+from eth_utils.address import to_checksum_address
 from sqlalchemy import select
 
 from fedsense import api
+from fedsense_chain.abi import LEDGER, TOKEN
 from fedsense_platform.db.tables import Phase, Round, Seat, Task
 from fedsense_platform.web.context import backend, bulletin
 
@@ -20,6 +22,19 @@ def platform() -> api.PlatformInfo:
         version=version("fedsense"),
         domain=backend().domain,
         coordinator=backend().coordinator.address,
+    )
+
+
+@routes.get("/contracts")
+@routes.output(api.Contracts)
+def contracts() -> api.Contracts:
+    """The contracts' addresses and ABIs, as web3.py takes them."""
+    ledger = backend().ledger
+    return api.Contracts(
+        chain_id=backend().domain.chain_id,
+        rpc_url=backend().settings.rpc_url,
+        ledger=api.Contract(address=to_checksum_address(ledger.address), abi=LEDGER.abi),
+        token=api.Contract(address=to_checksum_address(ledger.token), abi=TOKEN.abi),
     )
 
 
@@ -106,7 +121,9 @@ def round_info(settled: Round) -> api.RoundInfo:
         score=settled.score,
         report=settled.report,
         model=settled.model,
+        settled_at=settled.settled_at,
         seconds=settled.settled_at - settled.opened_at,
+        stages=settled.stages,
         gas_used=settled.gas_used,
         transactions=settled.transactions,
     )

@@ -1,0 +1,1 @@
+"""The pages: public ones, the explorer and the operators' dashboard."""

@@ -1,0 +1,40 @@
+"""Adds the pages to the application."""
+
+from apiflask import APIBlueprint
+from flask import Flask
+
+import fedsense_ui
+from fedsense_platform.db.sign_ins import LIFETIMES, SHORTEST_PASSWORD
+from fedsense_platform.db.tables import Purpose
+from fedsense_platform.settings import Settings
+from fedsense_platform.web import stores
+from fedsense_platform.web.pages import (
+    account,
+    dashboard,
+    downloads,
+    explorer,
+    lookup,
+    public,
+    signing_in,
+)
+from fedsense_platform.web.wizard import views as wizard
+
+
+def add_pages(app: Flask, settings: Settings) -> None:
+    """Call it once the API's routes are registered. They take no cookie, so need no CSRF token."""
+    for routes in app.blueprints.values():
+        if isinstance(routes, APIBlueprint) or routes is stores.routes:
+            fedsense_ui.csrf.exempt(routes)
+    cookie = f"fedsense-{settings.web_port}"
+    fedsense_ui.install(app, secret=settings.secret("cookies"), cookie=cookie)
+    app.config.update(
+        SESSION_COOKIE_SECURE=settings.url.startswith("https:"),
+        PERMANENT_SESSION_LIFETIME=LIFETIMES[Purpose.SESSION],
+        # Otherwise a live refresh could write an old cookie over a newer one.
+        SESSION_REFRESH_EACH_REQUEST=False,
+    )
+    app.jinja_env.globals.update(
+        signed_in=signing_in.signed_in, shortest_password=SHORTEST_PASSWORD
+    )
+    for part in (public, explorer, lookup, signing_in, account, dashboard, downloads, wizard):
+        app.register_blueprint(part.routes)

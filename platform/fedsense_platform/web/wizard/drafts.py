@@ -1,0 +1,146 @@
+"""A task that is being written, kept with its upload in a private folder of the home."""
+
+import secrets
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from time import time
+from typing import TYPE_CHECKING, Literal, Self
+
+from werkzeug.datastructures import FileStorage
+from werkzeug.utils import secure_filename
+
+from fedsense.data.inspection import Inspection, inspect
+from fedsense.data.loading import load_examples
+from fedsense.data.questions import AmbiguousInputError
+from fedsense.errors import NotFoundError
+from fedsense.files import private_folder, write_private
+from fedsense.spec.data import ReadOptions
+from fedsense.spec.settings import TaskSettings
+from fedsense.wire.records import Record
+from fedsense_platform.web.wizard.form import Values, first_values, settings_from
+from fedsense_platform.web.wizard.presets import PRESETS, Preset
+
+if TYPE_CHECKING:
+    from fedsense.round.drafting import Draft
+
+_KEPT_SECONDS = 86_400
+
+
+class Question(Record):
+    text: str
+    option: str
+    answers: tuple[str, ...]
+
+
+class Checked(Record):
+    """What was learnt in finding that the form's values make a task that can run."""
+
+    examples: int
+    parameters: int
+
+
+class State(Record):
+    format: Literal[1] = 1
+    preset: str
+    file: str
+    read: ReadOptions = ReadOptions()
+    question: Question | None = None
+    found: Inspection | None = None
+    values: Values = {}
+    checked: Checked | None = None
+    # Once it is published, so that a second click does not pay for a second task.
+    task: int | None = None
+
+
+@dataclass
+class Sketch:
+    folder: Path
+    state: State
+
+    @classmethod
+    def begin(cls, home: Path, operator: str, preset: str, upload: FileStorage) -> Self:
+        _discard_old(home)
+        name = secure_filename(upload.filename or "")[-100:] or "readings"
+        folder = home / "drafts" / operator / str(secrets.randbelow(10**9))
+        upload.save(private_folder(folder / "upload") / name)
+        return cls(folder, State(preset=preset, file=name))
+
+    @classmethod
+    def open(cls, home: Path, operator: str, draft_id: int) -> Self:
+        folder = home / "drafts" / operator / str(draft_id)
+        try:
+            return cls(folder, State.parse((folder / "state.json").read_bytes()))
+        except FileNotFoundError:
+            raise NotFoundError("there is no such draft. Drafts are kept for a day") from None
+
+    @property
+    def id(self) -> int:
+        return int(self.folder.name)
+
+    @property
+    def preset(self) -> Preset:
+        return PRESETS[self.state.preset]
+
+    def read(self, options: ReadOptions) -> None:
+        """Look at the file. What it leaves unclear becomes the question to ask."""
+        try:
+            found = inspect(self._upload, options, first_rows=5)
+        except AmbiguousInputError as error:
+            self._change(read=options, question=_asked(error), checked=None)
+        else:
+            values = self.state.values or first_values(self.preset, found)
+            self._change(read=options, question=None, found=found, values=values, checked=None)
+
+    def check(self, values: Values) -> None:
+        """Keep the form's values, and raise what is wrong with them."""
+        self._change(values=values, checked=None)
+        try:
+            draft, examples = self._draft()
+        except AmbiguousInputError as error:
+            self._change(question=_asked(error))
+        else:
+            parameters = sum(draft.blueprint.sizes.values())
+            self._change(checked=Checked(examples=examples, parameters=parameters))
+
+    def settings(self) -> TaskSettings:
+        assert self.state.found is not None
+        return settings_from(self.state.values, self.preset, self.state.found, self.state.read)
+
+    def draft(self) -> "Draft":
+        return self._draft()[0]
+
+    def close(self, task: int) -> None:
+        """The task holds a sealed sample of the readings, so the readings themselves go."""
+        self._change(task=task, found=None, checked=None)
+        shutil.rmtree(self._upload.parent)
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder)
+
+    @property
+    def _upload(self) -> Path:
+        return self.folder / "upload" / self.state.file
+
+    def _draft(self) -> tuple["Draft", int]:
+        from fedsense.round.drafting import draft_task
+
+        settings = self.settings()
+        reference = load_examples(self._upload, settings.data)
+        return draft_task(settings, reference, secrets.randbits(48)), len(reference)
+
+    def _change(self, **changes: object) -> None:
+        self.state = self.state.model_copy(update=changes)
+        write_private(self.folder / "state.json", self.state.to_bytes())
+
+
+def _asked(error: AmbiguousInputError) -> Question:
+    return Question(text=error.question, option=error.option, answers=error.answers)
+
+
+def _discard_old(home: Path) -> None:
+    for folder in home.glob("drafts/*/*"):
+        with suppress(FileNotFoundError):
+            if folder.stat().st_mtime < time() - _KEPT_SECONDS:
+                shutil.rmtree(folder)

@@ -1,0 +1,160 @@
+"""The wizard's pages."""
+
+from datetime import UTC, datetime
+
+from flask import Blueprint, Response, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from fedsense.data.inspection import Plot
+from fedsense.errors import BadInputError, FedsenseError, NotFoundError
+from fedsense.limits import LIMITS
+from fedsense.models import MODELS
+from fedsense.rules.defences import DEFENCES
+from fedsense.rules.payout import PAYOUTS
+from fedsense.spec.data import ReadOptions
+from fedsense_chain.records import least_bond
+from fedsense_platform.web.context import backend
+from fedsense_platform.web.pages.downloads import task_file
+from fedsense_platform.web.pages.signing_in import operator, require_operator, signed_in
+from fedsense_platform.web.wizard.drafts import Sketch
+from fedsense_platform.web.wizard.form import FIELDS, beside_fields
+from fedsense_platform.web.wizard.presets import PRESETS
+from fedsense_ui import Chart, Line
+from fedsense_ui.filters import sentence
+
+routes = Blueprint("wizard", __name__, url_prefix="/dashboard")
+routes.before_request(require_operator)
+
+_MOST_PLOTS = 24
+
+
+@routes.url_value_preprocessor
+def _allow_upload(endpoint: str | None, values: object) -> None:
+    """Here, because the CSRF check reads the form before any view does."""
+    if endpoint == "wizard.upload" and signed_in():
+        request.max_content_length = LIMITS.reference_bytes
+
+
+@routes.get("/new")
+def start() -> str:
+    return render_template("wizard/start.html", presets=PRESETS)
+
+
+@routes.route("/new/<preset>", methods=["GET", "POST"])
+def upload(preset: str) -> ResponseReturnValue:
+    if preset not in PRESETS:
+        raise NotFoundError("there is no such template")
+    error = "choose a file" if request.method == "POST" else None
+    if file := request.files.get("file"):
+        sketch = Sketch.begin(backend().settings.home, operator().address, preset, file)
+        try:
+            sketch.read(ReadOptions())
+            return _on_to(".edit", sketch)
+        except BadInputError as refusal:
+            sketch.discard()
+            error = str(refusal)
+    return render_template(
+        "wizard/upload.html", preset=PRESETS[preset], error=error, most=LIMITS.reference_bytes
+    )
+
+
+@routes.route("/drafts/<id:draft_id>", methods=["GET", "POST"])
+def edit(draft_id: int) -> ResponseReturnValue:
+    sketch, errors = _sketch(draft_id), {}
+    if sketch.state.task or sketch.state.question:
+        return _on_to(".ask", sketch)
+    if request.method == "POST":
+        try:
+            sketch.check({key: request.form.getlist(key) for key in FIELDS})
+            return _on_to(".review", sketch)
+        except BadInputError as error:
+            errors = beside_fields(error)
+    assert sketch.state.found is not None
+    return render_template(
+        "wizard/edit.html",
+        sketch=sketch,
+        errors=errors,
+        plots=_plots(sketch.state.found.plot, sketch.state.values["data.target"]),
+        models=MODELS.names(),
+        defences=DEFENCES.names(),
+        payouts=PAYOUTS.names(),
+    )
+
+
+@routes.route("/drafts/<id:draft_id>/question", methods=["GET", "POST"])
+def ask(draft_id: int) -> ResponseReturnValue:
+    sketch, error = _sketch(draft_id), None
+    if sketch.state.question is None:
+        return _on_to(".edit", sketch)
+    if request.method == "POST":
+        answer = request.form.get("answer", "")
+        try:
+            sketch.read(sketch.state.read.with_answer(sketch.state.question.option, answer))
+            return _on_to(".edit", sketch)
+        except BadInputError as refusal:
+            error = str(refusal)
+    return render_template("wizard/question.html", sketch=sketch, error=error)
+
+
+@routes.get("/drafts/<id:draft_id>/review")
+def review(draft_id: int) -> ResponseReturnValue:
+    sketch = _sketch(draft_id)
+    if sketch.state.checked is None:
+        return _on_to(".edit", sketch)
+    settings = sketch.settings()
+    return render_template(
+        "wizard/review.html",
+        sketch=sketch,
+        settings=settings,
+        bond=least_bond(settings.reward),
+        mints=backend().deployment().mints,
+    )
+
+
+@routes.get("/drafts/<id:draft_id>/task.toml")
+def download(draft_id: int) -> Response:
+    sketch = _sketch(draft_id)
+    if sketch.state.checked is None:
+        raise NotFoundError("this draft has no task file until its form is complete")
+    return task_file(sketch.settings(), sketch.state.file)
+
+
+@routes.post("/drafts/<id:draft_id>/publish")
+def publish(draft_id: int) -> ResponseReturnValue:
+    from fedsense_platform.rounds.publishing import publish as publish_draft
+
+    with backend().signals.lock(f"draft:{operator().address}:{draft_id}"):
+        sketch = _sketch(draft_id)
+        if sketch.state.checked is not None:
+            try:
+                sketch.close(publish_draft(backend(), operator(), sketch.draft()).id)
+            except FedsenseError as error:
+                flash(sentence(error), "bad")
+                return _on_to(".review", sketch)
+            flash("The task is published, and its budget is in escrow.")
+    return _on_to(".edit", sketch)
+
+
+def _sketch(draft_id: int) -> Sketch:
+    return Sketch.open(backend().settings.home, operator().address, draft_id)
+
+
+def _on_to(endpoint: str, sketch: Sketch) -> ResponseReturnValue:
+    """Or to its task, once the draft is published."""
+    if sketch.state.task:
+        return redirect(url_for("dashboard.task", task_id=sketch.state.task))
+    return redirect(url_for(endpoint, draft_id=sketch.id))
+
+
+def _plots(plot: Plot, first: list[str]) -> dict[str, Chart]:
+    """Times are drawn as the file's own clock shows them."""
+    x = [
+        datetime.fromisoformat(at).replace(tzinfo=UTC).timestamp() if isinstance(at, str) else at
+        for at in plot.x
+    ]
+    is_time = isinstance(plot.x[0], str)
+    names = sorted(plot.series, key=lambda name: name not in first)[:_MOST_PLOTS]
+    return {
+        name: Chart(x, [Line(name, plot.series[name])], "Time" if is_time else "Row", is_time)
+        for name in names
+    }
