@@ -10,6 +10,7 @@ from fedsense.round.playing import HISTORIES_FORMAT, Track
 from fedsense.round.playing import Round as ClosedRound
 from fedsense.round.report import Report
 from fedsense.rules.reputation import Roster
+from fedsense.stopwatch import Stopwatch
 from fedsense.training.evaluator import Evaluator
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt
@@ -25,7 +26,10 @@ from fedsense_platform.rounds.settling import record_report
 def play_round(backend: Backend, task: Task) -> None:
     number, rulebook, key = task.settled + 1, backend.rulebook(task.id), backend.task_key(task)
     with backend.db.reading() as session:
-        roster = Roster.parse(session.get_one(Round, (task.id, number)).roster)
+        current = session.get_one(Round, (task.id, number))
+        watch = Stopwatch(current.opened_at, current.stages)
+        watch.lap("collect")
+        roster = Roster.parse(current.roster)
         seated = select(Seat.address, Seat.receipt).filter_by(task_id=task.id, round=number)
         seats = session.execute(seated).all()
     selected = sorted(address for address, _ in seats)
@@ -37,7 +41,9 @@ def play_round(backend: Backend, task: Task) -> None:
         for each in receipts
     ]
     track, reference = _track(backend, task, key), _reference(backend, task.id)
-    outcome, track = ClosedRound(rulebook, track, selected, contributions, reference).play()
+    watch.lap("unseal")
+    closed = ClosedRound(rulebook, track, selected, contributions, reference)
+    outcome, track = closed.play(lap=watch.lap)
 
     histories = track.packed_histories
     sealed_histories = histories and seal(histories, key.public_key, HISTORIES_PURPOSE)
@@ -51,7 +57,8 @@ def play_round(backend: Backend, task: Task) -> None:
         outcome=outcome,
         sealed_histories=cid_of(sealed_histories) if sealed_histories else None,
     )
-    record_report(backend, report, list(filter(None, [track.model.content, sealed_histories])))
+    others = list(filter(None, [track.model.content, sealed_histories]))
+    record_report(backend, report, others, watch)
 
 
 def _track(backend: Backend, task: Task, key: SealingKey) -> Track:

@@ -1,6 +1,6 @@
 """The transition from one round's state to the next."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 
@@ -65,13 +65,17 @@ class Round:
         return measure(self._rulebook, self._scene, self._contributions, self._faults)
 
     def play(
-        self, cases: Sequence[Case] | None = None, appraise: Appraiser | None = None
+        self,
+        cases: Sequence[Case] | None = None,
+        appraise: Appraiser | None = None,
+        lap: Callable[[str], None] = lambda stage: None,
     ) -> tuple[Outcome, Track]:
         """An auditor compares `measure` and `appraise` with the record, and passes the record's."""
         cases = self.measure() if cases is None else cases
         decision = decide(
             self._rulebook, self._track.tallies, self._selected, cases, appraise or self.appraise
         )
+        lap("measure")
         track = self._track
         if not decision.void:
             terms = [
@@ -91,6 +95,7 @@ class Round:
             histories=sha256(histories).hexdigest() if histories else None,
             score=written_down(reference.score(track.model.floats)) if reference else None,
         )
+        lap("sum")
         return outcome, track
 
     def appraise(self, scales: Mapping[str, int]) -> list[int]:

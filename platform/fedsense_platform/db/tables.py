@@ -40,6 +40,7 @@ class Table(DeclarativeBase):
     type_annotation_map = {
         float: Double,
         list[str]: JSON,
+        dict[str, float]: JSON,
         Phase: _by_value(Phase),
         Purpose: _by_value(Purpose),
         Reason: _by_value(Reason),
@@ -166,6 +167,8 @@ class Round(Table):
     receipts: Mapped[int] = mapped_column(default=0)
     opened_at: Mapped[float]
     deadline_at: Mapped[float]
+    # Seconds that each stage took, from the opening on.
+    stages: Mapped[dict[str, float]] = mapped_column(default=dict)
 
     report: Mapped[str | None] = mapped_column(index=True)
     # Whether its settlement ends the task. Fixed with the report, so that a retry says the same.

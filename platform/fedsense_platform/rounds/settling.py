@@ -8,6 +8,7 @@ from sqlalchemy import update
 from fedsense.api import Status
 from fedsense.round.report import Report
 from fedsense.rules.integers import ONE
+from fedsense.stopwatch import Stopwatch
 from fedsense_chain.relayer import Settled
 from fedsense_chain.translation import settlement_for
 from fedsense_platform.backend import Backend, note_block
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 _CLOCK_MARGIN_SECONDS = 60
 
 
-def record_report(backend: Backend, report: Report, others: list[bytes]) -> None:
+def record_report(backend: Backend, report: Report, others: list[bytes], watch: Stopwatch) -> None:
     """Fixes a closed round's report, with the objects that it names. The first one stands."""
     with backend.db.writing() as session:
         task = session.get_one(Task, report.task, with_for_update=True)
@@ -29,22 +30,25 @@ def record_report(backend: Backend, report: Report, others: list[bytes]) -> None
         for content in others:
             backend.objects.keep(session, content)
         current.report = backend.objects.keep(session, report.to_bytes())
-        current.phase = Phase.REPORTED
+        current.phase, current.stages = Phase.REPORTED, watch.seconds
         completed = task.completed + (not report.outcome.decision.void)
         current.last = task.status == Status.STOPPING or completed >= task.rounds
 
 
 def settle(backend: Backend, current: Round) -> None:
     assert current.report is not None
+    watch = Stopwatch(current.opened_at, current.stages)
+    watch.lap("record")
     report = Report.parse(backend.objects.get(current.report))
     updates = [receipt.submission.update for receipt in report.receipts]
     named = [current.report, report.outcome.model, report.sealed_histories, *updates]
     backend.objects.pin({cid for cid in named if cid})
+    watch.lap("ipfs")
     relayer = backend.relayer()
     settled = relayer.settle(settlement_for(report, current.report, last=current.last))
     if current.last:
         relayer.refund(report.task)
-    _index(backend, report, settled)
+    _index(backend, report, settled, watch)
 
 
 def refund_when_due(backend: Backend, task: Task) -> None:
@@ -69,7 +73,7 @@ def describe_settlement(current: Round, report: Report | None, settled: Settled)
         current.score = None if outcome.score is None else outcome.score / ONE
 
 
-def _index(backend: Backend, report: Report, settled: Settled) -> None:
+def _index(backend: Backend, report: Report, settled: Settled, watch: Stopwatch) -> None:
     event, outcome = backend.confirmed(settled.event), report.outcome
     place = {"task_id": report.task, "round": report.round}
     seats = [
@@ -82,7 +86,8 @@ def _index(backend: Backend, report: Report, settled: Settled) -> None:
         if current.phase == Phase.SETTLED:
             return
         describe_settlement(current, report, settled)
-        current.settled_at = time()
+        watch.lap("chain")
+        current.settled_at, current.stages = time(), watch.seconds
         if seats:
             session.execute(update(Seat), seats)
         task.settled, task.completed = report.round, task.completed + (not current.void)
