@@ -16,6 +16,12 @@ COMMANDS: dict[str, str] = {
     "up": "services:up",
     "down": "services:down",
     "status": "services:status",
+    "serve": "serve:serve",
+    "backup": "maintenance:backup",
+    "restore": "maintenance:restore",
+    "reindex": "maintenance:reindex",
+    "prune": "maintenance:prune",
+    "doctor": "maintenance:doctor",
     "demo": "demo:demo",
     "operator": "operator:operator",
     "run": "lab:run",
@@ -32,7 +38,15 @@ COMMANDS: dict[str, str] = {
 }
 
 # What the `server` and `lab` extras bring, which a participant's installation leaves out.
-_OPTIONAL_MODULES = {"alembic", "celery", "gunicorn", "matplotlib", "rattler", "redis", "sqlalchemy"}
+_OPTIONAL_MODULES = {
+    "alembic",
+    "celery",
+    "gunicorn",
+    "matplotlib",
+    "rattler",
+    "redis",
+    "sqlalchemy",
+}
 
 
 class _Commands(click.Group):

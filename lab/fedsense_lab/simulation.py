@@ -24,6 +24,10 @@ MOST_VOID_IN_A_ROW = 3
 _OPERATOR = "0x" + "0" * 40
 
 
+class StalledError(FedsenseError):
+    """Round after round was void."""
+
+
 def simulate(fleet: Fleet, on_round: Callable[[int], None] = lambda done: None) -> Result:
     """`on_round` is told how many rounds have counted so far."""
     played, model = [], fleet.draft.model
@@ -74,8 +78,8 @@ def _contribution(crew: Crew, site: Site, base: Model, number: int) -> Contribut
     return Contribution(members, crew.update(site, base, number))
 
 
-def stalled(number: int, updates: int, selected: int) -> FedsenseError:
-    return FedsenseError(
+def stalled(number: int, updates: int, selected: int) -> StalledError:
+    return StalledError(
         f"the task stalled after {MOST_VOID_IN_A_ROW} void rounds: in round {number}, {updates} of "
         f"{selected} selected participants sent an update, and too few were usable. "
         "Training may be diverging: try a lower train.lr"

@@ -9,10 +9,10 @@ from fedsense.round.drafting import Draft, reference_evaluator
 from fedsense.round.playing import Round, Track
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.verdicts import Member
-from fedsense.spec.settings import DefenceChoice, PayoutChoice
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats, Model
 from fedsense_lab.attacks import Attack, Knowledge, Vector
+from fedsense_lab.drafts import unappraised
 
 _REHEARSALS = 4
 _BOLDER, _SHYER = 1.25, 0.6
@@ -31,9 +31,7 @@ class Rehearsal:
     """Plays a copy of the task's rounds. It even has the reference data, which is sealed."""
 
     def __init__(self, draft: Draft, rows: Mapping[str, int]) -> None:
-        methods = {"defence": DefenceChoice(), "payout": PayoutChoice(name="equal")}
-        settings = draft.blueprint.settings.model_copy(update=methods)
-        self._rulebook = Rulebook(draft.blueprint.model_copy(update={"settings": settings}))
+        self._rulebook = Rulebook(unappraised(draft, "default").blueprint)
         self._reference = reference_evaluator(draft.blueprint, draft.reference)
         self._rows = rows
         self._track = Track(draft.model)
