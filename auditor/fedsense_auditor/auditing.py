@@ -15,7 +15,7 @@ from fedsense_auditor.shelf import FETCHED_AT_ONCE, Shelf
 from fedsense_chain.content import ContentStore
 from fedsense_chain.errors import RevertError
 from fedsense_chain.ledger import Ledger
-from fedsense_chain.records import Settlement
+from fedsense_chain.records import Settlement, Status, TaskState
 
 # Is told how many rounds are done, and of how many.
 OnRound = Callable[[int, int], None]
@@ -75,6 +75,8 @@ def examine(
     with notes.making(Check.PROMISES, None):
         for number, message in promise_faults(history, live, receipts):
             notes.fail(Check.PROMISES, number, message)
+    if live is not None:
+        _note_what_is_under_way(live.state, notes)
     if key is None:
         notes.skip(NEED_THE_KEY, None, "measurements and models are replayed only with the key")
     name = _check_rounds(history, live, store, notes, key, on_round)
@@ -139,7 +141,17 @@ def _check_rounds(
             start = checker.check(number, settlement, start)
             if on_round is not None:
                 on_round(number, len(history.settlements))
-    return rules[0].settings.name
+    return " ".join(rules[0].settings.name.split())
+
+
+def _note_what_is_under_way(state: TaskState, notes: Notes) -> None:
+    if state.recorded:
+        why = f"{state.recorded} entries are recorded and paid, but have no report yet"
+        notes.skip([Check.SETTLEMENT], state.round, why)
+    if state.noticed_at and state.status == Status.RUNNING:
+        notes.skip([Check.PROMISES], state.round, "the coordinator is under notice to settle it")
+    if state.open_challenges:
+        notes.skip([Check.PROMISES], None, "a challenge of a sum is still open")
 
 
 def _limits(history: History, compared: bool) -> list[str]:

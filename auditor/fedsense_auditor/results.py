@@ -74,6 +74,7 @@ class Notes:
             if count > _MOST_FINDINGS + 1:
                 return
             message = "there are more findings like these"
+        message = " ".join(message.split())
         shown = message if len(message) <= _LONGEST_MESSAGE else f"{message[:_LONGEST_MESSAGE]}…"
         self.findings.append(
             Finding(check=check.label, number=check.number, round=round, message=shown)

@@ -1,0 +1,178 @@
+"""A coordinator on the real chain and IPFS, in steps between which a test can cheat."""
+
+from functools import cache
+
+from fedsense.round.contributions import open_submission, seal_update
+from fedsense.round.drafting import draft_task, reference_evaluator
+from fedsense.round.playing import Round, Track
+from fedsense.round.report import Report
+from fedsense.round.rulebook import Rulebook
+from fedsense.spec.published import Spec
+from fedsense.spec.seeds import derive
+from fedsense.training.learner import Learner
+from fedsense.wire.sealing import HISTORIES_PURPOSE, REFERENCE_PURPOSE, SealingKey, seal
+from fedsense.wire.signing import Signer, sign_receipt, sign_submission
+from fedsense_auditor import audit
+from fedsense_auditor.keys import KeyFile, seal_task_key
+from fedsense_chain.translation import read_roster, settlement_for, terms_for
+from tests.chain.world import WINDOW, changed
+from tests.core.tasks import readings, settings
+
+PEOPLE = [Signer(derive("person", number)) for number in range(5)]
+
+
+def small_draft(**changes):
+    usual = {
+        "rounds": 5,
+        "min_updates": 2,
+        "dispute_window": WINDOW,
+        "model": {"hidden": [32, 32]},
+        "train": {"lr": 0.01, "steps": 5},
+    }
+    return draft_task(settings(**usual | changes), readings(1000), seed=1)
+
+
+def submissions(receipts):
+    return [receipt.submission for receipt in receipts]
+
+
+@cache
+def _readings_of(author):
+    return readings(int(author.address[-4:], 16))
+
+
+class Coordinator:
+    people = PEOPLE
+
+    def __init__(self, world, store, draft, **terms):
+        self.world, self.store, self.ledger = world, store, world.ledger
+        self.key, self.operator = SealingKey.generate(), Signer.generate()
+        reference = seal(draft.reference, self.key.public_key, REFERENCE_PURPOSE)
+        model, reference = store.add_many([draft.model.content, reference])
+        self.spec = Spec(
+            **dict(draft.blueprint),
+            task_key=self.key.public_key,
+            initial_model=model,
+            reference=reference,
+        )
+        self.rulebook = Rulebook(self.spec)
+        self.reference = reference_evaluator(self.spec, draft.reference)
+        self.previous = store.add(self.spec.to_bytes())
+        due = terms_for(
+            self.spec, draft.model.tree.root, self.operator.address, world.relayer.address
+        )
+        self.terms = changed(due, **terms)
+        world.relayer.mint(self.operator.address, self.terms.escrow + self.terms.bond)
+        self.task = world.relayer.publish(self.operator, self.terms).task
+        self.track, self.round = Track(draft.model), 1
+        self.reports, self.tracks = [], []
+        self._open()
+
+    @property
+    def state(self):
+        return self.ledger.task(self.task)
+
+    def earned(self, address):
+        return self.ledger.earnings(address, [self.operator.address]).earned
+
+    def submit(self, author, sealed=None):
+        learner = Learner(self.spec, _readings_of(author), author.address)
+        update = learner.update(self.track.model, self.round)
+        place = (self.task, self.round, author.address)
+        sealed = sealed or seal_update(self.rulebook, update, self.spec.task_key, *place)
+        return sign_submission(
+            author,
+            self.world.domain,
+            task=self.task,
+            round=self.round,
+            base_root=self.track.model.tree.root,
+            update=self.store.add(sealed),
+            update_root=update.tree.root,
+            rows=learner.rows,
+        )
+
+    def issue(self, given):
+        return [
+            sign_receipt(self.world.coordinator, self.world.domain, submission, number)
+            for number, submission in enumerate(given)
+        ]
+
+    def collect(self):
+        return self.issue([self.submit(each) for each in PEOPLE if each.address in self.selected])
+
+    def judge(self, receipts, cases=lambda measured: measured, worth=lambda measured: measured):
+        """`cases` and `worth` may change what was measured. The rules then go on from that."""
+        contributions = [
+            open_submission(self.rulebook, each, self.store.get(each.update, 10**6), self.key)
+            for each in submissions(receipts)
+        ]
+        played = Round(self.rulebook, self.track, self.selected, contributions, self.reference)
+        outcome, self.after = played.play(
+            cases(played.measure()), lambda scales: worth(played.appraise(scales))
+        )
+        histories = self.after.packed_histories
+        return Report(
+            task=self.task,
+            round=self.round,
+            previous=self.previous,
+            roster=self.roster,
+            selected=tuple(self.selected),
+            receipts=tuple(receipts),
+            outcome=outcome,
+            sealed_histories=histories
+            and self.store.add(seal(histories, self.key.public_key, HISTORIES_PURPOSE)),
+        )
+
+    def with_model(self, report, model):
+        self.after = Track(model, self.after.tallies, self.after.histories)
+        outcome = changed(report.outcome, model=model.cid, model_root=model.tree.root)
+        return changed(report, outcome=outcome)
+
+    def settle(self, report, *, on_chain=None, content=None, last=False):
+        """The chain gets the entries of `on_chain`, and IPFS `content`, if not the report's."""
+        cid, _ = self.store.add_many([content or report.to_bytes(), self.after.model.content])
+        settlement = settlement_for(on_chain or report, cid, last=last)
+        self.world.relayer.settle(changed(settlement, task=self.task, round=self.round))
+        self.reports.append(report)
+        self.tracks.append(self.track)
+        self.track, self.previous, self.round = self.after, cid, self.round + 1
+        self._open()
+
+    def play(self):
+        self.settle(self.judge(self.collect()))
+
+    def stop(self):
+        self._open(online=[])
+        self.settle(self.judge([]), last=True)
+
+    def audit(self, *, full=True, store=None, **options):
+        key = self.key if full else None
+        return audit(self.ledger, store or self.store, self.task, key=key, **options)
+
+    def name_auditor(self):
+        """One that holds a deposit."""
+        own, relayer = KeyFile.for_new_auditor(), self.world.relayer
+        relayer.grant_auditor(
+            self.operator,
+            self.task,
+            auditor=own.auditor.address,
+            public_key=own.auditor.public_key,
+            sealed_key=seal_task_key(self.key, self.task, own.auditor),
+        )
+        relayer.mint(own.auditor.address, self.terms.reward)
+        return own
+
+    def _open(self, online=PEOPLE):
+        candidates, block = sorted(each.address for each in online), self.ledger.block_number()
+        self.roster = read_roster(self.ledger, self.spec, self.operator.address, candidates, block)
+        self.selected = self.rulebook.select(self.round, self.roster, self.track.tallies)
+
+
+def caught(result):
+    """Each check that failed, with its round."""
+    return {(finding.check, finding.round) for finding in result.findings}
+
+
+def let_the_window_pass(world):
+    world.wait()
+    world.ledger.rpc.call("evm_mine")

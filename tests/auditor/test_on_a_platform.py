@@ -1,0 +1,103 @@
+"""Grants, audits and disputes through a running platform and its workers."""
+
+import secrets
+import time
+
+import pytest
+
+from fedsense.api import Stage, Status
+from fedsense.errors import BadInputError, ForbiddenError, TooLateError
+from fedsense.wire.signing import Signer, sign_receipt
+from fedsense_auditor.disputes import sign_sum_challenge, sum_dispute
+from fedsense_auditor.keys import KeyFile
+from fedsense_chain.records import ChallengeKey
+from fedsense_cli.operators import acting_as
+from fedsense_client import Platform
+from fedsense_participant.disputes import dispute, dispute_so_far
+from fedsense_participant.offer import ledger_of, read_offer
+from fedsense_participant.receipts import ReceiptBook
+from fedsense_participant.verification import Fate, auditors, verify
+from tests.platform.crowd import gather
+
+
+@pytest.fixture(scope="module")
+def operator(platform):
+    with acting_as(platform.settings, secrets.token_hex(4)) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def finished(operator):
+    task, hands = gather(operator, 3)
+    for number in (1, 2):
+        for hand in hands:
+            hand.play(number)
+    assert operator.watch(task, 1).status == Status.FINISHED
+    return task
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_granted_auditor_replays_a_finished_task_and_loses_a_challenge(
+    platform, operator, finished, cli, tmp_path
+):
+    key, at_home = tmp_path / "auditor.key", ["--home", platform.home, "--json"]
+    away = ["--url", platform.url, "--home", tmp_path, "--key", key, "--json"]
+    made = cli("auditor", "new", key, "--json").json
+    granted = cli("auditor", "grant", finished, made["id"], "--deposit", *at_home)
+    assert (granted.status, auditors(operator, finished)) == (0, [made["address"]])
+
+    assert cli("audit", finished, *away).json["ok"]
+    assert "sum is right" in cli("dispute", "sum", finished, 2, *away).json["error"]
+    assert cli("dispute", "sum", finished, 2, "--chunk", 0, *away).status == 0
+
+    ledger, place = (
+        ledger_of(operator),
+        ChallengeKey(task=finished, round=2, auditor=made["address"]),
+    )
+    eventually(lambda: sum_dispute(ledger, place).stage == Stage.DISMISSED)
+    assert ledger.task(finished).bond > 0
+
+
+def test_only_the_operator_grants_and_only_the_named_challenge(platform, operator, finished):
+    own = KeyFile.for_new_auditor()
+    with acting_as(platform.settings, secrets.token_hex(4)) as other, pytest.raises(ForbiddenError):
+        other.grant(finished, str(own.auditor))
+    for wrong in ("nobody", f"{own.auditor.address}:{'0' * 64}"):
+        with pytest.raises(BadInputError, match="auditor's"):
+            operator.grant(finished, wrong)
+    challenge = sign_sum_challenge(ledger_of(operator), own.signer, task=finished, round=1, chunk=0)
+    with pytest.raises(ForbiddenError, match="not a named auditor"):
+        Platform(platform.url).challenge(challenge)
+
+
+def test_one_call_proves_an_omission_and_the_platform_halts_the_task(platform, operator, tmp_path):
+    task, hands = gather(operator, 3, rounds=3)
+    hand, offer = hands[0], read_offer(operator, task)
+    book = ReceiptBook(tmp_path, offer.domain)
+    extra, _ = hand.prepare(hand.base_of(1), 1, rows=7)
+    receipts = [each.play(1) for each in hands]
+    book.add(receipts[0])
+    upload = hand.prepare(hand.base_of(2), 2)
+    assert [each.fate for each in verify(hand.platform, offer, book, tmp_path / "a").receipts] == [
+        Fate.RECORDED
+    ]
+    with pytest.raises(BadInputError, match="nothing to dispute"):
+        dispute(hand.platform, hand.signer, book, 1)
+
+    # The platform gives no receipt that it will not honour, so its key signs one here.
+    book.add(sign_receipt(Signer(platform.settings.relayer_secret()), offer.domain, extra, 3))
+    assert verify(hand.platform, offer, book, tmp_path / "b").receipts[0].fate.can_be_disputed
+    assert dispute_so_far(hand.platform, book, 1) is None
+    assert dispute(hand.platform, hand.signer, book, 1).stage == Stage.PROVEN
+
+    eventually(lambda: operator.task(task).status == Status.HALTED)
+    with pytest.raises(TooLateError):
+        hand.session.submit(*upload)
+    state = ledger_of(operator).task(task)
+    assert (state.bond, state.escrow > 0) == (0, True)
