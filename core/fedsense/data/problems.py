@@ -67,7 +67,7 @@ _Finding = tuple[Literal["stuck", "counter", "unit", "range"], str] | None
 
 
 def _numbers(examples: Examples, data: DataSettings) -> Iterator[tuple[str, Values]]:
-    if data.format != "table" or not len(examples):
+    if not data.has_columns or not len(examples):
         return
     for at, name in enumerate(column_names(data, examples.categories)):
         if name in data.features:

@@ -1,7 +1,9 @@
 """The `table` format: a task's columns from a person's table, in its units and on its grid."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -16,7 +18,7 @@ from fedsense.data.numbers import Numbers
 from fedsense.data.questions import AmbiguousInputError, quoted
 from fedsense.data.resampling import Steps, consecutive_steps, held, timed_steps, usual_gap
 from fedsense.data.shapes import VALUE
-from fedsense.data.sheets import LINE, PART
+from fedsense.data.sheets import LINE, PART, Sheet
 from fedsense.data.table import Column, Table
 from fedsense.data.timeline import Timeline, read_timeline, time_headers
 from fedsense.data.units import conversion
@@ -28,12 +30,15 @@ _MOST_CATEGORIES = 256
 
 
 class TableReader(Record):
+    def _table(self, request: Request) -> Table:
+        return Table(request.path, request.options)
+
     def read(self, request: Request) -> Grid:
         path, data, categories = request.path, request.data, request.categories
         if not data.features or not data.target:
             raise BadInputError("a task on tables needs data.features and data.target")
         _check_names(request.options, data)
-        table = Table(path, request.options)
+        table = self._table(request)
         unlabelled = not request.with_targets and not data.horizon and not table.has(data.target)
         series = _Series(
             table, data, [n for n in data.measured if n != data.target or not unlabelled]
@@ -68,6 +73,21 @@ class TableReader(Record):
             data, features, labels, steps.advance, [*values.values()], target,
             steps.times, steps.clock, steps.step, None if request.with_targets else series.origin(),
         )  # fmt: skip
+
+
+class FrameReader(TableReader):
+    """For plug-ins: parse a file, and get the names, units, steps and windows of any table."""
+
+    @abstractmethod
+    def frame(self, path: Path) -> pl.DataFrame: ...
+
+    def _table(self, request: Request) -> Table:
+        path = request.path
+        try:
+            frame = self.frame(path)
+        except (OSError, ValueError) as error:
+            raise BadInputError(f"cannot read {path} as {request.data.format}: {error}") from None
+        return Table(path, request.options, [Sheet(path.name, frame)])
 
 
 class _Series:

@@ -13,7 +13,7 @@ from fedsense.data.names import key, matches, unit_in_name
 from fedsense.data.numbers import ABSENT, Numbers, missing_codes, parse_numbers
 from fedsense.data.questions import AmbiguousInputError, quoted, unreadable
 from fedsense.data.shapes import VALUE, guess_long_form, unfold_days
-from fedsense.data.sheets import LINE, PART, join
+from fedsense.data.sheets import LINE, PART, Sheet, join
 from fedsense.errors import BadInputError
 from fedsense.spec.data import ReadOptions
 
@@ -33,10 +33,10 @@ class Column:
 class Table:
     """`notes` tells, in plain words, whatever was assumed or left out."""
 
-    def __init__(self, path: Path, options: ReadOptions) -> None:
+    def __init__(self, path: Path, options: ReadOptions, sheets: list[Sheet] | None = None) -> None:
         self.name, self.options = str(path), options
         self.notes: list[str] = []
-        sheet = join(read_sheets(path, options), self.notes)
+        sheet = join(sheets or read_sheets(path, options), self.notes)
         self._marks = sheet.marks
         unfolded = unfold_days(sheet.frame)
         self.is_unfolded = unfolded is not None

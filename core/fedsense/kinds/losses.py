@@ -42,5 +42,7 @@ def loss_for(settings: TaskSettings, suitable: list[str]) -> Loss:
         loss = _PLUG_INS.member(name)
     else:
         problem = f"{name!r} is no loss for {settings.kind} tasks{suggest(name, suitable)}"
+        if name not in _BUILT_IN:
+            problem += f". {_PLUG_INS.advice(name)}"
         raise InvalidRecordError("task", {"train.loss": problem})
     return lambda outputs, targets: loss(outputs, targets, settings.train)

@@ -49,7 +49,7 @@ def declared_scale(names: Sequence[str], data: DataSettings) -> Scale:
 
 def input_schema(data: DataSettings, reference: Examples | None) -> Schema:
     if reference is None:
-        if data.format != "table":
+        if not data.has_columns:
             raise BadInputError(f"a task on {data.format} files needs reference data")
         names = column_names(data, data.categories)
         ranges = dict.fromkeys(set(names) - set(data.features), (-1.0, 1.0)) | data.ranges
@@ -76,7 +76,7 @@ def scaled_readings(examples: Examples, data: DataSettings, schema: Schema) -> N
 
 def measured_columns(data: DataSettings, categories: Categories) -> list[bool]:
     """Categories and calendar terms are not measurements, so the transform passes them by."""
-    if data.format != "table":
+    if not data.has_columns:
         return [True]
     return [name in data.features for name in column_names(data, categories)]
 

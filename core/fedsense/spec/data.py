@@ -145,6 +145,11 @@ class DataSettings(Record):
         return self
 
     @property
+    def has_columns(self) -> bool:
+        """Whether examples are made of named columns: a table's, or a plug-in's that gives one."""
+        return self.format == "table" or (self.format != "idx" and bool(self.features))
+
+    @property
     def measured(self) -> tuple[str, ...]:
         """The features, and then the target if it is not one of them."""
         return tuple(dict.fromkeys(name for name in (*self.features, self.target) if name))

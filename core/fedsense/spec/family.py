@@ -49,9 +49,21 @@ class Family(Generic[Member]):
         # Scanning installed packages is slow, so built-in names skip it.
         entry = self._built_in.get(name) or self._members().get(name)
         if entry is None:
-            problem = f"{name!r} is not installed{suggest(name, self.names())}"
+            problem = f"{name!r} is not installed{suggest(name, self.names())}. {self.advice(name)}"
             raise InvalidRecordError("task", {self.key: problem})
-        return cast(type[Member], entry.load())
+        try:
+            return cast(type[Member], entry.load())
+        except Exception as error:
+            if name in self._built_in:
+                raise
+            problem = f"the plug-in {name!r} ({entry.value}) does not load: {error!r}"
+            raise InvalidRecordError("task", {self.key: problem}) from None
+
+    def advice(self, name: str) -> str:
+        return (
+            f"If {name!r} is a {self.key} plug-in, install its package, but only if you trust "
+            "whoever wrote it"
+        )
 
     def build(self, name: str, options: dict[str, Any] | None = None) -> Member:
         member = cast(type[Record], self.member(name))

@@ -6,6 +6,7 @@ from functools import cache
 import torch
 from threadpoolctl import threadpool_limits
 
+from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
 from fedsense.limits import LIMITS
 from fedsense.models import MODELS, Dimensions
@@ -50,4 +51,14 @@ class Problem:
             return Network(self.architecture.build(self._dimensions))
 
     def initial_model(self, seed: int) -> Model:
-        return Model.from_floats(self.network(seed).floats())
+        network = self.network(seed)
+        model = Model.from_floats(network.floats())
+        # A plug-in's wrong shape could broadcast against the targets, and train on nonsense.
+        with torch.no_grad():
+            shape = list(network.module.eval()(torch.zeros(2, *self.schema.shape)).shape)
+        if shape != [2, self.kind.outputs]:
+            raise BadInputError(
+                f"the model {self.settings.model.type!r} puts out the shape {shape} for two "
+                f"examples, where [2, {self.kind.outputs}] is needed"
+            )
+        return model

@@ -1,0 +1,76 @@
+"""docs/python.md as it stands, and then the commands that export its task's model."""
+
+import csv
+import re
+from contextlib import chdir
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import tomli_w
+
+from fedsense.errors import NotFoundError
+from fedsense.export import load
+from fedsense_cli.operators import acting_as
+from tests.participant_app.stations import SETTINGS, write_station
+
+PAGE = Path(__file__).parents[2] / "docs" / "python.md"
+METER = "meter-1900012345678"
+
+
+@pytest.fixture(scope="module")
+def page(platform, tmp_path_factory):
+    """The names that the page's code leaves behind, and its `folder`."""
+    folder = tmp_path_factory.mktemp("python")
+    write_station(folder / "reference.csv", seed=0, header=f"time,{METER},humidity")
+    write_station(folder / "station.csv", header="time,temp,humidity")
+    write_station(folder / "readings.csv", seed=2)
+    own = {"reference": "reference.csv", "horizon": 2, "read": {"columns": {"temperature": METER}}}
+    task = SETTINGS | {"rounds": 9, "data": SETTINGS["data"] | own}
+    (folder / "task.toml").write_text(tomli_w.dumps(task), encoding="utf-8")
+    with acting_as(platform.settings, "python-page") as operator, chdir(folder):
+        names = {"URL": platform.url, "TOKEN": operator.http.token}
+        for code in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL):
+            exec(code, names)
+    return SimpleNamespace(**names, folder=folder)
+
+
+def test_the_page_publishes_joins_audits_and_predicts(page):
+    assert page.status["receipts"] == 2
+    assert (page.verdict.ok, page.verdict.rounds) == (True, 2)
+    assert page.forecast["ahead"].to_list() == [1, 2]
+    last = float((page.folder / "readings.csv").read_text().splitlines()[-1].split(",")[1])
+    assert page.forecast["prediction"][0] == pytest.approx(last, abs=3)
+
+
+def test_the_operators_reading_options_are_not_published(page):
+    assert METER.encode() not in page.platform.get(page.task.spec, 10**6)
+
+
+def test_only_settled_rounds_are_exported(page):
+    assert page.platform.export(page.task.id, 0).card.model == page.task.model
+    with pytest.raises(NotFoundError, match="no round 3"):
+        page.platform.export(page.task.id, 3)
+
+
+def test_the_commands_export_any_round_and_predict_from_it(page, platform, cli, tmp_path):
+    export = ["task", "export", page.task.id, "--round", 1, "--home", platform.home, "--json"]
+    written = cli(*export, "--quantise", cwd=tmp_path).json
+    card, first = load(tmp_path / written["model"]).card, page.platform.rounds(page.task.id)[0]
+    assert (card.model, card.provenance.report) == (first.model, first.report)
+    assert card.provenance.contract == page.platform.info.domain.contract
+    assert b"MatMulInteger" in (tmp_path / written["onnx"]).read_bytes()
+    again = cli(*export, cwd=tmp_path)
+    assert (again.status, "exists" in again.stderr) == (2, True)
+
+    options = ["--read", "columns.temperature=temp", "--csv", "-"]
+    done = cli("predict", written["model"], page.folder / "station.csv", *options, cwd=tmp_path)
+    rows = list(csv.DictReader(done.stdout.splitlines()))
+    assert len(rows) == 2 * 295
+    assert rows[-1] | {"prediction": ""} == {
+        "from": "2025-03-13T11:00:00",
+        "ahead": "2",
+        "time": "2025-03-13T13:00:00",
+        "prediction": "",
+        "unit": "°C",
+    }
