@@ -14,18 +14,19 @@ from fedsense_participant.consent import consent_to
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.participant import Invitation
 from fedsense_participant.progress import Progress, State
+from fedsense_participant.runner import Listener
 from fedsense_participant.standing import verdict_of
 
 _VERDICTS_SHOWN = 10
 
 
-class Narrator:
+class Narrator(Listener):
     """Tells standard error what each agent does, and each verdict as it comes."""
 
     def __init__(self) -> None:
         self._last: dict[str, Progress] = {}
 
-    def __call__(self, folder: TaskFolder, progress: Progress) -> None:
+    def changed(self, folder: TaskFolder, progress: Progress) -> None:
         last = self._last.get(folder.name, Progress())
         self._last[folder.name] = progress
         lines = [f"Warning: {each}" for each in progress.problems if not last.problems]
@@ -36,6 +37,9 @@ class Narrator:
             lines.append(f"{progress.words} {progress.detail}".rstrip())
         for line in lines:
             note(f"Task {folder.offer.task}: {line}")
+
+    def alert(self, folder: TaskFolder, message: str) -> None:
+        note(f"Task {folder.offer.task}: Alert: {message}")
 
     def _verdicts(self, folder: TaskFolder, after: int) -> list[str]:
         with suppress(FedsenseError):
@@ -80,6 +84,8 @@ def describe(status: dict[str, Any]) -> str:
         ("Data", status["data"] + windows),
         *(("Warning", problem) for problem in status["problems"]),
         ("Sent", f"{status['receipts']:,} updates, {status['bytes_sent']:,} bytes in all"),
+        ("Receipts", f"{status['verified']:,} verified against the chain"),
+        *(("Alert", alert) for alert in status["alerts"]),
     ]
     if usage := status.get("usage"):
         memory = usage["memory_bytes"] / 1e6
@@ -89,6 +95,7 @@ def describe(status: dict[str, Any]) -> str:
     else:
         earned, unclaimed = format_amount(status["earned"]), format_amount(status["unclaimed"])
         rows += [
+            ("Auditors", ", ".join(status["auditors"]) or "none named"),
             ("Reputation", f"{status['reputation']['score']:.0%}"),
             ("Earnings", f"{earned} tokens from this operator, of which {unclaimed} unclaimed"),
             *(

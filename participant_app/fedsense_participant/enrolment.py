@@ -6,7 +6,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock
 from pydantic import Field
 
 from fedsense.api import Status
@@ -17,9 +17,11 @@ from fedsense.spec.published import Spec
 from fedsense.wire.messages import Domain
 from fedsense.wire.records import Address, Record
 from fedsense_client import Link, Platform
+from fedsense_participant.locks import is_held, lock
 from fedsense_participant.offer import Offer
 from fedsense_participant.progress import Progress, State
 from fedsense_participant.receipts import ReceiptBook
+from fedsense_participant.verification import Verification, last_verification, verify
 
 
 class Wish(StrEnum):
@@ -104,24 +106,32 @@ class TaskFolder:
         kept = self.enrolment()
         return Platform(kept.link, domain=kept.domain)
 
+    def verify(self) -> Verification:
+        """Checks the receipts against the chain, and keeps what was found."""
+        if not len(self.receipts):
+            return Verification()
+        return verify(self.platform(), self.offer, self.receipts, self.path)
+
+    def verification(self) -> Verification:
+        return last_verification(self.path)
+
     def running(self) -> BaseFileLock:
         return self._lock("running")
 
     def is_running(self) -> bool:
-        try:
-            with self.running().acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
+        return is_held(self.running())
 
     def record(self, progress: Progress) -> None:
         write_private(self._progress, progress.to_bytes())
 
+    def recorded_progress(self) -> Progress:
+        if not self._progress.exists():
+            return Progress()
+        return Progress.parse(self._progress.read_bytes(), str(self._progress))
+
     def progress(self) -> Progress:
         """The agent's last word, unless the enrolment has overtaken it."""
-        kept, last = self.enrolment(), Progress()
-        if self._progress.exists():
-            last = Progress.parse(self._progress.read_bytes(), str(self._progress))
+        kept, last = self.enrolment(), self.recorded_progress()
         is_current = last.revision == kept.revision
         if kept.ended:
             state = State.OVER
@@ -141,4 +151,4 @@ class TaskFolder:
         write_private(self._enrolment, enrolment.to_bytes())
 
     def _lock(self, name: str) -> BaseFileLock:
-        return FileLock(self.path / f"{name}.lock", mode=0o600, thread_local=False)
+        return lock(self.path / f"{name}.lock")

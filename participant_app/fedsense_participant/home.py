@@ -11,6 +11,7 @@ from fedsense.wire.records import Address, Record
 from fedsense.wire.signing import Signer
 from fedsense_participant.enrolment import TaskFolder, folder_name
 from fedsense_participant.offer import Offer
+from fedsense_participant.sensors import Sensors
 
 
 class Profile(Record):
@@ -27,6 +28,7 @@ class Home:
     def __init__(self, home: Path | str | None = None) -> None:
         self.path = find_home(home) / "participant"
         self._key = self.path / "key"
+        self.sensors = Sensors(self.path / "sensors")
 
     @property
     def has_key(self) -> bool:

@@ -21,8 +21,9 @@ from fedsense.wire.signing import Signer
 from fedsense.wire.update import Update
 from fedsense_participant.agent import Agent, Event, Step
 from fedsense_participant.enrolment import TaskFolder
+from fedsense_participant.feeds import stamp
 from fedsense_participant.progress import Progress, State
-from fedsense_participant.readings import Readings, read_readings, stamp
+from fedsense_participant.readings import Readings, read_readings
 
 if TYPE_CHECKING:
     from fedsense_participant.training import WatchedLearner
@@ -44,7 +45,7 @@ class Job:
         self.folder, self.enrolment = folder, folder.enrolment()
         self._signer, self._on_change = signer, on_change
         self._platform = folder.platform()
-        last = folder.progress()
+        last = folder.recorded_progress()
         self._sent_before = last.bytes_sent
         self._progress = Progress(
             revision=self.enrolment.revision, pid=os.getpid(), settled=last.settled
@@ -87,7 +88,7 @@ class Job:
             readings = self._read()
         except BadInputError as error:
             raise NoUpdateError(str(error)) from None
-        if not readings.are_enough:
+        if readings.examples is None:
             raise NoUpdateError(readings.problems[0].message)
         with self._busy:
             assert self._learner is not None
@@ -116,7 +117,7 @@ class Job:
         while not self._stopping.is_set():
             if monotonic() >= look_at:
                 before = process_time()
-                if self._read().are_enough:
+                if self._read().examples is not None:
                     break
                 look_at = monotonic() + _REST * min(process_time() - before, 3)
                 if self._progress.state != State.SITTING_OUT:
@@ -149,9 +150,9 @@ class Job:
             if self._readings is not None and now == self._stamp:
                 return self._readings
             readings = read_readings(spec, path, self.enrolment.options)
-            if readings.are_enough and self._learner:
+            if readings.examples is not None and self._learner:
                 self._learner.use(readings.examples)
-            elif readings.are_enough:
+            elif readings.examples is not None:
                 # Here, so that torch is loaded only by a process that trains.
                 from fedsense_participant.training import WatchedLearner
 
@@ -159,7 +160,7 @@ class Job:
                 self._learner = WatchedLearner(spec, readings.examples, address, self._on_step)
             self._readings, self._stamp = readings, now
         problems = tuple(problem.message for problem in readings.problems)
-        self._set(windows=len(readings.examples), problems=problems)
+        self._set(windows=readings.windows, problems=problems)
         return readings
 
     def _on_step(self, done: float) -> None:

@@ -12,7 +12,6 @@ from fedsense.limits import LIMITS
 from fedsense.round.rulebook import Rulebook
 from fedsense.spec.published import Spec
 from fedsense.wire.messages import Domain
-from fedsense_chain.events import AuditorGranted
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.translation import terms_for
 from fedsense_client import Platform
@@ -52,12 +51,6 @@ def read_offer(platform: Platform, task: int) -> Offer:
     if terms != terms_for(spec, terms.model_root, terms.operator, terms.coordinator):
         raise BadInputError(f"task {task} is on the chain with other terms than its spec promises")
     return Offer(task, ledger.domain, terms.operator, terms.coordinator, spec, Rulebook(spec))
-
-
-def named_auditors(platform: Platform, task: int) -> tuple[str, ...]:
-    """Those whom the operator has given the task's key, and who can so read single updates."""
-    with asking_chain(platform) as ledger:
-        return tuple(grant.auditor for grant in ledger.events(AuditorGranted, task=task))
 
 
 def joinable_tasks(platform: Platform) -> list[TaskInfo]:

@@ -14,12 +14,13 @@ from fedsense_client import Link, Platform
 from fedsense_participant.earnings import claim, earnings
 from fedsense_participant.enrolment import Enrolment, TaskFolder, Wish
 from fedsense_participant.home import Home
-from fedsense_participant.offer import Offer, linked_task, named_auditors, read_offer
+from fedsense_participant.offer import Offer, linked_task, read_offer
 from fedsense_participant.progress import State
 from fedsense_participant.readings import read_readings
 from fedsense_participant.runner import Listener, Runner
 from fedsense_participant.standing import read_standing
 from fedsense_participant.usage import usage_of
+from fedsense_participant.verification import Fate, auditors
 
 _WATCH_SECONDS = 0.5
 
@@ -44,7 +45,7 @@ class Account:
 def follow_link(link: str | Link) -> Invitation:
     platform = Platform(link)
     task = linked_task(platform)
-    return Invitation(platform, read_offer(platform, task), named_auditors(platform, task))
+    return Invitation(platform, read_offer(platform, task), tuple(auditors(platform, task)))
 
 
 class Participant:
@@ -53,13 +54,18 @@ class Participant:
 
     def enrol(self, invitation: Invitation, data: Path, options: ReadOptions) -> TaskFolder:
         """Agrees to the offer. A runner then takes part, in this process or another."""
-        platform, offer, link = invitation.platform, invitation.offer, invitation.platform.link
+        platform, offer = invitation.platform, invitation.offer
+        if not self.home.folder_for(offer).exists():
+            # So that a revoked invitation is refused now. Only asking for a turn is being online.
+            platform.join(offer.task, self.home.signer, platform.link.invitation).leave()
+        return self.remember(invitation, data, options)
+
+    def remember(self, invitation: Invitation, data: Path, options: ReadOptions) -> TaskFolder:
+        """Writes down the enrolment of a key that is a member already."""
+        offer, link = invitation.offer, invitation.platform.link
         folder = self.home.folder_for(offer)
         before = folder.enrolment() if folder.exists() else None
-        if before is None:
-            # So that a revoked invitation is refused now. Only asking for a turn is being online.
-            platform.join(offer.task, self.home.signer, link.invitation).leave()
-        elif folder.offer.spec != offer.spec:
+        if before and folder.offer.spec != offer.spec:
             raise BadInputError(f"task {offer.task} is no longer the one that this home joined")
         enrolment = Enrolment(
             platform=link.platform,
@@ -113,9 +119,9 @@ class Participant:
             raise BadInputError(f"task {folder.offer.task} is over")
         folder.change(wish=wish)
 
-    def take_part(self, folder: TaskFolder, on_change: Listener = lambda *_: None) -> None:
+    def take_part(self, folder: TaskFolder, listener: Listener | None = None) -> None:
         """Until the task is over or left. Raises whatever stops its agent."""
-        with Runner(self.home, only=folder.name, on_change=on_change):
+        with Runner(self.home, only=folder.name, listener=listener):
             while (progress := folder.progress()).state not in (State.OVER, State.LEFT):
                 if progress.state == State.FAILED:
                     failure = FedsenseError(progress.detail)
@@ -140,9 +146,14 @@ class Participant:
             "usage": usage.model_dump() if (usage := usage_of(progress.pid)) else None,
         }
         try:
-            return known | read_standing(folder.platform(), kept, self.home.address).as_json()
+            # First, since a chain that was rewritten may have lost the task.
+            folder.verify()
+            known |= read_standing(folder.platform(), kept, self.home.address).as_json()
         except FedsenseError as error:
-            return known | {"unreachable": str(error)}
+            known["unreachable"] = str(error)
+        found = folder.verification()
+        verified = sum(each.fate == Fate.RECORDED for each in found.receipts)
+        return known | {"verified": verified, "alerts": found.alerts}
 
     def accounts(self) -> list[Account]:
         by_contract: dict[object, list[TaskFolder]] = {}

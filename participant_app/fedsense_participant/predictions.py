@@ -9,11 +9,9 @@ from fedsense.data.examples import Examples
 from fedsense.data.loading import load_inputs
 from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
-from fedsense.training.evaluator import Evaluator
-from fedsense.training.problem import Problem
 from fedsense.wire.records import Record
 from fedsense_participant.enrolment import TaskFolder
-from fedsense_participant.training import bytes_per_example
+from fedsense_participant.feeds import live
 
 
 class Predictions(Record):
@@ -45,13 +43,17 @@ class Predictions(Record):
 
 
 def predict_own(folder: TaskFolder, count: int) -> Predictions:
+    # Here, so that the app starts without waiting for torch.
+    from fedsense.training.evaluator import Evaluator
+    from fedsense_participant.training import bytes_per_example, checked_problem
+
     kept, spec, platform = folder.enrolment(), folder.offer.spec, folder.platform()
     data, task = spec.settings.data, platform.task(kept.task)
-    problem = Problem(spec.settings, spec.data_schema)
-    if problem.sizes != spec.sizes:
-        raise BadInputError("the task's model is not of the size that its spec declares")
+    problem = checked_problem(spec)
     model = platform.model(task.model, spec).floats
-    examples = load_inputs(kept.data, data, kept.options, categories=spec.data_schema.categories)
+    examples = load_inputs(
+        kept.data, data, live(kept.options), categories=spec.data_schema.categories
+    )
     if not len(examples):
         raise BadInputError(f"{kept.data} has no complete window to predict from")
     one = problem.kind.dataset(examples.take(slice(1)).compact()).inputs()

@@ -8,27 +8,31 @@ from fedsense.data.loading import load_examples
 from fedsense.data.problems import Problem, find_problems
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Spec
+from fedsense_participant.feeds import has_rows, live
+from fedsense_participant.sensors import is_sensor_folder
+
+_NOTHING_YET = Problem(kind="few", column=None, message="The sensor has sent no readings yet.")
 
 
 @dataclass(frozen=True, eq=False)
 class Readings:
-    examples: Examples
+    windows: int
     problems: list[Problem]
-
-    @property
-    def are_enough(self) -> bool:
-        return all(problem.kind != "few" for problem in self.problems)
+    # None unless there are enough to train on.
+    examples: Examples | None
 
 
 def read_readings(spec: Spec, path: Path, options: ReadOptions) -> Readings:
     """The spec has no say in which files are read, or how: `data.read` is the operator's own."""
+    if is_silent_sensor(path):
+        return Readings(0, [_NOTHING_YET], None)
     data, schema = spec.settings.data, spec.data_schema
-    examples = load_examples(path, data, options, categories=schema.categories)
-    return Readings(examples, find_problems(examples, data, schema.summary))
+    examples = load_examples(path, data, live(options), categories=schema.categories)
+    problems = find_problems(examples, data, schema.summary)
+    return Readings(
+        len(examples), problems, examples if len(examples) >= data.min_windows else None
+    )
 
 
-def stamp(path: Path) -> tuple[tuple[int, int], ...]:
-    """It changes when the file does, or any file in the folder."""
-    files = sorted(path.rglob("*")) if path.is_dir() else [path]
-    stats = [file.stat() for file in files if file.exists()]
-    return tuple((stat.st_size, stat.st_mtime_ns) for stat in stats)
+def is_silent_sensor(path: Path) -> bool:
+    return is_sensor_folder(path) and not has_rows(path)

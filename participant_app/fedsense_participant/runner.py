@@ -9,21 +9,32 @@ from pathlib import Path
 from time import monotonic
 from typing import Self
 
-from filelock import BaseFileLock, Timeout
+from filelock import BaseFileLock
 
 from fedsense.errors import FedsenseError
+from fedsense_participant.checking import Checker
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.home import Home
 from fedsense_participant.job import Job
+from fedsense_participant.locks import take
 from fedsense_participant.progress import Progress
-
-Listener = Callable[[TaskFolder, Progress], None]
+from fedsense_participant.sensors import OpenFeeds
 
 _TICK_SECONDS = 0.5
+_CHECK_SECONDS = 2
 # A disk that was unplugged or a file that was being written may be back by then.
 _RETRY_SECONDS = 60
 
 _log = logging.getLogger(__name__)
+
+
+class Listener:
+    """Hears from the runner's threads. This one ignores what it hears."""
+
+    def changed(self, folder: TaskFolder, progress: Progress) -> None: ...
+
+    def alert(self, folder: TaskFolder, message: str) -> None:
+        """The check of a receipt found something wrong."""
 
 
 @dataclass
@@ -36,15 +47,17 @@ class _Held:
 class Runner:
     """At work inside a `with` block, on all of the home's tasks or `only` on the one named.
 
-    The enrolments on disk are its orders, so it resumes after a restart and obeys other processes.
-    A task that another process is running is left to it, and taken over when that one ends.
+    It runs the home's live sensors too. The files in the home are its orders, so it resumes after
+    a restart and obeys other processes. What another process is running is left to it, and taken
+    over when that one ends.
     """
 
     def __init__(
-        self, home: Home, *, only: str | None = None, on_change: Listener = lambda *_: None
+        self, home: Home, *, only: str | None = None, listener: Listener | None = None
     ) -> None:
-        self._home, self._only, self._on_change = home, only, on_change
+        self._home, self._only, self._listener = home, only, listener or Listener()
         self._held: dict[Path, _Held] = {}
+        self._feeds = OpenFeeds()
         self._complaints: set[str] = set()
         self._turn = threading.Lock()
         self._closing = threading.Event()
@@ -53,23 +66,37 @@ class Runner:
     def __enter__(self) -> Self:
         self.catch_up()
         self._thread.start()
+        threading.Thread(target=self._check, name="checker", daemon=True).start()
         return self
 
     def __exit__(self, *failure: object) -> None:
         self._closing.set()
         self._thread.join()
         with self._turn:
+            self._feeds.close()
             for path in list(self._held):
                 self._release(path)
 
     def catch_up(self) -> None:
         """Acts on changed enrolments now, rather than within a moment."""
         with self._turn:
-            folders = [each for each in self._home.tasks() if self._only in (None, each.name)]
+            if self._closing.is_set():
+                return
+            for sensor in self._home.sensors.all():
+                self._despite_faults(partial(self._feeds.tend, sensor))
+            folders = self._folders()
             for path in self._held.keys() - {each.path for each in folders}:
                 self._release(path)
-            for folder in folders if not self._closing.is_set() else ():
+            for folder in folders:
                 self._despite_faults(partial(self._tend, folder))
+
+    def _folders(self) -> list[TaskFolder]:
+        return [each for each in self._home.tasks() if self._only in (None, each.name)]
+
+    def _check(self) -> None:
+        checker = Checker(self._listener.alert)
+        while not self._closing.wait(_CHECK_SECONDS):
+            self._despite_faults(lambda: checker.check_due(self._folders()))
 
     def _follow(self) -> None:
         while not self._closing.wait(_TICK_SECONDS):
@@ -98,13 +125,10 @@ class Runner:
 
     def _take_up(self, folder: TaskFolder) -> None:
         lock = folder.running()
-        try:
-            # Long enough to outlast a command that is only asking whether the task runs.
-            lock.acquire(timeout=0.02, poll_interval=0.02)
-        except Timeout:
+        if not take(lock):
             return
         try:
-            job = Job(folder, self._home.signer, partial(self._on_change, folder))
+            job = Job(folder, self._home.signer, partial(self._listener.changed, folder))
         except BaseException:
             lock.release()
             raise

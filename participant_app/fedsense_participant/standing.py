@@ -11,6 +11,7 @@ from fedsense_chain.records import Earnings
 from fedsense_client import Platform
 from fedsense_participant.enrolment import Enrolment
 from fedsense_participant.offer import asking_chain
+from fedsense_participant.verification import auditors
 
 _NO_UPDATE = "No update of yours came in time. It is not held against you."
 
@@ -38,6 +39,7 @@ class Standing(Record):
     reputation: Reputation
     # From all of the operator's tasks, which is how the contract counts.
     earnings: Earnings
+    auditors: tuple[str, ...]
 
     def as_json(self) -> dict[str, Any]:
         fields = self.model_dump(mode="json", exclude={"task", "earnings"})
@@ -67,4 +69,5 @@ def read_standing(platform: Platform, enrolment: Enrolment, address: str) -> Sta
         verdicts=[verdict_of(seat) for seat in seats],
         reputation=Reputation(score=held.score / ONE, **shares),
         earnings=earnings,
+        auditors=tuple(auditors(platform, enrolment.task)),
     )

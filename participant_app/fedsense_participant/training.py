@@ -11,6 +11,7 @@ from fedsense.limits import LIMITS
 from fedsense.models.network import Network
 from fedsense.spec.published import Spec
 from fedsense.training.learner import Learner
+from fedsense.training.problem import Problem
 
 # For each parameter: the model in several forms, its gradient and the optimiser's two moments.
 _BYTES_PER_PARAMETER = 40
@@ -24,11 +25,10 @@ class WatchedLearner(Learner):
     def __init__(
         self, spec: Spec, examples: Examples, address: str, on_step: Callable[[float], None]
     ) -> None:
+        checked_problem(spec)
         super().__init__(spec, examples, address)
         self._on_step = on_step
         self._parameters = sum(spec.sizes.values())
-        if {name: len(values) for name, values in self._network.floats().items()} != spec.sizes:
-            raise BadInputError("the task's model is not of the size that its spec declares")
         self._check_memory()
 
     def use(self, examples: Examples) -> None:
@@ -47,6 +47,13 @@ class WatchedLearner(Learner):
         needed = min(self._train.batch_size, self.rows) * each
         needed += _BYTES_PER_PARAMETER * self._parameters
         LIMITS.enforce("training_bytes", needed, "the memory that this task's training takes")
+
+
+def checked_problem(spec: Spec) -> Problem:
+    problem = Problem(spec.settings, spec.data_schema)
+    if problem.sizes != spec.sizes:
+        raise BadInputError("the task's model is not of the size that its spec declares")
+    return problem
 
 
 @torch.no_grad()

@@ -28,8 +28,8 @@ PAYOUT = "0x" + "12" * 20
 # The command, as it is on a machine without the `server` and `lab` extras.
 WITHOUT_EXTRAS = """
 import sys
-for name in "alembic apiflask celery gunicorn ipfshttpclient rattler redis solcx sqlalchemy".split():
-    sys.modules[name] = None
+absent = "alembic apiflask celery gunicorn ipfshttpclient rattler redis solcx sqlalchemy"
+sys.modules.update(dict.fromkeys(absent.split()))
 from fedsense_cli.main import main
 main()
 """

@@ -72,18 +72,19 @@ def _serve_app(
     *,
     browse: bool,
 ) -> None:
-    from fedsense_participant.web.serving import open_in_browser, serving
-
     from fedsense.spec.data import ReadOptions
     from fedsense_cli.participating import Narrator
+    from fedsense_participant.web.joining import landing
+    from fedsense_participant.web.serving import serving
 
     options = with_answers(ReadOptions(), answers)
     with suppress(KeyboardInterrupt), serving(participant, port, Narrator()) as app:
-        address = app.launch_url(link, data, options)
+        page = landing(app.context, link, data, options) if link else "/"
+        address = app.url(page)
         text = f"The participant app is at {address}\nIt takes part until you press Ctrl-C."
         invocation.result({"url": address, "address": participant.home.address}, text)
         if browse:
-            open_in_browser(address, participant.home)
+            app.open_in_browser(page)
         signal.pause()
 
 
@@ -93,7 +94,7 @@ def _resume_all(invocation: Invocation, participant: "Participant") -> None:
 
     active = sum(folder.enrolment().is_active for folder in participant.home.tasks())
     note(f"Taking up {active} task(s), and any that this home joins later. Ctrl-C stops.")
-    with suppress(KeyboardInterrupt), Runner(participant.home, on_change=Narrator()):
+    with suppress(KeyboardInterrupt), Runner(participant.home, listener=Narrator()):
         signal.pause()
     report_all(invocation, participant)
 
@@ -154,7 +155,7 @@ def _first_time(
     with answerable():
         readings = read_readings(invitation.offer.spec, data.expanduser(), options)
     note(describe_offer(invitation))
-    note(f"\n{data} has {len(readings.examples):,} usable windows.")
+    note(f"\n{data} has {readings.windows:,} usable windows.")
     if asks:
         for problem in readings.problems:
             note(f"Warning: {problem.message}")

@@ -92,8 +92,8 @@ def data(
         folder.change(data=path, options=options)
     given = options.model_dump(mode="json", exclude_defaults=True)
     problems = [problem.message for problem in readings.problems]
-    found = {"data": str(path), "read": given, "windows": len(readings.examples)}
-    lines = [f"{path} has {len(readings.examples):,} usable windows."]
+    found = {"data": str(path), "read": given, "windows": readings.windows}
+    lines = [f"{path} has {readings.windows:,} usable windows."]
     lines += [f"  {option}: {answer}" for option, answer in given.items()]
     invocation.result(found | {"problems": problems}, "\n".join([*lines, *problems]))
 
@@ -144,6 +144,35 @@ def _wish(invocation: Invocation, task: str | None, wish: str, outcome: str) -> 
     me.wish(folder := me.home.task(task), Wish(wish))
     answer = {"task": folder.offer.task, "id": folder.name, "wish": wish}
     invocation.result(answer, f"Task {folder.offer.task} {outcome}.")
+
+
+@participant.command()
+@joined_task
+@common
+def verify(invocation: Invocation, task: str | None) -> None:
+    """Check your receipts against the chain now. The status is 1 if anything is wrong."""
+    found = at_home(invocation).home.task(task).verify()
+    rows = [(each.round, each.message) for each in found.receipts]
+    text = table(["Round", "Receipt"], rows) if rows else "No receipts yet."
+    answer = {"ok": not found.alerts, "alerts": found.alerts}
+    answer |= found.model_dump(mode="json", exclude={"format"})
+    invocation.result(answer, "\n".join([text, *found.alerts[: bool(found.rewritten)]]))
+    if found.alerts:
+        raise click.exceptions.Exit(1)
+
+
+@participant.command()
+@joined_task
+@click.option("--round", "number", type=click.IntRange(1), required=True, help="The receipt's.")
+@common
+def dispute(invocation: Invocation, task: str | None, number: int) -> None:
+    """Take a receipt to the contract, if it was left out or its round was never settled."""
+    from fedsense_participant import disputes
+
+    home = at_home(invocation).home
+    folder = home.task(task)
+    found = disputes.dispute(folder.platform(), home.signer, folder.receipts, number)
+    invocation.result(found.model_dump(mode="json"), found.message)
 
 
 @participant.command()

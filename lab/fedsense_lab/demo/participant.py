@@ -1,0 +1,36 @@
+"""A home for one of the demo's honest participants, as if it had joined from there."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fedsense.spec.data import ReadOptions
+from fedsense_client import Link
+from fedsense_lab.fleet import Fleet, Site
+from fedsense_participant.participant import Participant, follow_link
+from fedsense_participant.receipts import ReceiptBook
+
+
+def house_participant(fleet: Fleet, link: Link, receipts: Path, home: Path) -> Participant:
+    """`link` names the task that the fleet ran, and `receipts` is where it kept them."""
+    site = next(site for site in fleet.active if site.attack is None)
+    participant, invitation = Participant(home), follow_link(link)
+    participant.home.adopt(site.signer, replace=True)
+    _write_readings(fleet, site, data := home / "readings.csv")
+    folder = participant.remember(invitation, data, ReadOptions())
+    for receipt in ReceiptBook(receipts / site.address, invitation.offer.domain).all():
+        folder.receipts.add(receipt)
+    folder.change(ended=invitation.platform.task(invitation.offer.task).status)
+    return participant
+
+
+def _write_readings(fleet: Fleet, site: Site, path: Path) -> None:
+    """The last step of each window that it trained on."""
+    data, own = fleet.draft.blueprint.settings.data, site.train
+    assert own.times is not None
+    # A share may end with a few hours of the next airport.
+    times, firsts = np.unique(own.times, return_index=True)
+    rows = own.readings[own.starts[firsts] + own.window - 1]
+    columns = dict(zip(data.features, rows.T, strict=False))
+    pl.DataFrame({data.time[0]: times, **columns}).write_csv(path, datetime_format="%F %R")

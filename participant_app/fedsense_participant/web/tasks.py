@@ -1,0 +1,135 @@
+"""The tasks that a home has joined: how each is going, and steering it."""
+
+from dataclasses import dataclass
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from fedsense_participant import disputes
+from fedsense_participant.consent import consent_to
+from fedsense_participant.enrolment import Enrolment, TaskFolder, Wish
+from fedsense_participant.participant import Account
+from fedsense_participant.predictions import Predictions, predict_own
+from fedsense_participant.progress import Progress
+from fedsense_participant.standing import Standing, read_standing
+from fedsense_participant.usage import usage_of
+from fedsense_participant.verification import Verification
+from fedsense_participant.web.account import claim_from
+from fedsense_participant.web.background import Outcome
+from fedsense_participant.web.context import Setup, context
+from fedsense_participant.web.review import chart
+from fedsense_ui import Chart, Line
+
+routes = Blueprint("tasks", __name__)
+
+_ROUNDS_PER_PAGE = 12
+_WINDOWS_PREDICTED = 168
+
+
+@dataclass(frozen=True)
+class Shown:
+    folder: TaskFolder
+    enrolment: Enrolment
+    progress: Progress
+    verification: Verification
+    standing: Outcome[Standing]
+
+
+@routes.get("/")
+def overview(link: str = "", link_error: str | None = None) -> str:
+    joined = [_shown(folder, patience=0.2) for folder in context().participant.home.tasks()]
+    joined.sort(key=lambda each: (not each.enrolment.is_active, -each.enrolment.task))
+    return render_template("overview.html", joined=joined, link=link, link_error=link_error)
+
+
+@routes.get("/tasks/<name>")
+def task(name: str) -> str:
+    shown = _shown(_folder(name), patience=0.5)
+    standing, progress = shown.standing.value, shown.progress
+    verdicts = standing.verdicts[::-1] if standing else []
+    skipped = max(request.args.get("skip", 0, type=int), 0)
+    auditors = standing.auditors if standing else shown.enrolment.auditors
+    predictions = _predictions(shown)
+    return render_template(
+        "task.html",
+        shown=shown,
+        usage=usage_of(progress.pid),
+        verdicts=verdicts[skipped : skipped + _ROUNDS_PER_PAGE],
+        newer=max(skipped - _ROUNDS_PER_PAGE, 0) if skipped else None,
+        older=skipped + _ROUNDS_PER_PAGE if skipped + _ROUNDS_PER_PAGE < len(verdicts) else None,
+        checked={each.round: each for each in shown.verification.receipts},
+        consent=consent_to(shown.folder.offer, auditors),
+        new_auditors=[each for each in auditors if each not in shown.enrolment.auditors],
+        predictions=predictions,
+        forecast=_forecast(predictions.value),
+    )
+
+
+@routes.post("/tasks/<name>/<any('take-part', pause, leave):wish>")
+def steer(name: str, wish: str) -> ResponseReturnValue:
+    context().participant.wish(_folder(name), Wish(wish))
+    context().runner.catch_up()
+    return redirect(url_for(".task", name=name))
+
+
+@routes.post("/tasks/<name>/data")
+def change_data(name: str) -> ResponseReturnValue:
+    folder = _folder(name)
+    kept = folder.enrolment()
+    setup = Setup(kept.link, folder=folder, agreed=True, data=kept.data, options=kept.options)
+    return redirect(url_for("choosing.review", setup_id=context().begin(setup).id))
+
+
+@routes.post("/tasks/<name>/claim")
+def claim(name: str) -> ResponseReturnValue:
+    folder = _folder(name)
+    claim_from([Account(folder.platform(), (folder.offer.operator,))])
+    return redirect(url_for(".task", name=name))
+
+
+@routes.post("/tasks/<name>/disputes/<int:number>")
+def dispute(name: str, number: int) -> ResponseReturnValue:
+    folder, signer = _folder(name), context().participant.home.signer
+    flash(disputes.dispute(folder.platform(), signer, folder.receipts, number).message, "info")
+    context().background.forget("money")
+    return redirect(url_for(".task", name=name))
+
+
+def _folder(name: str) -> TaskFolder:
+    return context().participant.home.task(name)
+
+
+def _shown(folder: TaskFolder, patience: float) -> Shown:
+    kept, progress = folder.enrolment(), folder.progress()
+    standing = context().background.get(
+        ("money", folder.path),
+        lambda: read_standing(folder.platform(), kept, folder.address),
+        version=(progress.settled, kept.revision),
+        patience=patience,
+    )
+    return Shown(folder, kept, progress, folder.verification(), standing)
+
+
+def _predictions(shown: Shown) -> Outcome[Predictions]:
+    standing, kept = shown.standing.value, shown.enrolment
+    if standing is None or not standing.task.completed:
+        return Outcome()
+    return context().background.get(
+        ("predictions", shown.folder.path),
+        lambda: predict_own(shown.folder, _WINDOWS_PREDICTED),
+        version=(standing.task.model, kept.revision),
+        fresh_for=300,
+        patience=0.2,
+    )
+
+
+def _forecast(found: Predictions | None) -> Chart | None:
+    """None for labels, which are listed instead."""
+    if found is None or isinstance(found.predicted[0], str):
+        return None
+    lines = {"Predicted": found.predicted, "Your readings": found.actual}
+    numbers = {
+        label: [value if isinstance(value, float) else None for value in values]
+        for label, values in lines.items()
+    }
+    return chart(found.at, [Line(label, values) for label, values in numbers.items()], "Window")

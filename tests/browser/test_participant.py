@@ -1,0 +1,143 @@
+"""The participant's app in Chromium, on the real services."""
+
+import json
+import re
+
+import pytest
+from eth_account import Account
+from playwright.sync_api import expect
+
+from fedsense.wire.amounts import TOKEN
+from fedsense_client import Link, Platform
+from fedsense_participant import Participant
+from fedsense_participant.offer import ledger_of
+from fedsense_participant.web.joining import landing
+from fedsense_participant.web.serving import serving
+from tests.participant_app.stations import Published, write_station
+
+PAYOUT = "0x" + "34" * 20
+MARKUP = "<img src=x onerror=alert(1)> Street temperature"
+
+
+@pytest.fixture
+def app(tmp_path, monkeypatch):
+    (folder := tmp_path / "sensor").mkdir()
+    monkeypatch.chdir(folder)
+    with serving(Participant(tmp_path / "home")) as served:
+        yield served
+
+
+def click(page, name):
+    page.get_by_role("button", name=name).click()
+
+
+def test_from_a_link_to_training_in_three_clicks_and_then_a_claim(
+    platform, app, page, check_page, tmp_path
+):
+    task = Published(platform.settings, tmp_path, name=MARKUP, rounds=3)
+    write_station(tmp_path / "sensor" / "garden.csv", header="Date,Temp,RH")
+    page.goto(app.url(landing(app.context, Link.parse(task.url))))
+    assert "token" not in page.url
+    expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
+    expect(page.get_by_text("It has named none so far")).to_be_visible()
+    check_page("participant-offer")
+
+    click(page, "Agree and continue")
+    check_page("participant-files")
+    click(page, "garden.csv")
+    expect(page.get_by_label("Your column for humidity")).to_have_value("RH")
+    expect(page.locator("#windows strong")).to_have_text("294")
+    expect(page.locator(".chart canvas")).to_have_count(2)
+    check_page("participant-review")
+    click(page, "Start training")
+
+    expect(page.locator("#earned strong")).to_have_text("300")
+    expect(page.get_by_text("Your update was accepted and paid.")).to_have_count(3)
+    expect(page.get_by_text("Verified")).to_have_count(3)
+    expect(page.locator("#predictions canvas")).to_be_visible()
+    check_page("participant-task")
+
+    page.get_by_role("link", name="Earnings").click()
+    page.get_by_label("Send my claims to").fill(PAYOUT[:-1])
+    click(page, "Save")
+    expect(page.get_by_text("An address is 0x and then 40")).to_be_visible()
+    page.get_by_label("Send my claims to").fill(PAYOUT)
+    page.keyboard.press("Enter")
+    expect(page.get_by_text(f"Claims now pay {PAYOUT}")).to_be_visible()
+    click(page, "Claim")
+    expect(page.get_by_text(f"Sent 300 tokens to {PAYOUT}")).to_be_visible()
+    expect(page.get_by_role("button", name="Claim")).to_be_disabled()
+    assert ledger_of(Platform(platform.url)).balance(PAYOUT) == 300 * TOKEN
+    check_page("participant-earnings")
+
+
+def test_odd_data_is_asked_about_and_pointed_out_before_training(
+    platform, app, page, check_page, tmp_path
+):
+    task = Published(platform.settings, tmp_path, min_participants=2)
+    export = write_station(
+        tmp_path / "export.csv",
+        hours=24 * 12,
+        header="time,porch,humidity",
+        fahrenheit=True,
+        clock="%d/%m/%Y %H:%M",
+    )
+    page.goto(app.url())
+    page.get_by_label("Invitation").fill(f"fedsense join '{task.url}'")
+    click(page, "See the offer")
+    click(page, "Agree and continue")
+    page.get_by_label("A file", exact=True).set_input_files(export)
+    expect(page.get_by_text("One question about your data")).to_be_visible()
+    check_page("participant-question")
+    click(page, "day-first")
+    page.get_by_label("Your column for temperature").select_option("porch")
+    expect(page.get_by_text("The wrong unit?")).to_be_visible()
+    expect(page.get_by_role("button", name="Start anyway")).to_be_visible()
+    page.get_by_label("Your unit for temperature").select_option("°F")
+    expect(page.get_by_text("No problems found")).to_be_visible()
+    click(page, "Start training")
+    expect(page.get_by_text("1 of the 2 participants needed are online")).to_be_visible()
+    expect(page.get_by_text("porch, in °F")).to_be_visible()
+
+    [folder] = app.context.participant.home.tasks()
+    assert folder.enrolment().options.date_order == "day-first"
+    click(page, "Pause")
+    expect(page.get_by_text("Paused. No round waits for you")).to_be_visible()
+    assert not folder.is_running()
+    click(page, "Resume")
+    expect(page.get_by_text("Waiting for the next round")).to_be_visible()
+    click(page, "Leave")
+    page.get_by_role("dialog").get_by_role("button", name="Leave").click()
+    expect(page.get_by_text("You left this task")).to_be_visible()
+    page.get_by_role("link", name="Your tasks").click()
+    check_page("participant-tasks")
+    task.stop()
+
+
+def test_a_key_is_backed_up_and_never_replaced_unasked(app, page, check_page, tmp_path):
+    home, other = app.context.participant.home, Account.create()
+    first = home.address
+    page.goto(app.url("/key"))
+    page.get_by_label("A password for the backup").fill("correct horse")
+    page.get_by_label("The same again").fill("correct horse")
+    with page.expect_download() as download:
+        click(page, "Download the backup")
+    keystore = json.loads(download.value.path().read_bytes())
+    assert Account.decrypt(keystore, "correct horse") == home.signer.secret
+
+    (file := tmp_path / "other.json").write_text(
+        json.dumps(Account.encrypt(other.key, "battery", iterations=2))
+    )
+    for replacing in (False, True):
+        assert home.address == first
+        page.get_by_label("Keystore file").set_input_files(file)
+        page.get_by_label("Its password").fill("battery")
+        page.get_by_label("Put my present key aside").set_checked(replacing)
+        click(page, "Restore")
+        expect(
+            page.get_by_text(re.compile("is now" if replacing else "another key"))
+        ).to_be_visible()
+    assert home.address == other.address.lower()
+    check_page("participant-key")
+    click(page, "Use this key again")
+    expect(page.get_by_text(f"Your key is now {first}")).to_be_visible()
