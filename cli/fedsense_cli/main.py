@@ -30,6 +30,7 @@ COMMANDS: dict[str, str] = {
     "task": "task:task",
     "predict": "models:predict",
     "join": "join:join",
+    "sensor": "sensor:sensor",
     "participant": "participant:participant",
     "audit": "audit:audit",
     "auditor": "auditor:auditor",

@@ -22,13 +22,23 @@ def demo(invocation: Invocation, then_exit: bool) -> None:
 
     file = write_demo(private_folder(invocation.home / "demo"))
     with running(invocation.home) as settings:
-        result = run_and_audit(settings, read_fleet(file, ()), OWNER)
+        result = run_and_audit(settings, fleet := read_fleet(file, ()), OWNER)
         invocation.result(result.model_dump(), describe(result))
         if result.audit != "pass":
             raise click.exceptions.Exit(1)
-        if not then_exit:
+        if then_exit:
+            return
+
+        from fedsense_client import Link
+        from fedsense_lab.demo.participant import house_participant
+        from fedsense_participant.web.serving import serving
+
+        link = Link(settings.local_url, result.task)
+        with serving(house_participant(fleet, link, file.parent / "home")) as app:
             note(f"\nDashboard: {settings.url}/dashboard")
             note(f"  Sign in, once, at {owner_link(settings)}")
+            note(f"Participant app: {app.url()}")
+            note("  It is one of the demo's own participants, whose key is no secret.")
             note(f"Explorer: {settings.url}/explorer/tasks/{result.task}")
             note("Press Ctrl-C to stop.")
             signal.pause()

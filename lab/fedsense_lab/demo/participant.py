@@ -5,23 +5,26 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.spec.data import ReadOptions
 from fedsense_client import Link
 from fedsense_lab.fleet import Fleet, Site
 from fedsense_participant.participant import Participant, follow_link
-from fedsense_participant.receipts import ReceiptBook
 
 
-def house_participant(fleet: Fleet, link: Link, receipts: Path, home: Path) -> Participant:
-    """`link` names the task that the fleet ran, and `receipts` is where it kept them."""
+def house_participant(fleet: Fleet, link: Link, home: Path) -> Participant:
+    """`link` names the task that the fleet ran. A fleet keeps no receipts, but reports do."""
     site = next(site for site in fleet.active if site.attack is None)
     participant, invitation = Participant(home), follow_link(link)
     participant.home.adopt(site.signer, replace=True)
     _write_readings(fleet, site, data := home / "readings.csv")
     folder = participant.remember(invitation, data, ReadOptions())
-    for receipt in ReceiptBook(receipts / site.address, invitation.offer.domain).all():
-        folder.receipts.add(receipt)
-    folder.change(ended=invitation.platform.task(invitation.offer.task).status)
+    platform, task = invitation.platform, invitation.offer.task
+    for each in platform.rounds(task):
+        for receipt in Report.parse(platform.get(each.report, LARGEST_REPORT_BYTES)).receipts:
+            if receipt.submission.author == site.address:
+                folder.receipts.add(receipt)
+    folder.change(ended=platform.task(task).status)
     return participant
 
 
