@@ -6,34 +6,44 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from multiprocessing.context import ForkServerContext, SpawnContext
 from multiprocessing.queues import Queue
 from pathlib import Path
+from typing import NamedTuple
 
 from fedsense.api import Status, TaskInfo
 from fedsense.errors import FedsenseError
+from fedsense.round.drafting import Draft
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
+from fedsense.training.learner import Contributor
+from fedsense.wire.signing import Signer
 from fedsense_client import Link, Platform
 from fedsense_lab.crew import Crew
 from fedsense_lab.fleet import Fleet, Site
 from fedsense_lab.results import PlayedRound, Result, summarise
 from fedsense_lab.simulation import MOST_VOID_IN_A_ROW, stalled
-from fedsense_participant.agent import Agent
+from fedsense_participant.agent import Agent, Event
 from fedsense_participant.offer import read_offer
 from fedsense_participant.receipts import ReceiptBook
 
 
-def run_fleet(fleet: Fleet, platform: Platform, on_round: Callable[[int], None]) -> Result:
-    """`platform` carries the operator's token. If the run is cut short, the task is stopped."""
-    task = platform.publish(fleet.draft)
-    try:
-        invitation = Link.parse(platform.invite(task.id).url).invitation
-        with _hosted(fleet, Link(platform.link.platform, task.id, invitation)) as check_agents:
-            task = _follow(platform, task, on_round, check_agents)
-    finally:
-        if not task.status.is_over:
-            with suppress(FedsenseError):
-                platform.stop(task.id)
+class Player(NamedTuple):
+    name: str
+    signer: Signer
+    contributor: Contributor
+    on_event: Callable[[Event], None] = lambda event: None
 
+
+# Makes the players of one process, in that process.
+Team = Callable[[], Sequence[Player]]
+Context = SpawnContext | ForkServerContext
+
+
+def run_fleet(fleet: Fleet, platform: Platform, on_round: Callable[[int], None]) -> Result:
+    count = min(fleet.settings.processes, len(fleet.active))
+    teams = [partial(_players, fleet, fleet.active[at::count]) for at in range(count)]
+    task = run_teams(fleet.draft, teams, platform, on_round, multiprocessing.get_context("spawn"))
     played = []
     for each in platform.rounds(task.id):
         report = Report.parse(platform.get(each.report, LARGEST_REPORT_BYTES))
@@ -41,6 +51,35 @@ def run_fleet(fleet: Fleet, platform: Platform, on_round: Callable[[int], None])
         played.append(PlayedRound(each.number, *facts, each.seconds, each.gas_used))
     model = platform.model(task.model, platform.spec(task.spec))
     return summarise(fleet, model, played).model_copy(update={"task": task.id})
+
+
+def run_teams(
+    draft: Draft,
+    teams: Sequence[Team],
+    platform: Platform,
+    on_round: Callable[[int], None],
+    context: Context,
+) -> TaskInfo:
+    """The first team plays in this process, and each other in one of its own.
+
+    `platform` carries the operator's token. If the run is cut short, the task is stopped.
+    """
+    task = platform.publish(draft)
+    try:
+        invitation = Link.parse(platform.invite(task.id).url).invitation
+        link = Link(platform.link.platform, task.id, invitation)
+        with _hosted(teams, link, context) as check_agents:
+            task = _follow(platform, task, on_round, check_agents)
+    finally:
+        if not task.status.is_over:
+            with suppress(FedsenseError):
+                platform.stop(task.id)
+    return task
+
+
+def _players(fleet: Fleet, sites: Sequence[Site]) -> list[Player]:
+    crew = Crew(fleet)
+    return [Player(site.name, site.signer, crew.contributor(site)) for site in sites]
 
 
 def _follow(
@@ -65,17 +104,13 @@ def _follow(
 
 
 @contextmanager
-def _hosted(fleet: Fleet, link: Link) -> Iterator[Callable[[], None]]:
+def _hosted(teams: Sequence[Team], link: Link, context: Context) -> Iterator[Callable[[], None]]:
     """Agents are at work during the block. What it yields raises the failure of any of them."""
-    context = multiprocessing.get_context("spawn")
     failures: Queue[str] = context.Queue()
-    count = min(fleet.settings.processes, len(fleet.active))
     with tempfile.TemporaryDirectory(
         prefix="fedsense-fleet-", ignore_cleanup_errors=True
     ) as folder:
-        shares = [
-            (fleet, fleet.active[at::count], link, Path(folder), failures) for at in range(count)
-        ]
+        shares = [(team, link, Path(folder), failures) for team in teams]
         hosts = [context.Process(target=_host_apart, args=each, daemon=True) for each in shares[1:]]
 
         def check_agents() -> None:
@@ -95,30 +130,26 @@ def _hosted(fleet: Fleet, link: Link) -> Iterator[Callable[[], None]]:
                 host.join()
 
 
-def _host_apart(
-    fleet: Fleet, sites: Sequence[Site], link: Link, folder: Path, failures: "Queue[str]"
-) -> None:
+def _host_apart(team: Team, link: Link, folder: Path, failures: "Queue[str]") -> None:
     with suppress(KeyboardInterrupt):
-        _start_agents(fleet, sites, link, folder, failures)
+        _start_agents(team, link, folder, failures)
         # Until the run ends this process, or dies without doing so.
         parent = multiprocessing.parent_process()
         assert parent is not None
         parent.join()
 
 
-def _start_agents(
-    fleet: Fleet, sites: Sequence[Site], link: Link, folder: Path, failures: "Queue[str]"
-) -> None:
+def _start_agents(team: Team, link: Link, folder: Path, failures: "Queue[str]") -> None:
     assert link.task is not None
-    crew, offer = Crew(fleet), read_offer(Platform(link), link.task)
+    offer = read_offer(Platform(link), link.task)
 
-    def take_part(site: Site, agent: Agent) -> None:
+    def take_part(name: str, agent: Agent) -> None:
         try:
             agent.run(link.invitation)
         except Exception as error:
-            failures.put(f"{site.name}: {error}")
+            failures.put(f"{name}: {error}")
 
-    for site in sites:
-        receipts = ReceiptBook(folder / site.address, offer.domain)
-        agent = Agent(Platform(link), offer, site.signer, crew.contributor(site), receipts)
-        threading.Thread(target=take_part, args=(site, agent), daemon=True).start()
+    for name, signer, contributor, on_event in team():
+        receipts = ReceiptBook(folder / signer.address, offer.domain)
+        agent = Agent(Platform(link), offer, signer, contributor, receipts, on_event)
+        threading.Thread(target=take_part, args=(name, agent), daemon=True).start()

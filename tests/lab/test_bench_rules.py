@@ -15,7 +15,7 @@ fleet = {files = "*.csv"}
 
 def test_each_kernel_is_timed_beside_the_floor():
     rules = measure_kernels(updates=5, size=1000, repeats=1)["rules"]
-    assert list(rules) == ["fedavg", "multi-krum", "median", "trimmed-mean"]
+    assert list(rules) == ["fedavg", "multi-krum", "median", "trimmed-mean", "default"]
     assert all(rule["speedup"]["numpy"] > 0 and rule["extra_memory"] > 0 for rule in rules.values())
 
 

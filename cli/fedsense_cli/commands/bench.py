@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from fedsense_cli.commands import bench_platform, bench_rules
 from fedsense_cli.commands.lab import overrides
 from fedsense_cli.options import Invocation, common
 from fedsense_cli.output import progress, table
@@ -12,7 +13,7 @@ from fedsense_cli.output import progress, table
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-@click.group()
+@click.group(commands=[*bench_platform.COMMANDS, *bench_rules.COMMANDS])
 @common
 def bench(invocation: Invocation) -> None:
     """Measure fedsense beside its peers."""
@@ -90,3 +91,18 @@ def defence(
         {"cells": [cell._asdict() for cell in cells], "runs": [run.model_dump() for run in runs]},
         lambda: table(header, measuring.worst_cases(cells)),
     )
+
+
+@bench.command()
+@click.option("--participants", type=click.IntRange(1), default=1000, show_default=True)
+@click.option("--rounds", type=click.IntRange(1), default=200, show_default=True)
+@click.option("--repeats", type=click.IntRange(1), default=25, show_default=True)
+@common
+def pages(invocation: Invocation, participants: int, rounds: int, repeats: int) -> None:
+    """Time the pages of a large task, beside one of 10 participants and 20 rounds."""
+    from fedsense_cli.page_bench import Size, measure_pages
+
+    found = measure_pages(Size(10, 20), Size(participants, rounds), repeats)
+    figures = ("small_ms", "large_ms", "ratio")
+    rows = [(each["page"], *(f"{each[name]:.1f}" for name in figures)) for each in found]
+    invocation.result({"pages": found}, table(["Page", "Small, ms", "Large, ms", "Ratio"], rows))

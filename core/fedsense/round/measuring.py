@@ -7,6 +7,7 @@ import numpy as np
 
 from fedsense.round.contributions import Contribution
 from fedsense.round.rulebook import Rulebook
+from fedsense.rules.checks import Check
 from fedsense.rules.integers import written_down
 from fedsense.rules.scene import Scene
 from fedsense.rules.verdicts import Case, Measurement, Reason
@@ -48,7 +49,7 @@ def measure(
     contributions: Sequence[Contribution],
     faults: dict[str, Reason],
 ) -> list[Case]:
-    measured = dict(zip(scene.names, _measurements(rulebook, scene), strict=True))
+    measured = dict(zip(scene.names, measurements(rulebook.checks, scene), strict=True))
     return [
         Case(
             members=tuple(contribution.members),
@@ -59,12 +60,12 @@ def measure(
     ]
 
 
-def _measurements(rulebook: Rulebook, scene: Scene) -> list[Measurement]:
+def measurements(checks: Sequence[Check], scene: Scene) -> list[Measurement]:
     if not scene.updates:
         return []
     exact: dict[str, list[int]] = {"norm": scene.norms}
     approximate: dict[str, list[int]] = {}
-    for check in rulebook.checks:
+    for check in checks:
         for name, figures in check.measure(scene).items():
             listed: list[Any] = figures.tolist()
             if figures.dtype.kind == "f":

@@ -1,25 +1,33 @@
 """Aggregation rules beside Flower's and ByzFL's, where those are installed, and plain NumPy."""
 
+import json
+import math
 import os
+import sys
 import time
 import tracemalloc
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_info
 
+from fedsense.errors import FedsenseError
+from fedsense.round.measuring import measurements
 from fedsense.rules.aggregation import SHARE_BITS, Term
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.integers import apportion
 from fedsense.rules.scene import Scene
 from fedsense.rules.verdicts import Case, Measurement, Member
-from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.layout import WEIGHTS, Layer
 from fedsense.wire.model import Model
 from fedsense.wire.update import Section, Update
+from fedsense_lab.bench.flower import run_isolated
 
 Matrix = NDArray[np.float32]
 Kernels = Mapping[str, Callable[[], object]]
@@ -35,16 +43,32 @@ _ATTACKERS_PERCENT = 30
 _FLOOR_COLUMNS = 4096
 
 
+def measure_with_peers(folders: Sequence[Path], *sizes: int) -> dict[str, Any]:
+    """`measure_kernels`, in a process with no network that also imports from `folders`.
+
+    Being new, it is free of the one-thread limit that training puts on a process.
+    """
+    if not folders and not find_spec("flwr"):
+        return measure_kernels(*sizes)
+    given = json.dumps([[str(folder.absolute()) for folder in folders], sizes])
+    status, output = run_isolated(Path(sys.executable), "-m", __name__, given)
+    if status:
+        raise FedsenseError(f"the benchmark failed:\n{output}")
+    return dict(json.loads(output.splitlines()[-1]))
+
+
 def measure_kernels(updates: int = 100, size: int = 1_000_000, repeats: int = 3) -> dict[str, Any]:
     """Each rule's best time over `repeats`, in which the implementations take turns.
 
     Each gets the same numbers in its own type: 16-bit integers for ours, float32 for the others.
+    The default filter is set beside the others' Multi-Krum.
     `speedup` is their time over ours, and `extra_memory` our peak over the size of our input.
     """
     rng = np.random.default_rng(0)
     rows = [rng.integers(-(2**15), 2**15, size, np.int16) for _ in range(updates)]
     matrix = np.stack(rows, dtype=np.float32)
     ours = {rule: partial(_ours, defence, rows) for rule, defence in _DEFENCES.items()}
+    ours["default"] = partial(_default, rows)
     attackers = updates * _ATTACKERS_PERCENT // 100
     others = {"numpy": _floor(matrix, attackers)}
     if find_spec("flwr"):
@@ -54,7 +78,8 @@ def measure_kernels(updates: int = 100, size: int = 1_000_000, repeats: int = 3)
 
     figures = {}
     for rule, kernel in ours.items():
-        contenders: Kernels = {"fedsense": kernel} | {who: others[who][rule] for who in others}
+        like = "multi-krum" if rule == "default" else rule
+        contenders: Kernels = {"fedsense": kernel} | {who: others[who][like] for who in others}
         runs = [{who: _seconds(run) for who, run in contenders.items()} for _ in range(repeats)]
         seconds = {who: min(run[who] for run in runs) for who in contenders}
         figures[rule] = {
@@ -62,14 +87,14 @@ def measure_kernels(updates: int = 100, size: int = 1_000_000, repeats: int = 3)
             "speedup": {who: seconds[who] / seconds["fedsense"] for who in others},
             "extra_memory": _peak_bytes(kernel) / sum(row.nbytes for row in rows),
         }
-    return {"updates": updates, "size": size, "rules": figures}
+    threads = {pool["internal_api"]: pool["num_threads"] for pool in threadpool_info()}
+    return {"updates": updates, "size": size, "threads": threads, "rules": figures}
 
 
 def _ours(name: str, rows: Sequence[NDArray[np.int16]]) -> object:
     """Measuring, judging and the exact sum."""
     defence = DEFENCES.build(name)
-    updates = {f"0x{at:040x}": Update({WEIGHTS: Section(row, 0)}) for at, row in enumerate(rows)}
-    base = Model({WEIGHTS: np.zeros(len(rows[0]), np.int32)})
+    base, updates = _round_of(rows)
     for check in defence.checks(has_reference=False):
         figures = check.measure(Scene(base, list(updates), list(updates.values()), None, {}))
         cases = [
@@ -81,8 +106,32 @@ def _ours(name: str, rows: Sequence[NDArray[np.int16]]) -> object:
         ]
         found = zip(updates, check.judge(cases, {}), strict=True)
         updates = {who: updates[who] for who, finding in found if finding.refusal is None}
+    return defence.aggregator().sum(_equal_terms(updates))
+
+
+def _default(rows: Sequence[NDArray[np.int16]]) -> object:
+    """Each check that needs no reference data, on a model of one layer, and the sum of all."""
+    defence, side = DEFENCES.build("default"), math.isqrt(len(rows[0]))
+    base, updates = _round_of(rows)
+    checks, layer = defence.checks(has_reference=False), Layer(slice(0, side * side), side, side)
+    scene = Scene(base, list(updates), list(updates.values()), None, {}, lambda: layer)
+    cases = [
+        Case(members=(Member(address=address, rows=1),), measurement=measurement)
+        for address, measurement in zip(updates, measurements(checks, scene), strict=True)
+    ]
+    for check in checks:
+        check.judge(cases, {})
+    return defence.aggregator().sum(_equal_terms(updates))
+
+
+def _round_of(rows: Sequence[NDArray[np.int16]]) -> tuple[Model, dict[str, Update]]:
+    updates = {f"0x{at:040x}": Update({WEIGHTS: Section(row, 0)}) for at, row in enumerate(rows)}
+    return Model({WEIGHTS: np.zeros(len(rows[0]), np.int32)}), updates
+
+
+def _equal_terms(updates: Mapping[str, Update]) -> list[Term]:
     shares = zip(updates.values(), apportion(1 << SHARE_BITS, [1] * len(updates)), strict=True)
-    return defence.aggregator().sum([Term(update, {WEIGHTS: share}) for update, share in shares])
+    return [Term(update, {WEIGHTS: share}) for update, share in shares]
 
 
 def _floor(matrix: Matrix, attackers: int) -> Kernels:
@@ -145,3 +194,9 @@ def _peak_bytes(kernel: Callable[[], object]) -> int:
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+if __name__ == "__main__":
+    peer_folders, given_sizes = json.loads(sys.argv[1])
+    sys.path += peer_folders
+    print(json.dumps(measure_kernels(*given_sizes)))
