@@ -13,8 +13,8 @@ from fedsense.rules.integers import ONE, median, percentile
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
-# An excess from which a refusal counts against the author.
-_PLAIN = 3 * ONE // 2
+# In smaller rounds than this, what is typical is itself in doubt.
+_CROWD = 6
 _STEP, _NARROWEST = ONE // 8, 5 * ONE // 8
 
 
@@ -56,10 +56,12 @@ def weigh(
     for case, excess in zip(cases, excesses, strict=True):
         # Little data makes a noisy update, which has little weight too.
         excess = excess * ONE // leeway(usual_rows, case.rows)
+        excess = excess * min(len(cases), _CROWD) // _CROWD
         limit = tally.get(case.name, ONE)
         refused = excess > limit
         tally[case.name] = (
             max(limit - _STEP, _NARROWEST) if refused else min(limit + _STEP, ONE * widest // 100)
         )
-        findings.append(Finding(reason, excess > max(limit, _PLAIN)) if refused else Finding())
+        # Just past the limit, the cause may well be an honest difference.
+        findings.append(Finding(reason, blame=2 * excess > 3 * limit) if refused else Finding())
     return findings

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import PositiveInt
 
 from fedsense.rules.checks import Figures, Finding, Tally
@@ -13,6 +14,7 @@ from fedsense.rules.scene import Scene
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
+CLOSER = 25
 _CLEAR_LEAD = ONE // 20
 
 
@@ -21,17 +23,12 @@ class DuplicateCheck(Record):
     needs_reference: ClassVar[bool] = False
 
     # Twins are this many times closer to a cosine of 1 than the round's median pair is.
-    closer: PositiveInt = 25
+    closer: PositiveInt = CLOSER
 
     def measure(self, scene: Scene) -> Figures:
         """Twins get the same number: the place in the round of the first of them."""
-        pairs = scene.bearings.pairs
-        # The diagonal is the largest of the values, so this is the median of the rest.
-        middle = len(pairs) * (len(pairs) - 1) // 2
-        typical = np.partition(pairs, max(middle - 1, 0), axis=None)[max(middle - 1, 0)]
-        alike = (ONE - pairs) * self.closer < ONE - typical
-        np.fill_diagonal(alike, True)
-        return {"twin": alike.argmax(axis=1), "habit": scene.bearings.habit}
+        first = twins(scene.bearings.pairs, self.closer).argmax(axis=1)
+        return {"twin": first, "habit": scene.bearings.habit}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         groups = defaultdict(list)
@@ -46,11 +43,19 @@ class DuplicateCheck(Record):
         return [findings.get(case.name, Finding()) for case in cases]
 
 
-def _among_twins(twins: Sequence[Case], tally: Tally) -> dict[str, Finding]:
+def twins(pairs: NDArray[np.int64], closer: int) -> NDArray[np.bool_]:
+    """Each update counts as its own twin."""
+    # The diagonal holds the largest values, so this is the median of the rest.
+    middle = max(len(pairs) * (len(pairs) - 1) // 2 - 1, 0)
+    typical = np.partition(pairs, middle, axis=None)[middle]
+    return np.asarray(((ONE - pairs) * closer < ONE - typical) | np.eye(len(pairs), dtype=np.bool_))
+
+
+def _among_twins(group: Sequence[Case], tally: Tally) -> dict[str, Finding]:
     """One may be the author and the rest its copiers. The author has had twins less often, and the
     update is like its earlier ones. Those who only ever come as twins have no author among them."""
     doubts = {
-        case.name: tally.get(case.name, 0) - case.measurement.exact["habit"] for case in twins
+        case.name: tally.get(case.name, 0) - case.measurement.exact["habit"] for case in group
     }
     author, runner_up, *_ = sorted(doubts, key=lambda name: (doubts[name], name))
     findings = {

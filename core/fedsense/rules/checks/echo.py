@@ -1,15 +1,18 @@
-"""Whether an update only repeats the last global change, or what the others add up to.
+"""Whether an update only repeats what others did.
 
-Honest people's own pulls cancel out, or are shared by all. So one who follows the sum much more
-closely than its peers has built its update from it, or is in a clique that makes up the sum.
+It may echo the model's last change, the sum of the round's other updates, or a clique of jittered
+copies. Honest updates share a part too, but no honest person is much closer to any of these than
+the round's others are.
 """
 
 from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
+from pydantic import PositiveInt
 
 from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks.duplicates import CLOSER, twins
 from fedsense.rules.integers import ONE
 from fedsense.rules.scene import Scene
 from fedsense.rules.suspicion import Limit, centre_and_spread, weigh
@@ -23,11 +26,18 @@ class EchoCheck(Record):
     name: ClassVar[str] = "echo"
     needs_reference: ClassVar[bool] = False
 
+    closer: PositiveInt = CLOSER
     # Its unit is the gap between the round's centre and a perfect echo.
-    limit: Limit = Limit(spreads=2, least_percent=65)
+    limit: Limit = Limit(spreads=1, least_percent=72)
 
     def measure(self, scene: Scene) -> Figures:
-        return {"echo": np.maximum(scene.bearings.others, scene.bearings.last_step).clip(min=0)}
+        bearings = scene.bearings
+        # Twins are left out, or whoever was copied would be in a clique.
+        alike = np.where(twins(bearings.pairs, self.closer), 0, bearings.pairs)
+        # A few neighbours may honestly be alike. A clique is three, and over a tenth of the round.
+        place = max(len(alike) - max(len(alike) // 10, 2), 0)
+        clique = np.partition(alike, place, axis=1)[:, place]
+        return {"echo": np.max([bearings.last_step, bearings.others, clique], axis=0).clip(min=0)}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         echoes = [case.measurement.exact["echo"] for case in cases]

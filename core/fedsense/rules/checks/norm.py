@@ -1,6 +1,7 @@
 """Bounds on how far one update may move the model, set by the round's median."""
 
 from collections.abc import Sequence
+from statistics import median_high
 from typing import ClassVar
 
 from pydantic import PositiveInt
@@ -28,7 +29,7 @@ class NormCheck(Record):
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         norms = [case.measurement.exact["norm"] for case in cases]
-        usual, spread = centre_and_spread(norms, 50)
+        usual, (_, spread) = median_high(norms), centre_and_spread(norms, 50)
         usual_rows = median([case.rows for case in cases])
         # More rows mean more steps in an epoch. The update is clipped all the same.
         excesses = [

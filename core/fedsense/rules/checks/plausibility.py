@@ -29,10 +29,10 @@ class PlausibilityCheck(Record):
     name: ClassVar[str] = "plausibility"
     needs_reference: ClassVar[bool] = False
 
-    noisy: Limit = Limit(spreads=4, least_percent=30)
+    noisy: Limit = Limit(spreads=2, least_percent=35)
     # Wide, as someone with readings of one kind honestly has few patterns.
-    repetitive: Limit = Limit(spreads=4, least_percent=55)
-    whitened: Limit = Limit(spreads=4, least_percent=70)
+    repetitive: Limit = Limit(spreads=2, least_percent=60)
+    whitened: Limit = Limit(spreads=3, least_percent=75)
     widest_percent: PositiveInt = 150
 
     def measure(self, scene: Scene) -> Figures:

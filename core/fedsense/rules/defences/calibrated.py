@@ -17,16 +17,10 @@ class Calibrated(Unfiltered):
     duplicates: DuplicateCheck = DuplicateCheck()
     plausibility: PlausibilityCheck = PlausibilityCheck()
     course: CourseCheck = CourseCheck()
-    echo: EchoCheck = EchoCheck()
     roni: CalibratedRoni = CalibratedRoni()
+    echo: EchoCheck = EchoCheck()
 
     def checks(self, has_reference: bool) -> Sequence[Check]:
-        checks: list[Check] = [
-            self.norm,
-            self.duplicates,
-            self.plausibility,
-            self.roni,
-            self.course,
-            self.echo,
-        ]
+        """In the order above. The course precedes RONI so that it sees everyone's first rounds."""
+        checks: list[Check] = [check for _, check in self]
         return [check for check in checks if has_reference or not check.needs_reference]
