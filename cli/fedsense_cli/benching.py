@@ -39,6 +39,11 @@ def count(
     )
 
 
+def prefer_cpu() -> None:
+    """The peers train there."""
+    os.environ.setdefault("FEDSENSE_DEVICE", "cpu")
+
+
 class Stand(NamedTuple):
     platform: "Platform"
     # The first process of each service, and the supervisor of them all.
@@ -53,6 +58,7 @@ def throwaway_platform(chain: str) -> Iterator[Stand]:
     from fedsense_cli.services.state import RunFolder
     from fedsense_platform.settings import Settings
 
+    prefer_cpu()
     for name in set(Settings.model_fields) - _TUNING:
         os.environ.pop(f"FEDSENSE_{name.upper()}", None)
     with (

@@ -1,6 +1,7 @@
 """The options that every command and group takes, before or after its name."""
 
 import functools
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,26 @@ reading_answers = click.option(
     multiple=True,
     metavar="OPTION=VALUE",
     help="A reading option, such as date_order=day-first or columns.PM2.5=P2. Repeatable.",
+)
+
+
+def _use_device(context: click.Context, option: click.Parameter, name: str) -> None:
+    # Through the environment, so that the agents and workers that the command starts hear of it.
+    os.environ["FEDSENSE_DEVICE"] = name
+    if name == "cuda":
+        from fedsense.training.device import chosen_device
+
+        chosen_device()
+
+
+device = click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    envvar="FEDSENSE_DEVICE",
+    callback=_use_device,
+    expose_value=False,
+    help="Where to train and measure. [default: $FEDSENSE_DEVICE, or a GPU if there is one]",
 )
 
 

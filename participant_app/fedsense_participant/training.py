@@ -65,7 +65,8 @@ def bytes_per_example(network: Network, example: Tensor) -> int:
         values.append((output[0] if isinstance(output, tuple) else output).numel())
 
     hooks = [layer.register_forward_hook(count) for layer in network.module.modules()]
-    network.module.eval()(example)
+    network.module.eval()
+    network.run(example)
     for hook in hooks:
         hook.remove()
     return _BYTES_PER_OUTPUT * sum(values)

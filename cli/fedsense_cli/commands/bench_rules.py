@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from fedsense_cli.benching import count, mnist_folder, show
+from fedsense_cli.benching import count, mnist_folder, prefer_cpu, show
 from fedsense_cli.commands.lab import overrides, task_file
 from fedsense_cli.options import Invocation, common
 
@@ -41,6 +41,7 @@ def simulate(invocation: Invocation, agents: int, rounds: int, repeats: int, mni
     """Time a simulation on MNIST, beside a plain training loop."""
     from fedsense_lab.bench.simulating import measure_simulation
 
+    prefer_cpu()
     show(invocation, measure_simulation(mnist, agents, rounds, repeats))
 
 

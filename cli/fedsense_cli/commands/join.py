@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from fedsense.errors import BadInputError, UnreachableError
-from fedsense_cli.options import Invocation, common, reading_answers, with_answers
+from fedsense_cli.options import Invocation, common, device, reading_answers, with_answers
 from fedsense_cli.output import note
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 @click.option("--yes", is_flag=True, help="At a terminal, do not stop to ask.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="The web app's port.")
 @click.option("--no-browser", is_flag=True, help="Print the web app's address, but do not open it.")
+@device
 @common
 def join(
     invocation: Invocation,

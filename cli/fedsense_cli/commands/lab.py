@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from fedsense_cli.commands.models import export_to, write_model
-from fedsense_cli.options import Invocation, common
+from fedsense_cli.options import Invocation, common, device
 from fedsense_cli.output import note, progress, table
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ overrides = click.option(
 @task_file
 @overrides
 @export_to
+@device
 @common
 def simulate(
     invocation: Invocation, file: Path, overrides: tuple[str, ...], export: Path | None
@@ -52,6 +53,7 @@ def simulate(
 @task_file
 @overrides
 @export_to
+@device
 @common
 def run(
     invocation: Invocation, file: Path, overrides: tuple[str, ...], export: Path | None

@@ -26,8 +26,8 @@ def state_by_section(module: nn.Module) -> dict[str, dict[str, Tensor]]:
 class Network:
     """Loading a model or stepping an optimiser is then one operation, whatever the module."""
 
-    def __init__(self, module: nn.Module) -> None:
-        self.module = module
+    def __init__(self, module: nn.Module, device: torch.device | str = "cpu") -> None:
+        self.module, self._device = module.to(device), device
         self._flat: dict[str, Tensor] = {}
         # Where each named tensor lies in its section.
         self.spans: dict[str, dict[str, slice]] = defaultdict(dict)
@@ -40,12 +40,17 @@ class Network:
                 start = span.stop
             self._flat[section] = flat
 
+    def run(self, inputs: Tensor) -> Tensor:
+        """Inputs and outputs are on the CPU, wherever the module is."""
+        outputs: Tensor = self.module(inputs.to(self._device))
+        return outputs.cpu()
+
     def load(self, floats: Floats) -> None:
         for section, values in floats.items():
             self._flat[section].copy_(torch.from_numpy(values))
 
     def floats(self) -> Floats:
-        return {name: flat.numpy().astype(np.float32) for name, flat in self._flat.items()}
+        return {name: flat.cpu().numpy().astype(np.float32) for name, flat in self._flat.items()}
 
     def trainable(self) -> Tensor:
         """The flat weights, with a flat gradient that every backward pass adds to."""

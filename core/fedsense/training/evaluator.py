@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fedsense.data.examples import Examples
+from fedsense.training.device import chosen_device
 from fedsense.training.problem import Problem
 from fedsense.training.whitening import Whitening
 from fedsense.wire.model import Floats
@@ -19,7 +20,7 @@ class Evaluator:
         self.kind = problem.kind
         self.examples = examples
         self.dataset = problem.kind.dataset(examples)
-        self.network = problem.network()
+        self.network = problem.network(device=chosen_device())
         self.network.module.eval()
 
     @cached_property
@@ -29,7 +30,7 @@ class Evaluator:
     @torch.no_grad()
     def outputs(self, model: Floats) -> Tensor:
         self.network.load(model)
-        return torch.cat([self.network.module(inputs) for inputs in self.dataset.passes()])
+        return torch.cat([self.network.run(inputs) for inputs in self.dataset.passes()])
 
     def loss(self, model: Floats, *, forgive_skew: bool = False) -> float:
         outputs, targets = self.outputs(model), self.dataset.targets

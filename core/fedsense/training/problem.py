@@ -44,11 +44,11 @@ class Problem:
         }
         LIMITS.enforce("parameters", sum(self.sizes.values()), "the model")
 
-    def network(self, seed: int = 0) -> Network:
+    def network(self, seed: int = 0, device: torch.device | str = "cpu") -> Network:
         _use_one_thread()
         with _BUILDING, torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            return Network(self.architecture.build(self._dimensions))
+            return Network(self.architecture.build(self._dimensions), device)
 
     def initial_model(self, seed: int) -> Model:
         network = self.network(seed)
