@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+import torch
 
 from fedsense.data.examples import Examples
 from fedsense.round.drafting import draft_task, reference_evaluator
 from fedsense.round.playing import Track
 from fedsense.round.rulebook import Rulebook
 from fedsense.training.learner import Learner
+from fedsense.training.optimizers import OPTIMIZERS
 from tests.core.tasks import LearningTask, address, contributions, play, readings, settings
 
 MODELS = ["mlp", "cnn", "lstm", "gru"]
@@ -52,3 +54,15 @@ def test_what_rounding_loses_is_sent_later():
     change = {"weights": np.full_like(task.track.model.floats["weights"], 0.4 / 2**22)}
     sent = [learner.encode(change).sections["weights"].values[0] for _ in range(5)]
     assert sent == [0, 1, 0, 1, 0]
+
+
+@pytest.mark.parametrize(("name", "peer"), [("adam", torch.optim.Adam), ("sgd", torch.optim.SGD)])
+def test_optimisers_step_as_torchs_own_do(name, peer):
+    ours, theirs, gradient = torch.ones(50), torch.ones(50), torch.zeros(50)
+    theirs.grad = gradient
+    step, optimizer = OPTIMIZERS[name](ours, gradient, 0.1), peer([theirs], lr=0.1)
+    for number in range(5):
+        gradient.copy_(torch.arange(50).add(number).sin())
+        step()
+        optimizer.step()
+    torch.testing.assert_close(ours, theirs)

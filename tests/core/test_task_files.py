@@ -69,7 +69,7 @@ def test_a_published_task_states_every_default_and_reads_back(task):
         ("data.reference=3", "data.reference a path"),
         ("model.hidden=[1000000,1000000]", "parameters: 1,000,012,000,002 against 50,000,000"),
         ("x=" + "[" * 40 + "]" * 40, "document depth: 33 against 32"),
-        ("x=" + "[" * 5000 + "]" * 5000, "nested past 32 levels"),
+        ("x=" + "[" * 5000 + "]" * 5000, "limit on document depth"),
         ("rounds=" + "9" * 5000, "not valid TOML"),
     ],
     ids=lambda text: text[:24],
@@ -104,3 +104,17 @@ def test_a_missing_file_is_named(tmp_path):
 def test_a_defence_that_needs_reference_data_says_so(task, name):
     with pytest.raises(BadInputError, match=r"defence needs data\.reference"):
         draft(task, f'defence.name="{name}"', "data.reference_rows=0")
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("name = \u201cdust\u201d", "LEFT DOUBLE QUOTATION MARK"),
+        ('name =\u00a0"dust"', "NO-BREAK SPACE"),
+        (r'reference = "C:\Users\me.csv"', "Write a path with /"),
+    ],
+)
+def test_a_line_that_is_not_toml_is_shown(tmp_path, line, shown):
+    (path := tmp_path / "task.toml").write_text(f"rounds = 1\n{line}\n", encoding="utf-8")
+    with pytest.raises(BadInputError, match=f"line 2.*{shown}"):
+        read_task_file(path)

@@ -19,16 +19,16 @@ class Cnn(Record):
         return self._across_image(dimensions) if dimensions.images else self._along_time(dimensions)
 
     def _along_time(self, dimensions: Dimensions) -> nn.Module:
-        layers: list[nn.Module] = [_FeaturesFirst()]
+        layers: list[nn.Module] = [_AsOneRow()]
         for inputs, outputs in pairwise([dimensions.features, *self.hidden]):
             layers += [
-                nn.Conv1d(inputs, outputs, _KERNEL, padding="same"),
-                nn.MaxPool1d(2, ceil_mode=True),
+                nn.Conv2d(inputs, outputs, (1, _KERNEL), padding=(0, _KERNEL // 2)),
+                nn.MaxPool2d((1, 2), ceil_mode=True),
                 nn.ReLU(),
             ]
         # Averaging over time makes the model indifferent to where a window happens to start.
         head = nn.Linear(self.hidden[-1], dimensions.outputs)
-        return nn.Sequential(*layers, nn.AdaptiveAvgPool1d(1), nn.Flatten(), head)
+        return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), head)
 
     def _across_image(self, dimensions: Dimensions) -> nn.Module:
         height, width = dimensions.steps, dimensions.features
@@ -44,6 +44,9 @@ class Cnn(Record):
         return nn.Sequential(*layers, nn.Flatten(), head)
 
 
-class _FeaturesFirst(nn.Module):
+class _AsOneRow(nn.Module):
+    """A window as an image of one row. Its channels stay last in memory, which Conv1d would undo
+    at twice the cost."""
+
     def forward(self, windows: Tensor) -> Tensor:
-        return windows.transpose(1, 2)
+        return windows.transpose(1, 2).unsqueeze(2)

@@ -1,5 +1,7 @@
 """The TOML file in which an operator describes a task."""
 
+import os
+import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -31,7 +33,7 @@ def read_task_file(path: Path, overrides: Iterable[str] = ()) -> TaskFile:
     except UnicodeDecodeError:
         raise BadInputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     for override in overrides:
-        _merge(table, _parse(override, f'--set {override} (text needs quotes: KEY="text")'))
+        _merge(table, _parse(override, f'--set {override[:80]} (text needs quotes: KEY="text")'))
 
     fleet = table.pop("fleet", {})
     data = table.get("data")
@@ -41,7 +43,7 @@ def read_task_file(path: Path, overrides: Iterable[str] = ()) -> TaskFile:
     return TaskFile(
         settings=TaskSettings.parse(table, str(path)),
         folder=path.parent,
-        reference=path.parent / reference if reference else None,
+        reference=path.parent / os.path.expanduser(reference) if reference else None,  # noqa: PTH111 (Path's raises)
         fleet=fleet,
     )
 
@@ -50,11 +52,23 @@ def _parse(text: str, source: str) -> dict[str, Any]:
     try:
         table = tomllib.loads(text)
     except ValueError as error:
-        raise BadInputError(f"{source} is not valid TOML: {error}") from None
+        raise BadInputError(f"{source} is not valid TOML: {error}{_line(text, error)}") from None
     except RecursionError:
-        raise BadInputError(f"{source} is nested past {LIMITS.document_depth} levels") from None
+        raise BadInputError(
+            f"{source} is past the limit on document depth, {LIMITS.document_depth}"
+        ) from None
     LIMITS.enforce_depth(table, source)
     return table
+
+
+def _line(text: str, error: ValueError) -> str:
+    """The line at fault, with any character spelled out that a web page may have slipped in."""
+    number = re.search(r"at line (\d+)", str(error))
+    if number is None:
+        return ""
+    line = text.split("\n")[int(number[1]) - 1][:120]
+    hint = ". Write a path with / for \\" if "\\" in line else ""
+    return f": {line.encode('ascii', 'namereplace').decode()}{hint}"
 
 
 def _merge(table: dict[str, Any], changes: dict[str, Any]) -> None:

@@ -14,12 +14,12 @@ from fedsense.data.examples import Examples
 from fedsense.errors import NoUpdateError
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
+from fedsense.training.device import chosen_device
+from fedsense.training.optimizers import OPTIMIZERS
 from fedsense.training.problem import Problem
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.update import Update
-
-_OPTIMIZERS = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}
 
 
 class DivergedError(NoUpdateError):
@@ -38,7 +38,7 @@ class Trainer:
         self._train = problem.settings.train
         self._kind = problem.kind
         self._dataset = problem.kind.dataset(examples)
-        self._network = problem.network()
+        self._network = problem.network(device=chosen_device())
         self._seed = seed
 
     @property
@@ -50,13 +50,14 @@ class Trainer:
         self._network.load(base.floats)
         self._network.module.train()
         weights = self._network.trainable()
-        optimizer = _OPTIMIZERS[self._train.optimizer]([weights], lr=self._train.lr, fused=True)
+        assert weights.grad is not None
+        step = OPTIMIZERS[self._train.optimizer](weights, weights.grad, self._train.lr)
         for batch in islice(self._batches(round_number), self._steps()):
-            outputs = self._network.module(self._dataset.inputs(batch))
+            outputs = self._network.run(self._dataset.inputs(batch))
             loss = self._kind.losses(outputs, self._dataset.targets[batch]).mean()
             torch.autograd.backward(loss)
-            optimizer.step()
-            optimizer.zero_grad(set_to_none=False)
+            step()
+            weights.grad.zero_()
         return {name: now - base.floats[name] for name, now in self._network.floats().items()}
 
     def _steps(self) -> int:

@@ -1,0 +1,28 @@
+"""Optimisers over one flat tensor of weights. Each returns the function that takes a step.
+
+They do without torch's Optimizer classes, whose first use imports its whole compiler.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam as adam_step
+
+Step = Callable[[], object]
+
+
+def sgd(weights: Tensor, gradient: Tensor, lr: float) -> Step:
+    return lambda: weights.add_(gradient, alpha=-lr)
+
+
+def adam(weights: Tensor, gradient: Tensor, lr: float) -> Step:
+    means, squares, count = torch.zeros_like(weights), torch.zeros_like(weights), torch.zeros(())
+    return lambda: adam_step(
+        [weights], [gradient], [means], [squares], [], [count],
+        fused=True, amsgrad=False, maximize=False,
+        lr=lr, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0,
+    )  # fmt: skip
+
+
+OPTIMIZERS = {"adam": adam, "sgd": sgd}
