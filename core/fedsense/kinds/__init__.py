@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 class Kind(Protocol):
     metric: ClassVar[str]
     baseline_name: ClassVar[str]
+    # How widely the logarithms of honest losses vary once skew is forgiven, beside a classifier's.
+    latitude: ClassVar[float]
 
     def __init__(self, settings: TaskSettings, schema: Schema) -> None: ...
 

@@ -23,6 +23,7 @@ _BIAS_REFITS = 10
 class Classify:
     metric: ClassVar[str] = "accuracy"
     baseline_name: ClassVar[str] = "majority class"
+    latitude: ClassVar[float] = 1.0
 
     def __init__(self, settings: TaskSettings, schema: Schema) -> None:
         self._data = settings.data

@@ -25,6 +25,7 @@ from fedsense.spec.settings import TaskSettings
 class Forecast:
     metric: ClassVar[str] = "mse"
     baseline_name: ClassVar[str] = "persistence"
+    latitude: ClassVar[float] = 3.0
 
     def __init__(self, settings: TaskSettings, schema: Schema) -> None:
         if schema.target is None:
@@ -63,8 +64,11 @@ class Forecast:
         return self._loss(outputs, targets).mean(dim=1)
 
     def forgive_skew(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        # Readings neither rise nor fall for ever, so no honest site has a standing offset.
-        return outputs
+        """A site that knows one season forecasts the others badly, but a faulty one is wrong all
+        year. So errors count only up to the size that the best quarter of forecasts stay within."""
+        errors = outputs - targets
+        bound = errors.abs().quantile(0.25, dim=0) + targets.std(dim=0) / 20
+        return (targets + errors.clamp(-bound, bound)).where(errors.isfinite(), errors)
 
     def predictions(self, outputs: Tensor, examples: Examples) -> NDArray[Any]:
         last = transform(examples.targets[:, :1].astype(np.float64), self._data)

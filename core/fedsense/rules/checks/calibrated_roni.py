@@ -15,7 +15,7 @@ from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
 # Keeps the logarithm of a tiny loss from magnifying the differences between processors.
-_LEAST_LOSS = 1e-3
+_LEAST_LOSS = 1e-5
 
 
 class CalibratedRoni(Record):
@@ -33,7 +33,7 @@ class CalibratedRoni(Record):
             for update, scale in zip(scene.updates, scales, strict=True)
         )
         losses = [scene.evaluator.loss(model, forgive_skew=True) for model in models]
-        return {"log_loss": np.log(np.array(losses) + _LEAST_LOSS)}
+        return {"log_loss": np.log(np.array(losses) + _LEAST_LOSS) / scene.evaluator.kind.latitude}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         losses = [case.measurement.approximate["log_loss"] for case in cases]
