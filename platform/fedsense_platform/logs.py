@@ -6,12 +6,7 @@ from pythonjsonlogger.json import JsonFormatter
 
 from fedsense_platform.settings import Settings
 
-_OWN_LOGGERS = (
-    "__main__",
-    "fedsense_cli",
-    "fedsense_platform",
-    "fedsense_worker",
-)
+_OWN_LOGGERS = ("__main__", "fedsense_platform", "fedsense_worker")
 
 
 def start_logging(service: str, settings: Settings) -> None:

@@ -1,5 +1,6 @@
 """`up`, `down` and `status`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,11 +16,30 @@ if TYPE_CHECKING:
 _PEM_FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
 
 
+def certificate_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--key", type=_PEM_FILE, help="The certificate's key."),
+        click.option("--cert", type=_PEM_FILE, help="Its certificate, if not a generated one."),
+        click.option("--public-url", metavar="URL", help="Serve other machines at this address."),
+    ):
+        command = option(command)
+    return command
+
+
+def public_changes(
+    home: Path, public_url: str | None, cert: Path | None, key: Path | None
+) -> dict[str, str | int | None]:
+    """The settings that `certificate_options` ask for."""
+    from fedsense_cli.services import tls
+
+    if (cert or key) and not (cert and key and public_url):
+        raise BadInputError("--cert and --key go together, and with --public-url")
+    return tls.public_settings(home, public_url, cert, key) if public_url else {}
+
+
 @click.command()
 @click.option("--port", type=click.IntRange(1, 65535), help="The platform's port on loopback.")
-@click.option("--public-url", metavar="URL", help="Serve other machines at this https address.")
-@click.option("--cert", type=_PEM_FILE, help="Its certificate, if not a generated one.")
-@click.option("--key", type=_PEM_FILE, help="The certificate's key.")
+@certificate_options
 @click.option("--loopback", is_flag=True, help="Forget the public URL.")
 @common
 def up(
@@ -38,13 +58,11 @@ def up(
     from fedsense_cli.operators import owner_has_password, owner_link
     from fedsense_cli.services import control, tls
 
-    if (cert or key) and not (cert and key and public_url):
-        raise BadInputError("--cert and --key go together, and with --public-url")
     if public_url and loopback:
         raise BadInputError("give --public-url or --loopback, not both")
-    changes = dict(tls.LOOPBACK_ONLY) if loopback else {}
-    if public_url:
-        changes = tls.public_settings(invocation.home, public_url, cert, key)
+    changes = public_changes(invocation.home, public_url, cert, key)
+    if loopback:
+        changes |= tls.LOOPBACK_ONLY
     if port:
         changes["web_port"] = port
     settings = control.up(invocation.home, changes)

@@ -7,13 +7,13 @@ from redis.retry import Retry
 from fedsense.files import write_private
 from fedsense_cli.services.programs import program
 from fedsense_cli.services.service import PROBE_SECONDS, Command
-from fedsense_platform.settings import LOOPBACK, Settings
+from fedsense_platform.settings import Settings
 
 
 def prepare(settings: Settings) -> Command:
     config = settings.home / "run" / "redis.conf"
     lines = [
-        f"bind {LOOPBACK}",
+        f"bind {settings.redis_host}",
         f"port {settings.redis_port}",
         f"requirepass {settings.secret('redis').hex()}",
         'save ""',

@@ -1,6 +1,7 @@
 """The development chain: Ganache, or anvil on request."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,16 @@ from fedsense.errors import BadInputError, FedsenseError, UnreachableError
 from fedsense.files import private_folder
 from fedsense_cli.services.programs import node_modules, program
 from fedsense_cli.services.service import PROBE_SECONDS, Command, direct_session
-from fedsense_platform.settings import LOOPBACK, Settings
+from fedsense_platform.settings import Settings
 
 _GAS_MONEY = 10**24
 _SET_BALANCE = {"Ganache": "evm_setAccountBalance", "anvil": "anvil_setBalance"}
 
 
 def prepare(settings: Settings) -> Command:
-    database = private_folder(settings.home / "chain" / settings.chain_program)
+    database = private_folder(settings.chain_data)
     if settings.chain_program == "anvil":
-        return _anvil(settings.chain_port, database)
+        return _anvil(settings.chain_host, settings.chain_port, database)
     return Command(
         [program("node"), Path(__file__).with_name("ganache.js")],
         {
@@ -43,7 +44,10 @@ def fund(url: str, address: str) -> None:
     balance = int(call(url, "eth_getBalance", address, "latest"), 16)
     if balance > _GAS_MONEY // 2:
         return
-    if method := _SET_BALANCE.get(call(url, "web3_clientVersion").partition("/")[0]):
+    method = None
+    with suppress(FedsenseError):  # Some providers do not say what they run.
+        method = _SET_BALANCE.get(call(url, "web3_clientVersion").partition("/")[0])
+    if method:
         call(url, method, address, hex(_GAS_MONEY), timeout=60)
     elif not balance:
         raise BadInputError(f"the account {address} cannot pay for gas: send it the chain's coin")
@@ -62,13 +66,13 @@ def call(url: str, method: str, *params: object, timeout: float = PROBE_SECONDS)
     return reply["result"]
 
 
-def _anvil(port: int, database: Path) -> Command:
+def _anvil(host: str, port: int, database: Path) -> Command:
     # npm keeps only this processor's build, in a package named after it.
     anvil = shutil.which("anvil") or next(node_modules("anvil").glob("*/anvil-*/bin/anvil"))
     return Command(
         [
             anvil,
-            *(f"--host={LOOPBACK}", f"--port={port}", "--no-cors", "--quiet"),
+            *(f"--host={host}", f"--port={port}", "--no-cors", "--quiet"),
             *("--hardfork=shanghai", "--chain-id=1337", "--accounts=0"),
             *("--state", database / "state.json", "--preserve-historical-states"),
         ]

@@ -8,7 +8,8 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +18,7 @@ from fedsense_cli.output import progress
 from fedsense_cli.services import ports
 from fedsense_cli.services.process import (
     GRACE_SECONDS,
+    Process,
     end_abandoned,
     eventually,
     log_path,
@@ -42,12 +44,35 @@ def running(home: Path, changes: Changes | None = None) -> Iterator[Settings]:
     with folder.lock("users", shared=True) as users:
         try:
             with folder.lock("control"):
-                start = _rejoin if folder.supervisor() else _start
+                start = _rejoin if is_up(Settings.load(home)) else _start
                 settings = start(home, changes or {})
             yield settings
         finally:
             if _is_last(users) and not folder.keep.exists():
                 down(home)
+
+
+@contextmanager
+def stores(settings: Settings) -> Iterator[Settings]:
+    """Have the chain, IPFS and Redis answer for the block, but start nothing that moves a task."""
+    home, folder = settings.home, RunFolder(settings.home)
+    with folder.lock("control"), ExitStack() as started:
+        if not is_up(settings):
+            _clear_away(home)
+            own = [name for name in STORES if name not in settings.external]
+            settings = ports.claim(settings, own)
+            for name in own:
+                process = Process(name, STORES[name].prepare(settings), home)
+                started.callback(process.stop)
+                process.wait_until(partial(STORES[name].is_ready, settings))
+        if silent := [name for name, store in STORES.items() if not store.is_ready(settings)]:
+            raise UnreachableError(f"no answer from {', '.join(silent)}: see `fedsense doctor`")
+        yield settings
+
+
+def is_up(settings: Settings) -> bool:
+    """Whether starting the services is now the job of a supervisor, this home's or another."""
+    return not settings.supervised or RunFolder(settings.home).supervisor() is not None
 
 
 def up(home: Path, changes: Changes | None = None) -> Settings:
@@ -80,7 +105,7 @@ def status(settings: Settings) -> dict[str, Any]:
 
     def inspect(name: str) -> dict[str, Any]:
         pid = processes.get(name, {}).get("pid")
-        present = pid is not None or name in settings.external
+        present = pid is not None or name in settings.external or not settings.supervised
         return {"pid": pid, "ok": present and SERVICES[name].is_ready(settings)}
 
     with ThreadPoolExecutor(len(SERVICES)) as pool:

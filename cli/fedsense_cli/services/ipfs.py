@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from fedsense.errors import FedsenseError
 from fedsense.files import write_private
 from fedsense_cli.services.programs import program
 from fedsense_cli.services.service import Command, answers
-from fedsense_platform.settings import LOOPBACK, Settings
+from fedsense_platform.settings import Settings
 
 
 def prepare(settings: Settings) -> Command:
@@ -19,7 +20,7 @@ def prepare(settings: Settings) -> Command:
         _initialise(kubo, repository)
     config = json.loads((repository / "config").read_bytes())
     config["Addresses"] |= {
-        "API": f"/ip4/{LOOPBACK}/tcp/{settings.ipfs_port}",
+        "API": f"/ip4/{socket.gethostbyname(settings.ipfs_host)}/tcp/{settings.ipfs_port}",
         "Gateway": [],
         "Swarm": [],
     }

@@ -31,9 +31,8 @@ def claim(settings: Settings, services: Iterable[str]) -> Settings:
                 f"Free it, or name another in {variable}"
             )
         chosen[key] = free_port(chosen.values()) if obstacle or not port else port
-    if settings.tls_port and (
-        obstacle := _obstacle(settings.tls_host, settings.tls_port, chosen.values())
-    ):
+    is_public = settings.tls_port and "web_port" in chosen
+    if is_public and (obstacle := _obstacle(settings.tls_host, settings.tls_port, chosen.values())):
         raise BadInputError(f"cannot serve {settings.url} on port {settings.tls_port}: {obstacle}")
     return Settings.remember(settings.home, **chosen)
 

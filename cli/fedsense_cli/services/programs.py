@@ -35,7 +35,7 @@ def program(name: str) -> Path:
 
 def conda_prefix(package: str) -> Path:
     """Where `NAME==VERSION` from conda-forge is installed."""
-    return cached(package.replace("==", "-"), lambda folder: _conda_install(package, folder))
+    return cached(package.replace("==", "-"), lambda folder: conda_install(package, folder))
 
 
 def node_modules(project: str) -> Path:
@@ -66,7 +66,7 @@ def cached(name: str, install: Callable[[Path], None]) -> Path:
     return folder
 
 
-def _conda_install(package: str, prefix: Path) -> None:
+def conda_install(package: str, prefix: Path) -> None:
     _download(Command([sys.executable, "-m", f"{__package__}.conda", package, prefix]), prefix)
 
 

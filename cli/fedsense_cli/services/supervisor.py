@@ -20,8 +20,10 @@ from pathlib import Path
 from fedsense.errors import FedsenseError
 from fedsense_cli.services import broker, chain, ipfs, web, worker
 from fedsense_cli.services.process import Process
+from fedsense_cli.services.rotation import rotate_logs
 from fedsense_cli.services.service import Command, Service
 from fedsense_cli.services.state import RunFolder
+from fedsense_platform.logs import start_logging
 from fedsense_platform.settings import Settings
 
 STORES: dict[str, Service] = {"chain": chain, "ipfs": ipfs, "redis": broker}
@@ -47,13 +49,14 @@ class Supervisor:
             signal.signal(number, lambda *_: self._stopping.set())
         for name in STORES:
             self._begin(name, partial(self._serve, name), after=())
-        self._begin("setup", self._set_up, after=("chain", "ipfs"))
+        self._begin("setup", self._set_up, after=STORES)
         for name in ("web", "worker"):
-            self._begin(name, partial(self._serve, name), after=("setup", "redis"))
+            self._begin(name, partial(self._serve, name), after=("setup",))
         threading.Thread(target=self._stop_when_unused, daemon=True).start()
         # A signal that reaches another thread is only handled once this one wakes.
         while not self._stopping.wait(1):
-            pass
+            with suppress(OSError):
+                rotate_logs(self._settings.home / "logs")
         self._stop()
 
     def _begin(self, name: str, work: Callable[[], None], after: Iterable[str]) -> None:
@@ -100,11 +103,7 @@ class Supervisor:
                 log.exception("could not restart %s", process.name)
 
     def _set_up(self) -> None:
-        from eth_keys.datatypes import PrivateKey
-
-        relayer = PrivateKey(self._settings.relayer_secret()).public_key.to_checksum_address()
-        chain.fund(self._settings.chain_url, relayer)
-        process = self._launch("setup", Command([sys.executable, "-m", "fedsense_platform.setup"]))
+        process = self._launch("setup", setup_command(self._settings))
         if process.wait():
             raise FedsenseError(process.explain("failed"))
         self._retire(process)
@@ -152,11 +151,21 @@ class Supervisor:
         log.info("stopped")
 
 
+def setup_command(settings: Settings) -> Command:
+    """Sees that the relayer can pay for gas, and says how to make the home ready."""
+    from eth_keys.datatypes import PrivateKey
+
+    relayer = PrivateKey(settings.relayer_secret()).public_key.to_checksum_address()
+    chain.fund(settings.chain_url, relayer)
+    return Command([sys.executable, "-m", "fedsense_platform.setup"])
+
+
 def _tell(**news: object) -> None:
     with suppress(BrokenPipeError):
         os.write(sys.stdout.fileno(), json.dumps(news).encode() + b"\n")
 
 
 if __name__ == "__main__":
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    Supervisor(Settings.load(Path(sys.argv[1]))).run()
+    loaded = Settings.load(Path(sys.argv[1]))
+    start_logging("supervisor", loaded)
+    Supervisor(loaded).run()

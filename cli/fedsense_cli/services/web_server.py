@@ -6,10 +6,12 @@ import resource
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
 from gunicorn.workers.gthread import TConn, ThreadWorker
 
 from fedsense.limits import LIMITS
 from fedsense_cli.services import tls
+from fedsense_platform.logs import start_logging
 from fedsense_platform.settings import LOOPBACK, Settings
 
 # Each waiting participant holds a thread. Threads are only created as they are needed.
@@ -33,6 +35,15 @@ class _Worker(ThreadWorker):  # type: ignore[misc]
         super().enqueue_req(conn)
 
 
+class _Logger(Logger):  # type: ignore[misc]
+    """Hands gunicorn's records to the root logger, which writes them as JSON."""
+
+    def setup(self, cfg: Any) -> None:
+        super().setup(cfg)
+        self.error_log.handlers.clear()
+        self.error_log.propagate = True
+
+
 class WebServer(BaseApplication):  # type: ignore[misc]
     def __init__(self, settings: Settings, factory: str) -> None:
         self._settings = settings
@@ -45,6 +56,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
             "bind": [f"{LOOPBACK}:{settings.web_port}"],
             "workers": 1,
             "worker_class": _Worker,
+            "logger_class": _Logger,
             "threads": _THREADS,
             "worker_connections": _CONNECTIONS,
             "keepalive": 75,
@@ -69,6 +81,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         wanted = 3 * _CONNECTIONS if most == resource.RLIM_INFINITY else min(3 * _CONNECTIONS, most)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, wanted), most))
+        start_logging("web", self._settings)
         super().run()
 
 

@@ -1,0 +1,156 @@
+"""`backup`, `restore`, `reindex`, `prune` and `doctor`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from fedsense.errors import BadInputError, FedsenseError
+from fedsense_cli.options import Invocation, common
+from fedsense_cli.output import table
+
+if TYPE_CHECKING:
+    from fedsense_platform.settings import Settings
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, resolve_path=True, path_type=Path))
+@common
+def backup(invocation: Invocation, file: Path) -> None:
+    """Write the platform, with its keys, to a new zip file. It may be running."""
+    from fedsense_cli.maintenance.backups import back_up
+    from fedsense_cli.services.control import is_up
+
+    if file.exists():
+        raise BadInputError(f"{file} exists already: name a new file")
+    if not file.parent.is_dir():
+        raise BadInputError(f"there is no folder {file.parent} to write {file.name} in")
+    found = _existing(invocation.home)
+    if found.chain_program == "anvil" and "chain" not in found.external and is_up(found):
+        raise BadInputError("anvil saves its state only as it stops: run `fedsense down` first")
+    with _stores(invocation.home) as settings:
+        made = back_up(settings, file)
+    chain = f"the chain up to block {made.chain_block}"
+    chain = "not the chain, which is not this home's" if made.chain_block is None else chain
+    invocation.result(
+        {"file": str(file), **made.model_dump()},
+        f"Wrote {file}: keys, settings, the database, {made.objects:,} objects, and {chain}.\n"
+        "It is not encrypted. Whoever reads it can spend the operators' tokens.",
+    )
+    if made.missing:
+        raise FedsenseError(
+            f"the backup lacks {len(made.missing):,} objects that IPFS has lost, such as "
+            f"{made.missing[0]}"
+        )
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@common
+def restore(invocation: Invocation, file: Path) -> None:
+    """Unpack a backup into a new, empty home."""
+    from fedsense_cli.maintenance import backups
+
+    made = backups.restore(file, invocation.home)
+    invocation.result(
+        {"home": str(invocation.home), **made.model_dump()},
+        f"Unpacked the backup of {made.made_at} into {invocation.home}.\n"
+        "Stop the old platform for good, then start this one. Its first start loads the objects,\n"
+        "and the database: into SQLite, unless its settings name an empty PostgreSQL database.",
+    )
+
+
+@click.command()
+@common
+def reindex(invocation: Invocation) -> None:
+    """Rebuild the database's tasks, rounds and verdicts from the chain and IPFS."""
+    from fedsense_platform.backend import Backend
+    from fedsense_platform.rounds.reindexing import rebuild
+
+    with _stores(invocation.home) as settings:
+        rebuilt = rebuild(Backend(settings))
+    summary = f"Indexed {rebuilt.rounds:,} rounds of {rebuilt.tasks:,} tasks."
+    invocation.result(asdict(rebuilt), "\n".join([summary, *rebuilt.problems]))
+    if rebuilt.problems:
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@click.option("--keep", metavar="TIME", help="Such as 90d. [default: the keep_updates setting]")
+@click.option("--yes", is_flag=True, help="Drop them. Without this, they are only listed.")
+@common
+def prune(invocation: Invocation, keep: str | None, yes: bool) -> None:
+    """Drop old updates from IPFS, but none that a dispute could still need."""
+    from pydantic import TypeAdapter, ValidationError
+
+    from fedsense.spec.durations import Seconds
+    from fedsense_platform.backend import Backend
+    from fedsense_platform.rounds import retention
+
+    try:
+        seconds = TypeAdapter(Seconds).validate_python(
+            keep or _existing(invocation.home).keep_updates
+        )
+    except ValidationError:
+        raise BadInputError("say how long to keep updates, such as --keep 90d") from None
+    with _stores(invocation.home) as settings:
+        old = retention.expired(backend := Backend(settings), seconds)
+        if yes:
+            retention.drop(backend, old)
+    size = sum(old.updates.values())
+    verb = "Dropped" if yes else "With --yes, this drops"
+    lines = [f"{verb} {len(old.updates):,} updates ({size:,} bytes)."]
+    if old.rounds:
+        rows = [(task, len(numbers), numbers[-1]) for task, numbers in old.rounds.items()]
+        lines += [table(["Task", "Rounds", "Up to round"], rows), retention.WHAT_IS_LOST]
+    answer = {"dropped": yes, "updates": len(old.updates), "bytes": size, "rounds": old.rounds}
+    invocation.result(answer | {"lost": retention.WHAT_IS_LOST}, "\n".join(lines))
+
+
+@click.command()
+@common
+def doctor(invocation: Invocation) -> None:
+    """Say what is wrong with the home's platform, and how to mend it."""
+    from fedsense_cli.maintenance.doctor import examine
+
+    results = examine(_existing(invocation.home))
+    problems = [
+        {"check": result.check, **problem._asdict()}
+        for result in results
+        for problem in result.problems
+    ]
+    skipped = {each.check: f"not checked: {each.skipped}" for each in results if each.skipped}
+    rows = [(r.check, skipped.get(r.check, "WRONG" if r.problems else "ok")) for r in results]
+    lines = [table(["Check", "State"], rows)]
+    lines += [f"\n{each['message']}\n  To mend: {each['mend']}" for each in problems]
+    answer = {"ok": not problems, "problems": problems, "not_checked": list(skipped)}
+    invocation.result(answer, "\n".join(lines))
+    if problems:
+        raise click.exceptions.Exit(1)
+
+
+def _existing(home: Path) -> "Settings":
+    from fedsense_platform.settings import SETTINGS_FILE, Settings
+
+    if not (home / SETTINGS_FILE).exists():
+        raise BadInputError(f"{home} holds no platform: name one with --home")
+    return Settings.load(home)
+
+
+@contextmanager
+def _stores(home: Path) -> Iterator["Settings"]:
+    from sqlalchemy.exc import DBAPIError
+
+    from fedsense_cli.services.control import stores
+    from fedsense_platform.restoring import DATABASE
+
+    if (home / DATABASE).exists():
+        raise BadInputError("this home's restore is not finished: start it with `fedsense up`")
+    try:
+        with stores(_existing(home)) as settings:
+            yield settings
+    except DBAPIError as error:
+        raise FedsenseError(f"the database failed: {error.orig}") from None

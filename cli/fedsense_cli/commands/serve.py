@@ -1,0 +1,88 @@
+"""`fedsense serve`: one service in the foreground, for Docker or another process manager."""
+
+import os
+from pathlib import Path
+
+import click
+
+from fedsense.errors import UnreachableError
+from fedsense_cli.commands.services import certificate_options, public_changes
+from fedsense_cli.options import Invocation, common
+
+_SERVICES = ("chain", "ipfs", "redis", "web", "worker")
+
+
+@click.group()
+@common
+def serve(invocation: Invocation) -> None:
+    """Run the services one by one, under Docker or another process manager."""
+
+
+@serve.command()
+@common
+def install(invocation: Invocation) -> None:
+    """Install Ganache, kubo and Redis into the cache, unless they are on PATH."""
+    from fedsense_cli.services.programs import node_modules, program
+
+    found = {name: str(program(name)) for name in ("node", "ipfs", "redis-server")}
+    found["ganache"] = str(node_modules("ganache"))
+    invocation.result(found, "\n".join(found.values()))
+
+
+@serve.command()
+@click.argument("stores", type=click.Path(file_okay=False, path_type=Path))
+@certificate_options
+@common
+def keys(
+    invocation: Invocation,
+    stores: Path,
+    public_url: str | None,
+    cert: Path | None,
+    key: Path | None,
+) -> None:
+    """Generate the home's missing keys, and give each store its own secret.
+
+    STORES/chain, STORES/ipfs and STORES/redis become those services' homes, and
+    STORES/database/password is PostgreSQL's.
+    """
+    from fedsense.files import write_private
+    from fedsense_cli.services.supervisor import STORES
+    from fedsense_platform.settings import Settings
+
+    changes = public_changes(invocation.home, public_url, cert, key)
+    settings = Settings.remember(invocation.home, **changes)
+    settings.relayer_secret()
+    for name in STORES:
+        write_private(stores / name / "keys" / name, settings.secret(name))
+    write_private(stores / "database" / "password", settings.secret("database").hex())
+    answer = {"url": settings.url, "tls_fingerprint": settings.tls_fingerprint}
+    pin = settings.tls_fingerprint
+    invocation.result(answer, settings.url + (f", certificate's SHA-256: {pin}" if pin else ""))
+
+
+@serve.command()
+@click.argument("name", type=click.Choice([*_SERVICES, "setup"]))
+@common
+def start(invocation: Invocation, name: str) -> None:
+    """Become the service. `setup` ends once the home is ready for `web` and `worker`."""
+    from fedsense_cli.services.supervisor import SERVICES, setup_command
+    from fedsense_platform.settings import Settings
+
+    settings = Settings.load(invocation.home)
+    command = setup_command(settings) if name == "setup" else SERVICES[name].prepare(settings)
+    environment = {**os.environ, "FEDSENSE_HOME": str(settings.home), **command.environment}
+    os.umask(0o077)
+    os.execve(command.arguments[0], list(command.arguments), environment)
+
+
+@serve.command()
+@click.argument("name", type=click.Choice(_SERVICES))
+@common
+def check(invocation: Invocation, name: str) -> None:
+    """Exit with status 3 unless the service answers."""
+    from fedsense_cli.services.supervisor import SERVICES
+    from fedsense_platform.settings import Settings
+
+    if not SERVICES[name].is_ready(Settings.load(invocation.home)):
+        raise UnreachableError(f"no answer from {name}")
+    invocation.result({"ok": True}, "ok")
