@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -16,9 +17,11 @@ from fedsense_cli.services import broker, chain, control, ports
 from fedsense_cli.services import ipfs as kubo
 from fedsense_cli.services.process import Process
 from fedsense_platform.settings import Settings
+from tests import postgres
 
 FEDSENSE = Path(sys.executable).with_name("fedsense")
 CHAIN_PROGRAM = os.environ.get("FEDSENSE_TEST_CHAIN", "ganache")
+DATABASE = os.environ.get("FEDSENSE_TEST_DATABASE", "sqlite")
 
 
 @dataclass
@@ -80,9 +83,42 @@ def redis_url(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def platform(tmp_path_factory):
+def new_database():
+    """`new_database()` is a `database_url`: None, unless FEDSENSE_TEST_DATABASE=postgresql."""
+    assert DATABASE in ("sqlite", "postgresql")
+    if DATABASE == "sqlite":
+        yield lambda: None
+        return
+    with postgres.serving(ports.free_port(), "tests", secrets.token_hex(16), "tests") as create:
+        yield lambda: create(f"test_{secrets.token_hex(4)}")
+
+
+@pytest.fixture(scope="session")
+def new_backend(tmp_path_factory, chain_url, fund, ipfs, redis_url, new_database):
+    """`new_backend(**settings)` is a new home on the shared stores, with no web or worker."""
+    from fedsense.wire.signing import Signer
+    from fedsense_platform.backend import Backend
+    from fedsense_platform.setup import prepare
+
+    stores = {"chain_url": chain_url, "ipfs_url": ipfs.url, "redis_url": redis_url}
+
+    def make(**changes):
+        home, url = tmp_path_factory.mktemp("by-hand"), new_database()
+        settings = Settings.remember(
+            home, ipfs_token=ipfs.token, database_url=url, **stores, **changes
+        )
+        fund(Signer(settings.relayer_secret()).address)
+        prepare(settings)
+        return Backend(settings)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def platform(tmp_path_factory, new_database):
     """A whole home with every service up: `.home`, `.url` and `.settings`."""
-    with control.running(tmp_path_factory.mktemp("platform")) as settings:
+    home = tmp_path_factory.mktemp("platform")
+    with control.running(home, {"database_url": new_database()}) as settings:
         yield SimpleNamespace(home=settings.home, url=settings.url, settings=settings)
 
 

@@ -1,56 +1,32 @@
 """A worker's steps, taken by hand on the real stores, so that a test can cut them short."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import update
 
-from fedsense.api import JoinRequest, Status
+from fedsense.api import Status
 from fedsense.wire.amounts import TOKEN
-from fedsense.wire.model import Model
-from fedsense.wire.signing import Signer, sign_join
 from fedsense_platform.backend import Backend, RewoundError
-from fedsense_platform.db.accounts import create_operator, new_token, token_hash
+from fedsense_platform.db.accounts import new_token
 from fedsense_platform.db.tables import StoredObject, Table
-from fedsense_platform.rounds import inbox, members, publishing
-from fedsense_platform.settings import Settings
-from fedsense_platform.setup import prepare
+from fedsense_platform.rounds import publishing
 from fedsense_worker.advancing import advance, take_step
-from tests.platform.crowd import Hand, draft
-
-
-class KilledError(BaseException):
-    pass
+from tests.platform.by_hand import joined_task, killed_before_commit, new_operator, send_updates
+from tests.platform.crowd import draft
 
 
 @pytest.fixture(scope="module")
-def backend(tmp_path_factory, chain_url, fund, ipfs, redis_url):
-    home = tmp_path_factory.mktemp("by-hand")
-    stores = {"chain_url": chain_url, "ipfs_url": ipfs.url, "redis_url": redis_url}
-    settings = Settings.remember(home, ipfs_token=ipfs.token, **stores)
-    fund(Signer(settings.relayer_secret()).address)
-    prepare(settings)
-    return Backend(settings)
+def backend(new_backend):
+    return new_backend()
 
 
 def closed_round(backend):
     """A task of one round that has all of its updates."""
-    operator = create_operator(backend.db, new_token())
-    task = publishing.publish(backend, operator, draft(rounds=1, open=True))
-    spec = backend.spec(task.id)
-    hands = [Hand(number, task.id, spec, backend.domain) for number in range(3)]
-    for hand in hands:
-        session = token_hash(new_token())
-        signature = sign_join(hand.signer, backend.domain, task=task.id, session_hash=session)
-        members.join(backend, task.id, JoinRequest(session_hash=session, signature=signature))
-        backend.signals.mark_online(task.id, hand.address)
-    take_step(backend, task.id)
-    base = Model.from_bytes(backend.objects.get(task.model), spec.sizes)
-    for hand in hands:
-        inbox.receive(backend, *hand.prepare(base, 1))
+    task, hands = joined_task(backend, rounds=1)
+    send_updates(backend, task, hands)
     return task, hands
 
 
@@ -67,25 +43,6 @@ def undisturbed(backend):
     task, hands = closed_round(backend)
     advance(backend, task.id)
     return ending(backend, task, hands)
-
-
-@contextmanager
-def killed_before_commit(backend, number):
-    """The worker dies as its `number`th transaction is about to commit."""
-    writing, seen = backend.db.writing, []
-
-    @contextmanager
-    def dying():
-        with writing() as session:
-            yield session
-            seen.append(session)
-            if len(seen) == number:
-                raise KilledError
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(backend.db, "writing", dying)
-        with pytest.raises(KilledError):
-            yield
 
 
 @pytest.mark.parametrize("commit", [1, 2, 3, 4], ids=["played", "pinned", "settled", "refunded"])
@@ -113,7 +70,7 @@ def test_two_deliveries_at_once_settle_once_even_without_the_lock(backend, undis
 
 
 def test_a_task_that_reached_the_chain_before_a_crash_is_adopted(backend):
-    operator = create_operator(backend.db, new_token())
+    operator = new_operator(backend)
     with killed_before_commit(backend, 3):
         publishing.publish(backend, operator, draft(name="Orphan"))
     publishing.adopt_interrupted(backend)

@@ -1,0 +1,96 @@
+"""docker-compose.yml: valid, closed to the outside, and a working platform on PostgreSQL."""
+
+import json
+import re
+
+import pytest
+
+from fedsense.api import Status
+from fedsense_cli.auditing import audit_at_home
+from fedsense_cli.services import control, ports
+from fedsense_client import Platform
+from fedsense_platform.settings import Settings
+from tests.deployment.composing import ROOT, Stack, contents, validated
+from tests.platform.crowd import gather
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    with Stack(tmp_path_factory.mktemp("compose"), ports.free_port()) as stack:
+        stack.finish("demo")
+        yield stack
+
+
+def answer(stack, service, *arguments):
+    done = stack.run(service, "fedsense", *arguments, "--json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads(done.stdout)
+
+
+def test_only_the_tls_port_is_published_and_no_service_is_root():
+    config = validated()
+    services = config["services"]
+    published = {name: each["ports"] for name, each in services.items() if "ports" in each}
+    assert [(name, port["target"]) for name in published for port in published[name]] == [
+        ("web", int(services["web"]["environment"]["FEDSENSE_TLS_PORT"]))
+    ]
+    for store in ("chain", "ipfs", "redis", "postgres"):
+        assert all(config["networks"][each]["internal"] for each in services[store]["networks"])
+    assert all("healthcheck" in each for each in services.values() if "restart" in each)
+
+    dockerfile = (ROOT / "Dockerfile").read_text()
+    assert re.findall("^USER (.*)", dockerfile, re.MULTILINE) == ["10001"]
+    # Docker would give a volume at any other place to root.
+    ours = [each for each in services.values() if "build" in each]
+    assert {mount["target"] for each in ours for mount in each["volumes"]} <= {*dockerfile.split()}
+
+
+def test_an_own_certificate_reaches_the_web_server(tmp_path):
+    variables = {"CERTIFICATES": str(tmp_path), "PUBLIC_URL": "https://sensing.example.org"}
+    services = validated("deploy/own-certificate.yml", **variables)["services"]
+    assert {mount["target"] for mount in services["web"]["volumes"]} == {"/data", "/certificates"}
+
+
+def test_the_demo_passes_its_audit_on_postgresql(stack):
+    assert re.search(r"Audit +pass", (stack.folder / "logs/demo0.log").read_text())
+    assert not (stack.volume("home") / "platform.db").exists()
+    # The machine's own disk is no part of what is tested.
+    found = json.loads(stack.run("web", "fedsense", "doctor", "--json").stdout)
+    assert ({each["check"] for each in found["problems"]} - {"disk"}, found["not_checked"]) == (
+        set(),
+        [],
+    )
+
+
+def test_each_store_holds_its_own_secret_and_no_other(stack):
+    secrets = {each.name: each.read_bytes() for each in (stack.volume("home") / "keys").iterdir()}
+    for store in ("chain", "ipfs", "redis"):
+        held = contents(stack.volume(store) / "keys").values()
+        assert [name for name, secret in secrets.items() if secret in held] == [store]
+    logs = b"".join(contents(stack.folder / "logs").values())
+    assert not any(secret.hex().encode() in logs for secret in secrets.values())
+
+
+def test_a_backup_taken_in_mid_round_goes_on_in_a_new_home(stack, cli, tmp_path, monkeypatch):
+    pin = Settings.stored(stack.volume("home"))["tls_fingerprint"]
+    token = answer(stack, "web", "operator", "token")["token"]
+    operator = Platform(f"{stack.url}#pin={pin}", token)
+    task, hands = gather(operator, 3, rounds=3)
+    for hand in hands:
+        hand.play(1)
+    early = hands[0].play(2)
+    made = answer(stack, "maintenance", "backup", tmp_path / "backup.zip")
+    stack.close()
+
+    home = tmp_path / "home"
+    assert cli("restore", tmp_path / "backup.zip", "--home", home).status == 0
+    monkeypatch.delenv("FEDSENSE_CHAIN_PROGRAM")
+    # The old certificate, invitations, tokens and sessions all still serve.
+    with control.running(home) as settings:
+        assert hands[0].play(2) == early
+        for number, playing in ((2, hands[1:]), (3, hands)):
+            for hand in playing:
+                hand.play(number)
+        assert operator.watch(task, 2).status == Status.FINISHED
+        assert [audit_at_home(settings, each) for each in (1, task)] == ["pass", "pass"]
+    assert (made["format"], made["missing"]) == ("fedsense-backup/1", [])

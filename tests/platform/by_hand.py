@@ -1,0 +1,79 @@
+"""A task on a backend with no web server or worker, whose steps a test takes itself."""
+
+import secrets
+from contextlib import contextmanager
+
+import pytest
+
+from fedsense.api import JoinRequest
+from fedsense.wire.model import Model
+from fedsense.wire.signing import sign_join
+from fedsense_auditor import audit
+from fedsense_platform.db.accounts import create_operator, new_token, token_hash
+from fedsense_platform.rounds import inbox, members, publishing
+from fedsense_worker.advancing import advance, take_step
+from tests.platform.crowd import Hand, draft
+
+
+class KilledError(BaseException):
+    pass
+
+
+def new_operator(backend):
+    return create_operator(backend.db, secrets.token_hex(8))
+
+
+def joined_task(backend, operator=None, **changes):
+    task = publishing.publish(
+        backend, operator or new_operator(backend), draft(open=True, **changes)
+    )
+    hands = [Hand(number, task.id, backend.spec(task.id), backend.domain) for number in range(3)]
+    for hand in hands:
+        session = token_hash(new_token())
+        signature = sign_join(hand.signer, backend.domain, task=task.id, session_hash=session)
+        members.join(backend, task.id, JoinRequest(session_hash=session, signature=signature))
+    return task, hands
+
+
+def send_updates(backend, task, hands):
+    """Opens the next round, unless it is open, and returns the receipts of these hands."""
+    for hand in hands:
+        backend.signals.mark_online(task.id, hand.address)
+    take_step(backend, task.id)
+    base, number = model_of(backend, task), backend.task(task.id).settled + 1
+    return [inbox.receive(backend, *hand.prepare(base, number)) for hand in hands]
+
+
+def model_of(backend, task):
+    content = backend.objects.get(backend.task(task.id).model)
+    return Model.from_bytes(content, backend.spec(task.id).sizes)
+
+
+def play(backend, task, hands):
+    receipts = send_updates(backend, task, hands)
+    advance(backend, task.id)
+    return receipts
+
+
+def full_audit(backend, task, receipts=()):
+    key = backend.task_key(task)
+    return audit(backend.ledger, backend.ipfs, task.id, key=key, receipts=receipts)
+
+
+@contextmanager
+def killed_before_commit(backend, number):
+    """The worker dies as its `number`th transaction is about to commit."""
+    writing, seen = backend.db.writing, []
+
+    @contextmanager
+    def dying():
+        with writing() as session:
+            yield session
+            seen.append(session)
+            if len(seen) == number:
+                raise KilledError
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backend.db, "writing", dying)
+        with pytest.raises(KilledError):
+            yield

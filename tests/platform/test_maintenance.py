@@ -1,0 +1,217 @@
+"""Restoring, reindexing, retention and the doctor, on a chain that outlives the home."""
+
+import json
+import shutil
+from zipfile import ZipFile
+
+import pytest
+from sqlalchemy import delete, select, update
+
+from fedsense.api import Status
+from fedsense.errors import BadInputError, NotFoundError
+from fedsense_auditor.checks import Check
+from fedsense_chain.errors import UnavailableError
+from fedsense_cli.maintenance.backups import back_up, restore
+from fedsense_cli.maintenance.doctor import examine
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import ObjectCopy, Round, Seat, StoredObject, Task
+from fedsense_platform.rounds import inbox, members, retention, steering
+from fedsense_platform.rounds.reindexing import rebuild
+from fedsense_platform.settings import Settings
+from fedsense_platform.setup import prepare
+from fedsense_worker.advancing import advance
+from tests.platform.by_hand import full_audit, joined_task, model_of, play, send_updates
+
+# The chain and the reports do not say these.
+TIMES = {"opened_at", "deadline_at", "settled_at", "due_at", "pinned_at", "stages"}
+
+
+@pytest.fixture(scope="module")
+def backend(new_backend):
+    return new_backend()
+
+
+@pytest.fixture(scope="module")
+def backup(backend, tmp_path_factory):
+    path = tmp_path_factory.mktemp("backups") / "backup.zip"
+    back_up(backend.settings, path)
+    return path
+
+
+def index(backend):
+    with backend.db.engine.connect() as connection:
+        return {
+            table.name: connection.execute(
+                select(*(each for each in table.c if each.name not in TIMES)).order_by(
+                    *table.primary_key
+                )
+            ).all()
+            for table in (each.__table__ for each in (Task, Round, Seat, StoredObject))
+        }
+
+
+def restored(path, home, redis_url, database_url):
+    restore(path, home)
+    settings = Settings.remember(home, redis_url=redis_url, database_url=database_url)
+    prepare(settings)
+    return Backend(settings)
+
+
+def problems(settings):
+    return {each.check: each.problems for each in examine(settings) if each.problems}
+
+
+def test_an_older_database_catches_up_and_pays_nothing_twice(
+    new_backend, new_database, redis_url, tmp_path
+):
+    old = new_backend()
+    task, hands = joined_task(old, rounds=3)
+    members.invite(old, task.id)
+    receipts = send_updates(old, task, hands)
+    back_up(old.settings, tmp_path / "backup.zip")
+    advance(old, task.id)
+    steering.top_up(old, task.id, 1)
+    receipts += play(old, task, hands) + play(old, task, hands)
+    lost, _ = joined_task(old)
+    height = old.ledger.block_number()
+
+    new = restored(tmp_path / "backup.zip", tmp_path / "home", redis_url, new_database())
+    advance(new, task.id)
+    assert (new.task(task.id).settled, new.task(task.id).rounds) == (3, 4)
+    assert new.ledger.block_number() == height
+    assert members.invite(new, task.id)[0] == 2
+
+    receipts += play(new, task, hands)
+    accounts = new.ledger.accounts(task.operator_address, [hand.address for hand in hands])
+    assert new.task(task.id).status == Status.FINISHED
+    assert sum(each.earned for each in accounts.values()) == sum(
+        seat.pay for seat in index(new)["seats"]
+    )
+    assert full_audit(new, task, receipts).ok
+    assert [f"task {lost.id} is this platform's" in each for each in rebuild(new).problems] == [
+        True
+    ]
+
+
+def test_a_round_whose_objects_are_lost_is_never_opened_again(
+    new_backend, new_database, redis_url, tmp_path
+):
+    old = new_backend()
+    task, hands = joined_task(old, train={"steps": 2})
+    back_up(old.settings, tmp_path / "backup.zip")
+    play(old, task, hands)
+    old.ipfs.unpin({old.task(task.id).head})
+    old.ipfs.collect_garbage()
+
+    new = restored(tmp_path / "backup.zip", tmp_path / "home", redis_url, new_database())
+    for hand in hands:
+        new.signals.mark_online(task.id, hand.address)
+    advance(new, task.id)
+    assert [(each.number, each.phase) for each in index(new)["rounds"]] == [(1, "settled")]
+    assert old.task(task.id).head in new.task(task.id).note
+    assert old.task(task.id).head in problems(new.settings)["objects"][0].message
+
+
+def test_the_index_is_rebuilt_as_it_was(new_backend):
+    backend = new_backend()
+    task, hands = joined_task(backend, defence={})
+    for _ in range(2):
+        play(backend, task, hands)
+    before = index(backend)
+    with backend.db.writing() as session:
+        for table in (Seat, Round):
+            session.execute(delete(table))
+        session.execute(update(Task).values(settled=0, completed=0, status=Status.WAITING))
+    assert "fedsense reindex" in problems(backend.settings)["index"][0].mend
+    with backend.db.writing() as session:
+        for table in (ObjectCopy, StoredObject):
+            session.execute(delete(table))
+
+    for _ in range(2):
+        rebuilt = rebuild(backend)
+        assert (rebuilt.rounds, rebuilt.problems) == (2, [])
+        assert index(backend) == before
+    assert "index" not in problems(backend.settings)
+
+
+def test_retention_spares_all_that_a_dispute_or_a_later_round_needs(new_backend):
+    backend = new_backend()
+    task, hands = joined_task(backend, rounds=3, deadline="30s", dispute_window="1h")
+    first = [receipt.submission.update for receipt in play(backend, task, hands)]
+    assert retention.expired(backend, 0).updates == {}
+
+    backend.ledger.rpc.call("evm_increaseTime", 3601)
+    # One of the old updates comes again, in a round that can still be disputed.
+    send_updates(backend, task, hands[1:])
+    sealed, model = backend.objects.read(first[0]), model_of(backend, task)
+    inbox.receive(backend, *hands[0].prepare(model, 2, sealed=sealed))
+    advance(backend, task.id)
+    assert retention.expired(backend, 3600).updates == {}
+    old = retention.expired(backend, 0)
+    assert (old.rounds, set(old.updates)) == ({task.id: [1]}, set(first[1:]))
+
+    retention.drop(backend, old)
+    backend.ipfs.collect_garbage()
+    with pytest.raises(UnavailableError):
+        backend.ipfs.get(first[1], 1 << 20)
+    with pytest.raises(NotFoundError):
+        backend.objects.read(first[1])
+    findings = full_audit(backend, task).findings
+    assert [(each.number, each.round) for each in findings] == [(Check.OBJECTS.number, 1)] * 2
+    assert rebuild(backend).problems == []
+
+
+def test_keys_stay_closed_to_others_and_the_stores_secrets_stay_behind(backend, backup, tmp_path):
+    restore(backup, home := tmp_path / "home")
+    assert (home / "keys/relayer").read_bytes() == backend.settings.relayer_secret()
+    assert not any(each.stat().st_mode & 0o077 for each in (backup, home, *home.rglob("*")))
+    assert not {"database_url", "redis_url"} & Settings.stored(home).keys()
+
+
+def test_a_restore_overwrites_neither_a_home_nor_a_database(backend, backup, tmp_path):
+    with pytest.raises(BadInputError, match="is not empty"):
+        restore(backup, backend.settings.home)
+    settings = backend.settings
+    with pytest.raises(BadInputError, match="already holds a platform"):
+        restored(backup, tmp_path, settings.redis_url, settings.database_url)
+
+
+def test_a_damaged_or_newer_backup_leaves_the_home_empty(backup, tmp_path):
+    content = bytearray(backup.read_bytes())
+    content[200] ^= 1
+    (tmp_path / "damaged").write_bytes(content)
+    with ZipFile(tmp_path / "newer", "w") as archive:
+        archive.writestr("manifest.json", json.dumps({"format": "fedsense-backup/2"}))
+
+    for name, cause in (("damaged", "is damaged"), ("newer", "fedsense-backup/2")):
+        with pytest.raises(BadInputError, match=cause):
+            restore(tmp_path / name, tmp_path / "home")
+        assert list((tmp_path / "home").iterdir()) == []
+
+
+def test_a_worker_with_another_key_refuses_to_start(backend, tmp_path):
+    shutil.copy(backend.settings.home / "settings.json", tmp_path)
+    with pytest.raises(BadInputError, match="not the key of this platform's relayer"):
+        Backend(Settings.remember(tmp_path, database_url=backend.settings.database_url))
+
+
+def test_the_doctor_names_each_fault_with_its_mend(new_backend):
+    backend = new_backend()
+    settings = backend.settings
+    task, hands = joined_task(backend)
+    send_updates(backend, task, hands)
+    assert problems(settings).keys() - {"disk"} == {"services"}
+
+    (settings.home / "keys/relayer").chmod(0o644)
+    with backend.db.writing() as session:
+        session.execute(update(Round).values(deadline_at=1.0))
+    set_balance = (
+        "anvil_setBalance" if settings.chain_program == "anvil" else "evm_setAccountBalance"
+    )
+    backend.ledger.rpc.call(set_balance, backend.coordinator.address, "0x0")
+    found = problems(Settings.remember(settings.home, tls_cert=str(settings.home / "gone.pem")))
+
+    assert found["permissions"][0].mend == f"chmod go= {settings.home}/keys/relayer"
+    assert backend.coordinator.address in found["gas"][0].mend
+    assert f"round 1 of task {task.id} is unsettled" in found["tasks"][0].message
+    assert "gone.pem" in found["certificate"][0].message
