@@ -8,12 +8,13 @@ import json
 import os
 import shutil
 import subprocess
+import time
 from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 
 from fedsense_cli.services import ports, programs
-from fedsense_cli.services.process import Process, eventually
+from fedsense_cli.services.process import Process
 from fedsense_cli.services.service import Command
 from tests import postgres
 from tests.conftest import FEDSENSE
@@ -44,7 +45,8 @@ class Stack(ExitStack):
     def __init__(self, folder, public_port):
         super().__init__()
         self.url = f"https://localhost:{public_port}"
-        self.services = validated(PUBLIC_URL=self.url, WORKERS="2")["services"]
+        variables = {"PUBLIC_URL": self.url, "WORKERS": "2", "FEDSENSE_WORKER_PROCESSES": "1"}
+        self.services = validated(**variables)["services"]
         self.folder, self.started = folder, {}
         self._ports = {"8443": public_port}
         self._roots = {}
@@ -89,9 +91,13 @@ class Stack(ExitStack):
             if condition == "service_completed_successfully":
                 assert process.wait() == 0, process.explain("failed")
             else:
-                _, *check = self.services[name]["healthcheck"]["test"]
-                healthy = eventually(lambda: self.run(name, *check).returncode == 0, 90)  # noqa: B023
-                assert healthy, process.explain("is unhealthy")
+                process.wait_until(partial(self._is_healthy, name))
+
+    def _is_healthy(self, name):
+        _, *check = self.services[name]["healthcheck"]["test"]
+        healthy = self.run(name, *check).returncode == 0
+        time.sleep(0 if healthy else 1)  # Each check takes a core from what it waits for.
+        return healthy
 
     def _postgres(self, service):
         given = service["environment"]

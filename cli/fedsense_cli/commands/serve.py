@@ -72,7 +72,7 @@ def start(invocation: Invocation, name: str) -> None:
     command = setup_command(settings) if name == "setup" else SERVICES[name].prepare(settings)
     environment = {**os.environ, "FEDSENSE_HOME": str(settings.home), **command.environment}
     os.umask(0o077)
-    os.execve(command.arguments[0], list(command.arguments), environment)
+    os.execve(command.arguments[0], tuple(command.arguments), environment)
 
 
 @serve.command()
