@@ -2,6 +2,15 @@
 
 const HEIGHT = 230;
 const COLOURS = 6;
+// Months by name, since 3/1 is another day in another country. For each least step in seconds: a
+// tick, then what is added under it at a new year, month, day, hour, minute and second.
+const DAY = "\n{D} {MMM}";
+const DATES = [
+  [28 * 86400, "{MMM}", "\n{YYYY}", null, null, null, null, null, 1],
+  [86400, "{D} {MMM}", "\n{YYYY}", null, null, null, null, null, 1],
+  [60, "{HH}:{mm}", DAY, null, DAY, null, null, null, 1],
+  [0, "{HH}:{mm}:{ss}", DAY, null, DAY, null, null, null, 1],
+];
 const drawn = new Map();
 const figures = new Intl.NumberFormat(undefined, { maximumSignificantDigits: 4 });
 const ticks = new Intl.NumberFormat(undefined, { notation: "compact", maximumSignificantDigits: 4 });
@@ -38,11 +47,11 @@ function options(element, { lines, xLabel, isTime, yRange, spanGaps, data }) {
       y: yRange ? { range: yRange } : {},
     },
     axes: [
-      { ...axis, grid: { show: false }, ...(isTime ? {} : { incrs: wholeSteps, size: 28 }) },
+      { ...axis, grid: { show: false }, ...(isTime ? { values: DATES, space: 70 } : { incrs: wholeSteps, size: 28 }) },
       { ...axis, size: 52, values: (_, values) => values.map(ticks.format) },
     ],
     series: [
-      { label: xLabel },
+      { label: xLabel, ...(isTime && { value: "{D} {MMM} {YYYY} {HH}:{mm}" }) },
       ...lines.map(({ label, baseline }, index) => {
         const stroke = colour(element, baseline ? "--edge" : `--line-${(index % COLOURS) + 1}`);
         return {
