@@ -22,6 +22,8 @@ _WIDTH, _HABIT_WIDTH = 8191, 1021
 # The length of a direction. Products of two are then exact in float64, and are cosines.
 _UNIT_BITS = 20
 _HABIT_BITS = 14
+# An untrained model has much to learn from everyone, so no honest first course is below this.
+_FALSE_START = -ONE // 10
 _SECRET, _ORIGIN, _LAST, _HABIT = (f"bearings/{key}" for key in ("secret", "origin", "last", "of/"))
 
 
@@ -32,9 +34,10 @@ class Bearings(NamedTuple):
     pairs: Integers
     # the sum of the other updates' directions;
     others: Integers
-    # the model's change in the last round, and since the task began;
+    # the model's change in the last round;
     last_step: Integers
-    progress: Integers
+    # its change since the task began, plus the median cosine with the other updates;
+    course: Integers
     # its author's earlier updates.
     habit: Integers
 
@@ -46,6 +49,7 @@ def take_bearings(
     histories: Tensors,
 ) -> Bearings:
     """Adds the round to the histories."""
+    first_round = _ORIGIN not in histories
     signs = secret_signs(len(model), updates, histories)
     directions = np.stack([_direction(fold(values * signs, _WIDTH)) for values in updates])
     # Sketches of the model may wrap around, and their differences still come out right.
@@ -54,16 +58,20 @@ def take_bearings(
     histories[_LAST] = position
 
     progress = _millionths(directions @ _direction(position - origin))
-    total = directions.sum(axis=0)
+    pairs = _millionths(directions @ directions.T)
+    # Each row's largest is the update's cosine with itself, so this is the others' median.
+    middle = (len(pairs) - 1) // 2
+    course = progress + np.partition(pairs, middle, axis=1)[:, middle]
     habits = [
-        _keep_habit(histories, _HABIT + name, direction, int(cosine))
-        for name, direction, cosine in zip(names, directions, progress, strict=True)
+        _keep_habit(histories, _HABIT + name, direction, int(cosine), first_round)
+        for name, direction, cosine in zip(names, directions, course, strict=True)
     ]
+    total = directions.sum(axis=0)
     return Bearings(
-        pairs=_millionths(directions @ directions.T),
+        pairs=pairs,
         others=_millionths(np.array([own @ _direction(total - own) for own in directions])),
         last_step=_millionths(directions @ _direction(position - last)),
-        progress=progress,
+        course=course,
         habit=np.array(habits),
     )
 
@@ -106,13 +114,19 @@ def _millionths(products: NDArray[np.float64]) -> Integers:
     return products.astype(np.int64) * ONE >> 2 * _UNIT_BITS
 
 
-def _keep_habit(histories: Tensors, key: str, direction: NDArray[np.float64], progress: int) -> int:
-    """The cosine with the author's habit, which is a fading mean of its directions."""
+def _keep_habit(
+    histories: Tensors, key: str, direction: NDArray[np.float64], course: int, first_round: bool
+) -> int:
+    """The cosine with the author's habit: a fading mean of its directions, turned forwards."""
     short = _direction(fold(direction.astype(np.int64), _HABIT_WIDTH))
     latest = short.astype(np.int32) >> _UNIT_BITS - _HABIT_BITS
-    habit = histories.get(key, latest).astype(np.int32)
-    cosine = int(_millionths(short @ _direction(habit))) if key in histories else 0
-    # Going backwards becomes a habit only slowly, and one who turns forwards soon has a new one.
-    rounds = 4 if progress + max(cosine, 0) > 0 else 32
+    if key not in histories:
+        backwards = first_round and course < _FALSE_START
+        histories[key] = (-latest if backwards else latest).astype(np.int16)
+        return 0
+    habit = histories[key].astype(np.int32)
+    cosine = int(_millionths(short @ _direction(habit)))
+    # A turn becomes the habit too, but slowly.
+    rounds = 4 if course + cosine > 0 else 32
     histories[key] = (habit + (latest - habit + rounds // 2) // rounds).astype(np.int16)
     return cosine

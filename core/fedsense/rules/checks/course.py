@@ -9,7 +9,6 @@ having pulled back while the way was clear, or turning against its own earlier u
 from collections.abc import Sequence
 from typing import ClassVar
 
-import numpy as np
 from pydantic import Field
 
 from fedsense.rules.checks import Figures, Finding, Tally
@@ -36,11 +35,7 @@ class CourseCheck(Record):
     least_trust_percent: int = Field(20, ge=1, le=100)
 
     def measure(self, scene: Scene) -> Figures:
-        bearings = scene.bearings
-        # Each row's largest is the update's cosine with itself, so this is the others' median.
-        middle = (len(scene.updates) - 1) // 2
-        agreement = np.partition(bearings.pairs, middle, axis=1)[:, middle]
-        return {"course": bearings.progress + agreement, "habit": bearings.habit}
+        return {"course": scene.bearings.course, "habit": scene.bearings.habit}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         courses = [case.measurement.exact["course"] for case in cases]
