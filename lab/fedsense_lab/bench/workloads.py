@@ -68,7 +68,7 @@ class Workload:
         context.set_forkserver_preload([__name__, "torch._dynamo"])
         draft = self.draft(rounds)
         # This process only watches.
-        teams = [list, *self.teams(draft.blueprint, processes)]
+        teams: list[Team] = [list, *self.teams(draft.blueprint, processes)]
         return platform.rounds(run_teams(draft, teams, platform, on_round, context).id)
 
 

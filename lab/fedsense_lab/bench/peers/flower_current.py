@@ -53,8 +53,9 @@ def _serve(grid: Any, context: Any) -> None:
     )
 
 
-client, server = ClientApp(), ServerApp()
+client = ClientApp()
 client.train()(_train)
+server = ServerApp()
 server.main()(_serve)
 
 

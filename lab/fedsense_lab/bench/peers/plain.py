@@ -34,7 +34,7 @@ class Trainer:
         for parameter, values in zip(self._module.parameters(), arrays, strict=True):
             parameter.detach().numpy()[:] = values
         optimizer = torch.optim.SGD(self._module.parameters(), lr=LEARNING_RATE)
-        for batch in torch.randperm(len(self._labels)).split(BATCH_SIZE):
+        for batch in torch.split(torch.randperm(len(self._labels)), BATCH_SIZE):
             optimizer.zero_grad()
             outputs = self._module(self._inputs[batch])
             torch.autograd.backward(nn.functional.cross_entropy(outputs, self._labels[batch]))
