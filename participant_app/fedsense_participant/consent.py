@@ -42,6 +42,10 @@ def in_words(seconds: float) -> str:
     return f"{seconds / size:,g} {unit}{'' if seconds == size else 's'}"
 
 
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def _pays(offer: Offer) -> list[str]:
     settings = offer.spec.settings
     return [
@@ -60,10 +64,14 @@ def _needs(offer: Offer) -> list[str]:
         named = [
             f"{name} ({data.units[name]})" if name in data.units else name for name in data.measured
         ]
-        pace = f", every {in_words(data.step)} or more often" if data.step else ""
-        readings = f"Readings of {', '.join(named)}{pace}."
+        pace = f", at least every {in_words(data.step).removeprefix('1 ')}" if data.step else ""
+        readings = f"Readings of {listed(named)}{pace}."
         steps = data.window + data.horizon
-        enough = f"At least {data.min_windows:,} windows: runs of {steps:,} steps with no long gap."
+        fewest = steps + (data.min_windows - 1) * data.stride
+        enough = (
+            f"At least {data.min_windows:,} windows, each a run of {steps:,} readings. With no "
+            f"gaps, {in_words(fewest * data.step) if data.step else f'{fewest:,} rows'} give that."
+        )
     else:
         readings = f"Labelled examples in {data.format} files."
         enough = f"At least {data.min_windows:,} of them."
@@ -90,7 +98,7 @@ def _leaves(offer: Offer) -> list[str]:
 
 def _readers(auditors: Sequence[str]) -> list[str]:
     named = (
-        f"So can the auditors whom the operator has named: {', '.join(auditors)}. It may name more."
+        f"So can the auditors whom the operator has named: {listed(auditors)}. It may name more."
         if auditors
         else "So can any auditor whom the operator names. It has named none so far."
     )

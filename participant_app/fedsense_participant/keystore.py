@@ -3,6 +3,7 @@
 import json
 
 from eth_account import Account
+from pydantic_core import from_json
 
 from fedsense.errors import BadInputError
 from fedsense.wire.signing import Signer
@@ -22,7 +23,7 @@ def to_keystore(signer: Signer, password: str) -> bytes:
 
 def from_keystore(content: bytes, password: str) -> Signer:
     try:
-        keystore = {name.lower(): value for name, value in json.loads(content).items()}
+        keystore = {name.lower(): value for name, value in from_json(content).items()}
         cost = keystore["crypto"]["kdfparams"]
         blocks = int(cost.get("n", 1)) * int(cost.get("r", 1)) * int(cost.get("p", 1))
         too_long = int(cost.get("c", 1)) > _MOST_PBKDF2_ROUNDS or int(cost["dklen"]) > 64

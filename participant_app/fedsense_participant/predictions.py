@@ -13,6 +13,12 @@ from fedsense.wire.records import Record
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.feeds import live
 
+_PLAINLY = {
+    "mse": "mean squared error",
+    "persistence": "assuming no change",
+    "majority class": "always giving the commonest label",
+}
+
 
 class Predictions(Record):
     """A forecast is that for the task's whole horizon, and `at` is the time that it is for."""
@@ -35,10 +41,10 @@ class Predictions(Record):
     def words(self) -> str:
         if self.score is None or self.baseline is None:
             return "No outcome is known yet to compare them with."
-        metric = {"mse": "mean squared error"}.get(self.metric, self.metric)
+        metric, rival = (_PLAINLY.get(name, name) for name in (self.metric, self.baseline_name))
         return (
-            f"After {self.rounds:,} rounds, its {metric} here is {self.score:.3g}, against "
-            f"{self.baseline:.3g} for {self.baseline_name}. You may have trained on these readings."
+            f"After round {self.rounds:,}, its {metric} here is {self.score:.3g}, against "
+            f"{self.baseline:.3g} for {rival}. You may have trained on these readings."
         )
 
 

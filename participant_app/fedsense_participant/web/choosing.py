@@ -96,12 +96,19 @@ def review(setup_id: str) -> ResponseReturnValue:
 def answer(setup_id: str) -> ResponseReturnValue:
     setup = _agreed(setup_id)
     seen = _review(setup, patience=60)
-    setup.options = _answered(seen.options if seen else setup.options)
+    before = seen.options if seen else setup.options
+    setup.options = _answered(before)
     now = _review(setup, patience=60) if "start" in request.form else None
     # A change that was sent along with Start may bring a problem that nobody has seen yet.
     if seen and now and now.windows is not None and now.faults <= seen.faults:
         return _start(setup, now.options)
-    return redirect(url_for(".review", setup_id=setup_id))
+    # The field that sent the form keeps the keyboard's focus.
+    changed = [
+        f"{table}.{name}"
+        for table in ("columns", "units")
+        for name, _ in getattr(before, table).items() ^ getattr(setup.options, table).items()
+    ]
+    return redirect(url_for(".review", setup_id=setup_id, changed=next(iter(changed), None)))
 
 
 def _start(setup: Setup, options: ReadOptions) -> ResponseReturnValue:
@@ -113,7 +120,8 @@ def _start(setup: Setup, options: ReadOptions) -> ResponseReturnValue:
         assert setup.folder is not None
         (folder := setup.folder).change(data=setup.data, options=options)
         flash("Saved. The next round trains on this data.")
-    del app.setups[setup.id]
+    for other in [each for each in app.setups.values() if each.link == setup.link]:
+        del app.setups[other.id]
     app.runner.catch_up()
     return redirect(url_for("tasks.task", name=folder.name))
 

@@ -19,6 +19,7 @@ from werkzeug.wrappers import Response as AnyResponse
 import fedsense_ui
 from fedsense.errors import BadInputError, FedsenseError, NotFoundError
 from fedsense.limits import LIMITS
+from fedsense_participant.consent import listed
 from fedsense_participant.participant import Participant
 from fedsense_participant.runner import Listener, Runner
 from fedsense_participant.web import account, choosing, joining, sensing, tasks
@@ -76,7 +77,8 @@ def create_app(context: Context, gate: Gate) -> Flask:
     fedsense_ui.install(app, secret=secrets.token_bytes(32), cookie="fedsense-participant")
     for pages in (tasks, joining, choosing, sensing, account):
         app.register_blueprint(pages.routes)
-    app.context_processor(lambda: {"home": context.participant.home})
+    app.context_processor(lambda: {"home": context.participant.home, "setups": context.setups})
+    app.add_template_filter(listed)
     app.register_error_handler(FedsenseError, _explain)
     app.register_error_handler(OSError, _explain)
     app.register_error_handler(HTTPException, _refuse)
