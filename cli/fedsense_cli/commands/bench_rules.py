@@ -48,12 +48,13 @@ def simulate(invocation: Invocation, agents: int, rounds: int, repeats: int, mni
 @click.command()
 @count("--rows", 10_000_000, least=1000)
 @repeats
+@click.option("--form", type=click.Choice(["plain", "decimal-comma", "epoch"]), default="plain")
 @common
-def loading(invocation: Invocation, rows: int, repeats: int) -> None:
+def loading(invocation: Invocation, rows: int, repeats: int, form: str) -> None:
     """Time loading a large CSV file, beside polars alone."""
     from fedsense_lab.bench.loading import measure_loading
 
-    show(invocation, measure_loading(rows, repeats))
+    show(invocation, measure_loading(rows, repeats, form))
 
 
 @click.command()

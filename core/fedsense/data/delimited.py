@@ -32,6 +32,7 @@ class _Parsing:
     schema: Mapping[str, Any]
     blanks: tuple[str, ...] = ABSENT
     dates: tuple[pl.Expr, ...] = ()
+    decimal_comma: bool = False
 
     def read(self, source: Path | bytes, separator: str, start: int) -> pl.DataFrame:
         scan = pl.scan_csv(
@@ -41,6 +42,7 @@ class _Parsing:
             separator=separator,
             skip_lines=start,
             null_values=list(self.blanks) or None,
+            decimal_comma=self.decimal_comma,
             glob=False,
         )
         return scan.with_columns(self.dates).collect(engine="streaming")
@@ -71,8 +73,8 @@ def _read(file: File, options: ReadOptions, typed: bool) -> Sheet:
     marks = marks or frozenset(".," if separator == ";" else "")
     points = options.decimal == "." if options.decimal else "," not in marks
     attempts = [_Parsing(dict.fromkeys(layout.names, pl.String))]
-    if typed and points:
-        attempts = [*_typed(sample, layout.names), *attempts]
+    if typed and (points or (marks == {","} and not _has_number_with_point(file, separator))):
+        attempts = [*_typed(sample, layout.names, points=points), *attempts]
 
     padded = separator == " " or any(f'{separator} "' in line for line in lines)
     if not padded and not any(line.endswith("\r") for line in lines):
@@ -119,7 +121,7 @@ def _is_whole_value(cell: str) -> bool:
     return is_value(cell) and not re.search('[\t;|"]', cell)
 
 
-def _typed(sample: Rows, names: list[str]) -> list[_Parsing]:
+def _typed(sample: Rows, names: list[str], *, points: bool) -> list[_Parsing]:
     """Ways to read a file that goes on as its sample began, the fastest first."""
     schema: dict[str, Any] = dict.fromkeys(names, pl.String)
     dates, blanks = [], set[str]()
@@ -128,12 +130,30 @@ def _typed(sample: Rows, names: list[str]) -> list[_Parsing]:
         blanks |= cells.intersection(ABSENT)
         if not (cells := cells.difference(ABSENT)):
             continue
-        if all(map(_PLAIN_NUMBER.fullmatch, cells)):
-            schema[name] = pl.Float64
+        if all(_PLAIN_NUMBER.fullmatch(c if points else c.replace(",", ".")) for c in cells):
+            # Unless its own cells prove the comma, a column's 1,360 is left to be asked about.
+            if points or decimal_marks(cells) == {","}:
+                schema[name] = pl.Float64
         elif (parser := plain_dates(pl.Series(sorted(cells)), pl.nth(column))) is not None:
             dates.append(parser)
     # Each word for a blank costs time to look for.
-    return [_Parsing(schema, tuple(blanks), tuple(dates)), _Parsing(schema)]
+    return [
+        _Parsing(schema, tuple(blanks), tuple(dates), not points),
+        _Parsing(schema, decimal_comma=not points),
+    ]
+
+
+def _has_number_with_point(file: File, separator: str) -> bool:
+    """Among decimal commas 1.234 is a thousand, but polars would still take it for one."""
+    edge = rf"\x{{{ord(separator):x}}}"
+    cell = rf'(^|{edge})[\s"+-]*\d*\.\d*([eE][-+]?\d+)?[\s"]*({edge}|$)'
+    lines = pl.scan_lines(file.source, glob=False)
+    try:
+        return bool(
+            lines.select(pl.first().str.contains(cell).any()).collect(engine="streaming").item()
+        )
+    except pl.exceptions.PolarsError:
+        return True
 
 
 def _row_by_row(

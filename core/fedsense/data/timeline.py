@@ -70,8 +70,9 @@ def read_timeline(table: Table, headers: list[str], group: str | None = None) ->
 
     series = [table.frame[name] for name in (group, *table.long_form[:1]) if name]
     moments = locate(moments, " ".join(headers), table.options.time_zone, series, table.name)
-    times = moments.clock if moments.offset is None else moments.clock - moments.offset
-    clock = moments.clock
+    clock, offset = moments.clock, moments.offset
+    is_shifted = offset is not None and (offset.has_nulls() or offset.min() or offset.max())
+    times = clock - offset if offset is not None and is_shifted else clock
     if times.has_nulls():
         table.notes.append(f"Left out {times.null_count():,} rows that have no valid time")
         timed = times.is_not_null()
@@ -83,9 +84,8 @@ def read_timeline(table: Table, headers: list[str], group: str | None = None) ->
     if times.is_empty():
         raise BadInputError(f"{table.name} has no time that exists in {table.options.time_zone}")
     instants = times.to_numpy()
-    if moments.offset is None:
-        return Timeline(headers, instants, instants, has_zone=False)
-    return Timeline(headers, instants, clock.to_numpy(), has_zone=True)
+    local = clock.to_numpy() if is_shifted else instants
+    return Timeline(headers, instants, local, has_zone=offset is not None)
 
 
 def doubled_hours(timeline: Timeline) -> list[str]:

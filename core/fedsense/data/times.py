@@ -3,6 +3,7 @@
 import re
 from datetime import datetime
 
+import numpy as np
 import polars as pl
 
 from fedsense.data.dates import (
@@ -119,7 +120,8 @@ def _kind(column: pl.Series) -> str | None:
 def _numbers(column: pl.Series) -> pl.Series:
     if column.dtype == pl.String:
         column = column.str.strip_chars().str.replace(",", ".", literal=True)
-    return column.cast(pl.Float64, strict=False).fill_nan(None)
+    numbers = column.cast(pl.Float64, strict=False)
+    return numbers.fill_nan(None) if numbers.is_nan().any() else numbers
 
 
 def _is_monotonic(column: pl.Series) -> bool:
@@ -216,8 +218,11 @@ def _from_numbers(numbers: pl.Series, options: ReadOptions, subject: str) -> Mom
         # Days are saved with few decimals, which puts 01:00 at 00:59:58.
         grain = 60 if ((seconds + 5) % 60 < 10).all() else 1
         return Moments(_rounded(seconds / grain) * (grain * SECOND))
-    clock = _rounded(numbers * _MICROSECONDS[unit])
-    return Moments(clock, clock * 0 if unit in since_1970 else None)
+    # In one pass, and with zeros that are never written: fresh memory is what costs time here.
+    ticks = (pl.first() * _MICROSECONDS[unit]).round().cast(pl.Int64, strict=False)
+    clock = numbers.to_frame().lazy().select(ticks).collect(engine="streaming").to_series()
+    in_utc = pl.Series(np.zeros(len(clock), np.int64))
+    return Moments(clock, in_utc if unit in since_1970 else None)
 
 
 def _compact(numbers: pl.Series, sample: pl.Series, size: float) -> pl.Series | None:

@@ -18,23 +18,30 @@ from fedsense.spec.data import DataSettings
 
 _TASK = DataSettings(time=("time",), step=10, features=("a", "b", "c"), target="a", window=10)
 _FORMAT = "%Y-%m-%d %H:%M:%S"
-_READERS: dict[str, Callable[[Path], object]] = {
-    "fedsense": lambda path: load_examples(path, _TASK),
-    "polars": lambda path: pl.read_csv(path).with_columns(
-        pl.col("time").str.to_datetime(_FORMAT, cache=False)
-    ),
-    "polars_guessing_times": lambda path: pl.read_csv(path, try_parse_dates=True),
-    "polars_without_times": pl.read_csv,
+_DATES = pl.col("time").str.to_datetime(_FORMAT, cache=False)
+# For each way of writing the file: polars' options for it, and how polars then parses its times.
+_FORMS: dict[str, tuple[dict[str, Any], pl.Expr]] = {
+    "plain": ({}, _DATES),
+    "decimal-comma": ({"separator": ";", "decimal_comma": True}, _DATES),
+    "epoch": ({}, pl.from_epoch("time")),
+}
+_READERS: dict[str, Callable[[Path, dict[str, Any], pl.Expr], object]] = {
+    "fedsense": lambda path, *_: load_examples(path, _TASK),
+    "polars": lambda path, csv, times: pl.read_csv(path, **csv).with_columns(times),
+    "polars_guessing_times": lambda path, csv, _: pl.read_csv(path, **csv, try_parse_dates=True),
+    "polars_without_times": lambda path, csv, _: pl.read_csv(path, **csv),
 }
 
 
-def measure_loading(rows: int = 10_000_000, repeats: int = 3) -> dict[str, Any]:
+def measure_loading(
+    rows: int = 10_000_000, repeats: int = 3, form: str = "plain"
+) -> dict[str, Any]:
     """From a file to every window, against polars reading it and parsing its times as told.
 
     Each figure is the best of `repeats` fresh processes. `growth` compares the cost of a row with
     that in a file a quarter as long, so 1 is linear.
     """
-    quarter, full = (_measure(size, repeats) for size in (rows // 4, rows))
+    quarter, full = (_measure(size, repeats, form) for size in (rows // 4, rows))
     ours = full["fedsense"]
     return {
         "rows": rows,
@@ -45,33 +52,36 @@ def measure_loading(rows: int = 10_000_000, repeats: int = 3) -> dict[str, Any]:
     }
 
 
-def _measure(rows: int, repeats: int) -> dict[str, dict[str, float]]:
+def _measure(rows: int, repeats: int, form: str) -> dict[str, dict[str, float]]:
     runs: dict[str, list[dict[str, float]]] = {reader: [] for reader in _READERS}
     with (
         TemporaryDirectory() as folder,
         ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool,
     ):
         path = Path(folder, "readings.csv")
-        pool.submit(_write, path, rows).result()
+        pool.submit(_write, path, rows, form).result()
         for reader in [*_READERS] * repeats:
-            runs[reader].append(pool.submit(_run, reader, path).result())
+            runs[reader].append(pool.submit(_run, reader, path, form).result())
     return {
         reader: {name: min(run[name] for run in own) for name in own[0]}
         for reader, own in runs.items()
     }
 
 
-def _write(path: Path, rows: int) -> None:
+def _write(path: Path, rows: int, form: str) -> None:
     random = np.random.default_rng(0)
     times = np.datetime64("2020-01-01", "us") + np.arange(rows) * np.timedelta64(10, "s")
     values = {name: random.normal(20, 5, rows).round(2) for name in _TASK.features}
-    pl.DataFrame({"time": times, **values}).write_csv(path, datetime_format=_FORMAT)
+    frame = pl.DataFrame({"time": times, **values})
+    if form == "epoch":
+        frame = frame.with_columns(pl.col("time").dt.epoch("s"))
+    frame.write_csv(path, datetime_format=_FORMAT, **_FORMS[form][0])
 
 
-def _run(reader: str, path: Path) -> dict[str, float]:
+def _run(reader: str, path: Path, form: str) -> dict[str, float]:
     FORMATS.build(_TASK.format)  # imports are not part of loading
     memory, cpu, start = _peak_megabytes(), time.process_time(), time.perf_counter()
-    _READERS[reader](path)
+    _READERS[reader](path, *_FORMS[form])
     return {
         "seconds": time.perf_counter() - start,
         "cpu_seconds": time.process_time() - cpu,

@@ -218,3 +218,13 @@ def test_both_of_the_doubled_hours_are_kept(save, order):
     expected = [(first + timedelta(minutes=30 * n), n) for n in range(6)]
     assert read(save(["time,power", *rows]), time_zone="Europe/Rome") == expected
     assert read(save(["MTU (CET/CEST),power", *rows])) == expected
+
+
+@pytest.mark.parametrize(
+    ("last", "value"), [("1.234", 1234), ("1.234,5", 1234.5), ("1,234", 1.234)]
+)
+def test_thousands_far_down_among_decimal_commas_are_no_fractions(tmp_path, last, value):
+    cells = ["12,5"] * 1999 + [last]
+    rows = [f"{at:%d.%m.%Y %H:%M};{cell}" for at, cell in zip(hours(2000), cells, strict=True)]
+    (path := tmp_path / "meter.csv").write_text("\n".join(["time;power", *rows]))
+    assert [found for _, found in read(path)[-2:]] == [12.5, value]
