@@ -1,0 +1,82 @@
+"""What an installation gets: a whole wheel, a light participant, and a lock that fits."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import distribution, packages_distributions
+from zipfile import ZipFile
+
+from hatchling.builders.wheel import WheelBuilder
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tests.deployment.composing import ROOT
+
+SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
+PROJECT = SETTINGS["project"]
+
+# The modules that its arguments name cannot be imported.
+AS_A_PARTICIPANT = """
+import importlib, pkgutil, sys
+sys.modules.update(dict.fromkeys(sys.argv[1:]))
+for name in ("fedsense_participant", "fedsense_auditor", "fedsense_client"):
+    for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
+        importlib.import_module(module.name)
+from fedsense_cli.main import fedsense
+for arguments in (["--help"], ["join", "--help"]):
+    fedsense.main(arguments, "fedsense", standalone_mode=False)
+"""
+
+
+def needed_by(requirements, extras=("",), found=None):
+    """The distributions that these requirements bring."""
+    found = set() if found is None else found
+    for each in map(Requirement, requirements):
+        wanted = not each.marker or any(each.marker.evaluate({"extra": e}) for e in extras)
+        if wanted and (key := (canonicalize_name(each.name), *sorted(each.extras))) not in found:
+            found.add(key)
+            needed_by(distribution(each.name).requires or [], ("", *each.extras), found)
+    return {name for name, *_ in found}
+
+
+def test_the_wheel_holds_every_file_of_every_package(tmp_path):
+    [wheel] = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    packages = [each.parent for each in ROOT.glob("*/fedsense*/__init__.py")]
+    files = {
+        file.relative_to(package.parent).as_posix()
+        for package in packages
+        for file in package.rglob("*")
+        if file.is_file() and "__pycache__" not in file.parts
+    }
+    with ZipFile(wheel) as archive:
+        held = set(archive.namelist())
+    assert "fedsense_chain/artifacts/Ledger.json" in files
+    assert files - held == set()
+    assert any(name.endswith("licenses/LICENSE") for name in held)
+
+
+def test_a_participant_needs_none_of_the_servers_dependencies():
+    theirs = needed_by(PROJECT["dependencies"]) | {"fedsense"}
+    absent = [
+        module
+        for module, names in packages_distributions().items()
+        if not theirs & set(map(canonicalize_name, names))
+    ]
+    assert {"celery", "gunicorn", "psycopg", "sqlalchemy"} <= set(absent)
+    done = subprocess.run([sys.executable, "-c", AS_A_PARTICIPANT, *absent], capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    assert b"--headless" in done.stdout
+
+
+def test_the_lock_holds_plain_versions_that_fit_the_bounds():
+    _, *lines = (ROOT / "requirements.lock").read_text().splitlines()
+    assert all(re.fullmatch(r"[a-z0-9-]+==[0-9a-z.]+", line) for line in lines)
+    locked = dict(line.split("==") for line in lines)
+    extras = PROJECT["optional-dependencies"]
+    wanted = [*PROJECT["dependencies"], *extras["server"], *extras["lab"], *extras["dev"]]
+    for each in map(Requirement, wanted):
+        if each.name != "fedsense":
+            name = canonicalize_name(each.name)
+            assert name in locked, "run scripts/lock"
+            assert locked[name] in each.specifier, "run scripts/lock"
