@@ -52,7 +52,7 @@ def use_up(db: Database, token: str, purpose: Purpose) -> bool:
 
 def with_password(db: Database, name: str, password: str) -> Operator | None:
     """Takes as long for an unknown name, so as not to give names away."""
-    operator = find_operator(db, name)
+    operator = find_operator(db, name) if name.isprintable() else None
     with _hashing:
         known = operator.password_hash if operator else None
         return operator if check_password_hash(known or _decoy(), password) and known else None

@@ -160,7 +160,6 @@ class Round(Table):
     task_id: Mapped[int] = mapped_column(ForeignKey("tasks.id"), primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
     phase: Mapped[Phase] = mapped_column(default=Phase.OPEN)
-    roster: Mapped[bytes] = mapped_column(deferred=True)
     selected: Mapped[int]
     # Those selected who have neither sent an update nor passed.
     awaited: Mapped[int]
@@ -182,6 +181,9 @@ class Round(Table):
     score: Mapped[float | None]
     gas_used: Mapped[int] = mapped_column(BigInteger, default=0)
     transactions: Mapped[list[str]] = mapped_column(default=list)
+
+    # Last, because SQLite walks through a large value to reach the columns after it.
+    roster: Mapped[bytes] = mapped_column(deferred=True)
 
 
 class Seat(Table):

@@ -130,7 +130,6 @@ def upgrade() -> None:
         sa.Column("task_id", sa.Integer(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("phase", sa.String(length=32), nullable=False),
-        sa.Column("roster", sa.LargeBinary(), nullable=False),
         sa.Column("selected", sa.Integer(), nullable=False),
         sa.Column("awaited", sa.Integer(), nullable=False),
         sa.Column("receipts", sa.Integer(), nullable=False),
@@ -147,6 +146,7 @@ def upgrade() -> None:
         sa.Column("score", sa.Double(), nullable=True),
         sa.Column("gas_used", sa.BigInteger(), nullable=False),
         sa.Column("transactions", sa.JSON(), nullable=False),
+        sa.Column("roster", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["task_id"], ["tasks.id"], name=op.f("fk_rounds_task_id")),
         sa.PrimaryKeyConstraint("task_id", "number", name=op.f("pk_rounds")),
     )
