@@ -17,7 +17,7 @@ def program(name):
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     initdb = shutil.which("initdb") or (debian and debian[-1])
     if not initdb:
-        missing = pytest.fail if os.environ.get("CI") else pytest.skip
+        missing = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         missing("PostgreSQL's server is not installed")
     return Path(initdb).resolve().with_name(name)
 

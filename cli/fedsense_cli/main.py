@@ -21,6 +21,7 @@ COMMANDS: dict[str, str] = {
     "restore": "maintenance:restore",
     "reindex": "maintenance:reindex",
     "prune": "maintenance:prune",
+    "withdraw": "maintenance:withdraw",
     "doctor": "maintenance:doctor",
     "demo": "demo:demo",
     "operator": "operator:operator",

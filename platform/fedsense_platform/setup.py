@@ -45,7 +45,7 @@ def _first_deployment(settings: Settings) -> Deployment:
     relayer = Signer(settings.relayer_secret())
     if settings.contract:
         ledger = Ledger(settings.chain_url, settings.contract)
-        if not ledger.code_is_ours():
+        if not ledger.code_is_ours() or ledger.creation_is_ours() is False:
             raise BadInputError(
                 f"FEDSENSE_CONTRACT: the chain has no ledger of this version of fedsense at "
                 f"{ledger.address}"

@@ -15,7 +15,7 @@ from fedsense_chain.relayer import Relayer
 from fedsense_chain.sender import Sender
 from fedsense_platform.backend import Backend, RewoundError
 from fedsense_platform.db.tables import Publication
-from fedsense_platform.rounds import publishing
+from fedsense_platform.rounds import funding, publishing
 from fedsense_platform.rounds.reindexing import rebuild
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
@@ -81,6 +81,17 @@ def test_an_operator_pays_with_its_own_tokens(new_backend, issuer, setting):
     assert backend.task(task.id).status == Status.FINISHED
     assert backend.ledger.token == theirs.token
     assert (backend.ledger.address == theirs.address) == (setting == "contract")
+
+
+def test_an_operator_takes_its_tokens_out_without_gas(new_backend, issuer):
+    backend = new_backend(contract=issuer.ledger.address)
+    operator, payout = new_operator(backend).address, Signer.generate().address
+    issuer.mint(operator, 7)
+    with pytest.raises(BadInputError, match="would be lost"):
+        funding.withdraw(backend, operator, backend.ledger.address)
+
+    assert funding.withdraw(backend, operator, payout) == 7
+    assert [backend.ledger.balance(each) for each in (operator, payout)] == [0, 7]
 
 
 def test_a_wrong_token_or_contract_is_named(new_backend, issuer):

@@ -1,4 +1,4 @@
-"""`backup`, `restore`, `reindex`, `prune` and `doctor`."""
+"""`backup`, `restore`, `reindex`, `prune`, `withdraw` and `doctor`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fedsense.errors import BadInputError, FedsenseError
+from fedsense.errors import BadInputError, FedsenseError, NotFoundError
+from fedsense.wire.amounts import format_amount
 from fedsense_cli.options import Invocation, common
 from fedsense_cli.output import table
+from fedsense_cli.places import checked_address
 
 if TYPE_CHECKING:
     from fedsense_platform.settings import Settings
@@ -108,6 +110,24 @@ def prune(invocation: Invocation, keep: str | None, yes: bool) -> None:
         lines += [table(["Task", "Rounds", "Up to round"], rows), retention.WHAT_IS_LOST]
     answer = {"dropped": yes, "updates": len(old.updates), "bytes": size, "rounds": old.rounds}
     invocation.result(answer | {"lost": retention.WHAT_IS_LOST}, "\n".join(lines))
+
+
+@click.command()
+@click.argument("operator")
+@click.argument("address", callback=checked_address)
+@common
+def withdraw(invocation: Invocation, operator: str, address: str) -> None:
+    """Send all of an operator's free tokens, such as refunds, to an address."""
+    from fedsense_platform.backend import Backend
+    from fedsense_platform.db.accounts import find_operator
+    from fedsense_platform.rounds import funding
+
+    with _stores(invocation.home) as settings:
+        backend = Backend(settings)
+        if (found := find_operator(backend.db, operator)) is None:
+            raise NotFoundError(f"there is no operator called {operator!r}")
+        amount = funding.withdraw(backend, found.address, address)
+    invocation.result({"amount": amount}, f"Sent {format_amount(amount)} tokens to {address}.")
 
 
 @click.command()

@@ -1,13 +1,17 @@
-"""Where an operator's tokens come from."""
+"""Where an operator's tokens come from, and how they leave."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fedsense.errors import BadInputError
 from fedsense.wire.amounts import format_amount
-from fedsense.wire.signing import Signer
+from fedsense.wire.signing import Signer, sign_permit
+from fedsense_chain.abi import TOKEN
 from fedsense_chain.relayer import Relayer
-from fedsense_platform.backend import Backend
+from fedsense_chain.sender import Sender
+from fedsense_platform.backend import Backend, patience
+
+_NO_DEADLINE = 2**256 - 1
 
 
 @contextmanager
@@ -36,3 +40,30 @@ def to_mint(backend: Backend, owner: str, amount: int) -> int:
             f"{backend.domain.chain_id}"
         )
     return missing
+
+
+def withdraw(backend: Backend, operator: str, payout: str) -> int:
+    """Sends on all that an operator holds outside escrow, such as refunds. The relayer pays gas."""
+    ledger, relayer = backend.ledger, backend.relayer().address
+    if payout in (ledger.address, ledger.token) or not int(payout, 16):
+        raise BadInputError(f"tokens sent to {payout} would be lost")
+    with backend.signals.lock(f"funds:{operator}"):
+        if not (amount := ledger.balance(operator)):
+            raise BadInputError(f"{operator} holds no tokens")
+        signature = sign_permit(
+            backend.operator_key(operator),
+            bytes.fromhex(ledger.token_view("DOMAIN_SEPARATOR")),
+            spender=relayer,
+            value=amount,
+            nonce=ledger.token_view("nonces", operator),
+            deadline=_NO_DEADLINE,
+        )
+        parts = int(signature[128:], 16), signature[:64], signature[64:128]
+        sender = Sender(ledger.rpc, backend.coordinator, patience=patience(backend.settings))
+        for call in (
+            TOKEN.call("permit", operator, relayer, amount, _NO_DEADLINE, *parts),
+            TOKEN.call("transferFrom", operator, payout, amount),
+        ):
+            with backend.signals.lock("relayer"):
+                sender.send(ledger.token, call)
+    return amount
