@@ -1,17 +1,16 @@
 """An audit from end to end. It takes nothing on trust but the chain that it is given."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from fedsense.wire.messages import Domain, Receipt
 from fedsense.wire.sealing import SealingKey
-from fedsense_auditor.checks import NEED_THE_KEY, Check
+from fedsense_auditor.checks import NEED_THE_KEY, NEED_THE_SPEC, Check
 from fedsense_auditor.history import History, Live, history_faults, read_history
 from fedsense_auditor.promises import expect_issued, promise_faults
 from fedsense_auditor.results import Audit, Notes, RoundSummary
 from fedsense_auditor.rounds import RoundChecker, read_rules
-from fedsense_auditor.shelf import FETCHED_AT_ONCE, Shelf
+from fedsense_auditor.shelf import open_shelf
 from fedsense_chain.content import ContentStore
 from fedsense_chain.errors import RevertError
 from fedsense_chain.ledger import Ledger
@@ -45,10 +44,8 @@ def audit(
     of reach, raises.
     """
     notes = Notes()
-    if not ledger.code_is_ours():
-        with suppress(RevertError):
-            ledger.task_count()  # An address without any code is a mistake in the arguments.
-        notes.fail(Check.CONTRACT, None, f"the code at {ledger.address} is not this fedsense's")
+    _check_contract(ledger, notes)
+    if notes.findings:
         return abandoned(notes, "another contract's word means nothing", task, ledger.domain)
     history, live = read_history(ledger, task)
     if on_history is not None:
@@ -119,6 +116,19 @@ def abandoned(
     )
 
 
+def _check_contract(ledger: Ledger, notes: Notes) -> None:
+    if not ledger.code_is_ours():
+        with suppress(RevertError):
+            ledger.task_count()  # An address without any code is a mistake in the arguments.
+        notes.fail(Check.CONTRACT, None, f"the code at {ledger.address} is not this fedsense's")
+        return
+    with notes.making(Check.CONTRACT, None):
+        if (is_ours := ledger.creation_is_ours()) is None:
+            notes.skip([Check.CONTRACT], None, "how it was deployed, as this node lacks that block")
+        elif not is_ours:
+            notes.fail(Check.CONTRACT, None, "it was deployed by other code, which set its state")
+
+
 def _check_rounds(
     history: History,
     live: Live | None,
@@ -128,17 +138,12 @@ def _check_rounds(
     on_round: OnRound | None,
 ) -> str | None:
     """Returns the task's name, if its spec can be read."""
-    with ThreadPoolExecutor(FETCHED_AT_ONCE) as pool:
-        shelf = Shelf(store, notes, pool)
+    with open_shelf(store, notes) as shelf:
         rules = read_rules(history, shelf, notes)
         if rules is None:
-            later = [each for each in Check if each.number > 3 and each != Check.PROMISES]
-            notes.skip(later, None, "the spec cannot be read")
+            notes.skip(NEED_THE_SPEC, None, "the spec cannot be read")
             return None
-        checker = RoundChecker(history, live, rules, shelf, notes)
-        start = checker.begin(key)
-        for number, settlement in enumerate(history.settlements, start=1):
-            start = checker.check(number, settlement, start)
+        for number in RoundChecker(history, live, rules, shelf, notes).check_each(key):
             if on_round is not None:
                 on_round(number, len(history.settlements))
     return " ".join(rules[0].settings.name.split())

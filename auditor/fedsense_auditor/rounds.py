@@ -5,7 +5,8 @@ Each round starts from what the one before recorded, right or wrong, so a fault 
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from itertools import chain, pairwise
+from typing import TYPE_CHECKING, NamedTuple
 
 from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
@@ -21,7 +22,7 @@ from fedsense_auditor.checks import NEED_THE_KEY, NEED_THE_REPORT, Check
 from fedsense_auditor.history import History, Live
 from fedsense_auditor.results import Notes
 from fedsense_auditor.rosters import Rosters
-from fedsense_auditor.shelf import Shelf
+from fedsense_auditor.shelf import Order, Shelf
 from fedsense_chain.records import Settlement
 from fedsense_chain.translation import terms_for
 
@@ -41,6 +42,16 @@ class _Start:
     tallies: Mapping[str, Tally] | None
     sealed_histories: bytes | None = None
     histories_are_lost: bool = False
+
+
+class _Ordered(NamedTuple):
+    """A round whose objects are on their way."""
+
+    number: int
+    settlement: Settlement
+    model: Order
+    report: Order
+    updates: list[Order]
 
 
 def read_rules(history: History, shelf: Shelf, notes: Notes) -> tuple[Spec, Rulebook] | None:
@@ -71,11 +82,20 @@ class RoundChecker:
         self._rosters = Rosters(history, live, self._spec, notes)
         self._replayer: Replayer | None = None
 
-    def begin(self, key: SealingKey | None) -> _Start:
+    def check_each(self, key: SealingKey | None) -> Iterator[int]:
+        """Yields the number of each round once it is checked, while the next is being fetched."""
+        start = self._begin(key)
+        orders = (self._order(*each) for each in enumerate(self._history.settlements, start=1))
+        for current, _ in pairwise(chain(orders, [None])):
+            assert current is not None
+            start = self._check(current, start)
+            yield current.number
+
+    def _begin(self, key: SealingKey | None) -> _Start:
         spec, terms = self._spec, self._history.terms
         if key is not None and key.public_key != spec.task_key:
             raise BadInputError(f"that is not the key of task {self._history.task}")
-        model = self._model(terms.model, Check.TERMS, None)
+        model = self._model(self._order_model(terms.model, None), Check.TERMS, None)
         self._notes.make(Check.TERMS, None, self._terms_faults(model))
         reference = None
         if spec.reference is not None:
@@ -86,13 +106,28 @@ class RoundChecker:
             self._open_reference(key, reference)
         return _Start(terms.spec, terms.model_root, model, {})
 
-    def check(self, number: int, settlement: Settlement, start: _Start) -> _Start:
+    def _order(self, number: int, settlement: Settlement) -> _Ordered:
+        shelf, outcome, keep = self._shelf, settlement.outcome, self._replayer is not None
+        model = self._order_model(outcome.model, number)
+        report = shelf.order("the report", outcome.report, LARGEST_REPORT_BYTES, number)
+        size = self._rulebook.upload_bytes
+        updates = [
+            shelf.order(f"the update of {each.author}", each.update, size, number, keep=keep)
+            for each in (entry.submission for entry in settlement.entries)
+        ]
+        return _Ordered(number, settlement, model, report, updates)
+
+    def _order_model(self, cid: str, number: int | None) -> Order:
+        return self._shelf.order("the model", cid, largest_model_bytes(self._spec.sizes), number)
+
+    def _check(self, ordered: _Ordered, start: _Start) -> _Start:
+        number, settlement = ordered.number, ordered.settlement
         notes, outcome = self._notes, settlement.outcome
-        model = self._model(outcome.model, Check.SETTLEMENT, number)
+        model = self._model(ordered.model, Check.SETTLEMENT, number)
         if model is not None:
             notes.make(Check.SETTLEMENT, number, public.model_faults(model, settlement))
-        report = self._report(number, settlement, start)
-        contributions = self._contributions(number, settlement)
+        report = self._report(ordered, start)
+        contributions = self._contributions(ordered)
         if report is None:
             keyed = NEED_THE_KEY if self._replayer else ()
             notes.skip([*NEED_THE_REPORT, *keyed], number, "the report cannot be read")
@@ -105,10 +140,8 @@ class RoundChecker:
             sealed = self._shelf.get(
                 subject, report.sealed_histories, _LARGEST_SEALED_BYTES, number
             )
-        tallies, lost = (
-            report.outcome.decision.tallies,
-            bool(report.sealed_histories) > bool(sealed),
-        )
+        lost = report.sealed_histories is not None and sealed is None
+        tallies = report.outcome.decision.tallies
         end = _Start(outcome.report, outcome.model_root, model, tallies, sealed, lost)
         if self._replayer is not None:
             self._replay(self._replayer, number, report, contributions, start, end)
@@ -134,40 +167,36 @@ class RoundChecker:
         if self._replayer is None:
             self._notes.skip(NEED_THE_KEY, None, "the reference data cannot be read")
 
-    def _model(self, cid: str, check: Check, number: int | None) -> Model | None:
-        sizes = self._spec.sizes
-        content = self._shelf.get("the model", cid, largest_model_bytes(sizes), number)
-        if content is not None:
+    def _model(self, order: Order, check: Check, number: int | None) -> Model | None:
+        if (content := order()) is not None:
             with self._notes.making(check, number):
-                return Model.from_bytes(content, sizes)
+                return Model.from_bytes(content, self._spec.sizes)
         self._notes.skip([check], number, "the model's root, as the model cannot be read")
         return None
 
-    def _report(self, number: int, settlement: Settlement, start: _Start) -> Report | None:
-        cid = settlement.outcome.report
-        content = self._shelf.get("the report", cid, LARGEST_REPORT_BYTES, number)
-        if content is None:
-            self._notes.skip([Check.REPORTS], number, "the report cannot be read")
+    def _report(self, ordered: _Ordered, start: _Start) -> Report | None:
+        if (content := ordered.report()) is None:
+            self._notes.skip([Check.REPORTS], ordered.number, "the report cannot be read")
             return None
-        with self._notes.making(Check.REPORTS, number):
+        with self._notes.making(Check.REPORTS, ordered.number):
             report = Report.parse(content, "the report")
-            faults = public.report_faults(report, content, settlement, start.previous)
-            self._notes.make(Check.REPORTS, number, faults)
+            faults = public.report_faults(report, content, ordered.settlement, start.previous)
+            self._notes.make(Check.REPORTS, ordered.number, faults)
             return report
         return None
 
-    def _contributions(self, number: int, settlement: Settlement) -> dict[str, Contribution]:
+    def _contributions(self, ordered: _Ordered) -> dict[str, Contribution]:
         """By their signatures. Without the key, updates are only shown to be available."""
-        submissions = [entry.submission for entry in settlement.entries]
-        wanted = [(f"the update of {each.author}", each.update) for each in submissions]
-        fetched = self._shelf.each(wanted, self._rulebook.upload_bytes, number)
-        return {
-            submission.signature: open_submission(
-                self._rulebook, submission, sealed, self._replayer.key
-            )
-            for submission, sealed in zip(submissions, fetched, strict=True)
-            if self._replayer is not None and sealed is not None
-        }
+        opened = {}
+        for submission in (entry.submission for entry in ordered.settlement.entries):
+            # Taken off the list, so that a sealed copy is freed once it is opened.
+            sealed = ordered.updates.pop(0)()
+            if self._replayer is not None and sealed is not None:
+                key = self._replayer.key
+                opened[submission.signature] = open_submission(
+                    self._rulebook, submission, sealed, key
+                )
+        return opened
 
     def _check_in_public(
         self, number: int, report: Report, settlement: Settlement, start: _Start

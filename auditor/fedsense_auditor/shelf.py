@@ -1,15 +1,18 @@
 """Check 4: fetching a task's objects. One that is missing is noted, and the audit goes on."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
-from functools import partial
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 
 from fedsense_auditor.checks import Check
 from fedsense_auditor.results import Notes
 from fedsense_chain.content import ContentStore
 from fedsense_chain.errors import UnavailableError
 
-FETCHED_AT_ONCE = 8
+_FETCHED_AT_ONCE = 4
+
+# Waits for an object that is on its way, which is None if it is unavailable.
+Order = Callable[[], bytes | None]
 
 
 class Shelf:
@@ -17,29 +20,35 @@ class Shelf:
         self._store, self._notes, self._pool = store, notes, pool
 
     def get(self, subject: str, cid: str, max_bytes: int, round: int | None) -> bytes | None:
-        return self._noted(subject, self._fetch(max_bytes, cid), round)
+        return self._noted(subject, self._fetch(cid, max_bytes), round)
 
-    def each(
-        self, wanted: Sequence[tuple[str, str]], max_bytes: int, round: int
-    ) -> Iterator[bytes | None]:
-        """The object of each subject and CID in turn, with only a few in memory at a time."""
-        for at in range(0, len(wanted), FETCHED_AT_ONCE):
-            subjects, cids = zip(*wanted[at : at + FETCHED_AT_ONCE], strict=True)
-            fetched = self._pool.map(partial(self._fetch, max_bytes), cids)
-            for subject, found in zip(subjects, fetched, strict=True):
-                yield self._noted(subject, found, round)
+    def order(
+        self, subject: str, cid: str, max_bytes: int, round: int | None, *, keep: bool = True
+    ) -> Order:
+        """Fetches in the background. Without `keep`, it is only shown to be available."""
+        fetching = self._pool.submit(self._fetch, cid, max_bytes, keep)
+        return lambda: self._noted(subject, fetching.result(), round)
 
-    def _fetch(self, max_bytes: int, cid: str) -> bytes | UnavailableError:
+    def _fetch(self, cid: str, max_bytes: int, keep: bool = True) -> bytes | UnavailableError:
         try:
-            return self._store.get(cid, max_bytes)
+            content = self._store.get(cid, max_bytes)
         except UnavailableError as error:
             return error
+        return content if keep else b""
 
     def _noted(
         self, subject: str, found: bytes | UnavailableError, round: int | None
     ) -> bytes | None:
-        with self._notes.making(Check.OBJECTS, round):
-            if isinstance(found, bytes):
-                return found
-            self._notes.fail(Check.OBJECTS, round, f"{subject}: {found}")
+        if isinstance(found, bytes):
+            return found
+        self._notes.fail(Check.OBJECTS, round, f"{subject}: {found}")
         return None
+
+
+@contextmanager
+def open_shelf(store: ContentStore, notes: Notes) -> Iterator[Shelf]:
+    pool = ThreadPoolExecutor(_FETCHED_AT_ONCE)
+    try:
+        yield Shelf(store, notes, pool)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -74,6 +74,22 @@ class Ledger:
         """Whether the deployed code is, byte for byte, what this version ships."""
         return from_hex(self.rpc.call("eth_getCode", self.address, "latest")) == LEDGER.runtime
 
+    def creation_is_ours(self) -> bool | None:
+        """Other creation code could leave our code behind, and any balances it liked.
+
+        None if the node has dropped the block that would tell.
+        """
+        block = self.rpc.call("eth_getBlockByNumber", _tag(self.deployed_block), True)
+        if block is None:
+            return None if self.deployed_block <= self.block_number() else False
+        ours = to_hex(LEDGER.creation(self.token))
+        return any(
+            self.rpc.call("eth_getTransactionReceipt", each["hash"])["contractAddress"].lower()
+            == self.address
+            for each in block["transactions"]
+            if each["to"] is None and each["input"] == ours
+        )
+
     def block_number(self) -> int:
         return int(self.rpc.call("eth_blockNumber"), 16)
 

@@ -11,7 +11,10 @@ from fedsense.wire.messages import Conduct
 from fedsense.wire.signing import Signer
 from fedsense_auditor import Check, audit
 from fedsense_auditor.checks import NEED_THE_KEY
+from fedsense_chain.abi import LEDGER
+from fedsense_chain.deploy import create
 from fedsense_chain.ledger import Ledger
+from fedsense_chain.sender import Sender
 from fedsense_chain.translation import settlement_for
 from tests.auditor.coordinator import Coordinator, caught, submissions
 from tests.chain.world import changed, one_unit_off
@@ -274,10 +277,15 @@ def test_a_rewritten_chain_is_caught_by_an_earlier_head(coordinator):
 
 
 def test_another_contract_is_not_believed(world, store):
-    result = audit(Ledger(world.url, world.ledger.token), store, 1)
+    other_creation = LEDGER.creation(world.ledger.token) + b"\0"
+    lookalike = Ledger(world.url, create(Sender(world.ledger.rpc, world.funded()), other_creation))
+    assert lookalike.code_is_ours()
 
-    assert caught(result) == {("contract", None)}
-    assert {check.outcome for check in result.checks[1:]} == {"skipped"}
+    for ledger in (Ledger(world.url, world.ledger.token), lookalike):
+        result = audit(ledger, store, 1)
+
+        assert caught(result) == {("contract", None)}
+        assert {check.outcome for check in result.checks[1:]} == {"skipped"}
 
 
 def test_every_check_has_a_cheat():

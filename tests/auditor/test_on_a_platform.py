@@ -7,11 +7,14 @@ import pytest
 
 from fedsense.api import Stage, Status
 from fedsense.errors import BadInputError, ForbiddenError, TooLateError
+from fedsense.round.rulebook import Rulebook
 from fedsense.wire.signing import Signer, sign_receipt
-from fedsense_auditor.disputes import sign_sum_challenge, sum_dispute
+from fedsense_auditor.disputes import press_challenge, sign_sum_challenge, sum_dispute
 from fedsense_auditor.keys import KeyFile
 from fedsense_chain.records import ChallengeKey
+from fedsense_chain.relayer import Relayer
 from fedsense_cli.operators import acting_as
+from fedsense_cli.services.chain import fund
 from fedsense_client import Platform
 from fedsense_participant.disputes import dispute, dispute_so_far
 from fedsense_participant.offer import ledger_of, read_offer
@@ -28,11 +31,18 @@ def operator(platform):
 
 @pytest.fixture(scope="module")
 def finished(operator):
-    task, hands = gather(operator, 3)
-    for number in (1, 2):
-        for hand in hands:
-            hand.play(number)
+    """Two of its five participants try to make the sums unanswerable."""
+    task, hands = gather(operator, 5)
+    spoilt = [{"update_root": "ab" * 32}, {"sealed": bytes(Rulebook(hands[0].spec).upload_bytes)}]
+    receipts = [
+        hand.play(number, **changes)
+        for number in (1, 2)
+        for hand, changes in zip(hands, [*spoilt, {}, {}, {}], strict=True)
+    ]
     assert operator.watch(task, 1).status == Status.FINISHED
+    for receipt in receipts[::3]:
+        with pytest.raises(BadInputError, match="nothing to dispute"):
+            operator.dispute(receipt)
     return task
 
 
@@ -43,24 +53,31 @@ def eventually(condition):
         time.sleep(0.05)
 
 
-def test_a_granted_auditor_replays_a_finished_task_and_loses_a_challenge(
+def test_a_named_auditor_replays_a_finished_task_and_the_workers_answer_its_challenges(
     platform, operator, finished, cli, tmp_path
 ):
-    key, at_home = tmp_path / "auditor.key", ["--home", platform.home, "--json"]
+    key, ledger = tmp_path / "auditor.key", ledger_of(operator)
     away = ["--url", platform.url, "--home", tmp_path, "--key", key, "--json"]
     made = cli("auditor", "new", key, "--json").json
-    granted = cli("auditor", "grant", finished, made["id"], "--deposit", *at_home)
+    granted = cli("auditor", "grant", finished, made["id"], "--deposit", "--home", platform.home)
     assert (granted.status, auditors(operator, finished)) == (0, [made["address"]])
 
+    def is_dismissed(number):
+        place = ChallengeKey(task=finished, round=number, auditor=made["address"])
+        return sum_dispute(ledger, place).stage == Stage.DISMISSED
+
+    # Straight to the chain, so that only the reconciler can find it.
+    signer = KeyFile.read(key).signer
+    fund(platform.settings.chain_url, signer.address)
+    challenge = sign_sum_challenge(ledger, signer, task=finished, round=1, chunk=1)
+    assert press_challenge(Relayer(ledger, signer), challenge).stage == Stage.WAITING
     assert cli("audit", finished, *away).json["ok"]
     assert "sum is right" in cli("dispute", "sum", finished, 2, *away).json["error"]
-    assert cli("dispute", "sum", finished, 2, "--chunk", 0, *away).status == 0
+    eventually(lambda: is_dismissed(1))
 
-    ledger, place = (
-        ledger_of(operator),
-        ChallengeKey(task=finished, round=2, auditor=made["address"]),
-    )
-    eventually(lambda: sum_dispute(ledger, place).stage == Stage.DISMISSED)
+    operator.grant(finished, made["id"], deposit=True)
+    assert cli("dispute", "sum", finished, 2, "--chunk", 0, *away).status == 0
+    eventually(lambda: is_dismissed(2))
     assert ledger.task(finished).bond > 0
 
 
