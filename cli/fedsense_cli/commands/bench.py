@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from fedsense_cli.commands import bench_platform, bench_rules
-from fedsense_cli.commands.lab import overrides
+from fedsense_cli.commands.lab import overrides, task_file
 from fedsense_cli.options import Invocation, common
 from fedsense_cli.output import progress, table
 
@@ -106,3 +106,20 @@ def pages(invocation: Invocation, participants: int, rounds: int, repeats: int) 
     figures = ("small_ms", "large_ms", "ratio")
     rows = [(each["page"], *(f"{each[name]:.1f}" for name in figures)) for each in found]
     invocation.result({"pages": found}, table(["Page", "Small, ms", "Large, ms", "Ratio"], rows))
+
+
+@bench.command()
+@task_file
+@overrides
+@common
+def audit(invocation: Invocation, file: Path, overrides: tuple[str, ...]) -> None:
+    """Run a task file's fleet, and time a full audit beside the rounds that it checks."""
+    from fedsense_cli.operators import acting_as
+    from fedsense_cli.services.control import running
+    from fedsense_lab.bench.audit import measure_audit
+
+    with running(invocation.home) as settings, acting_as(settings, "bench") as platform:
+        found = measure_audit(platform, file, overrides)
+    names = ("rounds_seconds", "full_seconds", "public_seconds", "ratio")
+    header = ["Rounds, s", "Full audit, s", "Public audit, s", "Full over rounds"]
+    invocation.result(found, table(header, [[f"{found[name]:.2f}" for name in names]]))
