@@ -15,6 +15,9 @@ class Limits(BaseSettings):
     reference_bytes: int = 200_000_000
     data_bytes: int = 2_000_000_000
     grid_steps: int = 50_000_000
+    # In a minute, from one address and under one token. A whole fleet may share an address.
+    requests_per_address: int = 60_000
+    requests_per_key: int = 6_000
     # What a task may take of a participant's machine in one round.
     training_bytes: int = 4_000_000_000
     training_seconds: int = 3600

@@ -4,12 +4,13 @@ import os
 import shutil
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import expect, sync_playwright
 
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 WIDE = {"width": 1280, "height": 900}
 NARROW = {"width": 375, "height": 740}
+COLOUR_RULES = ["color-contrast", "link-in-text-block"]
 PATIENCE_MS = 60_000
 
 expect.set_options(timeout=PATIENCE_MS)
@@ -49,11 +50,16 @@ def check_page(page):
 
     def check(name=None):
         folder = os.environ.get("FEDSENSE_TEST_SCREENSHOTS")
-        # Colours that are fading from one scheme to the other have no meaningful contrast.
-        for scheme, viewport in (("dark", NARROW), ("light", WIDE)):
+        page.wait_for_load_state()
+        if not page.evaluate("'axe' in window"):
+            page.evaluate(AXE_SCRIPT)
+        # The second look repeats only the rules that depend on colour.
+        for scheme, viewport, rules in (("dark", NARROW, None), ("light", WIDE, COLOUR_RULES)):
             page.set_viewport_size(viewport)
+            # Colours that are fading from one scheme to the other have no meaningful contrast.
             page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
-            found = Axe().run(page).response["violations"]
+            options = {"resultTypes": ["violations"]} | ({"runOnly": rules} if rules else {})
+            found = page.evaluate("async given => (await axe.run(given)).violations", options)
             serious = [each for each in found if each["impact"] in ("serious", "critical")]
             assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == []
             assert page.evaluate("document.body.scrollWidth") <= viewport["width"]

@@ -17,6 +17,7 @@ from fedsense_platform.web.errors import answer_errors
 from fedsense_platform.web.monitoring import monitor
 from fedsense_platform.web.openapi import complete_document
 from fedsense_platform.web.pages.installing import add_pages
+from fedsense_platform.web.throttle import Throttle
 
 
 class _IdConverter(IntegerConverter):
@@ -40,6 +41,7 @@ def create_app(settings: Settings | None = None) -> APIFlask:
     app.extensions["audits"] = Audits(backend)
 
     monitor(app, backend)
+    app.before_request(Throttle().check)
     answer_errors(app)
     for part in (reading, operating, participating, disputing):
         app.register_blueprint(part.routes, url_prefix=api.PREFIX)

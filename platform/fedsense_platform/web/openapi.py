@@ -14,10 +14,12 @@ BYTES = {"type": "string", "format": "binary"}
 _FAILURE = {"application/json": {"schema": {"$ref": "#/components/schemas/Failure"}}}
 _ERRORS = {
     "400": "The request is malformed, or what it asks is refused",
-    "403": "The token is missing, wrong, or not for this task",
+    "401": "There is no token",
+    "403": "The token or invitation is wrong, or not for this task",
     "404": "There is no such task or object",
     "409": "It no longer fits the state of the task or round",
     "413": "The body is past its limit",
+    "429": "Too many requests. `Retry-After` says how long to wait",
     "503": "A service is out of reach. Try again",
 }
 
@@ -62,6 +64,7 @@ def _complete(operation: dict[str, Any], added: dict[str, Any], method: str, pat
             parameter["schema"] = {"type": "integer"}
     operation |= added | {"parameters": operation["parameters"] + added.get("parameters", [])}
     applies = {
+        "401": "security" in operation,
         "403": "security" in operation or method != "get",
         "404": "{" in path,
         "409": method != "get",

@@ -60,7 +60,7 @@ function options(element, { lines, xLabel, isTime, yRange, spanGaps, data }) {
           spanGaps,
           width: data[0].length > 200 || baseline ? 1.25 : 2,
           dash: baseline ? [6, 5] : undefined,
-          points: { show: data[0].length <= 30 && !baseline, size: 5, fill: stroke },
+          points: { show: data[0].length <= (baseline ? 1 : 30), size: 5, fill: stroke },
           value: (_, value) => (value === null ? "" : figures.format(value)),
         };
       }),

@@ -38,6 +38,13 @@ document.addEventListener("click", ({ target }) => {
   if (target.matches("[data-copy]")) copy(target);
 });
 
+// Links that look like buttons answer the space bar, as buttons do.
+document.addEventListener("keydown", (event) => {
+  if (event.key !== " " || !event.target.matches("a[role=button]")) return;
+  event.preventDefault();
+  event.target.click();
+});
+
 document.addEventListener("change", ({ target }) => {
   const { autosubmit, plots } = target.dataset;
   if (plots) {

@@ -45,7 +45,7 @@ def change_password() -> ResponseReturnValue:
 @routes.post("/tokens")
 def add_token() -> ResponseReturnValue:
     label = request.form.get("label", "").strip()
-    if not 0 < len(label) <= _LONGEST_LABEL:
+    if not (0 < len(label) <= _LONGEST_LABEL and label.isprintable()):
         return home({"label": f"say what it is for, in up to {_LONGEST_LABEL} characters"})
     session["new_token"] = accounts.issue_token(backend().db, operator().address, label)
     return redirect(url_for(".home", _anchor="tokens"))

@@ -37,4 +37,6 @@ def add_pages(app: Flask, settings: Settings) -> None:
         signed_in=signing_in.signed_in, shortest_password=SHORTEST_PASSWORD
     )
     for part in (public, explorer, lookup, signing_in, account, dashboard, downloads, wizard):
+        # APIFlask reads this from any blueprint that has a `before_request`.
+        part.routes.enable_openapi = False
         app.register_blueprint(part.routes)

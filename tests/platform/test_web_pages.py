@@ -1,0 +1,193 @@
+"""The explorer and the dashboard, against what the contract holds."""
+
+import csv
+import io
+import re
+from concurrent.futures import ThreadPoolExecutor
+from time import sleep
+from types import SimpleNamespace
+
+import pytest
+
+from fedsense.errors import UnreachableError
+from fedsense.export import load
+from fedsense.wire.amounts import TOKEN, format_amount
+from fedsense_auditor.keys import KeyFile, named_auditors
+from fedsense_participant.offer import ledger_of
+from fedsense_platform.web.app import create_app
+from tests.platform.crowd import draft, gather
+from tests.platform.visitors import Account, Visitor, error_beside, text_of
+
+NAME = '=HYPERLINK("x") <script>alert(1)</script> 100%'
+
+
+@pytest.fixture(scope="module")
+def played(platform):
+    """A finished task of two rounds, in which the first of four sent something unreadable."""
+    account = Account(platform)
+    task, hands = gather(account.api, 4, name=NAME, description="<b>bold</b>", reward_per_round=7)
+    for number in (1, 2):
+        size = len(hands[0].prepare(hands[0].base_of(number), number)[1])
+        hands[0].play(number, sealed=bytes([number]) * size)
+        for hand in hands[1:]:
+            hand.play(number)
+    account.api.watch(task, 1)
+    return SimpleNamespace(
+        id=task,
+        account=account,
+        visitor=account.visitor(),
+        people=[hand.address for hand in hands],
+        rounds=account.api.rounds(task),
+        ledger=ledger_of(account.api),
+    )
+
+
+@pytest.fixture
+def anyone(platform):
+    return Visitor(platform.url)
+
+
+def rows_of(response):
+    return list(csv.DictReader(io.StringIO(response.content.decode("utf-8-sig"))))
+
+
+def test_every_link_of_the_explorer_leads_somewhere_and_names_stay_text(played, anyone):
+    seen, waiting = set(), [f"/explorer/tasks/{played.id}"]
+    while waiting:
+        seen.add(path := waiting.pop())
+        page = anyone.get(path)
+        assert page.status_code == 200, path
+        assert "<script>alert" not in page.text
+        assert "<b>" not in page.text
+        assert "unsafe" not in page.headers["Content-Security-Policy"]
+        # Participants and objects lead on to other tests' tasks.
+        if not path.startswith(("/explorer/addresses", "/explorer/objects")):
+            waiting += set(re.findall('href="(/explorer/[^"?]+)', page.text)) - seen - set(waiting)
+    kinds = {path.split("/")[2] for path in seen}
+    assert kinds == {"tasks", "addresses", "transactions", "objects", "contracts"}
+
+
+def test_search_finds_each_kind_of_thing(played, anyone):
+    first, person = played.rounds[0], played.people[1]
+    expected = {
+        f"task {played.id}": f"/tasks/{played.id}",
+        f" Task {played.id}, round 2": f"/tasks/{played.id}/rounds/2",
+        "0x" + person[2:].upper(): f"/addresses/{person}",
+        first.transactions[0]: f"/transactions/{first.transactions[0]}",
+        f"ipfs://{first.report}": f"/objects/{first.report}",
+    }
+    for asked, path in expected.items():
+        found = anyone.get("/explorer/search", params={"q": asked})
+        assert (found.status_code, found.url) == (200, f"{anyone.url}/explorer{path}")
+
+    def results(asked):
+        return text_of(anyone.get("/explorer/search", params={"q": asked}))
+
+    assert NAME in results("hyperlink")
+    assert NAME in results(str(played.id))
+    assert person in results(f"{person[:8]}…{person[-4:]}")
+    assert "Nothing matches" in results("hyper%link")
+    assert f"The report in Task {played.id} , Round 1" in results(first.report)
+
+
+def test_pages_and_files_agree_with_the_contract_to_the_last_unit(played, anyone):
+    operator, person = played.account.row.address, played.people[1]
+    earned = {
+        who: each.earned for who, each in played.ledger.accounts(operator, played.people).items()
+    }
+    paid = f"Paid {format_amount(sum(earned.values()))} tokens Budget left 0 tokens"
+    assert paid in text_of(anyone.get(f"/explorer/tasks/{played.id}"))
+    assert paid in text_of(played.visitor.get(f"/dashboard/tasks/{played.id}"))
+
+    verdicts = rows_of(played.visitor.get(f"/dashboard/tasks/{played.id}/verdicts.csv"))
+    for who, units in earned.items():
+        theirs = [row for row in verdicts if row["participant"] == who]
+        assert sum(int(row["pay"].replace(".", "")) for row in theirs) == units
+        assert {row["verdict"] for row in theirs} == {"accepted" if units else "unreadable"}
+
+    operators = {task.operator for task in played.account.api.tasks()}
+    in_all = played.ledger.earnings(person, sorted(operators)).earned
+    assert f"Earned {format_amount(in_all)} " in text_of(
+        anyone.get(f"/explorer/addresses/{person}")
+    )
+
+
+def test_the_grid_puts_the_refused_first(played, anyone):
+    page = anyone.get(f"/explorer/tasks/{played.id}?page=99&until=99").text
+    rows = re.findall('<th scope="row">.*?</tr>', page, re.S)
+    marks = [re.findall('<td class="[a-z]+" title="(.*?)"', row) for row in rows]
+    assert played.people[0] in rows[0]
+    assert marks == [["Refused: unreadable"] * 2, *[["Accepted"] * 2] * 3]
+
+
+def test_a_name_is_no_formula_in_the_results(played):
+    rows = rows_of(played.visitor.get(f"/dashboard/tasks/{played.id}/rounds.csv"))
+    assert [(row["task"], row["round"]) for row in rows] == [(f"'{NAME}", "1"), (f"'{NAME}", "2")]
+    assert [row["model"] for row in rows] == [each.model for each in played.rounds]
+
+
+def test_any_rounds_model_downloads(played, tmp_path):
+    path = f"/dashboard/tasks/{played.id}/rounds/%d/model.safetensors"
+    (tmp_path / "model").write_bytes(played.visitor.get(path % 1).content)
+    card = load(tmp_path / "model").card
+    assert (card.model, card.provenance.round) == (played.rounds[0].model, 1)
+    assert played.visitor.get(path % 3).status_code == 404
+
+
+def test_a_task_without_rounds_has_pages_and_empty_results(played):
+    task = played.account.api.publish(draft()).id
+    for name in ("rounds.csv", "verdicts.csv"):
+        results = played.visitor.get(f"/dashboard/tasks/{task}/{name}")
+        assert (results.status_code, rows_of(results)) == (200, [])
+    assert "No rounds yet" in text_of(played.visitor.get(f"/explorer/tasks/{task}"))
+
+
+def test_the_bond_waits_for_the_dispute_window(played):
+    tab = f"/dashboard/tasks/{played.id}"
+    page = text_of(played.visitor.send_form("/dashboard/account", f"{tab}/recover"))
+    assert "Nothing is free to recover yet" in page
+    assert "Bond 14 tokens" in page
+    assert played.ledger.task(played.id).bond == 14 * TOKEN
+
+
+def test_naming_an_auditor(played):
+    tab, auditor = f"/dashboard/tasks/{played.id}/auditors", KeyFile.for_new_auditor().auditor
+    assert "auditor new" in error_beside(played.visitor.send_form(tab, auditor="0x1"), "auditor")
+    assert auditor.address in played.visitor.send_form(tab, auditor=str(auditor)).text
+    assert named_auditors(played.ledger, played.id) == [auditor]
+
+
+def test_many_who_ask_to_verify_share_one_audit(platform, played):
+    audits, task = (app := create_app(platform.settings)).extensions["audits"], played.id
+    asked = app.extensions["backend"].task(task)
+
+    def ask(_):
+        audits.ask(asked)
+        return audits.latest(task)
+
+    with ThreadPoolExecutor(8) as pool:
+        first, *others = pool.map(ask, range(20))
+    while not first.ended_at:
+        sleep(0.05)
+    assert all(run is first for run in [*others, ask(None)])
+    assert (first.result.ok, first.result.rounds, first.result.full) == (True, 2, False)
+
+
+def test_pages_say_so_when_the_chain_is_out_of_reach(platform, played):
+    def unreachable(*_):
+        raise UnreachableError("the chain is out of reach")
+
+    app = create_app(platform.settings)
+    app.extensions["backend"].ledger.rpc.call = unreachable
+    page = text_of(app.test_client().get(f"/explorer/tasks/{played.id}"))
+    assert "The chain is out of reach" in page
+    assert "Budget left \N{EN DASH}" in page
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["tasks/999999", "tasks/1/rounds/999", "addresses/0x1", f"transactions/0x{'1' * 64}", "x"],
+)
+def test_what_is_missing_gets_a_page(anyone, path):
+    page = anyone.get(f"/explorer/{path}")
+    assert (page.status_code, "Error 404" in text_of(page)) == (404, True)

@@ -1,0 +1,112 @@
+"""Publishing from the dashboard's forms."""
+
+import html
+import re
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+
+from fedsense.spec.task_file import read_task_file
+from fedsense_platform.web.wizard.presets import PRESETS
+from tests.platform.visitors import Account, error_beside, readings, text_of
+
+
+@pytest.fixture(scope="module")
+def account(platform):
+    return Account(platform)
+
+
+@pytest.fixture(scope="module")
+def visitor(account):
+    return account.visitor()
+
+
+@pytest.fixture(scope="module")
+def form(visitor):
+    return upload(visitor, readings())
+
+
+def upload(visitor, content, preset="series", name="wave.csv"):
+    return visitor.send_form(f"/dashboard/new/{preset}", files={"file": (name, content)})
+
+
+def submit(visitor, form, **changes):
+    """Sends the form as a browser would, with some fields changed."""
+    fields = {}
+    typed = re.findall('<input type="text" id=".*?" name="(.*?)".*? value="(.*?)"', form.text)
+    ticked = re.findall('type="checkbox" name="(.*?)" value="(.*?)" checked', form.text)
+    picked = re.findall(
+        r'<select id="(\S*)"(?:(?!</select).)*value="(\S*)" selected', form.text, re.S
+    )
+    for name, value in typed + ticked + picked:
+        fields.setdefault(name, []).append(html.unescape(value))
+    return visitor.send_form("/dashboard/account", form.url, **fields | changes)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_each_template_makes_a_task_as_it_stands(visitor, preset):
+    rows = (f"{1_780_000_000 + 3600 * at},{at % 17},{'ab'[at // 600]}" for at in range(1200))
+    reviewed = submit(visitor, upload(visitor, "\n".join(["time,value,state", *rows]), preset))
+    assert "Total 2,200 tokens" in text_of(reviewed)
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "said"),
+    [
+        ("name", " ", "This is needed"),
+        ("rounds", "many", "valid integer"),
+        ("reward_per_round", "0", "greater than or equal to 1"),
+        ("deadline", "soon", "not a length of time"),
+        ("deadline", "8d", "half of dispute_window"),
+        ("start_at", "tomorrow", "a date and a time"),
+        ("data.features", [], "at least one column"),
+        ("data.window", "0", "greater than 0"),
+    ],
+)
+def test_an_error_stands_beside_its_field(visitor, form, field, value, said):
+    answer = submit(visitor, form, description="kept", **{field: value})
+    assert said in error_beside(answer, field)
+    assert ">kept</textarea>" in answer.text
+
+
+def test_a_file_that_is_no_table_is_refused_beside_its_field(visitor):
+    assert error_beside(upload(visitor, b"", name="../../empty.csv"), "file")
+
+
+def test_an_unclear_file_is_asked_about_and_the_answer_is_kept(visitor):
+    times = [f"03/04/2026 {minute // 60:02}:{minute % 60:02}" for minute in range(400)]
+    asked = upload(visitor, readings(times))
+    assert error_beside(visitor.send_form(asked.url, answer="sideways"), "answer")
+    form = visitor.send_form(asked.url, answer="day-first")
+    assert "400 rows from 2026-04-03" in text_of(form)
+    submit(visitor, form)
+    assert 'date_order = "day-first"' in visitor.get(f"{form.url}/task.toml").text
+
+
+def test_the_task_file_and_the_published_task_are_the_same(platform, account, visitor, tmp_path):
+    form = upload(visitor, readings())
+    submit(
+        visitor, form, name='A "quoted" naïve name', start_at="2099-07-01T12:00", zone="Asia/Tokyo"
+    )
+    (tmp_path / "task.toml").write_bytes(visitor.get(f"{form.url}/task.toml").content)
+    assert Account(platform).visitor().get(f"{form.url}/task.toml").status_code == 404
+
+    def publish(_):
+        return visitor.send_form("/dashboard/account", f"{form.url}/publish").url
+
+    with ThreadPoolExecutor(2) as pool:
+        [url] = set(pool.map(publish, range(2)))
+    published = account.api.spec(account.api.task(int(url.split("/")[-1])).spec).settings
+    written = read_task_file(tmp_path / "task.toml")
+    same = {"name", "kind", "rounds", "deadline", "start_at", "data", "train"}
+    assert written.settings.model_dump(include=same) == published.model_dump(include=same)
+    assert written.reference.name == "wave.csv"
+    assert published.start_at == datetime(2099, 7, 1, 3, tzinfo=UTC)
+    assert not [*platform.home.glob(f"drafts/*/{form.url.split('/')[-1]}/upload")]
+
+
+def test_only_readings_may_be_past_the_limit_on_documents(visitor):
+    large = readings() + b"\n" * 1_100_000
+    assert "400 rows" in text_of(upload(visitor, large))
+    assert visitor.post("/dashboard/sign-in", files={"file": large}).status_code == 413
