@@ -15,6 +15,7 @@ from fedsense.wire.records import Record
 
 # In smaller rounds than this, what is typical is itself in doubt.
 _CROWD = 6
+_ROUNDS_TO_WIDEST = 8
 _STEP, _NARROWEST = ONE // 8, 5 * ONE // 8
 
 
@@ -43,6 +44,10 @@ def leeway(ratio_of: int, to: int) -> int:
     return min(max(isqrt(ratio_of * ONE**2 // max(to, 1)), ONE), 2 * ONE)
 
 
+def in_good_standing(case: Case, tally: Tally) -> bool:
+    return tally.get(case.name, ONE) > ONE
+
+
 def weigh(
     cases: Sequence[Case], excesses: Sequence[int], tally: Tally, reason: Reason, widest: int
 ) -> list[Finding]:
@@ -53,6 +58,8 @@ def weigh(
     """
     usual_rows = median([case.rows for case in cases])
     findings = []
+    most = ONE * widest // 100
+    widening = max((most - ONE) // _ROUNDS_TO_WIDEST, _STEP)
     for case, excess in zip(cases, excesses, strict=True):
         # Little data makes a noisy update, which has little weight too.
         excess = excess * ONE // leeway(usual_rows, case.rows)
@@ -60,7 +67,7 @@ def weigh(
         limit = tally.get(case.name, ONE)
         refused = excess > limit
         tally[case.name] = (
-            max(limit - _STEP, _NARROWEST) if refused else min(limit + _STEP, ONE * widest // 100)
+            max(limit - _STEP, _NARROWEST) if refused else min(limit + widening, most)
         )
         # Just past the limit, the cause may well be an honest difference.
         findings.append(Finding(reason, blame=2 * excess > 3 * limit) if refused else Finding())

@@ -1,6 +1,7 @@
 """Reject on negative impact (RONI), measured against the round's peers instead of zero."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import ClassVar
 
 import numpy as np
@@ -8,14 +9,15 @@ from pydantic import PositiveInt
 
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.checks.norm import CLIP_PERCENT, clipping_scales
-from fedsense.rules.integers import CEILING, ONE
+from fedsense.rules.integers import CEILING, ONE, percentile
 from fedsense.rules.scene import Scene
-from fedsense.rules.suspicion import Limit, weigh
+from fedsense.rules.suspicion import Limit, centre_and_spread, in_good_standing, weigh
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
 # Keeps the logarithm of a tiny loss from magnifying the differences between processors.
 _LEAST_LOSS = 1e-5
+_CLEAR_GAIN, _MARGIN = 15 * ONE // 100, 3 * ONE // 100
 
 
 class CalibratedRoni(Record):
@@ -32,15 +34,27 @@ class CalibratedRoni(Record):
             scene.model_with(update.floats(scale / ONE))
             for update, scale in zip(scene.updates, scales, strict=True)
         )
-        losses = [scene.evaluator.loss(model, forgive_skew=True) for model in models]
-        return {"log_loss": np.log(np.array(losses) + _LEAST_LOSS) / scene.evaluator.kind.latitude}
+        before, *after = (
+            np.log(scene.evaluator.loss(model, forgive_skew=True) + _LEAST_LOSS)
+            for model in chain([scene.base.floats], models)
+        )
+        return {"harm": (np.array(after) - before) / scene.evaluator.kind.latitude}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
-        losses = [case.measurement.approximate["log_loss"] for case in cases]
-        findings = weigh(
-            cases, self.limit.excesses(losses), tally, Reason.HARMFUL, self.widest_percent
-        )
+        harms = [case.measurement.approximate["harm"] for case in cases]
+        centre, spread = centre_and_spread(harms)
+        reach = strict = self.limit.reach(spread)
+        if centre < -_CLEAR_GAIN:
+            # While updates clearly help, and the best agree on how much, only those who have passed
+            # before may do harm.
+            agreement = self.limit.spreads * (centre - percentile(harms, 10))
+            strict = min(reach, max(_MARGIN - centre, agreement))
+        excesses = [
+            (harm - centre) * ONE // (reach if in_good_standing(case, tally) else strict)
+            for case, harm in zip(cases, harms, strict=True)
+        ]
+        findings = weigh(cases, excesses, tally, Reason.HARMFUL, self.widest_percent)
         return [
-            Finding(Reason.OUT_OF_RANGE) if loss == CEILING else finding
-            for loss, finding in zip(losses, findings, strict=True)
+            Finding(Reason.OUT_OF_RANGE) if harm == CEILING else finding
+            for harm, finding in zip(harms, findings, strict=True)
         ]
