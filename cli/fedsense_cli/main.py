@@ -45,6 +45,8 @@ _OPTIONAL_MODULES = {
     "celery",
     "gunicorn",
     "matplotlib",
+    "onnx",
+    "onnxruntime",
     "rattler",
     "redis",
     "sqlalchemy",

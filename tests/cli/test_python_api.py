@@ -3,15 +3,19 @@
 import csv
 import re
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import tomli_w
 
-from fedsense.errors import NotFoundError
+from fedsense.errors import BadInputError, NotFoundError
 from fedsense.export import load
+from fedsense.spec.data import ReadOptions
+from fedsense.spec.settings import ModelChoice
 from fedsense_cli.operators import acting_as
+from fedsense_participant.participant import Participant, follow_link
 from tests.participant_app.stations import SETTINGS, write_station
 
 PAGE = Path(__file__).parents[2] / "docs" / "python.md"
@@ -45,6 +49,17 @@ def test_the_page_publishes_joins_audits_and_predicts(page):
 
 def test_the_operators_reading_options_are_not_published(page):
     assert METER.encode() not in page.platform.get(page.task.spec, 10**6)
+
+
+def test_a_participant_without_a_plug_in_is_told_before_it_agrees(page, tmp_path):
+    invitation = follow_link(page.invitation)
+    spec = invitation.offer.spec
+    settings = spec.settings.model_copy(update={"model": ModelChoice(type="gated")})
+    offer = replace(invitation.offer, spec=spec.model_copy(update={"settings": settings}))
+    participant = Participant(tmp_path)
+    with pytest.raises(BadInputError, match="'gated' is not installed"):
+        participant.enrol(replace(invitation, offer=offer), tmp_path, ReadOptions())
+    assert not participant.home.tasks()
 
 
 def test_only_settled_rounds_are_exported(page):

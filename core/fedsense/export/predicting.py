@@ -46,7 +46,7 @@ def predict(
         outputs = _outputs(problem, module, examples)
         return _places(examples, 1, "time").with_columns(
             prediction=pl.Series(problem.kind.predictions(outputs, examples)),
-            confidence=pl.Series(outputs.softmax(dim=1).amax(dim=1).numpy()),
+            confidence=_figures(outputs.softmax(dim=1).amax(dim=1).numpy()),
         )
 
     steps = steps or data.horizon
@@ -66,11 +66,11 @@ def _check_steps(data: DataSettings, steps: int | None) -> None:
         raise BadInputError("this model labels what it sees, so it has no steps ahead")
     if not 1 <= steps <= MOST_STEPS_AHEAD:
         raise BadInputError(f"steps must be from 1 to {MOST_STEPS_AHEAD:,}")
-    others = [name for name in data.features if name != data.target]
-    if steps > data.horizon and others:
+    others = ", ".join(name for name in data.features if name != data.target) or "its inputs"
+    if steps > data.horizon and data.features != (data.target,):
         raise BadInputError(
             f"this model forecasts {data.target} up to step {data.horizon}. Going on to step "
-            f"{steps} would take the future of {', '.join(others)}, which it does not forecast: "
+            f"{steps} would take the future of {others}, which it does not forecast: "
             f"train one with data.horizon = {steps}"
         )
 
@@ -121,9 +121,13 @@ def _forecast_table(examples: Examples, values: NDArray[Any]) -> pl.DataFrame:
         later = (ahead * origin.step).astype("timedelta64[us]")
         table = table.with_columns(time=_times(np.repeat(examples.times, steps) + later, origin))
     factor, shift = origin.conversion
-    own_units = ((values.ravel() - shift) / factor).astype(np.float32)
-    table = table.with_columns(prediction=pl.Series(own_units))
+    table = table.with_columns(prediction=_figures((values.ravel() - shift) / factor))
     return table.with_columns(unit=pl.lit(origin.unit)) if origin.unit else table
+
+
+def _figures(values: NDArray[Any]) -> pl.Series:
+    """With no more digits than the model's 32-bit arithmetic gives."""
+    return pl.Series(values, dtype=pl.Float64).round_sig_figs(7)
 
 
 def _places(examples: Examples, copies: int, time_name: str) -> pl.DataFrame:
