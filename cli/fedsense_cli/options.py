@@ -80,6 +80,9 @@ def common(command: Callable[Concatenate[Invocation, ...], None]) -> Callable[..
 
 
 def with_answers(options: "ReadOptions", answers: tuple[str, ...]) -> "ReadOptions":
+    """A list that is answered starts afresh, so that repeating a command changes nothing."""
+    named = {answer.partition("=")[0] for answer in answers}
+    options = options.parse(options.model_dump(exclude=named))
     for answer in answers:
         option, equals, value = answer.partition("=")
         if not equals:

@@ -92,7 +92,7 @@ class Home:
         if len(meant) > 1:
             raise BadInputError(f"say which task: {', '.join(each.name for each in meant)}")
         if not meant:
-            raise NotFoundError(f"{self.path.parent} has joined no task {name or ''}".rstrip())
+            raise NotFoundError(f"this home has joined no task {name or ''}".rstrip())
         return meant[0]
 
     @property

@@ -7,15 +7,18 @@ import pytest
 from eth_account import Account
 from playwright.sync_api import expect
 
+from fedsense.spec.data import ReadOptions
 from fedsense.wire.amounts import TOKEN
+from fedsense.wire.signing import Signer, sign_receipt, sign_submission
 from fedsense_client import Link, Platform
 from fedsense_participant import Participant
 from fedsense_participant.offer import ledger_of
+from fedsense_participant.participant import follow_link
 from fedsense_participant.web.joining import landing
 from fedsense_participant.web.serving import serving
-from tests.participant_app.stations import Published, write_station
+from tests.participant_app.stations import Published, eventually, write_station
 
-PAYOUT = "0x" + "34" * 20
+PAYOUT = Signer.generate().address
 MARKUP = "<img src=x onerror=alert(1)> Street temperature"
 
 
@@ -89,7 +92,7 @@ def test_odd_data_is_asked_about_and_pointed_out_before_training(
     page.get_by_label("A file", exact=True).set_input_files(export)
     expect(page.get_by_text("One question about your data")).to_be_visible()
     check_page("participant-question")
-    click(page, "day-first")
+    click(page, "Day first")
     page.get_by_label("Your column for temperature").select_option("porch")
     expect(page.get_by_text("The wrong unit?")).to_be_visible()
     expect(page.get_by_role("button", name="Start anyway")).to_be_visible()
@@ -112,6 +115,28 @@ def test_odd_data_is_asked_about_and_pointed_out_before_training(
     page.get_by_role("link", name="Your tasks").click()
     check_page("participant-tasks")
     task.stop()
+
+
+def test_an_omitted_receipt_is_shown_and_disputed_in_one_click(platform, app, page, tmp_path):
+    task, me = (
+        Published(platform.settings, tmp_path, rounds=3, round_every="1h"),
+        app.context.participant,
+    )
+    folder = me.enrol(follow_link(task.url), write_station(tmp_path / "own.csv"), ReadOptions())
+    eventually(lambda: folder.verification().receipts and folder.verification().receipts[0].anchor)
+    # The platform gives no receipt that it will not honour, so its key signs one here.
+    fields = folder.receipts.all()[0].submission.model_dump(exclude={"author", "signature"})
+    domain, coordinator = folder.offer.domain, Signer(platform.settings.relayer_secret())
+    left_out = sign_submission(me.home.signer, domain, **fields | {"rows": 7})
+    folder.receipts.add(sign_receipt(coordinator, domain, left_out, 1))
+    (folder.path / "verification.json").unlink()
+    folder.verify()
+
+    page.goto(app.url(f"/tasks/{folder.name}"))
+    expect(page.get_by_text("the chain leaves your update out")).to_be_visible()
+    click(page, "Dispute round 1")
+    expect(page.get_by_text("The fault is proven")).to_be_visible()
+    expect(page.get_by_text("It was halted by the contract")).to_be_visible()
 
 
 def test_a_key_is_backed_up_and_never_replaced_unasked(app, page, check_page, tmp_path):

@@ -13,6 +13,7 @@ import time_machine
 from fedsense.errors import BadInputError, ForbiddenError, UnreachableError
 from fedsense.spec.data import ReadOptions
 from fedsense.wire.amounts import TOKEN
+from fedsense_cli.options import with_answers
 from fedsense_cli.services import control, tls
 from fedsense_cli.services.ports import free_port
 from fedsense_participant import Participant, join
@@ -76,6 +77,7 @@ def test_a_headless_join_resumes_after_a_kill_and_leaves_on_ctrl_c(publish, me, 
     task, home = publish(rounds=1000, round_every=1), tmp_path / "home"
     data = write_station(tmp_path / "garden.csv", header="time,outside,humidity", fahrenheit=True)
     mapping = ["--read", "columns.temperature=outside", "--read", "units.temperature=°F"]
+    mapping += ["--read", "time=time"]
     with started("join", task.url, "--data", data, *mapping, "--headless", "--home", home):
         folder = eventually(me.home.tasks)[0]
         eventually(lambda: len(folder.receipts))
@@ -95,6 +97,9 @@ def test_a_headless_join_resumes_after_a_kill_and_leaves_on_ctrl_c(publish, me, 
     assert answer["earned"] >= 100 * TOKEN
     # It said that it was leaving, so no round waits out its deadline of ten minutes.
     eventually(lambda: folder.platform().task(task.id).status == "stalled", 30)
+
+    answers = folder.enrolment().options
+    assert with_answers(answers, tuple(mapping[1::2])) == answers
 
     me.home.set_payout(PAYOUT)
     owed = me.status(folder)

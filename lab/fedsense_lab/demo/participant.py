@@ -9,13 +9,14 @@ from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.spec.data import ReadOptions
 from fedsense_client import Link
 from fedsense_lab.fleet import Fleet, Site
-from fedsense_participant.participant import Participant, follow_link
+from fedsense_participant.offer import ledger_of
+from fedsense_participant.participant import Invitation, Participant, follow_link
 
 
 def house_participant(fleet: Fleet, link: Link, home: Path) -> Participant:
     """`link` names the task that the fleet ran. A fleet keeps no receipts, but reports do."""
-    site = next(site for site in fleet.active if site.attack is None)
     participant, invitation = Participant(home), follow_link(link)
+    site = _typical(fleet, invitation)
     participant.home.adopt(site.signer, replace=True)
     _write_readings(fleet, site, data := home / "readings.csv")
     folder = participant.remember(invitation, data, ReadOptions())
@@ -26,6 +27,14 @@ def house_participant(fleet: Fleet, link: Link, home: Path) -> Participant:
                 folder.receipts.add(receipt)
     folder.change(ended=platform.task(task).status)
     return participant
+
+
+def _typical(fleet: Fleet, invitation: Invitation) -> Site:
+    """The honest participant with the median earnings."""
+    honest = [site for site in fleet.active if site.attack is None]
+    addresses = [site.address for site in honest]
+    held = ledger_of(invitation.platform).accounts(invitation.offer.operator, addresses)
+    return sorted(honest, key=lambda site: held[site.address].earned)[len(honest) // 2]
 
 
 def _write_readings(fleet: Fleet, site: Site, path: Path) -> None:

@@ -88,7 +88,7 @@ def review(setup_id: str) -> ResponseReturnValue:
         setup=setup,
         review=_review(setup, patience=1.5),
         answered=answered,
-        options=[name for name in ReadOptions.model_fields if name not in _NOT_LISTED],
+        options=sorted({*ReadOptions.model_fields} - _NOT_LISTED | {"counters"}),
     )
 
 
@@ -159,7 +159,9 @@ def _answered(options: ReadOptions) -> ReadOptions:
             }
             fields[table] = {name: value for name, value in named.items() if value}
         fields["counters"] = form.getlist("counters")
-    fields.pop(form.get("forget", ""), None)
+    # An answer to a list would otherwise be added to the one that it corrects.
+    for option in (form.get("forget"), "answered" in form and form["question"]):
+        fields.pop(option or "", None)
     options = ReadOptions.parse(fields, "reading options")
     if "answered" in form and (given := form.get("answer") or form["answered"]):
         options = options.with_answer(form["question"], given)

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from fedsense.api import Dispute
 from fedsense_participant import disputes
 from fedsense_participant.consent import consent_to
 from fedsense_participant.enrolment import Enrolment, TaskFolder, Wish
 from fedsense_participant.participant import Account
 from fedsense_participant.predictions import Predictions, predict_own
-from fedsense_participant.progress import Progress
+from fedsense_participant.progress import Progress, State
 from fedsense_participant.standing import Standing, read_standing
 from fedsense_participant.usage import usage_of
-from fedsense_participant.verification import Verification
+from fedsense_participant.verification import CheckedReceipt, Verification
 from fedsense_participant.web.account import claim_from
 from fedsense_participant.web.background import Outcome
 from fedsense_participant.web.context import Setup, context
@@ -23,6 +24,7 @@ from fedsense_ui import Chart, Line
 routes = Blueprint("tasks", __name__)
 
 _ROUNDS_PER_PAGE = 12
+_MOST_ALARMS = 5
 _WINDOWS_PREDICTED = 168
 
 
@@ -58,6 +60,7 @@ def task(name: str) -> str:
         newer=max(skipped - _ROUNDS_PER_PAGE, 0) if skipped else None,
         older=skipped + _ROUNDS_PER_PAGE if skipped + _ROUNDS_PER_PAGE < len(verdicts) else None,
         checked={each.round: each for each in shown.verification.receipts},
+        alarms=_alarms(shown),
         consent=consent_to(shown.folder.offer, auditors),
         new_auditors=[each for each in auditors if each not in shown.enrolment.auditors],
         predictions=predictions,
@@ -90,7 +93,8 @@ def claim(name: str) -> ResponseReturnValue:
 @routes.post("/tasks/<name>/disputes/<int:number>")
 def dispute(name: str, number: int) -> ResponseReturnValue:
     folder, signer = _folder(name), context().participant.home.signer
-    flash(disputes.dispute(folder.platform(), signer, folder.receipts, number).message, "info")
+    found = disputes.dispute(folder.platform(), signer, folder.receipts, number)
+    flash(f"The dispute of round {number} stands as {found.stage}.", "info")
     context().background.forget("money")
     return redirect(url_for(".task", name=name))
 
@@ -104,10 +108,31 @@ def _shown(folder: TaskFolder, patience: float) -> Shown:
     standing = context().background.get(
         ("money", folder.path),
         lambda: read_standing(folder.platform(), kept, folder.address),
-        version=(progress.settled, kept.revision),
+        version=(progress.settled, kept.revision, progress.state == State.WAITING),
         patience=patience,
     )
     return Shown(folder, kept, progress, folder.verification(), standing)
+
+
+def _alarms(shown: Shown) -> list[tuple[CheckedReceipt, Dispute | None]]:
+    """The latest receipts that failed their check, each with its dispute if one has begun."""
+    folder = shown.folder
+
+    def so_far(number: int) -> Dispute | None:
+        return (
+            context()
+            .background.get(
+                ("money", folder.path, number),
+                lambda: disputes.dispute_so_far(folder.platform(), folder.receipts, number),
+            )
+            .value
+        )
+
+    failed = [each for each in shown.verification.receipts if each.fate.is_alarming]
+    return [
+        (each, so_far(each.round) if each.fate.can_be_disputed else None)
+        for each in failed[-_MOST_ALARMS:]
+    ]
 
 
 def _predictions(shown: Shown) -> Outcome[Predictions]:
