@@ -71,13 +71,15 @@ def test_an_error_stands_beside_its_field(visitor, form, field, value, said):
 
 
 def test_a_file_that_is_no_table_is_refused_beside_its_field(visitor):
-    assert error_beside(upload(visitor, b"", name="../../empty.csv"), "file")
+    assert "drafts" not in error_beside(upload(visitor, b"", name="../../empty.csv"), "file")
 
 
 def test_an_unclear_file_is_asked_about_and_the_answer_is_kept(visitor):
     times = [f"03/04/2026 {minute // 60:02}:{minute % 60:02}" for minute in range(400)]
     asked = upload(visitor, readings(times))
-    assert error_beside(visitor.send_form(asked.url, answer="sideways"), "answer")
+    assert "drafts" not in text_of(asked)
+    for wrong in ("", "sideways"):
+        assert error_beside(visitor.send_form(asked.url, answer=wrong), "answer")
     form = visitor.send_form(asked.url, answer="day-first")
     assert "400 rows from 2026-04-03" in text_of(form)
     submit(visitor, form)

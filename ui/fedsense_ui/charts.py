@@ -3,7 +3,9 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from math import isfinite
+from typing import Self
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,13 @@ class Chart:
     # Whether lines run on across missing values.
     spans_gaps: bool = False
 
+    @classmethod
+    def of_file(cls, places: Sequence[str | int], lines: Sequence[Line], counted: str) -> Self:
+        """Over ISO times, shown as the file's own clock gives them, or else over a count."""
+        x = [_clock(at) if isinstance(at, str) else at for at in places]
+        is_time = any(isinstance(at, str) for at in places)
+        return cls(x, lines, "Time" if is_time else counted, is_time)
+
     @property
     def json(self) -> str:
         return json.dumps(
@@ -39,6 +48,10 @@ class Chart:
             },
             separators=(",", ":"),
         )
+
+
+def _clock(moment: str) -> float:
+    return datetime.fromisoformat(moment).replace(tzinfo=UTC).timestamp()
 
 
 def _plain(values: Sequence[float | None]) -> list[float | None]:

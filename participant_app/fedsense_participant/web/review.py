@@ -1,7 +1,6 @@
 """A person's data held against a task, with whatever they still have to say about it."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from pathlib import Path
 
 from fedsense.data.inspection import Inspection, inspect, suggest_mapping
@@ -58,7 +57,9 @@ class Review:
         plot = self.inspection.plot
         shown = [match.own for match in self.matches if match.own in plot.series][:_MOST_PLOTS]
         return {
-            name: chart(plot.x, [Line(name, plot.series[name])], "Row") for name in shown if name
+            name: Chart.of_file(plot.x, [Line(name, plot.series[name])], "Row")
+            for name in shown
+            if name
         }
 
 
@@ -76,16 +77,6 @@ def review(spec: Spec, path: Path, options: ReadOptions) -> Review:
     except BadInputError as error:
         found.error = str(error)
     return found
-
-
-def chart(places: list[str] | list[int], lines: list[Line], counted: str) -> Chart:
-    """Times are shown as the file's own clock gives them."""
-    x = [
-        datetime.fromisoformat(at).replace(tzinfo=UTC).timestamp() if isinstance(at, str) else at
-        for at in places
-    ]
-    is_time = any(isinstance(at, str) for at in places)
-    return Chart(x, lines, "Time" if is_time else counted, is_time=is_time)
 
 
 def _with_suggestions(options: ReadOptions, found: Inspection, data: DataSettings) -> ReadOptions:

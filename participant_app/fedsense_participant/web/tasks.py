@@ -18,7 +18,6 @@ from fedsense_participant.verification import CheckedReceipt, Verification
 from fedsense_participant.web.account import claim_from
 from fedsense_participant.web.background import Outcome
 from fedsense_participant.web.context import Setup, context
-from fedsense_participant.web.review import chart
 from fedsense_ui import Chart, Line
 
 routes = Blueprint("tasks", __name__)
@@ -157,4 +156,6 @@ def _forecast(found: Predictions | None) -> Chart | None:
         label: [value if isinstance(value, float) else None for value in values]
         for label, values in lines.items()
     }
-    return chart(found.at, [Line(label, values) for label, values in numbers.items()], "Window")
+    return Chart.of_file(
+        found.at, [Line(label, values) for label, values in numbers.items()], "Window"
+    )

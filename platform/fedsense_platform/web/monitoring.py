@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator
 from http import HTTPMethod, HTTPStatus
 from time import perf_counter, time
+from typing import Any
 
 from flask import Blueprint, Flask, Response, g, jsonify, request
 from prometheus_client import (
@@ -74,6 +75,12 @@ def _measure_requests(app: Flask, registry: CollectorRegistry) -> None:
         registry=registry,
     )
 
+    def log_fault(exc_info: Any) -> None:
+        log.error("a request failed", exc_info=exc_info, extra={"route": _route()})
+
+    # Flask's own names the path, which may be a link that signs its holder in.
+    app.log_exception = log_fault  # type: ignore[method-assign]
+
     @app.before_request
     def start() -> None:
         g.started = perf_counter()
@@ -81,7 +88,7 @@ def _measure_requests(app: Flask, registry: CollectorRegistry) -> None:
     @app.after_request
     def record(response: Response) -> Response:
         seconds = perf_counter() - g.get("started", perf_counter())
-        route = request.url_rule.rule if request.url_rule else "other"
+        route = _route()
         method = request.method if request.method in HTTPMethod.__members__ else "other"
         status = response.status_code
         count.labels(route, method, status).inc()
@@ -90,6 +97,10 @@ def _measure_requests(app: Flask, registry: CollectorRegistry) -> None:
         fields = {"route": route, "method": method, "status": status, "seconds": round(seconds, 4)}
         log.log(level, "request", extra=fields)
         return response
+
+
+def _route() -> str:
+    return request.url_rule.rule if request.url_rule else "other"
 
 
 class _Platform(Collector):

@@ -119,6 +119,10 @@ class Sketch:
     def discard(self) -> None:
         shutil.rmtree(self.folder)
 
+    def without_path(self, message: object) -> str:
+        """The reader names a file by where it lies, which is no business of a page."""
+        return str(message).replace(f"{self._upload}: ", "").replace(str(self._upload), "the file")
+
     @property
     def _upload(self) -> Path:
         return self.folder / "upload" / self.state.file

@@ -1,7 +1,5 @@
 """The wizard's pages."""
 
-from datetime import UTC, datetime
-
 from flask import Blueprint, Response, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
@@ -52,7 +50,7 @@ def upload(preset: str) -> ResponseReturnValue:
             return _on_to(".edit", sketch)
         except BadInputError as refusal:
             sketch.discard()
-            error = str(refusal)
+            error = sketch.without_path(refusal)
     return render_template(
         "wizard/upload.html", preset=PRESETS[preset], error=error, most=LIMITS.reference_bytes
     )
@@ -68,7 +66,7 @@ def edit(draft_id: int) -> ResponseReturnValue:
             sketch.check({key: request.form.getlist(key) for key in FIELDS})
             return _on_to(".review", sketch)
         except BadInputError as error:
-            errors = beside_fields(error)
+            errors = {key: sketch.without_path(text) for key, text in beside_fields(error).items()}
     assert sketch.state.found is not None
     return render_template(
         "wizard/edit.html",
@@ -87,12 +85,13 @@ def ask(draft_id: int) -> ResponseReturnValue:
     if sketch.state.question is None:
         return _on_to(".edit", sketch)
     if request.method == "POST":
-        answer = request.form.get("answer", "")
+        error = "choose an answer"
+    if answer := request.form.get("answer"):
         try:
             sketch.read(sketch.state.read.with_answer(sketch.state.question.option, answer))
             return _on_to(".edit", sketch)
         except BadInputError as refusal:
-            error = str(refusal)
+            error = sketch.without_path(refusal)
     return render_template("wizard/question.html", sketch=sketch, error=error)
 
 
@@ -147,14 +146,5 @@ def _on_to(endpoint: str, sketch: Sketch) -> ResponseReturnValue:
 
 
 def _plots(plot: Plot, first: list[str]) -> dict[str, Chart]:
-    """Times are drawn as the file's own clock shows them."""
-    x = [
-        datetime.fromisoformat(at).replace(tzinfo=UTC).timestamp() if isinstance(at, str) else at
-        for at in plot.x
-    ]
-    is_time = isinstance(plot.x[0], str)
     names = sorted(plot.series, key=lambda name: name not in first)[:_MOST_PLOTS]
-    return {
-        name: Chart(x, [Line(name, plot.series[name])], "Time" if is_time else "Row", is_time)
-        for name in names
-    }
+    return {name: Chart.of_file(plot.x, [Line(name, plot.series[name])], "Row") for name in names}
