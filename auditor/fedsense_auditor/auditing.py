@@ -160,7 +160,7 @@ def _note_what_is_under_way(state: TaskState, notes: Notes) -> None:
 
 
 def _limits(history: History, compared: bool) -> list[str]:
-    limits = ["Receipts that were not shown to this audit: only its holder knows of each."]
+    limits = ["Receipts that were not shown to this audit: only their holders know of them."]
     if not any(settlement.outcome.last for settlement in history.settlements):
         limits.append(f"Round {len(history.settlements) + 1} and later, which are not settled.")
     if not compared:
