@@ -66,6 +66,16 @@ def test_a_platform_without_a_store_is_alive_but_not_ready(platform):
     assert [name for name, ok in answer.json["checks"].items() if not ok] == ["ipfs"]
 
 
+def test_a_fault_is_logged_without_the_path_of_its_request(platform, caplog):
+    app = create_app(platform.settings)
+    app.add_url_rule("/link/<token>", "link", lambda token: 1 / 0)
+    token = secrets.token_hex(8)
+
+    assert app.test_client().get(f"/link/{token}").status_code == 500
+    assert "ZeroDivisionError" in caplog.text
+    assert token not in caplog.text
+
+
 def test_a_log_is_rotated_under_the_program_that_writes_it(tmp_path, monkeypatch):
     monkeypatch.setattr(rotation, "LARGEST_BYTES", 3)
     with (tmp_path / "web.log").open("ab", buffering=0) as log:

@@ -112,12 +112,15 @@ class _Home:
 
     def services(self) -> Iterator[Problem]:
         settings = self._settings
+        if not control.is_up(settings):
+            yield Problem("the services are not running", "run `fedsense up`")
+            return
         for name in self.down:
             if name in settings.external:
                 mend = f"start it, or correct FEDSENSE_{name.upper()}_URL"
             elif settings.supervised:
                 log = settings.home / "logs" / f"{name}.log"
-                mend = f"run `fedsense up`. If it is up, see {log}, and run `fedsense down` first"
+                mend = f"see {log}, then run `fedsense down` and `fedsense up`"
             else:
                 mend = f"see its log, and restart it: `docker compose restart {name}`"
             yield Problem(f"{name} does not answer", mend)
