@@ -2,7 +2,7 @@
 
 # Six decimals keep every amount exact in JSON, JavaScript and SQL integers.
 DECIMALS = 6
-TOKEN = 10**DECIMALS
+TOKEN: int = 10**DECIMALS
 
 
 def format_amount(units: int) -> str:
