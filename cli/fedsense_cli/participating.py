@@ -79,11 +79,12 @@ def report_all(invocation: Invocation, participant: Participant) -> None:
 def describe(status: dict[str, Any]) -> str:
     progress = Progress.parse({key: status[key] for key in ("state", "round")})
     windows = "" if status["windows"] is None else f", {status['windows']:,} usable windows"
+    sent = f", {status['bytes_sent']:,} bytes in all" if status["bytes_sent"] else ""
     rows = [
         ("State", f"{progress.words} {status['detail']}"),
         ("Data", status["data"] + windows),
         *(("Warning", problem) for problem in status["problems"]),
-        ("Sent", f"{status['receipts']:,} updates, {status['bytes_sent']:,} bytes in all"),
+        ("Sent", f"{status['receipts']:,} updates{sent}"),
         ("Receipts", f"{status['verified']:,} verified against the chain"),
         *(("Alert", alert) for alert in status["alerts"]),
     ]

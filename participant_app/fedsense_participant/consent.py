@@ -81,7 +81,7 @@ def _needs(offer: Offer) -> list[str]:
     return [
         readings,
         enough,
-        f"One processor core, for {work} a round on a model of "
+        f"One processor core or a GPU, for {work} a round on a model of "
         f"{sum(offer.spec.sizes.values()):,} numbers, within {in_words(settings.deadline)}.",
     ]
 

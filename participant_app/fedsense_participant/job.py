@@ -28,7 +28,7 @@ from fedsense_participant.readings import Readings, read_readings
 if TYPE_CHECKING:
     from fedsense_participant.training import WatchedLearner
 
-_LOOK_SECONDS = 2.0
+_LOOK_SECONDS = 3.0
 # While it sits out, an agent waits this many times as long as its last look at the data took.
 _REST = 200
 _STOP_SECONDS = 10.0

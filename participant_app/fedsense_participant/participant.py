@@ -22,7 +22,7 @@ from fedsense_participant.standing import read_standing
 from fedsense_participant.usage import usage_of
 from fedsense_participant.verification import Fate, auditors
 
-_WATCH_SECONDS = 0.5
+_WATCH_SECONDS = 1
 
 
 @dataclass(frozen=True, eq=False)

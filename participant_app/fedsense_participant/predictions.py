@@ -42,9 +42,10 @@ class Predictions(Record):
         if self.score is None or self.baseline is None:
             return "No outcome is known yet to compare them with."
         metric, rival = (_PLAINLY.get(name, name) for name in (self.metric, self.baseline_name))
+        form = ".1%" if self.metric == "accuracy" else ".3g"
         return (
-            f"After round {self.rounds:,}, its {metric} here is {self.score:.3g}, against "
-            f"{self.baseline:.3g} for {rival}. You may have trained on these readings."
+            f"After round {self.rounds:,}, its {metric} here is {self.score:{form}}, against "
+            f"{self.baseline:{form}} for {rival}. You may have trained on these readings."
         )
 
 

@@ -20,7 +20,7 @@ from fedsense_participant.locks import take
 from fedsense_participant.progress import Progress
 from fedsense_participant.sensors import OpenFeeds
 
-_TICK_SECONDS = 0.5
+_TICK_SECONDS = 1
 _CHECK_SECONDS = 2
 # A disk that was unplugged or a file that was being written may be back by then.
 _RETRY_SECONDS = 60
@@ -60,7 +60,7 @@ class Runner:
         self._feeds = OpenFeeds()
         self._complaints: set[str] = set()
         self._turn = threading.Lock()
-        self._closing = threading.Event()
+        self._closing, self._news = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._follow, name="runner", daemon=True)
 
     def __enter__(self) -> Self:
@@ -71,6 +71,7 @@ class Runner:
 
     def __exit__(self, *failure: object) -> None:
         self._closing.set()
+        self._news.set()
         self._thread.join()
         with self._turn:
             self._feeds.close()
@@ -99,8 +100,15 @@ class Runner:
             self._despite_faults(lambda: checker.check_due(self._folders()))
 
     def _follow(self) -> None:
-        while not self._closing.wait(_TICK_SECONDS):
+        while not self._closing.is_set():
+            self._news.wait(_TICK_SECONDS)
+            self._news.clear()
             self._despite_faults(self.catch_up)
+
+    def _changed(self, folder: TaskFolder, progress: Progress) -> None:
+        """Progress is written by the runner's thread, so that no round waits for the disk."""
+        self._news.set()
+        self._listener.changed(folder, progress)
 
     def _despite_faults(self, work: Callable[[], None]) -> None:
         """A damaged file or a full disk stops no other task, and is reported once."""
@@ -128,7 +136,7 @@ class Runner:
         if not take(lock):
             return
         try:
-            job = Job(folder, self._home.signer, partial(self._listener.changed, folder))
+            job = Job(folder, self._home.signer, partial(self._changed, folder))
         except BaseException:
             lock.release()
             raise

@@ -8,6 +8,7 @@ import time
 from contextlib import contextmanager
 
 import pytest
+import requests
 import time_machine
 
 from fedsense.errors import BadInputError, ForbiddenError, UnreachableError
@@ -110,6 +111,17 @@ def test_a_headless_join_resumes_after_a_kill_and_leaves_on_ctrl_c(publish, me, 
     assert claimed == {"amount": owed["unclaimed"], "payout": PAYOUT}
     assert ledger.balance(PAYOUT) - held == owed["unclaimed"]
     assert me.claim_all(me.accounts()) == 0
+
+
+def test_the_app_takes_up_a_joined_task_and_opens_at_it(publish, me, station, tmp_path):
+    folder = enrol(me, task := publish(min_participants=2), station)
+    arguments = (task.url, "--data", station, "--no-browser", "--home", tmp_path / "home", "--json")
+    with started("join", *arguments) as app:
+        page = requests.get(json.loads(app.stdout.readline())["url"])
+        assert (page.status_code, page.url.rpartition("/")[2]) == (200, folder.name)
+        assert folder.is_running()
+        app.terminate()
+        assert app.wait(60) == 0
 
 
 @pytest.mark.parametrize("seconds_off", [600, -600])

@@ -94,7 +94,9 @@ def data(
     problems = [problem.message for problem in readings.problems]
     found = {"data": str(path), "read": given, "windows": readings.windows}
     lines = [f"{path} has {readings.windows:,} usable windows."]
-    lines += [f"  {option}: {answer}" for option, answer in given.items()]
+    for option, answer in given.items():
+        parts = answer.items() if isinstance(answer, dict) else [("", answer)]
+        lines += [f"  {option}{name and '.'}{name}={value}" for name, value in parts]
     invocation.result(found | {"problems": problems}, "\n".join([*lines, *problems]))
 
 
@@ -134,7 +136,7 @@ def resume(invocation: Invocation, task: str | None) -> None:
 @common
 def leave(invocation: Invocation, task: str | None) -> None:
     """Stop taking part. Your receipts and earnings stay yours."""
-    _wish(invocation, task, "leave", "is left. What you earned can still be claimed")
+    _wish(invocation, task, "leave", "goes on without you. What you earned can still be claimed")
 
 
 def _wish(invocation: Invocation, task: str | None, wish: str, outcome: str) -> None:

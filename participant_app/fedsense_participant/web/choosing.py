@@ -157,7 +157,9 @@ def _answered(options: ReadOptions) -> ReadOptions:
             named = {
                 key.partition(".")[2]: form[key] for key in form if key.startswith(f"{table}.")
             }
-            fields[table] = {name: value for name, value in named.items() if value}
+            fields[table] = {
+                name: value for name, value in named.items() if value not in ("", name)
+            }
         fields["counters"] = form.getlist("counters")
     # An answer to a list would otherwise be added to the one that it corrects.
     for option in (form.get("forget"), "answered" in form and form["question"]):

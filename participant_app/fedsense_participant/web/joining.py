@@ -35,8 +35,13 @@ def landing(
             return f"/tasks/{known.name}"
         raise
     folder = app.participant.home.folder_for(setup.offer)
-    if folder.exists() and data is None and folder.enrolment().platform == link.platform:
-        return f"/tasks/{folder.name}"
+    if folder.exists():
+        kept = folder.enrolment()
+        if setup.data in (None, kept.data) and setup.options == ReadOptions():
+            setup.data, setup.options = kept.data, kept.options
+        same_place = (kept.platform, kept.fingerprint) == (link.platform, link.fingerprint)
+        if same_place and (setup.data, setup.options) == (kept.data, kept.options):
+            return f"/tasks/{folder.name}"
     return f"/join/{app.begin(setup).id}"
 
 

@@ -20,7 +20,7 @@ _COMMON_UNITS = (
     *("m/s", "km/h", "mph", "knot", "mm", "cm", "m", "in", "µg/m³", "mg/m³", "ppm", "ppb", "%"),
     *("m/s²", "g", "rad/s", "deg/s", "L", "m³", "gal"),
 )
-_MOST_PLOTS = 6
+_MOST_PLOTS = 12
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def review(spec: Spec, path: Path, options: ReadOptions) -> Review:
 def _with_suggestions(options: ReadOptions, found: Inspection, data: DataSettings) -> ReadOptions:
     suggested = suggest_mapping(found, data)
     taken = set(options.columns.values())
-    columns = {name: own for name, own in suggested.items() if own and own not in taken}
+    columns = {name: own for name, own in suggested.items() if own and own not in {name, *taken}}
     return options.model_copy(update={"columns": columns | options.columns})
 
 
