@@ -15,6 +15,7 @@ from fedsense.wire.records import Record
 
 # In smaller rounds than this, what is typical is itself in doubt.
 _CROWD = 6
+_LEAST_TRUST = ONE // 5
 _ROUNDS_TO_WIDEST = 8
 _STEP, _NARROWEST = ONE // 8, 5 * ONE // 8
 
@@ -44,6 +45,11 @@ def leeway(ratio_of: int, to: int) -> int:
     return min(max(isqrt(ratio_of * ONE**2 // max(to, 1)), ONE), 2 * ONE)
 
 
+def trust(excess: int) -> int:
+    """Weight falls from an excess of a half, so that passing narrowly achieves little."""
+    return min(max(2 * (ONE - excess), _LEAST_TRUST), ONE)
+
+
 def in_good_standing(case: Case, tally: Tally) -> bool:
     return tally.get(case.name, ONE) > ONE
 
@@ -70,5 +76,8 @@ def weigh(
             max(limit - _STEP, _NARROWEST) if refused else min(limit + widening, most)
         )
         # Just past the limit, the cause may well be an honest difference.
-        findings.append(Finding(reason, blame=2 * excess > 3 * limit) if refused else Finding())
+        blame = 2 * excess > 3 * limit
+        findings.append(
+            Finding(reason, blame) if refused else Finding(trust=trust(excess * 4 // 5))
+        )
     return findings

@@ -25,7 +25,7 @@ class CalibratedRoni(Record):
     needs_reference: ClassVar[bool] = True
 
     clip_percent: PositiveInt = CLIP_PERCENT
-    limit: Limit = Limit(spreads=3, least_percent=35)
+    limit: Limit = Limit(spreads=3, least_percent=25)
     widest_percent: PositiveInt = 200
 
     def measure(self, scene: Scene) -> Figures:

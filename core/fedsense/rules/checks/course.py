@@ -9,12 +9,10 @@ having pulled back while the way was clear, or turning against its own earlier u
 from collections.abc import Sequence
 from typing import ClassVar
 
-from pydantic import Field
-
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.integers import ONE
 from fedsense.rules.scene import Scene
-from fedsense.rules.suspicion import centre_and_spread
+from fedsense.rules.suspicion import centre_and_spread, trust
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
@@ -22,17 +20,15 @@ from fedsense.wire.records import Record
 _MARGIN = ONE // 20
 # The way is clear by as much as the typical course is above this.
 _CLEAR = ONE // 5
-_DOUBTFUL_RECORD, _BAD_RECORD = -ONE // 30, -ONE // 10
+_PROVEN_RECORD, _DOUBTFUL_RECORD, _BAD_RECORD = ONE // 8, -ONE // 30, -ONE // 10
 # Honest minorities were not seen to pull back nearly as hard as this.
-_REVERSE = -ONE // 3
+_REVERSE = -3 * ONE // 8
 _SPREADS = 3
 
 
 class CourseCheck(Record):
     name: ClassVar[str] = "course"
     needs_reference: ClassVar[bool] = False
-
-    least_trust_percent: int = Field(20, ge=1, le=100)
 
     def measure(self, scene: Scene) -> Figures:
         return {"course": scene.bearings.course, "habit": scene.bearings.habit}
@@ -46,16 +42,16 @@ class CourseCheck(Record):
         )
         findings = []
         for case, course, turned in zip(cases, courses, _turned(cases, courses), strict=True):
-            evidence = clarity * (course + typical // 5) // ONE
-            record = tally[case.name] = tally.get(case.name, 0) * 15 // 16 + evidence
+            record = tally.get(case.name, 0)
+            if record < _PROVEN_RECORD:
+                evidence = clarity * (course + typical // 5) // ONE
+                record = tally[case.name] = record * 15 // 16 + evidence
             # A bad record binds only while the course stays poor, so that a mended sensor recovers.
             doubtful = record < _DOUBTFUL_RECORD and 2 * course < typical + _MARGIN
             if turned or doubtful or course < min(_REVERSE, typical - _SPREADS * spread):
                 findings.append(Finding(Reason.BACKWARDS, blame=turned or record < _BAD_RECORD))
             else:
-                trust = 2 * ONE - 2 * (typical - course) * ONE // reach
-                least = ONE * self.least_trust_percent // 100
-                findings.append(Finding(trust=min(max(trust, least), ONE)))
+                findings.append(Finding(trust=trust((typical - course) * ONE // reach)))
         return findings
 
 

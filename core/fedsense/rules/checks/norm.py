@@ -40,7 +40,10 @@ class NormCheck(Record):
         ]
         findings = weigh(cases, excesses, tally, Reason.TOO_LARGE, self.widest_percent)
         scales = clipping_scales(norms, self.clip_percent)
-        return [it._replace(scale=scale) for it, scale in zip(findings, scales, strict=True)]
+        # Clipping takes the place of a loss of trust.
+        return [
+            it._replace(scale=scale, trust=ONE) for it, scale in zip(findings, scales, strict=True)
+        ]
 
 
 def clipping_scales(norms: Sequence[int], percent_of_median: int) -> list[int]:
