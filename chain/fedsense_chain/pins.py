@@ -8,6 +8,8 @@ from fedsense_chain.ipfs import IpfsStore
 # Only a CID of this kind can be a directory.
 _DAG_PREFIX = "bafybei"
 _PINS_PER_REQUEST = 100
+# A node walks all that it holds before it answers.
+_WALK_SECONDS = 3600
 
 
 class IpfsNode(IpfsStore):
@@ -18,7 +20,7 @@ class IpfsNode(IpfsStore):
     def unpin(self, cids: Set[str]) -> None:
         """A batch is pinned as one directory, so what stays of it is first pinned by itself."""
         with self._client() as client:
-            for root in client.pin.ls(type="recursive")["Keys"]:
+            for root in client.pin.ls(type="recursive", timeout=_WALK_SECONDS)["Keys"]:
                 held = _batch(client, root) or {root}
                 if held & cids:
                     staying = sorted(held - cids)
@@ -29,7 +31,7 @@ class IpfsNode(IpfsStore):
     def collect_garbage(self) -> None:
         """Deletes every block that is not pinned, whoever put it on the node."""
         with self._client() as client:
-            client.repo.gc(quiet=True)
+            client.repo.gc(quiet=True, timeout=_WALK_SECONDS)
 
 
 def _batch(client: Any, root: str) -> set[str]:

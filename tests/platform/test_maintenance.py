@@ -150,7 +150,9 @@ def test_retention_spares_all_that_a_dispute_or_a_later_round_needs(new_backend)
     old = retention.expired(backend, 0)
     assert (old.rounds, set(old.updates)) == ({task.id: [1]}, set(first[1:]))
 
-    retention.drop(backend, old)
+    retention.apply_daily(backend)
+    assert retention.expired(backend, 0) == old
+    retention.apply_daily(Backend(Settings.remember(backend.settings.home, keep_updates="0s")))
     backend.ipfs.collect_garbage()
     with pytest.raises(UnavailableError):
         backend.ipfs.get(first[1], 1 << 20)
