@@ -13,6 +13,7 @@ from fedsense_cli.output import Output, progress, table
 
 if TYPE_CHECKING:
     from fedsense_client import Platform
+    from fedsense_platform.settings import Settings
 
 # Any other setting in the environment may name the user's own services or files.
 _TUNING = {"worker_processes", "log_level"}
@@ -49,6 +50,7 @@ class Stand(NamedTuple):
     # The first process of each service, and the supervisor of them all.
     services: dict[str, int]
     supervisor: int
+    settings: "Settings"
 
 
 @contextmanager
@@ -70,7 +72,7 @@ def throwaway_platform(chain: str) -> Iterator[Stand]:
         services = {name: process["pid"] for name, process in folder.processes().items()}
         supervisor = folder.supervisor()
         assert supervisor is not None
-        yield Stand(platform, services, supervisor)
+        yield Stand(platform, services, supervisor, settings)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from fedsense_cli.benching import (
 )
 from fedsense_cli.commands.lab import overrides, read_fleet, task_file
 from fedsense_cli.options import Invocation, common
-from fedsense_cli.output import note
+from fedsense_cli.output import note, progress
 
 _AFTER_THE_FIRST = "Rounds that are measured, after the first."
 _HOSTS = "Processes that host the agents."
@@ -172,4 +172,20 @@ def idle(invocation: Invocation, seconds: int, chain: str) -> None:
     show(invocation, {"start_seconds": start, "percent_of_a_core": shares})
 
 
-COMMANDS = (whole_round, scale, memory, gas, audit, idle)
+@click.command()
+@count("--kills", 100)
+@count("--burst", 1, "Kills that follow each other without waiting for the task to move again.")
+@count("--seed", 1, least=0)
+@common
+def chaos(invocation: Invocation, kills: int, burst: int, seed: int) -> None:
+    """Kill services and agents at random, and check that nothing is lost or paid twice."""
+    from fedsense_cli.chaos import run_chaos
+
+    with throwaway_platform("ganache") as stand, progress("Kills", kills) as bar:
+        found = run_chaos(stand.settings, kills, seed, burst, lambda done: bar.update(done=done))
+    show(invocation, found)
+    if not found["ok"]:
+        raise click.exceptions.Exit(1)
+
+
+COMMANDS = (whole_round, scale, memory, gas, audit, idle, chaos)
