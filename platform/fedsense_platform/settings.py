@@ -53,6 +53,8 @@ class Settings(BaseSettings):
     chain_program: Literal["ganache", "anvil"] = "ganache"
     chain_folder: Path | None = None
     worker_processes: int = Field(2, ge=1)
+    hung_after: Seconds = Field(120, gt=0)
+    """The supervisor restarts a service that has not answered for this long."""
     supervised: bool = True
     """False where something else, such as Docker, starts each service with `fedsense serve`."""
 

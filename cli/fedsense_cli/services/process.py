@@ -71,6 +71,9 @@ class Process:
             last_words = log.read().strip().splitlines()[-8:]
         return "\n  ".join([f"{self.name} {what}. From {self._log}:", *last_words])
 
+    def kill(self) -> None:
+        self._program.kill()
+
     def stop(self) -> None:
         """End the program and all that it started: by asking, then by force."""
         self._program.terminate()

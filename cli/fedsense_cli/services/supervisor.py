@@ -1,7 +1,7 @@
-"""The detached process that starts a home's services and restarts any that dies.
+"""The detached process that starts a home's services and restarts any that dies or hangs.
 
 While starting, it writes a line of JSON to standard output for each service that is ready, or
-one for the error that made it give up. After that its threads only sleep until a child ends.
+one for the error that made it give up.
 """
 
 import json
@@ -23,6 +23,7 @@ from fedsense_cli.services.process import Process
 from fedsense_cli.services.rotation import rotate_logs
 from fedsense_cli.services.service import Command, Service
 from fedsense_cli.services.state import RunFolder
+from fedsense_cli.services.watchdog import Watchdog
 from fedsense_platform.logs import start_logging
 from fedsense_platform.settings import Settings
 
@@ -31,6 +32,7 @@ SERVICES: dict[str, Service] = {**STORES, "web": web, "worker": worker}
 
 _STEADY_SECONDS = 5
 _LONGEST_PAUSE_SECONDS = 5
+_PROBES_BEFORE_A_KILL = 12
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +54,7 @@ class Supervisor:
         self._begin("setup", self._set_up, after=STORES)
         for name in ("web", "worker"):
             self._begin(name, partial(self._serve, name), after=("setup",))
+        self._begin("watchdog", self._kill_the_hung, after=SERVICES)
         threading.Thread(target=self._stop_when_unused, daemon=True).start()
         # A signal that reaches another thread is only handled once this one wakes.
         while not self._stopping.wait(1):
@@ -101,6 +104,16 @@ class Supervisor:
                 process = self._launch(process.name, command)
             except OSError:  # a full disk or process table may clear
                 log.exception("could not restart %s", process.name)
+
+    def _kill_the_hung(self) -> None:
+        patience = self._settings.hung_after
+        watchdog = Watchdog(lambda name: SERVICES[name].is_ready(self._settings), patience)
+        while not self._stopping.wait(patience / _PROBES_BEFORE_A_KILL):
+            with self._changing:
+                running = {(name, each.pid): each for name, each in self._processes.items()}
+            for name, pid in watchdog.hung(running):
+                log.warning("%s has not answered for %g s; killing it", name, patience)
+                running[name, pid].kill()
 
     def _set_up(self) -> None:
         process = self._launch("setup", setup_command(self._settings))
