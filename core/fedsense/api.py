@@ -13,6 +13,8 @@ PREFIX = "/api/v1"
 # An upload's body is the sealed update, so its signed statement travels in this header.
 SUBMISSION_HEADER = "Fedsense-Submission"
 LONGEST_POLL_SECONDS = 20
+# How long an agent waits, at most, before it tries an unreachable platform again.
+LONGEST_RETRY_SECONDS = 5
 
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 

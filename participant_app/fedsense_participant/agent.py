@@ -8,7 +8,7 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from fedsense.api import Status, Turn, TurnQuery
+from fedsense.api import LONGEST_RETRY_SECONDS, Status, Turn, TurnQuery
 from fedsense.errors import (
     BadInputError,
     FedsenseError,
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 Answer = TypeVar("Answer")
 
-_LONGEST_RETRY_SECONDS = 5.0
 _SHORTEST_IDLE_POLL_SECONDS = 1.0
 
 
@@ -161,7 +160,7 @@ class Agent:
                 self._offline = True
                 self._tell(Event(Step.OFFLINE, detail=str(error)))
                 self._stopping.wait(pause)
-                pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
+                pause = min(2 * pause, LONGEST_RETRY_SECONDS)
             except BadInputError:
                 # Leaving ends the session under any request that is still on its way.
                 if not self._stopping.is_set():

@@ -1,5 +1,6 @@
 """One process's connections to the platform's services, and what it caches from them."""
 
+import shutil
 from contextlib import ExitStack
 from functools import lru_cache
 from typing import TypeVar
@@ -24,6 +25,9 @@ from fedsense_platform.rounds.signals import Signals
 from fedsense_platform.settings import Settings
 
 _Kind = TypeVar("_Kind", bound=Event)
+
+# Ganache does not survive a write that fails, so it is given none without this much room.
+_ROOM_FOR_A_BLOCK = 50_000_000
 
 
 class RewoundError(FedsenseError):
@@ -72,6 +76,7 @@ class Backend:
 
     def relayer(self) -> Relayer:
         """Refuses while the chain lacks this platform's last block, so nothing is paid twice."""
+        self._expect_room()
         deployment = self.deployment()
         block = self.ledger.block(deployment.last_block)
         if block is None or block.hash != deployment.last_block_hash:
@@ -99,6 +104,15 @@ class Backend:
             if not deep_enough or block is None or block.hash != event.block_hash:
                 raise UnreachableError(f"the chain has not yet confirmed {event.transaction}")
         return event
+
+    def _expect_room(self) -> None:
+        folder = self.settings.chain_data
+        is_ours = "chain" not in self.settings.external and folder.exists()
+        if is_ours and shutil.disk_usage(folder).free < _ROOM_FOR_A_BLOCK:
+            raise UnreachableError(
+                "the platform's disk is full. Nothing is written to its chain until "
+                f"{_ROOM_FOR_A_BLOCK // 10**6} MB are free"
+            )
 
     def _spec(self, task_id: int) -> Spec:
         return Spec.parse(self.objects.read(self.task(task_id).spec))

@@ -9,7 +9,6 @@ from sqlalchemy import delete, select, update
 
 from fedsense.api import Status
 from fedsense.errors import BadInputError, NotFoundError
-from fedsense_auditor.checks import Check
 from fedsense_chain.errors import UnavailableError
 from fedsense_cli.maintenance.backups import back_up, restore
 from fedsense_cli.maintenance.doctor import examine
@@ -23,7 +22,7 @@ from fedsense_worker.advancing import advance
 from tests.platform.by_hand import full_audit, joined_task, model_of, play, send_updates
 
 # The chain and the reports do not say these.
-TIMES = {"opened_at", "deadline_at", "settled_at", "due_at", "pinned_at", "stages"}
+TIMES = {"opened_at", "deadline_at", "served_at", "settled_at", "due_at", "pinned_at", "stages"}
 
 
 @pytest.fixture(scope="module")
@@ -158,8 +157,10 @@ def test_retention_spares_all_that_a_dispute_or_a_later_round_needs(new_backend)
         backend.ipfs.get(first[1], 1 << 20)
     with pytest.raises(NotFoundError):
         backend.objects.read(first[1])
-    findings = full_audit(backend, task).findings
-    assert [(each.number, each.round) for each in findings] == [(Check.OBJECTS.number, 1)] * 2
+    result = full_audit(backend, task)
+    assert result.findings == ()
+    assert [each.number for each in result.checks if each.outcome == "partial"] == [4, 13, 14]
+    assert any(line.startswith("Check 4 in round 1: ") for line in result.not_checked)
     assert rebuild(backend).problems == []
 
 

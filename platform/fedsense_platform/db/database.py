@@ -1,5 +1,6 @@
 """Connections, transactions and migrations, on SQLite or PostgreSQL."""
 
+import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -8,9 +9,12 @@ from typing import Any
 
 from sqlalchemy import Insert, create_engine, event
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session, sessionmaker
 
 from fedsense_platform.db.tables import Table
+
+_POSTGRESQL_DISK_FULL = "53100"
 
 
 class Database:
@@ -50,6 +54,13 @@ class Database:
         with self.writing() as session:
             config.attributes["connection"] = session.connection()
             command.upgrade(config, "head")
+
+
+def is_disk_full(error: OperationalError) -> bool:
+    return (
+        getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+        or getattr(error.orig, "sqlstate", None) == _POSTGRESQL_DISK_FULL
+    )
 
 
 def _configure_sqlite(connection: Any, record: object) -> None:

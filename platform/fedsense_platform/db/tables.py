@@ -166,6 +166,8 @@ class Round(Table):
     receipts: Mapped[int] = mapped_column(default=0)
     opened_at: Mapped[float]
     deadline_at: Mapped[float]
+    # Until when a web server is known to have been there to take updates.
+    served_at: Mapped[float] = mapped_column(default=time)
     # Seconds that each stage took, from the opening on.
     stages: Mapped[dict[str, float]] = mapped_column(default=dict)
 

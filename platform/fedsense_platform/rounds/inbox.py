@@ -1,6 +1,5 @@
 """Taking in updates. A receipt is signed only in the transaction that stores its update."""
 
-from time import time
 from typing import Any
 
 from sqlalchemy import Connection, Integer, String, and_, bindparam, select, update
@@ -81,7 +80,8 @@ def close_if_due(backend: Backend, task_id: int) -> bool:
         current = session.get(Round, (task_id, task.settled + 1))
         if current is None or current.phase != Phase.OPEN:
             return True
-        if time() < current.deadline_at:
+        # Not the clock: during an outage the deadline is yet to be moved.
+        if current.served_at < current.deadline_at:
             task.due_at = current.deadline_at
             return False
         current.phase = Phase.CLOSED

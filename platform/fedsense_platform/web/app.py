@@ -1,5 +1,6 @@
 """The WSGI application."""
 
+import threading
 from importlib.metadata import version
 
 from apiflask import APIFlask
@@ -8,11 +9,13 @@ from werkzeug.routing import IntegerConverter
 from fedsense import api
 from fedsense.limits import LIMITS
 from fedsense_platform.backend import Backend
+from fedsense_platform.rounds.attendance import Attendance
 from fedsense_platform.settings import Settings
 from fedsense_platform.web import stores
 from fedsense_platform.web.api import disputing, operating, participating, reading
 from fedsense_platform.web.audits import Audits
 from fedsense_platform.web.bulletin import Bulletin
+from fedsense_platform.web.documents import BoundedRequest
 from fedsense_platform.web.errors import answer_errors
 from fedsense_platform.web.monitoring import monitor
 from fedsense_platform.web.openapi import complete_document
@@ -35,10 +38,13 @@ def create_app(settings: Settings | None = None) -> APIFlask:
         docs_path=None,
     )
     app.config.update(MAX_CONTENT_LENGTH=LIMITS.document_bytes, VALIDATION_ERROR_STATUS_CODE=400)
+    app.request_class = BoundedRequest
     app.url_map.converters["id"] = _IdConverter
     backend = app.extensions["backend"] = Backend(settings or Settings.load())
     app.extensions["bulletin"] = Bulletin(backend)
     app.extensions["audits"] = Audits(backend)
+    attendance = app.extensions["attendance"] = Attendance(backend)
+    threading.Thread(target=attendance.keep_for_ever, name="attendance", daemon=True).start()
 
     monitor(app, backend)
     app.before_request(Throttle().check)

@@ -1,5 +1,6 @@
 """Every failure as a status and one message: JSON for programs, and a page for people."""
 
+import logging
 from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
@@ -8,6 +9,7 @@ from apiflask import APIFlask, HTTPError
 from flask import Response, jsonify, request
 from flask_wtf.csrf import CSRFError
 from redis import RedisError
+from sqlalchemy.exc import OperationalError
 
 from fedsense import api
 from fedsense.errors import (
@@ -18,7 +20,10 @@ from fedsense.errors import (
     TooLateError,
     UnreachableError,
 )
+from fedsense_platform.db.database import is_disk_full
 from fedsense_ui import error_page
+
+log = logging.getLogger(__name__)
 
 _FOR_PROGRAMS = (api.PREFIX.rpartition("/")[0] + "/", "/rpc", "/ipfs/")
 
@@ -42,6 +47,14 @@ def answer_errors(app: APIFlask) -> None:
     @app.errorhandler(RedisError)
     def without_redis(error: RedisError) -> Response:
         return failure("the platform cannot reach its queue", HTTPStatus.SERVICE_UNAVAILABLE)
+
+    @app.errorhandler(OperationalError)
+    def without_database(error: OperationalError) -> Response:
+        app.extensions["attendance"].note_failure()
+        log.error("the database failed: %s", error.orig)
+        cause = "its disk is full" if is_disk_full(error) else "its web log says why"
+        message = f"the platform cannot use its database: {cause}"
+        return failure(message, HTTPStatus.SERVICE_UNAVAILABLE)
 
     @app.errorhandler(CSRFError)
     def forged(error: CSRFError) -> Response:

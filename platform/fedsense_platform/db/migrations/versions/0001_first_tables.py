@@ -135,6 +135,7 @@ def upgrade() -> None:
         sa.Column("receipts", sa.Integer(), nullable=False),
         sa.Column("opened_at", sa.Double(), nullable=False),
         sa.Column("deadline_at", sa.Double(), nullable=False),
+        sa.Column("served_at", sa.Double(), nullable=False),
         sa.Column("stages", sa.JSON(), nullable=False),
         sa.Column("report", sa.String(), nullable=True),
         sa.Column("last", sa.Boolean(), nullable=False),
