@@ -1,5 +1,6 @@
 """The Celery application: `celery --app=fedsense_worker.app:app worker`."""
 
+import gc
 import os
 import threading
 from functools import cache, partial
@@ -10,10 +11,11 @@ from fedsense_platform.backend import Backend
 from fedsense_platform.logs import start_logging
 from fedsense_platform.rounds import retention
 from fedsense_platform.rounds.publishing import adopt_interrupted
-from fedsense_platform.rounds.signals import ADVANCE_TASK, WATCH_TASK, celery_app
+from fedsense_platform.rounds.signals import ADVANCE_TASK, SHARD_TASK, WATCH_TASK, celery_app
 from fedsense_platform.settings import Settings
 from fedsense_worker.advancing import advance
 from fedsense_worker.reconciler import reconcile_for_ever
+from fedsense_worker.sharding import try_shard
 from fedsense_worker.watching import watch
 
 app = celery_app(Settings.load().redis_url)
@@ -27,6 +29,10 @@ def _backend(process_id: int) -> Backend:
 
 def _advance(task_id: int) -> None:
     advance(_backend(os.getpid()), task_id)
+
+
+def _shard(task_id: int, round_number: int, job: str, shard: str) -> None:
+    try_shard(_backend(os.getpid()), task_id, round_number, job, shard)
 
 
 def _watch() -> None:
@@ -50,7 +56,11 @@ def _start_reconciler(**_: object) -> None:
 
 
 app.task(_advance, name=ADVANCE_TASK)
+app.task(_shard, name=SHARD_TASK)
 app.task(_watch, name=WATCH_TASK)
 tidy = app.task(_tidy, name="fedsense.tidy")
 setup_logging.connect(_start_logging)
 worker_ready.connect(_start_reconciler)
+
+# What imports left behind is never garbage, and looking through torch's takes a tenth of a second.
+gc.freeze()

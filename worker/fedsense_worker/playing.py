@@ -1,26 +1,25 @@
 """Playing a closed round: from the inbox to a report."""
 
-from functools import lru_cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from sqlalchemy import select
 
-from fedsense.round.contributions import open_submission
-from fedsense.round.drafting import reference_evaluator
 from fedsense.round.playing import HISTORIES_FORMAT, Track
 from fedsense.round.playing import Round as ClosedRound
 from fedsense.round.report import Report
 from fedsense.rules.reputation import Roster
 from fedsense.stopwatch import Stopwatch
-from fedsense.training.evaluator import Evaluator
 from fedsense.wire.cid import cid_of
-from fedsense.wire.messages import Receipt
 from fedsense.wire.model import Model
-from fedsense.wire.sealing import HISTORIES_PURPOSE, REFERENCE_PURPOSE, SealingKey, seal
+from fedsense.wire.sealing import HISTORIES_PURPOSE, SealingKey, seal
 from fedsense.wire.tensors import unpack_tensors
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Round, Seat, Task
 from fedsense_platform.rounds.opening import latest_report
 from fedsense_platform.rounds.settling import record_report
+from fedsense_worker.inputs import opened_updates, reference_of, round_receipts
+from fedsense_worker.sharding import spread
 
 
 def play_round(backend: Backend, task: Task) -> None:
@@ -30,20 +29,18 @@ def play_round(backend: Backend, task: Task) -> None:
         watch = Stopwatch(current.opened_at, current.stages)
         watch.lap("collect")
         roster = Roster.parse(current.roster)
-        seated = select(Seat.address, Seat.receipt).filter_by(task_id=task.id, round=number)
-        seats = session.execute(seated).all()
-    selected = sorted(address for address, _ in seats)
-    receipts = [Receipt.parse(receipt) for _, receipt in seats if receipt]
-    contributions = [
-        open_submission(
-            rulebook, each.submission, backend.objects.read(each.submission.update), key
-        )
-        for each in receipts
-    ]
-    track, reference = _track(backend, task, key), _reference(backend, task.id)
-    watch.lap("unseal")
-    closed = ClosedRound(rulebook, track, selected, contributions, reference)
-    outcome, track = closed.play(lap=watch.lap)
+        seated = select(Seat.address).filter_by(task_id=task.id, round=number)
+        selected = sorted(session.scalars(seated))
+    receipts = round_receipts(backend, task.id, number, selected)
+    # IPFS takes the updates in while they are measured. Settling makes up for any failure.
+    with ThreadPoolExecutor(1) as meanwhile:
+        meanwhile.submit(backend.objects.pin, {each.submission.update for each in receipts})
+        contributions = opened_updates(backend, task.id, receipts)
+        track, reference = _track(backend, task, key), reference_of(backend, task.id)
+        watch.lap("unseal")
+        trier = partial(spread, backend, task)
+        closed = ClosedRound(rulebook, track, selected, contributions, reference, trier)
+        outcome, track = closed.play(lap=watch.lap)
 
     histories = track.packed_histories
     sealed_histories = histories and seal(histories, key.public_key, HISTORIES_PURPOSE)
@@ -53,7 +50,7 @@ def play_round(backend: Backend, task: Task) -> None:
         previous=task.head,
         roster=roster,
         selected=tuple(selected),
-        receipts=tuple(sorted(receipts, key=lambda receipt: receipt.number)),
+        receipts=tuple(receipts),
         outcome=outcome,
         sealed_histories=cid_of(sealed_histories) if sealed_histories else None,
     )
@@ -71,13 +68,3 @@ def _track(backend: Backend, task: Task, key: SealingKey) -> Track:
         packed = key.open(backend.objects.read(report.sealed_histories), HISTORIES_PURPOSE)
         histories = unpack_tensors(packed, HISTORIES_FORMAT)
     return Track(model, report.outcome.decision.tallies, histories)
-
-
-@lru_cache(maxsize=4)
-def _reference(backend: Backend, task_id: int) -> Evaluator | None:
-    spec, key = backend.spec(task_id), backend.task_key(backend.task(task_id))
-    if spec.reference is None:
-        return None
-    return reference_evaluator(
-        spec, key.open(backend.objects.read(spec.reference), REFERENCE_PURPOSE)
-    )

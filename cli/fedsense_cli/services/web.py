@@ -2,12 +2,12 @@
 
 import sys
 
-from fedsense_cli.services.service import Command, answers
+from fedsense_cli.services.service import KEEP_FREED_MEMORY, Command, answers
 from fedsense_platform.settings import Settings
 
 
 def prepare(settings: Settings) -> Command:
-    return Command([sys.executable, "-m", "fedsense_cli.services.web_server"])
+    return Command([sys.executable, "-m", "fedsense_cli.services.web_server"], KEEP_FREED_MEMORY)
 
 
 def is_ready(settings: Settings) -> bool:

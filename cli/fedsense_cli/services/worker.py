@@ -3,7 +3,7 @@
 import sys
 
 from fedsense_cli.services import broker
-from fedsense_cli.services.service import Command
+from fedsense_cli.services.service import KEEP_FREED_MEMORY, Command
 from fedsense_platform.settings import Settings
 
 
@@ -13,7 +13,8 @@ def prepare(settings: Settings) -> Command:
             *(sys.executable, "-m", "celery", "--app=fedsense_worker.app:app", "--quiet", "worker"),
             *("--pool=prefork", f"--concurrency={settings.worker_processes}", "--loglevel=WARNING"),
             *("--without-gossip", "--without-mingle", "--without-heartbeat"),
-        ]
+        ],
+        KEEP_FREED_MEMORY,
     )
 
 

@@ -1,15 +1,19 @@
 """Contributions, and their way from a participant to the coordinator and back out of the seal."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from fedsense.codecs import pack_update, unpack_update
 from fedsense.errors import BadInputError
 from fedsense.round.rulebook import Rulebook
+from fedsense.round.spool import Spool
 from fedsense.rules.verdicts import Member, Reason
+from fedsense.threads import side_by_side
 from fedsense.wire.messages import Submission
 from fedsense.wire.sealing import SealingKey, seal, update_purpose
 from fedsense.wire.update import Update
+
+_HEAVY_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,3 +48,21 @@ def open_submission(
         return Contribution(members, Reason.UNREADABLE)
     signed = update.tree.root == submission.update_root
     return Contribution(members, update if signed else Reason.WRONG_ROOT)
+
+
+def open_submissions(
+    rulebook: Rulebook,
+    submissions: Sequence[Submission],
+    read: Callable[[str], bytes],
+    key: SealingKey,
+) -> list[Contribution]:
+    """In bounded memory, however many there are. `read` gives the content of a CID."""
+    spool = Spool()
+
+    def opened(submission: Submission) -> Contribution:
+        whole = open_submission(rulebook, submission, read(submission.update), key)
+        if isinstance(whole.update, Reason):
+            return whole
+        return Contribution(whole.members, spool.put(whole.update))
+
+    return side_by_side(opened, submissions, worthwhile=rulebook.upload_bytes > _HEAVY_BYTES)

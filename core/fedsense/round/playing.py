@@ -13,6 +13,7 @@ from fedsense.rules.aggregation import Term, step
 from fedsense.rules.checks import Tally
 from fedsense.rules.integers import ONE, written_down
 from fedsense.rules.scene import Scene
+from fedsense.rules.trials import Trier, try_here
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.training.evaluator import Evaluator
 from fedsense.wire.model import Model
@@ -45,6 +46,7 @@ class Round:
         selected: Sequence[str],
         contributions: Sequence[Contribution],
         reference: Evaluator | None,
+        trier: Trier = try_here,
     ) -> None:
         self._rulebook, self._track, self._selected = rulebook, track, selected
         self._contributions = sorted(contributions, key=lambda contribution: contribution.name)
@@ -58,6 +60,7 @@ class Round:
             reference=reference,
             histories=dict(track.histories),
             first_layer=lambda: rulebook.first_layer,
+            trier=trier,
         )
 
     def measure(self) -> list[Case]:

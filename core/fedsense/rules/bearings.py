@@ -4,7 +4,7 @@ Every step is exact, or a single IEEE 754 operation, so all machines get the sam
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import sha256, shake_128
 from typing import Any, NamedTuple
 
@@ -44,11 +44,11 @@ class Bearings(NamedTuple):
 
 def take_bearings(
     names: Sequence[str],
-    updates: Sequence[NDArray[np.int16]],
+    updates: Iterable[NDArray[np.int16]],
     model: NDArray[np.int32],
     histories: Tensors,
 ) -> Bearings:
-    """Adds the round to the histories."""
+    """Adds the round to the histories. Goes through the updates more than once."""
     first_round = _ORIGIN not in histories
     signs = secret_signs(len(model), updates, histories)
     directions = np.stack([_direction(fold(values * signs, _WIDTH)) for values in updates])
@@ -77,7 +77,7 @@ def take_bearings(
 
 
 def secret_signs(
-    count: int, updates: Sequence[NDArray[np.int16]], histories: Tensors
+    count: int, updates: Iterable[NDArray[np.int16]], histories: Tensors
 ) -> NDArray[np.int32]:
     """Whoever knew a sketch's signs could hide things from it. They come from the first round's
     updates, which no participant has seen all of, and stay in the sealed histories."""

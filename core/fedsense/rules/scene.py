@@ -1,7 +1,7 @@
 """What checks and payout rules may look at when they measure a round."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fedsense.rules.bearings import Bearings, take_bearings
 from fedsense.rules.blocks import stacked_blocks
+from fedsense.rules.trials import Trials, Trier, try_here
 from fedsense.wire.layout import WEIGHTS, Layer
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.tensors import Tensors
@@ -18,6 +19,16 @@ from fedsense.wire.update import Update
 
 if TYPE_CHECKING:
     from fedsense.training.evaluator import Evaluator
+
+
+@dataclass(frozen=True, eq=False)
+class _Weights:
+    """One update's values at a time, since a large round's lie on disk."""
+
+    updates: Sequence[Update]
+
+    def __iter__(self) -> Iterator[NDArray[np.int16]]:
+        return (update.sections[WEIGHTS].values for update in self.updates)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +43,7 @@ class Scene:
     histories: Tensors
     # A call, as finding it takes torch.
     first_layer: Callable[[], Layer | None] = lambda: None
+    trier: Trier = try_here
 
     @property
     def evaluator(self) -> "Evaluator":
@@ -39,10 +51,21 @@ class Scene:
         assert self.reference is not None
         return self.reference
 
+    @property
+    def weights(self) -> Iterable[NDArray[np.int16]]:
+        return _Weights(self.updates)
+
+    def losses(
+        self, anchor: Floats, factors: Sequence[dict[str, float]], *, forgive_skew: bool = False
+    ) -> list[float]:
+        """For each update, the loss on the reference data of `anchor + factor * update`."""
+        trials = Trials(anchor, self.names, factors, forgive_skew)
+        return self.trier(self.evaluator, trials, self.updates)
+
     @cached_property
     def norms(self) -> list[int]:
         """The length of each update's weights, in units of the model's fixed point."""
-        sections = [update.sections[WEIGHTS] for update in self.updates]
+        sections = (update.sections[WEIGHTS] for update in self.updates)
         return [
             math.isqrt(int(np.einsum("i,i", values, values, dtype=np.int64))) << exponent
             for values, exponent in sections
@@ -51,7 +74,7 @@ class Scene:
     @cached_property
     def gram(self) -> NDArray[np.int64]:
         """Exact inner products of the updates' weight values, without their exponents."""
-        rows = [update.sections[WEIGHTS].values for update in self.updates]
+        rows = list(self.weights)
         gram = np.zeros((len(rows), len(rows)), np.int64)
         for _, block in stacked_blocks(rows):
             gram += (block @ block.T).astype(np.int64)
@@ -59,8 +82,7 @@ class Scene:
 
     @cached_property
     def bearings(self) -> Bearings:
-        rows = [update.sections[WEIGHTS].values for update in self.updates]
-        return take_bearings(self.names, rows, self.base.sections[WEIGHTS], self.histories)
+        return take_bearings(self.names, self.weights, self.base.sections[WEIGHTS], self.histories)
 
     def model_with(self, change: Floats) -> Floats:
         return {name: values + change[name] for name, values in self.base.floats.items()}

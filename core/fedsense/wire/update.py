@@ -30,9 +30,11 @@ class Update:
     sections: Mapping[str, Section]
     salt: bytes = field(default_factory=lambda: secrets.token_bytes(SALT_BYTES))
 
-    def floats(self, scale: float = 1.0) -> Floats:
+    def floats(self, scale: float | Mapping[str, float] = 1.0) -> Floats:
+        """Times one scale, or one for each section."""
+        scales = scale if isinstance(scale, Mapping) else dict.fromkeys(self.sections, scale)
         return {
-            name: values * np.float32(scale * 2.0 ** (exponent - FRACTION_BITS[name]))
+            name: values * np.float32(scales[name] * 2.0 ** (exponent - FRACTION_BITS[name]))
             for name, (values, exponent) in self.sections.items()
         }
 

@@ -41,10 +41,13 @@ class Objects:
         connection.execute(self._insert_copy, {"cid": cid, "content": content})
         return cid
 
-    def pin(self, cids: Collection[str]) -> None:
+    def pin(self, cids: Collection[str], *, again: bool = False) -> None:
+        """Skips whatever has been pinned already, unless told to do it `again`."""
         batch: list[bytes] = []
         with self._db.reading() as session:
             copies = select(ObjectCopy.content).where(ObjectCopy.cid.in_(cids))
+            if not again:
+                copies = copies.join(StoredObject).where(StoredObject.pinned_at.is_(None))
             for content in session.scalars(copies, execution_options={"yield_per": 8}):
                 batch.append(content)
                 if sum(map(len, batch)) > _BATCH_BYTES:
@@ -79,7 +82,7 @@ class Objects:
             cids = set(session.scalars(old.limit(200)))
         lost = {cid for cid in cids if not self._is_on_ipfs(cid)}
         if lost:
-            self.pin(lost)
+            self.pin(lost, again=True)
         if safe := cids - lost:
             with self._db.writing() as session:
                 session.execute(delete(ObjectCopy).where(ObjectCopy.cid.in_(safe)))

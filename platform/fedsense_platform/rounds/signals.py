@@ -15,6 +15,7 @@ from fedsense.api import LONGEST_POLL_SECONDS
 
 ADVANCE_TASK = "fedsense.advance"
 WATCH_TASK = "fedsense.watch"
+SHARD_TASK = "fedsense.shard"
 CHANGES_CHANNEL = "fedsense:changed"
 WORKER_ALIVE_KEY = "fedsense:worker-alive"
 
@@ -62,6 +63,10 @@ class Signals:
 
     def unqueue_watch(self) -> None:
         self.redis.delete("fedsense:queued:watch")
+
+    def queue_shard(self, task_id: int, round_number: int, job: str, shard: str) -> None:
+        with suppress(OperationalError, RedisError):
+            self._celery.send_task(SHARD_TASK, (task_id, round_number, job, shard))
 
     def _queue_once(self, name: str, seconds: int, celery_task: str, *arguments: int) -> None:
         with suppress(OperationalError, RedisError):

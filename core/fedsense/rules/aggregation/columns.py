@@ -1,14 +1,11 @@
-"""Work on runs of coordinates side by side. NumPy lets go of the interpreter while it copies."""
+"""Work on runs of coordinates side by side."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
 
-# Memory bandwidth gives out before cores do.
-_THREADS = min(os.cpu_count() or 1, 4)
+from fedsense.threads import side_by_side
 
 
 def by_columns(
@@ -23,6 +20,5 @@ def by_columns(
         span = slice(start, min(start + width, length))
         result[span] = work(span)
 
-    with ThreadPoolExecutor(_THREADS) as pool:
-        list(pool.map(fill, range(0, length, width)))
+    side_by_side(fill, range(0, length, width))
     return result

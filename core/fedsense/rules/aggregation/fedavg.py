@@ -1,6 +1,7 @@
 """FedAvg as an exact weighted sum, the same in any order and on any machine."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from fedsense.rules.aggregation.columns import by_columns
 
 # Rows are long enough to outlast a change of thread, and a block stays in the cache.
 _ROWS, _COLUMNS = 10, 32_768
+_VALUES_AT_ONCE = 128 << 20
 
 
 class FedAvg:
@@ -18,7 +20,12 @@ class FedAvg:
     by_rows: ClassVar[bool] = True
 
     def sum(self, terms: Sequence[Term]) -> Sum:
-        return Sum({name: _weighted_sum(terms, name) for name in terms[0].weights})
+        """A batch at a time, since a large round's updates lie on disk."""
+        size = sum(len(section.values) for section in terms[0].update.sections.values())
+        count = max(_VALUES_AT_ONCE // size, 1)
+        batches = (terms[first : first + count] for first in range(0, len(terms), count))
+        sums = (Sum({name: _weighted_sum(of, name) for name in of[0].weights}) for of in batches)
+        return reduce(Sum.__add__, sums)
 
 
 class Mean(FedAvg):

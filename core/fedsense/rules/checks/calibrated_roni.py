@@ -1,7 +1,6 @@
 """Reject on negative impact (RONI), measured against the round's peers instead of zero."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import ClassVar
 
 import numpy as np
@@ -30,15 +29,12 @@ class CalibratedRoni(Record):
 
     def measure(self, scene: Scene) -> Figures:
         scales = clipping_scales(scene.norms, self.clip_percent)
-        models = (
-            scene.model_with(update.floats(scale / ONE))
-            for update, scale in zip(scene.updates, scales, strict=True)
-        )
-        before, *after = (
-            np.log(scene.evaluator.loss(model, forgive_skew=True) + _LEAST_LOSS)
-            for model in chain([scene.base.floats], models)
-        )
-        return {"harm": (np.array(after) - before) / scene.evaluator.kind.latitude}
+        base = scene.base.floats
+        factors = [dict.fromkeys(base, scale / ONE) for scale in scales]
+        before = scene.evaluator.loss(base, forgive_skew=True)
+        after = np.array(scene.losses(base, factors, forgive_skew=True))
+        harm = np.log(after + _LEAST_LOSS) - np.log(before + _LEAST_LOSS)
+        return {"harm": harm / scene.evaluator.kind.latitude}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         harms = [case.measurement.approximate["harm"] for case in cases]

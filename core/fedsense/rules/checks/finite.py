@@ -1,6 +1,5 @@
 """Weights are always finite, but large ones can make a deep model's outputs overflow."""
 
-import math
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -16,8 +15,9 @@ class FiniteLoss:
     needs_reference: ClassVar[bool] = True
 
     def measure(self, scene: Scene) -> Figures:
-        losses = (scene.evaluator.loss(scene.model_with(each.floats())) for each in scene.updates)
-        return {"finite": np.array([math.isfinite(loss) for loss in losses], np.int64)}
+        base = scene.base.floats
+        losses = scene.losses(base, [dict.fromkeys(base, 1.0)] * len(scene.updates))
+        return {"finite": np.isfinite(losses).astype(np.int64)}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         return [

@@ -17,7 +17,6 @@ from fedsense.rules.integers import ONE
 from fedsense.rules.scene import Scene
 from fedsense.rules.suspicion import Limit, centre_and_spread, weigh
 from fedsense.rules.verdicts import Case, Reason
-from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.records import Record
 
 _ROWS = 64
@@ -39,9 +38,8 @@ class PlausibilityCheck(Record):
         figures = np.zeros((2, len(scene.updates)))
         if layer := scene.first_layer():
             whitening = scene.reference and scene.reference.whitening
-            updates = [update.sections[WEIGHTS].values for update in scene.updates]
-            signs = secret_signs(layer.rows, updates, scene.histories)[:, None]
-            for at, values in enumerate(updates):
+            signs = secret_signs(layer.rows, scene.weights, scene.histories)[:, None]
+            for at, values in enumerate(scene.weights):
                 signed = values[layer.span].reshape(layer.rows, -1) * signs
                 change = fold(signed.ravel(), _ROWS * layer.columns).reshape(-1, layer.columns)
                 figures[:, at] = _texture(change), whitening.log_gain(change) if whitening else 0

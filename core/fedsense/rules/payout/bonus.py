@@ -43,18 +43,30 @@ class Coalitions:
     def __init__(self, scene: Scene, scales: Sequence[float]) -> None:
         self._scene = scene
         length = median([round(n * scale) for n, scale in zip(scene.norms, scales, strict=True)])
-        self._stretches = [length / norm for norm in scene.norms]
+        whole = dict.fromkeys(scene.base.sizes, 1.0)
+        self._factors = [whole | {WEIGHTS: length / norm} for norm in scene.norms]
 
     def empty(self) -> Floats:
         return {name: np.zeros_like(values) for name, values in self._scene.base.floats.items()}
 
-    def joined(self, total: Floats, index: int, sign: int = 1) -> Floats:
-        """A sum of changes with one more update in it or, with a sign of -1, one fewer."""
-        change = self._scene.updates[index].floats(sign)
-        change[WEIGHTS] *= self._stretches[index]
-        return {name: total[name] + part for name, part in change.items()}
+    def joined(self, total: Floats, index: int) -> Floats:
+        """A sum of changes with one more update in it."""
+        change = self._scene.updates[index].floats(self._factors[index])
+        return {name: np.add(part, total[name], out=part) for name, part in change.items()}
 
     def loss(self, total: Floats, members: int) -> float:
+        return _bounded(self._scene.evaluator.loss(self._model(total, members)))
+
+    def losses_without_each(self, total: Floats) -> list[float]:
+        """`total` is the sum of all the changes."""
+        rest = len(self._factors) - 1
+        factors = [{name: -part / rest for name, part in each.items()} for each in self._factors]
+        return [_bounded(loss) for loss in self._scene.losses(self._model(total, rest), factors)]
+
+    def _model(self, total: Floats, members: int) -> Floats:
         mean = {name: part / np.float32(max(members, 1)) for name, part in total.items()}
-        loss = self._scene.evaluator.loss(self._scene.model_with(mean))
-        return loss if loss < _WORST_LOSS else _WORST_LOSS
+        return self._scene.model_with(mean)
+
+
+def _bounded(loss: float) -> float:
+    return loss if loss < _WORST_LOSS else _WORST_LOSS

@@ -16,7 +16,4 @@ class Marginal(Bonus):
         coalitions = Coalitions(scene, scales)
         total = reduce(coalitions.joined, range(count), coalitions.empty())
         with_all = coalitions.loss(total, count)
-        return [
-            count * (coalitions.loss(coalitions.joined(total, index, -1), count - 1) - with_all)
-            for index in range(count)
-        ]
+        return [count * (loss - with_all) for loss in coalitions.losses_without_each(total)]

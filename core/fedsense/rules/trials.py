@@ -1,0 +1,47 @@
+"""Trying many updates on the reference data, one at a time. Most of a round's work is this."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedsense.threads import side_by_side
+from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.model import Floats
+from fedsense.wire.update import Update
+
+if TYPE_CHECKING:
+    from fedsense.training.evaluator import Evaluator
+
+# Weights times examples, past which one trial is worth a thread.
+_HEAVY = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """For each named update, the loss of `anchor + factor * update`.
+
+    Each depends on no other, so they may be spread over threads or machines.
+    """
+
+    anchor: Floats
+    names: Sequence[str]
+    # For each update, a factor for each section.
+    factors: Sequence[dict[str, float]]
+    forgive_skew: bool = False
+
+
+# Given the trials and their updates, the losses.
+Trier = Callable[["Evaluator", Trials, Sequence[Update]], list[float]]
+
+
+def try_here(reference: "Evaluator", trials: Trials, updates: Sequence[Update]) -> list[float]:
+    def loss(index: int) -> float:
+        model = updates[index].floats(trials.factors[index])
+        for name, values in model.items():
+            np.add(values, trials.anchor[name], out=values)
+        return reference.loss(model, forgive_skew=trials.forgive_skew)
+
+    heavy = len(trials.anchor[WEIGHTS]) * len(reference.examples) > _HEAVY
+    return side_by_side(loss, range(len(updates)), worthwhile=heavy)

@@ -1,0 +1,41 @@
+"""What a worker reads to measure a round: receipts, opened updates and the reference data."""
+
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+
+from sqlalchemy import select
+
+from fedsense.round.contributions import Contribution, open_submissions
+from fedsense.round.drafting import reference_evaluator
+from fedsense.training.evaluator import Evaluator
+from fedsense.wire.messages import Receipt
+from fedsense.wire.sealing import REFERENCE_PURPOSE
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import Seat
+
+
+def round_receipts(
+    backend: Backend, task_id: int, round_number: int, authors: Collection[str]
+) -> list[Receipt]:
+    """In order of number."""
+    seats = select(Seat.receipt).filter_by(task_id=task_id, round=round_number)
+    with backend.db.reading() as session:
+        found = session.scalars(seats.where(Seat.address.in_(authors))).all()
+    return sorted((Receipt.parse(each) for each in found if each), key=lambda each: each.number)
+
+
+def opened_updates(
+    backend: Backend, task_id: int, receipts: Sequence[Receipt]
+) -> list[Contribution]:
+    rulebook, key = backend.rulebook(task_id), backend.task_key(backend.task(task_id))
+    submissions = [receipt.submission for receipt in receipts]
+    return open_submissions(rulebook, submissions, backend.objects.read, key)
+
+
+@lru_cache(maxsize=4)
+def reference_of(backend: Backend, task_id: int) -> Evaluator | None:
+    spec, key = backend.spec(task_id), backend.task_key(backend.task(task_id))
+    if spec.reference is None:
+        return None
+    sealed = backend.objects.read(spec.reference)
+    return reference_evaluator(spec, key.open(sealed, REFERENCE_PURPOSE))

@@ -1,0 +1,80 @@
+"""Spreading a large round's trials over all workers. They share Redis and the database, no disk.
+
+The worker that plays the round works through the shards too, and redoes any that do not come back,
+so a round never depends on another worker being free or staying alive.
+"""
+
+import json
+import logging
+import secrets
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from dataclasses import replace
+from time import monotonic, sleep
+
+from fedsense.rules.trials import Trials, try_here
+from fedsense.training.evaluator import Evaluator
+from fedsense.wire.sealing import seal
+from fedsense.wire.tensors import pack_tensors, unpack_tensors
+from fedsense.wire.update import Update
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import Task
+from fedsense_worker.inputs import opened_updates, reference_of, round_receipts
+
+log = logging.getLogger(__name__)
+
+_FORMAT = "fedsense-trials/1"
+_KEPT_SECONDS = 3600
+
+
+def spread(
+    backend: Backend, task: Task, reference: Evaluator, trials: Trials, updates: Sequence[Update]
+) -> list[float]:
+    size = backend.settings.shard_updates
+    if len(updates) < 2 * size:
+        return try_here(reference, trials, updates)
+    redis, job = backend.signals.redis, f"fedsense:trials:{secrets.token_hex(8)}"
+    spans = {str(at): slice(at, at + size) for at in range(0, len(updates), size)}
+    # The anchor may be a mean of updates, which Redis must not be able to read.
+    anchor = seal(pack_tensors(trials.anchor, _FORMAT), backend.spec(task.id).task_key, _FORMAT)
+    redis.hset(job, "anchor", b64encode(anchor))
+    redis.expire(job, _KEPT_SECONDS)
+    for shard, span in spans.items():
+        described = [trials.names[span], trials.factors[span], trials.forgive_skew]
+        redis.hset(job, shard, json.dumps(described))
+        backend.signals.queue_shard(task.id, task.settled + 1, job, shard)
+
+    def here(span: slice) -> list[float]:
+        part = replace(trials, names=trials.names[span], factors=trials.factors[span])
+        return try_here(reference, part, updates[span])
+
+    # Others start from the first shard, and whoever deletes a shard has claimed it.
+    started = monotonic()
+    losses = {shard: here(spans[shard]) for shard in reversed(spans) if redis.hdel(job, shard)}
+    give_up_at = monotonic() + max(monotonic() - started, 2)
+    for shard in spans.keys() - losses.keys():
+        while (done := redis.hget(job, f"done:{shard}")) is None and monotonic() < give_up_at:
+            sleep(0.005)
+        losses[shard] = json.loads(str(done)) if done else here(spans[shard])
+    redis.delete(job)
+    return [loss for shard in spans for loss in losses[shard]]
+
+
+def try_shard(backend: Backend, task_id: int, round_number: int, job: str, shard: str) -> None:
+    """Does nothing if another worker has claimed the shard."""
+    redis = backend.signals.redis
+    described = redis.hget(job, shard)
+    if not described or not redis.hdel(job, shard) or not (sealed := redis.hget(job, "anchor")):
+        return
+    names, factors, forgive_skew = json.loads(described)
+    key = backend.task_key(backend.task(task_id))
+    anchor = unpack_tensors(key.open(b64decode(sealed), _FORMAT), _FORMAT)
+    receipts = round_receipts(backend, task_id, round_number, names)
+    opened = {each.name: each.update for each in opened_updates(backend, task_id, receipts)}
+    updates = [update for name in names if isinstance(update := opened[name], Update)]
+    reference = reference_of(backend, task_id)
+    assert reference is not None
+    losses = try_here(reference, Trials(anchor, names, factors, forgive_skew), updates)
+    redis.hset(job, f"done:{shard}", json.dumps(losses))
+    redis.expire(job, _KEPT_SECONDS)
+    log.info("measured shard %s of round %d of task %d", shard, round_number, task_id)
