@@ -18,6 +18,10 @@ class Limits(BaseSettings):
     # In a minute, from one address and under one token. A whole fleet may share an address.
     requests_per_address: int = 60_000
     requests_per_key: int = 6_000
+    connections_per_address: int = 6_000
+    # How long the web server waits for a client that sends or reads nothing, or next to nothing.
+    stall_seconds: int = 20
+    seconds_per_megabyte: int = 1_000
     # What a task may take of a participant's machine in one round.
     training_bytes: int = 4_000_000_000
     training_seconds: int = 3600
@@ -29,6 +33,13 @@ class Limits(BaseSettings):
                 f"{subject} is past the limit on {limit.replace('_', ' ')}: {found:,} against "
                 f"{allowed:,} allowed (FEDSENSE_MAX_{limit.upper()})"
             )
+
+    def too_deep(self, subject: str) -> BadInputError:
+        """For a document that is nested too deeply even to be parsed."""
+        return BadInputError(
+            f"{subject} is past the limit on document depth, {self.document_depth} "
+            "(FEDSENSE_MAX_DOCUMENT_DEPTH)"
+        )
 
     def enforce_depth(self, document: object, subject: str) -> None:
         level, depth = [document], 0

@@ -7,19 +7,21 @@ from typing import Any
 
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
-from gunicorn.workers.gthread import TConn, ThreadWorker
+from gunicorn.workers.gthread import TConn
 
 from fedsense.limits import LIMITS
 from fedsense_cli.services import tls
+from fedsense_cli.services.connections import FairWorker
 from fedsense_platform.logs import start_logging
 from fedsense_platform.settings import LOOPBACK, Settings
 
-# Each waiting participant holds a thread. Threads are only created as they are needed.
-_THREADS = LIMITS.participants + 200
+# Each waiting request holds a thread, and an address at its limit leaves enough for a full round.
+# Threads are only created as they are needed.
+_THREADS = LIMITS.connections_per_address + LIMITS.participants
 _CONNECTIONS = 2 * _THREADS
 
 
-class _Worker(ThreadWorker):  # type: ignore[misc]
+class _Worker(FairWorker):
     """Leaves TLS off the first address, where gunicorn would put it on all of them or none."""
 
     def init_process(self) -> None:
@@ -60,6 +62,8 @@ class WebServer(BaseApplication):  # type: ignore[misc]
             "threads": _THREADS,
             "worker_connections": _CONNECTIONS,
             "keepalive": 75,
+            # It would pass by the limit on slow readers.
+            "sendfile": False,
             "graceful_timeout": 1,
             "timeout": 120,
             "control_socket_disable": True,

@@ -1,0 +1,153 @@
+"""A gunicorn worker that no one client can hold up, by being slow or by connecting often.
+
+Sockets stay blocking, as a timeout would add system calls to every read. Each connection notes
+until when it will wait, and the worker's own loop wakes those that are overdue once a second.
+"""
+
+import errno
+import logging
+import socket
+from collections import defaultdict
+from contextlib import suppress
+from math import inf
+from time import monotonic
+from typing import Any
+
+from gunicorn.util import close_graceful
+from gunicorn.workers.gthread import TConn, ThreadWorker
+
+from fedsense.api import Failure
+from fedsense.limits import LIMITS
+
+log = logging.getLogger(__name__)
+
+_MEGABYTE = 1_000_000
+_SECONDS_PER_BYTE = LIMITS.seconds_per_megabyte / _MEGABYTE
+_TOO_SLOW = Failure(
+    error=f"the request is past the limit of {LIMITS.stall_seconds} s without progress, or of "
+    f"{LIMITS.seconds_per_megabyte:,} s a megabyte "
+    "(FEDSENSE_MAX_STALL_SECONDS, FEDSENSE_MAX_SECONDS_PER_MEGABYTE)"
+).to_bytes()
+_TIMED_OUT = (
+    b"HTTP/1.1 408 Request Timeout\r\nConnection: close\r\nContent-Type: application/json\r\n"
+    b"Content-Length: %d\r\n\r\n%s" % (len(_TOO_SLOW), _TOO_SLOW)
+)
+
+
+class _PacedSocket:
+    """Times each wait for the client. The time that the platform itself takes is not counted."""
+
+    def __init__(self, wrapped: socket.socket) -> None:
+        self.wrapped = wrapped
+        self.read_by = self.sent_by = inf
+        # Waiting spends it and bytes earn it back, so a trickle runs out as silence does.
+        self.patience: float = LIMITS.stall_seconds
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.wrapped, name)
+
+    def recv(self, size: int) -> bytes:
+        due = self.read_by = monotonic() + self.patience
+        try:
+            received = self.wrapped.recv(size)
+        finally:
+            self.read_by = inf
+        left = due - monotonic()
+        if left <= 0:
+            self.sendall(_TIMED_OUT)
+            self.wrapped.shutdown(socket.SHUT_WR)
+            raise ConnectionResetError(errno.ECONNRESET, "the client is too slow")
+        self.patience = min(left + len(received) * _SECONDS_PER_BYTE, LIMITS.stall_seconds)
+        return received
+
+    def sendall(self, content: bytes) -> None:
+        view = memoryview(content)
+        try:
+            for start in range(0, len(view), _MEGABYTE):
+                part = view[start : start + _MEGABYTE]
+                self.sent_by = monotonic() + LIMITS.stall_seconds + len(part) * _SECONDS_PER_BYTE
+                self.wrapped.sendall(part)
+        finally:
+            self.sent_by = inf
+
+
+class _Connection(TConn):  # type: ignore[misc]
+    sock: Any
+
+    def __init__(self, peers: set["_Connection"], *arguments: Any) -> None:
+        """`peers` are the open connections from the same address."""
+        super().__init__(*arguments)
+        self._peers, self._ready_by = peers, inf
+        peers.add(self)
+
+    def init(self) -> None:
+        """Gunicorn calls this before each request."""
+        if not self.initialized:
+            self._ready_by = monotonic() + LIMITS.stall_seconds
+            super().init()  # with the TLS handshake
+            self._ready_by = inf
+            self.sock = self.parser.unreader.sock = _PacedSocket(self.sock)
+        self.sock.patience = LIMITS.stall_seconds
+
+    def wake_if_overdue(self, now: float) -> None:
+        sock = self.sock
+        if not isinstance(sock, _PacedSocket):
+            if now > self._ready_by:
+                _shut(sock, socket.SHUT_RDWR)
+        elif now > sock.sent_by:
+            _shut(sock.wrapped, socket.SHUT_RDWR)
+        elif now > sock.read_by:
+            _shut(sock.wrapped, socket.SHUT_RD)
+
+    def close(self, graceful: bool = False) -> None:
+        """Never lingers, as it is called in the one loop that every client depends on."""
+        super().close()
+        self._peers.discard(self)
+
+
+class FairWorker(ThreadWorker):  # type: ignore[misc]
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._by_address = defaultdict[str, set[_Connection]](set)
+        self._turned_away = 0
+        self._look_at = 0.0
+
+    def accept(self, listener: Any) -> None:
+        try:
+            sock, client = listener.accept()
+        except (BlockingIOError, ConnectionAbortedError):
+            return
+        peers = self._by_address[client[0]]
+        if len(peers) >= LIMITS.connections_per_address:
+            self._turned_away += 1
+            sock.close()
+            return
+        self.nr_conns += 1
+        self.enqueue_req(_Connection(peers, self.cfg, sock, client, listener.getsockname()))
+
+    def handle(self, conn: _Connection) -> Any:
+        kept = super().handle(conn)
+        if not kept:
+            close_graceful(getattr(conn.sock, "wrapped", conn.sock))
+        return kept
+
+    def murder_pending(self) -> None:
+        super().murder_pending()
+        if (now := monotonic()) < self._look_at:
+            return
+        self._look_at = now + 1
+        for address, peers in list(self._by_address.items()):
+            for connection in peers:
+                connection.wake_if_overdue(now)
+            if not peers:
+                del self._by_address[address]
+        if self._turned_away:
+            message = "connections were past FEDSENSE_MAX_CONNECTIONS_PER_ADDRESS, and were closed"
+            log.warning(message, extra={"connections": self._turned_away})
+            self._turned_away = 0
+
+
+def _shut(sock: socket.socket, how: int) -> None:
+    # The base class's method leaves alone the TLS state, which another thread is using.
+    with suppress(OSError):
+        socket.socket.shutdown(sock, how)
