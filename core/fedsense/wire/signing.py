@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Self
+from typing import Annotated, Self
 
 from coincurve import PrivateKey, PublicKey
 from eth_hash.auto import keccak
+from pydantic import FailFast
 
 from fedsense.wire.cid import cid_from_bytes, cid_to_bytes
 from fedsense.wire.messages import Domain, Receipt, Signature, Submission, Uint32
@@ -54,7 +55,7 @@ class Claim(Record):
 
     earner: Address
     payout: Address
-    operators: tuple[Address, ...]
+    operators: Annotated[tuple[Address, ...], FailFast()]
     nonce: Uint32
     signature: Signature
 

@@ -16,6 +16,7 @@ from fedsense_platform.rounds import members, steering
 from fedsense_platform.web.api.auth import operator_auth
 from fedsense_platform.web.api.reading import task_info
 from fedsense_platform.web.context import backend
+from fedsense_platform.web.documents import check_document
 from fedsense_platform.web.openapi import BYTES, body, described
 
 routes = APIBlueprint("operating", __name__, tag="Operators")
@@ -47,7 +48,7 @@ def publish() -> api.TaskInfo:
     files = {name: file.read() for name, file in request.files.items()}
     if not {"blueprint", "model"} <= files.keys():
         raise BadInputError("publishing takes a multipart form with `blueprint` and `model` files")
-    LIMITS.enforce("document_bytes", len(files["blueprint"]), "the blueprint")
+    check_document(files["blueprint"], "the blueprint")
     blueprint = Blueprint.parse(files["blueprint"], "the blueprint")
     model = Model.from_bytes(files["model"], blueprint.sizes)
     operator = cast(Operator, operator_auth.current_user)
