@@ -28,6 +28,8 @@ from fedsense_chain.ledger import Ledger
 
 HISTORY_FILE = "history.json"
 _OBJECTS = "ipfs/"
+# A record is full of hashes and signatures, so only a decompression bomb packs this well.
+_MOST_PACKED = 100
 # How `zipfile` says that a member is damaged, encrypted or packed in a way that it does not know.
 _UNREADABLE = (BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 
@@ -176,6 +178,8 @@ class _Reader:
                 raise UnavailableError(f"{name} is neither stored nor deflated")
             if member.file_size > max_bytes:
                 raise UnavailableError(f"{name} is larger than the {max_bytes:,} bytes expected")
+            if member.file_size > max(_MOST_PACKED * member.compress_size, LIMITS.document_bytes):
+                raise UnavailableError(f"{name} unpacks to over {_MOST_PACKED} times its size")
             with self._lock, self._archive.open(member) as file:
                 self._read.add(name)
                 return file.read(member.file_size + 1)

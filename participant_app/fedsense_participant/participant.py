@@ -56,10 +56,10 @@ class Participant:
         """Agrees to the offer. A runner then takes part, in this process or another."""
         platform, offer = invitation.platform, invitation.offer
         if not self.home.folder_for(offer).exists():
-            from fedsense.training.problem import Problem
+            from fedsense_participant.training import checked_problem
 
             # Names any plug-in that is missing here, before anything is agreed.
-            Problem(offer.spec.settings, offer.spec.data_schema)
+            checked_problem(offer.spec)
             # So that a revoked invitation is refused now. Only asking for a turn is being online.
             platform.join(offer.task, self.home.signer, platform.link.invitation).leave()
         return self.remember(invitation, data, options)

@@ -11,6 +11,7 @@ from fedsense.limits import LIMITS
 from fedsense.models.network import Network
 from fedsense.spec.published import Spec
 from fedsense.training.learner import Learner
+from fedsense.training.memory import bounded_outputs
 from fedsense.training.problem import Problem
 
 # For each parameter: the model in several forms, its gradient and the optimiser's two moments.
@@ -66,7 +67,8 @@ def bytes_per_example(network: Network, example: Tensor) -> int:
 
     hooks = [layer.register_forward_hook(count) for layer in network.module.modules()]
     network.module.eval()
-    network.run(example)
+    with bounded_outputs(network.module):
+        network.run(example)
     for hook in hooks:
         hook.remove()
     return _BYTES_PER_OUTPUT * sum(values)

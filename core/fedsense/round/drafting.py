@@ -14,6 +14,7 @@ from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TaskSettings
 from fedsense.training.evaluator import Evaluator
+from fedsense.training.memory import bounded_outputs
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Model
 
@@ -65,8 +66,10 @@ def vet_draft(draft: Draft) -> tuple[Blueprint, float | None]:
         raise BadInputError("the blueprint and the upload disagree on having reference data")
     try:
         reference = reference_evaluator(blueprint, draft.reference)
-        loss = reference.loss(draft.model.floats) if reference else 0.0
-        baseline = reference.baseline() if reference else 0.0
+        loss = baseline = 0.0
+        if reference:
+            with bounded_outputs(reference.network.module):
+                loss, baseline = reference.loss(draft.model.floats), reference.baseline()
     except (IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise BadInputError(f"the reference data does not fit the task: {error}") from None
     if not math.isfinite(loss + baseline):

@@ -5,6 +5,7 @@ import json
 import numpy as np
 
 from fedsense.data.examples import Examples
+from fedsense.errors import BadInputError
 from fedsense.spec.published import Schema
 from fedsense.wire.tensors import Tensors, pack_tensors, unpack_tensors
 
@@ -21,6 +22,8 @@ def pack_reference(sample: Examples) -> bytes:
 def unpack_reference(content: bytes, schema: Schema) -> Examples:
     tensors = unpack_tensors(content, FORMAT)
     targets = json.loads(tensors["targets"].tobytes())
+    if schema.labels and not set(targets) <= set(schema.labels):
+        raise BadInputError("the reference data has labels that the task has not")
     return Examples(
         readings=tensors["readings"],
         starts=tensors["starts"],

@@ -1,6 +1,7 @@
 """The `[data]` table: which readings a task needs, and how they become examples."""
 
 import codecs
+from collections import Counter
 from difflib import get_close_matches
 from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
@@ -133,11 +134,12 @@ class DataSettings(Record):
 
     @model_validator(mode="after")
     def _keys_name_the_columns(self) -> Self:
-        if repeated := [name for name in self.features if self.features.count(name) > 1]:
+        if repeated := [name for name, count in Counter(self.features).items() if count > 1]:
             raise ValueError(f"features lists {repeated[0]!r} twice")
+        measured = set(self.measured)
         for key in ("categories", "units", "totals"):
             for name in getattr(self, key):
-                if name not in self.measured:
+                if name not in measured:
                     hint = suggest(name, list(self.measured))
                     raise ValueError(f"{key}: {name!r} is not a feature or the target{hint}")
         if self.calendar and not self.time:

@@ -1,9 +1,10 @@
 """The spec: a task's settings plus all that was fixed at publication. Its CID is on the chain."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from fedsense.limits import LIMITS
 from fedsense.spec.data import Summary
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.records import Cid, Digest, Record
@@ -28,6 +29,15 @@ class Schema(Record):
     categories: dict[str, tuple[str, ...]] = {}
     # The reference in round figures, by which a participant can tell a faulty sensor.
     summary: Summary | None = None
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        steps, features = self.shape
+        LIMITS.enforce("parameters", steps * features, "the number of values in one example")
+        for scale, columns in ((self.inputs, features), (self.target, 1)):
+            if scale and not len(scale.centre) == len(scale.spread) in (1, columns):
+                raise ValueError("a scale needs a centre and a spread for each column, or for all")
+        return self
 
 
 class Tolerance(Record):

@@ -12,6 +12,8 @@ from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 from fedsense.spec.settings import TaskSettings
 
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+"""
+
 
 @dataclass(frozen=True)
 class TaskFile:
@@ -49,14 +51,15 @@ def read_task_file(path: Path, overrides: Iterable[str] = ()) -> TaskFile:
 
 
 def _parse(text: str, source: str) -> dict[str, Any]:
+    # tomllib's time grows with the square of the number of parts in a key.
+    if re.search(rf"(?m)(?:^|[{{,])[ \t\[]*+(?:{_KEY_PART}){{{LIMITS.document_depth}}}", text):
+        raise LIMITS.too_deep(source)
     try:
         table = tomllib.loads(text)
     except ValueError as error:
         raise BadInputError(f"{source} is not valid TOML: {error}{_line(text, error)}") from None
     except RecursionError:
-        raise BadInputError(
-            f"{source} is past the limit on document depth, {LIMITS.document_depth}"
-        ) from None
+        raise LIMITS.too_deep(source) from None
     LIMITS.enforce_depth(table, source)
     return table
 

@@ -13,6 +13,7 @@ from fedsense.models import MODELS, Dimensions
 from fedsense.models.network import Network, state_by_section
 from fedsense.spec.published import Schema
 from fedsense.spec.settings import TaskSettings
+from fedsense.training.memory import bounded_outputs
 from fedsense.wire.model import Model
 
 # Modules draw their first weights from torch's one global generator.
@@ -54,7 +55,7 @@ class Problem:
         network = self.network(seed)
         model = Model.from_floats(network.floats())
         # A plug-in's wrong shape could broadcast against the targets, and train on nonsense.
-        with torch.no_grad():
+        with torch.no_grad(), bounded_outputs(network.module):
             shape = list(network.module.eval()(torch.zeros(2, *self.schema.shape)).shape)
         if shape != [2, self.kind.outputs]:
             raise BadInputError(
