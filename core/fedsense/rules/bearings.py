@@ -23,7 +23,7 @@ _WIDTH, _HABIT_WIDTH = 8191, 1021
 _UNIT_BITS = 20
 _HABIT_BITS = 14
 # An untrained model has much to learn from everyone, so no honest first course is below this.
-_FALSE_START = -ONE // 10
+_FALSE_START = -ONE // 5
 _SECRET, _ORIGIN, _LAST, _HABIT = (f"bearings/{key}" for key in ("secret", "origin", "last", "of/"))
 
 

@@ -1,5 +1,6 @@
 """Ways to be paid without training."""
 
+import numpy as np
 from pydantic import NonNegativeFloat
 
 from fedsense_lab.attacks import Attack, Knowledge, Vector, noise_like
@@ -20,4 +21,4 @@ class Copy(Attack):
     """An honest participant's update of this round, drawn afresh each time."""
 
     def forge(self, knowledge: Knowledge) -> Vector:
-        return knowledge.rng.choice(knowledge.honest())
+        return np.asarray(knowledge.rng.choice(knowledge.honest()))

@@ -45,12 +45,13 @@ class CourseCheck(Record):
             record = tally.get(case.name, 0)
             if record < _PROVEN_RECORD:
                 evidence = clarity * (course + typical // 5) // ONE
-                record = tally[case.name] = record * 15 // 16 + evidence
+                record = tally[case.name] = record * 63 // 64 + evidence
             # A bad record binds only while the course stays poor, so that a mended sensor recovers.
-            doubtful = record < _DOUBTFUL_RECORD and 2 * course < typical + _MARGIN
+            doubtful = record < _DOUBTFUL_RECORD and course < min(typical, _CLEAR)
             if turned or doubtful or course < min(_REVERSE, typical - _SPREADS * spread):
                 findings.append(Finding(Reason.BACKWARDS, blame=turned or record < _BAD_RECORD))
             else:
+                tally[case.name] = record * 3 // 4 if record < _DOUBTFUL_RECORD else record
                 findings.append(Finding(trust=trust((typical - course) * ONE // reach)))
         return findings
 

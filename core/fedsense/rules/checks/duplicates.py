@@ -34,7 +34,7 @@ class DuplicateCheck(Record):
         groups = defaultdict(list)
         for case in cases:
             groups[case.measurement.exact["twin"]].append(case)
-        findings = {}
+        findings: dict[str, Finding] = {}
         for group in groups.values():
             if len(group) > 1:
                 findings |= _among_twins(group, tally)
