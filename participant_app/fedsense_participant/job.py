@@ -21,7 +21,7 @@ from fedsense.wire.signing import Signer
 from fedsense.wire.update import Update
 from fedsense_participant.agent import Agent, Event, Step
 from fedsense_participant.enrolment import TaskFolder
-from fedsense_participant.feeds import stamp
+from fedsense_participant.feeds import live, stamp
 from fedsense_participant.progress import Progress, State
 from fedsense_participant.readings import Readings, read_readings
 
@@ -149,7 +149,9 @@ class Job:
             now = stamp(path)
             if self._readings is not None and now == self._stamp:
                 return self._readings
-            readings = read_readings(spec, path, self.enrolment.options)
+            options = self.enrolment.options
+            # It has changed under us, and a logger's buffer may end in the middle of a number.
+            readings = read_readings(spec, path, live(options) if self._readings else options)
             if readings.examples is not None and self._learner:
                 self._learner.use(readings.examples)
             elif readings.examples is not None:

@@ -1,5 +1,6 @@
 """The shared model, tried on a participant's latest readings. They never leave the machine."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 from fedsense.wire.records import Record
 from fedsense_participant.enrolment import TaskFolder
-from fedsense_participant.feeds import live
+from fedsense_participant.feeds import read_as_it_stands
 
 _PLAINLY = {
     "mse": "mean squared error",
@@ -58,9 +59,8 @@ def predict_own(folder: TaskFolder, count: int) -> Predictions:
     data, task = spec.settings.data, platform.task(kept.task)
     problem = checked_problem(spec)
     model = platform.model(task.model, spec).floats
-    examples = load_inputs(
-        kept.data, data, live(kept.options), categories=spec.data_schema.categories
-    )
+    load = partial(load_inputs, kept.data, data, categories=spec.data_schema.categories)
+    examples = read_as_it_stands(load, kept.data, kept.options)
     if not len(examples):
         raise BadInputError(f"{kept.data} has no complete window to predict from")
     one = problem.kind.dataset(examples.take(slice(1)).compact()).inputs()

@@ -1,6 +1,7 @@
 """A participant's own data, read as one task needs it."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from fedsense.data.examples import Examples
@@ -8,7 +9,7 @@ from fedsense.data.loading import load_examples
 from fedsense.data.problems import Problem, find_problems
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Spec
-from fedsense_participant.feeds import has_rows, live
+from fedsense_participant.feeds import has_rows, read_as_it_stands
 from fedsense_participant.sensors import is_sensor_folder
 
 _NOTHING_YET = Problem(kind="few", column=None, message="The sensor has sent no readings yet.")
@@ -27,7 +28,8 @@ def read_readings(spec: Spec, path: Path, options: ReadOptions) -> Readings:
     if is_silent_sensor(path):
         return Readings(0, [_NOTHING_YET], None)
     data, schema = spec.settings.data, spec.data_schema
-    examples = load_examples(path, data, live(options), categories=schema.categories)
+    load = partial(load_examples, path, data, categories=schema.categories)
+    examples = read_as_it_stands(load, path, options)
     problems = find_problems(examples, data, schema.summary)
     return Readings(
         len(examples), problems, examples if len(examples) >= data.min_windows else None

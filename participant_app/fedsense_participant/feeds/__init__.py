@@ -16,7 +16,8 @@ Every feed ends in a path that the ordinary reader loads:
   broker that is down is tried again until it is up. A feed is also a context manager.
 - `on_rows` is called on the feed's own thread, as often as rows come. It should only set a flag.
   Or leave it out, and compare `stamp(path)` before each round, which costs one stat a file.
-- Always read with `live(options)`, which leaves out a last line that is still being written.
+- Read with `live(options)`, which leaves out a last line that is still being written, or through
+  `read_as_it_stands` if the file may be a finished one.
 - `feed.status` is a Record for pages: whether it is connected, how many rows came, and the last
   problem. A `PushFeed` also has `port`, and `urls()` to show to its owner.
 """
@@ -28,7 +29,14 @@ from typing import Annotated
 from pydantic import Field
 
 from fedsense_participant.feeds.feed import Feed, FeedStatus
-from fedsense_participant.feeds.growing import FileFeed, FileSettings, has_rows, live, stamp
+from fedsense_participant.feeds.growing import (
+    FileFeed,
+    FileSettings,
+    has_rows,
+    live,
+    read_as_it_stands,
+    stamp,
+)
 from fedsense_participant.feeds.mqtt import MqttFeed, MqttSettings
 from fedsense_participant.feeds.push import PushFeed, PushSettings
 
@@ -45,6 +53,7 @@ __all__ = [
     "has_rows",
     "live",
     "open_feed",
+    "read_as_it_stands",
     "stamp",
 ]
 

@@ -4,11 +4,13 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from time import sleep, time
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
 from fedsense.data.files import table_paths
+from fedsense.errors import BadInputError
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.durations import Seconds
 from fedsense.wire.records import Record
@@ -16,6 +18,9 @@ from fedsense_participant.feeds.feed import Feed
 
 # Each file's name, size and time of change.
 Stamp = frozenset[tuple[str, int, int]]
+_Read = TypeVar("_Read")
+
+_REST_SECONDS = 0.25
 
 
 class FileSettings(Record):
@@ -27,6 +32,23 @@ class FileSettings(Record):
 def live(options: ReadOptions) -> ReadOptions:
     """For files whose last line may be half written."""
     return options.model_copy(update={"growing": True})
+
+
+def read_as_it_stands(
+    read: Callable[[ReadOptions], _Read], path: Path, options: ReadOptions
+) -> _Read:
+    """A last line with no line end counts, unless it is still changing or is plainly cut short."""
+    if not options.growing and _is_at_rest(path):
+        with suppress(BadInputError):
+            return read(options)
+    return read(live(options))
+
+
+def _is_at_rest(path: Path) -> bool:
+    before = stamp(path)
+    age = time() - max((changed for _, _, changed in before), default=0) / 1e9
+    sleep(min(max(_REST_SECONDS - age, 0), _REST_SECONDS))
+    return stamp(path) == before
 
 
 def stamp(path: Path) -> Stamp:

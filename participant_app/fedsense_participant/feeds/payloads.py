@@ -68,7 +68,7 @@ def _document(message: bytes) -> Any:
         raise BadInputError(f"a message may have {LARGEST_MESSAGE:,} bytes")
     try:
         text = message.decode().strip()
-        # Not json.loads: web3's imports raise the recursion limit, so deep nesting would crash it.
+        # Unlike json.loads, this refuses deep nesting with a ValueError.
         document = from_json(text) if text.startswith(("{", "[")) else text.strip('"')
     except ValueError:
         raise BadInputError("a message is neither whole JSON nor a plain value") from None

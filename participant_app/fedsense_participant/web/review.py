@@ -1,6 +1,7 @@
 """A person's data held against a task, with whatever they still have to say about it."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from fedsense.data.inspection import Inspection, inspect, suggest_mapping
@@ -11,7 +12,7 @@ from fedsense.data.units import conversion
 from fedsense.errors import BadInputError
 from fedsense.spec.data import DataSettings, ReadOptions
 from fedsense.spec.published import Spec
-from fedsense_participant.feeds import live
+from fedsense_participant.feeds import read_as_it_stands
 from fedsense_participant.readings import is_silent_sensor, read_readings
 from fedsense_ui import Chart, Line
 
@@ -67,7 +68,7 @@ def review(spec: Spec, path: Path, options: ReadOptions) -> Review:
     data, found = spec.settings.data, Review(options)
     try:
         if data.format == "table" and not is_silent_sensor(path):
-            found.inspection = inspect(path, live(options))
+            found.inspection = read_as_it_stands(partial(inspect, path), path, options)
             found.options = _with_suggestions(options, found.inspection, data)
             found.matches = _matches(found.options, found.inspection, data)
         readings = read_readings(spec, path, found.options)

@@ -4,13 +4,16 @@ import pytest
 from pydantic import TypeAdapter
 
 from fedsense.errors import BadInputError
+from fedsense.spec.data import ReadOptions
 from fedsense_participant.feeds import (
     FeedSettings,
     FileSettings,
     MqttSettings,
     PushSettings,
+    growing,
     has_rows,
     open_feed,
+    read_as_it_stands,
     stamp,
 )
 from tests.core.data.reading import hours, read
@@ -38,6 +41,23 @@ def test_a_day_that_has_only_begun_changes_nothing(tmp_path, begun):
     (tmp_path / "day1.csv").write_text(CSV, encoding="utf-8")
     (tmp_path / "day2.csv").write_text(begun)
     assert read(tmp_path, growing=True) == ROWS
+
+
+def test_a_last_line_with_no_line_end_counts_only_in_a_file_at_rest(tmp_path, monkeypatch):
+    path = tmp_path / "log.csv"
+
+    def rows():
+        return read_as_it_stands(lambda it: read(path, growing=it.growing), path, ReadOptions())
+
+    for whole in (CSV, JSON_LINES):
+        path.write_text(whole.rstrip(), encoding="utf-8")
+        assert rows() == ROWS
+    path.write_text(JSON_LINES[:-5])
+    assert rows() == ROWS[:-1]
+
+    path.write_text(JSON_LINES[:-2])
+    monkeypatch.setattr(growing, "sleep", lambda seconds: path.write_text(JSON_LINES[:-1]))
+    assert rows() == ROWS[:-1]
 
 
 def test_new_rows_and_new_days_are_noticed(tmp_path):
