@@ -8,7 +8,13 @@ from typing import Literal
 from fedsense.errors import UnreachableError
 from fedsense.wire.messages import Domain, Uint32
 from fedsense.wire.records import Digest, Record
-from fedsense_chain.events import FaultProven, TaskEvent, TaskPublished, settled_rounds
+from fedsense_chain.events import (
+    FaultProven,
+    RoundSettled,
+    TaskEvent,
+    TaskPublished,
+    settled_rounds,
+)
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.pages import head_of, next_head
 from fedsense_chain.records import Settlement, TaskState, Terms
@@ -39,6 +45,7 @@ class Live:
     # The block of the publication, and of each round's settlement.
     blocks: Sequence[int]
     faults: Sequence[FaultProven]
+    past_dispute: frozenset[int]
 
 
 def read_history(ledger: Ledger, task: int) -> tuple[History, Live]:
@@ -61,7 +68,17 @@ def read_history(ledger: Ledger, task: int) -> tuple[History, Live]:
     )
     blocks = [published.block, *(each.end.block for each in rounds)]
     faults = [each for each in events if isinstance(each, FaultProven)]
-    return history, Live(ledger, state, blocks, faults)
+    expired = past_dispute(ledger, state, [each.end for each in rounds], block)
+    return history, Live(ledger, state, blocks, faults, expired)
+
+
+def past_dispute(
+    ledger: Ledger, state: TaskState, settled: Sequence[RoundSettled], block: int
+) -> frozenset[int]:
+    """The rounds that the contract takes no new challenge of, by the chain's clock at a block."""
+    found = ledger.block(block)
+    now = found.time if found else 0
+    return frozenset(each.round for each in settled if now > each.record.settled_at + state.window)
 
 
 def history_faults(

@@ -22,7 +22,7 @@ def report_faults(
     report: Report, content: bytes, settlement: Settlement, previous: str
 ) -> Iterator[str]:
     """Check 5."""
-    if report.to_bytes() != content:
+    if not report.is_spelled_by(content):
         yield "the report is not canonical JSON, so readers could disagree on what it says"
     if (report.task, report.round, report.track) != (settlement.task, settlement.round, 0):
         yield f"the report is of task {report.task}, round {report.round}, track {report.track}"

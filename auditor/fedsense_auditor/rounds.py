@@ -61,6 +61,9 @@ def read_rules(history: History, shelf: Shelf, notes: Notes) -> tuple[Spec, Rule
         return None
     with notes.making(Check.TERMS, None):
         spec = Spec.parse(content, "the spec")
+        if not spec.is_spelled_by(content):
+            message = "the spec is not canonical JSON, so readers could disagree on what it says"
+            notes.fail(Check.TERMS, None, message)
         LIMITS.enforce("parameters", sum(spec.sizes.values()), "the spec's model")
         rulebook = Rulebook(spec)
         LIMITS.enforce("data_bytes", rulebook.upload_bytes, "an update of this task")
@@ -81,6 +84,7 @@ class RoundChecker:
         self._spec, self._rulebook = rules
         self._rosters = Rosters(history, live, self._spec, notes)
         self._replayer: Replayer | None = None
+        self._past_dispute = live.past_dispute if live else frozenset()
 
     def check_each(self, key: SealingKey | None) -> Iterator[int]:
         """Yields the number of each round once it is checked, while the next is being fetched."""
@@ -110,9 +114,16 @@ class RoundChecker:
         shelf, outcome, keep = self._shelf, settlement.outcome, self._replayer is not None
         model = self._order_model(outcome.model, number)
         report = shelf.order("the report", outcome.report, LARGEST_REPORT_BYTES, number)
-        size = self._rulebook.upload_bytes
+        size, expired = self._rulebook.upload_bytes, number in self._past_dispute
         updates = [
-            shelf.order(f"the update of {each.author}", each.update, size, number, keep=keep)
+            shelf.order(
+                f"the update of {each.author}",
+                each.update,
+                size,
+                number,
+                keep=keep,
+                expired=expired,
+            )
             for each in (entry.submission for entry in settlement.entries)
         ]
         return _Ordered(number, settlement, model, report, updates)
@@ -150,7 +161,7 @@ class RoundChecker:
     def _terms_faults(self, model: Model | None) -> Iterator[str]:
         spec, terms = self._spec, self._history.terms
         root = terms.model_root if model is None else model.tree.root
-        promised = terms_for(spec, root, terms.operator, terms.coordinator)
+        promised = terms_for(spec, terms.spec, root, terms.operator, terms.coordinator)
         for field, held in terms:
             due = getattr(promised, field)
             if held < due if field == "bond" else held != due:

@@ -10,6 +10,7 @@ from fedsense_chain.content import ContentStore
 from fedsense_chain.errors import UnavailableError
 
 _FETCHED_AT_ONCE = 4
+_EXPIRED = "updates are no longer kept, which is allowed once the dispute window has closed"
 
 # Waits for an object that is on its way, which is None if it is unavailable.
 Order = Callable[[], bytes | None]
@@ -23,11 +24,21 @@ class Shelf:
         return self._noted(subject, self._fetch(cid, max_bytes), round)
 
     def order(
-        self, subject: str, cid: str, max_bytes: int, round: int | None, *, keep: bool = True
+        self,
+        subject: str,
+        cid: str,
+        max_bytes: int,
+        round: int | None,
+        *,
+        keep: bool = True,
+        expired: bool = False,
     ) -> Order:
-        """Fetches in the background. Without `keep`, it is only shown to be available."""
+        """Fetches in the background. Without `keep`, it is only shown to be available.
+
+        Nobody is bound to hold an update that has `expired`, so its absence is no finding.
+        """
         fetching = self._pool.submit(self._fetch, cid, max_bytes, keep)
-        return lambda: self._noted(subject, fetching.result(), round)
+        return lambda: self._noted(subject, fetching.result(), round, expired)
 
     def _fetch(self, cid: str, max_bytes: int, keep: bool = True) -> bytes | UnavailableError:
         try:
@@ -37,11 +48,19 @@ class Shelf:
         return content if keep else b""
 
     def _noted(
-        self, subject: str, found: bytes | UnavailableError, round: int | None
+        self,
+        subject: str,
+        found: bytes | UnavailableError,
+        round: int | None,
+        expired: bool = False,
     ) -> bytes | None:
         if isinstance(found, bytes):
+            self._notes.make(Check.OBJECTS, round, ())
             return found
-        self._notes.fail(Check.OBJECTS, round, f"{subject}: {found}")
+        if expired:
+            self._notes.skip([Check.OBJECTS], round, _EXPIRED)
+        else:
+            self._notes.fail(Check.OBJECTS, round, f"{subject}: {found}")
         return None
 
 

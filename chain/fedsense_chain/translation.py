@@ -10,18 +10,18 @@ from fedsense.round.report import Report
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.reputation import Roster
 from fedsense.spec.published import Spec
-from fedsense.wire.cid import cid_of
 from fedsense.wire.layout import chunks
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.records import Entry, Outcome, Settlement, Terms, least_bond
 
 
-def terms_for(spec: Spec, model_root: str, operator: str, coordinator: str) -> Terms:
+def terms_for(spec: Spec, cid: str, model_root: str, operator: str, coordinator: str) -> Terms:
+    """`cid` is that of the spec's stored bytes, which a later version might not write alike."""
     settings = spec.settings
     return Terms(
         operator=operator,
         coordinator=coordinator,
-        spec=cid_of(spec.to_bytes()),
+        spec=cid,
         model=spec.initial_model,
         model_root=model_root,
         chunks=len(chunks(spec.sizes)),

@@ -43,12 +43,13 @@ def asking_chain(platform: Platform) -> Iterator[Ledger]:
 def read_offer(platform: Platform, task: int) -> Offer:
     platform.task(task)
     with asking_chain(platform) as ledger:
-        if ledger.domain != platform.domain or not ledger.code_is_ours():
+        is_ours = ledger.domain == platform.domain and ledger.code_is_ours()
+        if not is_ours or ledger.creation_is_ours() is False:
             raise BadInputError("the platform's contract is not the one that this fedsense knows")
         terms = ledger.publication(task).terms
     spec = platform.spec(terms.spec)
     LIMITS.enforce("parameters", sum(spec.sizes.values()), f"the model of task {task}")
-    if terms != terms_for(spec, terms.model_root, terms.operator, terms.coordinator):
+    if terms != terms_for(spec, terms.spec, terms.model_root, terms.operator, terms.coordinator):
         raise BadInputError(f"task {task} is on the chain with other terms than its spec promises")
     return Offer(task, ledger.domain, terms.operator, terms.coordinator, spec, Rulebook(spec))
 

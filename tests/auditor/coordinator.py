@@ -44,7 +44,7 @@ def _readings_of(author):
 class Coordinator:
     people = PEOPLE
 
-    def __init__(self, world, store, draft, **terms):
+    def __init__(self, world, store, draft, spell=Spec.to_bytes, **terms):
         self.world, self.store, self.ledger = world, store, world.ledger
         self.key, self.operator = SealingKey.generate(), Signer.generate()
         reference = seal(draft.reference, self.key.public_key, REFERENCE_PURPOSE)
@@ -57,9 +57,13 @@ class Coordinator:
         )
         self.rulebook = Rulebook(self.spec)
         self.reference = reference_evaluator(self.spec, draft.reference)
-        self.previous = store.add(self.spec.to_bytes())
+        self.previous = store.add(spell(self.spec))
         due = terms_for(
-            self.spec, draft.model.tree.root, self.operator.address, world.relayer.address
+            self.spec,
+            self.previous,
+            draft.model.tree.root,
+            self.operator.address,
+            world.relayer.address,
         )
         self.terms = changed(due, **terms)
         world.relayer.mint(self.operator.address, self.terms.escrow + self.terms.bond)

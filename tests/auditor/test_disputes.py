@@ -7,6 +7,7 @@ import pytest
 
 from fedsense.api import Stage
 from fedsense.errors import BadInputError
+from fedsense.wire.messages import Conduct
 from fedsense_auditor.disputes import press_challenge, press_receipt, sign_sum_challenge
 from fedsense_auditor.sums import read_sum
 from fedsense_chain.disputes import answer_sum
@@ -15,7 +16,7 @@ from fedsense_chain.records import Status
 from fedsense_participant import verification
 from fedsense_participant.receipts import KeptReceipt, ReceiptBook
 from fedsense_participant.verification import Fate, last_verification, verify_on
-from tests.auditor.coordinator import caught, let_the_window_pass
+from tests.auditor.coordinator import Coordinator, caught, let_the_window_pass, small_draft
 from tests.auditor.test_cheats import less_pay, with_verdict
 from tests.chain.world import one_unit_off, refused
 
@@ -123,6 +124,32 @@ def test_a_wrong_sum_costs_the_bond_and_a_right_one_the_deposit(world, coordinat
     assert [press(1), press(2)] == [Stage.DISMISSED, Stage.CREDITED]
     assert (c.state.status, c.state.bond) == (Status.HALTED, 0)
     assert c.earned(own.auditor.address) == c.terms.reward + c.terms.bond // 10
+
+
+def test_a_round_that_accepts_nothing_counts_and_survives_a_challenge(world, store):
+    # No update can gain so much, and this filter blames nobody for that.
+    c = Coordinator(
+        world, store, small_draft(defence={"name": "accuracy-reputation", "threshold_percent": 100})
+    )
+    own, before = c.name_auditor(), c.state
+    c.play()
+    decision = c.reports[0].outcome.decision
+    assert not decision.void
+    assert {(each.accepted, each.conduct) for each in decision.verdicts} == {
+        (False, Conduct.NEUTRAL)
+    }
+    assert (c.state.completed, c.state.escrow) == (1, before.escrow)
+    assert c.state.model_root == before.model_root
+    assert c.audit().findings == ()
+
+    signed = sign_sum_challenge(c.ledger, own.signer, task=c.task, round=1, chunk=0)
+    press_challenge(world.stranger, signed)
+    [challenge] = c.ledger.events(SumChallenged, task=c.task)
+    recorded = read_sum(c.ledger, c.store, c.task, 1, c.key)
+    answer_sum(world.relayer, challenge, recorded.old, recorded.new, recorded.update_of)
+
+    assert press_challenge(world.stranger, signed).stage == Stage.DISMISSED
+    assert c.state.bond == before.bond
 
 
 def test_an_owner_is_told_of_a_false_report_and_of_a_rewritten_chain(coordinator, owner):

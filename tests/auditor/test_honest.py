@@ -24,7 +24,7 @@ from fedsense_auditor.results import Notes
 from fedsense_chain.content import Gateway
 from fedsense_chain.errors import RpcError, UnavailableError
 from fedsense_chain.ledger import Ledger
-from tests.auditor.coordinator import Coordinator, caught, small_draft
+from tests.auditor.coordinator import Coordinator, caught, let_the_window_pass, small_draft
 from tests.chain.conftest import closed_port
 from tests.chain.world import changed
 
@@ -135,15 +135,44 @@ def test_a_filter_with_private_histories_is_replayed(world, store):
     assert caught(coordinator.audit()) == {("measurements", 3)}
 
 
-def test_a_missing_object_is_reported_and_the_audit_goes_on(honest):
-    update = honest.reports[0].receipts[0].submission.update
-    report = honest.reports[2].previous
+def test_a_missing_object_is_reported_and_only_an_update_ever_expires(world, coordinator):
+    for _ in range(3):
+        coordinator.play()
+    update = coordinator.reports[0].receipts[0].submission.update
+    store = Overlay(coordinator.store, {update: None, coordinator.reports[2].previous: None})
 
-    result = honest.audit(store=Overlay(honest.store, {update: None, report: None}))
+    result = coordinator.audit(store=store)
+    let_the_window_pass(world)
+    later = coordinator.audit(store=store)
 
     assert caught(result) == {("objects", 1), ("objects", 2)}
     assert (outcomes(result)["aggregate"], outcomes(result)["payments"]) == ("partial", "partial")
     assert any(line.startswith("Checks 13-14 in round 1: ") for line in result.not_checked)
+    assert caught(later) == {("objects", 2)}
+    assert any(line.startswith("Check 4 in round 1: ") for line in later.not_checked)
+
+
+def _without(record, *keys):
+    """As a version that lacked a field would have written it."""
+    inner = document = json.loads(record.to_bytes())
+    for key in keys[:-1]:
+        inner = inner[key]
+    del inner[keys[-1]]
+    return json.dumps(document, sort_keys=True, separators=(",", ":")).encode()
+
+
+def test_records_from_before_a_field_was_added_still_pass(world, store, draft):
+    old = Coordinator(world, store, draft, lambda spec: _without(spec, "settings", "round_every"))
+    report = old.judge(old.collect())
+    old.settle(report, content=_without(report, "track"))
+
+    assert old.audit().findings == ()
+
+
+def test_a_spec_that_reads_two_ways_is_a_finding(world, store, draft):
+    twice = Coordinator(world, store, draft, lambda spec: b'{"task_key":"",' + spec.to_bytes()[1:])
+
+    assert caught(twice.audit(full=False)) == {("terms", None)}
 
 
 def test_a_node_without_past_state_still_checks_the_tasks_own_evidence(honest):

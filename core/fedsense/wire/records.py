@@ -12,7 +12,8 @@ from fedsense.errors import BadInputError
 # Lower case, so that equal addresses are equal strings and sort alike everywhere.
 Address = Annotated[str, Field(pattern=r"^0x[0-9a-f]{40}$")]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-Cid = Annotated[str, Field(pattern=r"^baf(krei|ybei)[a-z2-7]{52}$")]
+# The hash's first and last letters hold fixed bits too, so that a CID has only one spelling.
+Cid = Annotated[str, Field(pattern=r"^baf(krei|ybei)[a-h][a-z2-7]{50}[aeimquy4]$")]
 
 
 class InvalidRecordError(BadInputError):
@@ -48,15 +49,22 @@ class Record(BaseModel):
 
     def to_bytes(self) -> bytes:
         """Canonical JSON: sorted keys, no spaces, ASCII."""
-        fields = self.model_dump(mode="json")
-        return json.dumps(fields, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
+        return _canonical(self.model_dump(mode="json"))
+
+    def is_spelled_by(self, content: bytes) -> bool:
+        """Whether the bytes that it was parsed from are canonical. They may predate a field."""
+        return _canonical(self.model_dump(mode="json", exclude_unset=True)) == content
 
 
 def suggest(wrong: str, known: list[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or all of them."""
-    if nearest := get_close_matches(wrong, known, n=1):
+    if nearest := get_close_matches(wrong[:100], known, n=1):
         return f" (did you mean {nearest[0]!r}?)"
     return f" (known: {', '.join(known) or 'none'})"
+
+
+def _canonical(fields: dict[str, Any]) -> bytes:
+    return json.dumps(fields, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
 
 
 def _problems(error: ValidationError, within: str) -> Iterator[tuple[str, str]]:

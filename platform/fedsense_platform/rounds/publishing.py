@@ -35,16 +35,19 @@ def publish(backend: Backend, operator: Operator, draft: Draft) -> Task:
         initial_model=draft.model.cid,
         reference=cid_of(reference) if reference else None,
     )
-    LIMITS.enforce("document_bytes", len(spec.to_bytes()), "the task's spec")
+    content = spec.to_bytes()
+    LIMITS.enforce("document_bytes", len(content), "the task's spec")
 
     kind = KINDS.member(settings.kind)
-    terms = terms_for(spec, draft.model.tree.root, operator.address, backend.coordinator.address)
+    terms = terms_for(
+        spec, cid_of(content), draft.model.tree.root, operator.address, backend.coordinator.address
+    )
     # Refuse before anything is stored.
     backend.relayer()
     to_mint(backend, operator.address, terms.escrow + terms.bond)
     with backend.db.writing() as session:
-        contents = filter(None, (spec.to_bytes(), draft.model.content, reference))
-        cids = [backend.objects.keep(session, content) for content in contents]
+        contents = filter(None, (content, draft.model.content, reference))
+        cids = [backend.objects.keep(session, each) for each in contents]
         publication = Publication(
             spec=cids[0],
             operator_address=operator.address,

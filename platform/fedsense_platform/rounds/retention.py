@@ -7,6 +7,7 @@ from time import time
 
 from sqlalchemy import delete, select
 
+from fedsense_auditor.history import past_dispute
 from fedsense_chain.events import RoundSettled
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import ObjectCopy, Round, Seat, StoredObject
@@ -14,9 +15,9 @@ from fedsense_platform.db.tables import ObjectCopy, Round, Seat, StoredObject
 log = logging.getLogger(__name__)
 
 WHAT_IS_LOST = (
-    "An audit of these rounds finds their updates missing (check 4), and cannot measure them "
-    "again or redo their sums (checks 13 and 14). Signatures, selection, verdicts, reputation and "
-    "payments can still be checked. `fedsense audit --export` keeps all of it in a bundle."
+    "An audit lists these rounds as not fully checked: it cannot measure their updates again or "
+    "redo their sums (checks 13 and 14). Signatures, selection, verdicts, reputation and payments "
+    "can still be checked. To keep all of it, make a bundle first: `fedsense audit ID --export`."
 )
 
 _DAY = 86_400
@@ -77,13 +78,10 @@ def apply_daily(backend: Backend) -> None:
         drop(backend, expired(backend, keep))
 
 
-def _past_dispute(backend: Backend, task: int) -> list[int]:
-    """By the chain's own clock, at a confirmed block: after it the contract takes no challenge."""
-    ledger = backend.ledger
-    block = ledger.block(backend.confirmed_block())
-    assert block is not None
-    state = ledger.task(task, block.number)
+def _past_dispute(backend: Backend, task: int) -> frozenset[int]:
+    ledger, block = backend.ledger, backend.confirmed_block()
+    state = ledger.task(task, block)
     if state.open_challenges:
-        return []
-    settled = ledger.events(RoundSettled, task=task, last_block=block.number)
-    return [each.round for each in settled if block.time > each.record.settled_at + state.window]
+        return frozenset()
+    settled = ledger.events(RoundSettled, task=task, last_block=block)
+    return past_dispute(ledger, state, settled, block)
