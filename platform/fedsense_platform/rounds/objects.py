@@ -18,6 +18,7 @@ _CACHE_BYTES = 64 << 20
 _BATCH_BYTES = 64 << 20
 # Twice the time after which Linux writes back a dirty page.
 _ON_DISK_AFTER_SECONDS = 60
+_TIDYING_SECONDS = 5
 
 _COPY = select(ObjectCopy.content).filter_by(cid=bindparam("cid"))
 
@@ -75,11 +76,17 @@ class Objects:
         return self._copy(cid) or self._from_ipfs(cid)
 
     def drop_old_copies(self) -> None:
+        """Works for a few seconds at most, since a round may be waiting for the worker."""
+        until = time() + _TIDYING_SECONDS
+        while self._drop_some_copies() and time() < until:
+            pass
+
+    def _drop_some_copies(self) -> bool:
         old = select(StoredObject.cid).where(
             StoredObject.pinned_at < time() - _ON_DISK_AFTER_SECONDS
         )
         with self._db.reading() as session:
-            cids = set(session.scalars(old.limit(200)))
+            cids = set(session.scalars(old.limit(50)))
         lost = {cid for cid in cids if not self._is_on_ipfs(cid)}
         if lost:
             self.pin(lost, again=True)
@@ -89,6 +96,7 @@ class Objects:
                 session.execute(
                     update(StoredObject).where(StoredObject.cid.in_(safe)).values(pinned_at=None)
                 )
+        return bool(cids)
 
     def _remembered(self, cid: str, content: bytes) -> bytes:
         if len(content) <= _CACHE_BYTES:
