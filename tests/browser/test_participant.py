@@ -10,8 +10,9 @@ from playwright.sync_api import expect
 from fedsense.spec.data import ReadOptions
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.signing import Signer, sign_receipt, sign_submission
+from fedsense_chain.ledger import Ledger
 from fedsense_client import Link, Platform
-from fedsense_participant import Participant
+from fedsense_participant import Participant, verification
 from fedsense_participant.offer import ledger_of
 from fedsense_participant.participant import follow_link
 from fedsense_participant.web.joining import landing
@@ -117,26 +118,49 @@ def test_odd_data_is_asked_about_and_pointed_out_before_training(
     task.stop()
 
 
-def test_an_omitted_receipt_is_shown_and_disputed_in_one_click(platform, app, page, tmp_path):
-    task, me = (
-        Published(platform.settings, tmp_path, rounds=3, round_every="1h"),
-        app.context.participant,
-    )
+def with_a_broken_promise(platform, me, tmp_path, promised, **settings):
+    """A task's folder after round 1, with one more receipt, which differs as `promised`."""
+    task = Published(platform.settings, tmp_path, rounds=3, round_every="1h", **settings)
     folder = me.enrol(follow_link(task.url), write_station(tmp_path / "own.csv"), ReadOptions())
     eventually(lambda: folder.verification().receipts and folder.verification().receipts[0].anchor)
     # The platform gives no receipt that it will not honour, so its key signs one here.
     fields = folder.receipts.all()[0].submission.model_dump(exclude={"author", "signature"})
     domain, coordinator = folder.offer.domain, Signer(platform.settings.relayer_secret())
-    left_out = sign_submission(me.home.signer, domain, **fields | {"rows": 7})
+    left_out = sign_submission(me.home.signer, domain, **fields | promised)
     folder.receipts.add(sign_receipt(coordinator, domain, left_out, 1))
     (folder.path / "verification.json").unlink()
     folder.verify()
+    return folder
+
+
+def test_an_omitted_receipt_is_shown_and_disputed_in_one_click(platform, app, page, tmp_path):
+    folder = with_a_broken_promise(platform, app.context.participant, tmp_path, {"rows": 7})
 
     page.goto(app.url(f"/tasks/{folder.name}"))
     expect(page.get_by_text("the chain leaves your update out")).to_be_visible()
     click(page, "Dispute round 1")
     expect(page.get_by_text("The fault is proven")).to_be_visible()
     expect(page.get_by_text("It was halted by the contract")).to_be_visible()
+
+
+def test_a_round_that_never_settles_is_disputed_until_it_pays(
+    platform, app, page, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(verification, "_GRACE_SECONDS", -60)
+    me, windows = app.context.participant, {"deadline": "30s", "dispute_window": "60s"}
+    folder = with_a_broken_promise(platform, me, tmp_path, {"round": 2}, **windows)
+    ledger = Ledger(platform.settings.chain_url, folder.offer.domain.contract)
+
+    page.goto(app.url(f"/tasks/{folder.name}"))
+    expect(page.get_by_text("long past its deadline and still not settled")).to_be_visible()
+    click(page, "Dispute round 2")
+    expect(page.get_by_text("The coordinator must settle by")).to_be_visible()
+    for outcome in ("The fault is proven", "Your compensation is among your earnings"):
+        ledger.rpc.call("evm_increaseTime", 61)
+        ledger.rpc.call("evm_mine")
+        click(page, "Ask again")
+        expect(page.get_by_text(outcome)).to_be_visible()
+    assert ledger.earnings(me.home.address, [folder.offer.operator]).earned == 200 * TOKEN
 
 
 def test_a_key_is_backed_up_and_never_replaced_unasked(app, page, check_page, tmp_path):
