@@ -22,6 +22,7 @@ from fedsense_client.links import Link
 Expected = TypeVar("Expected", bound=Record)
 
 _LARGEST_ANSWER = 32 << 20
+_LONGEST_MESSAGE = 2000
 _ERRORS: dict[int, type[FedsenseError]] = {
     HTTPStatus.UNAUTHORIZED: ForbiddenError,
     HTTPStatus.FORBIDDEN: ForbiddenError,
@@ -91,7 +92,9 @@ class Transport:
             return content
         status = response.status_code
         try:
-            message = Failure.parse(content).error
+            # It may be shown in a terminal, which obeys control characters.
+            told = Failure.parse(content).error[:_LONGEST_MESSAGE]
+            message = "".join(each if each.isprintable() else " " for each in told)
         except BadInputError:
             message = f"{self.url} answered {status}. Is it a fedsense platform?"
         raise _ERRORS.get(status, UnreachableError if status >= 500 else BadInputError)(message)
@@ -113,3 +116,7 @@ class Transport:
                 response.close()
                 raise BadInputError(f"{self.url} sent more than the {most:,} bytes expected")
             yield part
+        # A connection that drops among the headers looks like a whole answer with no body.
+        has_body = response.status_code in (HTTPStatus.OK, HTTPStatus.CREATED)
+        if has_body and not size and response.headers.get("Content-Length") != "0":
+            raise requests.ConnectionError
