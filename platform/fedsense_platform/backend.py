@@ -26,7 +26,7 @@ from fedsense_platform.settings import Settings
 
 _Kind = TypeVar("_Kind", bound=Event)
 
-# Ganache does not survive a write that fails, so it is given none without this much room.
+# A block that the chain cannot save would be a lost block, which halts all payments.
 _ROOM_FOR_A_BLOCK = 50_000_000
 
 

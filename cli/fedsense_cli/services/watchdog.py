@@ -18,5 +18,5 @@ class Watchdog:
             if self._answers(name) or (name == "worker" and not self._answers("redis")):
                 continue
             since = self._silent_since[name, pid] = before.get((name, pid), asked_at)
-            if asked_at - since >= self._patience:
+            if monotonic() - since >= self._patience:
                 yield name, pid

@@ -1,0 +1,59 @@
+"""What is too large is refused by name, and nothing large goes through the queue."""
+
+import base64
+import json
+import secrets
+
+import pytest
+import requests
+
+from fedsense import api
+from fedsense.errors import BadInputError
+from fedsense.limits import LIMITS
+from fedsense_cli.operators import acting_as
+from fedsense_platform.rounds import publishing
+from tests.platform.by_hand import joined_task, new_operator, send_updates
+from tests.platform.crowd import draft, gather
+
+
+@pytest.fixture(scope="module")
+def backend(new_backend):
+    return new_backend()
+
+
+def test_a_model_past_the_limit_is_refused_at_publication_with_both_sizes(backend, monkeypatch):
+    large, before = draft(model={"hidden": [500]}), backend.ledger.task_count()
+    size = sum(large.blueprint.sizes.values())
+    monkeypatch.setattr(LIMITS, "parameters", 1000)
+
+    with pytest.raises(BadInputError, match=f"{size:,} against 1,000 allowed"):
+        publishing.publish(backend, new_operator(backend), large)
+    assert backend.ledger.task_count() == before
+
+
+def test_an_oversized_upload_is_answered_before_it_is_sent(platform):
+    with acting_as(platform.settings, secrets.token_hex(4)) as operator:
+        task, (hand, *_) = gather(operator, 3)
+        submission, _ = hand.prepare(hand.base_of(1), 1)
+        request = requests.Request(
+            "POST",
+            f"{platform.url}{api.PREFIX}/tasks/{task}/updates",
+            hand.session._headers | {api.SUBMISSION_HEADER: submission.to_bytes().decode()},
+        ).prepare()
+        request.headers["Content-Length"] = str(10**10)
+        answer = hand.platform.http.session.send(request, timeout=10)
+        operator.stop(task)
+
+    assert answer.status_code == 400
+    assert "not 10,000,000,000" in answer.json()["error"]
+
+
+def test_a_queue_message_carries_only_the_tasks_number(backend):
+    task, hands = joined_task(backend)
+    backend.signals.unqueue_advance(task.id)
+    backend.signals.redis.delete("celery")
+    send_updates(backend, task, hands)
+
+    [message] = backend.signals.redis.lrange("celery", 0, -1)
+    arguments, named, _ = json.loads(base64.b64decode(json.loads(message)["body"]))
+    assert (arguments, named) == ([task.id], {})
