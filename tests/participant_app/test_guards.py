@@ -1,5 +1,6 @@
 """What keeps web pages out of the app, and a hostile platform out of the machine."""
 
+import gzip
 import json
 import re
 import threading
@@ -144,6 +145,10 @@ def test_a_platforms_lies_about_an_offer_are_refused(platform, tmp_path):
     def at(prefix, make):
         return lambda request, answer: make(answer) if request.path.startswith(prefix) else answer
 
+    def emptied(block):
+        return block | {"transactions": []}
+
+    bomb = gzip.compress(bytes(10**7)) * 1000
     away = {"Location": f"{platform.url}/rpc"}
     lies = [
         (at("/rpc", lambda _: Response(endless())), "sent more than"),
@@ -152,6 +157,10 @@ def test_a_platforms_lies_about_an_offer_are_refused(platform, tmp_path):
         (at("/rpc", lambda _: Response("", 307, away)), "out of reach"),
         (at("/ipfs", lambda spec: spec.replace(b"Street", b"Garden")), "other bytes"),
         (lambda *asked: rpc_result(*asked, "eth_getCode", lambda _: "0x00"), "not the one"),
+        (lambda *asked: rpc_result(*asked, "eth_getBlockByNumber", emptied), "not the one"),
+        (at("/ipfs", lambda _: Response(bomb, headers={"Content-Encoding": "gzip"})), "sent more"),
+        (at("/api", lambda _: Response(r'{"error": "a\u001b[2Jb"}', 400)), r"^a \[2Jb$"),
+        (at("/api", lambda _: Response("[" * 100_000)), "Invalid JSON"),
         (lambda *asked: rpc_result(*asked, "eth_getLogs", lambda _: [7]), "as a chain does"),
     ]
     with meddled(platform, tmp_path) as meddler:
