@@ -11,6 +11,7 @@ from fedsense import api
 from fedsense.errors import UnreachableError
 from fedsense.round.rulebook import LINKS
 from fedsense.rules.integers import ONE
+from fedsense.wire.signing import sign_receipt
 from fedsense_cli.chaos import inspect_record
 from fedsense_platform.db.accounts import token_hash
 from fedsense_platform.db.tables import Member, Phase, Round
@@ -125,8 +126,10 @@ def test_a_full_disk_holds_the_settlement_and_says_so(backend, monkeypatch):
     advance(backend, task.id)
     assert inspect_record(backend, task.id, receipts)["ok"]
     # The chaos run's check can fail.
-    stray = receipts[0].model_copy(update={"number": 7})
-    assert inspect_record(backend, task.id, [stray])["receipts_not_settled"] == 1
+    stray = sign_receipt(backend.coordinator, backend.domain, receipts[0].submission, 7)
+    found = inspect_record(backend, task.id, [stray])
+    assert (found["receipts_not_settled"], found["ok"]) == (1, False)
+    assert found["audit_findings"]
 
 
 @pytest.mark.skipif(DATABASE != "sqlite", reason="it fills SQLite")
