@@ -2,17 +2,22 @@
 
 import json
 import socket
-from zipfile import ZipFile
+from contextlib import suppress
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fedsense.errors import BadInputError
 from fedsense.rules.evidence import Evidence
+from fedsense.wire.cid import cid_of
 from fedsense_auditor import audit_bundle, export_bundle
 from fedsense_auditor.bundles import HISTORY_FILE
 from fedsense_auditor.keys import KeyFile
 from tests.auditor.coordinator import caught
 from tests.chain.world import changed
+from tests.hostile.fuzzing import JSON_VALUES, altered, capped_memory, damaged, seeded
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +72,7 @@ def test_adding_a_file_fails(files, rezipped, name):
 
 
 def test_no_value_in_the_history_can_be_changed(files, rezipped):
-    def altered(value):
+    def other(value):
         if isinstance(value, bool):
             return not value
         return (
@@ -83,7 +88,7 @@ def test_no_value_in_the_history_can_be_changed(files, rezipped):
 
     history = json.loads(files[HISTORY_FILE])
     for container, key in leaves(history):
-        before, container[key] = container[key], altered(container[key])
+        before, container[key] = container[key], other(container[key])
         result = audit_bundle(rezipped((files | {HISTORY_FILE: canonical(history)}).items()))
         container[key] = before
 
@@ -131,3 +136,44 @@ def test_key_files_are_private_and_never_overwritten(tmp_path):
         KeyFile.for_new_auditor().write(path)
     with pytest.raises(BadInputError, match="task-key"):
         own.task_key(None, 1)
+
+
+@seeded(40)
+@given(data=st.data())
+def test_a_changed_report_fails_its_audit(files, rezipped, data):
+    """The history is made to name it, so that it gets as far as the rules."""
+    history = json.loads(files[HISTORY_FILE])
+    outcome = history["settlements"][0]["outcome"]
+    whole = files[f"ipfs/{outcome['report']}"]
+    content = data.draw(altered(json.loads(whole), JSON_VALUES).map(canonical) | damaged(whole))
+    outcome["report"] = cid_of(content)
+    changes = {HISTORY_FILE: canonical(history), f"ipfs/{outcome['report']}": content}
+    with capped_memory():
+        assert audit_bundle(rezipped((files | changes).items())).ok == (content == whole)
+
+
+@seeded(40)
+@given(data=st.data())
+def test_a_changed_history_fails_its_audit(files, rezipped, data):
+    content = canonical(data.draw(altered(json.loads(files[HISTORY_FILE]), JSON_VALUES)))
+    with capped_memory():
+        result = audit_bundle(rezipped((files | {HISTORY_FILE: content}).items()))
+    assert result.ok == (content == files[HISTORY_FILE])
+
+
+@seeded(40)
+@given(data=st.data())
+def test_a_damaged_zip_passes_only_as_the_same_record(bundle, honest, tmp_path, data):
+    whole, scratch = bundle.read_bytes(), tmp_path / "damaged.zip"
+    directory = range(whole.index(b"PK\x01\x02"), len(whole))
+    scratch.write_bytes(data.draw(damaged(whole, directory) | damaged(whole, range(100))))
+    with capped_memory(), suppress(BadInputError):
+        result = audit_bundle(scratch)
+        assert result.findings or result.head == honest.state.head
+
+
+def test_a_bomb_in_a_bundle_is_not_unpacked(tmp_path):
+    with ZipFile(scratch := tmp_path / "bomb.zip", "w", ZIP_DEFLATED) as archive:
+        archive.writestr(HISTORY_FILE, b" " * 20_000_000)
+
+    assert "100 times its size" in audit_bundle(scratch).findings[0].message

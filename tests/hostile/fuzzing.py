@@ -9,7 +9,7 @@ import psutil
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-# FEDSENSE_TEST_EFFORT=30 tries thirty times as many examples.
+# FEDSENSE_TEST_EFFORT=12 tries twelve times as many examples.
 EFFORT = int(os.environ.get("FEDSENSE_TEST_EFFORT", "1"))
 
 ODD_VALUES = st.sampled_from(
@@ -19,6 +19,7 @@ ODD_VALUES = st.sampled_from(
         *([], {}, [[]], [0], ["", ""], [10**6] * 2, {"": {}}),
     ]
 )
+JSON_VALUES = ODD_VALUES | st.none()
 
 
 def seeded(examples):

@@ -1,8 +1,7 @@
-"""Damaged updates, reports, bundles and tasks are refused or read. Nothing else may happen."""
+"""Damaged updates and tasks are refused or read. Nothing else may happen."""
 
 import json
 from contextlib import suppress
-from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import pytest
@@ -18,25 +17,11 @@ from fedsense.spec.published import Blueprint
 from fedsense.spec.task_file import read_task_file
 from fedsense.wire.cid import cid_from_bytes, cid_of, cid_to_bytes
 from fedsense.wire.records import Cid
-from fedsense_auditor import audit_bundle
-from fedsense_auditor.bundles import HISTORY_FILE
+from tests.auditor.coordinator import small_draft
 from tests.auditor.test_bundles import canonical
 from tests.core import tasks
-from tests.hostile.fuzzing import ODD_VALUES, altered, capped_memory, damaged, seeded
+from tests.hostile.fuzzing import JSON_VALUES, altered, capped_memory, damaged, seeded
 from tests.platform import crowd
-
-JSON_VALUES = ODD_VALUES | st.none()
-
-
-@pytest.fixture(scope="module")
-def files(bundle):
-    with ZipFile(bundle) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
-@pytest.fixture(scope="module")
-def scratch(tmp_path_factory):
-    return tmp_path_factory.mktemp("damaged") / "file"
 
 
 @pytest.fixture(scope="module")
@@ -44,11 +29,9 @@ def forecast():
     return crowd.draft(defence={"name": "default"})
 
 
-def zipped(path, files):
-    with ZipFile(path, "w") as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return path
+@pytest.fixture(scope="module")
+def classifier():
+    return small_draft()
 
 
 @seeded(200)
@@ -68,63 +51,24 @@ def test_an_update_is_refused_or_has_the_shape_of_the_model(data):
         assert (section.values.dtype, section.values.shape) == (np.int16, (4,))
 
 
-@seeded(60)
-@given(data=st.data())
-def test_a_changed_report_fails_its_audit(files, scratch, data):
-    """The history is made to name it, so that it gets as far as the rules."""
-    history = json.loads(files[HISTORY_FILE])
-    outcome = history["settlements"][0]["outcome"]
-    whole = files[f"ipfs/{outcome['report']}"]
-    content = data.draw(altered(json.loads(whole), JSON_VALUES).map(canonical) | damaged(whole))
-    outcome["report"] = cid_of(content)
-    changes = {HISTORY_FILE: canonical(history), f"ipfs/{outcome['report']}": content}
-    with capped_memory():
-        assert audit_bundle(zipped(scratch, files | changes)).ok == (content == whole)
-
-
-@seeded(60)
-@given(data=st.data())
-def test_a_changed_history_fails_its_audit(files, scratch, data):
-    content = canonical(data.draw(altered(json.loads(files[HISTORY_FILE]), JSON_VALUES)))
-    with capped_memory():
-        result = audit_bundle(zipped(scratch, files | {HISTORY_FILE: content}))
-    assert result.ok == (content == files[HISTORY_FILE])
-
-
-@seeded(60)
-@given(data=st.data())
-def test_a_damaged_zip_passes_only_as_the_same_record(bundle, honest, scratch, data):
-    whole = bundle.read_bytes()
-    directory = range(whole.index(b"PK\x01\x02"), len(whole))
-    scratch.write_bytes(data.draw(damaged(whole, directory) | damaged(whole, range(100))))
-    with capped_memory(), suppress(BadInputError):
-        result = audit_bundle(scratch)
-        assert result.findings or result.head == honest.state.head
-
-
-def test_a_bomb_in_a_bundle_is_not_unpacked(scratch):
-    with ZipFile(scratch, "w", ZIP_DEFLATED) as archive:
-        archive.writestr(HISTORY_FILE, b" " * 20_000_000)
-
-    assert "100 times its size" in audit_bundle(scratch).findings[0].message
-
-
 @seeded(150)
 @given(data=st.data())
-def test_a_task_file_is_refused_or_gives_a_task_that_can_be_published(forecast, scratch, data):
+def test_a_task_file_is_refused_or_gives_a_task_that_can_be_published(forecast, tmp_path, data):
     table = forecast.blueprint.settings.model_dump(mode="json", exclude_none=True)
     table |= {"start_at": "2030-01-01T00:00:00"}
     texts = altered(table).map(lambda each: tomli_w.dumps(each).encode())
-    scratch.write_bytes(data.draw(texts | damaged(tomli_w.dumps(table).encode())))
+    (path := tmp_path / "task.toml").write_bytes(
+        data.draw(texts | damaged(tomli_w.dumps(table).encode()))
+    )
     with capped_memory(4 << 30), suppress(BadInputError):
-        made = draft_task(read_task_file(scratch).settings, crowd.waves(0), seed=1)
+        made = draft_task(read_task_file(path).settings, crowd.waves(0), seed=1)
         assert Blueprint.parse(made.blueprint.to_bytes()).sizes == made.model.sizes
 
 
 @seeded(150)
 @given(data=st.data())
-def test_a_publication_is_refused_or_fits_its_model(forecast, draft, data):
-    whole = data.draw(st.sampled_from([forecast, draft]))
+def test_a_publication_is_refused_or_fits_its_model(forecast, classifier, data):
+    whole = data.draw(st.sampled_from([forecast, classifier]))
     blueprint, reference = whole.blueprint.to_bytes(), whole.reference
     if data.draw(st.integers(0, 2)):
         blueprint = canonical(data.draw(altered(json.loads(blueprint), JSON_VALUES)))
