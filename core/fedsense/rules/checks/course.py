@@ -36,15 +36,15 @@ class CourseCheck(Record):
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         courses = [case.measurement.exact["course"] for case in cases]
         typical, spread = _typical_and_spread(courses)
-        clarity, reach = (
-            max(typical - _CLEAR, 0),
-            max(typical + _MARGIN, _SPREADS * spread, _MARGIN),
-        )
+        clarity = max(typical - _CLEAR, 0)
+        reach = max(typical + _MARGIN, _SPREADS * spread, _MARGIN)
         findings = []
         for case, course, turned in zip(cases, courses, _turned(cases, courses), strict=True):
             record = tally.get(case.name, 0)
             if record < _PROVEN_RECORD:
-                evidence = clarity * (course + typical // 5) // ONE
+                # A course near zero may be a minority's, but it clears nobody's name.
+                par = typical // 4 if record < _DOUBTFUL_RECORD else -typical // 5
+                evidence = clarity * (course - par) // ONE
                 record = tally[case.name] = record * 63 // 64 + evidence
             # A bad record binds only while the course stays poor, so that a mended sensor recovers.
             doubtful = record < _DOUBTFUL_RECORD and course < min(typical, _CLEAR)
