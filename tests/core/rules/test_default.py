@@ -1,0 +1,170 @@
+import numpy as np
+import pytest
+import torch
+
+from fedsense.kinds.forecast import Forecast
+from fedsense.rules.bearings import take_bearings
+from fedsense.rules.checks.course import CourseCheck
+from fedsense.rules.checks.duplicates import DuplicateCheck
+from fedsense.rules.checks.norm import NormCheck
+from fedsense.rules.integers import ONE
+from fedsense.rules.suspicion import Limit, weigh
+from fedsense.rules.verdicts import Case, Measurement, Member, Reason
+from fedsense.wire.messages import Conduct
+from tests.core.tasks import LearningTask, address, contributions, reasons, update
+
+
+def cases(rows=None, **figures):
+    """Figures are in hundredths."""
+    count = len(next(iter(figures.values())))
+    return [
+        Case(
+            members=(Member(address=address(at), rows=rows[at] if rows else 100),),
+            measurement=Measurement(
+                exact={name: values[at] * ONE // 100 for name, values in figures.items()}
+            ),
+        )
+        for at in range(count)
+    ]
+
+
+def refused(findings):
+    return [at for at, finding in enumerate(findings) if finding.refusal]
+
+
+def cosine(a, b):
+    a, b = np.asarray(a, float), np.asarray(b, float)
+    return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+
+
+@pytest.mark.parametrize(("size", "error"), [(500, 0.001), (200_000, 0.04)])
+def test_bearings_are_the_cosines_of_the_whole_updates(size, error):
+    rng = np.random.default_rng(0)
+    shared, own = rng.normal(0, 2000, size), rng.normal(0, 2000, (3, size))
+    rows = [
+        (share * shared + each).astype(np.int16)
+        for share, each in zip((2, 1, -1), own, strict=True)
+    ]
+    # So large that the model's sketch wraps around.
+    start = rng.integers(-(2**30), 2**30, size, np.int32)
+    step, histories = shared.astype(np.int32), {}
+
+    take_bearings("abc", rows, start, histories)
+    bearings = take_bearings("abc", [rows[0], rows[1], -rows[2]], start + step, histories)
+
+    assert bearings.pairs[0, 1] / ONE == pytest.approx(cosine(rows[0], rows[1]), abs=error)
+    expected = [cosine(row, step) for row in (rows[0], rows[1], -rows[2])]
+    assert bearings.last_step / ONE == pytest.approx(expected, abs=error)
+    nearest = cosine(rows[0], rows[1])
+    assert bearings.course[1] / ONE == pytest.approx(expected[1] + nearest, abs=2 * error)
+    # The third set out backwards, so its habit is the opposite of what it sent.
+    assert bearings.habit / ONE == pytest.approx([1, 1, 1], abs=0.01)
+
+
+def test_the_limit_stays_put_when_three_in_ten_are_far_out():
+    honest = list(range(0, 140_000, 10_000))
+    excesses = Limit(spreads=3, least_percent=1).excesses(honest + [900_000] * 6)
+    assert max(excesses[:14]) < ONE < min(excesses[14:])
+
+
+def test_someone_who_drifts_out_keeps_its_pay_and_one_who_starts_there_does_not():
+    crowd, tally, history = cases(unused=[0] * 6), {}, []
+    for drift in range(90, 160, 10):
+        excesses = [0, 0, 0, 0, drift * ONE // 100, 120 * ONE // 100]
+        history.append(weigh(crowd, excesses, tally, Reason.HARMFUL, widest=200))
+    assert {tuple(refused(findings)) for findings in history} == {(5,)}
+    assert [findings[5].blame for findings in (history[0], history[-1])] == [False, True]
+
+
+def test_a_long_update_passes_clipped_from_those_with_very_few_or_very_many_rows():
+    crowd = cases(norm=[100] * 5 + [240] * 3, rows=[100] * 6 + [25, 400])
+    findings = NormCheck().judge(crowd, {})
+    assert refused(findings) == [5]
+    assert [finding.scale for finding in findings[6:]] == [ONE * 150 // 240] * 2
+
+
+def test_no_claim_of_rows_excuses_a_tenfold_update():
+    crowd = cases(norm=[100] * 5 + [1000] * 2, rows=[100] * 5 + [1, 10**9])
+    assert refused(NormCheck().judge(crowd, {})) == [5, 6]
+
+
+def test_a_minority_that_later_pulls_back_loses_weight_and_not_pay():
+    check, tally = CourseCheck(), {}
+    check.judge(cases(course=[80] * 5 + [30, -70], habit=[0] * 7), tally)
+    late = check.judge(cases(course=[15] * 5 + [-15, -15], habit=[85] * 7), tally)
+    assert refused(late) == [6]
+    assert late[5].trust < late[0].trust == ONE
+
+    mended = check.judge(cases(course=[15] * 7, habit=[85] * 6 + [0]), tally)
+    assert refused(mended) == []
+
+
+def test_a_course_near_zero_does_not_clear_a_bad_start():
+    check, tally = CourseCheck(), {}
+    for last in (-30, 0, 5, 10, 10, 10):
+        findings = check.judge(cases(course=[90] * 6 + [last], habit=[70] * 7), tally)
+        assert refused(findings) == [6]
+
+
+def test_turning_against_ones_own_updates_is_refused_however_good_the_record():
+    tally = {address(5): ONE}
+    crowd = cases(course=[5] * 5 + [-5], habit=[85] * 5 + [-85])
+    assert refused(CourseCheck().judge(crowd, tally)) == [5]
+
+
+def test_of_twins_the_author_stands_and_habitual_twins_all_fall():
+    check, tally = DuplicateCheck(), {}
+    check.judge(cases(twin=[0, 1, 0, 3, 3], habit=[0] * 5), tally)
+    findings = check.judge(cases(twin=[0, 1, 1, 3, 3], habit=[80, 80, 10, 80, 80]), tally)
+    assert refused(findings) == [2, 3, 4]
+    assert [finding.blame for finding in findings[2:]] == [True, False, False]
+
+
+def test_whitening_is_that_of_the_full_covariance():
+    reference = LearningTask().reference
+    inputs = reference.dataset.inputs().flatten(1).double().numpy()
+    covariance = inputs.T @ inputs
+    covariance *= len(covariance) / np.trace(covariance)
+    change = np.random.default_rng(0).integers(-999, 999, (5, len(covariance)))
+    gain = np.trace(change @ np.linalg.inv(covariance + 0.01 * np.eye(8)) @ change.T)
+
+    expected = np.log(gain / np.sum(change**2) + 0.1)
+    assert reference.whitening.log_gain(change) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_classifier_is_forgiven_a_lean_to_one_class():
+    reference = LearningTask().reference
+    targets = reference.dataset.targets
+    fair = torch.nn.functional.one_hot(targets).float()
+    leaning = fair + torch.tensor([3.0, 0.0])
+    forgiven = reference.kind.forgive_skew(leaning, targets)
+    assert (leaning.argmax(1) == 0).all()
+    assert torch.equal(forgiven.argmax(1), targets)
+
+
+def test_a_forecaster_is_forgiven_some_seasons_and_not_a_standing_error():
+    targets = torch.linspace(-1, 1, 100)[:, None]
+
+    def worst_error(errors):
+        return (Forecast.forgive_skew(None, targets + errors, targets) - targets).abs().max()
+
+    assert worst_error((targets > 0) * 5.0) < 0.05
+    assert worst_error(torch.ones(100, 1)) == pytest.approx(1)
+    assert not worst_error((targets == 1) * 1e38 * 10).isfinite()
+
+
+def test_a_round_of_a_thousand_refuses_just_its_flipped_and_noisy_updates():
+    task = LearningTask(model={"hidden": [64]}, payout={"name": "equal"})
+    rng = np.random.default_rng(0)
+    trained = np.stack([each.floats()["weights"] for each in task.updates([0] * 40)])
+    mean = trained.mean(axis=0)
+    # Each is drawn from the spread of real updates.
+    honest = mean + rng.normal(0, 40**-0.5, (1000, 40)) @ (trained - mean)
+    honest[700:850] *= -1
+    honest[850:] = rng.normal(0, mean.std(), (150, len(mean)))
+
+    decision, _ = task.attempt(contributions([update(row * 2**14, exponent=8) for row in honest]))
+
+    assert reasons(decision)[:700].count(Reason.ACCEPTED) >= 693
+    assert Reason.ACCEPTED not in reasons(decision)[700:]
+    assert {verdict.conduct for verdict in decision.verdicts[700:850]} == {Conduct.BAD}
