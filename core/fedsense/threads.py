@@ -1,6 +1,7 @@
 """Work side by side. NumPy, torch and the hashes let go of the interpreter while they run."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -20,3 +21,11 @@ def side_by_side(
         return [work(item) for item in items]
     with ThreadPoolExecutor(_THREADS) as pool:
         return list(pool.map(work, items))
+
+
+def expect_many_threads() -> None:
+    """Each thread that wants the interpreter wakes at every switch interval to ask for it.
+
+    With hundreds of them, the default 5 ms leaves a small machine no time for anything else.
+    """
+    sys.setswitchinterval(0.1)

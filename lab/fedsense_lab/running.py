@@ -16,6 +16,7 @@ from fedsense.api import Status, TaskInfo
 from fedsense.errors import FedsenseError
 from fedsense.round.drafting import Draft
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
+from fedsense.threads import expect_many_threads
 from fedsense.training.learner import Contributor
 from fedsense.wire.signing import Signer
 from fedsense_client import Link, Platform
@@ -141,6 +142,7 @@ def _host_apart(team: Team, link: Link, folder: Path, failures: "Queue[str]") ->
 
 def _start_agents(team: Team, link: Link, folder: Path, failures: "Queue[str]") -> None:
     assert link.task is not None
+    expect_many_threads()
     offer = read_offer(Platform(link), link.task)
 
     def take_part(name: str, agent: Agent) -> None:

@@ -10,6 +10,7 @@ from gunicorn.glogging import Logger
 from gunicorn.workers.gthread import TConn
 
 from fedsense.limits import LIMITS
+from fedsense.threads import expect_many_threads
 from fedsense_cli.services import tls
 from fedsense_cli.services.connections import FairWorker
 from fedsense_platform.logs import start_logging
@@ -86,6 +87,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         wanted = 3 * _CONNECTIONS if most == resource.RLIM_INFINITY else min(3 * _CONNECTIONS, most)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, wanted), most))
         start_logging("web", self._settings)
+        expect_many_threads()
         super().run()
 
 

@@ -4,10 +4,12 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
 from time import monotonic, sleep
 
 from redis import RedisError
 from sqlalchemy import select
+from sqlalchemy.exc import SQLAlchemyError
 
 from fedsense.api import Status
 from fedsense_platform.backend import Backend
@@ -16,6 +18,7 @@ from fedsense_platform.rounds.signals import CHANGES_CHANNEL
 
 # Announcements may be lost, so no notice is believed for longer than this.
 _FRESH_SECONDS = 3.0
+_SECONDS_BETWEEN_ALARMS = 0.0003
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,11 @@ class Notice:
 
 @dataclass
 class _Board:
-    changed: threading.Condition = field(default_factory=threading.Condition)
+    lock: threading.Lock = field(default_factory=threading.Lock)
     notice: Notice | None = None
     read_at: float = 0.0
+    # Each waiting request's alarm, and what it would count as news.
+    waiting: dict[threading.Event, Callable[[Notice], bool]] = field(default_factory=dict)
 
 
 class Bulletin:
@@ -42,20 +47,47 @@ class Bulletin:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._boards: dict[int, _Board] = {}
-        threading.Thread(target=self._listen, name="bulletin", daemon=True).start()
+        self._changed = SimpleQueue[int]()
+        for work in (self._listen, self._wake):
+            threading.Thread(target=work, name="bulletin", daemon=True).start()
 
     def wait(self, task_id: int, is_news: Callable[[Notice], bool], seconds: float) -> Notice:
         if task_id not in self._boards:
             self._backend.task(task_id)
-        board, until = self._boards.setdefault(task_id, _Board()), monotonic() + seconds
-        with board.changed:
-            while True:
-                if board.notice is None or monotonic() - board.read_at > _FRESH_SECONDS:
-                    board.notice, board.read_at = self._read(task_id), monotonic()
-                left = until - monotonic()
-                if left <= 0 or board.notice.status.is_over or is_news(board.notice):
-                    return board.notice
-                board.changed.wait(min(left, _FRESH_SECONDS))
+        board, alarm = self._boards.setdefault(task_id, _Board()), threading.Event()
+        # Before the first look, so that no change falls between the look and the wait.
+        board.waiting[alarm] = lambda notice: notice.status.is_over or is_news(notice)
+        try:
+            if not board.waiting[alarm](self._notice(task_id)):
+                alarm.wait(seconds)
+        finally:
+            del board.waiting[alarm]
+        return self._notice(task_id)
+
+    def _notice(self, task_id: int, fresh_seconds: float = _FRESH_SECONDS) -> Notice:
+        board = self._boards[task_id]
+        with board.lock:
+            if board.notice is None or monotonic() - board.read_at >= fresh_seconds:
+                board.notice, board.read_at = self._read(task_id), monotonic()
+            return board.notice
+
+    def _wake(self) -> None:
+        while True:
+            changed = None
+            with suppress(Empty):
+                changed = self._changed.get(timeout=_FRESH_SECONDS)
+            for task_id, board in self._boards.copy().items():
+                if task_id == changed or board.waiting:
+                    fresh_seconds = 0 if task_id == changed else _FRESH_SECONDS
+                    with suppress(SQLAlchemyError):
+                        self._tell(board, self._notice(task_id, fresh_seconds))
+
+    def _tell(self, board: _Board, notice: Notice) -> None:
+        for alarm, is_news in board.waiting.copy().items():
+            if not alarm.is_set() and is_news(notice):
+                alarm.set()
+                # A thousand threads woken at once would spend their time fighting to run.
+                sleep(_SECONDS_BETWEEN_ALARMS)
 
     def _read(self, task_id: int) -> Notice:
         with self._backend.db.reading() as session:
@@ -78,8 +110,5 @@ class Bulletin:
             with suppress(RedisError), redis.pubsub(ignore_subscribe_messages=True) as changes:
                 changes.subscribe(CHANGES_CHANNEL)
                 for message in changes.listen():  # type: ignore[no-untyped-call]
-                    if board := self._boards.get(int(message["data"])):
-                        with board.changed:
-                            board.notice = None
-                            board.changed.notify_all()
+                    self._changed.put(int(message["data"]))
             sleep(1)
