@@ -66,6 +66,7 @@ def test_an_older_database_catches_up_and_pays_nothing_twice(
     old = new_backend()
     task, hands = joined_task(old, rounds=3)
     members.invite(old, task.id)
+    old.ledger.rpc.call("evm_increaseTime", 3600)
     receipts = send_updates(old, task, hands)
     back_up(old.settings, tmp_path / "backup.zip")
     advance(old, task.id)

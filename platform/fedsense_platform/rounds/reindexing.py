@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from dataclasses import dataclass, field
+from time import time
 
 from sqlalchemy import delete, func, insert, select, update
 from sqlalchemy.orm import Session
@@ -180,7 +181,8 @@ class _Rebuilder:
     def _row(self, session: Session, task: Task, settled: SettledRound) -> Round:
         """The chain does not say when a round opened, so a new row has it open as it settled."""
         end = settled.end
-        at = float(end.record.settled_at)
+        # The next round waits for this moment, and a chain's clock may be ahead.
+        at = min(float(end.record.settled_at), time())
         current = session.get(Round, (task.id, end.round))
         if current is None:
             nobody = Roster(block=end.block, operator=task.operator_address, evidence={})
