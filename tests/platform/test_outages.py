@@ -5,6 +5,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from redis import RedisError
 from sqlalchemy import event
 
 from fedsense import api
@@ -109,6 +110,16 @@ def test_no_time_passes_while_the_model_or_the_database_is_out_of_reach(backend,
     after = first_round(backend, task)
     assert (after.phase, after.served_at) == (Phase.OPEN, before.served_at)
     inbox.receive(backend, *upload)
+
+
+def test_losing_redis_in_mid_step_is_an_outage_and_not_a_fault(backend, monkeypatch):
+    def gone(_):
+        raise RedisError
+
+    task, _ = joined_task(backend)
+    monkeypatch.setattr(backend.signals, "online", gone)
+    advance(backend, task.id)
+    assert "cannot reach its queue" in backend.task(task.id).note
 
 
 def test_a_full_disk_holds_the_settlement_and_says_so(backend, monkeypatch):

@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 from time import time
 
+from redis import RedisError
 from sqlalchemy import update
 
 from fedsense.api import Status
@@ -30,6 +31,8 @@ def advance(backend: Backend, task_id: int) -> None:
         except FedsenseError as error:
             log.warning("task %d cannot go on yet: %s", task_id, error)
             _put_off(backend, task_id, str(error), _RETRY_SECONDS)
+        except RedisError:
+            _put_off(backend, task_id, "a worker cannot reach its queue", _RETRY_SECONDS)
         except Exception:
             note = "a worker failed on this task, and will try again: see its log"
             _put_off(backend, task_id, note, _RETRY_AFTER_FAULT_SECONDS)
