@@ -106,7 +106,7 @@ def scale(
 
 @click.command()
 @count("--updates", 500, "In each round.")
-@count("--rounds", 6, least=6)
+@count("--rounds", 6, least=2)
 @count("--processes", 2, _HOSTS)
 @chain_program
 @common

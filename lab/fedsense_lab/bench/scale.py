@@ -62,7 +62,7 @@ def measure_memory(
 ) -> dict[str, Any]:
     """`growth` compares the peaks of the last and the second tenth of the rounds.
 
-    Each takes at least two rounds, as the worker's processes take turns.
+    Each takes at least two rounds, as the worker's processes take turns, so it needs six in all.
     """
     with _sampled({"worker": worker}, every=0.05) as samples:
         played = workload.play(platform, rounds, processes, on_round)
@@ -74,7 +74,9 @@ def measure_memory(
         "before_megabytes": samples[0].megabytes["worker"],
         "peak_megabytes": max(peaks),
         "each_round_megabytes": peaks,
-        "growth": max(peaks[-tenth:]) / max(peaks[tenth : 2 * tenth]),
+        "growth": max(peaks[-tenth:]) / max(peaks[tenth : 2 * tenth])
+        if rounds >= 3 * tenth
+        else None,
         **cycles(played, warm_up=1),
     }
 
