@@ -1,13 +1,13 @@
 """FoolsGold as published: weigh down those whose updates, summed over time, point the same way."""
 
 from collections.abc import Sequence
-from hashlib import shake_128
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from fedsense.rules.bearings import fold, hashed_signs
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.integers import ONE
 from fedsense.rules.scene import Scene
@@ -28,12 +28,12 @@ class FoolsGoldCheck(Record):
     blame: bool = False
 
     def measure(self, scene: Scene) -> Figures:
-        signs = _signs(scene.base.sizes[WEIGHTS])
+        signs = hashed_signs(scene.base.sizes[WEIGHTS], b"fedsense/1 foolsgold")
         histories = []
         for name, update in zip(scene.names, scene.updates, strict=True):
             values, exponent = update.sections[WEIGHTS]
             key = f"{self.name}/{name}"
-            sketch = _folded(values * signs, self.sketch_width) << exponent
+            sketch = fold(values * signs, self.sketch_width) << exponent
             scene.histories[key] = scene.histories.get(key, 0) + sketch
             histories.append(scene.histories[key])
         return {"likeness": np.floor(_pardoned_likeness(histories) * ONE).astype(np.int64)}
@@ -50,17 +50,6 @@ class FoolsGoldCheck(Record):
             else Finding(Reason.LOOKALIKE, self.blame)
             for weight in weights
         ]
-
-
-def _signs(length: int) -> NDArray[np.int32]:
-    """From a hash, as NumPy does not promise the same random numbers in every release."""
-    stream = np.frombuffer(shake_128(b"fedsense/1 foolsgold").digest(length // 8 + 1), np.uint8)
-    return np.asarray(2 * np.unpackbits(stream, count=length).astype(np.int32) - 1)
-
-
-def _folded(values: NDArray[np.int32], width: int) -> NDArray[np.int64]:
-    rows = np.pad(values, (0, -len(values) % width)).reshape(-1, width)
-    return np.asarray(rows.sum(axis=0, dtype=np.int64))
 
 
 def _pardoned_likeness(histories: Sequence[NDArray[np.int64]]) -> NDArray[np.float64]:
