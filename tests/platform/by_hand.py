@@ -1,6 +1,7 @@
 """A task on a backend with no web server or worker, whose steps a test takes itself."""
 
 import secrets
+import threading
 from contextlib import contextmanager
 
 import pytest
@@ -69,9 +70,11 @@ def killed_before_commit(backend, number):
     def dying():
         with writing() as session:
             yield session
-            seen.append(session)
-            if len(seen) == number:
-                raise KilledError
+            # An error on a side thread would end only that thread.
+            if threading.current_thread() is threading.main_thread():
+                seen.append(session)
+                if len(seen) == number:
+                    raise KilledError
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(backend.db, "writing", dying)
