@@ -10,6 +10,7 @@ from fedsense.models.widths import Widths
 from fedsense.wire.records import Record
 
 _KERNEL = 5
+_LONG_WINDOW = 64
 
 
 class Cnn(Record):
@@ -19,11 +20,13 @@ class Cnn(Record):
         return self._across_image(dimensions) if dimensions.images else self._along_time(dimensions)
 
     def _along_time(self, dimensions: Dimensions) -> nn.Module:
+        # Wider pooling lets a filter span a whole cycle, such as a stride, of a long window.
+        pool = 4 if dimensions.steps >= _LONG_WINDOW else 2
         layers: list[nn.Module] = [_AsOneRow()]
         for inputs, outputs in pairwise([dimensions.features, *self.hidden]):
             layers += [
                 nn.Conv2d(inputs, outputs, (1, _KERNEL), padding=(0, _KERNEL // 2)),
-                nn.MaxPool2d((1, 2), ceil_mode=True),
+                nn.MaxPool2d((1, pool), ceil_mode=True),
                 nn.ReLU(),
             ]
         # Averaging over time makes the model indifferent to where a window happens to start.
