@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import count
 from time import sleep, time
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Task
@@ -14,7 +14,10 @@ from fedsense_platform.rounds.signals import WORKER_ALIVE_KEY
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.5
-_TICKS_BETWEEN_TIDYING = 20
+_TICKS_BETWEEN_WATCHING, _TICKS_BETWEEN_TIDYING = 20, 60
+
+# An idle platform does little else than this, so it is built once and skips the ORM.
+_DUE = select(Task.id).where(Task.due_at <= bindparam("now"))
 
 
 def reconcile_for_ever(backend: Backend, queue_tidying: Callable[[], object]) -> None:
@@ -24,6 +27,7 @@ def reconcile_for_ever(backend: Backend, queue_tidying: Callable[[], object]) ->
             queue_due_tasks(backend)
             if tick % _TICKS_BETWEEN_TIDYING == 0:
                 queue_tidying()
+            if tick % _TICKS_BETWEEN_WATCHING == 0:
                 backend.signals.queue_watch()
         except Exception as error:
             log.warning("the reconciler will try again: %r", error)
@@ -31,8 +35,8 @@ def reconcile_for_ever(backend: Backend, queue_tidying: Callable[[], object]) ->
 
 
 def queue_due_tasks(backend: Backend) -> None:
-    with backend.db.reading() as session:
-        due = session.scalars(select(Task.id).where(Task.due_at <= time())).all()
+    with backend.db.engine.connect() as connection:
+        due = connection.scalars(_DUE, {"now": time()}).all()
     for task_id in due:
         if not backend.signals.is_locked(f"task:{task_id}"):
             backend.signals.queue_advance(task_id)

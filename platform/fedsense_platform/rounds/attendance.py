@@ -51,8 +51,8 @@ class Attendance:
     def vouch(self) -> None:
         if monotonic() < self._failing_until:
             return
-        with self._backend.db.reading() as session:
-            running = session.execute(_RUNNING).all()
+        with self._backend.db.engine.connect() as connection:
+            running = connection.execute(_RUNNING).all()
         if running:
             # The model that participants start from may be only there.
             self._backend.ipfs.ping()
