@@ -3,7 +3,7 @@
 A figure's *excess*, in millionths, is 0 where it is typical of the round and 1 at the limit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from math import isqrt
 
 from pydantic import PositiveInt
@@ -55,12 +55,18 @@ def in_good_standing(case: Case, tally: Tally) -> bool:
 
 
 def weigh(
-    cases: Sequence[Case], excesses: Sequence[int], tally: Tally, reason: Reason, widest: int
+    cases: Sequence[Case],
+    excesses: Sequence[int],
+    tally: Tally,
+    reason: Reason,
+    widest: int,
+    steady: Collection[str] = (),
 ) -> list[Finding]:
     """Honest people who differ drift away from the crowd, where attackers start outside it or jump.
 
     So each round passed widens a person's limit, up to `widest` percent, and each refusal narrows
-    it. Staying away changes nothing.
+    it. Staying away changes nothing. The `steady` send what they always have: if that once passed,
+    they only drifted faster than their limit grew, and it goes on growing.
     """
     usual_rows = median([case.rows for case in cases])
     findings = []
@@ -72,11 +78,13 @@ def weigh(
         excess = excess * min(len(cases), _CROWD) // _CROWD
         limit = tally.get(case.name, ONE)
         refused = excess > limit
+        drifted = case.name in steady and limit > ONE and excess <= most
+        narrows = refused and not drifted
         tally[case.name] = (
-            max(limit - _STEP, _NARROWEST) if refused else min(limit + widening, most)
+            max(limit - _STEP, _NARROWEST) if narrows else min(limit + widening, most)
         )
         # Just past the limit, the cause may well be an honest difference.
-        blame = 2 * excess > 3 * limit
+        blame = narrows and 2 * excess > 3 * limit
         findings.append(
             Finding(reason, blame) if refused else Finding(trust=trust(excess * 4 // 5))
         )

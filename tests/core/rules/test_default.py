@@ -168,3 +168,16 @@ def test_a_round_of_a_thousand_refuses_just_its_flipped_and_noisy_updates():
     assert reasons(decision)[:700].count(Reason.ACCEPTED) >= 693
     assert Reason.ACCEPTED not in reasons(decision)[700:]
     assert {verdict.conduct for verdict in decision.verdicts[700:850]} == {Conduct.BAD}
+
+
+def test_a_steady_outlier_who_once_passed_is_let_back_in_and_one_who_changed_is_not():
+    people = [f"0x{number:040x}" for number in range(8)]
+    cases = [Case(members=[{"address": who, "rows": 100}], measurement={}) for who in people]
+    steady, changed, stranger = people[:3]
+    tally = {steady: 1_250_000, changed: 1_250_000}
+    excesses = [1_600_000] * 3 + [0] * 5
+
+    for _ in range(4):
+        findings = weigh(cases, excesses, tally, Reason.HARMFUL, 200, {steady, stranger})
+
+    assert [each.refusal for each in findings[:3]] == [None, Reason.HARMFUL, Reason.HARMFUL]

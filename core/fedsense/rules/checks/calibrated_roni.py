@@ -16,6 +16,7 @@ from fedsense.wire.records import Record
 
 # Keeps the logarithm of a tiny loss from magnifying the differences between processors.
 _LEAST_LOSS = 1e-5
+_STEADY = ONE // 2
 _CLEAR_GAIN, _MARGIN = 15 * ONE // 100, 3 * ONE // 100
 
 
@@ -34,7 +35,10 @@ class CalibratedRoni(Record):
         before = scene.evaluator.loss(base, forgive_skew=True)
         after = np.array(scene.losses(base, factors, forgive_skew=True))
         harm = np.log(after + _LEAST_LOSS) - np.log(before + _LEAST_LOSS)
-        return {"harm": harm / scene.evaluator.kind.latitude}
+        return {
+            "harm": harm / scene.evaluator.kind.latitude,
+            "habit": scene.bearings.habit,
+        }
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         harms = [case.measurement.approximate["harm"] for case in cases]
@@ -49,8 +53,24 @@ class CalibratedRoni(Record):
             (harm - centre) * ONE // (reach if in_good_standing(case, tally) else strict)
             for case, harm in zip(cases, harms, strict=True)
         ]
-        findings = weigh(cases, excesses, tally, Reason.HARMFUL, self.widest_percent)
+        steady = _steady(cases, tally)
+        findings = weigh(cases, excesses, tally, Reason.HARMFUL, self.widest_percent, steady)
         return [
             Finding(Reason.OUT_OF_RANGE) if harm == CEILING else finding
             for harm, finding in zip(harms, findings, strict=True)
         ]
+
+
+def _steady(cases: Sequence[Case], tally: Tally) -> set[str]:
+    """Those who once helped, and have sent updates like their earlier ones ever since.
+
+    The model never learns from someone whom it refuses, so their harm would never fall.
+    """
+    steady = set()
+    for case in cases:
+        key, figures = f"steady/{case.name}", case.measurement
+        unbroken = tally.pop(key, 0) and figures.exact["habit"] >= _STEADY
+        if unbroken or figures.approximate["harm"] < 0:
+            tally[key] = 1
+            steady.add(case.name)
+    return steady
