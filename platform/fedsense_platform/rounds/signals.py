@@ -38,6 +38,9 @@ def celery_app(redis_url: str) -> Celery:
         task_reject_on_worker_lost=True,
         task_publish_retry=False,
         worker_prefetch_multiplier=1,
+        # An acknowledgement that fails to reach Redis keeps its place for good, and a worker with
+        # no places takes no more work. The reconciler resends sooner than Redis would in any case.
+        broker_transport_options={"ack_emulation": False},
         worker_enable_remote_control=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
