@@ -118,3 +118,12 @@ def test_a_line_that_is_not_toml_is_shown(tmp_path, line, shown):
     (path := tmp_path / "task.toml").write_text(f"rounds = 1\n{line}\n", encoding="utf-8")
     with pytest.raises(BadInputError, match=f"line 2.*{shown}"):
         read_task_file(path)
+
+
+def test_a_topology_is_a_name_or_a_table(task):
+    for override in ('topology="star"', 'topology.name="star"'):
+        assert draft(task, override).blueprint.settings.topology.name == "star"
+    with pytest.raises(BadInputError, match="did you mean 'star'"):
+        draft(task, 'topology="stat"')
+    with pytest.raises(BadInputError, match="topology: unknown key"):
+        draft(task, 'topology="star"', "topology.points=5")

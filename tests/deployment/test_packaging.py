@@ -20,7 +20,7 @@ PROJECT = SETTINGS["project"]
 AS_A_PARTICIPANT = """
 import importlib, pkgutil, sys
 sys.modules.update(dict.fromkeys(sys.argv[1:]))
-for name in ("fedsense_participant", "fedsense_auditor", "fedsense_client"):
+for name in ("fedsense_participant", "fedsense_auditor", "fedsense_client", "fedsense_node"):
     for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
         importlib.import_module(module.name)
 from fedsense_cli.main import fedsense

@@ -83,6 +83,7 @@ def _completed(blueprint: Blueprint, problem: Problem) -> Blueprint:
     completed = {
         # The operator's answers about its own files may name a meter, and concern nobody else.
         "data": settings.data.model_copy(update={"read": ReadOptions()}),
+        "topology": settings.topology.completed_by(rulebook.topology),
         "model": settings.model.completed_by(problem.architecture),
         "codec": settings.codec.completed_by(rulebook.codec),
         "selection": settings.selection.completed_by(rulebook.selector),
@@ -101,6 +102,7 @@ def reference_evaluator(blueprint: Blueprint, reference: bytes | None) -> Evalua
 
 def _refuse_mismatches(rulebook: Rulebook) -> None:
     settings = rulebook.settings
+    rulebook.topology.vet(rulebook)
     for check in rulebook.checks:
         if check.needs_reference and not rulebook.blueprint.has_reference:
             raise BadInputError(f"the {settings.defence.name} defence needs data.reference")

@@ -15,6 +15,7 @@ from fedsense.rules.reputation import Roster, standings
 from fedsense.rules.selection import SELECTORS
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import derive
+from fedsense.topologies import TOPOLOGIES
 from fedsense.wire.layout import Layer
 from fedsense.wire.sealing import SEAL_BYTES
 
@@ -30,6 +31,7 @@ class Rulebook:
         settings = blueprint.settings
         self.blueprint = blueprint
         self.settings = settings
+        self.topology = TOPOLOGIES.pick(settings.topology)
         self.codec = CODECS.pick(settings.codec)
         self.selector = SELECTORS.pick(settings.selection)
         self.payout = PAYOUTS.pick(settings.payout)

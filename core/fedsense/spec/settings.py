@@ -55,6 +55,15 @@ class DefenceChoice(Choice):
     name: str = "default"
 
 
+class TopologyChoice(Choice):
+    name: str = "star"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_name_will_do(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
+
+
 class TaskSettings(Record):
     name: Annotated[str, Field(min_length=1, max_length=120)]
     description: Annotated[str, Field(max_length=2000)] = ""
@@ -72,6 +81,9 @@ class TaskSettings(Record):
     # Whose opinions count beside the operator's own. By default, all on its platform.
     trusted_operators: tuple[Address, ...] | None = None
 
+    topology: TopologyChoice = Field(
+        TopologyChoice(), title="Topology", description="Who sends their updates to whom."
+    )
     data: DataSettings
     model: ModelChoice = ModelChoice()
     train: TrainSettings = TrainSettings()

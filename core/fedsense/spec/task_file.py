@@ -78,5 +78,8 @@ def _merge(table: dict[str, Any], changes: dict[str, Any]) -> None:
     for key, value in changes.items():
         if isinstance(value, dict) and isinstance(table.get(key), dict):
             _merge(table[key], value)
+        elif isinstance(value, dict) and isinstance(table.get(key), str):
+            # An option for a method that the file picks by its name alone.
+            table[key] = {"name": table[key]} | value
         else:
             table[key] = value
