@@ -96,7 +96,12 @@ def recorded_worth(report: Report, names: Mapping[str, int]) -> list[int]:
 def decide_again(rulebook: Rulebook, report: Report, tallies: Mapping[str, Tally]) -> Decision:
     cases = recorded_cases(rulebook, report)
     return decide(
-        rulebook, tallies, report.selected, cases, lambda names: recorded_worth(report, names)
+        rulebook,
+        tallies,
+        report.selected,
+        cases,
+        lambda names: recorded_worth(report, names),
+        report.turnout,
     )
 
 

@@ -18,6 +18,7 @@ from fedsense_auditor.checks import Check
 from fedsense_auditor.public import recorded_cases, recorded_worth
 from fedsense_auditor.results import Notes
 from fedsense_auditor.sums import differing_chunks
+from fedsense_auditor.turnout import mark_faults
 
 
 class Replayer:
@@ -47,7 +48,16 @@ class Replayer:
     ) -> None:
         """The record's figures are compared with our own, and then the rules go on from them."""
         notes, recorded = self._notes, report.outcome
-        again = Round(self._rulebook, before, report.selected, contributions, self._reference)
+        again = Round(
+            self._rulebook,
+            before,
+            report.selected,
+            contributions,
+            self._reference,
+            turnout=report.turnout,
+        )
+        marks = mark_faults(self._rulebook, report, before.tallies, self.key)
+        notes.make(Check.MEASUREMENTS, number, marks)
         cases = recorded_cases(self._rulebook, report)
         notes.make(Check.MEASUREMENTS, number, self._case_faults(cases, again.measure()))
 

@@ -23,6 +23,7 @@ from fedsense_auditor.history import History, Live
 from fedsense_auditor.results import Notes
 from fedsense_auditor.rosters import Rosters
 from fedsense_auditor.shelf import Order, Shelf
+from fedsense_auditor.turnout import turnout_faults
 from fedsense_chain.records import Settlement
 from fedsense_chain.translation import terms_for
 
@@ -218,6 +219,7 @@ class RoundChecker:
         )
         notes.make(Check.SIGNATURES, number, signatures)
         self._rosters.check(number, report.roster)
+        notes.make(Check.SELECTION, number, turnout_faults(rulebook, report, history.domain))
         notes.make(Check.SETTLEMENT, number, public.settlement_faults(report, settlement))
         if start.tallies is None:
             ruled = [Check.SELECTION, Check.VERDICTS, Check.PAYMENTS]

@@ -12,6 +12,7 @@ from fedsense.errors import BadInputError, NotFoundError
 from fedsense.limits import LIMITS
 from fedsense.spec.published import Spec
 from fedsense.wire.cid import cid_of
+from fedsense.wire.declarations import SignedDeclaration
 from fedsense.wire.messages import Domain, Receipt, Submission
 from fedsense.wire.model import Model, largest_model_bytes
 from fedsense.wire.signing import Claim, Signer, sign_join
@@ -153,12 +154,21 @@ class Platform:
     def challenge(self, challenge: api.SumChallenge) -> api.Dispute:
         return self.http.call(api.Dispute, "POST", "/challenges", json=challenge.model_dump())
 
-    def join(self, task: int, signer: Signer, invitation: str | None = None) -> "Membership":
+    def join(
+        self,
+        task: int,
+        signer: Signer,
+        invitation: str | None = None,
+        declaration: SignedDeclaration | None = None,
+    ) -> "Membership":
         token = secrets.token_urlsafe(32)
         session_hash = sha256(token.encode()).hexdigest()
         signature = sign_join(signer, self.domain, task=task, session_hash=session_hash)
         request = api.JoinRequest(
-            session_hash=session_hash, signature=signature, invitation=invitation
+            session_hash=session_hash,
+            signature=signature,
+            invitation=invitation,
+            declaration=declaration,
         )
         self.http.fetch("POST", f"{api.PREFIX}/tasks/{task}/session", json=request.model_dump())
         return Membership(self.http, task, token)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field
 
 from fedsense.rules.verdicts import Reason
+from fedsense.wire.declarations import SignedDeclaration
 from fedsense.wire.messages import Domain, Signature, Uint32
 from fedsense.wire.records import Address, Cid, Digest, Record
 
@@ -131,6 +132,8 @@ class JoinRequest(Record):
     session_hash: Digest
     signature: Signature
     invitation: Annotated[str, Field(max_length=200)] | None = None
+    # A task whose rules ask for one selects only those who gave it.
+    declaration: SignedDeclaration | None = None
 
 
 class Since(Record):
@@ -154,6 +157,8 @@ class Turn(Answer):
     model: Cid
     # Counted by the platform, so that a participant's clock is of no account.
     seconds_left: float
+    # The least that an accepted update will earn: one amount, or one for each item of a menu.
+    assured: tuple[int, ...] = ()
 
 
 class TopUp(Record):

@@ -18,6 +18,7 @@ from fedsense.spec.settings import DefenceChoice, TaskSettings
 from fedsense.spec.task_file import TaskFile
 from fedsense.wire.signing import Signer
 from fedsense_lab.attacks import Attack, attack_for
+from fedsense_lab.devices import ORDINARY, Device, dealt
 from fedsense_lab.fleet_settings import Attackers, FleetSettings, Uneven
 from fedsense_lab.partitions import PARTITIONS
 
@@ -37,6 +38,7 @@ class Site:
     attackers: Attackers | None = None
     attack: Attack | None = None
     offline: float = 0.0
+    device: Device = ORDINARY
 
     @property
     def address(self) -> str:
@@ -109,6 +111,8 @@ def assemble_fleet(task: TaskFile, *, simulated: bool = False) -> Fleet:
         reference, trains = _set_aside(task.settings, trains, fleet.seed)
 
     sites = _with_roles(_sites(fleet, names, trains, tests), fleet, attacks, data.min_windows)
+    devices = dealt(fleet.devices, len(sites), fleet.seed)
+    sites = [replace(site, device=device) for site, device in zip(sites, devices, strict=True)]
     settings = _for_fleet(task.settings, sites)
     if oracle:
         settings = settings.model_copy(update={"defence": DefenceChoice(name="none")})

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from fedsense.spec.family import Options
 from fedsense.spec.settings import Crowd
 from fedsense.wire.records import Record
+from fedsense_lab.devices import Device
 
 
 class Attackers(Options):
@@ -43,3 +44,4 @@ class FleetSettings(Record):
     seed: Annotated[int, Field(ge=0, lt=2**53)] = 0
     attackers: tuple[Attackers, ...] = ()
     uneven: tuple[Uneven, ...] = ()
+    devices: tuple[Device, ...] = ()

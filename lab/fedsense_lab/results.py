@@ -10,7 +10,7 @@ from pydantic import Field, InstanceOf
 
 from fedsense.round.judging import Decision
 from fedsense.round.rulebook import Rulebook
-from fedsense.rules.reputation import Roster
+from fedsense.rules.reputation import NEUTRAL, Roster, standings
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
 from fedsense.wire.amounts import TOKEN
@@ -138,8 +138,11 @@ def _members(seats: Sequence[_Seat]) -> list[MemberResult]:
 def _seats(fleet: Fleet, rulebook: Rulebook, played: PlayedRound) -> list[_Seat]:
     """Everyone who was judged, or was online and left out although there was a place."""
     verdicts = {verdict.name: verdict for verdict in played.decision.verdicts}
-    had_room = len(played.selected) < rulebook.selector.places
+    had_room = len(played.selected) < rulebook.places
     left_out = played.roster.evidence.keys() - set(played.selected) if had_room else set()
+    # Not those who were too slow, or one too many in their cell.
+    held = standings(played.roster, {}) if left_out else {}
+    left_out = {who for who in left_out if held[who].conduct < NEUTRAL}
     return [
         _Seat(
             site=site,

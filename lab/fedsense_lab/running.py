@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from fedsense.api import Status, TaskInfo
 from fedsense.errors import FedsenseError
+from fedsense.round.declaring import NO_WISHES, Wishes
 from fedsense.round.drafting import Draft
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.threads import expect_many_threads
@@ -24,6 +25,7 @@ from fedsense_lab.crew import Crew
 from fedsense_lab.fleet import Fleet, Site
 from fedsense_lab.results import PlayedRound, Result, summarise
 from fedsense_lab.simulation import MOST_VOID_IN_A_ROW, stalled
+from fedsense_lab.stage import paced
 from fedsense_participant.agent import Agent, Event
 from fedsense_participant.offer import read_offer
 from fedsense_participant.receipts import ReceiptBook
@@ -34,6 +36,7 @@ class Player(NamedTuple):
     signer: Signer
     contributor: Contributor
     on_event: Callable[[Event], None] = lambda event: None
+    wishes: Wishes = NO_WISHES
 
 
 # Makes the players of one process, in that process.
@@ -80,7 +83,10 @@ def run_teams(
 
 def _players(fleet: Fleet, sites: Sequence[Site]) -> list[Player]:
     crew = Crew(fleet)
-    return [Player(site.name, site.signer, crew.contributor(site)) for site in sites]
+    return [
+        Player(site.name, site.signer, paced(crew.contributor(site), site), wishes=site.device)
+        for site in sites
+    ]
 
 
 def _follow(
@@ -151,7 +157,7 @@ def _start_agents(team: Team, link: Link, folder: Path, failures: "Queue[str]") 
         except Exception as error:
             failures.put(f"{name}: {error}")
 
-    for name, signer, contributor, on_event in team():
+    for name, signer, contributor, on_event, wishes in team():
         receipts = ReceiptBook(folder / signer.address, offer.domain)
-        agent = Agent(Platform(link), offer, signer, contributor, receipts, on_event)
+        agent = Agent(Platform(link), offer, signer, contributor, receipts, on_event, wishes)
         threading.Thread(target=take_part, args=(name, agent), daemon=True).start()

@@ -12,12 +12,14 @@ from fedsense.round.playing import Round, Track
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.evidence import Evidence
 from fedsense.rules.reputation import Roster
+from fedsense.rules.turnout import Turnout
 from fedsense.rules.verdicts import Member, Reason
 from fedsense.training.learner import DivergedError
 from fedsense.wire.model import Model
 from fedsense_lab.crew import Crew
 from fedsense_lab.fleet import Fleet, Site
 from fedsense_lab.results import PlayedRound, Result, summarise
+from fedsense_lab.stage import Stage
 
 MOST_VOID_IN_A_ROW = 3
 
@@ -42,19 +44,23 @@ def play_rounds(fleet: Fleet) -> Iterator[tuple[PlayedRound, Model]]:
     rulebook, crew = Rulebook(blueprint), Crew(fleet)
     reference = reference_evaluator(blueprint, fleet.draft.reference)
     sites = {site.address: site for site in fleet.active}
-    evidence = dict.fromkeys(sites, Evidence())
+    evidence, stage = dict.fromkeys(sites, Evidence()), Stage(rulebook, sites)
     track, counted, void_in_a_row = Track(fleet.draft.model), 0, 0
     for number in count(1):
         started = time.perf_counter()
         online = [address for address, site in sites.items() if site.online_in(number)]
         faded = {address: {_OPERATOR: evidence[address].at(counted)} for address in online}
         roster = Roster(block=0, operator=_OPERATOR, evidence=faded)
+        roster = stage.declared(roster, number, track.tallies)
         selected = rulebook.select(number, roster, track.tallies)
+        timings, modelled_seconds = stage.race(selected, number, track.tallies)
         contributions = []
-        for address in selected:
+        for address in sorted(timings):
             with suppress(DivergedError):
                 contributions.append(_contribution(crew, sites[address], track.model, number))
-        outcome, track = Round(rulebook, track, selected, contributions, reference).play()
+        turnout = Turnout.of(number, roster, {it.name: timings[it.name] for it in contributions})
+        closed = Round(rulebook, track, selected, contributions, reference, turnout=turnout)
+        outcome, track = closed.play()
         decision = outcome.decision
 
         void_in_a_row = void_in_a_row + 1 if decision.void else 0
@@ -64,7 +70,7 @@ def play_rounds(fleet: Fleet) -> Iterator[tuple[PlayedRound, Model]]:
             counted += 1
             for verdict in decision.verdicts:
                 evidence[verdict.name] = evidence[verdict.name].after(verdict.conduct, counted)
-        seconds = time.perf_counter() - started
+        seconds = modelled_seconds if fleet.settings.devices else time.perf_counter() - started
         yield PlayedRound(number, roster, selected, decision, seconds, None), track.model
         if counted == blueprint.settings.rounds:
             return

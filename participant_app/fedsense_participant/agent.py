@@ -17,6 +17,7 @@ from fedsense.errors import (
     UnreachableError,
 )
 from fedsense.round.contributions import seal_update
+from fedsense.round.declaring import NO_WISHES, Wishes, declare
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt
 from fedsense.wire.signing import Signer, receipt_signer, sign_submission
@@ -63,7 +64,9 @@ class Agent:
         contributor: "Contributor",
         receipts: ReceiptBook,
         on_event: Callable[[Event], None] = lambda event: None,
+        wishes: Wishes = NO_WISHES,
     ) -> None:
+        self._wishes = wishes
         self._platform, self._offer, self._signer = platform, offer, signer
         self._contributor, self._receipts, self._tell = contributor, receipts, on_event
         self._stopping = threading.Event()
@@ -72,9 +75,13 @@ class Agent:
 
     def run(self, invitation: str | None = None) -> Status | None:
         """Until the task is over, or else None once `stop` is called. Outages are sat out."""
+        offer, signer = self._offer, self._signer
+        declaration = declare(
+            offer.rulebook, self._wishes, signer, offer.domain, offer.task, offer.spec.task_key
+        )
         try:
             membership = self._membership = self._persist(
-                lambda: self._platform.join(self._offer.task, self._signer, invitation)
+                lambda: self._platform.join(offer.task, signer, invitation, declaration)
             )
             self._tell(Event(Step.JOINED))
             return self._take_turns(membership)
@@ -122,6 +129,7 @@ class Agent:
 
     def _contribute(self, membership: Membership, turn: Turn) -> None:
         offer, number = self._offer, turn.opened
+        self._wishes.insist_on(turn.assured)
         self._tell(Event(Step.TRAINING, number, seconds_left=turn.seconds_left))
         base = self._persist(lambda: self._platform.model(turn.model, offer.spec))
         update = self._contributor.update(base, number)

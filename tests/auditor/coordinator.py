@@ -7,6 +7,7 @@ from fedsense.round.drafting import draft_task, reference_evaluator
 from fedsense.round.playing import Round, Track
 from fedsense.round.report import Report
 from fedsense.round.rulebook import Rulebook
+from fedsense.rules.turnout import Timing, Turnout
 from fedsense.spec.published import Spec
 from fedsense.spec.seeds import derive
 from fedsense.training.learner import Learner
@@ -43,6 +44,7 @@ def _readings_of(author):
 
 class Coordinator:
     people = PEOPLE
+    timing = Timing(train_ms=1000, upload_ms=10)
 
     def __init__(self, world, store, draft, spell=Spec.to_bytes, **terms):
         self.world, self.store, self.ledger = world, store, world.ledger
@@ -110,7 +112,11 @@ class Coordinator:
             open_submission(self.rulebook, each, self.store.get(each.update, 10**6), self.key)
             for each in submissions(receipts)
         ]
-        played = Round(self.rulebook, self.track, self.selected, contributions, self.reference)
+        timings = {each.name: self.timing for each in contributions}
+        turnout = Turnout.of(self.round, self.roster, timings)
+        played = Round(
+            self.rulebook, self.track, self.selected, contributions, self.reference, turnout=turnout
+        )
         outcome, self.after = played.play(
             cases(played.measure()), lambda scales: worth(played.appraise(scales))
         )
@@ -122,6 +128,7 @@ class Coordinator:
             roster=self.roster,
             selected=tuple(self.selected),
             receipts=tuple(receipts),
+            timings=timings,
             outcome=outcome,
             sealed_histories=histories
             and self.store.add(seal(histories, self.key.public_key, HISTORIES_PURPOSE)),

@@ -28,15 +28,15 @@ def round_of_five(request):
 
 def test_the_bonus_by_hand():
     # The spread is 1.5 x 1,000, so the claims are 0, 5/6, 1, 7/6 and 2.
-    paid = PAYOUTS.build("marginal").pay(1000, [-9000, -1000, 0, 1000, 9000])
+    paid = PAYOUTS.build("marginal").split(1000, [-9000, -1000, 0, 1000, 9000])
     assert paid == pytest.approx([140, 190, 200, 210, 260], abs=1)
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", ["marginal", "shapley"])
 @seeded
 @given(st.integers(1, 10**10), worths)
 def test_pay_stays_within_the_reward_and_rises_with_worth(rule, reward, worth):
-    paid, equal = PAYOUTS.build(rule).pay(reward, sorted(worth)), reward / len(worth)
+    paid, equal = PAYOUTS.build(rule).split(reward, sorted(worth)), reward / len(worth)
     assert sum(paid) <= reward
     assert paid == sorted(paid)
     assert max(0, 0.7 * equal - 1) <= paid[0] <= paid[-1] <= 1.3 * equal + 1

@@ -9,6 +9,7 @@ from fedsense.round.playing import HISTORIES_FORMAT, Track
 from fedsense.round.playing import Round as ClosedRound
 from fedsense.round.report import Report
 from fedsense.rules.reputation import Roster
+from fedsense.rules.turnout import Turnout
 from fedsense.stopwatch import Stopwatch
 from fedsense.wire.cid import cid_of
 from fedsense.wire.model import Model
@@ -18,6 +19,7 @@ from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Round, Seat, Task
 from fedsense_platform.rounds.opening import latest_report
 from fedsense_platform.rounds.settling import record_report
+from fedsense_platform.rounds.turnout import timings_of
 from fedsense_worker.inputs import opened_updates, reference_of, round_receipts
 from fedsense_worker.sharding import spread
 
@@ -32,6 +34,8 @@ def play_round(backend: Backend, task: Task) -> None:
         seated = select(Seat.address).filter_by(task_id=task.id, round=number)
         selected = sorted(session.scalars(seated))
     receipts = round_receipts(backend, task.id, number, selected)
+    timings = timings_of(backend, task.id, number)
+    turnout = Turnout.of(number, roster, timings)
     # IPFS takes the updates in while they are measured. Settling makes up for any failure.
     with ThreadPoolExecutor(1) as meanwhile:
         meanwhile.submit(backend.objects.pin, {each.submission.update for each in receipts})
@@ -39,7 +43,7 @@ def play_round(backend: Backend, task: Task) -> None:
         track, reference = _track(backend, task, key), reference_of(backend, task.id)
         watch.lap("unseal")
         trier = partial(spread, backend, task)
-        closed = ClosedRound(rulebook, track, selected, contributions, reference, trier)
+        closed = ClosedRound(rulebook, track, selected, contributions, reference, trier, turnout)
         outcome, track = closed.play(lap=watch.lap)
 
     histories = track.packed_histories
@@ -51,6 +55,7 @@ def play_round(backend: Backend, task: Task) -> None:
         roster=roster,
         selected=tuple(selected),
         receipts=tuple(receipts),
+        timings=timings,
         outcome=outcome,
         sealed_histories=cid_of(sealed_histories) if sealed_histories else None,
     )

@@ -106,8 +106,8 @@ def _refuse_mismatches(rulebook: Rulebook) -> None:
     for check in rulebook.checks:
         if check.needs_reference and not rulebook.blueprint.has_reference:
             raise BadInputError(f"the {settings.defence.name} defence needs data.reference")
-    if rulebook.selector.places < settings.min_updates:
+    if rulebook.places < settings.min_updates:
         raise BadInputError(
-            f"selection has {rulebook.selector.places} places, so no round could reach "
+            f"selection and payout give {rulebook.places} places, so no round could reach "
             f"min_updates = {settings.min_updates}"
         )

@@ -1,13 +1,16 @@
 """From measurements to verdicts, weights and pay, in integers alone. Anyone can replay this."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from statistics import median_high
 
+from fedsense.round.paying import pay_round
 from fedsense.round.rulebook import LINKS, Rulebook
 from fedsense.rules.aggregation import SHARE_BITS
 from fedsense.rules.checks import Finding, Tally
 from fedsense.rules.integers import ONE, apportion, median
 from fedsense.rules.reputation import next_link
+from fedsense.rules.turnout import NO_TURNOUT, Turnout
 from fedsense.rules.verdicts import Case, Reason, Verdict
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.messages import Conduct
@@ -32,6 +35,7 @@ def decide(
     selected: Sequence[str],
     cases: Sequence[Case],
     appraise: Appraiser,
+    turnout: Turnout = NO_TURNOUT,
 ) -> Decision:
     cases = sorted(cases, key=lambda case: case.name)
     judged = {name: dict(tally) for name, tally in tallies.items()}
@@ -52,7 +56,10 @@ def decide(
     links = judged.setdefault(LINKS, {})
     links |= {who: next_link(links.get(who, ONE), who in delivered) for who in selected}
 
-    paid = _accepted(rulebook, accepted, findings, appraise) if accepted else {}
+    rulebook.selector.remember(rulebook.settings, selected, turnout, judged)
+
+    pay = partial(pay_round, rulebook, len(selected), turnout, tallies=judged)
+    paid = _accepted(rulebook, accepted, findings, appraise, pay) if accepted else {}
     verdicts = tuple(
         paid.get(case.name) or _refused(rulebook, case, findings[case.name]) for case in cases
     )
@@ -79,7 +86,11 @@ def _findings(
 
 
 def _accepted(
-    rulebook: Rulebook, cases: Sequence[Case], findings: Mapping[str, Finding], appraise: Appraiser
+    rulebook: Rulebook,
+    cases: Sequence[Case],
+    findings: Mapping[str, Finding],
+    appraise: Appraiser,
+    pay: Callable[[Sequence[str], Sequence[int]], list[int]],
 ) -> dict[str, Verdict]:
     # Rows are a participant's own claim, so they count only up to what is usual in the round.
     rows = [member.rows for case in cases for member in case.members if member.rows]
@@ -95,7 +106,7 @@ def _accepted(
 
     # Members of one contribution share its worth, and are paid one by one.
     each = [value for case, value in zip(cases, worth, strict=True) for _ in case.members]
-    amounts = iter(rulebook.payout.pay(rulebook.settings.reward, each))
+    amounts = iter(pay([member.address for case in cases for member in case.members], each))
     return {
         case.name: Verdict(
             members=case.members,

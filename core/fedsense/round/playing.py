@@ -14,6 +14,7 @@ from fedsense.rules.checks import Tally
 from fedsense.rules.integers import ONE, written_down
 from fedsense.rules.scene import Scene
 from fedsense.rules.trials import Trier, try_here
+from fedsense.rules.turnout import NO_TURNOUT, Turnout
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.training.evaluator import Evaluator
 from fedsense.wire.model import Model
@@ -47,7 +48,9 @@ class Round:
         contributions: Sequence[Contribution],
         reference: Evaluator | None,
         trier: Trier = try_here,
+        turnout: Turnout = NO_TURNOUT,
     ) -> None:
+        self._turnout = turnout
         self._rulebook, self._track, self._selected = rulebook, track, selected
         self._contributions = sorted(contributions, key=lambda contribution: contribution.name)
         screened = {each.name: screen(rulebook, track.model, each) for each in self._contributions}
@@ -76,7 +79,12 @@ class Round:
         """An auditor compares `measure` and `appraise` with the record, and passes the record's."""
         cases = self.measure() if cases is None else cases
         decision = decide(
-            self._rulebook, self._track.tallies, self._selected, cases, appraise or self.appraise
+            self._rulebook,
+            self._track.tallies,
+            self._selected,
+            cases,
+            appraise or self.appraise,
+            self._turnout,
         )
         lap("measure")
         track = self._track

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from fedsense.round.judging import Decision
 from fedsense.rules.reputation import Roster
+from fedsense.rules.turnout import Timing, Turnout
 from fedsense.rules.verdicts import Verdict
 from fedsense.wire.messages import Receipt
 from fedsense.wire.records import Address, Cid, Digest, Record
@@ -39,8 +40,14 @@ class Report(Record):
     roster: Roster
     selected: tuple[Address, ...]
     receipts: tuple[Receipt, ...]
+    # One for each receipt.
+    timings: dict[Address, Timing] = {}
     outcome: Outcome
     sealed_histories: Cid | None
+
+    @property
+    def turnout(self) -> Turnout:
+        return Turnout.of(self.round, self.roster, self.timings)
 
     def lines(self) -> list[Line]:
         """In order of receipt, as they are settled on the chain."""

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from fedsense.codecs import CODECS, packed_size
 from fedsense.rules.checks import Tally
 from fedsense.rules.defences import DEFENCES
-from fedsense.rules.payout import PAYOUTS
+from fedsense.rules.payout import PAYOUTS, Prospect
 from fedsense.rules.reputation import Roster, standings
-from fedsense.rules.selection import SELECTORS
+from fedsense.rules.selection import SELECTORS, Call
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import derive
 from fedsense.topologies import TOPOLOGIES
@@ -58,8 +58,31 @@ class Rulebook:
 
         return Problem(self.settings, self.blueprint.data_schema).network()
 
+    @cached_property
+    def asks(self) -> frozenset[str]:
+        """What participants declare on joining."""
+        return self.selector.asks | self.payout.asks
+
+    @cached_property
+    def budget(self) -> int:
+        """The part of a round's reward that allowances and bonuses cannot take."""
+        reward = self.settings.reward
+        return reward - self.payout.most_allowances(reward) - self.selector.most_bonuses(reward)
+
+    @cached_property
+    def places(self) -> int:
+        """The most updates that a round takes."""
+        return min(self.selector.places, self.payout.places(self.settings, self.budget))
+
+    def prospect(self, round_number: int, selected: int, tallies: Mapping[str, Tally]) -> Prospect:
+        seats = max(min(selected, self.places), 1)
+        return Prospect(self.settings, round_number, self.budget, seats, tallies)
+
     def select(self, round_number: int, roster: Roster, tallies: Mapping[str, Tally]) -> list[str]:
+        return sorted(self.selector.select(self.call(round_number, roster, tallies)))
+
+    def call(self, round_number: int, roster: Roster, tallies: Mapping[str, Tally]) -> Call:
         seed = self.blueprint.seed
         lots = {address: derive(seed, "lots", round_number, address) for address in roster.evidence}
         held = standings(roster, tallies.get(LINKS, {}))
-        return sorted(self.selector.select(held, lots, self.settings.min_updates))
+        return Call(self.settings, round_number, self.places, held, lots, tallies, roster.marks)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fedsense.rules.evidence import UNIT, Evidence
 from fedsense.rules.integers import ONE
+from fedsense.wire.declarations import SignedDeclaration
 from fedsense.wire.records import Address, Record
 
 BAD_WEIGHT = 2
@@ -36,6 +37,9 @@ class Roster(Record):
     operator: Address
     # For each candidate, each trusted operator's evidence, faded to that operator's clock.
     evidence: dict[Address, dict[Address, Evidence]]
+    # Where the task's rules ask for declarations: each candidate's, and the selector's marks.
+    declarations: dict[Address, SignedDeclaration] = {}
+    marks: dict[Address, int] = {}
 
 
 class Standing(NamedTuple):

@@ -23,6 +23,7 @@ _SUBMISSION = (
 )
 _RECEIPT = "Receipt(Submission submission,uint32 number)" + _SUBMISSION
 _JOIN = "Join(uint32 task,bytes32 sessionHash)"
+_DECLARE = "Declare(uint32 task,bytes32 declarationHash)"
 _CLAIM = "Claim(address earner,address payout,address[] operators,uint256 nonce)"
 _PUBLISH = "Publish(bytes32 termsHash)"
 _TOP_UP = "TopUp(uint32 task,uint32 rounds)"
@@ -111,6 +112,14 @@ def sign_join(signer: Signer, domain: Domain, *, task: int, session_hash: str) -
 
 def join_signer(domain: Domain, *, task: int, session_hash: str, signature: str) -> str | None:
     return _recover(domain, _hash_struct(_JOIN, task, session_hash), signature)
+
+
+def sign_declaration(signer: Signer, domain: Domain, *, task: int, digest: str) -> str:
+    return _sign(signer, domain_separator(domain), _hash_struct(_DECLARE, task, digest))
+
+
+def declaration_signer(domain: Domain, *, task: int, digest: str, signature: str) -> str | None:
+    return _recover(domain, _hash_struct(_DECLARE, task, digest), signature)
 
 
 def sign_claim(

@@ -39,6 +39,7 @@ class Table(DeclarativeBase):
     )
     type_annotation_map = {
         float: Double,
+        list[int]: JSON,
         list[str]: JSON,
         dict[str, float]: JSON,
         Phase: _by_value(Phase),
@@ -152,6 +153,7 @@ class Member(Table):
     session_hash: Mapped[str | None] = mapped_column(String(64), index=True)
     invitation_id: Mapped[int | None] = mapped_column(ForeignKey("invitations.id"))
     joined_at: Mapped[float] = mapped_column(default=time)
+    declaration: Mapped[bytes | None]
 
 
 class Round(Table):
@@ -168,6 +170,10 @@ class Round(Table):
     deadline_at: Mapped[float]
     # Until when a web server is known to have been there to take updates.
     served_at: Mapped[float] = mapped_column(default=time)
+    # What outages have added to the deadline.
+    lost_seconds: Mapped[float] = mapped_column(default=0.0)
+    # The least that an accepted update will earn, for each item of the task's menu.
+    assured: Mapped[list[int]] = mapped_column(default=list)
     # Seconds that each stage took, from the opening on.
     stages: Mapped[dict[str, float]] = mapped_column(default=dict)
 
@@ -205,6 +211,8 @@ class Seat(Table):
     passed: Mapped[bool] = mapped_column(default=False)
     receipt: Mapped[bytes | None]
     update: Mapped[str | None] = mapped_column(index=True)
+    train_ms: Mapped[int] = mapped_column(BigInteger, default=0)
+    upload_ms: Mapped[int] = mapped_column(BigInteger, default=0)
     reason: Mapped[Reason | None]
     pay: Mapped[int] = mapped_column(BigInteger, default=0)
 

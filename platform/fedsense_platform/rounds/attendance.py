@@ -67,6 +67,10 @@ class Attendance:
                         update(Round)
                         # Unless another web server came first.
                         .filter_by(task_id=task_id, number=number, served_at=served_at)
-                        .values(served_at=now, deadline_at=Round.deadline_at + owed)
+                        .values(
+                            served_at=now,
+                            deadline_at=Round.deadline_at + owed,
+                            lost_seconds=Round.lost_seconds + owed,
+                        )
                     )
         self._interrupted = False

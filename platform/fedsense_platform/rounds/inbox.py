@@ -1,5 +1,6 @@
 """Taking in updates. A receipt is signed only in the transaction that stores its update."""
 
+from time import time
 from typing import Any
 
 from sqlalchemy import Connection, Integer, String, and_, bindparam, select, update
@@ -22,6 +23,7 @@ _HOLD_TASK = (
 # The seat's columns are null for someone whom the round did not select.
 _SEAT = (
     select(Round.phase, Round.receipts, Round.awaited, Seat.passed, Seat.receipt)
+    .add_columns((Round.opened_at + Round.lost_seconds).label("counted_from"))
     .outerjoin_from(Round, Seat, _THE_SEAT)
     .where(_THE_ROUND)
 )
@@ -29,8 +31,11 @@ _SET_SEAT = update(Seat).where(_THE_SEAT)
 _SET_ROUND = update(Round).where(_THE_ROUND)
 
 
-def receive(backend: Backend, submission: Submission, sealed: bytes) -> Receipt:
+def receive(
+    backend: Backend, submission: Submission, sealed: bytes, upload_seconds: float = 0.0
+) -> Receipt:
     """Sending again, even another update, gives the round's first receipt."""
+    began_at, places = time() - upload_seconds, backend.rulebook(submission.task).places
     if not submission_is_signed(backend.domain, submission):
         raise BadInputError("the submission's signature is not its author's")
     if cid_of(sealed) != submission.update:
@@ -51,8 +56,12 @@ def receive(backend: Backend, submission: Submission, sealed: bytes) -> Receipt:
 
         receipt = sign_receipt(backend.coordinator, backend.domain, submission, seat.receipts)
         cid = backend.objects.keep(session, sealed, submission.update, is_update=True)
-        connection.execute(_SET_SEAT, place | {"receipt": receipt.to_bytes(), "update": cid})
-        closed = _count(connection, place, seat.receipts + 1, seat.awaited - (not seat.passed))
+        train_ms, upload_ms = _ms(began_at - seat.counted_from), _ms(upload_seconds)
+        sent = {"receipt": receipt.to_bytes(), "update": cid}
+        connection.execute(_SET_SEAT, place | sent | {"train_ms": train_ms, "upload_ms": upload_ms})
+        # A selector may ask more people than there are places, in case some drop out.
+        awaited = seat.awaited - (not seat.passed) if seat.receipts + 1 < places else 0
+        closed = _count(connection, place, seat.receipts + 1, awaited)
     if closed:
         backend.signals.queue_advance(submission.task)
     return receipt
@@ -90,6 +99,10 @@ def close_if_due(backend: Backend, task_id: int) -> bool:
     # They are selected again once they ask for a turn.
     backend.signals.mark_offline(task_id, silent)
     return True
+
+
+def _ms(seconds: float) -> int:
+    return min(max(round(seconds * 1000), 0), 2**32 - 1)
 
 
 def _count(connection: Connection, place: dict[str, Any], receipts: int, awaited: int) -> bool:

@@ -8,6 +8,7 @@ from fedsense.wire.signing import join_signer
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import new_token, token_hash
 from fedsense_platform.db.tables import Invitation, Member
+from fedsense_platform.rounds.turnout import vetted
 
 # Every request of an agent runs this, so it is built once.
 _IN_SESSION = select(Member.address).filter_by(
@@ -54,6 +55,7 @@ def join(backend: Backend, task_id: int, request: JoinRequest) -> None:
     )
     if address is None:
         raise BadInputError("the request to join has no valid signature")
+    declared = vetted(backend, task_id, address, request.declaration)
     is_open = backend.spec(task_id).settings.open
     with backend.db.writing() as session:
         member = session.get(Member, (task_id, address))
@@ -70,7 +72,7 @@ def join(backend: Backend, task_id: int, request: JoinRequest) -> None:
                 )
             member = Member(task_id=task_id, address=address, invitation_id=invitation_id)
             session.add(member)
-        member.session_hash = request.session_hash
+        member.session_hash, member.declaration = request.session_hash, declared
 
 
 def member_with_token(backend: Backend, task_id: int, token: str) -> str:

@@ -8,6 +8,7 @@ from sqlalchemy import func, insert, select
 from sqlalchemy.orm import Session
 
 from fedsense.api import Status
+from fedsense.round.declaring import with_declarations
 from fedsense.round.report import Report
 from fedsense.round.rulebook import LINKS
 from fedsense.rules.checks import Tally
@@ -15,6 +16,7 @@ from fedsense.rules.reputation import Roster, standings
 from fedsense_chain.translation import read_roster
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Member, Phase, Round, Seat, Task
+from fedsense_platform.rounds.turnout import declarations_of
 
 # Arrivals prompt a look at once. This is in case their message is lost.
 _LOOK_AGAIN_SECONDS = 10
@@ -37,7 +39,13 @@ def open_round(backend: Backend, task: Task) -> None:
     spec, number, block = backend.spec(task.id), task.settled + 1, backend.confirmed_block()
     roster = read_roster(backend.ledger, spec, task.operator_address, candidates, block)
     tallies = latest_tallies(backend, task)
-    selected = backend.rulebook(task.id).select(number, roster, tallies)
+    rulebook = backend.rulebook(task.id)
+    if rulebook.asks:
+        declared, key = declarations_of(backend, task.id), backend.task_key(task)
+        roster = with_declarations(
+            rulebook, roster, declared, tallies, task=task.id, number=number, key=key
+        )
+    selected = rulebook.select(number, roster, tallies)
     if len(selected) < settings.min_updates:
         note = f"only {len(selected)} of those online are in good enough standing"
         return _wait(backend, task, idle, note, time() + _LOOK_AGAIN_SECONDS)
@@ -50,7 +58,9 @@ def open_round(backend: Backend, task: Task) -> None:
     with _unchanged(backend, task) as (session, current):
         if current is not None:
             deadline_at = time() + settings.deadline
-            session.add(_next_round(task, roster, len(selected), deadline_at))
+            session.add(opened := _next_round(task, roster, len(selected), deadline_at))
+            prospect = rulebook.prospect(number, len(selected), tallies)
+            opened.assured = rulebook.payout.assured(prospect)
             session.execute(insert(Seat), seats)
             current.status, current.note, current.due_at = Status.RUNNING, "", deadline_at
     return None
@@ -107,6 +117,8 @@ def _candidates(backend: Backend, task: Task) -> list[str]:
     members = (
         select(Member.address).filter_by(task_id=task.id).where(Member.session_hash.is_not(None))
     )
+    if backend.rulebook(task.id).asks:
+        members = members.where(Member.declaration.is_not(None))
     senders = select(Seat.address).filter_by(task_id=task.id, round=task.settled)
     with backend.db.reading() as session:
         online = backend.signals.online(task.id)

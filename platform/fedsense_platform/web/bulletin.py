@@ -30,6 +30,7 @@ class Notice:
     # Of the open round, if there is one.
     selected: frozenset[str]
     deadline_at: float
+    assured: tuple[int, ...] = ()
 
 
 @dataclass
@@ -102,6 +103,7 @@ class Bulletin:
                 model=task.model,
                 selected=frozenset(session.scalars(seated) if is_open else ()),
                 deadline_at=current.deadline_at if current else 0.0,
+                assured=tuple(current.assured) if current else (),
             )
 
     def _listen(self) -> None:

@@ -1,19 +1,71 @@
 """Payout rules: what each accepted update was worth, and what it is paid."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
+from fedsense.rules.checks import Tally
 from fedsense.rules.scene import Scene
+from fedsense.rules.turnout import Turnout
 from fedsense.spec.family import Family
+from fedsense.spec.settings import TaskSettings
+
+
+@dataclass(frozen=True)
+class Prospect:
+    """What is known of a round's pay when it opens."""
+
+    settings: TaskSettings
+    number: int
+    # The part of the reward that is sure to be the rule's, after allowances and bonuses.
+    budget: int
+    # The most updates that the round can take.
+    seats: int
+    tallies: Mapping[str, Tally]
+
+
+@dataclass(frozen=True)
+class Payroll:
+    """Those whose updates a round accepted."""
+
+    prospect: Prospect
+    # What allowances and bonuses left of the reward: at least the prospect's budget.
+    funds: int
+    payees: Sequence[str]
+    worth: Sequence[int]
+    turnout: Turnout
 
 
 class Payout(Protocol):
+    """`PayoutRule` has a default for all of this but `assured` and `pay`."""
+
+    @property
+    def asks(self) -> frozenset[str]:
+        """The fields of a declaration that it goes by."""
+        ...
+
+    def places(self, settings: TaskSettings, budget: int) -> int:
+        """The most updates that it can pay in a round."""
+        ...
+
+    def assured(self, prospect: Prospect) -> list[int]:
+        """The least that an accepted update will earn: one amount, or one for each menu item."""
+        ...
+
     def appraise(self, scene: Scene, scales: Sequence[float]) -> list[float]:
         """The worth of each accepted update, once shrunk by its scale. May use floats."""
         ...
 
-    def pay(self, reward: int, worth: Sequence[int]) -> list[int]:
-        """Amounts that add up to at most the reward, in integers alone."""
+    def pay(self, payroll: Payroll, tallies: dict[str, Tally]) -> list[int]:
+        """Amounts that add up to at most the funds, in integers alone. May change its tallies."""
+        ...
+
+    def most_allowances(self, reward: int) -> int:
+        """What `allowances` may take of a round's reward."""
+        ...
+
+    def allowances(self, reward: int, payees: Sequence[str], turnout: Turnout) -> list[int]:
+        """Pay for energy."""
         ...
 
 

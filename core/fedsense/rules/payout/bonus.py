@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
+from fedsense.rules.checks import Tally
 from fedsense.rules.integers import ONE, median
+from fedsense.rules.payout import Payroll, Prospect
+from fedsense.rules.payout.rule import PayoutRule
 from fedsense.rules.scene import Scene
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats
-from fedsense.wire.records import Record
 
 # In millionths of the loss: ten times what an audit tolerates, so rounding cannot slant pay.
 _SPREAD_FLOOR = 1000
@@ -17,20 +19,31 @@ _SPREAD_FLOOR = 1000
 _WORST_LOSS = 1e4
 
 
-class Bonus(Record):
+class Bonus(PayoutRule):
     bonus_percent: int = Field(30, ge=0, le=30)
     # Worth is noisy. The bonus is nil this many spreads below the median, and double as far above.
     spreads: int = Field(4, ge=1, le=100)
 
-    def pay(self, reward: int, worth: Sequence[int]) -> list[int]:
+    def assured(self, prospect: Prospect) -> list[int]:
+        return [prospect.budget * (100 - self.bonus_percent) // 100 // prospect.seats]
+
+    def pay(self, payroll: Payroll, tallies: dict[str, Tally]) -> list[int]:
+        return self.split(payroll.funds, payroll.worth)
+
+    def split(self, reward: int, worth: Sequence[int]) -> list[int]:
         count, pool = len(worth), reward * self.bonus_percent // 100
-        centre = median(worth)
-        spread = max(median([abs(value - centre) for value in worth]) * 3 // 2, _SPREAD_FLOOR)
-        lifts = [(value - centre) * ONE // (self.spreads * spread) for value in worth]
-        claims = [ONE + min(max(lift, -ONE), ONE) for lift in lifts]
+        claims = merits(worth, self.spreads)
         # Nobody's bonus is above twice the equal one, even where most claim little.
         total = max(sum(claims), count * max(claims) // 2)
         return [(reward - pool) // count + pool * claim // total for claim in claims]
+
+
+def merits(worth: Sequence[int], spreads: int) -> list[int]:
+    """`ONE` at the median worth, nil so many spreads below it, and double as far above."""
+    centre = median(worth)
+    spread = max(median([abs(value - centre) for value in worth]) * 3 // 2, _SPREAD_FLOOR)
+    lifts = [(value - centre) * ONE // (spreads * spread) for value in worth]
+    return [ONE + min(max(lift, -ONE), ONE) for lift in lifts]
 
 
 class Coalitions:

@@ -1,14 +1,20 @@
 """The same pay for every accepted update."""
 
-from collections.abc import Sequence
+from typing import ClassVar
 
-from fedsense.rules.scene import Scene
-from fedsense.wire.records import Record
+from fedsense.rules.checks import Tally
+from fedsense.rules.payout import Payroll, Prospect
+from fedsense.rules.payout.rule import PayoutRule
 
 
-class Equal(Record):
-    def appraise(self, scene: Scene, scales: Sequence[float]) -> list[float]:
-        return [0.0] * len(scales)
+class Equal(PayoutRule):
+    title: ClassVar[str] = "Equal shares"
+    summary: ClassVar[str] = (
+        "Fairest where all sensors are about as good. Better data earns no more."
+    )
 
-    def pay(self, reward: int, worth: Sequence[int]) -> list[int]:
-        return [reward // len(worth)] * len(worth)
+    def assured(self, prospect: Prospect) -> list[int]:
+        return [prospect.budget // prospect.seats]
+
+    def pay(self, payroll: Payroll, tallies: dict[str, Tally]) -> list[int]:
+        return [payroll.funds // len(payroll.payees)] * len(payroll.payees)

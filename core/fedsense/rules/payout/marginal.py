@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from typing import ClassVar
 
 from fedsense.rules.payout.bonus import Bonus, Coalitions
 from fedsense.rules.scene import Scene
 
 
 class Marginal(Bonus):
+    title: ClassVar[str] = "A bonus for what an update adds"
+    summary: ClassVar[str] = (
+        "70% in equal shares, and 30% by how much each update helped the round."
+    )
+
     def appraise(self, scene: Scene, scales: Sequence[float]) -> list[float]:
         """Times the number of updates, so that the figure keeps its size as rounds grow."""
         count = len(scales)

@@ -1,6 +1,7 @@
 """A bonus by truncated Shapley value: what an update adds on joining others, over many orders."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -11,6 +12,9 @@ from fedsense.spec.seeds import derive
 
 
 class Shapley(Bonus):
+    title: ClassVar[str] = "A bonus by Shapley value"
+    summary: ClassVar[str] = "A steadier bonus where data differ, for eight times the appraising."
+
     # Those who join an order later than this add nothing. Cutting off by a tolerance instead
     # would let two machines stop at different places.
     depth: int = Field(8, ge=1, le=64)

@@ -1,25 +1,79 @@
 """Selectors: who, of those online, is asked for an update."""
 
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol
 
+from fedsense.rules.checks import Tally
 from fedsense.rules.reputation import Standing
+from fedsense.rules.turnout import Turnout
 from fedsense.spec.family import Family
+from fedsense.spec.settings import TaskSettings
+
+
+class Location(NamedTuple):
+    """What a participant sealed: an H3 index, or 0 for none, and a salt for secret lots."""
+
+    cell: int
+    salt: bytes
+
+
+@dataclass(frozen=True)
+class Call:
+    """A round that is about to open."""
+
+    settings: TaskSettings
+    number: int
+    # The selector's own, or fewer if the payout rule cannot pay so many.
+    places: int
+    standings: Mapping[str, Standing]
+    # This round's draw, for chance.
+    lots: Mapping[str, bytes]
+    tallies: Mapping[str, Tally]
+    marks: Mapping[str, int]
 
 
 class Selector(Protocol):
+    """`ByReputation` has a default for all of this."""
+
+    # The fields of a declaration that it goes by.
+    asks: ClassVar[frozenset[str]]
+
     @property
     def places(self) -> int:
-        """The most that it selects."""
+        """The most updates that a round takes. It closes once it has so many."""
         ...
 
-    def select(
-        self, standings: Mapping[str, Standing], lots: Mapping[str, bytes], fewest: int
-    ) -> list[str]:
-        """`lots` is this round's draw, for chance. With fewer than `fewest` it would be void."""
+    def mark(self, call: Call, locations: Mapping[str, Location]) -> dict[str, int]:
+        """The little that is made public of sealed locations. It takes the task's key to check."""
+        ...
+
+    def select(self, call: Call) -> list[str]:
+        """With fewer than `min_updates` the round would be void."""
+        ...
+
+    def remember(
+        self,
+        settings: TaskSettings,
+        selected: Sequence[str],
+        turnout: Turnout,
+        tallies: dict[str, Tally],
+    ) -> None:
+        """Called for each round that counts, to change the selector's own tallies."""
+        ...
+
+    def most_bonuses(self, reward: int) -> int:
+        """What `bonuses` may take of a round's reward."""
+        ...
+
+    def bonuses(self, reward: int, payees: Sequence[str], turnout: Turnout) -> list[int]:
+        """Pay for being whom the selector sought, on top of the payout rule's."""
         ...
 
 
 SELECTORS = Family[Selector](
-    "selection", {"reputation": "fedsense.rules.selection.by_reputation:ByReputation"}
+    "selection",
+    {
+        "reputation": "fedsense.rules.selection.by_reputation:ByReputation",
+    },
 )

@@ -1,36 +1,67 @@
 """Everyone in good standing. Where places are short, most go by reputation and the rest by lot."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from pydantic import Field
 
 from fedsense.limits import LIMITS
+from fedsense.rules.checks import Tally
 from fedsense.rules.integers import ONE
 from fedsense.rules.reputation import NEUTRAL, Standing
-from fedsense.spec.settings import Crowd
+from fedsense.rules.selection import Call, Location
+from fedsense.rules.turnout import Turnout
+from fedsense.spec.settings import Crowd, TaskSettings
 from fedsense.wire.records import Record
 
 
 class ByReputation(Record):
-    places: Crowd = LIMITS.participants
+    title: ClassVar[str] = "By reputation"
+    summary: ClassVar[str] = "Asks everyone in good standing, and waits for the slowest."
+    asks: ClassVar[frozenset[str]] = frozenset()
+
+    places: Crowd = Field(LIMITS.participants, title="Most updates in a round")
     threshold_percent: int = Field(20, ge=0, le=50)
     # Higher scores rank no higher, or the first to be selected would keep their places for good.
     trusted_percent: int = Field(80, ge=50, le=100)
     # The newcomers' way in. Others who missed a place draw too, or a fresh key would pay.
     drawn_percent: int = Field(20, ge=0, le=100)
 
-    def select(
-        self, standings: Mapping[str, Standing], lots: Mapping[str, bytes], fewest: int
-    ) -> list[str]:
+    def select(self, call: Call) -> list[str]:
+        return self.fill(call, self.ranked(call))
+
+    def ranked(self, call: Call) -> list[str]:
+        """Those in good standing, best first."""
+        standings, lots = call.standings, call.lots
         by_conduct = sorted(standings, key=lambda who: (-standings[who].conduct, lots[who]))
         threshold = ONE * self.threshold_percent // 100
         passing = sum(held.conduct >= threshold for held in standings.values())
         # Evidence fades only as rounds count, so a task that shut out too many would never recover.
-        eligible = by_conduct[: max(passing, fewest)]
-        ranked = sorted(eligible, key=lambda who: (self._rank(standings[who]), lots[who]))
-        earned = self.places * (100 - self.drawn_percent) // 100
-        drawn = sorted(ranked[earned:], key=lambda who: lots[who])
-        return (ranked[:earned] + drawn)[: self.places]
+        eligible = by_conduct[: max(passing, call.settings.min_updates)]
+        return sorted(eligible, key=lambda who: (self._rank(standings[who]), lots[who]))
+
+    def fill(self, call: Call, ranked: Sequence[str]) -> list[str]:
+        earned = call.places * (100 - self.drawn_percent) // 100
+        drawn = sorted(ranked[earned:], key=lambda who: call.lots[who])
+        return [*ranked[:earned], *drawn][: call.places]
+
+    def mark(self, call: Call, locations: Mapping[str, Location]) -> dict[str, int]:
+        return {}
+
+    def remember(
+        self,
+        settings: TaskSettings,
+        selected: Sequence[str],
+        turnout: Turnout,
+        tallies: dict[str, Tally],
+    ) -> None:
+        pass
+
+    def most_bonuses(self, reward: int) -> int:
+        return 0
+
+    def bonuses(self, reward: int, payees: Sequence[str], turnout: Turnout) -> list[int]:
+        return [0] * len(payees)
 
     def _rank(self, standing: Standing) -> tuple[bool, int]:
         """Hearsay orders only strangers, and takes none of them below a fresh key."""

@@ -1,7 +1,7 @@
 """What a participant's agent does."""
 
 from http import HTTPStatus
-from time import time
+from time import monotonic, time
 from typing import cast
 
 from apiflask import APIBlueprint, EmptySchema
@@ -75,6 +75,7 @@ def turn(task_id: int, query_data: api.TurnQuery) -> api.Turn:
         asked=_member() in now.selected,
         model=now.model,
         seconds_left=max(now.deadline_at - time(), 0),
+        assured=now.assured,
     )
 
 
@@ -93,7 +94,8 @@ def submit(task_id: int) -> Receipt:
         raise BadInputError(
             f"this task's updates are {expected:,} bytes, not {request.content_length or 0:,}"
         )
-    return inbox.receive(backend(), submission, request.get_data())
+    began_at, sealed = monotonic(), request.get_data()
+    return inbox.receive(backend(), submission, sealed, monotonic() - began_at)
 
 
 @routes.post("/claims")

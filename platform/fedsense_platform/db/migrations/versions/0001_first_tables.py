@@ -136,6 +136,8 @@ def upgrade() -> None:
         sa.Column("opened_at", sa.Double(), nullable=False),
         sa.Column("deadline_at", sa.Double(), nullable=False),
         sa.Column("served_at", sa.Double(), nullable=False),
+        sa.Column("lost_seconds", sa.Double(), nullable=False),
+        sa.Column("assured", sa.JSON(), nullable=False),
         sa.Column("stages", sa.JSON(), nullable=False),
         sa.Column("report", sa.String(), nullable=True),
         sa.Column("last", sa.Boolean(), nullable=False),
@@ -162,6 +164,8 @@ def upgrade() -> None:
         sa.Column("passed", sa.Boolean(), nullable=False),
         sa.Column("receipt", sa.LargeBinary(), nullable=True),
         sa.Column("update", sa.String(), nullable=True),
+        sa.Column("train_ms", sa.BigInteger(), nullable=False),
+        sa.Column("upload_ms", sa.BigInteger(), nullable=False),
         sa.Column("reason", sa.String(length=32), nullable=True),
         sa.Column("pay", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["task_id"], ["tasks.id"], name=op.f("fk_seats_task_id")),
@@ -179,6 +183,7 @@ def upgrade() -> None:
         sa.Column("session_hash", sa.String(length=64), nullable=True),
         sa.Column("invitation_id", sa.Integer(), nullable=True),
         sa.Column("joined_at", sa.Double(), nullable=False),
+        sa.Column("declaration", sa.LargeBinary(), nullable=True),
         sa.ForeignKeyConstraint(
             ["invitation_id"], ["invitations.id"], name=op.f("fk_members_invitation_id")
         ),

@@ -1,0 +1,79 @@
+"""A fleet's devices at work: on a modelled clock in `simulate`, and on the real one in `run`."""
+
+from collections.abc import Mapping, Sequence
+from time import monotonic, sleep
+
+from fedsense.errors import TooLateError
+from fedsense.round.declaring import declare, with_declarations
+from fedsense.round.rulebook import Rulebook
+from fedsense.rules.checks import Tally
+from fedsense.rules.reputation import Roster
+from fedsense.training.learner import Contributor
+from fedsense.wire.messages import Domain
+from fedsense.wire.model import Model
+from fedsense.wire.sealing import SealingKey
+from fedsense.wire.update import Update
+from fedsense_lab.devices import ORDINARY, Race, race
+from fedsense_lab.fleet import Site
+
+_NOWHERE = Domain(chain_id=0, contract="0x" + "0" * 40)
+
+
+class Stage:
+    """What a platform does for a round's people before it has their updates."""
+
+    def __init__(self, rulebook: Rulebook, sites: Mapping[str, Site]) -> None:
+        self._rulebook, self._sites, self._key = rulebook, sites, SealingKey.generate()
+        task_key = self._key.public_key
+        self._declarations = {
+            who: signed
+            for who, site in sites.items()
+            if (signed := declare(rulebook, site.device, site.signer, _NOWHERE, 0, task_key))
+        }
+
+    def declared(self, roster: Roster, number: int, tallies: Mapping[str, Tally]) -> Roster:
+        if not self._declarations:
+            return roster
+        return with_declarations(
+            self._rulebook,
+            roster,
+            self._declarations,
+            tallies,
+            task=0,
+            number=number,
+            key=self._key,
+        )
+
+    def race(self, selected: Sequence[str], number: int, tallies: Mapping[str, Tally]) -> Race:
+        rulebook = self._rulebook
+        assured = rulebook.payout.assured(rulebook.prospect(number, len(selected), tallies))
+        devices = {who: self._sites[who].device for who in selected}
+        expected = {
+            who: device.timing(who, number)
+            for who, device in devices.items()
+            if device.accepts(assured)
+        }
+        return race(rulebook, expected, rulebook.settings.deadline)
+
+
+def paced(contributor: Contributor, site: Site) -> Contributor:
+    pace = {"train", "upload", "dropout"}
+    is_ordinary = site.device.model_dump(include=pace) == ORDINARY.model_dump(include=pace)
+    return contributor if is_ordinary else _Paced(contributor, site)
+
+
+class _Paced:
+    """Its upload is as fast as any, so it spends that time beforehand too."""
+
+    def __init__(self, contributor: Contributor, site: Site) -> None:
+        self._contributor, self._site = contributor, site
+        self.rows = contributor.rows
+
+    def update(self, base: Model, round_number: int) -> Update:
+        began_at, timing = monotonic(), self._site.device.timing(self._site.address, round_number)
+        if timing is None:
+            # Unlike having no update, this is not told to the platform.
+            raise TooLateError("the device dropped out")
+        update = self._contributor.update(base, round_number)
+        sleep(max(began_at + timing.total_ms / 1000 - monotonic(), 0))
+        return update

@@ -1,0 +1,42 @@
+"""What members declared and how long they took, as the database holds it."""
+
+from sqlalchemy import select
+
+from fedsense.errors import BadInputError
+from fedsense.rules.turnout import Timing
+from fedsense.wire.declarations import SignedDeclaration
+from fedsense.wire.signing import declaration_signer
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import Member, Seat
+
+
+def vetted(
+    backend: Backend, task_id: int, address: str, signed: SignedDeclaration | None
+) -> bytes | None:
+    if signed is None:
+        return None
+    said, signature = signed.declaration, signed.signature
+    signer = declaration_signer(
+        backend.domain, task=task_id, digest=said.digest, signature=signature
+    )
+    if signer != address:
+        raise BadInputError("the declaration is not signed by the key that joins")
+    given = {field for field, value in said if value is not None}
+    if unasked := given - backend.rulebook(task_id).asks:
+        raise BadInputError(f"task {task_id} does not ask for {', '.join(sorted(unasked))}")
+    return signed.to_bytes()
+
+
+def declarations_of(backend: Backend, task_id: int) -> dict[str, SignedDeclaration]:
+    """Of members who have neither paused nor left."""
+    declared = select(Member.address, Member.declaration).filter_by(task_id=task_id)
+    with backend.db.reading() as session:
+        rows = session.execute(declared.where(Member.session_hash.is_not(None))).all()
+    return {who: SignedDeclaration.parse(content) for who, content in rows if content}
+
+
+def timings_of(backend: Backend, task_id: int, number: int) -> dict[str, Timing]:
+    seats = select(Seat.address, Seat.train_ms, Seat.upload_ms).where(Seat.update.is_not(None))
+    with backend.db.reading() as session:
+        rows = session.execute(seats.filter_by(task_id=task_id, round=number)).all()
+    return {who: Timing(train_ms=train, upload_ms=upload) for who, train, upload in rows}
