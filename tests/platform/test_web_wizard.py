@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from fedsense.spec.task_file import read_task_file
-from fedsense_platform.web.wizard.presets import PRESETS
+from fedsense.templates import templates
 from tests.platform.visitors import Account, error_beside, readings, text_of
 
 
@@ -27,8 +27,8 @@ def form(visitor):
     return upload(visitor, readings())
 
 
-def upload(visitor, content, preset="series", name="wave.csv"):
-    return visitor.send_form(f"/dashboard/new/{preset}", files={"file": (name, content)})
+def upload(visitor, content, template="series", name="wave.csv"):
+    return visitor.send_form(f"/dashboard/new/{template}", files={"file": (name, content)})
 
 
 def submit(visitor, form, **changes):
@@ -44,11 +44,23 @@ def submit(visitor, form, **changes):
     return visitor.send_form("/dashboard/account", form.url, **fields | changes)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-def test_each_template_makes_a_task_as_it_stands(visitor, preset):
+@pytest.mark.parametrize("name", [name for name, each in templates().items() if each.tabular])
+def test_each_template_makes_a_task_as_it_stands(visitor, name):
     rows = (f"{1_780_000_000 + 3600 * at},{at % 17},{'ab'[at // 600]}" for at in range(1200))
-    reviewed = submit(visitor, upload(visitor, "\n".join(["time,value,state", *rows]), preset))
-    assert "Total 2,200 tokens" in text_of(reviewed)
+    reviewed = submit(visitor, upload(visitor, "\n".join(["time,value,state", *rows]), name))
+    assert f"Escrow {templates()[name].settings.get('rounds', 20)} rounds" in text_of(reviewed)
+
+
+def test_a_chosen_method_takes_its_own_options_and_no_other(visitor, tmp_path):
+    form = upload(visitor, readings())
+    chosen = {"defence.name": "trimmed-mean", "defence:trimmed-mean.trim_percent": "10"}
+    chosen |= {"model.type": "gru", "model:gru.hidden": "[8, 4]", "model:mlp.hidden": "nonsense"}
+    assert "Trimmed mean. Drops extremes" in text_of(submit(visitor, form, **chosen))
+    (tmp_path / "task.toml").write_bytes(visitor.get(f"{form.url}/task.toml").content)
+    written = read_task_file(tmp_path / "task.toml").settings
+    assert written.defence.model_dump() == {"name": "trimmed-mean", "trim_percent": 10}
+    assert written.model.model_dump() == {"type": "gru", "hidden": [8, 4]}
+    assert written.payout.options == {}
 
 
 @pytest.mark.parametrize(
@@ -62,6 +74,10 @@ def test_each_template_makes_a_task_as_it_stands(visitor, preset):
         ("start_at", "tomorrow", "a date and a time"),
         ("data.features", [], "at least one column"),
         ("data.window", "0", "greater than 0"),
+        ("model:mlp.hidden", "[0]", "greater than or equal to 1"),
+        ("model:mlp.hidden", "wide", "like [64]"),
+        ("model.type", "mpl", "not installed"),
+        ("train.lr", "fast", "valid number"),
     ],
 )
 def test_an_error_stands_beside_its_field(visitor, form, field, value, said):

@@ -1,12 +1,13 @@
 """Convolutions along time, or across an image. `hidden` gives the channels of each layer."""
 
 from itertools import pairwise
+from typing import ClassVar
 
 from pydantic import Field
 from torch import Tensor, nn
 
 from fedsense.models import Dimensions
-from fedsense.models.widths import Widths
+from fedsense.models.widths import IN_WORDS, Widths
 from fedsense.wire.records import Record
 
 _KERNEL = 5
@@ -14,7 +15,9 @@ _LONG_WINDOW = 64
 
 
 class Cnn(Record):
-    hidden: Widths = Field((32, 32), min_length=1)
+    title: ClassVar[str] = "Convolutions (CNN)"
+    summary: ClassVar[str] = "For images and long windows. Small to send, slower to train."
+    hidden: Widths = Field((32, 32), min_length=1, **IN_WORDS)
 
     def build(self, dimensions: Dimensions) -> nn.Module:
         return self._across_image(dimensions) if dimensions.images else self._along_time(dimensions)

@@ -24,11 +24,11 @@ class ModelChoice(Options):
 
 
 class TrainSettings(Record):
-    optimizer: Literal["adam", "sgd"] = "adam"
-    lr: Annotated[float, Field(gt=0, le=10)] = 0.003
+    optimizer: Literal["adam", "sgd"] = Field("adam", title="Optimiser")
+    lr: Annotated[float, Field(gt=0, le=10, title="Learning rate")] = 0.003
     batch_size: Annotated[int, Field(ge=1, le=65_536)] = 64
-    steps: Annotated[int, Field(ge=1, le=100_000)] | None = None
-    epochs: Annotated[int, Field(ge=1, le=100)] | None = None
+    steps: int | None = Field(None, ge=1, le=100_000, title="Training steps a round")
+    epochs: int | None = Field(None, ge=1, le=100, title="Or passes over the data a round")
     loss: str | None = None
     huber_delta: Annotated[float, Field(gt=0)] = 1.0
 

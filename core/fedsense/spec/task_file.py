@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ class TaskFile:
     folder: Path
     reference: Path | None
     fleet: dict[str, Any]
+    study: dict[str, Any] = field(default_factory=dict)
 
 
 def read_task_file(path: Path, overrides: Iterable[str] = ()) -> TaskFile:
@@ -37,16 +38,18 @@ def read_task_file(path: Path, overrides: Iterable[str] = ()) -> TaskFile:
     for override in overrides:
         _merge(table, _parse(override, f'--set {override[:80]} (text needs quotes: KEY="text")'))
 
-    fleet = table.pop("fleet", {})
+    table.pop("template", None)
+    fleet, study = table.pop("fleet", {}), table.pop("study", {})
     data = table.get("data")
     reference = data.pop("reference", None) if isinstance(data, dict) else None
-    if not isinstance(fleet, dict) or not isinstance(reference, str | None):
-        raise BadInputError(f"{path}: fleet must be a table, and data.reference a path")
+    if not (type(fleet) is type(study) is dict and isinstance(reference, str | None)):
+        raise BadInputError(f"{path}: fleet and study must be tables, and data.reference a path")
     return TaskFile(
         settings=TaskSettings.parse(table, str(path)),
         folder=path.parent,
         reference=path.parent / os.path.expanduser(reference) if reference else None,  # noqa: PTH111 (Path's raises)
         fleet=fleet,
+        study=study,
     )
 
 

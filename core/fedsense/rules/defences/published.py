@@ -1,7 +1,7 @@
 """Published defences, for comparison and for choice. Each takes the options of its checks."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import ClassVar, cast
 
 from pydantic import Field
 
@@ -32,12 +32,20 @@ class _OneCheck(Unfiltered):
 class Roni(RoniCheck, _OneCheck):
     """FedAvg of the updates that do no harm."""
 
+    title: ClassVar[str] = "RONI, as published"
+    summary: ClassVar[str] = "Refuses whatever raises the loss, honest updates too."
+
 
 class FoolsGold(FoolsGoldCheck, _OneCheck, _Unweighted):
     """The mean of all updates, each shrunk by its weight."""
 
+    title: ClassVar[str] = "FoolsGold, as published"
+    summary: ClassVar[str] = "Mutes those who look alike, honest neighbours too."
+
 
 class RoniThenFoolsGold(_Unweighted):
+    title: ClassVar[str] = "RONI and FoolsGold, as published"
+    summary: ClassVar[str] = "For comparison: it refuses most honest updates."
     roni: RoniCheck = RoniCheck()
     foolsgold: FoolsGoldCheck = FoolsGoldCheck()
 
@@ -48,23 +56,37 @@ class RoniThenFoolsGold(_Unweighted):
 class MultiKrum(KrumCheck, _OneCheck, _Unweighted):
     """The mean of the most central updates."""
 
+    title: ClassVar[str] = "Multi-Krum"
+    summary: ClassVar[str] = "Keeps the most central updates. Some are refused every round."
+
 
 class Median(Unfiltered):
+    title: ClassVar[str] = "Median"
+    summary: ClassVar[str] = "Resists outliers but pays them. The contract cannot redo it."
+
     def aggregator(self) -> Aggregator:
         return MiddleMean(50)
 
 
 class TrimmedMean(Unfiltered):
-    trim_percent: int = Field(30, ge=0, lt=50)
+    title: ClassVar[str] = "Trimmed mean"
+    summary: ClassVar[str] = "Drops extremes but pays them. The contract cannot redo it."
+    trim_percent: int = Field(30, ge=0, lt=50, title="Dropped from each end, in percent")
 
     def aggregator(self) -> Aggregator:
         return MiddleMean(self.trim_percent)
 
 
 class FlTrust(_Unweighted):
+    title: ClassVar[str] = "FLTrust"
+    summary: ClassVar[str] = "Favours updates like your own data's, so unusual sites lose."
+
     def checks(self, has_reference: bool) -> Sequence[Check]:
         return [*super().checks(has_reference), TrustCheck()]
 
 
 class AccuracyReputation(AccuracyCheck, _OneCheck):
     """FedAvg of the updates that keep up with the rest."""
+
+    title: ClassVar[str] = "By accuracy"
+    summary: ClassVar[str] = "Refuses updates that score below the rest. Misses backdoors."

@@ -18,9 +18,9 @@ from fedsense.errors import NotFoundError
 from fedsense.files import private_folder, write_private
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.settings import TaskSettings
+from fedsense.templates import Template, template
 from fedsense.wire.records import Record
 from fedsense_platform.web.wizard.form import Values, first_values, settings_from
-from fedsense_platform.web.wizard.presets import PRESETS, Preset
 
 if TYPE_CHECKING:
     from fedsense.round.drafting import Draft
@@ -43,7 +43,7 @@ class Checked(Record):
 
 class State(Record):
     format: Literal[1] = 1
-    preset: str
+    template: str
     file: str
     read: ReadOptions = ReadOptions()
     question: Question | None = None
@@ -60,12 +60,16 @@ class Sketch:
     state: State
 
     @classmethod
-    def begin(cls, home: Path, operator: str, preset: str, upload: FileStorage) -> Self:
+    def begin(cls, home: Path, operator: str, name: str, uploads: list[FileStorage]) -> Self:
+        """The first upload by name is read. A format may look for its labels in the others."""
         _discard_old(home)
-        name = secure_filename(upload.filename or "")[-100:] or "readings"
+        named = {
+            secure_filename(each.filename or "")[-100:] or "readings": each for each in uploads
+        }
         folder = home / "drafts" / operator / str(secrets.randbelow(10**9))
-        upload.save(private_folder(folder / "upload") / name)
-        return cls(folder, State(preset=preset, file=name))
+        for file, upload in named.items():
+            upload.save(private_folder(folder / "upload") / file)
+        return cls(folder, State(template=name, file=min(named)))
 
     @classmethod
     def open(cls, home: Path, operator: str, draft_id: int) -> Self:
@@ -80,17 +84,17 @@ class Sketch:
         return int(self.folder.name)
 
     @property
-    def preset(self) -> Preset:
-        return PRESETS[self.state.preset]
+    def template(self) -> Template:
+        return template(self.state.template)
 
     def read(self, options: ReadOptions) -> None:
         """Look at the file. What it leaves unclear becomes the question to ask."""
         try:
-            found = inspect(self._upload, options, first_rows=5)
+            found = inspect(self._upload, options, first_rows=5) if self.template.tabular else None
         except AmbiguousInputError as error:
             self._change(read=options, question=_asked(error), checked=None)
         else:
-            values = self.state.values or first_values(self.preset, found)
+            values = self.state.values or first_values(self.template, found)
             self._change(read=options, question=None, found=found, values=values, checked=None)
 
     def check(self, values: Values) -> None:
@@ -105,8 +109,7 @@ class Sketch:
             self._change(checked=Checked(examples=examples, parameters=parameters))
 
     def settings(self) -> TaskSettings:
-        assert self.state.found is not None
-        return settings_from(self.state.values, self.preset, self.state.found, self.state.read)
+        return settings_from(self.state.values, self.template, self.state.found, self.state.read)
 
     def draft(self) -> "Draft":
         return self._draft()[0]
@@ -121,7 +124,8 @@ class Sketch:
 
     def without_path(self, message: object) -> str:
         """The reader names a file by where it lies, which is no business of a page."""
-        return str(message).replace(f"{self._upload}: ", "").replace(str(self._upload), "the file")
+        text = str(message).replace(f"{self._upload}: ", "").replace(str(self._upload), "the file")
+        return text.replace(f"{self._upload.parent}/", "")
 
     @property
     def _upload(self) -> Path:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from functools import reduce
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -9,8 +10,9 @@ from fedsense.data.inspection import Inspection, suggest_mapping
 from fedsense.errors import BadInputError
 from fedsense.spec.data import DataSettings, ReadOptions
 from fedsense.spec.settings import TaskSettings
+from fedsense.templates import Template
 from fedsense.wire.records import InvalidRecordError
-from fedsense_platform.web.wizard.presets import Preset
+from fedsense_platform.web.wizard import methods
 
 Values = dict[str, list[str]]
 
@@ -25,54 +27,48 @@ _TYPED = (
     "min_participants",
     "min_updates",
     "open",
-    "data.step",
-    "data.window",
-    "data.horizon",
-    "data.stride",
-    "data.transform",
-    "model.type",
-    "defence.name",
-    "payout.name",
 )
+_TYPED_OF_TABLES = ("data.step", "data.window", "data.horizon", "data.stride", "data.transform")
 _COLUMN = ("data.target", "data.group")
 _COLUMNS = ("data.features", "data.time")
-FIELDS = (*_TYPED, *_COLUMN, *_COLUMNS, "start_at", "zone")
+_FIELDS = (*_TYPED, *_TYPED_OF_TABLES, *_COLUMN, *_COLUMNS, "start_at", "zone")
 
 
-def first_values(preset: Preset, found: Inspection) -> Values:
-    numbers, texts, times = (_named(found, kind) for kind in ("number", "text", "time"))
-    likely = suggest_mapping(found, DataSettings(target=preset.target))[preset.target]
-    if preset.forecasts:
-        target = [likely] if likely in numbers else numbers[:1]
-        features = target
-    else:
-        target = [likely] if likely else (texts or numbers)[-1:]
-        features, times = [name for name in numbers if name not in target], []
-    step = max(preset.step or 0, found.step_seconds or 0) if times else 0
-    defaults = TaskSettings.parse({"name": "-", "kind": "forecast", "data": {}}).model_dump()
-    typed = {key: _at(defaults, key) for key in _TYPED} | {"data.step": step}
+def field_names() -> list[str]:
+    return [*_FIELDS, *methods.field_names()]
+
+
+def as_typed(values: Values) -> dict[str, str]:
+    return {key: "".join(texts).strip() for key, texts in values.items()}
+
+
+def first_values(template: Template, found: Inspection | None) -> Values:
+    """`found` is None where the readings are no table."""
+    settings = TaskSettings.parse(_nested(template.settings))
+    dumped = settings.model_dump()
+    typed = {key: _at(dumped, key) for key in (*_TYPED, *_TYPED_OF_TABLES)}
+    columns = _likely_columns(template, settings.data, found) if found else {}
+    if found and columns["data.time"]:
+        typed["data.step"] = max(settings.data.step or 0, found.step_seconds or 0)
     for key in ("deadline", "round_every", "dispute_window", "data.step"):
         typed[key] = _duration(typed[key]) if typed[key] else None
-    shown = {key: [str(value)] for key, value in (typed | preset.values).items() if value}
-    return shown | {"data.target": target, "data.features": features, "data.time": times}
+    typed |= methods.first_typed(template.settings)
+    return {key: [str(value)] for key, value in typed.items() if value} | columns
 
 
 def settings_from(
-    values: Values, preset: Preset, found: Inspection, read: ReadOptions
+    values: Values, template: Template, found: Inspection | None, read: ReadOptions
 ) -> TaskSettings:
-    given: dict[str, Any] = {key: "".join(values.get(key, [])).strip() for key in _TYPED}
-    given |= {key: "".join(values.get(key, [])) for key in _COLUMN}
-    given |= {key: values.get(key) for key in _COLUMNS} | preset.fixed
-    given["kind"] = "forecast" if preset.forecasts else "classify"
-    given["data.read"] = read.model_dump(exclude_defaults=True)
-    features, texts = given["data.features"] or [], _named(found, "text")
-    given["data.categories"] = {name: [] for name in features if name in texts}
-    if not given["data.time"]:
-        given["data.step"] = given["data.calendar"] = None
-    if not preset.forecasts:
-        given["data.horizon"] = None
-
-    problems = _column_problems(given["data.target"], features, preset)
+    typed, problems = as_typed(values), {}
+    try:
+        given = methods.with_methods(template.settings, typed)
+    except InvalidRecordError as error:
+        given, problems = dict(template.settings), error.problems
+    given |= {key: typed.get(key) for key in _TYPED}
+    if found:
+        given |= _table_settings(values, template, found)
+        given["data.read"] = read.model_dump(exclude_defaults=True)
+        problems |= _column_problems(given["data.target"], given["data.features"], template)
     try:
         given["start_at"] = _start(values)
     except (KeyError, OSError, ValueError):
@@ -86,24 +82,66 @@ def settings_from(
     return settings
 
 
-def beside_fields(error: BadInputError) -> dict[str, str]:
+def beside_fields(error: BadInputError, values: Values) -> dict[str, str]:
     """Each problem under its field, or the first field that it names, or else under ""."""
     problems = error.problems if isinstance(error, InvalidRecordError) else {"": str(error)}
-    nameable = "|".join(re.escape(key) for key in FIELDS if re.search("[._]|deadline", key))
+    typed = as_typed(values)
     placed: dict[str, str] = {}
     for key, message in problems.items():
-        named = re.search(rf"\b({nameable})\b", f"{key} {message}")
-        field = key if key in FIELDS else named[1] if named else ""
-        placed.setdefault(field, _plainly(message))
+        named = re.findall(r"\b(?:[a-z]+(?:[._][a-z]+)+|deadline)\b", message)
+        fields = (at if at in _FIELDS else methods.field_of(at, typed) for at in (key, *named))
+        placed.setdefault(next(filter(None, fields), ""), _plainly(message))
     return placed
 
 
-def _column_problems(target: str, features: list[str], preset: Preset) -> dict[str, str]:
+def _likely_columns(template: Template, data: DataSettings, found: Inspection) -> Values:
+    """The template's own columns, if the file seems to have them all."""
+    numbers, texts, times = (_named(found, kind) for kind in ("number", "text", "time"))
+    mapping = suggest_mapping(found, data)
+    likely = mapping[data.target or ""]
+    if template.forecasts:
+        target = [likely] if likely and likely in numbers else numbers[:1]
+        features = target
+    else:
+        target = [likely] if likely else (texts or numbers)[-1:]
+        features = [name for name in numbers if name not in target]
+        times = times if data.time else []
+    matched = [column for name in data.features if (column := mapping[name])]
+    if len(matched) == len(data.features) and (template.forecasts or not {*target} & {*matched}):
+        features = matched
+    group = [column] if (column := mapping.get(data.group or "")) else []
+    return {
+        "data.target": target,
+        "data.features": features,
+        "data.time": times,
+        "data.group": group,
+    }
+
+
+def _table_settings(values: Values, template: Template, found: Inspection) -> dict[str, Any]:
+    given: dict[str, Any] = {key: as_typed(values).get(key) for key in _TYPED_OF_TABLES}
+    given |= {key: "".join(values.get(key, [])) for key in _COLUMN}
+    given |= {key: values.get(key, []) for key in _COLUMNS}
+    features, texts = given["data.features"], _named(found, "text")
+    given["data.categories"] = {name: [] for name in features if name in texts}
+    # What the template says of its own columns holds only for those that are used.
+    used = {*features, given["data.target"]}
+    units, totals = (template.settings.get(key, {}) for key in ("data.units", "data.totals"))
+    given["data.units"] = {name: units[name] for name in units if name in used}
+    given["data.totals"] = [name for name in totals if name in used]
+    if not given["data.time"]:
+        given["data.step"] = given["data.calendar"] = None
+    if not template.forecasts:
+        given["data.horizon"] = None
+    return given
+
+
+def _column_problems(target: str, features: list[str], template: Template) -> dict[str, str]:
     if not target:
         return {"data.target": "choose the column to predict"}
     if not features:
         return {"data.features": "choose at least one column to learn from"}
-    if target in features and not preset.forecasts:
+    if target in features and not template.forecasts:
         return {"data.features": f"{target!r} is the answer, so the model must not be shown it"}
     return {}
 
@@ -120,9 +158,9 @@ def _nested(given: dict[str, Any]) -> dict[str, Any]:
     """What was left blank is left out, and so takes its default."""
     table: dict[str, Any] = {"data": {}}
     for key, value in given.items():
-        if value:
-            outer, _, name = key.rpartition(".")
-            (table.setdefault(outer, {}) if outer else table)[name] = value
+        if value not in (None, "", [], {}):
+            *outer, name = key.split(".")
+            reduce(lambda above, part: above.setdefault(part, {}), outer, table)[name] = value
     return table
 
 

@@ -6,17 +6,15 @@ from flask.typing import ResponseReturnValue
 from fedsense.data.inspection import Plot
 from fedsense.errors import BadInputError, FedsenseError, NotFoundError
 from fedsense.limits import LIMITS
-from fedsense.models import MODELS
-from fedsense.rules.defences import DEFENCES
-from fedsense.rules.payout import PAYOUTS
 from fedsense.spec.data import ReadOptions
+from fedsense.templates import template, templates
 from fedsense_chain.records import least_bond
 from fedsense_platform.web.context import backend
 from fedsense_platform.web.pages.downloads import task_file
 from fedsense_platform.web.pages.signing_in import operator, require_operator, signed_in
+from fedsense_platform.web.wizard import methods
 from fedsense_platform.web.wizard.drafts import Sketch
-from fedsense_platform.web.wizard.form import FIELDS, beside_fields
-from fedsense_platform.web.wizard.presets import PRESETS
+from fedsense_platform.web.wizard.form import as_typed, beside_fields, field_names
 from fedsense_ui import Chart, Line
 from fedsense_ui.filters import sentence
 
@@ -35,16 +33,15 @@ def _allow_upload(endpoint: str | None, values: object) -> None:
 
 @routes.get("/new")
 def start() -> str:
-    return render_template("wizard/start.html", presets=PRESETS)
+    return render_template("wizard/start.html", templates=templates())
 
 
-@routes.route("/new/<preset>", methods=["GET", "POST"])
-def upload(preset: str) -> ResponseReturnValue:
-    if preset not in PRESETS:
-        raise NotFoundError("there is no such template")
+@routes.route("/new/<name>", methods=["GET", "POST"])
+def upload(name: str) -> ResponseReturnValue:
+    chosen = template(name)
     error = "choose a file" if request.method == "POST" else None
-    if file := request.files.get("file"):
-        sketch = Sketch.begin(backend().settings.home, operator().address, preset, file)
+    if files := [file for file in request.files.getlist("file") if file]:
+        sketch = Sketch.begin(backend().settings.home, operator().address, name, files)
         try:
             sketch.read(ReadOptions())
             return _on_to(".edit", sketch)
@@ -52,7 +49,7 @@ def upload(preset: str) -> ResponseReturnValue:
             sketch.discard()
             error = sketch.without_path(refusal)
     return render_template(
-        "wizard/upload.html", preset=PRESETS[preset], error=error, most=LIMITS.reference_bytes
+        "wizard/upload.html", template=chosen, error=error, most=LIMITS.reference_bytes
     )
 
 
@@ -63,19 +60,20 @@ def edit(draft_id: int) -> ResponseReturnValue:
         return _on_to(".ask", sketch)
     if request.method == "POST":
         try:
-            sketch.check({key: request.form.getlist(key) for key in FIELDS})
+            sketch.check({key: request.form.getlist(key) for key in field_names()})
             return _on_to(".review", sketch)
         except BadInputError as error:
-            errors = {key: sketch.without_path(text) for key, text in beside_fields(error).items()}
-    assert sketch.state.found is not None
+            placed = beside_fields(error, sketch.state.values)
+            errors = {key: sketch.without_path(text) for key, text in placed.items()}
+    found, values = sketch.state.found, sketch.state.values
     return render_template(
         "wizard/edit.html",
         sketch=sketch,
         errors=errors,
-        plots=_plots(sketch.state.found.plot, sketch.state.values["data.target"]),
-        models=MODELS.names(),
-        defences=DEFENCES.names(),
-        payouts=PAYOUTS.names(),
+        rare=["data.transform", "data.stride", "data.group", *methods.field_names()],
+        plots=_plots(found.plot, values["data.target"]) if found else {},
+        methods=methods.methods(),
+        typed=as_typed(values),
     )
 
 
@@ -105,6 +103,8 @@ def review(draft_id: int) -> ResponseReturnValue:
         "wizard/review.html",
         sketch=sketch,
         settings=settings,
+        methods=methods.methods(),
+        typed=as_typed(sketch.state.values),
         bond=least_bond(settings.reward),
         mints=backend().deployment().mints,
     )
