@@ -1,6 +1,6 @@
 """Training on its owner's terms: it shows its progress, can be stopped, and fits the machine."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -28,25 +28,13 @@ class WatchedLearner(Learner):
     ) -> None:
         checked_problem(spec)
         super().__init__(spec, examples, address)
-        self._on_step = on_step
-        self._parameters = sum(spec.sizes.values())
-        self._check_memory()
+        self.on_step = on_step
 
     def use(self, examples: Examples) -> None:
-        """Go on with other examples. What rounding still owes is carried over."""
-        self._dataset = self._kind.dataset(examples)
-        self._check_memory()
-
-    def _batches(self, round_number: int) -> Iterator[Tensor]:
-        steps = self._steps()
-        for step, batch in enumerate(super()._batches(round_number)):
-            self._on_step(step / steps)
-            yield batch
-
-    def _check_memory(self) -> None:
-        each = bytes_per_example(self._network, self._dataset.inputs(slice(1)))
-        needed = min(self._train.batch_size, self.rows) * each
-        needed += _BYTES_PER_PARAMETER * self._parameters
+        super().use(examples)
+        each = bytes_per_example(self.network, self.dataset.inputs(slice(1)))
+        needed = min(self.problem.settings.train.batch_size, self.rows) * each
+        needed += _BYTES_PER_PARAMETER * sum(self.problem.sizes.values())
         LIMITS.enforce("training_bytes", needed, "the memory that this task's training takes")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -25,6 +26,10 @@ class Dataset:
 
     def inputs(self, indices: Tensor | slice = slice(None)) -> Tensor:
         return self._windows.index_select(0, self._starts[indices])
+
+    def batch(self, indices: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """Inputs and targets to train on. A subclass may vary them at random."""
+        return self.inputs(indices), self.targets[indices]
 
     def passes(self) -> Iterator[Tensor]:
         """All inputs, in order, in batches of bounded memory."""

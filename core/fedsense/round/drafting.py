@@ -85,6 +85,7 @@ def _completed(blueprint: Blueprint, problem: Problem) -> Blueprint:
         "data": settings.data.model_copy(update={"read": ReadOptions()}),
         "topology": settings.topology.completed_by(rulebook.topology),
         "model": settings.model.completed_by(problem.architecture),
+        "trainer": settings.trainer.completed_by(rulebook.trainer),
         "codec": settings.codec.completed_by(rulebook.codec),
         "selection": settings.selection.completed_by(rulebook.selector),
         "payout": settings.payout.completed_by(rulebook.payout),

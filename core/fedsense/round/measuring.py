@@ -11,7 +11,7 @@ from fedsense.rules.checks import Check
 from fedsense.rules.integers import written_down
 from fedsense.rules.scene import Scene
 from fedsense.rules.verdicts import Case, Measurement, Reason
-from fedsense.wire.layout import BUFFERS, COUNTERS, WEIGHTS
+from fedsense.wire.layout import BACKBONE, BUFFERS, COUNTERS, WEIGHTS
 from fedsense.wire.model import Model
 from fedsense.wire.update import MAX_EXPONENT, Section, Update
 
@@ -33,6 +33,8 @@ def _in_range(rulebook: Rulebook, base: Model, name: str, section: Section) -> b
     values, exponent = section
     if exponent > MAX_EXPONENT:
         return False
+    if name in BACKBONE.values():
+        return not values.any()
     # Weights are nearly always too far from their bounds to need the pass below.
     if name == WEIGHTS and base.largest_weight + (2**15 << exponent) < 2**31:
         return True

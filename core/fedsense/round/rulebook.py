@@ -16,6 +16,7 @@ from fedsense.rules.selection import SELECTORS, Call
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import derive
 from fedsense.topologies import TOPOLOGIES
+from fedsense.training.trainers import TRAINERS
 from fedsense.wire.layout import Layer
 from fedsense.wire.sealing import SEAL_BYTES
 
@@ -33,6 +34,7 @@ class Rulebook:
         self.settings = settings
         self.topology = TOPOLOGIES.pick(settings.topology)
         self.codec = CODECS.pick(settings.codec)
+        self.trainer = TRAINERS.pick(settings.trainer)
         self.selector = SELECTORS.pick(settings.selection)
         self.payout = PAYOUTS.pick(settings.payout)
         self.defence = DEFENCES.pick(settings.defence)

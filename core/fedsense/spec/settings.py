@@ -39,6 +39,10 @@ class TrainSettings(Record):
         return self
 
 
+class TrainerChoice(Choice):
+    name: str = "fedavg"
+
+
 class SelectionChoice(Choice):
     name: str = "reputation"
 
@@ -87,6 +91,13 @@ class TaskSettings(Record):
     data: DataSettings
     model: ModelChoice = ModelChoice()
     train: TrainSettings = TrainSettings()
+    trainer: TrainerChoice = Field(TrainerChoice(), title="How participants train")
+    sharing: Literal["all", "train-all-share-head", "head"] = Field(
+        "all",
+        title="What is trained and shared",
+        description="The head is the model's last part. Sharing it alone sends far less, and "
+        "needs a pretrained model to do well.",
+    )
     selection: SelectionChoice = SelectionChoice()
     payout: PayoutChoice = PayoutChoice()
     codec: CodecChoice = CodecChoice()

@@ -1,13 +1,9 @@
 """A participant's work in a round: train on its own examples, and encode the change."""
 
-import math
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from fedsense.codecs import CODECS
 from fedsense.data.examples import Examples
@@ -15,10 +11,12 @@ from fedsense.errors import NoUpdateError
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
 from fedsense.training.device import chosen_device
-from fedsense.training.optimizers import OPTIMIZERS
+from fedsense.training.lesson import Hook, Lesson
 from fedsense.training.problem import Problem
-from fedsense.wire.layout import WEIGHTS
+from fedsense.training.trainers import TRAINERS
+from fedsense.wire.layout import BACKBONE, WEIGHTS
 from fedsense.wire.model import Floats, Model
+from fedsense.wire.tensors import Tensors
 from fedsense.wire.update import Update
 
 
@@ -35,41 +33,50 @@ class Contributor(Protocol):
 
 class Trainer:
     def __init__(self, problem: Problem, examples: Examples, seed: tuple[int | str, ...]) -> None:
-        self._train = problem.settings.train
-        self._kind = problem.kind
-        self._dataset = problem.kind.dataset(examples)
-        self._network = problem.network(device=chosen_device())
+        self.problem = problem
+        self.network = problem.network(device=chosen_device())
+        # Called in turn on each round's lesson, before the task's own trainer.
+        self.hooks: list[Hook] = []
+        # Hears the share that is done before each step, and may raise to stop.
+        self.on_step: Callable[[float], object] = lambda done: None
+        # What stays at home from one round to the next, such as a backbone that is not shared.
+        self.kept: Tensors = {}
+        self._latest: tuple[int, Tensors] | None = None
+        self._method = TRAINERS.pick(problem.settings.trainer)
         self._seed = seed
+        self.use(examples)
 
     @property
     def rows(self) -> int:
-        return len(self._dataset)
+        return len(self.dataset)
+
+    def use(self, examples: Examples) -> None:
+        """Go on with other examples. All that earlier rounds left is carried over."""
+        self.dataset = self.problem.kind.dataset(examples)
 
     def change(self, base: Model, round_number: int) -> Floats:
-        """What local training does to the model. The same arguments give the same change."""
-        self._network.load(base.floats)
-        self._network.module.train()
-        weights = self._network.trainable()
-        assert weights.grad is not None
-        step = OPTIMIZERS[self._train.optimizer](weights, weights.grad, self._train.lr)
-        for batch in islice(self._batches(round_number), self._steps()):
-            outputs = self._network.run(self._dataset.inputs(batch))
-            loss = self._kind.losses(outputs, self._dataset.targets[batch]).mean()
-            torch.autograd.backward(loss)
-            step()
-            weights.grad.zero_()
-        return {name: now - base.floats[name] for name, now in self._network.floats().items()}
+        """What local training does to the model. Repeating a call gives the same change."""
+        if self._latest is None or self._latest[0] != round_number:
+            self._latest = round_number, self.kept
+        kept, rng = dict(self._latest[1]), generator(*self._seed, round_number)
+        self.network.load(base.floats | kept)
+        lesson = Lesson(self.problem, self.network, self.dataset, base, round_number, rng, kept)
+        for hook in (*self.hooks, self._method.prepare):
+            hook(lesson)
+        lesson.run(self.on_step)
 
-    def _steps(self) -> int:
-        per_epoch = math.ceil(self.rows / self._train.batch_size)
-        return self._train.steps or per_epoch * (self._train.epochs or 1)
-
-    def _batches(self, round_number: int) -> Iterator[Tensor]:
-        """Batches are of nearly equal size: a last one of a few examples would jolt the model."""
-        rng = generator(*self._seed, round_number)
-        while True:
-            order = torch.from_numpy(rng.permutation(self.rows))
-            yield from order.tensor_split(math.ceil(self.rows / self._train.batch_size))
+        trained = self.network.floats()
+        own = {name: trained.pop(name) for name in BACKBONE.values() if name in trained}
+        change = {
+            name: trained[name] - before if name in trained else np.zeros_like(before)
+            for name, before in base.floats.items()
+        }
+        for finish in lesson.finishers:
+            finish(change)
+        # A round that diverged must not spoil the next.
+        if np.isfinite(change[WEIGHTS].sum()):
+            self.kept = kept if self.problem.settings.sharing == "head" else kept | own
+        return change
 
 
 class Learner(Trainer):

@@ -10,6 +10,7 @@ from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
 from fedsense.limits import LIMITS
 from fedsense.models import MODELS, Dimensions
+from fedsense.models.heads import head_of
 from fedsense.models.network import Network, state_by_section
 from fedsense.spec.published import Schema
 from fedsense.spec.settings import TaskSettings
@@ -38,7 +39,9 @@ class Problem:
         )
         # On the meta device, so that a model past the limit is refused before it takes memory.
         with _BUILDING, torch.device("meta"):
-            state = state_by_section(self.architecture.build(self._dimensions))
+            module = self.architecture.build(self._dimensions)
+        self._head = None if settings.sharing == "all" else head_of(self.architecture, module)
+        state = state_by_section(module, self._head)
         self.sizes = {
             section: sum(tensor.numel() for tensor in tensors.values())
             for section, tensors in state.items()
@@ -49,7 +52,8 @@ class Problem:
         _use_one_thread()
         with _BUILDING, torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            return Network(self.architecture.build(self._dimensions), device)
+            module = self.architecture.build(self._dimensions)
+            return Network(module, device, self._head, frozen=self.settings.sharing == "head")
 
     def initial_model(self, seed: int) -> Model:
         network = self.network(seed)

@@ -5,12 +5,20 @@ from functools import lru_cache
 from typing import NamedTuple
 
 WEIGHTS, BUFFERS, COUNTERS = "weights", "buffers", "counters"
+# Where only the head is shared, the rest of each section. No update changes or carries these.
+BACKBONE = {name: f"backbone_{name}" for name in (WEIGHTS, BUFFERS, COUNTERS)}
 
 # One unit of a section is 2**-bits. Weights reach +-512 and buffers +-32,768 in 32 bits.
 FRACTION_BITS = {WEIGHTS: 22, BUFFERS: 16, COUNTERS: 0}
+FRACTION_BITS |= {rest: FRACTION_BITS[name] for name, rest in BACKBONE.items()}
 
 # The length of each section.
 Sizes = Mapping[str, int]
+
+
+def sent(sizes: Sizes) -> dict[str, int]:
+    """The sections that an update carries. It is zero in the others."""
+    return {name: size for name, size in sizes.items() if name not in BACKBONE.values()}
 
 
 class Layer(NamedTuple):

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from torch import nn
+
+from fedsense.errors import BadInputError
+from fedsense.models import MODELS
+from fedsense.models.heads import head_of
+from fedsense.models.network import Network
+from fedsense.training.learner import Learner
+from fedsense.wire.update import Section, Update
+from tests.core.tasks import LearningTask, address, contributions, readings, reasons
+
+BACKBONE = "backbone_weights"
+
+
+@pytest.mark.parametrize("model", ["mlp", "cnn", "lstm", "gru"])
+@pytest.mark.parametrize("sharing", ["head", "train-all-share-head"])
+def test_rounds_change_the_head_alone(model, sharing):
+    task = LearningTask(sharing=sharing, model={"type": model, "hidden": [8]})
+    first, loss = task.track.model, task.reference.loss(task.track.model.floats)
+    assert first.sizes["weights"] == 8 * 2 + 2
+    assert set(reasons(task.advance([0] * 3))) == {"accepted"}
+    assert np.array_equal(task.track.model.sections[BACKBONE], first.sections[BACKBONE])
+    assert task.reference.loss(task.track.model.floats) < loss
+
+
+@pytest.mark.parametrize(("sharing", "moves"), [("head", False), ("train-all-share-head", True)])
+def test_a_trained_backbone_stays_at_home_for_the_next_round(sharing, moves):
+    task = LearningTask(sharing=sharing)
+    base, learner = task.track.model, Learner(task.rulebook.blueprint, readings(0), address(0))
+    first = learner.change(base, 1)
+    assert not first[BACKBONE].any()
+    assert (learner.network.floats()[BACKBONE] != base.floats[BACKBONE]).any() == moves
+    assert np.array_equal(learner.change(base, 1)["weights"], first["weights"])
+    newcomer = Learner(task.rulebook.blueprint, readings(0), address(0))
+    differ = learner.change(base, 2)["weights"] != newcomer.change(base, 2)["weights"]
+    assert differ.any() == moves
+
+
+def test_an_update_that_touches_the_backbone_is_refused():
+    task = LearningTask(sharing="head")
+    updates = task.updates([0] * 3)
+    ones = Section(np.ones(task.track.model.sizes[BACKBONE], np.int16), 0)
+    updates[0] = Update(dict(updates[0].sections) | {BACKBONE: ones})
+    assert reasons(task.attempt(contributions(updates))[0])[0] == "out-of-range"
+
+
+def test_a_frozen_backbone_keeps_its_running_statistics():
+    module = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3), nn.Linear(3, 3), nn.BatchNorm1d(3))
+
+    class TwoLayers:
+        def head(self, module):
+            return ["2", "3"]
+
+    network = Network(module, head=head_of(TwoLayers(), module), frozen=True)
+    before = network.floats()
+    network.train()
+    network.run(module[0].weight.detach().clone())
+    moved = {name for name, now in network.floats().items() if (now != before[name]).any()}
+    assert moved == {"buffers", "counters"}
+
+
+def test_a_head_without_parameters_is_refused():
+    class Headless(MODELS.member("mlp")):
+        def head(self, module):
+            return ["nothing"]
+
+    with pytest.raises(BadInputError, match="no parameters"):
+        head_of(Headless(), nn.Sequential(nn.Linear(1, 1)))
+
+
+def test_hooks_shape_the_lesson_and_a_watcher_hears_each_step():
+    task = LearningTask()
+    learner, heard = Learner(task.rulebook.blueprint, readings(0), address(0)), []
+
+    def two_fixed_steps(lesson):
+        lesson.steps, lesson.backward = 2, lambda batch: lesson.gradient.add_(1)
+        lesson.penalties.append(lambda: lesson.gradient.mul_(3))
+        lesson.step = lambda: lesson.weights.sub_(lesson.gradient)
+
+    learner.hooks.append(two_fixed_steps)
+    learner.on_step = heard.append
+    assert learner.change(task.track.model, 1)["weights"] == pytest.approx(-6)
+    assert heard == [0, 0.5]
