@@ -9,6 +9,7 @@ from fedsense.limits import LIMITS
 from fedsense.spec.data import DataSettings
 from fedsense.spec.durations import Seconds
 from fedsense.spec.family import Choice, Options
+from fedsense.spec.privacy import PrivacySettings
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.records import Address, Record
 
@@ -102,6 +103,7 @@ class TaskSettings(Record):
     payout: PayoutChoice = PayoutChoice()
     codec: CodecChoice = CodecChoice()
     defence: DefenceChoice = DefenceChoice()
+    privacy: PrivacySettings = PrivacySettings()
 
     @model_validator(mode="before")
     @classmethod
