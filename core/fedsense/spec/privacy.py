@@ -1,6 +1,6 @@
 """The task file's `[privacy]` table."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -8,13 +8,24 @@ from fedsense.wire.records import Record
 
 DEFAULT_EPSILON = 8.0
 
+_CENTRAL_STEPS = 50
+
 
 class PrivacySettings(Record):
     # Who adds noise: nobody, each participant, or the coordinator.
     mode: Literal["none", "local", "central"] = "none"
     # What all of the task's rounds together may cost.
-    epsilon: Annotated[float, Field(ge=0.05, le=1000)] | None = None
+    epsilon: Annotated[float, Field(ge=0.05, le=100)] | None = None
     delta: Annotated[float, Field(ge=1e-10, le=1e-3)] = 1e-6
+    # The longest that an example's gradient (local) or a whole update (central) may count for.
+    clip: Annotated[float, Field(ge=0.001, le=100)] = 1.0
+
+    # Central only. An adaptive bound starts at `clip`, and seeks this quantile of the updates.
+    clipping: Literal["fixed", "adaptive"] = "fixed"
+    clip_quantile: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    clip_rate: Annotated[float, Field(gt=0, le=2)] = 0.2
+    # Central only. Participants add noise before they upload, enough for this against anyone.
+    upload_epsilon: Annotated[float, Field(le=100_000)] | None = None
 
     secure_aggregation: bool = False
     # The fewest participants who are drawn into one masked group.
@@ -30,3 +41,40 @@ class PrivacySettings(Record):
         if given.get("mode", "none") == "none":
             return given | {"epsilon": None}
         return given if given.get("epsilon") is not None else given | {"epsilon": DEFAULT_EPSILON}
+
+    @model_validator(mode="after")
+    def _options_fit_the_mode(self) -> Self:
+        early, adaptive = self.upload_epsilon is not None, self.clipping == "adaptive"
+        if self.mode != "central" and (early or adaptive):
+            raise ValueError('adaptive clipping and upload_epsilon are for mode = "central"')
+        if early and adaptive:
+            raise ValueError("upload_epsilon hides the lengths that adaptive clipping goes by")
+        if self.upload_epsilon is not None and self.upload_epsilon < self.budget:
+            raise ValueError("upload_epsilon must be at least epsilon")
+        if self.mode == "central" and self.secure_aggregation:
+            raise ValueError(
+                "central privacy clips single updates, which secure_aggregation hides. "
+                'Masks go with mode = "local"'
+            )
+        return self
+
+    @property
+    def budget(self) -> float:
+        """Epsilon, in a mode that has one."""
+        assert self.epsilon is not None
+        return self.epsilon
+
+
+def with_private_defaults(task: Any) -> Any:
+    """A task's tables, with the only methods that central privacy allows where it names none."""
+    privacy = task.get("privacy") if isinstance(task, dict) else None
+    if not isinstance(privacy, dict) or privacy.get("mode") != "central":
+        return task
+    defaults: dict[str, dict[str, Any]] = {"defence": {"name": "none"}, "payout": {"name": "equal"}}
+    if isinstance(train := task.get("train", {}), dict) and not train.get("epochs"):
+        defaults["train"] = {"steps": _CENTRAL_STEPS}
+    return task | {
+        key: default | table
+        for key, default in defaults.items()
+        if isinstance(table := task.get(key, {}), dict)
+    }

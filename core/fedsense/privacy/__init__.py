@@ -1,0 +1,1 @@
+"""Differential privacy: its noise, its arithmetic, and what it rules out."""
