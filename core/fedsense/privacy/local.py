@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+from fedsense.errors import BadInputError
 from fedsense.privacy.accounting import group_epsilon, sampled_epsilon, sampled_noise
 from fedsense.privacy.noise import Noise
 from fedsense.spec.data import DataSettings
@@ -11,6 +12,8 @@ from fedsense.spec.settings import TaskSettings
 
 # The share of epsilon that pays for publishing the number of examples.
 _COUNT_SHARE = 0.02
+# The accountant's time and memory grow with the number of steps.
+MOST_STEPS = 1_000_000
 
 
 def noisy_count(settings: TaskSettings, examples: int) -> int:
@@ -52,13 +55,20 @@ class Plan:
     def noise(self) -> float:
         """As a multiple of the clipping bound."""
         steps = self.steps * self.settings.rounds
+        if steps > MOST_STEPS:
+            raise BadInputError(
+                f"local privacy accounts for up to {MOST_STEPS:,} training steps in a task, "
+                f"and this one takes {steps:,}"
+            )
         return sampled_noise(self._for_training, self.rate, steps, self.settings.privacy.delta)
 
     def epsilon(self, updates: int) -> float:
         """For adding or removing one example, once the count and that many updates have left."""
         delta, steps = self.settings.privacy.delta, self.steps * updates
         training = sampled_epsilon(self.noise, self.rate, steps, delta, self._for_training)
-        return training + _COUNT_SHARE * self.settings.privacy.budget
+        spent = training + _COUNT_SHARE * self.settings.privacy.budget
+        # Fewer steps never cost more, though the accountant's slack may make it seem so.
+        return min(spent, self.settings.privacy.budget) if updates <= self.settings.rounds else spent
 
     def reading_epsilon(self, updates: int) -> float:
         """For any other value of one reading, which changes every window that holds it."""

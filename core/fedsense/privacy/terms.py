@@ -1,0 +1,80 @@
+"""What a task's privacy mode rules out, what it costs, and what no audit of it can show."""
+
+from fedsense.errors import BadInputError
+from fedsense.privacy.central import Calibration
+from fedsense.privacy.local import Plan, windows_per_reading
+from fedsense.spec.published import Blueprint
+from fedsense.spec.settings import TaskSettings
+from fedsense.wire.layout import WEIGHTS
+
+
+def epsilon_after(settings: TaskSettings, rows: int, updates: int) -> float | None:
+    """A participant's privacy loss, by the rows that it published. None stands for no bound."""
+    match settings.privacy.mode:
+        case "local":
+            return Plan(settings, rows).epsilon(updates)
+        case "central":
+            return Calibration(settings).epsilon(updates)
+        case "none":
+            return None
+
+
+def refuse_more_rounds(settings: TaskSettings) -> None:
+    if settings.privacy.mode != "none":
+        raise BadInputError(
+            f"this task's epsilon of {settings.privacy.budget:g} was promised for "
+            f"{settings.rounds} rounds. For more, publish another task"
+        )
+
+
+def unit_protected(settings: TaskSettings) -> str:
+    if settings.privacy.mode == "central":
+        return "all of one participant's readings"
+    if (overlap := windows_per_reading(settings.data)) == 1:
+        return "one example"
+    steps = settings.data.window + settings.data.horizon
+    return (
+        f"one window of {steps} reading{'s' * (steps > 1)} (a reading can count in up to "
+        f"{overlap} windows, so it is protected far less)"
+    )
+
+
+def cautions(blueprint: Blueprint) -> list[str]:
+    """For the operator to read before publishing."""
+    settings, privacy = blueprint.settings, blueprint.settings.privacy
+    if privacy.mode == "none":
+        return []
+    promise = (
+        f"Epsilon is {privacy.budget:g} at delta {privacy.delta:g}, for {unit_protected(settings)}. "
+        f"It covers {settings.rounds:,} rounds, and no more can be added."
+    )
+    if privacy.mode == "local":
+        return [promise]
+    calibration, size = Calibration(settings), blueprint.sizes[WEIGHTS]
+    crowd = max(settings.min_updates, settings.min_participants)
+    return [
+        promise,
+        f"Central privacy needs a large crowd. With {crowd:,} updates, a round's noise is "
+        f"{calibration.noise_to_signal(size, crowd):.3g} times as long as the most that they can "
+        f"change the model. It takes about {calibration.crowd(size):,} to match it; a smaller "
+        "model or fewer rounds take fewer.",
+        "No update is filtered, all are paid alike, and no sum can be challenged.",
+    ]
+
+
+def beyond_audit(settings: TaskSettings) -> list[str]:
+    privacy = settings.privacy
+    limits = []
+    if privacy.mode == "local" or privacy.upload_epsilon:
+        limits.append(
+            "Whether participants clipped and added their noise: it is secret, so no replay can "
+            "repeat it."
+        )
+    if privacy.mode == "central":
+        limits += [
+            "Whether those who hold the task's key kept it, the updates and the noise to "
+            "themselves. Epsilon does not hold against them.",
+            "Without the key, whether the coordinator clipped and added noise. With it that is "
+            "replayed, but the contract cannot decide it, so a wrong sum costs no bond.",
+        ]
+    return limits

@@ -1,0 +1,44 @@
+"""Central privacy's clipping bound, which may follow a quantile of the updates (Andrew et al.)."""
+
+from collections.abc import Sequence
+from decimal import Context, Decimal, localcontext
+from typing import ClassVar
+
+from fedsense.rules.aggregation.noisy import LONGEST, in_units
+from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.scene import Scene
+from fedsense.rules.verdicts import Case
+from fedsense.spec.privacy import PrivacySettings
+
+# The one figure that such a round records, the same for all: a noisy count of short updates.
+WITHIN = "within_bound"
+
+_BOUND = "bound"
+_SHORTEST = 2**10
+
+
+class ClippingBound:
+    """A check that refuses nobody. It keeps the bound as a tally, so that anyone can replay it."""
+
+    name: ClassVar[str] = "clipping"
+    needs_reference: ClassVar[bool] = False
+
+    def __init__(self, privacy: PrivacySettings) -> None:
+        self._privacy = privacy
+        self.adapts = privacy.clipping == "adaptive"
+
+    def bound(self, tally: Tally) -> int:
+        return tally.get(_BOUND, in_units(self._privacy.clip))
+
+    def measure(self, scene: Scene) -> Figures:
+        return {}
+
+    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+        if self.adapts:
+            within = min(max(cases[0].measurement.exact[WITHIN], 0), len(cases))
+            # Decimal's exponential is correctly rounded, so every machine gets the same.
+            with localcontext(Context(prec=28)):
+                excess = Decimal(within) / len(cases) - Decimal(self._privacy.clip_quantile)
+                moved = self.bound(tally) * (-Decimal(self._privacy.clip_rate) * excess).exp()
+            tally[_BOUND] = min(max(int(moved), _SHORTEST), LONGEST)
+        return [Finding()] * len(cases)
