@@ -29,7 +29,7 @@ class PrivacySettings(Record):
 
     secure_aggregation: bool = False
     # The fewest participants who are drawn into one masked group.
-    group_size: Annotated[int, Field(ge=5, le=50)] = 5
+    group_size: Annotated[int, Field(ge=5, le=16)] = 5
 
     @model_validator(mode="before")
     @classmethod

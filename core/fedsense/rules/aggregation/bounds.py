@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from decimal import Context, Decimal, localcontext
 from typing import ClassVar
 
+from fedsense.errors import BadInputError
 from fedsense.rules.aggregation.noisy import LONGEST, in_units
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.scene import Scene
 from fedsense.rules.verdicts import Case
-from fedsense.spec.privacy import PrivacySettings
+from fedsense.spec.settings import TaskSettings
 
 # The one figure that such a round records, the same for all: a noisy count of short updates.
 WITHIN = "within_bound"
 
-_BOUND = "bound"
+_BOUND, _RELEASES = "bound", "releases"
 _SHORTEST = 2**10
 
 
@@ -23,9 +24,9 @@ class ClippingBound:
     name: ClassVar[str] = "clipping"
     needs_reference: ClassVar[bool] = False
 
-    def __init__(self, privacy: PrivacySettings) -> None:
-        self._privacy = privacy
-        self.adapts = privacy.clipping == "adaptive"
+    def __init__(self, settings: TaskSettings) -> None:
+        self._privacy, self._rounds = settings.privacy, settings.rounds
+        self.adapts = settings.privacy.clipping == "adaptive"
 
     def bound(self, tally: Tally) -> int:
         return tally.get(_BOUND, in_units(self._privacy.clip))
@@ -34,8 +35,15 @@ class ClippingBound:
         return {}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+        tally[_RELEASES] = tally.get(_RELEASES, 0) + 1
+        if tally[_RELEASES] > self._rounds:
+            raise BadInputError(f"the task's epsilon covers only {self._rounds} rounds")
+        first = cases[0].measurement
+        says_more = first.approximate or first.exact.keys() != ({WITHIN} if self.adapts else set())
+        if says_more or any(case.measurement != first for case in cases):
+            raise BadInputError("central privacy allows no measurement of an update to be public")
         if self.adapts:
-            within = min(max(cases[0].measurement.exact[WITHIN], 0), len(cases))
+            within = min(max(first.exact[WITHIN], 0), len(cases))
             # Decimal's exponential is correctly rounded, so every machine gets the same.
             with localcontext(Context(prec=28)):
                 excess = Decimal(within) / len(cases) - Decimal(self._privacy.clip_quantile)

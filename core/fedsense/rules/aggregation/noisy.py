@@ -12,6 +12,7 @@ from fedsense.privacy.central import Calibration
 from fedsense.privacy.noise import Noise
 from fedsense.rules.aggregation import SHARE_BITS, Sum, Term
 from fedsense.rules.aggregation.fedavg import FedAvg
+from fedsense.spec.settings import TaskSettings
 from fedsense.wire.layout import FRACTION_BITS, WEIGHTS
 from fedsense.wire.update import Update
 
@@ -32,13 +33,13 @@ class NoisyMean:
 class Release:
     """All that a round makes known of its updates: a noisy sum, and perhaps a noisy count.
 
-    The noise is keyed by every update's sealed salt. So the task's key can replay it, the
-    coordinator cannot pick it, and all others together still lack a participant's own salt.
+    The noise is keyed by every update's sealed salt. So the task's key can replay it, and all the
+    others together cannot work it out, as they lack the salt of the one who is protected.
     """
 
-    def __init__(self, calibration: Calibration, updates: Sequence[Update], bound: int) -> None:
+    def __init__(self, settings: TaskSettings, updates: Sequence[Update], bound: int) -> None:
         """`bound` is in the model's units."""
-        self._calibration, self._updates, self._bound = calibration, updates, bound
+        self._calibration, self._updates, self._bound = Calibration(settings), updates, bound
         self._salts = b"".join(sorted(update.salt for update in updates))
         self._lengths = [_length(update) for update in updates]
 

@@ -1,0 +1,56 @@
+"""Methods that would carry data past the noise. Publisher, agent and auditor all refuse them."""
+
+from collections.abc import Iterator
+
+from fedsense.errors import BadInputError
+from fedsense.privacy.central import Calibration
+from fedsense.privacy.local import MOST_STEPS
+from fedsense.spec.published import Blueprint
+from fedsense.training.trainers import TRAINERS
+from fedsense.wire.layout import WEIGHTS, sent
+
+# An update's values reach 256, and noise stays within 9 deviations.
+_LARGEST_UPLOAD_DEVIATION = 16
+
+
+def refuse_leaks(blueprint: Blueprint) -> None:
+    if (mode := blueprint.settings.privacy.mode) == "none":
+        return
+    for reason in (_local if mode == "local" else _central)(blueprint):
+        raise BadInputError(f"{mode} privacy {reason}")
+
+
+def _local(blueprint: Blueprint) -> Iterator[str]:
+    settings = blueprint.settings
+    yield from _either(blueprint)
+    if (steps := (settings.train.steps or 1) * settings.rounds) > MOST_STEPS:
+        yield f"accounts for up to {MOST_STEPS:,} training steps in a task, not {steps:,}"
+
+
+def _central(blueprint: Blueprint) -> Iterator[str]:
+    settings, privacy = blueprint.settings, blueprint.settings.privacy
+    yield from _either(blueprint)
+    for key, only, why in (
+        ("defence", "none", "a verdict would show what an update holds"),
+        ("payout", "equal", "pay would show what an update holds"),
+        ("selection", "reputation", "other rules publish more about each participant"),
+        ("topology", "star", "the coordinator must clip each participant's own update"),
+    ):
+        if getattr(settings, key).name != only:
+            yield f'needs {key} "{only}", as {why}'
+    if others := sorted(sent(blueprint.sizes).keys() - {WEIGHTS}):
+        yield f"covers weights alone, and this model or trainer also sends {', '.join(others)}"
+    if not settings.train.steps:
+        yield "needs train.steps: the time that an epoch takes shows how much data there is"
+    if privacy.upload_epsilon and settings.codec.name != "int16":
+        yield 'with upload_epsilon needs codec "int16", as the others would cut the noise away'
+    if Calibration(settings).upload_noise * privacy.clip > _LARGEST_UPLOAD_DEVIATION:
+        yield "would put more noise on an upload than it can hold: raise upload_epsilon"
+
+
+def _either(blueprint: Blueprint) -> Iterator[str]:
+    settings = blueprint.settings
+    if not TRAINERS.member(settings.trainer.name).reads_only_gradients:
+        yield f"rules out the {settings.trainer.name} trainer, which reads losses without noise"
+    if settings.topology.name not in ("star", "edge"):
+        yield f"rules out the {settings.topology.name} topology, whose groups follow the data"

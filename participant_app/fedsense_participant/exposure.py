@@ -1,0 +1,96 @@
+"""Who can see what of a participant's data in a task, in plain words."""
+
+from fedsense.privacy.local import Plan, windows_per_reading
+from fedsense.privacy.terms import unit_protected
+from fedsense.spec.settings import TaskSettings
+from fedsense.wire.records import Record
+from fedsense_participant.budget import Spending, account_of
+from fedsense_participant.home import Home
+
+COUNTS = {
+    "none": "the number of windows you trained on",
+    "local": "your number of windows, blurred by noise",
+    "central": "nothing that follows your readings",
+}
+
+
+class Exposure(Record):
+    id: str
+    spending: Spending
+    # What the whole task would cost, and what a single reading has spent so far.
+    task_epsilon: float | None
+    reading_epsilon: float | None
+    words: list[str]
+
+
+def protection(settings: TaskSettings) -> list[str]:
+    privacy = settings.privacy
+    if privacy.mode == "none":
+        return ["It adds no noise, so there is no bound on what the model reveals of your readings."]
+    bound = f"epsilon {privacy.budget:g} (delta {privacy.delta:g}) for {unit_protected(settings)}"
+    if privacy.mode == "local":
+        who = f"This machine adds noise as it trains. Against anyone, the whole task costs {bound}."
+    else:
+        who = (
+            f"The platform adds noise to the shared model. The whole task costs {bound}, against "
+            "everyone but the platform, the operator and its auditors, whom you must trust."
+        )
+    early = (
+        f"Against those too, noise that this machine adds gives epsilon {privacy.upload_epsilon:g}."
+        if privacy.upload_epsilon
+        else ""
+    )
+    return [*filter(None, [who, early]), "A smaller epsilon reveals less. Your agent stops before it passes your own budget."]
+
+
+def holders_see(settings: TaskSettings) -> str:
+    """Of the platform and the operator, who hold the task's key."""
+    privacy = settings.privacy
+    noisy = privacy.mode == "local" or privacy.upload_epsilon
+    if privacy.secure_aggregation:
+        return (
+            "The platform and the task's operator can open only the sum of your update and at "
+            "least two others, unless those others are in league with them."
+        )
+    reveals = "Your noise is in them already." if noisy else "An update may reveal something of the readings behind it."
+    return f"The platform and the task's operator can open your updates. {reveals}"
+
+
+def anyone_sees(settings: TaskSettings) -> str:
+    privacy = settings.privacy
+    if privacy.mode == "central":
+        return (
+            "Anyone can see the shared model and, under your key's address, when you took part, "
+            "your reputation and your pay, which is the same for all."
+        )
+    whose = "group's sum" if privacy.secure_aggregation else "update"
+    return (
+        f"Anyone can see the shared model and, under your key's address, {COUNTS[privacy.mode]}, "
+        f"a few measurements of each {whose}, your verdicts, reputation and pay. If an auditor "
+        f"challenges a round, a small slice of each {whose} becomes public too."
+    )
+
+
+def _for_one_reading(settings: TaskSettings, spending: Spending) -> float | None:
+    """Epsilon so far for a single reading, where that is not the task's own unit."""
+    if spending.mode != "local" or not spending.updates or windows_per_reading(settings.data) == 1:
+        return None
+    return Plan(settings, spending.rows).reading_epsilon(spending.updates)
+
+
+def exposures(home: Home) -> list[Exposure]:
+    """For each task that the home's present key has joined."""
+    spent, found = home.budget.balance().tasks, []
+    for folder in home.tasks():
+        settings = folder.offer.spec.settings
+        spending = spent.get(account_of(folder), Spending(name=settings.name, mode=settings.privacy.mode))
+        found.append(
+            Exposure(
+                id=folder.name,
+                spending=spending,
+                task_epsilon=settings.privacy.epsilon,
+                reading_epsilon=_for_one_reading(settings, spending),
+                words=[*protection(settings), holders_see(settings), anyone_sees(settings)],
+            )
+        )
+    return found
