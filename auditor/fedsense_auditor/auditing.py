@@ -89,7 +89,7 @@ def examine(
         heads=tuple(heads),
         checks=notes.results(),
         findings=tuple(sorted(notes.findings, key=lambda each: (each.round or 0, each.number))),
-        not_checked=(*notes.omissions(), *_limits(history, bool(seen))),
+        not_checked=(*notes.omissions(), *notes.limits, *_limits(history, bool(seen))),
         history=tuple(map(_summary, history.settlements)),
     )
 
@@ -143,6 +143,7 @@ def _check_rounds(
         if rules is None:
             notes.skip(NEED_THE_SPEC, None, "the spec cannot be read")
             return None
+        notes.limits += rules[1].topology.unprovable
         for number in RoundChecker(history, live, rules, shelf, notes).check_each(key):
             if on_round is not None:
                 on_round(number, len(history.settlements))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from fedsense.errors import BadInputError
-from fedsense.round.judging import Decision, decide
+from fedsense.round.judging import Decision
 from fedsense.round.report import Report
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
@@ -95,7 +95,7 @@ def recorded_worth(report: Report, names: Mapping[str, int]) -> list[int]:
 
 def decide_again(rulebook: Rulebook, report: Report, tallies: Mapping[str, Tally]) -> Decision:
     cases = recorded_cases(rulebook, report)
-    return decide(
+    return rulebook.topology.judge()(
         rulebook,
         tallies,
         report.selected,

@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from fedsense.round.contributions import Contribution
 from fedsense.round.drafting import reference_evaluator
-from fedsense.round.playing import HISTORIES_FORMAT, Round, Track
+from fedsense.round.playing import HISTORIES_FORMAT, Track
 from fedsense.round.report import Report
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
@@ -48,7 +48,7 @@ class Replayer:
     ) -> None:
         """The record's figures are compared with our own, and then the rules go on from them."""
         notes, recorded = self._notes, report.outcome
-        again = Round(
+        again = self._rulebook.topology.round_type()(
             self._rulebook,
             before,
             report.selected,

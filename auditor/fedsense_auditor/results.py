@@ -64,6 +64,8 @@ class Audit(Record):
 class Notes:
     def __init__(self) -> None:
         self.findings: list[Finding] = []
+        # What no audit of this particular task could show.
+        self.limits: list[str] = []
         self._counts = Counter[tuple[Check, int | None]]()
         self._made: set[Check] = set()
         self._skipped: dict[tuple[Check, str], set[int]] = defaultdict(set)

@@ -15,7 +15,8 @@ from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
 from fedsense.spec.published import Spec
-from fedsense.wire.model import Model, largest_model_bytes
+from fedsense.topologies import model_file_bytes
+from fedsense.wire.model import Model
 from fedsense.wire.sealing import SEAL_BYTES, SealingKey
 from fedsense_auditor import public
 from fedsense_auditor.checks import NEED_THE_KEY, NEED_THE_REPORT, Check
@@ -130,7 +131,7 @@ class RoundChecker:
         return _Ordered(number, settlement, model, report, updates)
 
     def _order_model(self, cid: str, number: int | None) -> Order:
-        return self._shelf.order("the model", cid, largest_model_bytes(self._spec.sizes), number)
+        return self._shelf.order("the model", cid, model_file_bytes(self._spec), number)
 
     def _check(self, ordered: _Ordered, start: _Start) -> _Start:
         number, settlement = ordered.number, ordered.settlement

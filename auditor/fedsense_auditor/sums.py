@@ -11,8 +11,9 @@ from fedsense.round.contributions import open_submission
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.aggregation import Term, step
 from fedsense.spec.published import Spec
+from fedsense.topologies import model_file_bytes
 from fedsense.wire.layout import chunks
-from fedsense.wire.model import Model, largest_model_bytes
+from fedsense.wire.model import Model
 from fedsense.wire.sealing import SealingKey
 from fedsense.wire.update import Update
 from fedsense_chain.content import ContentStore
@@ -64,7 +65,7 @@ def read_sum(
     spec = Spec.parse(store.get(terms.spec, LIMITS.document_bytes), "the spec")
     LIMITS.enforce("parameters", sum(spec.sizes.values()), "the spec's model")
     old, new = (
-        Model.from_bytes(store.get(cid, largest_model_bytes(spec.sizes)), spec.sizes)
+        Model.from_bytes(store.get(cid, model_file_bytes(spec)), spec.sizes)
         for cid in (before.end.outcome.model if before else terms.model, settled.end.outcome.model)
     )
     return RecordedSum(Rulebook(spec), store, key, settled.settlement.entries, old, new)

@@ -11,10 +11,11 @@ from fedsense import api
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense.limits import LIMITS
 from fedsense.spec.published import Spec
+from fedsense.topologies import model_file_bytes
 from fedsense.wire.cid import cid_of
 from fedsense.wire.declarations import SignedDeclaration
 from fedsense.wire.messages import Domain, Receipt, Submission
-from fedsense.wire.model import Model, largest_model_bytes
+from fedsense.wire.model import Model
 from fedsense.wire.signing import Claim, Signer, sign_join
 from fedsense_client.links import Link
 from fedsense_client.transport import Transport
@@ -78,7 +79,7 @@ class Platform:
         return Spec.parse(self.get(cid, LIMITS.document_bytes), "the task's spec")
 
     def model(self, cid: str, spec: Spec) -> Model:
-        return Model.from_bytes(self.get(cid, largest_model_bytes(spec.sizes)), spec.sizes)
+        return Model.from_bytes(self.get(cid, model_file_bytes(spec)), spec.sizes)
 
     def export(self, task: int, round: int | None = None) -> "ExportedModel":
         """The model after a round: by default the latest, and for 0 the untrained one."""

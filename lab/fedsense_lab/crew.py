@@ -46,8 +46,11 @@ class Crew:
             else:
                 forged = self._forge(site, site.attack)
             # Buffers and counters are sent as training left them.
-            rest = self._change(site, poisoned=True) if len(base.sections) > 1 else {}
-            return site.attack.tamper(self._learner(site).encode(rest | {WEIGHTS: forged}))
+            forks = base.annex is not None
+            rest = self._change(site, poisoned=True) if len(base.sections) > 1 or forks else {}
+            # The learner that trained is the one that chose a fork.
+            learner = self._learner(site, poisoned=forks)
+            return site.attack.tamper(learner.encode(rest | {WEIGHTS: forged}))
 
     def _learner(self, site: Site, *, poisoned: bool = False) -> Learner:
         if (site.address, poisoned) not in self._learners:

@@ -8,7 +8,7 @@ from itertools import count
 from fedsense.errors import FedsenseError
 from fedsense.round.contributions import Contribution
 from fedsense.round.drafting import reference_evaluator
-from fedsense.round.playing import Round, Track
+from fedsense.round.playing import Track
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.evidence import Evidence
 from fedsense.rules.reputation import Roster
@@ -59,7 +59,9 @@ def play_rounds(fleet: Fleet) -> Iterator[tuple[PlayedRound, Model]]:
             with suppress(DivergedError):
                 contributions.append(_contribution(crew, sites[address], track.model, number))
         turnout = Turnout.of(number, roster, {it.name: timings[it.name] for it in contributions})
-        closed = Round(rulebook, track, selected, contributions, reference, turnout=turnout)
+        closed = rulebook.topology.round_type()(
+            rulebook, track, selected, contributions, reference, turnout=turnout
+        )
         outcome, track = closed.play()
         decision = outcome.decision
 

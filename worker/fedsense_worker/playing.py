@@ -6,7 +6,6 @@ from functools import partial
 from sqlalchemy import select
 
 from fedsense.round.playing import HISTORIES_FORMAT, Track
-from fedsense.round.playing import Round as ClosedRound
 from fedsense.round.report import Report
 from fedsense.rules.reputation import Roster
 from fedsense.rules.turnout import Turnout
@@ -43,7 +42,9 @@ def play_round(backend: Backend, task: Task) -> None:
         track, reference = _track(backend, task, key), reference_of(backend, task.id)
         watch.lap("unseal")
         trier = partial(spread, backend, task)
-        closed = ClosedRound(rulebook, track, selected, contributions, reference, trier, turnout)
+        closed = rulebook.topology.round_type()(
+            rulebook, track, selected, contributions, reference, trier, turnout
+        )
         outcome, track = closed.play(lap=watch.lap)
 
     histories = track.packed_histories

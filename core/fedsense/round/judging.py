@@ -19,7 +19,7 @@ from fedsense.wire.records import Record
 # Given the clipping scale of each accepted contribution, by name, the worth of each in turn.
 Appraiser = Callable[[Mapping[str, int]], Sequence[int]]
 
-_BLAMELESS_FAULTS = {Reason.NO_ROWS, Reason.EMPTY}
+_BLAMELESS_FAULTS = {Reason.NO_ROWS, Reason.EMPTY, Reason.WRONG_BASE}
 
 
 class Decision(Record):

@@ -38,7 +38,7 @@ class Rulebook:
         self.selector = SELECTORS.pick(settings.selection)
         self.payout = PAYOUTS.pick(settings.payout)
         self.defence = DEFENCES.pick(settings.defence)
-        self.checks = self.defence.checks(blueprint.has_reference)
+        self.checks = self.topology.checks(self.defence.checks(blueprint.has_reference))
         self.aggregator = self.defence.aggregator()
 
     @cached_property

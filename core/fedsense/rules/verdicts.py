@@ -25,6 +25,10 @@ class Reason(StrEnum):
     OUTLYING = "outlying"
     OPPOSED = "opposed"
     ELIMINATED = "eliminated"
+    WRONG_BASE = "wrong-base"
+    UNWITNESSED = "unwitnessed"
+    OUTVOTED = "outvoted"
+    TWO_FACED = "two-faced"
 
     @property
     def advice(self) -> str:
@@ -52,6 +56,12 @@ _ADVICE = {
     "not held against you. If it goes on, check which column is which.",
     Reason.ELIMINATED: "Your updates did badly too often, so this task takes no more of them. "
     "Check your sensor before you join another.",
+    Reason.WRONG_BASE: "Your update was for another model or round than this. It is not held "
+    "against you. If it goes on, audit the task.",
+    Reason.UNWITNESSED: "No neighbour had your model this round, so nobody could vouch for it. It "
+    "is not held against you. Unless you stand alone, check that they can reach your peer.",
+    Reason.OUTVOTED: "Most of your neighbours refused your model. Check your meter and its units.",
+    Reason.TWO_FACED: "Your key signed two models for one round. Run one peer for each key.",
     Reason.DUPLICATE: "Your update was nearly the same as another's. Join once for each sensor.",
     Reason.UNORIGINAL: "Your update repeated the last change to the model, or what a group of "
     "others sent. Train on readings from your own sensor.",

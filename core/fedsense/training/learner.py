@@ -11,6 +11,7 @@ from fedsense.errors import NoUpdateError
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
 from fedsense.training.device import chosen_device
+from fedsense.training.forking import Forking
 from fedsense.training.lesson import Hook, Lesson
 from fedsense.training.problem import Problem
 from fedsense.training.trainers import TRAINERS
@@ -85,6 +86,10 @@ class Learner(Trainer):
         super().__init__(problem, examples, (blueprint.seed, "batches", address))
         self._codec = CODECS.pick(blueprint.settings.codec)
         self._rounding_error = np.zeros(problem.sizes[WEIGHTS], np.float32)
+        self._forking = Forking(self)
+
+    def change(self, base: Model, round_number: int) -> Floats:
+        return super().change(self._forking.start_from(base), round_number)
 
     def update(self, base: Model, round_number: int) -> Update:
         return self.encode(self.change(base, round_number))
@@ -96,4 +101,4 @@ class Learner(Trainer):
         owed = change[WEIGHTS] + self._rounding_error
         update = self._codec.quantise(change | {WEIGHTS: owed})
         self._rounding_error = owed - update.floats()[WEIGHTS]
-        return update
+        return self._forking.noted(update)

@@ -16,6 +16,7 @@ from fedsense.wire.merkle import MerkleTree
 from fedsense.wire.tensors import expect_shapes, pack_tensors, unpack_tensors
 
 FORMAT = "fedsense-model/1"
+_ANNEX = "annex"
 
 # A model, or a change to one, in real numbers: one flat array for each section.
 Floats = dict[str, NDArray[np.float32]]
@@ -24,6 +25,8 @@ Floats = dict[str, NDArray[np.float32]]
 @dataclass(frozen=True, eq=False)
 class Model:
     sections: Mapping[str, NDArray[np.int32]]
+    # What a task that forks keeps beside its main model. The CID covers it, and the root does not.
+    annex: NDArray[np.int32] | None = None
 
     @classmethod
     def from_floats(cls, floats: Floats) -> Self:
@@ -39,8 +42,11 @@ class Model:
     @classmethod
     def from_bytes(cls, content: bytes, sizes: Sizes) -> Self:
         sections = unpack_tensors(content, FORMAT)
-        expect_shapes(sections, {name: (np.int32, size) for name, size in sizes.items()})
-        return cls(sections)
+        expected = {name: (np.int32, size) for name, size in sizes.items()}
+        if _ANNEX in sections:
+            expected[_ANNEX] = (np.int32, sections[_ANNEX].size)
+        expect_shapes(sections, expected)
+        return cls(sections, sections.pop(_ANNEX, None))
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -60,7 +66,8 @@ class Model:
 
     @cached_property
     def content(self) -> bytes:
-        return pack_tensors(self.sections, FORMAT)
+        annex = {} if self.annex is None else {_ANNEX: self.annex}
+        return pack_tensors({**self.sections, **annex}, FORMAT)
 
     @cached_property
     def cid(self) -> str:
@@ -77,6 +84,6 @@ class Model:
         )
 
 
-def largest_model_bytes(sizes: Sizes) -> int:
+def largest_model_bytes(sizes: Sizes, spare_models: int = 0) -> int:
     """A bound on the size of a model's file, for reading one from a stranger."""
-    return 4 * sum(sizes.values()) + 1024
+    return 4 * sum(sizes.values()) * (1 + spare_models) + 1024

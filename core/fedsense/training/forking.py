@@ -1,0 +1,90 @@
+"""A participant's side of fork and merge: choose the model that fits, and keep what it knows."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedsense.kinds.dataset import Dataset
+from fedsense.models.network import Network
+from fedsense.training.lesson import Lesson
+from fedsense.wire.forest import Forest, Note, mark_of
+from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.model import Model
+from fedsense.wire.update import Update
+
+if TYPE_CHECKING:
+    from fedsense.training.learner import Trainer
+
+# Examples on which each model is tried, and those whose gradients make up the Fisher information.
+_TRIED, _FISHER = 512, 32
+_MOST_LOSS = 4000.0
+
+
+class Forking:
+    """It does nothing with a model that has no annex."""
+
+    def __init__(self, trainer: "Trainer") -> None:
+        self._trainer = trainer
+        self._note: Note | None = None
+        self._anchor: Model | None = None
+        trainer.hooks.append(self._consolidate)
+
+    def start_from(self, given: Model) -> Model:
+        self._note = self._anchor = None
+        if given.annex is None:
+            return given
+        forest = Forest.of(given)
+        group, loss = best_fit(forest, self._trainer)
+        self._note = Note(group, round(loss * 1e6), mark_of(given))
+        if group < forest.merged and len(forest.groups) > 1:
+            self._anchor = forest.groups[group].model
+        return forest.model_of(forest.track_of(group))
+
+    def noted(self, update: Update) -> Update:
+        return self._note.written_on(update) if self._note else update
+
+    def _consolidate(self, lesson: Lesson) -> None:
+        """Elastic weight consolidation: weights are held to the group's as far as they matter."""
+        strength = self._trainer.problem.settings.topology.options.get("consolidation")
+        if self._anchor is None or not strength:
+            return
+        lesson.network.load(self._anchor.floats)
+        # Past 1 / lr, a plain step would overshoot the anchor.
+        pull = (strength * _fisher(lesson)).clamp(max=1 / lesson.train.lr)
+        lesson.network.load(lesson.base.floats)
+        anchor = torch.from_numpy(self._anchor.floats[WEIGHTS]).to(pull.device)
+        lesson.penalties.append(lambda: lesson.gradient.addcmul_(pull, lesson.weights - anchor))
+
+
+def best_fit(forest: Forest, trainer: "Trainer") -> tuple[int, float]:
+    """The group whose model has the least loss on the trainer's examples, and that loss."""
+    losses = [_loss(trainer, trainer.network, group.model) for group in forest.groups]
+    return losses.index(min(losses)), min(losses)
+
+
+@torch.no_grad()
+def _loss(trainer: "Trainer", network: Network, model: Model) -> float:
+    network.load(model.floats)
+    network.module.eval()
+    dataset, kind = trainer.dataset, trainer.problem.kind
+    batches = torch.split(_spread(dataset, _TRIED), trainer.problem.settings.train.batch_size)
+    losses = [kind.losses(network.run(dataset.inputs(it)), dataset.targets[it]) for it in batches]
+    return float(torch.cat(losses).mean().nan_to_num(_MOST_LOSS).clamp(max=_MOST_LOSS))
+
+
+def _fisher(lesson: Lesson) -> Tensor:
+    """Its empirical diagonal, for the model that is loaded."""
+    lesson.network.module.eval()
+    total, examples = torch.zeros_like(lesson.gradient), _spread(lesson.dataset, _FISHER)
+    for example in torch.split(examples, 1):
+        lesson.backward(example)
+        total.addcmul_(lesson.gradient, lesson.gradient)
+        lesson.gradient.zero_()
+    return total / len(examples)
+
+
+def _spread(dataset: Dataset, most: int) -> Tensor:
+    count = min(most, len(dataset))
+    return torch.from_numpy(np.arange(count) * len(dataset) // count)
