@@ -1,0 +1,66 @@
+"""Serving a node's small HTTP interface."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from socket import AF_INET, AF_INET6, create_server
+
+from flask import Flask, Response
+from werkzeug.serving import WSGIRequestHandler, make_server
+
+from fedsense.api import Failure
+from fedsense.errors import (
+    BadInputError,
+    FedsenseError,
+    ForbiddenError,
+    NotFoundError,
+    TooLateError,
+    UnreachableError,
+)
+from fedsense.limits import LIMITS
+
+_STATUSES = {
+    ForbiddenError: 403,
+    NotFoundError: 404,
+    TooLateError: 409,
+    BadInputError: 400,
+    UnreachableError: 503,
+}
+
+
+@contextmanager
+def serving(app: Flask, host: str, port: int) -> Iterator[int]:
+    """The app answers during the block, on the port that it yields. Port 0 is any free one.
+
+    Errors that it raises are answered as the platform's are, so a `Transport` raises them again.
+    """
+    try:
+        bound = create_server((host, port), family=AF_INET6 if ":" in host else AF_INET)
+    except OSError as error:
+        why = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise BadInputError(f"cannot listen on {host}, port {port}: {why}") from None
+    app.register_error_handler(FedsenseError, _explain)
+    with bound:
+        port = bound.getsockname()[1]
+        server = make_server(
+            host, port, app, threaded=True, request_handler=_Handler, fd=bound.fileno()
+        )
+        threading.Thread(target=server.serve_forever, name=app.name, daemon=True).start()
+        try:
+            yield port
+        finally:
+            server.shutdown()
+            server.server_close()
+
+
+class _Handler(WSGIRequestHandler):
+    timeout = LIMITS.stall_seconds
+
+    def log(self, *entry: object) -> None:
+        """A line for each request would drown what the node has to say."""
+
+
+def _explain(error: FedsenseError) -> Response:
+    status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
+    return Response(Failure(error=str(error)).to_bytes(), status, mimetype="application/json")
