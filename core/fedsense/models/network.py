@@ -103,11 +103,20 @@ class Network:
             parameter.grad = part.view(parameter.shape)
         return self._weights
 
+    def layers(self) -> list[Layer]:
+        """The shared ones, in the order in which the module declares them."""
+        spans, shapes = self.spans[WEIGHTS], dict(self.module.named_parameters())
+        layers = []
+        for name, matrix in shapes.items():
+            if name in spans and matrix.ndim > 1 and matrix.numel():
+                bias = "bias".join(name.rsplit("weight", 1))
+                fits = bias in spans and shapes[bias].shape == matrix.shape[:1]
+                span = spans[bias] if fits else None
+                layers.append(Layer(spans[name], len(matrix), matrix[0].numel(), span))
+        return layers
+
     def first_layer(self) -> Layer | None:
-        for name, parameter in self.module.named_parameters():
-            if name in self.spans[WEIGHTS] and parameter.ndim > 1 and parameter.numel():
-                return Layer(self.spans[WEIGHTS][name], len(parameter), parameter[0].numel())
-        return None
+        return next(iter(self.layers()), None)
 
     def variances(self) -> NDArray[np.bool_]:
         """Which coordinates of the buffers must never be negative."""

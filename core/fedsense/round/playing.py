@@ -63,6 +63,7 @@ class Round:
             reference=reference,
             histories=dict(track.histories),
             first_layer=lambda: rulebook.first_layer,
+            class_layer=lambda: rulebook.class_layer,
             trier=trier,
         )
 

@@ -54,6 +54,13 @@ class Rulebook:
     def first_layer(self) -> Layer | None:
         return self._network().first_layer()
 
+    @cached_property
+    def class_layer(self) -> Layer | None:
+        """A classifier's last layer, which has a row for each label."""
+        labels = len(self.blueprint.data_schema.labels)
+        last = self._network().layers()[-1:] if labels else []
+        return next((layer for layer in last if layer.rows == labels), None)
+
     def _network(self) -> "Network":
         # Imported here so that judging and public audits do without torch.
         from fedsense.training.problem import Problem

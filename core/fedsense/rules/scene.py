@@ -41,8 +41,9 @@ class Scene:
     reference: "Evaluator | None"
     # What checks remember in private between rounds, as integers. They replace their entries.
     histories: Tensors
-    # A call, as finding it takes torch.
+    # Calls, as finding them takes torch.
     first_layer: Callable[[], Layer | None] = lambda: None
+    class_layer: Callable[[], Layer | None] = lambda: None
     trier: Trier = try_here
 
     @property

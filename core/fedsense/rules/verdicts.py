@@ -20,6 +20,8 @@ class Reason(StrEnum):
     IMPLAUSIBLE = "implausible"
     UNORIGINAL = "unoriginal"
     BACKWARDS = "backwards"
+    MISLABELLED = "mislabelled"
+    MISCALIBRATED = "miscalibrated"
     RAISED_ERROR = "raised-error"
     LOOKALIKE = "lookalike"
     OUTLYING = "outlying"
@@ -67,6 +69,9 @@ _ADVICE = {
     "others sent. Train on readings from your own sensor.",
     Reason.BACKWARDS: "Your update undid what the model has learnt. Check your labels, your "
     "sensor's calibration, and which column is which.",
+    Reason.MISLABELLED: "Your update taught most labels as other ones. Check which label is which.",
+    Reason.MISCALIBRATED: "Your readings seem all higher, or all lower, than the others'. Check "
+    "your sensor's zero and its units.",
     Reason.IMPLAUSIBLE: "Your update did not look trained on real readings. Check that your "
     "sensor is not stuck.",
 }

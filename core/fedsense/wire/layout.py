@@ -27,6 +27,8 @@ class Layer(NamedTuple):
     span: slice
     rows: int
     columns: int
+    # What is added to each output.
+    bias: slice | None = None
 
 
 class Chunk(NamedTuple):
