@@ -20,6 +20,7 @@ from fedsense.wire.signing import Signer
 from fedsense_lab.attacks import Attack, attack_for
 from fedsense_lab.devices import ORDINARY, Device, dealt
 from fedsense_lab.fleet_settings import Attackers, FleetSettings, Uneven
+from fedsense_lab.locations import located
 from fedsense_lab.partitions import PARTITIONS
 
 # Set aside to fit the scaler when a task wants no validation sample.
@@ -111,8 +112,7 @@ def assemble_fleet(task: TaskFile, *, simulated: bool = False) -> Fleet:
         reference, trains = _set_aside(task.settings, trains, fleet.seed)
 
     sites = _with_roles(_sites(fleet, names, trains, tests), fleet, attacks, data.min_windows)
-    devices = dealt(fleet.devices, len(sites), fleet.seed)
-    sites = [replace(site, device=device) for site, device in zip(sites, devices, strict=True)]
+    sites = _with_devices(sites, fleet, task)
     settings = _for_fleet(task.settings, sites)
     if oracle:
         settings = settings.model_copy(update={"defence": DefenceChoice(name="none")})
@@ -178,6 +178,14 @@ def _with_roles(
         for at in islice(drawn, each.count):
             sites[at] = replace(sites[at], train=_cut(sites[at].train, each), offline=each.offline)
     return sites
+
+
+def _with_devices(sites: list[Site], fleet: FleetSettings, task: TaskFile) -> list[Site]:
+    devices = dealt(fleet.devices, len(sites), fleet.seed)
+    if fleet.partition == "file":
+        homes = zip(devices, _matches(task, fleet.files, "fleet.files"), strict=False)
+        devices = [located(device, path, task.settings) for device, path in homes]
+    return [replace(site, device=device) for site, device in zip(sites, devices, strict=True)]
 
 
 def _cut(examples: Examples, uneven: Uneven) -> Examples:

@@ -16,7 +16,7 @@ from fedsense.wire.update import Update
 from fedsense_lab.devices import ORDINARY, Race, race
 from fedsense_lab.fleet import Site
 
-_NOWHERE = Domain(chain_id=0, contract="0x" + "0" * 40)
+NOWHERE = Domain(chain_id=0, contract="0x" + "0" * 40)
 
 
 class Stage:
@@ -28,7 +28,7 @@ class Stage:
         self._declarations = {
             who: signed
             for who, site in sites.items()
-            if (signed := declare(rulebook, site.device, site.signer, _NOWHERE, 0, task_key))
+            if (signed := declare(rulebook, site.device, site.signer, NOWHERE, 0, task_key))
         }
 
     def declared(self, roster: Roster, number: int, tallies: Mapping[str, Tally]) -> Roster:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from fedsense_cli.commands import bench_platform, bench_rules
+from fedsense_cli.commands import bench_crowds, bench_platform, bench_rules
 from fedsense_cli.commands.lab import overrides, task_file
 from fedsense_cli.options import Invocation, common
 from fedsense_cli.output import progress, table
@@ -13,7 +13,7 @@ from fedsense_cli.output import progress, table
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-@click.group(commands=[*bench_platform.COMMANDS, *bench_rules.COMMANDS])
+@click.group(commands=[*bench_platform.COMMANDS, *bench_rules.COMMANDS, *bench_crowds.COMMANDS])
 @common
 def bench(invocation: Invocation) -> None:
     """Measure fedsense beside its peers."""

@@ -56,7 +56,7 @@ def decide(
     links = judged.setdefault(LINKS, {})
     links |= {who: next_link(links.get(who, ONE), who in delivered) for who in selected}
 
-    rulebook.selector.remember(rulebook.settings, selected, turnout, judged)
+    rulebook.selector.remember(rulebook.settings, rulebook.places, selected, turnout, judged)
 
     pay = partial(pay_round, rulebook, len(selected), turnout, tallies=judged)
     paid = _accepted(rulebook, accepted, findings, appraise, pay) if accepted else {}

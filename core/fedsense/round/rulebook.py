@@ -93,5 +93,8 @@ class Rulebook:
     def call(self, round_number: int, roster: Roster, tallies: Mapping[str, Tally]) -> Call:
         seed = self.blueprint.seed
         lots = {address: derive(seed, "lots", round_number, address) for address in roster.evidence}
-        held = standings(roster, tallies.get(LINKS, {}))
-        return Call(self.settings, round_number, self.places, held, lots, tallies, roster.marks)
+        links = tallies.get(LINKS, {})
+        held = standings(roster, links)
+        return Call(
+            self.settings, round_number, self.places, held, lots, links, tallies, roster.marks
+        )

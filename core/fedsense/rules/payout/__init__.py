@@ -75,5 +75,8 @@ PAYOUTS = Family[Payout](
         "marginal": "fedsense.rules.payout.marginal:Marginal",
         "shapley": "fedsense.rules.payout.shapley:Shapley",
         "equal": "fedsense.rules.payout.equal:Equal",
+        "menu": "fedsense.rules.payout.menu:Menu",
+        "fli": "fedsense.rules.payout.fli:FLI",
+        "learned": "fedsense.rules.payout.learned:Learned",
     },
 )

@@ -76,6 +76,11 @@ class Coalitions:
         factors = [{name: -part / rest for name, part in each.items()} for each in self._factors]
         return [_bounded(loss) for loss in self._scene.losses(self._model(total, rest), factors)]
 
+    def losses_alone(self) -> list[float]:
+        return [
+            _bounded(loss) for loss in self._scene.losses(self._scene.base.floats, self._factors)
+        ]
+
     def _model(self, total: Floats, members: int) -> Floats:
         mean = {name: part / np.float32(max(members, 1)) for name, part in total.items()}
         return self._scene.model_with(mean)

@@ -29,6 +29,7 @@ class Call:
     standings: Mapping[str, Standing]
     # This round's draw, for chance.
     lots: Mapping[str, bytes]
+    links: Mapping[str, int]
     tallies: Mapping[str, Tally]
     marks: Mapping[str, int]
 
@@ -55,6 +56,7 @@ class Selector(Protocol):
     def remember(
         self,
         settings: TaskSettings,
+        places: int,
         selected: Sequence[str],
         turnout: Turnout,
         tallies: dict[str, Tally],
@@ -75,5 +77,7 @@ SELECTORS = Family[Selector](
     "selection",
     {
         "reputation": "fedsense.rules.selection.by_reputation:ByReputation",
+        "fedcs": "fedsense.rules.selection.fedcs:FedCS",
+        "coverage": "fedsense.rules.selection.coverage:Coverage",
     },
 )

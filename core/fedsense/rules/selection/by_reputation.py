@@ -26,6 +26,8 @@ class ByReputation(Record):
     trusted_percent: int = Field(80, ge=50, le=100)
     # The newcomers' way in. Others who missed a place draw too, or a fresh key would pay.
     drawn_percent: int = Field(20, ge=0, le=100)
+    # Asked in case others drop out. The round closes once its places are full.
+    spare_percent: int = Field(0, ge=0, le=200)
 
     def select(self, call: Call) -> list[str]:
         return self.fill(call, self.ranked(call))
@@ -41,9 +43,14 @@ class ByReputation(Record):
         return sorted(eligible, key=lambda who: (self._rank(standings[who]), lots[who]))
 
     def fill(self, call: Call, ranked: Sequence[str]) -> list[str]:
-        earned = call.places * (100 - self.drawn_percent) // 100
+        wanted = self.wanted(call)
+        earned = wanted * (100 - self.drawn_percent) // 100
         drawn = sorted(ranked[earned:], key=lambda who: call.lots[who])
-        return [*ranked[:earned], *drawn][: call.places]
+        return [*ranked[:earned], *drawn][:wanted]
+
+    def wanted(self, call: Call) -> int:
+        spares = -(-call.places * self.spare_percent // 100)
+        return min(call.places + spares, LIMITS.participants)
 
     def mark(self, call: Call, locations: Mapping[str, Location]) -> dict[str, int]:
         return {}
@@ -51,6 +58,7 @@ class ByReputation(Record):
     def remember(
         self,
         settings: TaskSettings,
+        places: int,
         selected: Sequence[str],
         turnout: Turnout,
         tallies: dict[str, Tally],

@@ -1,0 +1,63 @@
+"""FLI (Yu et al.): a budget shared by contribution, by what each is owed, and by how long for."""
+
+from typing import ClassVar
+
+from pydantic import Field
+
+from fedsense.rules.checks import Tally
+from fedsense.rules.integers import apportion
+from fedsense.rules.payout import Payroll, Prospect
+from fedsense.rules.payout.bonus import merits
+from fedsense.rules.payout.marginal import Marginal
+from fedsense.rules.payout.rule import Tokens, units
+
+# Tallies: costs that pay has not yet met, and a queue that grows for as long as there are any.
+REGRET, WAITING = "regret", "waiting"
+
+
+class FLI(Marginal):
+    title: ClassVar[str] = "Make up for costs over time (FLI)"
+    summary: ClassVar[str] = (
+        "Pays more to those whose declared costs are unmet. A false cost gains, up to a cap."
+    )
+
+    cost_cap: Tokens | None = Field(
+        None,
+        title="Most that a round may cost one participant",
+        description="In tokens. A higher claim counts as this. Blank is two equal shares.",
+    )
+    # The rest is split evenly, so that a round assures everyone of something.
+    bonus_percent: int = Field(90, ge=0, le=100)
+    # The paper's ω: the weight of contribution beside that of costs.
+    merit_percent: int = Field(50, ge=1, le=1000)
+
+    @property
+    def asks(self) -> frozenset[str]:
+        return super().asks | {"cost"}
+
+    def cap(self, prospect: Prospect) -> int:
+        usual = 2 * prospect.budget // prospect.seats
+        return usual if self.cost_cap is None else units(self.cost_cap)
+
+    def pay(self, payroll: Payroll, tallies: dict[str, Tally]) -> list[int]:
+        """Only an accepted update can be paid, so what an absentee is owed waits for its return."""
+        regret, waiting = tallies.setdefault(REGRET, {}), tallies.setdefault(WAITING, {})
+        payees, cap = payroll.payees, self.cap(payroll.prospect)
+        declared = [payroll.turnout.declared(who).cost for who in payees]
+        costs = [cap // 2 if cost is None else min(cost, cap) for cost in declared]
+        delays = [cost * bool(regret.get(who)) for who, cost in zip(payees, costs, strict=True)]
+        weighed = payroll.funds * self.merit_percent // 100
+        contributions = apportion(weighed, merits(payroll.worth, self.spreads))
+        claims = [
+            1 + contribution + cost + regret.get(who, 0) + waiting.get(who, 0) + delay
+            for who, contribution, cost, delay in zip(
+                payees, contributions, costs, delays, strict=True
+            )
+        ]
+        pool = payroll.funds * self.bonus_percent // 100
+        base = (payroll.funds - pool) // len(payees)
+        amounts = [base + share for share in apportion(pool, claims)]
+        for who, cost, delay, paid in zip(payees, costs, delays, amounts, strict=True):
+            regret[who] = max(regret.get(who, 0) + cost - paid, 0)
+            waiting[who] = max(waiting.get(who, 0) + delay - paid, 0)
+        return amounts

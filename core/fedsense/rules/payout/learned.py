@@ -1,0 +1,82 @@
+"""A price posted for each round by a learned policy, and paid in proportion to assessed quality.
+
+The policy is a table in the task's spec, so an audit looks prices up and runs no network.
+`fedsense bench pricing` learns one for a task.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from fedsense.rules.checks import Tally
+from fedsense.rules.integers import ONE
+from fedsense.rules.payout import Payroll, Prospect
+from fedsense.rules.payout.bonus import Coalitions, merits
+from fedsense.rules.payout.rule import PayoutRule
+from fedsense.rules.scene import Scene
+
+# The tally of the `rounds` that were paid, the `last` of them, and the `quality` that they bought.
+BOUGHT = "bought"
+LEAST_QUALITY = ONE // 2
+# What each void round in a row adds to the price, in percent.
+RAISE = 30
+
+_SPREADS = 2
+_USUAL_POLICY = ((60,), (40,), (30,))
+
+Price = Annotated[int, Field(ge=1, le=100)]
+Row = Annotated[tuple[Price, ...], Field(min_length=1, max_length=100)]
+
+
+def qualities(worth: Sequence[int]) -> list[int]:
+    """From a half to one, and three quarters at the round's median."""
+    return [LEAST_QUALITY + merit // 4 for merit in merits(worth, _SPREADS)]
+
+
+class Learned(PayoutRule):
+    title: ClassVar[str] = "Learned prices"
+    summary: ClassVar[str] = (
+        "Posts a price for each round, to spend less. Those whose least reward is higher sit out."
+    )
+
+    # Percents of an equal share. Rows split the task's rounds evenly, and each row's columns split
+    # the mean quality bought so far, from none to a full round's.
+    policy: Annotated[tuple[Row, ...], Field(min_length=1, max_length=100)] = _USUAL_POLICY
+
+    def posted(self, rounds: int, done: int, quality: int) -> int:
+        """The policy's price after `done` of the task's rounds."""
+        row = self.policy[min(done * len(self.policy) // rounds, len(self.policy) - 1)]
+        return row[min(quality * len(row) // (max(done, 1) * ONE), len(row) - 1)]
+
+    def price(self, prospect: Prospect) -> int:
+        """What an update of the best quality earns."""
+        bought = prospect.tallies.get(BOUGHT, {})
+        done, quality = bought.get("rounds", 0), bought.get("quality", 0)
+        voids = prospect.number - 1 - bought.get("last", 0)
+        percent = self.posted(prospect.settings.rounds, done, quality) + RAISE * voids
+        return prospect.budget * min(percent, 100) // 100 // prospect.seats
+
+    def assured(self, prospect: Prospect) -> list[int]:
+        return [self.price(prospect) * LEAST_QUALITY // ONE]
+
+    def appraise(self, scene: Scene, scales: Sequence[float]) -> list[float]:
+        """What the update does alone on the reference data, which stands for everyone's.
+
+        Training on a skewed share pulls the model towards that share, and so does badly there.
+        """
+        if scene.reference is None:
+            return [0.0] * len(scales)
+        coalitions = Coalitions(scene, scales)
+        before = coalitions.loss(coalitions.empty(), 0)
+        return [before - loss for loss in coalitions.losses_alone()]
+
+    def pay(self, payroll: Payroll, tallies: dict[str, Tally]) -> list[int]:
+        price, assessed = self.price(payroll.prospect), qualities(payroll.worth)
+        bought = tallies.get(BOUGHT, {})
+        tallies[BOUGHT] = {
+            "last": payroll.prospect.number,
+            "rounds": bought.get("rounds", 0) + 1,
+            "quality": bought.get("quality", 0) + sum(assessed) // payroll.prospect.seats,
+        }
+        return [price * quality // ONE for quality in assessed]

@@ -1,0 +1,97 @@
+"""One from each cell of a region before a second from any, and a bonus for each cell.
+
+Cells are sealed. All that is public is who leads a cell, and not which, or with whom.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Annotated, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from fedsense.rules.integers import ONE
+from fedsense.rules.selection import Call, Location
+from fedsense.rules.selection.by_reputation import ByReputation
+from fedsense.rules.selection.cells import FINEST, Region, is_cell, touches
+from fedsense.rules.turnout import Turnout
+from fedsense.spec.seeds import derive
+from fedsense.spec.settings import Crowd
+
+LEAD, SURPLUS = 1, -1
+
+Latitude = Annotated[float, Field(ge=-90, le=90)]
+Longitude = Annotated[float, Field(ge=-180, le=180)]
+
+# Three rounds missed in a row take a link below this.
+_DEPENDABLE_LINK = 7 * ONE // 10
+
+
+class Coverage(ByReputation):
+    title: ClassVar[str] = "Cover a region"
+    summary: ClassVar[str] = (
+        "Favours thinly covered places, in selection and pay. Locations are self-declared."
+    )
+    asks: ClassVar[frozenset[str]] = frozenset({"location"})
+
+    region: tuple[Latitude, Longitude, Latitude, Longitude] | None = Field(
+        None,
+        title="Region",
+        description="[south, west, north, east] in degrees. Blank is anywhere.",
+    )
+    resolution: int = Field(
+        6,
+        ge=0,
+        le=FINEST,
+        title="H3 resolution",
+        description="A cell is about 5 km² at 7, 36 km² at 6 and 250 km² at 5.",
+    )
+    per_cell: Crowd | None = Field(None, title="Most selected from one cell")
+    bonus_percent: int = Field(20, ge=0, le=30, title="Share of the reward for cells, in percent")
+    # Two people who never lead together may be neighbours, and each change of lead tells more.
+    term_rounds: int = Field(10, ge=1, le=100_000)
+    drawn_percent: int = Field(10, ge=0, le=100)
+
+    @model_validator(mode="after")
+    def _south_of_north(self) -> Self:
+        if self.region and self.region[0] >= self.region[2]:
+            raise ValueError(
+                "region is [south, west, north, east], so its first is below its third"
+            )
+        return self
+
+    def counts(self, cell: int) -> bool:
+        """Whether it is a cell of the task's size, in its region."""
+        if not is_cell(cell, self.resolution):
+            return False
+        return self.region is None or touches(cell, Region(*self.region))
+
+    def mark(self, call: Call, locations: Mapping[str, Location]) -> dict[str, int]:
+        term = (call.number - 1) // self.term_rounds
+        neighbours = defaultdict(list)
+        for who in self.ranked(call):
+            if who in locations:
+                # A public lot would tell who cannot be in a lead's cell.
+                lot = derive(locations[who].salt.hex(), term)
+                is_flaky = call.links.get(who, ONE) < _DEPENDABLE_LINK
+                neighbours[locations[who].cell].append((is_flaky, lot, who))
+        marks = {}
+        for cell, people in neighbours.items():
+            if self.counts(cell):
+                order = [who for _, _, who in sorted(people)]
+                marks[order[0]] = LEAD
+                marks |= dict.fromkeys(order[self.per_cell or len(order) :], SURPLUS)
+        return marks
+
+    def select(self, call: Call) -> list[str]:
+        ranked = sorted(self.ranked(call), key=lambda who: -call.marks.get(who, 0))
+        within_cap = sum(call.marks.get(who) != SURPLUS for who in ranked)
+        return self.fill(call, ranked[: max(within_cap, call.settings.min_updates)])
+
+    def most_bonuses(self, reward: int) -> int:
+        return reward * self.bonus_percent // 100
+
+    def bonuses(self, reward: int, payees: Sequence[str], turnout: Turnout) -> list[int]:
+        """The same for each lead, or the amounts would tell how full each cell is."""
+        leads = [turnout.marks.get(who) == LEAD for who in payees]
+        bonus = min(self.most_bonuses(reward) // max(sum(leads), 1), reward // len(payees) // 2)
+        return [bonus * is_lead for is_lead in leads]
