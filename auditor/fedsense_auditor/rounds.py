@@ -108,6 +108,8 @@ class RoundChecker:
             reference = self._shelf.get(
                 "the reference data", spec.reference, _LARGEST_SEALED_BYTES, None
             )
+        if spec.shared is not None:
+            self._shelf.get("the shared examples", spec.shared, LIMITS.reference_bytes, None)
         if key is not None:
             self._open_reference(key, reference)
         return _Start(terms.spec, terms.model_root, model, {})

@@ -110,15 +110,22 @@ class Platform:
 
         task = read_task_file(Path(path), overrides)
         reference = load_examples(task.reference, task.settings.data) if task.reference else None
+        data, known = task.settings.data, None if reference is None else reference.categories
+        shared = load_examples(task.shared, data, categories=known) if task.shared else None
         # Only now, so that a mistake in either file is told without waiting for torch.
         from fedsense.round.drafting import draft_task
 
-        return self.publish(draft_task(task.settings, reference, secrets.randbits(48)))
+        seed, start = secrets.randbits(48), task.pretrained
+        return self.publish(
+            draft_task(task.settings, reference, seed, shared=shared, pretrained=start)
+        )
 
     def publish(self, draft: "Draft") -> api.TaskInfo:
         files = {"blueprint": draft.blueprint.to_bytes(), "model": draft.model.content}
         if draft.reference is not None:
             files["reference"] = draft.reference
+        if draft.shared is not None:
+            files["shared"] = draft.shared
         return self.http.call(api.TaskInfo, "POST", "/tasks", files=files)
 
     def invite(self, task: int) -> api.Invitation:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fedsense.round.reference import unpack_reference
 from fedsense.spec.seeds import generator
 from fedsense.training.learner import Contributor, Learner
 from fedsense.wire.layout import WEIGHTS
@@ -60,6 +61,9 @@ class Crew:
                 role = Role(blueprint, group.index(site), len(group), rng)
                 examples = site.attack.poison(examples, role)
             self._learners[site.address, poisoned] = Learner(blueprint, examples, site.address)
+            if shared := self.fleet.draft.shared:
+                public = unpack_reference(shared, blueprint.data_schema)
+                self._learners[site.address, poisoned].share(public)
         return self._learners[site.address, poisoned]
 
     def _change(self, site: Site, *, poisoned: bool = False) -> Floats:

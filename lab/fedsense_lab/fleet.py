@@ -108,6 +108,8 @@ def assemble_fleet(task: TaskFile, *, simulated: bool = False) -> Fleet:
     )
     if not len(pooled_test):
         raise BadInputError("the fleet's test data gives no examples")
+    pool = concatenate(trains) if data.shared_rows else None
+    shared = load(task.shared, categories)[0] if task.shared else pool
     if reference is None and (data.reference_rows or not data.ranges):
         reference, trains = _set_aside(task.settings, trains, fleet.seed)
 
@@ -116,7 +118,8 @@ def assemble_fleet(task: TaskFile, *, simulated: bool = False) -> Fleet:
     settings = _for_fleet(task.settings, sites)
     if oracle:
         settings = settings.model_copy(update={"defence": DefenceChoice(name="none")})
-    return Fleet(fleet, draft_task(settings, reference, fleet.seed), sites, pooled_test, oracle)
+    draft = draft_task(settings, reference, fleet.seed, shared=shared, pretrained=task.pretrained)
+    return Fleet(fleet, draft, sites, pooled_test, oracle)
 
 
 def _matches(task: TaskFile, pattern: str, key: str) -> list[Path]:

@@ -22,6 +22,7 @@ from fedsense.wire.update import Update
 from fedsense_participant.agent import Agent, Event, Step
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.feeds import live, stamp
+from fedsense_participant.keeping import equip, keep
 from fedsense_participant.progress import Progress, State
 from fedsense_participant.readings import Readings, read_readings
 
@@ -92,7 +93,10 @@ class Job:
             raise NoUpdateError(readings.problems[0].message)
         with self._busy:
             assert self._learner is not None
-            return self._learner.update(base, round_number)
+            equip(self._learner, self.folder, self._platform)
+            update = self._learner.update(base, round_number)
+            keep(self.folder, self._learner.kept)
+            return update
 
     def _run(self) -> None:
         ended = failure = None

@@ -66,7 +66,7 @@ def test_a_published_task_states_every_default_and_reads_back(task):
         ("payout.bonus_percent=31", "payout.bonus_percent: .*30"),
         ("selection.places=2", "no round could reach min_updates = 3"),
         ("data.reference_rows=5", "give 5 examples.*at least 20"),
-        ("data.reference=3", "data.reference a path"),
+        ("data.reference=3", "data.reference must be a path"),
         ("model.hidden=[1000000,1000000]", "parameters: 1,000,012,000,002 against 50,000,000"),
         ("x=" + "[" * 40 + "]" * 40, "document depth: 33 against 32"),
         ("x=" + "[" * 5000 + "]" * 5000, "limit on document depth"),

@@ -6,8 +6,6 @@ from fedsense.spec.published import Schema
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.records import Address, Cid, Digest, Record
 
-METADATA_KEY = "fedsense"
-
 
 class Provenance(Record):
     """Where to audit a model. One from a simulation has only its round."""

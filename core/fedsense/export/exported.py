@@ -13,7 +13,7 @@ from torch import Tensor
 
 from fedsense.data.loading import column_names
 from fedsense.errors import BadInputError
-from fedsense.export.card import METADATA_KEY, Card, Provenance
+from fedsense.export.card import Card, Provenance
 from fedsense.export.predicting import predict
 from fedsense.models.network import state_by_section
 from fedsense.spec.data import ReadOptions
@@ -21,6 +21,7 @@ from fedsense.spec.published import Blueprint
 from fedsense.spec.settings import TrainSettings
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Model
+from fedsense.wire.tensors import METADATA_KEY
 
 SUFFIX = ".safetensors"
 

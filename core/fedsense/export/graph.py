@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from fedsense.errors import BadInputError
-from fedsense.export.card import METADATA_KEY, Card
+from fedsense.export.card import Card
 from fedsense.kinds.scaling import LARGEST_LOG, LARGEST_SCALED, measured_columns
+from fedsense.wire.tensors import METADATA_KEY
 
 _OPSET = 17
 # torch's exporter keeps its state in globals.

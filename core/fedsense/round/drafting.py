@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 from fedsense.data.examples import Examples
 from fedsense.data.problems import coarsened, summarise
@@ -9,13 +10,16 @@ from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
 from fedsense.round.reference import pack_reference, unpack_reference
 from fedsense.round.rulebook import Rulebook
+from fedsense.round.shared_data import draw_shared, vet_shared
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TaskSettings
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.memory import bounded_outputs
+from fedsense.training.pretrained import Pretrained
 from fedsense.training.problem import Problem
+from fedsense.wire.cid import cid_of
 from fedsense.wire.model import Model
 
 _FEWEST_REFERENCE_ROWS = 20
@@ -26,16 +30,25 @@ class Draft:
     blueprint: Blueprint
     model: Model
     reference: bytes | None
+    shared: bytes | None = None
 
 
-def draft_task(settings: TaskSettings, reference: Examples | None, seed: int) -> Draft:
+def draft_task(
+    settings: TaskSettings,
+    reference: Examples | None,
+    seed: int,
+    *,
+    shared: Examples | None = None,
+    pretrained: Path | None = None,
+) -> Draft:
     """Refuses, with the reason, any task that could not be run."""
     kind = KINDS.member(settings.kind)
     schema = kind.schema_for(settings, reference)
     if reference is not None:
         summary = coarsened(summarise(reference, settings.data))
         schema = schema.model_copy(update={"summary": summary})
-    problem = Problem(settings, schema)
+    start = Pretrained.read(pretrained, settings) if pretrained else None
+    problem = Problem(settings, start.schema(settings.data, schema) if start else schema)
     sample = None
     if reference is not None and settings.data.reference_rows:
         rng = generator(seed, "reference")
@@ -45,15 +58,18 @@ def draft_task(settings: TaskSettings, reference: Examples | None, seed: int) ->
                 f"the reference data and data.reference_rows give {len(sample)} examples, "
                 f"and judging updates takes at least {_FEWEST_REFERENCE_ROWS}"
             )
+    public = draw_shared(settings, shared, sample, seed)
     blueprint = Blueprint(
         settings=settings,
         seed=seed,
         data_schema=problem.schema,
         sizes=problem.sizes,
         has_reference=sample is not None,
+        shared=cid_of(public) if public else None,
     )
     packed = None if sample is None else pack_reference(sample)
-    return Draft(_completed(blueprint, problem), problem.initial_model(seed), packed)
+    blueprint, fresh = _completed(blueprint, problem), problem.initial_model(seed)
+    return Draft(blueprint, start.model(problem, fresh) if start else fresh, packed, public)
 
 
 def vet_draft(draft: Draft) -> tuple[Blueprint, float | None]:
@@ -66,6 +82,7 @@ def vet_draft(draft: Draft) -> tuple[Blueprint, float | None]:
         raise BadInputError("the blueprint and the upload disagree on having reference data")
     try:
         reference = reference_evaluator(blueprint, draft.reference)
+        vet_shared(blueprint, problem, draft.shared, reference.examples if reference else None)
         loss = baseline = 0.0
         if reference:
             with bounded_outputs(reference.network.module):

@@ -119,6 +119,8 @@ class DataSettings(Record):
     max_gap: NonNegativeInt = Field(default=3, le=1_000_000)
     min_windows: PositiveInt = 32
     reference_rows: NonNegativeInt = 1000
+    # Examples that are published, for everyone to train on beside their own.
+    shared_rows: NonNegativeInt = 0
     # A task without reference data declares these instead.
     ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
     labels: tuple[str, ...] = ()

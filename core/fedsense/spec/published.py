@@ -63,6 +63,8 @@ class Blueprint(Record):
     data_schema: Schema
     sizes: dict[str, PositiveInt]
     has_reference: bool
+    # Examples in the clear, which everyone trains on.
+    shared: Cid | None = None
     tolerance: Tolerance = Tolerance()
 
 

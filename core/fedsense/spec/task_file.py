@@ -24,6 +24,8 @@ class TaskFile:
     reference: Path | None
     fleet: dict[str, Any]
     study: dict[str, Any] = field(default_factory=dict)
+    shared: Path | None = None
+    pretrained: Path | None = None
 
 
 def read_task_file(path: Path, overrides: Iterable[str] = ()) -> TaskFile:
@@ -40,17 +42,20 @@ def read_task_file(path: Path, overrides: Iterable[str] = ()) -> TaskFile:
 
     table.pop("template", None)
     fleet, study = table.pop("fleet", {}), table.pop("study", {})
-    data = table.get("data")
-    reference = data.pop("reference", None) if isinstance(data, dict) else None
-    if not (type(fleet) is type(study) is dict and isinstance(reference, str | None)):
-        raise BadInputError(f"{path}: fleet and study must be tables, and data.reference a path")
-    return TaskFile(
-        settings=TaskSettings.parse(table, str(path)),
-        folder=path.parent,
-        reference=path.parent / os.path.expanduser(reference) if reference else None,  # noqa: PTH111 (Path's raises)
-        fleet=fleet,
-        study=study,
-    )
+    if not type(fleet) is type(study) is dict:
+        raise BadInputError(f"{path}: fleet and study must be tables")
+
+    def take_path(within: str, key: str) -> Path | None:
+        inner = table.get(within)
+        given = inner.pop(key, None) if isinstance(inner, dict) else None
+        if not isinstance(given, str | None):
+            raise BadInputError(f"{path}: {within}.{key} must be a path")
+        return path.parent / os.path.expanduser(given) if given else None  # noqa: PTH111 (Path's raises)
+
+    reference, shared = take_path("data", "reference"), take_path("data", "shared")
+    pretrained = take_path("model", "pretrained")
+    settings = TaskSettings.parse(table, str(path))
+    return TaskFile(settings, path.parent, reference, fleet, study, shared, pretrained)
 
 
 def _parse(text: str, source: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from fedsense.codecs import CODECS
-from fedsense.data.examples import Examples
+from fedsense.data.examples import Examples, concatenate
 from fedsense.errors import NoUpdateError
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
@@ -45,15 +45,23 @@ class Trainer:
         self._latest: tuple[int, Tensors] | None = None
         self._method = TRAINERS.pick(problem.settings.trainer)
         self._seed = seed
+        # Public examples that `use` adds to the participant's own.
+        self.shared: Examples | None = None
         self.use(examples)
 
     @property
     def rows(self) -> int:
-        return len(self.dataset)
+        return len(self.examples)
 
     def use(self, examples: Examples) -> None:
         """Go on with other examples. All that earlier rounds left is carried over."""
-        self.dataset = self.problem.kind.dataset(examples)
+        self.examples = examples
+        both = examples if self.shared is None else concatenate([examples, self.shared])
+        self.dataset = self.problem.kind.dataset(both)
+
+    def share(self, examples: Examples) -> None:
+        self.shared = examples
+        self.use(self.examples)
 
     def change(self, base: Model, round_number: int) -> Floats:
         """What local training does to the model. Repeating a call gives the same change."""

@@ -12,6 +12,9 @@ from fedsense.errors import BadInputError
 
 Tensors = dict[str, NDArray[Any]]
 
+# Where an exported model's file holds its card.
+METADATA_KEY = "fedsense"
+
 
 def pack_tensors(tensors: Mapping[str, NDArray[Any]], file_format: str) -> bytes:
     """The bytes depend on the arrays alone, not on the order of their names."""

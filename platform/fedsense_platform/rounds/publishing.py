@@ -46,7 +46,7 @@ def publish(backend: Backend, operator: Operator, draft: Draft) -> Task:
     backend.relayer()
     to_mint(backend, operator.address, terms.escrow + terms.bond)
     with backend.db.writing() as session:
-        contents = filter(None, (content, draft.model.content, reference))
+        contents = filter(None, (content, draft.model.content, reference, draft.shared))
         cids = [backend.objects.keep(session, each) for each in contents]
         publication = Publication(
             spec=cids[0],

@@ -9,11 +9,13 @@ from sqlalchemy import delete, func, insert, select, update
 from sqlalchemy.orm import Session
 
 from fedsense.api import Status
+from fedsense.errors import NotFoundError
 from fedsense.limits import LIMITS
 from fedsense.round.report import Report
 from fedsense.round.rulebook import LINKS
 from fedsense.rules.checks import Tally
 from fedsense.rules.reputation import Roster, standings
+from fedsense.spec.published import Spec
 from fedsense_chain.errors import UnavailableError
 from fedsense_chain.events import RoundSettled, SettledRound, TaskPublished
 from fedsense_chain.relayer import Settled
@@ -83,6 +85,9 @@ def rebuild(backend: Backend) -> Rebuilt:
         for cid in filter(None, (each.spec, each.initial_model, each.reference)):
             with suppress(UnavailableError):  # A publication may have got no further.
                 _list_object(backend, cid)
+        with suppress(NotFoundError, UnavailableError):
+            if shared := Spec.parse(backend.objects.read(each.spec)).shared:
+                _list_object(backend, shared)
     adopt_interrupted(backend)
     tasks = _tasks(backend)
     for task in tasks:

@@ -28,6 +28,7 @@ _PUBLICATION = {
         "blueprint": BYTES | {"description": "The settings, schema and sizes, as JSON."},
         "model": BYTES | {"description": "The first model, in fixed point."},
         "reference": BYTES | {"description": "The packed reference sample, if there is one."},
+        "shared": BYTES | {"description": "The packed shared examples, if there are any."},
     },
 }
 
@@ -52,7 +53,7 @@ def publish() -> api.TaskInfo:
     blueprint = Blueprint.parse(files["blueprint"], "the blueprint")
     model = Model.from_bytes(files["model"], blueprint.sizes)
     operator = cast(Operator, operator_auth.current_user)
-    draft = Draft(blueprint, model, files.get("reference"))
+    draft = Draft(blueprint, model, files.get("reference"), files.get("shared"))
     return task_info(publish_draft(backend(), operator, draft))
 
 
