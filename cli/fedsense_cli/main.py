@@ -27,6 +27,7 @@ COMMANDS: dict[str, str] = {
     "operator": "operator:operator",
     "run": "lab:run",
     "simulate": "lab:simulate",
+    "study": "study:study",
     "bench": "bench:bench",
     "task": "task:task",
     "predict": "models:predict",

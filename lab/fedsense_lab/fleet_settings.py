@@ -32,11 +32,14 @@ class Uneven(Record):
     offline: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
 
+PartitionName = Literal["file", "random", "rows", "turns", "season", "dirichlet"]
+
+
 class FleetSettings(Record):
     files: str
     test_files: str | None = None
     test_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
-    partition: Literal["file", "random", "rows", "season", "dirichlet"] = "file"
+    partition: PartitionName = "file"
     size: Crowd | None = None
     rows: PositiveInt | None = None
     alpha: PositiveFloat = 0.5

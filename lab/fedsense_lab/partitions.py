@@ -21,11 +21,22 @@ def _rows(pool: Examples, fleet: FleetSettings, rng: np.random.Generator) -> lis
     return np.array_split(np.arange(len(pool)), fleet.size or _DEFAULT_SIZE)
 
 
-def _season(pool: Examples, fleet: FleetSettings, rng: np.random.Generator) -> list[Indices]:
-    """Each participant has a run of examples from one season: December to February, and so on."""
-    if pool.times is None:
+def _turns(pool: Examples, fleet: FleetSettings, rng: np.random.Generator) -> list[Indices]:
+    """Examples are dealt one at a time, like cards."""
+    size = fleet.size or _DEFAULT_SIZE
+    return [np.arange(first, len(pool), size) for first in range(size)]
+
+
+def seasons_of(examples: Examples) -> Indices:
+    """0 is December to February, and so on."""
+    if examples.times is None:
         raise BadInputError('fleet.partition = "season" needs data.time')
-    seasons = (pool.times.astype("datetime64[M]").astype(np.int64) + 1) % 12 // 3
+    return (examples.times.astype("datetime64[M]").astype(np.int64) + 1) % 12 // 3
+
+
+def _season(pool: Examples, fleet: FleetSettings, rng: np.random.Generator) -> list[Indices]:
+    """Each participant has a run of examples from one season."""
+    seasons = seasons_of(pool)
     present = np.unique(seasons)
     size = fleet.size or len(present)
     if size < len(present):
@@ -63,6 +74,7 @@ def _dirichlet(pool: Examples, fleet: FleetSettings, rng: np.random.Generator) -
 PARTITIONS: dict[str, Partition] = {
     "random": _random,
     "rows": _rows,
+    "turns": _turns,
     "season": _season,
     "dirichlet": _dirichlet,
 }

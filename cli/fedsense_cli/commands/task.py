@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from fedsense_cli.commands.lab import overrides, task_file
+from fedsense_cli.commands.templates import new
 from fedsense_cli.options import Invocation, common
 from fedsense_cli.output import table
 
@@ -19,7 +20,7 @@ platform_url = click.option(
 )
 
 
-@click.group()
+@click.group(commands=[new])
 @common
 def task(invocation: Invocation) -> None:
     """Publish and steer tasks."""

@@ -24,10 +24,14 @@ from fedsense.rules.payout import PAYOUTS
 from fedsense.rules.selection import SELECTORS
 from fedsense.spec.family import Family
 from fedsense.spec.settings import TaskSettings
+from fedsense.topologies import TOPOLOGIES
+from fedsense.training.trainers import TRAINERS
 from fedsense.wire.records import InvalidRecordError, Record
 
 _FAMILIES: dict[Family[Any], str] = {
     MODELS: "Model",
+    TRAINERS: "How participants train",
+    TOPOLOGIES: "Who sends to whom",
     SELECTORS: "Who is asked",
     PAYOUTS: "Payout",
     CODECS: "Size of uploads",

@@ -1,0 +1,1 @@
+"""Whether federating pays: local-only, federated and centralised training, side by side."""

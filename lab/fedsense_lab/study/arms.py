@@ -1,0 +1,87 @@
+"""The three ways to train. Each does the same work in a round, and yields its model after it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from fedsense.data.examples import Examples, concatenate
+from fedsense.errors import BadInputError
+from fedsense.round.rulebook import Rulebook
+from fedsense.spec.settings import TaskSettings
+from fedsense.training.learner import Trainer
+from fedsense.training.problem import Problem
+from fedsense.wire.model import Model
+from fedsense_lab.fleet import Fleet, Site
+from fedsense_lab.simulation import play_rounds
+
+# What only a federation has. The other two arms take their defaults.
+_OF_FEDERATIONS = ("trainer", "privacy", "topology", "codec")
+
+
+class Step(NamedTuple):
+    model: Model
+    # Sent from and to all participants in this round.
+    bytes_up: int = 0
+    bytes_down: int = 0
+
+
+def with_rate(fleet: Fleet, lr: float) -> Fleet:
+    blueprint = fleet.draft.blueprint
+    settings = _training(blueprint.settings, lr=lr)
+    blueprint = blueprint.model_copy(update={"settings": settings})
+    return replace(fleet, draft=replace(fleet.draft, blueprint=blueprint))
+
+
+def federated(fleet: Fleet) -> Iterator[Step]:
+    """Through the task's own rules, with its attackers. A void round's bytes count too."""
+    upload, up, down = Rulebook(fleet.draft.blueprint).upload_bytes, 0, 0
+    for played, model in play_rounds(fleet):
+        up += upload * len(played.decision.verdicts)
+        down += len(model.content) * len(played.selected)
+        if not played.decision.void:
+            yield Step(model, up, down)
+            up = down = 0
+
+
+def local(fleet: Fleet, site: Site) -> Iterator[Step]:
+    return map(Step, _alone(fleet, [site]))
+
+
+def centralised(fleet: Fleet) -> Iterator[Step]:
+    """Everyone uploads their examples first, as 32-bit numbers."""
+    up = sum(_bytes(site.train) for site in fleet.active)
+    for model in _alone(fleet, fleet.active):
+        yield Step(model, up)
+        up = 0
+
+
+def _alone(fleet: Fleet, sites: Sequence[Site]) -> Iterator[Model]:
+    """One learner with the examples of these sites, who takes as many steps as all of them."""
+    blueprint = fleet.draft.blueprint
+    settings = _without_federation(blueprint.settings)
+    if steps := settings.train.steps:
+        settings = _training(settings, steps=steps * len(sites))
+    examples = concatenate([site.train for site in sites])
+    seed = (blueprint.seed, "batches", " ".join(site.address for site in sites))
+    trainer = Trainer(Problem(settings, blueprint.data_schema), examples, seed)
+    model = fleet.draft.model
+    for number in range(1, settings.rounds + 1):
+        trainer.change(model, number)
+        try:
+            model = Model.from_floats(trainer.network.floats())
+        except BadInputError:  # It diverged.
+            return
+        yield model
+
+
+def _without_federation(settings: TaskSettings) -> TaskSettings:
+    fields = TaskSettings.model_fields
+    return settings.model_copy(update={k: fields[k].default for k in _OF_FEDERATIONS})
+
+
+def _training(settings: TaskSettings, **changes: float) -> TaskSettings:
+    return settings.model_copy(update={"train": settings.train.model_copy(update=changes)})
+
+
+def _bytes(examples: Examples) -> int:
+    return examples.compact().readings.nbytes + 4 * len(examples)
