@@ -92,6 +92,9 @@ class Network:
         for section in floats.keys() & self._flat.keys():
             self._flat[section].copy_(torch.from_numpy(floats[section]))
 
+    def flat(self, section: str) -> Tensor:
+        return self._flat[section]
+
     def floats(self) -> Floats:
         return {name: flat.cpu().numpy().astype(np.float32) for name, flat in self._flat.items()}
 

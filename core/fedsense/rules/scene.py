@@ -1,6 +1,5 @@
 """What checks and payout rules may look at when they measure a round."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -63,14 +62,9 @@ class Scene:
         trials = Trials(anchor, self.names, factors, forgive_skew)
         return self.trier(self.evaluator, trials, self.updates)
 
-    @cached_property
+    @property
     def norms(self) -> list[int]:
-        """The length of each update's weights, in units of the model's fixed point."""
-        sections = (update.sections[WEIGHTS] for update in self.updates)
-        return [
-            math.isqrt(int(np.einsum("i,i", values, values, dtype=np.int64))) << exponent
-            for values, exponent in sections
-        ]
+        return [update.norm for update in self.updates]
 
     @cached_property
     def gram(self) -> NDArray[np.int64]:

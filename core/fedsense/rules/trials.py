@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from fedsense.threads import side_by_side
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats
@@ -37,11 +35,11 @@ Trier = Callable[["Evaluator", Trials, Sequence[Update]], list[float]]
 
 
 def try_here(reference: "Evaluator", trials: Trials, updates: Sequence[Update]) -> list[float]:
+    outputs_with = reference.near(trials.anchor)
+
     def loss(index: int) -> float:
-        model = updates[index].floats(trials.factors[index])
-        for name, values in model.items():
-            np.add(values, trials.anchor[name], out=values)
-        return reference.loss(model, forgive_skew=trials.forgive_skew)
+        outputs = outputs_with(updates[index], trials.factors[index])
+        return reference.loss_of(outputs, forgive_skew=trials.forgive_skew)
 
     heavy = len(trials.anchor[WEIGHTS]) * len(reference.examples) > _HEAVY
     return side_by_side(loss, range(len(updates)), worthwhile=heavy)

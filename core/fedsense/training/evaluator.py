@@ -1,5 +1,7 @@
 """Trying models on one fixed set of examples."""
 
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -9,10 +11,13 @@ from torch import Tensor
 
 from fedsense.data.examples import Examples
 from fedsense.models.network import Network
+from fedsense.training.dense_entry import DenseEntry
 from fedsense.training.device import chosen_device
 from fedsense.training.problem import Problem
 from fedsense.training.whitening import Whitening
+from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats
+from fedsense.wire.update import Update
 
 _VALUES_KEPT = 1 << 23
 
@@ -33,23 +38,34 @@ class Evaluator:
     def whitening(self) -> Whitening | None:
         return Whitening.of_first_layer(self.network, self.dataset)
 
-    @torch.no_grad()
     def outputs(self, model: Floats) -> Tensor:
-        """Threads may call this at once: each borrows a network of its own."""
-        try:
-            network = self._idle.pop()
-        except IndexError:
-            network = self._new_network()
-        network.load(model)
-        outputs = [network.run(inputs) for inputs in self._passes or self.dataset.passes()]
-        self._idle.append(network)
-        return torch.cat(outputs)
+        with self._borrowed() as network:
+            if entry := self._dense_entry:
+                return entry.outputs(network, model, entry.product(model))
+            network.load(model)
+            return torch.cat([network.run(each) for each in self._passes or self.dataset.passes()])
 
     def loss(self, model: Floats, *, forgive_skew: bool = False) -> float:
-        outputs, targets = self.outputs(model), self.dataset.targets
+        return self.loss_of(self.outputs(model), forgive_skew=forgive_skew)
+
+    def loss_of(self, outputs: Tensor, *, forgive_skew: bool = False) -> float:
+        targets = self.dataset.targets
         if forgive_skew:
             outputs = self.kind.forgive_skew(outputs, targets)
         return float(self.kind.losses(outputs, targets).double().mean())
+
+    def near(self, anchor: Floats) -> Callable[[Update, Mapping[str, float]], Tensor]:
+        """Given an update and each section's factor, the outputs of `anchor + factor * update`."""
+        entry = self._dense_entry
+        if entry is None:
+            return lambda update, factors: self.outputs(update.added_to(anchor, factors))
+        product = entry.product(anchor)
+
+        def outputs(update: Update, factors: Mapping[str, float]) -> Tensor:
+            with self._borrowed() as network:
+                return entry.outputs(network, anchor, product, update, factors[WEIGHTS])
+
+        return outputs
 
     def predictions(self, model: Floats) -> NDArray[Any]:
         return self.kind.predictions(self.outputs(model), self.examples)
@@ -59,6 +75,21 @@ class Evaluator:
 
     def baseline(self) -> float:
         return self.kind.baseline(self.examples)
+
+    @cached_property
+    def _dense_entry(self) -> DenseEntry | None:
+        return DenseEntry.of(self.network, torch.cat(self._passes)) if self._passes else None
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[Network]:
+        """Threads may evaluate at once: each has a network of its own."""
+        try:
+            network = self._idle.pop()
+        except IndexError:
+            network = self._new_network()
+        with torch.no_grad():
+            yield network
+        self._idle.append(network)
 
     def _new_network(self) -> Network:
         network = self.problem.network(device=chosen_device())

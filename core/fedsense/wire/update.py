@@ -1,5 +1,6 @@
 """A participant's change to the model: named sections of 16-bit integers."""
 
+import math
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,12 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsense.wire.layout import FRACTION_BITS, chunks
+from fedsense.wire.layout import FRACTION_BITS, WEIGHTS, chunks
 from fedsense.wire.merkle import MerkleTree
 from fedsense.wire.model import Floats
 
 MAX_EXPONENT = 15
 SALT_BYTES = 32
+
+_BLOCK = 1 << 15
 
 
 class Section(NamedTuple):
@@ -37,6 +40,20 @@ class Update:
             name: values * np.float32(scales[name] * 2.0 ** (exponent - FRACTION_BITS[name]))
             for name, (values, exponent) in self.sections.items()
         }
+
+    @cached_property
+    def norm(self) -> int:
+        """The length of the weights' change, in units of the model's fixed point."""
+        values, exponent = self.sections[WEIGHTS]
+        # A block's sum of squares is far below 2**53, so float64 is exact.
+        blocks = (
+            values[at : at + _BLOCK].astype(np.float64) for at in range(0, len(values), _BLOCK)
+        )
+        return math.isqrt(sum(int(block @ block) for block in blocks)) << exponent
+
+    def added_to(self, model: Floats, scales: Mapping[str, float]) -> Floats:
+        changes = self.floats(scales).items()
+        return {name: np.add(change, model[name], out=change) for name, change in changes}
 
     def chunk_salt(self, index: int) -> bytes:
         """Each chunk has its own salt, so that opening one says nothing of the others."""
