@@ -8,7 +8,7 @@ from fedsense.round.judging import Decision
 from fedsense.round.report import Report
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
-from fedsense.rules.verdicts import Case, Member, Verdict
+from fedsense.rules.verdicts import Case, Verdict
 from fedsense.wire.messages import Domain
 from fedsense.wire.model import Model
 from fedsense.wire.records import Record
@@ -69,22 +69,21 @@ def selection_faults(
 
 
 def recorded_cases(rulebook: Rulebook, report: Report) -> list[Case]:
-    """Each receipt as its author signed it, with what the report says was measured."""
+    """Each contribution as its members signed it, with what the report says was measured."""
     verdicts = {verdict.name: verdict for verdict in report.outcome.decision.verdicts}
     cases = []
-    for submission in (receipt.submission for receipt in report.receipts):
-        if submission.author not in verdicts:
-            raise BadInputError(f"the update of {submission.author} has no verdict")
-        measurement = verdicts[submission.author].measurement
+    for members in rulebook.intake.parties(report.uploads):
+        if (name := members[0].address) not in verdicts:
+            raise BadInputError(f"the update of {name} has no verdict")
+        measurement = verdicts[name].measurement
         exponents = measurement.exponents
         # The rules shift by these, and would try whatever number they were given.
         if measurement.fault is None and not (
             exponents.keys() == rulebook.blueprint.sizes.keys()
             and all(0 <= exponent <= MAX_EXPONENT for exponent in exponents.values())
         ):
-            raise BadInputError(f"the update of {submission.author} has impossible exponents")
-        member = Member(address=submission.author, rows=submission.rows)
-        cases.append(Case(members=(member,), measurement=measurement))
+            raise BadInputError(f"the update of {name} has impossible exponents")
+        cases.append(Case(members=members, measurement=measurement))
     return cases
 
 

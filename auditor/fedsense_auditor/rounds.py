@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
-from fedsense.round.contributions import Contribution, open_submission
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
@@ -142,7 +141,7 @@ class RoundChecker:
         if model is not None:
             notes.make(Check.SETTLEMENT, number, public.model_faults(model, settlement))
         report = self._report(ordered, start)
-        contributions = self._contributions(ordered)
+        uploads = self._uploads(ordered)
         if report is None:
             keyed = NEED_THE_KEY if self._replayer else ()
             notes.skip([*NEED_THE_REPORT, *keyed], number, "the report cannot be read")
@@ -159,7 +158,7 @@ class RoundChecker:
         tallies = report.outcome.decision.tallies
         end = _Start(outcome.report, outcome.model_root, model, tallies, sealed, lost)
         if self._replayer is not None:
-            self._replay(self._replayer, number, report, contributions, start, end)
+            self._replay(self._replayer, number, report, uploads, start, end)
         return end
 
     def _terms_faults(self, model: Model | None) -> Iterator[str]:
@@ -200,18 +199,12 @@ class RoundChecker:
             return report
         return None
 
-    def _contributions(self, ordered: _Ordered) -> dict[str, Contribution]:
-        """By their signatures. Without the key, updates are only shown to be available."""
-        opened = {}
-        for submission in (entry.submission for entry in ordered.settlement.entries):
-            # Taken off the list, so that a sealed copy is freed once it is opened.
-            sealed = ordered.updates.pop(0)()
-            if self._replayer is not None and sealed is not None:
-                key = self._replayer.key
-                opened[submission.signature] = open_submission(
-                    self._rulebook, submission, sealed, key
-                )
-        return opened
+    def _uploads(self, ordered: _Ordered) -> dict[str, bytes]:
+        """By CID. Without the key, updates are only shown to be available."""
+        cids = (entry.submission.update for entry in ordered.settlement.entries)
+        # Taken off the list, so that sealed copies are freed once they are opened.
+        fetched = ((cid, ordered.updates.pop(0)()) for cid in cids)
+        return {cid: sealed for cid, sealed in fetched if sealed is not None}
 
     def _check_in_public(
         self, number: int, report: Report, settlement: Settlement, start: _Start
@@ -221,6 +214,7 @@ class RoundChecker:
             report, settlement, history.domain, history.terms.coordinator, start.model_root
         )
         notes.make(Check.SIGNATURES, number, signatures)
+        notes.make(Check.SIGNATURES, number, rulebook.intake.faults(report, history.domain))
         self._rosters.check(number, report.roster)
         notes.make(Check.SELECTION, number, turnout_faults(rulebook, report, history.domain))
         notes.make(Check.SETTLEMENT, number, public.settlement_faults(report, settlement))
@@ -244,20 +238,21 @@ class RoundChecker:
         replayer: "Replayer",
         number: int,
         report: Report,
-        opened: Mapping[str, Contribution],
+        sealed: dict[str, bytes],
         start: _Start,
         end: _Start,
     ) -> None:
-        signatures = [receipt.submission.signature for receipt in report.receipts]
+        uploads = report.uploads
         if start.model is None or start.tallies is None or start.histories_are_lost:
             self._notes.skip(NEED_THE_KEY, number, "what the round started from cannot be read")
             return
-        if not opened.keys() >= set(signatures):
+        if not sealed.keys() >= {each.update for each in uploads.submissions}:
             self._notes.skip(NEED_THE_KEY, number, "an update is unavailable, or not on the chain")
             return
         with self._notes.making(Check.MEASUREMENTS, number):
             before = replayer.track(start.model, start.tallies, start.sealed_histories)
-            contributions = [opened[signature] for signature in signatures]
+            contributions = self._rulebook.intake.open(uploads, sealed.__getitem__, replayer.key)
+            sealed.clear()
             replayer.check(number, report, before, contributions, end.model, end.sealed_histories)
             return
         self._notes.skip([Check.AGGREGATE], number, "the round cannot be measured again")

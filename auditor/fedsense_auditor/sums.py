@@ -59,7 +59,7 @@ def read_sum(
         raise BadInputError(f"round {round} of task {task} is not settled")
     if settled.end.outcome.void or not terms.linear:
         raise BadInputError(
-            f"round {round} is void or its rule is not a sum: there is none to redo"
+            f"round {round} is void, or its task has no sum that the contract can redo"
         )
     before = ledger.round(task, round - 1)
     spec = Spec.parse(store.get(terms.spec, LIMITS.document_bytes), "the spec")

@@ -17,7 +17,7 @@ from fedsense_chain.records import Entry, Outcome, Settlement, Terms, least_bond
 
 def terms_for(spec: Spec, cid: str, model_root: str, operator: str, coordinator: str) -> Terms:
     """`cid` is that of the spec's stored bytes, which a later version might not write alike."""
-    settings = spec.settings
+    settings, rulebook = spec.settings, Rulebook(spec)
     return Terms(
         operator=operator,
         coordinator=coordinator,
@@ -26,7 +26,7 @@ def terms_for(spec: Spec, cid: str, model_root: str, operator: str, coordinator:
         model_root=model_root,
         chunks=len(chunks(spec.sizes)),
         sections=len(spec.sizes),
-        linear=Rulebook(spec).aggregator.linear,
+        linear=rulebook.aggregator.linear and rulebook.intake.opens_singly,
         rounds=settings.rounds,
         reward=settings.reward,
         min_updates=settings.min_updates,
@@ -39,7 +39,7 @@ def settlement_for(report: Report, report_cid: str, *, last: bool) -> Settlement
     entries = tuple(
         Entry(
             submission=receipt.submission,
-            conduct=verdict.conduct,
+            conduct=verdict.conduct_of(receipt.submission.author),
             pay=pay,
             weights=tuple(verdict.weights[section] for section in sorted(verdict.weights)),
         )

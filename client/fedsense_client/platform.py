@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fedsense import api
 from fedsense.errors import BadInputError, NotFoundError
@@ -18,7 +18,7 @@ from fedsense.wire.messages import Domain, Receipt, Submission
 from fedsense.wire.model import Model
 from fedsense.wire.signing import Claim, Signer, sign_join
 from fedsense_client.links import Link
-from fedsense_client.transport import Transport
+from fedsense_client.transport import Expected, Transport
 
 if TYPE_CHECKING:
     from fedsense.export import ExportedModel
@@ -201,6 +201,15 @@ class Membership:
         return self._http.call(
             Receipt, "POST", f"{self._path}/updates", data=sealed, headers=headers
         )
+
+    def call(self, expected: type[Expected], method: str, path: str, **request: Any) -> Expected:
+        """Any other request of the session. `path` follows the task's."""
+        return self._http.call(
+            expected, method, self._path + path, headers=self._headers, **request
+        )
+
+    def send(self, method: str, path: str, **request: Any) -> None:
+        self._http.fetch(method, api.PREFIX + self._path + path, headers=self._headers, **request)
 
     def pass_round(self) -> None:
         self._http.fetch("POST", f"{api.PREFIX}{self._path}/pass", headers=self._headers)

@@ -108,7 +108,10 @@ def summarise(fleet: Fleet, model: Model, played: Sequence[PlayedRound]) -> Resu
         backdoor_success=backdoor_success(fleet, model),
         round_seconds=[each.seconds for each in played],
         gas_used=[each.gas_used for each in played],
-        upload_bytes=[len(each.decision.verdicts) * rulebook.upload_bytes for each in played],
+        upload_bytes=[
+            sum(len(it.members) for it in each.decision.verdicts) * rulebook.upload_bytes
+            for each in played
+        ],
     )
 
 
@@ -137,21 +140,20 @@ def _members(seats: Sequence[_Seat]) -> list[MemberResult]:
 
 def _seats(fleet: Fleet, rulebook: Rulebook, played: PlayedRound) -> list[_Seat]:
     """Everyone who was judged, or was online and left out although there was a place."""
-    verdicts = {verdict.name: verdict for verdict in played.decision.verdicts}
+    judged = {
+        member.address: (verdict.accepted, pay)
+        for verdict in played.decision.verdicts
+        for member, pay in zip(verdict.members, verdict.pay, strict=True)
+    }
     had_room = len(played.selected) < rulebook.places
     left_out = played.roster.evidence.keys() - set(played.selected) if had_room else set()
     # Not those who were too slow, or one too many in their cell.
     held = standings(played.roster, {}) if left_out else {}
     left_out = {who for who in left_out if held[who].conduct < NEUTRAL}
     return [
-        _Seat(
-            site=site,
-            attacking=site.attacks_in(played.number),
-            accepted=verdict is not None and verdict.accepted,
-            pay=sum(verdict.pay) if verdict else 0,
-        )
+        _Seat(site, site.attacks_in(played.number), *judged.get(site.address, (False, 0)))
         for site in fleet.sites
-        if (verdict := verdicts.get(site.address)) or site.address in left_out
+        if site.address in judged or site.address in left_out
     ]
 
 

@@ -59,6 +59,7 @@ def play_rounds(fleet: Fleet) -> Iterator[tuple[PlayedRound, Model]]:
             with suppress(DivergedError):
                 contributions.append(_contribution(crew, sites[address], track.model, number))
         turnout = Turnout.of(number, roster, {it.name: timings[it.name] for it in contributions})
+        contributions = rulebook.intake.pool(number, selected, contributions)
         closed = rulebook.topology.round_type()(
             rulebook, track, selected, contributions, reference, turnout=turnout
         )
@@ -71,7 +72,8 @@ def play_rounds(fleet: Fleet) -> Iterator[tuple[PlayedRound, Model]]:
         if not decision.void:
             counted += 1
             for verdict in decision.verdicts:
-                evidence[verdict.name] = evidence[verdict.name].after(verdict.conduct, counted)
+                for who in (member.address for member in verdict.members):
+                    evidence[who] = evidence[who].after(verdict.conduct_of(who), counted)
         seconds = modelled_seconds if fleet.settings.devices else time.perf_counter() - started
         yield PlayedRound(number, roster, selected, decision, seconds, None), track.model
         if counted == blueprint.settings.rounds:

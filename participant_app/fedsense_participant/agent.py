@@ -16,12 +16,11 @@ from fedsense.errors import (
     TooLateError,
     UnreachableError,
 )
-from fedsense.round.contributions import seal_update
 from fedsense.round.declaring import NO_WISHES, Wishes, declare
-from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt
-from fedsense.wire.signing import Signer, receipt_signer, sign_submission
+from fedsense.wire.signing import Signer, receipt_signer
 from fedsense_client import Membership, Platform
+from fedsense_participant.couriers import courier_for
 from fedsense_participant.offer import Offer
 from fedsense_participant.receipts import ReceiptBook
 
@@ -72,6 +71,7 @@ class Agent:
         self._stopping = threading.Event()
         self._membership: Membership | None = None
         self._offline = False
+        self._courier = courier_for(offer)(platform, offer, signer, self._persist)
 
     def run(self, invitation: str | None = None) -> Status | None:
         """Until the task is over, or else None once `stop` is called. Outages are sat out."""
@@ -83,6 +83,7 @@ class Agent:
             membership = self._membership = self._persist(
                 lambda: self._platform.join(offer.task, signer, invitation, declaration)
             )
+            self._courier.prepare(membership)
             self._tell(Event(Step.JOINED))
             return self._take_turns(membership)
         except _Stopped:
@@ -128,29 +129,16 @@ class Agent:
             self._tell(Event(Step.MISSED, turn.opened, str(error)))
 
     def _contribute(self, membership: Membership, turn: Turn) -> None:
-        offer, number = self._offer, turn.opened
+        courier, number = self._courier, turn.opened
         self._wishes.insist_on(turn.assured)
         self._tell(Event(Step.TRAINING, number, seconds_left=turn.seconds_left))
-        base = self._persist(lambda: self._platform.model(turn.model, offer.spec))
+        base = courier.begin(membership, number, turn.model)
         update = self._contributor.update(base, number)
-        sealed = seal_update(
-            offer.rulebook, update, offer.spec.task_key, offer.task, number, self._signer.address
-        )
-        # The contract refuses any other base than the chain's, so a false one is an omission.
-        submission = sign_submission(
-            self._signer,
-            offer.domain,
-            task=offer.task,
-            round=number,
-            base_root=base.tree.root,
-            update=cid_of(sealed),
-            update_root=update.tree.root,
-            rows=self._contributor.rows,
-        )
-        receipt = self._persist(lambda: membership.submit(submission, sealed))
+        receipt = courier.deliver(membership, number, base, update, self._contributor.rows)
         self._check(receipt, number)
         self._receipts.add(receipt)
         self._tell(Event(Step.SUBMITTED, number))
+        courier.finish(membership, number)
 
     def _check(self, receipt: Receipt, number: int) -> None:
         """It may be for an update that this key sent before a restart."""

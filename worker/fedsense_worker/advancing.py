@@ -12,7 +12,7 @@ from fedsense.errors import FedsenseError
 from fedsense_chain.errors import RevertError
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Phase, Round, Task
-from fedsense_platform.rounds import disputes, inbox, opening, settling
+from fedsense_platform.rounds import disputes, inbox, masking, opening, settling
 from fedsense_platform.rounds.signals import BusyError
 from fedsense_worker.playing import play_round
 
@@ -54,6 +54,8 @@ def take_step(backend: Backend, task_id: int) -> bool:
         case Phase.OPEN:
             return inbox.close_if_due(backend, task_id)
         case Phase.CLOSED:
+            if masking.awaits_answers(backend, task, current):
+                return False
             play_round(backend, task)
         case Phase.REPORTED:
             _settle(backend, task, current)

@@ -5,6 +5,7 @@ from functools import partial
 
 from sqlalchemy import select
 
+from fedsense.round.intake import Uploads
 from fedsense.round.playing import HISTORIES_FORMAT, Track
 from fedsense.round.report import Report
 from fedsense.rules.reputation import Roster
@@ -16,10 +17,11 @@ from fedsense.wire.sealing import HISTORIES_PURPOSE, SealingKey, seal
 from fedsense.wire.tensors import unpack_tensors
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Round, Seat, Task
+from fedsense_platform.rounds.masking import round_groups
 from fedsense_platform.rounds.opening import latest_report
 from fedsense_platform.rounds.settling import record_report
 from fedsense_platform.rounds.turnout import timings_of
-from fedsense_worker.inputs import opened_updates, reference_of, round_receipts
+from fedsense_worker.inputs import reference_of, round_receipts
 from fedsense_worker.sharding import spread
 
 
@@ -35,10 +37,12 @@ def play_round(backend: Backend, task: Task) -> None:
     receipts = round_receipts(backend, task.id, number, selected)
     timings = timings_of(backend, task.id, number)
     turnout = Turnout.of(number, roster, timings)
+    groups = round_groups(backend, task.id, number)
+    uploads = Uploads(task.id, number, [each.submission for each in receipts], groups)
     # IPFS takes the updates in while they are measured. Settling makes up for any failure.
     with ThreadPoolExecutor(1) as meanwhile:
         meanwhile.submit(backend.objects.pin, {each.submission.update for each in receipts})
-        contributions = opened_updates(backend, task.id, receipts)
+        contributions = rulebook.intake.open(uploads, backend.objects.read, key)
         track, reference = _track(backend, task, key), reference_of(backend, task.id)
         watch.lap("unseal")
         trier = partial(spread, backend, task)
@@ -57,6 +61,7 @@ def play_round(backend: Backend, task: Task) -> None:
         selected=tuple(selected),
         receipts=tuple(receipts),
         timings=timings,
+        groups=tuple(groups),
         outcome=outcome,
         sealed_histories=cid_of(sealed_histories) if sealed_histories else None,
     )

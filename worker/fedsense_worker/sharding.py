@@ -31,7 +31,8 @@ def spread(
     backend: Backend, task: Task, reference: Evaluator, trials: Trials, updates: Sequence[Update]
 ) -> list[float]:
     size = backend.settings.shard_updates
-    if len(updates) < 2 * size:
+    # Another worker opens a shard's updates by itself.
+    if len(updates) < 2 * size or not backend.rulebook(task.id).intake.opens_singly:
         return try_here(reference, trials, updates)
     redis, job = backend.signals.redis, f"fedsense:trials:{secrets.token_hex(8)}"
     spans = {str(at): slice(at, at + size) for at in range(0, len(updates), size)}

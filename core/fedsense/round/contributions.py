@@ -1,12 +1,13 @@
 """Contributions, and their way from a participant to the coordinator and back out of the seal."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from fedsense.codecs import pack_update, unpack_update
 from fedsense.errors import BadInputError
 from fedsense.round.rulebook import Rulebook
 from fedsense.round.spool import Spool
+from fedsense.rules.aggregation import Term
 from fedsense.rules.verdicts import Member, Reason
 from fedsense.threads import side_by_side
 from fedsense.wire.messages import Submission
@@ -26,6 +27,11 @@ class Contribution:
     @property
     def name(self) -> str:
         return self.members[0].address
+
+    def terms(self, weights: Mapping[str, int]) -> list[Term]:
+        """What it adds to the round's sum, once accepted with these weights."""
+        assert isinstance(self.update, Update)
+        return [Term(self.update, weights)]
 
 
 def seal_update(

@@ -121,6 +121,7 @@ def reference_evaluator(blueprint: Blueprint, reference: bytes | None) -> Evalua
 def _refuse_mismatches(rulebook: Rulebook) -> None:
     settings = rulebook.settings
     rulebook.topology.vet(rulebook)
+    rulebook.intake.vet()
     for check in rulebook.checks:
         if check.needs_reference and not rulebook.blueprint.has_reference:
             raise BadInputError(f"the {settings.defence.name} defence needs data.reference")

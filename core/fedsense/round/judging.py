@@ -19,7 +19,7 @@ from fedsense.wire.records import Record
 # Given the clipping scale of each accepted contribution, by name, the worth of each in turn.
 Appraiser = Callable[[Mapping[str, int]], Sequence[int]]
 
-_BLAMELESS_FAULTS = {Reason.NO_ROWS, Reason.EMPTY, Reason.WRONG_BASE}
+_BLAMELESS_FAULTS = {Reason.NO_ROWS, Reason.GROUP_TOO_SMALL, Reason.EMPTY, Reason.WRONG_BASE}
 
 
 class Decision(Record):
@@ -39,7 +39,7 @@ def decide(
 ) -> Decision:
     cases = sorted(cases, key=lambda case: case.name)
     judged = {name: dict(tally) for name, tally in tallies.items()}
-    findings = _findings(rulebook, cases, judged)
+    findings = rulebook.intake.findings(cases, judged, partial(_findings, rulebook))
     accepted = [case for case in cases if findings[case.name].refusal is None]
 
     # A strict filter may set every sound update aside without blame. That round still counts.
@@ -48,7 +48,7 @@ def decide(
     )
 
     # A void round leaves no trace on anyone: its cause may well be the platform's.
-    if len(cases) < rulebook.settings.min_updates or not usable:
+    if sum(len(case.members) for case in cases) < rulebook.settings.min_updates or not usable:
         verdicts = tuple(_refused(rulebook, case, Finding(Reason.VOID, False)) for case in cases)
         return Decision(void=True, verdicts=verdicts, tallies=dict(tallies))
 
@@ -140,4 +140,5 @@ def _refused(rulebook: Rulebook, case: Case, finding: Finding) -> Verdict:
         conduct=Conduct.BAD if blamed else Conduct.NEUTRAL,
         weights=dict.fromkeys(rulebook.blueprint.sizes, 0),
         pay=(0,) * len(case.members),
+        culprits=finding.culprits,
     )

@@ -9,13 +9,13 @@ from fedsense.round.judging import Appraiser, decide
 from fedsense.round.measuring import measure, screen
 from fedsense.round.report import Outcome
 from fedsense.round.rulebook import Rulebook
-from fedsense.rules.aggregation import Term, step
+from fedsense.rules.aggregation import Sum, step
 from fedsense.rules.checks import Tally
 from fedsense.rules.integers import ONE, written_down
 from fedsense.rules.scene import Scene
 from fedsense.rules.trials import Trier, try_here
 from fedsense.rules.turnout import NO_TURNOUT, Turnout
-from fedsense.rules.verdicts import Case, Reason
+from fedsense.rules.verdicts import Case, Reason, Verdict
 from fedsense.training.evaluator import Evaluator
 from fedsense.wire.model import Model
 from fedsense.wire.tensors import Tensors, pack_tensors
@@ -90,15 +90,10 @@ class Round:
         lap("measure")
         track = self._track
         if not decision.void:
-            terms = [
-                Term(self._updates[verdict.name], verdict.weights)
-                for verdict in decision.verdicts
-                if verdict.accepted
-            ]
-            model = (
-                step(track.model, self._rulebook.aggregator.sum(terms)) if terms else track.model
-            )
-            track = Track(model, decision.tallies, self._scene.histories)
+            accepted = [verdict for verdict in decision.verdicts if verdict.accepted]
+            model = step(track.model, self._sum(accepted)) if accepted else track.model
+            remembered = self._rulebook.intake.remembered(self._scene.histories)
+            track = Track(model, decision.tallies, remembered)
         reference, histories = self._scene.reference, track.packed_histories
         outcome = Outcome(
             decision=decision,
@@ -115,3 +110,8 @@ class Round:
         accepted = replace(self._scene, names=list(scales), updates=updates)
         worth = self._rulebook.payout.appraise(accepted, [scale / ONE for scale in scales.values()])
         return [written_down(value) for value in worth]
+
+    def _sum(self, accepted: Sequence[Verdict]) -> Sum:
+        named = {each.name: each for each in self._contributions}
+        terms = [term for each in accepted for term in named[each.name].terms(each.weights)]
+        return self._rulebook.aggregator.sum(terms)

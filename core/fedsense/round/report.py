@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from fedsense.privacy.groups import Group
+from fedsense.round.intake import Uploads
 from fedsense.round.judging import Decision
 from fedsense.rules.reputation import Roster
 from fedsense.rules.turnout import Timing, Turnout
@@ -42,12 +44,18 @@ class Report(Record):
     receipts: tuple[Receipt, ...]
     # One for each receipt.
     timings: dict[Address, Timing] = {}
+    groups: tuple[Group, ...] = ()
     outcome: Outcome
     sealed_histories: Cid | None
 
     @property
     def turnout(self) -> Turnout:
         return Turnout.of(self.round, self.roster, self.timings)
+
+    @property
+    def uploads(self) -> Uploads:
+        submissions = [receipt.submission for receipt in self.receipts]
+        return Uploads(self.task, self.round, submissions, self.groups)
 
     def lines(self) -> list[Line]:
         """In order of receipt, as they are settled on the chain."""

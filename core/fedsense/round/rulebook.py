@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsense.codecs import CODECS, packed_size
+from fedsense.codecs import CODECS
 from fedsense.rules.checks import Tally
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.payout import PAYOUTS, Prospect
@@ -18,10 +18,10 @@ from fedsense.spec.seeds import derive
 from fedsense.topologies import TOPOLOGIES
 from fedsense.training.trainers import TRAINERS
 from fedsense.wire.layout import Layer
-from fedsense.wire.sealing import SEAL_BYTES
 
 if TYPE_CHECKING:
     from fedsense.models.network import Network
+    from fedsense.round.intake import Intake
 
 # The tally of each participant's link quality.
 LINKS = "links"
@@ -42,9 +42,13 @@ class Rulebook:
         self.aggregator = self.defence.aggregator()
 
     @cached_property
+    def intake(self) -> "Intake":
+        return self.topology.intake(self)
+
+    @property
     def upload_bytes(self) -> int:
         """The size of every sealed update."""
-        return packed_size(self.codec, self.blueprint.sizes) + SEAL_BYTES
+        return self.intake.upload_bytes
 
     @cached_property
     def variances(self) -> NDArray[np.bool_]:
@@ -95,6 +99,5 @@ class Rulebook:
         lots = {address: derive(seed, "lots", round_number, address) for address in roster.evidence}
         links = tallies.get(LINKS, {})
         held = standings(roster, links)
-        return Call(
-            self.settings, round_number, self.places, held, lots, links, tallies, roster.marks
-        )
+        settings = self.settings.model_copy(update={"min_updates": self.intake.fewest})
+        return Call(settings, round_number, self.places, held, lots, links, tallies, roster.marks)

@@ -11,6 +11,7 @@ class Reason(StrEnum):
     VOID = "void"
     NO_ROWS = "no-rows"
     EMPTY = "empty"
+    GROUP_TOO_SMALL = "group-too-small"
     UNREADABLE = "unreadable"
     WRONG_ROOT = "wrong-root"
     OUT_OF_RANGE = "out-of-range"
@@ -43,6 +44,8 @@ _ADVICE = {
     Reason.VOID: "Too few usable updates came, so the round did not count. Nobody is blamed.",
     Reason.NO_ROWS: "Your update was trained on no readings. Check that your data has some.",
     Reason.EMPTY: "Your update changed nothing. Check that your readings vary.",
+    Reason.GROUP_TOO_SMALL: "Too few of your masked group stayed to the end, so its sum was never "
+    "opened. Nobody is blamed.",
     Reason.UNREADABLE: "Your update could not be opened. Reinstall or upgrade fedsense.",
     Reason.WRONG_ROOT: "Your update was not the one you signed. Reinstall or upgrade fedsense.",
     Reason.OUT_OF_RANGE: "Your update held impossible numbers. Look for wild readings.",
@@ -115,6 +118,11 @@ class Verdict(Case):
     worth: int = 0
     # For each member, in token units.
     pay: tuple[int, ...]
+    # Members of a refused group whose conduct is bad, as their groups keep being refused.
+    culprits: tuple[Address, ...] = ()
+
+    def conduct_of(self, address: str) -> Conduct:
+        return Conduct.BAD if address in self.culprits else self.conduct
 
     @property
     def accepted(self) -> bool:

@@ -8,6 +8,7 @@ from fedsense.spec.published import Blueprint
 from fedsense.wire.model import largest_model_bytes
 
 if TYPE_CHECKING:
+    from fedsense.round.intake import Intake
     from fedsense.round.judging import Decision
     from fedsense.round.playing import Round
     from fedsense.round.rulebook import Rulebook
@@ -27,6 +28,10 @@ class Topology(Protocol):
 
     def vet(self, rulebook: "Rulebook") -> None:
         """Raises `BadInputError`, with the reason, if the task's other methods cannot work here."""
+        ...
+
+    def intake(self, rulebook: "Rulebook") -> "Intake":
+        """How its uploads become contributions."""
         ...
 
     def checks(self, of_the_defence: Sequence["Check"]) -> Sequence["Check"]:

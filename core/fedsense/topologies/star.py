@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 from fedsense.wire.records import Record
 
 if TYPE_CHECKING:
+    from fedsense.round.intake import Intake
     from fedsense.round.judging import Decision
     from fedsense.round.playing import Round
     from fedsense.round.rulebook import Rulebook
@@ -23,6 +24,12 @@ class Star(Record):
 
     def vet(self, rulebook: "Rulebook") -> None:
         pass
+
+    def intake(self, rulebook: "Rulebook") -> "Intake":
+        from fedsense.round.intake.grouped import Grouped
+        from fedsense.round.intake.singly import Singly
+
+        return (Grouped if rulebook.settings.privacy.secure_aggregation else Singly)(rulebook)
 
     def checks(self, of_the_defence: Sequence["Check"]) -> Sequence["Check"]:
         return of_the_defence

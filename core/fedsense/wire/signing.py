@@ -24,6 +24,7 @@ _SUBMISSION = (
 _RECEIPT = "Receipt(Submission submission,uint32 number)" + _SUBMISSION
 _JOIN = "Join(uint32 task,bytes32 sessionHash)"
 _DECLARE = "Declare(uint32 task,bytes32 declarationHash)"
+_STATEMENT = "Statement(bytes content)"
 _CLAIM = "Claim(address earner,address payout,address[] operators,uint256 nonce)"
 _PUBLISH = "Publish(bytes32 termsHash)"
 _TOP_UP = "TopUp(uint32 task,uint32 rounds)"
@@ -120,6 +121,15 @@ def sign_declaration(signer: Signer, domain: Domain, *, task: int, digest: str) 
 
 def declaration_signer(domain: Domain, *, task: int, digest: str, signature: str) -> str | None:
     return _recover(domain, _hash_struct(_DECLARE, task, digest), signature)
+
+
+def sign_statement(signer: Signer, domain: Domain, content: bytes) -> str:
+    """For what never reaches the chain. The content must begin by saying what kind it is."""
+    return _sign(signer, domain_separator(domain), _hash_struct(_STATEMENT, keccak(content)))
+
+
+def statement_signer(domain: Domain, content: bytes, signature: str) -> str | None:
+    return _recover(domain, _hash_struct(_STATEMENT, keccak(content)), signature)
 
 
 def sign_claim(

@@ -154,6 +154,7 @@ class Member(Table):
     invitation_id: Mapped[int | None] = mapped_column(ForeignKey("invitations.id"))
     joined_at: Mapped[float] = mapped_column(default=time)
     declaration: Mapped[bytes | None]
+    mask_key: Mapped[bytes | None]
 
 
 class Round(Table):
@@ -166,6 +167,8 @@ class Round(Table):
     # Those selected who have neither sent an update nor passed.
     awaited: Mapped[int]
     receipts: Mapped[int] = mapped_column(default=0)
+    # Once a closed round has asked its masked groups to unmask, the answers still needed.
+    answers_awaited: Mapped[int | None]
     opened_at: Mapped[float]
     deadline_at: Mapped[float]
     # Until when a web server is known to have been there to take updates.
@@ -215,6 +218,21 @@ class Seat(Table):
     upload_ms: Mapped[int] = mapped_column(BigInteger, default=0)
     reason: Mapped[Reason | None]
     pay: Mapped[int] = mapped_column(BigInteger, default=0)
+
+
+class MaskedSeat(Table):
+    """A participant's place in a masked group of its task's latest round."""
+
+    __tablename__ = "masked_seats"
+
+    task_id: Mapped[int] = mapped_column(ForeignKey("tasks.id"), primary_key=True)
+    address: Mapped[str] = mapped_column(String(42), primary_key=True)
+    round: Mapped[int]
+    group: Mapped[int]
+    key: Mapped[bytes]
+    # Those that came with its upload, each readable by one other member.
+    shares: Mapped[bytes | None]
+    answer: Mapped[bytes | None]
 
 
 class StoredObject(Table):

@@ -22,7 +22,8 @@ _OUTAGE_SECONDS = 3.0
 _RUNNING = (
     select(Round.task_id, Round.number, Round.served_at)
     .join(Task, (Task.id == Round.task_id) & (Round.number == Task.settled + 1))
-    .where(Round.phase == Phase.OPEN, Round.served_at < Round.deadline_at)
+    .where((Round.phase == Phase.OPEN) | (Round.answers_awaited > 0))
+    .where(Round.served_at < Round.deadline_at)
 )
 
 

@@ -16,6 +16,7 @@ from fedsense.rules.reputation import Roster, standings
 from fedsense_chain.translation import read_roster
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Member, Phase, Round, Seat, Task
+from fedsense_platform.rounds.masking import is_masked, seat_groups
 from fedsense_platform.rounds.turnout import declarations_of
 
 # Arrivals prompt a look at once. This is in case their message is lost.
@@ -30,7 +31,8 @@ def open_round(backend: Backend, task: Task) -> None:
     if (start := _earliest_start(backend, task)) > time():
         return _wait(backend, task, task.status, task.note, start)
 
-    needed = max(settings.min_updates, 0 if task.settled else settings.min_participants)
+    fewest = backend.rulebook(task.id).intake.fewest
+    needed = max(fewest, 0 if task.settled else settings.min_participants)
     candidates = _candidates(backend, task)
     if len(candidates) < needed:
         note = f"{len(candidates)} of the {needed} participants needed are online"
@@ -46,7 +48,7 @@ def open_round(backend: Backend, task: Task) -> None:
             rulebook, roster, declared, tallies, task=task.id, number=number, key=key
         )
     selected = rulebook.select(number, roster, tallies)
-    if len(selected) < settings.min_updates:
+    if len(selected) < fewest:
         note = f"only {len(selected)} of those online are in good enough standing"
         return _wait(backend, task, idle, note, time() + _LOOK_AGAIN_SECONDS)
 
@@ -62,6 +64,7 @@ def open_round(backend: Backend, task: Task) -> None:
             prospect = rulebook.prospect(number, len(selected), tallies)
             opened.assured = rulebook.payout.assured(prospect)
             session.execute(insert(Seat), seats)
+            seat_groups(backend, session, task, selected)
             current.status, current.note, current.due_at = Status.RUNNING, "", deadline_at
     return None
 
@@ -119,6 +122,8 @@ def _candidates(backend: Backend, task: Task) -> list[str]:
     )
     if backend.rulebook(task.id).asks:
         members = members.where(Member.declaration.is_not(None))
+    if is_masked(backend, task.id):
+        members = members.where(Member.mask_key.is_not(None))
     senders = select(Seat.address).filter_by(task_id=task.id, round=task.settled)
     with backend.db.reading() as session:
         online = backend.signals.online(task.id)

@@ -31,6 +31,8 @@ class Notice:
     selected: frozenset[str]
     deadline_at: float
     assured: tuple[int, ...] = ()
+    # Whether the round has closed, and asked its masked groups for their answers.
+    unmasking: bool = False
 
 
 @dataclass
@@ -104,6 +106,7 @@ class Bulletin:
                 selected=frozenset(session.scalars(seated) if is_open else ()),
                 deadline_at=current.deadline_at if current else 0.0,
                 assured=tuple(current.assured) if current else (),
+                unmasking=current is not None and current.answers_awaited is not None,
             )
 
     def _listen(self) -> None:

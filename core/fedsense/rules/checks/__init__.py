@@ -21,6 +21,8 @@ class Finding(NamedTuple):
     # Millionths. `scale` shrinks the update; `trust` shrinks its share, and others take that up.
     scale: int = ONE
     trust: int = ONE
+    # Of several members, those to blame.
+    culprits: tuple[str, ...] = ()
 
 
 class Check(Protocol):

@@ -11,7 +11,7 @@ from fedsense import api
 from fedsense.errors import BadInputError, ForbiddenError
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.signing import Claim
-from fedsense_platform.rounds import inbox, members
+from fedsense_platform.rounds import inbox, masking, members
 from fedsense_platform.rounds.claims import relay_claim
 from fedsense_platform.web.api.auth import member_auth
 from fedsense_platform.web.bulletin import Notice
@@ -94,6 +94,7 @@ def submit(task_id: int) -> Receipt:
         raise BadInputError(
             f"this task's updates are {expected:,} bytes, not {request.content_length or 0:,}"
         )
+    masking.expect_own_group(backend(), submission)
     began_at, sealed = monotonic(), request.get_data()
     return inbox.receive(backend(), submission, sealed, monotonic() - began_at)
 

@@ -133,6 +133,7 @@ def upgrade() -> None:
         sa.Column("selected", sa.Integer(), nullable=False),
         sa.Column("awaited", sa.Integer(), nullable=False),
         sa.Column("receipts", sa.Integer(), nullable=False),
+        sa.Column("answers_awaited", sa.Integer(), nullable=True),
         sa.Column("opened_at", sa.Double(), nullable=False),
         sa.Column("deadline_at", sa.Double(), nullable=False),
         sa.Column("served_at", sa.Double(), nullable=False),
@@ -177,6 +178,18 @@ def upgrade() -> None:
         "ix_seats_verdicts", "seats", ["task_id", "reason", "round", "address"], unique=False
     )
     op.create_table(
+        "masked_seats",
+        sa.Column("task_id", sa.Integer(), nullable=False),
+        sa.Column("address", sa.String(length=42), nullable=False),
+        sa.Column("round", sa.Integer(), nullable=False),
+        sa.Column("group", sa.Integer(), nullable=False),
+        sa.Column("key", sa.LargeBinary(), nullable=False),
+        sa.Column("shares", sa.LargeBinary(), nullable=True),
+        sa.Column("answer", sa.LargeBinary(), nullable=True),
+        sa.ForeignKeyConstraint(["task_id"], ["tasks.id"], name=op.f("fk_masked_seats_task_id")),
+        sa.PrimaryKeyConstraint("task_id", "address", name=op.f("pk_masked_seats")),
+    )
+    op.create_table(
         "members",
         sa.Column("task_id", sa.Integer(), nullable=False),
         sa.Column("address", sa.String(length=42), nullable=False),
@@ -184,6 +197,7 @@ def upgrade() -> None:
         sa.Column("invitation_id", sa.Integer(), nullable=True),
         sa.Column("joined_at", sa.Double(), nullable=False),
         sa.Column("declaration", sa.LargeBinary(), nullable=True),
+        sa.Column("mask_key", sa.LargeBinary(), nullable=True),
         sa.ForeignKeyConstraint(
             ["invitation_id"], ["invitations.id"], name=op.f("fk_members_invitation_id")
         ),

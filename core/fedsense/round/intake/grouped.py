@@ -1,0 +1,183 @@
+"""Secure aggregation: uploads are masked, and only the sum of a group is a contribution."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from fedsense.errors import BadInputError, NoUpdateError
+from fedsense.privacy.groups import Group, digest_of, draw_groups, unmasking_is_signed
+from fedsense.privacy.masking import Ring, largest_value, part_for, quorum, unmask
+from fedsense.round.contributions import Contribution
+from fedsense.round.intake import Finder, Reader, Uploads
+from fedsense.round.intake.masked import Envelope, in_units
+from fedsense.round.intake.singly import Singly
+from fedsense.round.report import Report
+from fedsense.round.spool import Spool
+from fedsense.rules.checks import Finding, Tally
+from fedsense.rules.culprits import suspect
+from fedsense.rules.verdicts import Case, Member, Reason
+from fedsense.wire.messages import Domain, Submission
+from fedsense.wire.sealing import SealingKey
+from fedsense.wire.tensors import Tensors
+from fedsense.wire.update import Update
+
+# The tally of how likely each person is to be spoiling groups.
+SUSPICION = "groups"
+
+# These judge a person by their earlier updates.
+_FOLLOW_PEOPLE = {"foolsgold", "roni+foolsgold", "accuracy-reputation"}
+
+
+class Grouped(Singly):
+    opens_singly: ClassVar[bool] = False
+
+    @property
+    def size(self) -> int:
+        return self.rulebook.settings.privacy.group_size
+
+    @cached_property
+    def envelope(self) -> Envelope:
+        return Envelope(self.rulebook.blueprint.sizes, self.size)
+
+    @cached_property
+    def upload_bytes(self) -> int:
+        return self.envelope.size
+
+    @property
+    def fewest(self) -> int:
+        return max(super().fewest, self.size)
+
+    def vet(self) -> None:
+        settings, obstacle = self.rulebook.settings, self.not_a_mean()
+        if settings.codec.name != "int16":
+            obstacle = f"the {settings.codec.name} codec, as a masked update cannot be made smaller"
+        elif settings.defence.name in _FOLLOW_PEOPLE:
+            obstacle = f"the {settings.defence.name} defence, which needs each person's own updates"
+        elif self.rulebook.places < self.size:
+            obstacle = f"{self.rulebook.places} places in a round, as a group takes {self.size}"
+        if obstacle:
+            raise BadInputError(f"secure aggregation cannot work with {obstacle}")
+
+    def parties(self, uploads: Uploads) -> list[tuple[Member, ...]]:
+        """Each group's survivors, and by themselves any whose uploads could not be read."""
+        summed = [group.survivors for group in uploads.groups if group.survivors]
+        rest = {each.author for each in uploads.submissions}.difference(*summed)
+        return [_members(addresses) for addresses in [*summed, *([who] for who in sorted(rest))]]
+
+    def faults(self, report: Report, domain: Domain) -> Iterator[str]:
+        uploads, drawn = report.uploads, draw_groups(report.round, report.selected, self.size)
+        if [group.addresses for group in uploads.groups] != drawn:
+            yield "the masked groups are not those that the draw gives"
+        submissions = {each.author: each for each in uploads.submissions}
+        for group in uploads.groups:
+            yield from _group_faults(group, uploads, submissions, domain)
+
+    def open(self, uploads: Uploads, read: Reader, key: SealingKey) -> list[Contribution]:
+        """A group at a time, and in it an upload at a time."""
+        submissions, spool = {each.author: each for each in uploads.submissions}, Spool()
+        contributions = []
+        for group in uploads.groups:
+            total: Ring | None = None
+            shares = {}
+            for submission in filter(None, map(submissions.get, group.addresses)):
+                place = (uploads.task, uploads.round, submission.author)
+                masked = self.envelope.open(read(submission.update), key, *place)
+                if masked is None:
+                    unread = _members([submission.author])
+                    contributions.append(Contribution(unread, Reason.UNREADABLE))
+                else:
+                    total = masked.values if total is None else total + masked.values
+                    shares[submission.author] = masked.shares
+            if tuple(shares) != group.survivors:
+                raise BadInputError("a group's survivors are not those whose uploads can be read")
+            if total is not None:
+                contributions.append(self._unmasked(group, total, shares, spool))
+        return contributions
+
+    def pool(
+        self, round_number: int, selected: Sequence[str], singles: Sequence[Contribution]
+    ) -> list[Contribution]:
+        updates, spool, contributions = {each.name: each.update for each in singles}, Spool(), []
+        for group in draw_groups(round_number, selected, self.size):
+            units = {}
+            for who in group:
+                with suppress(NoUpdateError):
+                    if isinstance(update := updates.get(who), Update):
+                        units[who] = in_units(update)
+            # An agent passes, rather than mask what could wrap.
+            bound = largest_value(len(group))
+            units = {who: own for who, own in units.items() if np.abs(own).max() <= bound}
+            members = _members(list(units))
+            if len(units) >= quorum(len(group)):
+                total = np.sum(list(units.values()), axis=0).astype(np.int32)
+                contributions.append(self.envelope.contribution(members, total, len(group), spool))
+            elif units:
+                contributions.append(Contribution(members, Reason.GROUP_TOO_SMALL))
+        return contributions
+
+    def findings(
+        self, cases: Sequence[Case], tallies: dict[str, Tally], find: Finder
+    ) -> dict[str, Finding]:
+        """No group meets twice, so the checks start afresh, and only suspicion is carried on."""
+        findings, suspicion = find(cases, {}), tallies.setdefault(SUSPICION, {})
+        for case in cases:
+            found = findings[case.name]
+            if len(case.members) > 1 and found.refusal != Reason.GROUP_TOO_SMALL:
+                members = [member.address for member in case.members]
+                culprits = suspect(members, suspicion, refused=found.refusal is not None)
+                findings[case.name] = found._replace(culprits=tuple(culprits))
+        return findings
+
+    def remembered(self, histories: Tensors) -> Tensors:
+        """Not what was noted under an address, which stood for a group."""
+        return {name: kept for name, kept in histories.items() if "0x" not in name}
+
+    def _unmasked(
+        self, group: Group, masked: Ring, shares: Mapping[str, bytes], spool: Spool
+    ) -> Contribution:
+        size, members, place = len(group.keys), _members(group.survivors), group.addresses.index
+        if len(group.answers) < quorum(size):
+            return Contribution(members, Reason.GROUP_TOO_SMALL)
+        for given in group.answers:
+            if given.heard != digest_of(parts_for(given.address, group, shares)):
+                raise BadInputError(f"{given.address} was passed shares that nobody uploaded")
+        answers = {place(each.address): bytes.fromhex(each.answer) for each in group.answers}
+        total = unmask(masked, size, [place(who) for who in group.survivors], answers)
+        if total is None:
+            return Contribution(members, Reason.UNREADABLE)
+        return self.envelope.contribution(members, total, size, spool)
+
+
+def parts_for(address: str, group: Group, shares: Mapping[str, bytes]) -> list[bytes]:
+    """What each survivor sent to one member, of all its `shares`."""
+    place = group.addresses.index(address)
+    return [part_for(shares[who], len(group.keys), place) for who in group.survivors]
+
+
+def _members(addresses: Sequence[str]) -> tuple[Member, ...]:
+    """One row each, whatever they signed: a sum has equal weights."""
+    return tuple(Member(address=who, rows=1) for who in addresses)
+
+
+def _group_faults(
+    group: Group, uploads: Uploads, submissions: Mapping[str, Submission], domain: Domain
+) -> Iterator[str]:
+    circle = group.circle(uploads.task, uploads.round)
+    uploaded = [who for who in group.addresses if who in submissions]
+    for key in group.keys:
+        if not key.is_signed(domain, uploads.task):
+            yield f"the masking key of {key.address} is not signed by that participant"
+    for who in uploaded:
+        if submissions[who].update_root != circle.digest.hex():
+            yield f"{who} masked its update with another group than the report's"
+    if list(group.survivors) != [who for who in uploaded if who in group.survivors]:
+        yield "a group's survivors are not members of it with receipts, in order of address"
+    answered = [given.address for given in group.answers]
+    if answered != [who for who in group.survivors if who in answered]:
+        yield "a group's answers are not from its survivors, in order of address"
+    for given in group.answers:
+        if not unmasking_is_signed(domain, circle, group, given):
+            yield f"{given.address} did not sign that answer, for those survivors"

@@ -1,0 +1,67 @@
+"""The default intake: each upload is one person's contribution."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import ClassVar
+
+from fedsense.codecs import packed_size
+from fedsense.round.contributions import Contribution, open_submissions
+from fedsense.round.intake import Finder, Reader, Uploads
+from fedsense.round.report import Report
+from fedsense.round.rulebook import Rulebook
+from fedsense.rules.checks import Finding, Tally
+from fedsense.rules.verdicts import Case, Member
+from fedsense.wire.layout import BUFFERS, COUNTERS, WEIGHTS, sent
+from fedsense.wire.messages import Domain
+from fedsense.wire.sealing import SEAL_BYTES, SealingKey
+from fedsense.wire.tensors import Tensors
+
+
+class Singly:
+    opens_singly: ClassVar[bool] = True
+
+    def __init__(self, rulebook: Rulebook) -> None:
+        self.rulebook = rulebook
+
+    @cached_property
+    def upload_bytes(self) -> int:
+        return packed_size(self.rulebook.codec, self.rulebook.blueprint.sizes) + SEAL_BYTES
+
+    @property
+    def fewest(self) -> int:
+        return self.rulebook.settings.min_updates
+
+    def vet(self) -> None:
+        pass
+
+    def not_a_mean(self) -> str | None:
+        """The method, if any, that makes the model's step more than a weighted mean of updates."""
+        rulebook, settings = self.rulebook, self.rulebook.settings
+        if sent(rulebook.blueprint.sizes).keys() - {WEIGHTS, BUFFERS, COUNTERS}:
+            return f"the {settings.trainer.name} trainer, whose updates carry more than a change"
+        if not rulebook.aggregator.linear:
+            return f"the {settings.defence.name} defence, which does not add updates up"
+        return None
+
+    def parties(self, uploads: Uploads) -> list[tuple[Member, ...]]:
+        return [(Member(address=each.author, rows=each.rows),) for each in uploads.submissions]
+
+    def faults(self, report: Report, domain: Domain) -> Iterator[str]:
+        if report.groups:
+            yield "the report has masked groups, and the task has none"
+
+    def open(self, uploads: Uploads, read: Reader, key: SealingKey) -> list[Contribution]:
+        return open_submissions(self.rulebook, uploads.submissions, read, key)
+
+    def pool(
+        self, round_number: int, selected: Sequence[str], singles: Sequence[Contribution]
+    ) -> list[Contribution]:
+        return list(singles)
+
+    def findings(
+        self, cases: Sequence[Case], tallies: dict[str, Tally], find: Finder
+    ) -> dict[str, Finding]:
+        return find(cases, tallies)
+
+    def remembered(self, histories: Tensors) -> Tensors:
+        return histories

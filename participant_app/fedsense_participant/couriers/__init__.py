@@ -1,0 +1,9 @@
+"""How an agent's update gets from the device into a round."""
+
+from fedsense_participant.couriers.direct import Direct
+from fedsense_participant.couriers.masked import Masked
+from fedsense_participant.offer import Offer
+
+
+def courier_for(offer: Offer) -> type[Direct]:
+    return Masked if offer.spec.settings.privacy.secure_aggregation else Direct

@@ -1,0 +1,88 @@
+"""A participant's side of secure aggregation. It takes the platform's word for nothing."""
+
+from functools import partial
+
+from fedsense.errors import NoUpdateError, TooLateError
+from fedsense.privacy.groups import (
+    Group,
+    MaskKey,
+    Seating,
+    Summons,
+    digest_of,
+    draw_groups,
+    sign_unmasking,
+)
+from fedsense.privacy.masking import Masker
+from fedsense.round.intake.grouped import Grouped
+from fedsense.round.intake.masked import in_units
+from fedsense.wire.messages import Receipt
+from fedsense.wire.model import Model
+from fedsense.wire.signing import Signer
+from fedsense.wire.update import Update
+from fedsense_client import Membership, Platform
+from fedsense_participant.couriers.direct import Direct, Persist
+from fedsense_participant.offer import Offer
+
+
+class Masked(Direct):
+    def __init__(self, platform: Platform, offer: Offer, signer: Signer, persist: Persist) -> None:
+        super().__init__(platform, offer, signer, persist)
+        self._intake, self._masker = Grouped(offer.rulebook), Masker()
+        self._key = MaskKey.signed(signer, offer.domain, offer.task, self._masker.public_key)
+        self._group = Group(keys=())
+
+    def prepare(self, membership: Membership) -> None:
+        self.persist(partial(membership.send, "PUT", "/mask-key", json=self._key.model_dump()))
+
+    def begin(self, membership: Membership, number: int, model: str) -> Model:
+        seating = self.persist(partial(membership.call, Seating, "GET", f"/rounds/{number}/group"))
+        self._group = self._checked(seating, number)
+        return super().begin(membership, number, model)
+
+    def deliver(
+        self, membership: Membership, number: int, base: Model, update: Update, rows: int
+    ) -> Receipt:
+        offer, circle = self.offer, self._group.circle(self.offer.task, number)
+        masked = self._masker.mask(circle, in_units(update))
+        sealed = self._intake.envelope.seal(
+            masked, offer.spec.task_key, circle, self.signer.address
+        )
+        # The receipt binds the coordinator to this group. Rows have no weight, and stay private.
+        submission = self.signed(number, base, sealed, circle.digest.hex(), rows=1)
+        return self.send(membership, submission, sealed)
+
+    def finish(self, membership: Membership, number: int) -> None:
+        path, summons = f"/rounds/{number}/unmasking", Summons(pending=True)
+        try:
+            while summons.pending:
+                summons = self.persist(partial(membership.call, Summons, "GET", path))
+            if summons.survivors:
+                answer = self._answer(summons, number)
+                self.persist(partial(membership.send, "POST", path, json=answer))
+        except TooLateError:  # The round went on without this answer, and the update stands.
+            pass
+
+    def _checked(self, seating: Seating, number: int) -> Group:
+        group, offer = Group(keys=seating.keys), self.offer
+        if group.addresses not in draw_groups(number, seating.selected, self._intake.size):
+            raise NoUpdateError("the platform named another group than the draw gives")
+        if self._key not in group.keys:
+            raise NoUpdateError("its group was drawn before this agent started")
+        others = (key for key in group.keys if key != self._key)
+        if not all(key.is_signed(offer.domain, offer.task) for key in others):
+            raise NoUpdateError("the platform passed on a masking key that its owner did not sign")
+        return group
+
+    def _answer(self, summons: Summons, number: int) -> dict[str, object]:
+        group = self._group.model_copy(update={"survivors": summons.survivors})
+        places = [at for at, who in enumerate(group.addresses) if who in summons.survivors]
+        if not len(places) == len(summons.survivors) == len(summons.parts):
+            raise NoUpdateError("the platform asked to unmask people who are not of this group")
+        parts = [bytes.fromhex(part) for part in summons.parts]
+        answer = self._masker.answer(dict(zip(places, parts, strict=True)))
+        signer, domain, circle = (
+            self.signer,
+            self.offer.domain,
+            group.circle(self.offer.task, number),
+        )
+        return sign_unmasking(signer, domain, circle, group, digest_of(parts), answer).model_dump()

@@ -1,0 +1,61 @@
+"""What an agent does besides, in a task with secure aggregation."""
+
+from http import HTTPStatus
+
+from apiflask import APIBlueprint, EmptySchema
+
+from fedsense import api
+from fedsense.errors import ForbiddenError
+from fedsense.privacy.groups import MaskKey, Seating, Summons, Unmasking
+from fedsense_platform.rounds import masking
+from fedsense_platform.web.api.auth import member_auth
+from fedsense_platform.web.bulletin import Notice
+from fedsense_platform.web.context import backend, bulletin
+
+routes = APIBlueprint("masking", __name__, tag="Participants")
+
+
+@routes.put("/tasks/<id:task_id>/mask-key")
+@routes.auth_required(member_auth)
+@routes.input(MaskKey)
+@routes.output(EmptySchema, status_code=HTTPStatus.NO_CONTENT)
+def mask_key(task_id: int, json_data: MaskKey) -> None:
+    """Give this session's masking key. Nobody is selected without one."""
+    masking.set_key(backend(), task_id, str(member_auth.current_user), json_data)
+
+
+@routes.get("/tasks/<id:task_id>/rounds/<id:number>/group")
+@routes.auth_required(member_auth)
+@routes.output(Seating)
+def group(task_id: int, number: int) -> Seating:
+    """Who was selected, and the masking keys of this participant's group."""
+    return masking.seating(backend(), task_id, number, str(member_auth.current_user))
+
+
+@routes.get("/tasks/<id:task_id>/rounds/<id:number>/unmasking")
+@routes.auth_required(member_auth)
+@routes.output(Summons)
+def summons(task_id: int, number: int) -> Summons:
+    """Wait until the round closes, and hear who of the group uploaded."""
+
+    def is_news(now: Notice) -> bool:
+        return now.opened != number or now.settled == number or now.unmasking
+
+    address = str(member_auth.current_user)
+    masking.seating(backend(), task_id, number, address)
+    backend().signals.mark_online(task_id, address)
+    now = bulletin().wait(task_id, is_news, api.LONGEST_POLL_SECONDS)
+    if now.opened == number and now.unmasking:
+        return masking.summons(backend(), task_id, number, address)
+    return Summons(pending=not (is_news(now) or now.status.is_over))
+
+
+@routes.post("/tasks/<id:task_id>/rounds/<id:number>/unmasking")
+@routes.auth_required(member_auth)
+@routes.input(Unmasking)
+@routes.output(EmptySchema, status_code=HTTPStatus.NO_CONTENT)
+def answer(task_id: int, number: int, json_data: Unmasking) -> None:
+    """Give the shares that lift the masks from the group's sum."""
+    if json_data.address != member_auth.current_user:
+        raise ForbiddenError("the answer is of another participant than this session")
+    masking.receive_answer(backend(), task_id, number, json_data)
