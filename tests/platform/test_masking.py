@@ -1,0 +1,232 @@
+"""Secure aggregation on the real stores, with the agents' own couriers and a worker's steps."""
+
+import numpy as np
+import pytest
+from sqlalchemy import update
+
+from fedsense.api import Status
+from fedsense.errors import BadInputError, NoUpdateError
+from fedsense.privacy.groups import MaskKey, Seating, Summons, Unmasking, draw_groups
+from fedsense.round.intake.masked import GroupSum, in_units
+from fedsense.rules.verdicts import Reason
+from fedsense.wire.signing import Signer
+from fedsense_auditor import audit
+from fedsense_auditor.keys import KeyFile
+from fedsense_auditor.sums import read_sum
+from fedsense_chain.disputes import challenge_sum
+from fedsense_chain.errors import RevertError
+from fedsense_client import Platform
+from fedsense_participant.couriers.masked import Masked
+from fedsense_participant.offer import Offer
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import Round
+from fedsense_platform.rounds import auditors, masking
+from fedsense_platform.rounds.attendance import Attendance
+from fedsense_platform.rounds.opening import latest_report
+from fedsense_worker.advancing import advance
+from tests.platform.by_hand import full_audit, killed_before_commit, model_of
+from tests.platform.served import published, served
+
+
+@pytest.fixture(scope="module")
+def backend(new_backend):
+    return new_backend()
+
+
+@pytest.fixture(scope="module")
+def url(backend):
+    with served(backend) as address:
+        yield address
+
+
+class Crowd:
+    """One round of a masked task, which is open. Each step is taken for those who are named."""
+
+    def __init__(self, backend, url, count):
+        self.backend, privacy = backend, {"secure_aggregation": True}
+        self.task, hands = published(backend, count, rounds=1, privacy=privacy)
+        self.hands = {hand.address: hand for hand in hands}
+        spec, rulebook = backend.spec(self.task.id), backend.rulebook(self.task.id)
+        names = (self.task.operator_address, backend.coordinator.address)
+        offer = Offer(self.task.id, backend.domain, *names, spec, rulebook)
+        self.couriers, self.sessions, self.sent = {}, {}, {}
+        for who, hand in self.hands.items():
+            self.couriers[who] = Masked(Platform(url), offer, hand.signer, lambda ask: ask())
+            self.sessions[who] = self.couriers[who].platform.join(self.task.id, hand.signer)
+            self.couriers[who].prepare(self.sessions[who])
+            backend.signals.mark_online(self.task.id, who)
+        advance(backend, self.task.id)
+        self.groups = draw_groups(1, list(self.hands), 5)
+
+    def upload(self, people):
+        for who in people:
+            courier, session = self.couriers[who], self.sessions[who]
+            base = courier.begin(session, 1, self.task.model)
+            self.sent[who] = self.hands[who].learner.update(base, 1)
+            courier.deliver(session, 1, base, self.sent[who], rows=200)
+
+    def answer(self, people):
+        for who in people:
+            self.couriers[who].finish(self.sessions[who], 1)
+
+    def run_out_of_time(self):
+        late = update(Round).filter_by(task_id=self.task.id).values(deadline_at=0)
+        with self.backend.db.writing() as session:
+            session.execute(late)
+        advance(self.backend, self.task.id)
+
+    def play(self):
+        self.upload(self.hands)
+        advance(self.backend, self.task.id)
+        self.answer(self.hands)
+        advance(self.backend, self.task.id)
+
+    @property
+    def report(self):
+        return latest_report(self.backend, self.backend.task(self.task.id))
+
+
+def test_each_group_is_its_survivors_plain_sum_whenever_members_drop_out(backend, url):
+    crowd = Crowd(backend, url, 20)
+    early, late, few, silent = crowd.groups
+    crowd.upload([*early[2:], *late, *few[:2], *silent[1:]])
+    crowd.run_out_of_time()
+    crowd.answer([*early[2:], *late[:3], *few[:2], *silent[3:]])
+    crowd.run_out_of_time()
+
+    report, key = crowd.report, backend.task_key(crowd.task)
+    opened = backend.rulebook(crowd.task.id).intake.open(report.uploads, backend.objects.read, key)
+    sums = {each.name: each.halves for each in opened if isinstance(each, GroupSum)}
+    assert sums.keys() == {early[2], late[0]}
+    for survivors in (early[2:], late):
+        plain = sum(in_units(crowd.sent[who]) for who in survivors)
+        assert np.array_equal(sum(map(in_units, sums[survivors[0]])), plain)
+
+    accounts = backend.ledger.accounts(crowd.task.operator_address, list(crowd.hands))
+    assert {who for who, held in accounts.items() if held.earned} == {*early[2:], *late}
+    void = {it.receipt.submission.author: it.verdict.reason for it in report.lines() if not it.pay}
+    assert void == dict.fromkeys([*few[:2], *silent[1:]], Reason.GROUP_TOO_SMALL)
+    assert not any(held.evidence.bad for held in accounts.values())
+    assert full_audit(backend, crowd.task).ok
+
+
+def test_crashes_while_unmasking_cost_nothing(backend, url):
+    crowd = Crowd(backend, url, 5)
+    before = model_of(backend, crowd.task)
+    crowd.upload(crowd.hands)
+    with killed_before_commit(backend, 1):
+        advance(backend, crowd.task.id)
+    advance(backend, crowd.task.id)
+    first, *rest = crowd.hands
+    crowd.answer([first])
+
+    # A web server that comes back gives the groups their time again, and a new worker goes on.
+    with backend.db.reading() as session:
+        deadline = session.get_one(Round, (crowd.task.id, 1)).deadline_at
+    Attendance(backend).vouch()
+    with backend.db.reading() as session:
+        assert session.get_one(Round, (crowd.task.id, 1)).deadline_at > deadline
+    crowd.answer(rest)
+    with killed_before_commit(backend, 1):
+        advance(backend, crowd.task.id)
+    advance(Backend(backend.settings), crowd.task.id)
+
+    mean = sum(map(in_units, crowd.sent.values())) / 5
+    change = model_of(backend, crowd.task).sections["weights"] - before.sections["weights"]
+    assert np.abs(change - mean).max() < 2
+    assert backend.task(crowd.task.id).status == Status.FINISHED
+    assert full_audit(backend, crowd.task).ok
+
+
+def test_no_challenge_can_put_the_bond_at_stake(backend, url):
+    crowd, auditor = Crowd(backend, url, 5), KeyFile.for_new_auditor()
+    auditors.grant(backend, crowd.task.id, str(auditor.auditor), deposit=True)
+    crowd.play()
+    with pytest.raises(RevertError, match="its rule is not a sum"):
+        challenge_sum(backend.relayer(), auditor.signer, task=crowd.task.id, round=1, chunk=0)
+    with pytest.raises(BadInputError, match="no sum that the contract can redo"):
+        read_sum(backend.ledger, backend.ipfs, crowd.task.id, 1, backend.task_key(crowd.task))
+
+
+def test_agents_refuse_a_coordinator_that_lies(backend, url, monkeypatch):
+    crowd = Crowd(backend, url, 10)
+    (victim, *own), others = crowd.groups
+    keys = {who: courier._key for who, courier in crowd.couriers.items()}
+    forged = keys[own[0]].model_copy(update={"key": keys[others[0]].key})
+    lies = {
+        "another group than the draw": sorted([victim, *others[1:]]),
+        "its owner did not sign": [victim, *own],
+    }
+    for refusal, group in lies.items():
+        named = Seating(
+            selected=tuple(keys), keys=tuple((keys | {own[0]: forged})[who] for who in group)
+        )
+        with monkeypatch.context() as patch:
+            patch.setattr(masking, "seating", lambda *_, named=named: named)
+            with pytest.raises(NoUpdateError, match=refusal):
+                crowd.upload([victim])
+
+    crowd.upload(crowd.hands)
+    advance(backend, crowd.task.id)
+    pair = Summons(survivors=(victim, own[0]), parts=("00", "00"))
+    monkeypatch.setattr(masking, "summons", lambda *_: pair)
+    with pytest.raises(NoUpdateError, match="never does so for fewer than 3"):
+        crowd.answer([victim])
+
+
+def test_the_platform_refuses_what_would_spoil_its_report(backend, url):
+    crowd = Crowd(backend, url, 5)
+    who, hand = next(iter(crowd.hands.items()))
+    session, task = crowd.sessions[who], crowd.task.id
+    for signer, key in ((Signer.generate(), "11" * 32), (hand.signer, "00" * 32)):
+        unusable = MaskKey.signed(signer, backend.domain, task, key)
+        with pytest.raises(BadInputError, match="key"):
+            session.send("PUT", "/mask-key", json=unusable.model_dump())
+    junk = bytes(backend.rulebook(task).upload_bytes)
+    with pytest.raises(BadInputError, match="not masked with the group"):
+        session.submit(*hand.prepare(model_of(backend, crowd.task), 1, junk))
+
+    crowd.upload(crowd.hands)
+    advance(backend, task)
+    unsigned = Unmasking(address=who, heard="0" * 64, answer="00", signature="0" * 130)
+    with pytest.raises(BadInputError, match="not a signed answer"):
+        session.send("POST", "/rounds/1/unmasking", json=unsigned.model_dump())
+
+
+def test_an_unreadable_upload_is_blamed_alone_and_its_group_goes_on(backend, url):
+    crowd = Crowd(backend, url, 5)
+    spoiler, *honest = crowd.hands
+    courier, session = crowd.couriers[spoiler], crowd.sessions[spoiler]
+    base = courier.begin(session, 1, crowd.task.model)
+    junk = bytes(backend.rulebook(crowd.task.id).upload_bytes)
+    root = courier._group.circle(crowd.task.id, 1).digest.hex()
+    session.submit(courier.signed(1, base, junk, root, 1), junk)
+    crowd.upload(honest)
+    advance(backend, crowd.task.id)
+    crowd.answer(honest)
+    advance(backend, crowd.task.id)
+
+    judged = {len(it.members): it.reason for it in crowd.report.outcome.decision.verdicts}
+    assert judged == {1: Reason.UNREADABLE, 4: Reason.ACCEPTED}
+    assert full_audit(backend, crowd.task).ok
+
+
+def test_the_audit_catches_a_false_sum(backend, url, monkeypatch):
+    crowd, terms = Crowd(backend, url, 5), GroupSum.terms
+    with monkeypatch.context() as patch:
+        patch.setattr(GroupSum, "terms", lambda self, weights: terms(self, weights)[:1])
+        crowd.play()
+    assert {each.check for each in full_audit(backend, crowd.task).findings} == {"aggregate"}
+
+
+def test_anyone_can_see_that_groups_were_not_drawn_fairly(backend, url, monkeypatch):
+    def by_address(number, selected, size):
+        return [sorted(selected)[:5], sorted(selected)[5:]]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(masking, "draw_groups", by_address)
+        patch.setattr("fedsense_participant.couriers.masked.draw_groups", by_address)
+        crowd = Crowd(backend, url, 10)
+        crowd.play()
+    (finding,) = audit(backend.ledger, backend.ipfs, crowd.task.id).findings
+    assert "not those that the draw gives" in finding.message
