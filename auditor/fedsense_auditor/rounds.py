@@ -13,6 +13,7 @@ from fedsense.limits import LIMITS
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
+from fedsense.rules.stopping import Plateau
 from fedsense.spec.published import Spec
 from fedsense.topologies import model_file_bytes
 from fedsense.wire.model import Model
@@ -85,6 +86,7 @@ class RoundChecker:
         self._spec, self._rulebook = rules
         self._rosters = Rosters(history, live, self._spec, notes)
         self._replayer: Replayer | None = None
+        self._plateau = Plateau(self._spec.settings.stopping)
         self._past_dispute = live.past_dispute if live else frozenset()
 
     def check_each(self, key: SealingKey | None) -> Iterator[int]:
@@ -218,6 +220,7 @@ class RoundChecker:
         self._rosters.check(number, report.roster)
         notes.make(Check.SELECTION, number, turnout_faults(rulebook, report, history.domain))
         notes.make(Check.SETTLEMENT, number, public.settlement_faults(report, settlement))
+        notes.make(Check.SETTLEMENT, number, self._ending_faults(report, settlement))
         if start.tallies is None:
             ruled = [Check.SELECTION, Check.VERDICTS, Check.PAYMENTS]
             notes.skip(ruled, number, "the report before cannot be read")
@@ -232,6 +235,14 @@ class RoundChecker:
             notes.make(Check.PAYMENTS, number, public.payment_faults(recorded, expected))
             return
         notes.skip([Check.PAYMENTS], number, "the verdicts cannot be replayed")
+
+    def _ending_faults(self, report: Report, settlement: Settlement) -> Iterator[str]:
+        """An operator may stop a task at any time, so only going on can be a fault."""
+        was_reached = self._plateau.is_reached
+        if not report.outcome.decision.void:
+            self._plateau.hear(report.outcome.score)
+        if self._plateau.is_reached and not (was_reached or settlement.outcome.last):
+            yield "by the rule for stopping early this round is the last, and the task went on"
 
     def _replay(
         self,

@@ -35,6 +35,10 @@ class Crew:
     def contributor(self, site: Site) -> Contributor:
         return _Member(self, site)
 
+    def limit(self, site: Site, has_time: Callable[[float], bool]) -> None:
+        with self._turn:
+            self._learner(site).has_time = has_time
+
     def update(self, site: Site, base: Model, round_number: int) -> Update:
         with self._turn:
             if round_number != self._round:

@@ -12,12 +12,14 @@ from fedsense.round.playing import Track
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.evidence import Evidence
 from fedsense.rules.reputation import Roster
+from fedsense.rules.stopping import Plateau
 from fedsense.rules.turnout import Turnout
 from fedsense.rules.verdicts import Member, Reason
 from fedsense.training.learner import DivergedError
 from fedsense.wire.model import Model
 from fedsense_lab.crew import Crew
 from fedsense_lab.fleet import Fleet, Site
+from fedsense_lab.partial_work import time_for
 from fedsense_lab.results import PlayedRound, Result, summarise
 from fedsense_lab.stage import Stage
 
@@ -46,6 +48,7 @@ def play_rounds(fleet: Fleet) -> Iterator[tuple[PlayedRound, Model]]:
     sites = {site.address: site for site in fleet.active}
     evidence, stage = dict.fromkeys(sites, Evidence()), Stage(rulebook, sites)
     track, counted, void_in_a_row = Track(fleet.draft.model), 0, 0
+    plateau = Plateau(blueprint.settings.stopping)
     for number in count(1):
         started = time.perf_counter()
         online = [address for address, site in sites.items() if site.online_in(number)]
@@ -54,8 +57,10 @@ def play_rounds(fleet: Fleet) -> Iterator[tuple[PlayedRound, Model]]:
         roster = stage.declared(roster, number, track.tallies)
         selected = rulebook.select(number, roster, track.tallies)
         timings, modelled_seconds = stage.race(selected, number, track.tallies)
-        contributions = []
+        contributions, deadline = [], rulebook.deadline(number, track.tallies)
         for address in sorted(timings):
+            if rulebook.trainer.partial:
+                crew.limit(sites[address], time_for(sites[address], number, deadline))
             with suppress(DivergedError):
                 contributions.append(_contribution(crew, sites[address], track.model, number))
         turnout = Turnout.of(number, roster, {it.name: timings[it.name] for it in contributions})
@@ -71,12 +76,13 @@ def play_rounds(fleet: Fleet) -> Iterator[tuple[PlayedRound, Model]]:
             raise stalled(number, len(contributions), len(selected))
         if not decision.void:
             counted += 1
+            plateau.hear(outcome.score)
             for verdict in decision.verdicts:
                 for who in (member.address for member in verdict.members):
                     evidence[who] = evidence[who].after(verdict.conduct_of(who), counted)
         seconds = modelled_seconds if fleet.settings.devices else time.perf_counter() - started
         yield PlayedRound(number, roster, selected, decision, seconds, None), track.model
-        if counted == blueprint.settings.rounds:
+        if counted == blueprint.settings.rounds or plateau.is_reached:
             return
 
 

@@ -16,6 +16,7 @@ from fedsense.errors import (
     UnreachableError,
 )
 from fedsense.limits import LIMITS
+from fedsense.training.trainers.fedfs import TRAINING_PERCENT
 from fedsense.wire.model import Model
 from fedsense.wire.signing import Signer
 from fedsense.wire.update import Update
@@ -59,7 +60,7 @@ class Job:
         self._learner: WatchedLearner | None = None
         self._readings: Readings | None = None
         self._stamp: object = None
-        self._deadline = 0.0
+        self._deadline = self._wrap_up_at = 0.0
         self.ended_at: float | None = None
 
     @property
@@ -164,6 +165,7 @@ class Job:
 
                 address = self._signer.address
                 self._learner = WatchedLearner(spec, readings.examples, address, self._on_step)
+                self._learner.has_time = lambda done: monotonic() < self._wrap_up_at
             self._readings, self._stamp = readings, now
         problems = tuple(problem.message for problem in readings.problems)
         self._set(windows=readings.windows, problems=problems)
@@ -180,7 +182,9 @@ class Job:
             case Step.JOINED:
                 self._tell(State.WAITING)
             case Step.TRAINING:
-                self._deadline = monotonic() + min(event.seconds_left, LIMITS.training_seconds)
+                seconds = min(event.seconds_left, LIMITS.training_seconds)
+                self._deadline = monotonic() + seconds
+                self._wrap_up_at = monotonic() + seconds * TRAINING_PERCENT / 100
                 self._tell(State.TRAINING, round=event.round, trained=0.0)
             case Step.SUBMITTED:
                 self._tell(State.SUBMITTED, trained=1.0)

@@ -18,7 +18,7 @@ from fedsense.export.predicting import predict
 from fedsense.models.network import state_by_section
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Blueprint
-from fedsense.spec.settings import TrainSettings
+from fedsense.spec.settings import TrainerChoice, TrainSettings
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Model
 from fedsense.wire.tensors import METADATA_KEY
@@ -31,8 +31,9 @@ class ExportedModel:
 
     def __init__(self, card: Card) -> None:
         self.card = card
-        # Predicting takes no loss, which might be a plug-in that is not installed here.
-        settings = card.settings.model_copy(update={"train": TrainSettings()})
+        # Predicting takes no loss or trainer, which might be plug-ins that are not installed here.
+        plain = {"train": TrainSettings(), "trainer": TrainerChoice()}
+        settings = card.settings.model_copy(update=plain)
         self._problem = Problem(settings, card.data_schema)
         self._network = self._problem.network()
         self.module = self._network.module.eval()

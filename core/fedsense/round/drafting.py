@@ -11,6 +11,8 @@ from fedsense.kinds import KINDS
 from fedsense.round.reference import pack_reference, unpack_reference
 from fedsense.round.rulebook import Rulebook
 from fedsense.round.shared_data import draw_shared, vet_shared
+from fedsense.rules.claims import vet_claims
+from fedsense.rules.stopping import vet_stopping
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
@@ -91,18 +93,23 @@ def vet_draft(draft: Draft) -> tuple[Blueprint, float | None]:
         raise BadInputError(f"the reference data does not fit the task: {error}") from None
     if not math.isfinite(loss + baseline):
         raise BadInputError("the model's loss on the reference data is not finite")
-    return _completed(blueprint, problem), baseline if reference else None
+    blueprint = _completed(blueprint, problem)
+    vet_stopping(blueprint, baseline)
+    return blueprint, baseline if reference else None
 
 
 def _completed(blueprint: Blueprint, problem: Problem) -> Blueprint:
     settings, rulebook = blueprint.settings, Rulebook(blueprint)
     _refuse_mismatches(rulebook)
+    vet_stopping(blueprint)
+    goal = settings.stopping.goal or ("lower" if problem.kind.metric == "mse" else "higher")
     completed = {
         # The operator's answers about its own files may name a meter, and concern nobody else.
         "data": settings.data.model_copy(update={"read": ReadOptions()}),
         "topology": settings.topology.completed_by(rulebook.topology),
         "model": settings.model.completed_by(problem.architecture),
         "trainer": settings.trainer.completed_by(rulebook.trainer),
+        "stopping": settings.stopping.model_copy(update={"goal": goal}),
         "codec": settings.codec.completed_by(rulebook.codec),
         "selection": settings.selection.completed_by(rulebook.selector),
         "payout": settings.payout.completed_by(rulebook.payout),
@@ -122,6 +129,7 @@ def _refuse_mismatches(rulebook: Rulebook) -> None:
     settings = rulebook.settings
     rulebook.topology.vet(rulebook)
     rulebook.intake.vet()
+    vet_claims(rulebook.trainer, settings, rulebook.aggregator)
     for check in rulebook.checks:
         if check.needs_reference and not rulebook.blueprint.has_reference:
             raise BadInputError(f"the {settings.defence.name} defence needs data.reference")

@@ -8,6 +8,7 @@ from fedsense.round.paying import pay_round
 from fedsense.round.rulebook import LINKS, Rulebook
 from fedsense.rules.aggregation import SHARE_BITS
 from fedsense.rules.checks import Finding, Tally
+from fedsense.rules.claims import settle_claims
 from fedsense.rules.integers import ONE, apportion, median
 from fedsense.rules.reputation import next_link
 from fedsense.rules.turnout import NO_TURNOUT, Turnout
@@ -60,6 +61,7 @@ def decide(
 
     pay = partial(pay_round, rulebook, len(selected), turnout, tallies=judged)
     paid = _accepted(rulebook, accepted, findings, appraise, pay) if accepted else {}
+    paid = settle_claims(rulebook.trainer, paid, turnout, judged)
     verdicts = tuple(
         paid.get(case.name) or _refused(rulebook, case, findings[case.name]) for case in cases
     )

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fedsense.codecs import CODECS
 from fedsense.rules.checks import Tally
+from fedsense.rules.claims import ClaimCheck, pace_in
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.payout import PAYOUTS, Prospect
 from fedsense.rules.reputation import Roster, standings
@@ -39,6 +40,8 @@ class Rulebook:
         self.payout = PAYOUTS.pick(settings.payout)
         self.defence = DEFENCES.pick(settings.defence)
         self.checks = self.topology.checks(self.defence.checks(blueprint.has_reference))
+        if self.trainer.claims:
+            self.checks = [*self.checks, ClaimCheck(self.trainer)]
         self.aggregator = self.defence.aggregator()
 
     @cached_property
@@ -86,6 +89,10 @@ class Rulebook:
     def places(self) -> int:
         """The most updates that a round takes."""
         return min(self.selector.places, self.payout.places(self.settings, self.budget))
+
+    def deadline(self, round_number: int, tallies: Mapping[str, Tally]) -> float:
+        """In seconds, and never more than the task's."""
+        return self.trainer.deadline(round_number, self.settings.deadline, pace_in(tallies))
 
     def prospect(self, round_number: int, selected: int, tallies: Mapping[str, Tally]) -> Prospect:
         seats = max(min(selected, self.places), 1)

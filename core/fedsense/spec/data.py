@@ -119,8 +119,11 @@ class DataSettings(Record):
     max_gap: NonNegativeInt = Field(default=3, le=1_000_000)
     min_windows: PositiveInt = 32
     reference_rows: NonNegativeInt = 1000
-    # Examples that are published, for everyone to train on beside their own.
-    shared_rows: NonNegativeInt = 0
+    shared_rows: NonNegativeInt = Field(
+        default=0,
+        title="Examples to make public",
+        description="Everyone trains on them beside their own, which helps where data is skewed.",
+    )
     # A task without reference data declares these instead.
     ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
     labels: tuple[str, ...] = ()

@@ -44,6 +44,19 @@ class TrainerChoice(Choice):
     name: str = "fedavg"
 
 
+class Stopping(Record):
+    patience: int | None = Field(
+        None,
+        ge=1,
+        le=10_000,
+        title="Stop after this many rounds without a gain",
+        description="On the reference data. What the other rounds would have cost is refunded.",
+    )
+    min_gain_percent: float = Field(0.2, ge=0, le=100)
+    # Which way the score improves. By default, as the kind of task has it.
+    goal: Literal["lower", "higher"] | None = None
+
+
 class SelectionChoice(Choice):
     name: str = "reputation"
 
@@ -99,6 +112,7 @@ class TaskSettings(Record):
         description="The head is the model's last part. Sharing it alone sends far less, and "
         "needs a pretrained model to do well.",
     )
+    stopping: Stopping = Field(Stopping(), title="Stopping early")
     selection: SelectionChoice = SelectionChoice()
     payout: PayoutChoice = PayoutChoice()
     codec: CodecChoice = CodecChoice()

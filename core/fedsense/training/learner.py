@@ -15,7 +15,7 @@ from fedsense.training.forking import Forking
 from fedsense.training.lesson import Hook, Lesson
 from fedsense.training.problem import Problem
 from fedsense.training.trainers import TRAINERS
-from fedsense.wire.layout import BACKBONE, WEIGHTS
+from fedsense.wire.layout import BACKBONE, CLAIM, WEIGHTS
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.tensors import Tensors
 from fedsense.wire.update import Update
@@ -40,6 +40,8 @@ class Trainer:
         self.hooks: list[Hook] = []
         # Hears the share that is done before each step, and may raise to stop.
         self.on_step: Callable[[float], object] = lambda done: None
+        # Whether there is time for another step. Only a trainer that sends partial work asks.
+        self.has_time: Callable[[float], bool] = lambda done: True
         # What stays at home from one round to the next, such as a backbone that is not shared.
         self.kept: Tensors = {}
         self._latest: tuple[int, Tensors] | None = None
@@ -70,6 +72,7 @@ class Trainer:
         kept, rng = dict(self._latest[1]), generator(*self._seed, round_number)
         self.network.load(base.floats | kept)
         lesson = Lesson(self.problem, self.network, self.dataset, base, round_number, rng, kept)
+        lesson.has_time = self.has_time
         for hook in (*self.hooks, self._method.prepare):
             hook(lesson)
         lesson.run(self.on_step)
@@ -80,6 +83,8 @@ class Trainer:
             name: trained[name] - before if name in trained else np.zeros_like(before)
             for name, before in base.floats.items()
         }
+        if lesson.claim is not None:
+            change[CLAIM] += lesson.claim - lesson.usual_claim
         for finish in lesson.finishers:
             finish(change)
         # A round that diverged must not spoil the next.

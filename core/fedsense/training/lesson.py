@@ -13,9 +13,12 @@ from fedsense.kinds.dataset import Dataset
 from fedsense.models.network import Network
 from fedsense.training.optimizers import OPTIMIZERS, Step
 from fedsense.training.problem import Problem
-from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.layout import CLAIM, WEIGHTS
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.tensors import Tensors
+
+# The most examples that a loss is estimated from.
+_LOSS_EXAMPLES = 2048
 
 
 class Lesson:
@@ -56,6 +59,15 @@ class Lesson:
         self.step = OPTIMIZERS[self.train.optimizer](self.weights, self.gradient, self.train.lr)
         # Each may alter the change to the model in place, before it is sent.
         self.finishers: list[Callable[[Floats], object]] = []
+        # Given the share that is done, whether there is time for another step.
+        self.has_time: Callable[[float], bool] = lambda done: True
+        # The figure to send, for a trainer that sends one.
+        self.claim: int | None = None
+
+    @property
+    def usual_claim(self) -> int:
+        """The median of the last round's accepted updates, and at first 0."""
+        return int(self.base.sections[CLAIM][0])
 
     @cached_property
     def start(self) -> Tensor:
@@ -71,6 +83,18 @@ class Lesson:
     def losses(self, batch: Tensor) -> Tensor:
         inputs, targets = self.dataset.batch(batch, self.rng)
         return self.kind.losses(self.network.run(inputs), targets)
+
+    @torch.no_grad()
+    def mean_loss(self) -> float:
+        """Of the weights as they stand, on examples spread evenly through the data."""
+        every = torch.arange(0, len(self.dataset), math.ceil(len(self.dataset) / _LOSS_EXAMPLES))
+        self.network.module.eval()
+        total = 0.0
+        for part in every.tensor_split(math.ceil(len(every) / self.train.batch_size / 4)):
+            outputs = self.network.run(self.dataset.inputs(part))
+            total += float(self.kind.losses(outputs, self.dataset.targets[part]).sum())
+        self.network.train()
+        return total / len(every)
 
     def run(self, on_step: Callable[[float], object]) -> None:
         self.network.train()

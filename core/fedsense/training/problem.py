@@ -3,6 +3,7 @@
 import threading
 from functools import cache
 
+import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -15,6 +16,8 @@ from fedsense.models.network import Network, state_by_section
 from fedsense.spec.published import Schema
 from fedsense.spec.settings import TaskSettings
 from fedsense.training.memory import bounded_outputs
+from fedsense.training.trainers import TRAINERS
+from fedsense.wire.layout import CLAIM
 from fedsense.wire.model import Model
 
 # Modules draw their first weights from torch's one global generator.
@@ -46,6 +49,8 @@ class Problem:
             section: sum(tensor.numel() for tensor in tensors.values())
             for section, tensors in state.items()
         }
+        if TRAINERS.member(settings.trainer.name).claims:
+            self.sizes[CLAIM] = 1
         LIMITS.enforce("parameters", sum(self.sizes.values()), "the model")
 
     def network(self, seed: int = 0, device: torch.device | str = "cpu") -> Network:
@@ -57,7 +62,8 @@ class Problem:
 
     def initial_model(self, seed: int) -> Model:
         network = self.network(seed)
-        model = Model.from_floats(network.floats())
+        blank = {name: np.zeros(size, np.float32) for name, size in self.sizes.items()}
+        model = Model.from_floats(blank | network.floats())
         # A plug-in's wrong shape could broadcast against the targets, and train on nonsense.
         with torch.no_grad(), bounded_outputs(network.module):
             shape = list(network.module.eval()(torch.zeros(2, *self.schema.shape)).shape)

@@ -7,9 +7,11 @@ from typing import NamedTuple
 WEIGHTS, BUFFERS, COUNTERS = "weights", "buffers", "counters"
 # Where only the head is shared, the rest of each section. No update changes or carries these.
 BACKBONE = {name: f"backbone_{name}" for name in (WEIGHTS, BUFFERS, COUNTERS)}
+# One number that some trainers send, such as a loss. A model holds the last round's median.
+CLAIM = "claim"
 
 # One unit of a section is 2**-bits. Weights reach +-512 and buffers +-32,768 in 32 bits.
-FRACTION_BITS = {WEIGHTS: 22, BUFFERS: 16, COUNTERS: 0}
+FRACTION_BITS = {WEIGHTS: 22, BUFFERS: 16, COUNTERS: 0, CLAIM: 0}
 FRACTION_BITS |= {rest: FRACTION_BITS[name] for name, rest in BACKBONE.items()}
 
 # The length of each section.

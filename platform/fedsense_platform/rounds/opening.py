@@ -59,7 +59,7 @@ def open_round(backend: Backend, task: Task) -> None:
     ]
     with _unchanged(backend, task) as (session, current):
         if current is not None:
-            deadline_at = time() + settings.deadline
+            deadline_at = time() + rulebook.deadline(number, tallies)
             session.add(opened := _next_round(task, roster, len(selected), deadline_at))
             prospect = rulebook.prospect(number, len(selected), tallies)
             opened.assured = rulebook.payout.assured(prospect)

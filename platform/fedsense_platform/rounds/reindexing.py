@@ -8,7 +8,6 @@ from time import time
 from sqlalchemy import delete, func, insert, select, update
 from sqlalchemy.orm import Session
 
-from fedsense.api import Status
 from fedsense.errors import NotFoundError
 from fedsense.limits import LIMITS
 from fedsense.round.report import Report
@@ -16,6 +15,7 @@ from fedsense.round.rulebook import LINKS
 from fedsense.rules.checks import Tally
 from fedsense.rules.reputation import Roster, standings
 from fedsense.spec.published import Spec
+from fedsense.spec.settings import Stopping
 from fedsense_chain.errors import UnavailableError
 from fedsense_chain.events import RoundSettled, SettledRound, TaskPublished
 from fedsense_chain.relayer import Settled
@@ -30,6 +30,7 @@ from fedsense_platform.db.tables import (
     Task,
 )
 from fedsense_platform.rounds.disputes import note_halt
+from fedsense_platform.rounds.ending import describe_end
 from fedsense_platform.rounds.settling import describe_settlement
 
 log = logging.getLogger(__name__)
@@ -178,7 +179,7 @@ class _Rebuilder:
                 _seat(session, current, report, tallies.get(LINKS, {}))
             describe_settlement(current, report, Settled(end, gas_used, settled.transactions))
             if end.round >= task.settled:
-                _move_on(session, task, end)
+                _move_on(session, task, end, self._stopping())
             session.execute(note_block(end))
         self._rebuilt.rounds += 1
         return report
@@ -209,6 +210,11 @@ class _Rebuilder:
                 self._lost(cid, subject)
         return None
 
+    def _stopping(self) -> Stopping:
+        with suppress(NotFoundError, UnavailableError):
+            return self._backend.spec(self._id).settings.stopping
+        return Stopping()
+
     def _adopt(self, cid: str, subject: str) -> bool:
         try:
             _list_object(self._backend, cid)
@@ -221,14 +227,13 @@ class _Rebuilder:
         self._rebuilt.problems.append(f"task {self._id}: IPFS lacks {subject}, {cid}")
 
 
-def _move_on(session: Session, task: Task, end: RoundSettled) -> None:
+def _move_on(session: Session, task: Task, end: RoundSettled, stopping: Stopping) -> None:
     task.settled, task.head = end.round, end.outcome.report
     task.model, task.model_root = end.outcome.model, end.outcome.model_root
     counted = select(func.count(Round.number)).filter_by(task_id=task.id, void=False)
     task.completed = session.scalar(counted.where(Round.number <= end.round)) or 0
     if end.outcome.last:
-        done = task.completed >= task.rounds
-        task.status, task.note = Status.FINISHED if done else Status.STOPPED, ""
+        describe_end(session, stopping, task)
 
 
 def _seat(session: Session, current: Round, report: Report, links: Tally) -> None:

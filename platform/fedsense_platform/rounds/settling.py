@@ -13,6 +13,7 @@ from fedsense_chain.relayer import Settled
 from fedsense_chain.translation import settlement_for
 from fedsense_platform.backend import Backend, note_block
 from fedsense_platform.db.tables import Phase, Round, Seat, Task
+from fedsense_platform.rounds.ending import describe_end, stops_early
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,7 @@ _CLOCK_MARGIN_SECONDS = 60
 
 def record_report(backend: Backend, report: Report, others: list[bytes], watch: Stopwatch) -> None:
     """Fixes a closed round's report, with the objects that it names. The first one stands."""
+    stopping = backend.spec(report.task).settings.stopping
     with backend.db.writing() as session:
         task = session.get_one(Task, report.task, with_for_update=True)
         current = session.get_one(Round, (report.task, report.round))
@@ -32,7 +34,8 @@ def record_report(backend: Backend, report: Report, others: list[bytes], watch: 
         current.report = backend.objects.keep(session, report.to_bytes())
         current.phase, current.stages = Phase.REPORTED, watch.seconds
         completed = task.completed + (not report.outcome.decision.void)
-        current.last = task.status == Status.STOPPING or completed >= task.rounds
+        done = completed >= task.rounds or stops_early(session, stopping, report)
+        current.last = task.status == Status.STOPPING or done
 
 
 def settle(backend: Backend, current: Round) -> None:
@@ -75,6 +78,7 @@ def describe_settlement(current: Round, report: Report | None, settled: Settled)
 
 def _index(backend: Backend, report: Report, settled: Settled, watch: Stopwatch) -> None:
     event, outcome = backend.confirmed(settled.event), report.outcome
+    stopping = backend.spec(report.task).settings.stopping
     place = {"task_id": report.task, "round": report.round}
     seats = [
         place | {"address": receipt.submission.author, "reason": verdict.reason, "pay": pay}
@@ -94,7 +98,7 @@ def _index(backend: Backend, report: Report, settled: Settled, watch: Stopwatch)
         task.model, task.model_root = outcome.model, outcome.model_root
         task.head, task.note, task.due_at = event.outcome.report, "", 0.0
         if current.last:
-            task.status = Status.FINISHED if task.completed >= task.rounds else Status.STOPPED
+            describe_end(session, stopping, task)
         elif current.void and task.status == Status.RUNNING:
             task.status, task.note = Status.STALLED, f"round {report.round} was void"
         session.execute(note_block(event))

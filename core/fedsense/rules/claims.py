@@ -1,0 +1,91 @@
+"""The figure, such as a loss, that some trainers send with each update on its author's word.
+
+It is the update's section `claim`, as a difference from the model's, so it is sealed, signed and
+replayed like the rest. It can move a share of the sum, within the trainer's cap, and never pay.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from fedsense.errors import BadInputError
+from fedsense.rules.aggregation import SHARE_BITS, Aggregator
+from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.scene import Scene
+from fedsense.rules.turnout import Turnout
+from fedsense.rules.verdicts import Case, Reason, Verdict
+from fedsense.spec.settings import TaskSettings
+from fedsense.training.trainers import Method
+from fedsense.wire.layout import CLAIM
+
+_PACE = "pace_ms"
+
+
+@dataclass(frozen=True)
+class ClaimCheck:
+    """It follows the filter's checks, so that only accepted updates say what is usual."""
+
+    name: ClassVar[str] = CLAIM
+    needs_reference: ClassVar[bool] = False
+
+    trainer: Method
+
+    def measure(self, scene: Scene) -> Figures:
+        usual = int(scene.base.sections[CLAIM][0])
+        sections = (update.sections[CLAIM] for update in scene.updates)
+        return {CLAIM: np.array([usual + (int(it.values[0]) << it.exponent) for it in sections])}
+
+    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+        sound = {case.name: _claim(case) for case in cases if _claim(case) in self.trainer.claims}
+        factors = self.trainer.emphasis([*sound.values()]) if sound else []
+        findings = {name: Finding(trust=it) for name, it in zip(sound, factors, strict=True)}
+        return [findings.get(case.name, Finding(Reason.OUT_OF_RANGE)) for case in cases]
+
+
+def settle_claims(
+    trainer: Method, accepted: dict[str, Verdict], turnout: Turnout, tallies: dict[str, Tally]
+) -> dict[str, Verdict]:
+    """Gives the median claim all of its section's weight, so the next model tells it to everyone.
+
+    Notes the round's pace too.
+    """
+    if not (trainer.claims and accepted):
+        return accepted
+    ranked = sorted(accepted.values(), key=_claim)
+    timed = [verdict for verdict in ranked if verdict.name in turnout.timings]
+    times = [turnout.timings[verdict.name].total_ms for verdict in timed]
+    if timed and (pace := trainer.pace([*map(_claim, timed)], times)) is not None:
+        tallies[CLAIM][_PACE] = pace
+    middle = ranked[(len(ranked) - 1) // 2]
+    whole = 1 << SHARE_BITS << middle.measurement.exponents[CLAIM]
+    return {
+        name: it.model_copy(update={"weights": it.weights | {CLAIM: whole * (it is middle)}})
+        for name, it in accepted.items()
+    }
+
+
+def pace_in(tallies: Mapping[str, Tally]) -> int | None:
+    return tallies.get(CLAIM, {}).get(_PACE)
+
+
+def vet_claims(trainer: Method, settings: TaskSettings, aggregator: Aggregator) -> None:
+    if not trainer.claims:
+        return
+    name = settings.trainer.name
+    if settings.privacy.mode != "none":
+        raise BadInputError(f"the {name} trainer publishes a figure that epsilon does not cover")
+    if settings.privacy.secure_aggregation or settings.topology.name != "star":
+        raise BadInputError(
+            f"the {name} trainer needs each participant's own figure, so it works only with the "
+            "star topology and without secure aggregation"
+        )
+    if name == "q-fedavg" and not aggregator.linear:
+        raise BadInputError(
+            f"the {name} trainer sets weights, which the {settings.defence.name} defence ignores"
+        )
+
+
+def _claim(case: Case) -> int:
+    return case.measurement.exact[CLAIM]

@@ -1,0 +1,47 @@
+"""Early stopping: a task ends once its score on the reference data has stopped improving."""
+
+from fedsense.errors import BadInputError
+from fedsense.rules.integers import ONE
+from fedsense.spec.published import Blueprint
+from fedsense.spec.settings import Stopping
+
+# Scores are written down in millionths, in which a gain on less than this would be lost.
+_LEAST_BASELINE = 1e-3
+
+
+class Plateau:
+    """Hears the written-down score of each round that counts, in order."""
+
+    def __init__(self, stopping: Stopping) -> None:
+        self._stopping = stopping
+        self._best: int | None = None
+        self._stale = 0
+
+    def hear(self, score: int | None) -> None:
+        if score is None:
+            return
+        score = score if self._stopping.goal == "higher" else -score
+        least = round(self._stopping.min_gain_percent * ONE / 100)
+        if self._best is None or (score - self._best) * ONE > least * abs(self._best):
+            self._best, self._stale = score, 0
+        else:
+            self._stale += 1
+
+    @property
+    def is_reached(self) -> bool:
+        return self._stopping.patience is not None and self._stale >= self._stopping.patience
+
+
+def vet_stopping(blueprint: Blueprint, baseline: float | None = None) -> None:
+    settings = blueprint.settings
+    if settings.stopping.patience is None:
+        return
+    if not blueprint.has_reference:
+        raise BadInputError("stopping.patience goes by the score on data.reference, so needs that")
+    if settings.topology.name not in ("star", "edge"):
+        raise BadInputError("stopping.patience needs one shared model, which this topology has not")
+    if settings.stopping.goal == "lower" and baseline is not None and baseline < _LEAST_BASELINE:
+        raise BadInputError(
+            f"stopping.patience cannot tell gains apart on errors as small as {baseline:.2g}. "
+            "Give the target in a smaller unit"
+        )

@@ -1,0 +1,53 @@
+"""How far a fleet's members get, in a task that takes partial work."""
+
+from collections.abc import Callable
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from fedsense.round.rulebook import Rulebook
+from fedsense.rules.turnout import Timing
+from fedsense.training.trainers.fedfs import TRAINING_PERCENT
+from fedsense_lab.crew import Crew
+from fedsense_lab.fleet import Site
+
+if TYPE_CHECKING:
+    from fedsense_participant.agent import Event
+
+
+def shortened(rulebook: Rulebook, timing: Timing | None, deadline: float) -> Timing | None:
+    """What becomes of a device's time for all of its work, in a round with that deadline."""
+    if timing is None or not rulebook.trainer.partial:
+        return timing
+    train_ms = int(timing.train_ms * _share_done(timing, deadline))
+    return Timing(train_ms=train_ms, upload_ms=timing.upload_ms)
+
+
+def time_for(site: Site, number: int, deadline: float) -> Callable[[float], bool]:
+    """A learner's `has_time`, by its device's modelled clock."""
+    share = _share_done(site.device.timing(site.address, number), deadline)
+    return lambda done: done < share
+
+
+class Hourglass:
+    """Holds a real agent to its device's pace, and to the real deadline."""
+
+    def __init__(self, rulebook: Rulebook, crew: Crew, site: Site) -> None:
+        self._rulebook, self._crew, self._site = rulebook, crew, site
+        self._seconds = 0.0
+
+    def hear(self, event: "Event") -> None:
+        # Only the start of training comes with a time.
+        if event.seconds_left and self._rulebook.trainer.partial:
+            self._seconds = event.seconds_left
+            until = monotonic() + self._seconds * TRAINING_PERCENT / 100
+            modelled = time_for(self._site, event.round, self._seconds)
+            self._crew.limit(self._site, lambda done: modelled(done) and monotonic() < until)
+
+    def fit(self, timing: Timing) -> Timing:
+        return shortened(self._rulebook, timing, self._seconds) or timing
+
+
+def _share_done(timing: Timing | None, deadline: float) -> float:
+    if timing is None or not timing.train_ms:
+        return 1.0
+    return min(deadline * 1000 * TRAINING_PERCENT / 100 / timing.train_ms, 1.0)
