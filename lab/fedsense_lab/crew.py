@@ -35,9 +35,10 @@ class Crew:
     def contributor(self, site: Site) -> Contributor:
         return _Member(self, site)
 
-    def limit(self, site: Site, has_time: Callable[[float], bool]) -> None:
+    def learner_of(self, site: Site) -> Learner:
+        """The one that does its honest work."""
         with self._turn:
-            self._learner(site).has_time = has_time
+            return self._learner(site)
 
     def update(self, site: Site, base: Model, round_number: int) -> Update:
         with self._turn:

@@ -41,7 +41,8 @@ class Hourglass:
             self._seconds = event.seconds_left
             until = monotonic() + self._seconds * TRAINING_PERCENT / 100
             modelled = time_for(self._site, event.round, self._seconds)
-            self._crew.limit(self._site, lambda done: modelled(done) and monotonic() < until)
+            learner = self._crew.learner_of(self._site)
+            learner.has_time = lambda done: modelled(done) and monotonic() < until
 
     def fit(self, timing: Timing) -> Timing:
         return shortened(self._rulebook, timing, self._seconds) or timing

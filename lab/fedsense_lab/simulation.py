@@ -41,9 +41,9 @@ def simulate(fleet: Fleet, on_round: Callable[[int], None] = lambda done: None) 
     return summarise(fleet, model, played)
 
 
-def play_rounds(fleet: Fleet) -> Iterator[tuple[PlayedRound, Model]]:
+def play_rounds(fleet: Fleet, crew: Crew | None = None) -> Iterator[tuple[PlayedRound, Model]]:
     blueprint = fleet.draft.blueprint
-    rulebook, crew = Rulebook(blueprint), Crew(fleet)
+    rulebook, crew = Rulebook(blueprint), crew or Crew(fleet)
     reference = reference_evaluator(blueprint, fleet.draft.reference)
     sites = {site.address: site for site in fleet.active}
     evidence, stage = dict.fromkeys(sites, Evidence()), Stage(rulebook, sites)
@@ -60,7 +60,8 @@ def play_rounds(fleet: Fleet) -> Iterator[tuple[PlayedRound, Model]]:
         contributions, deadline = [], rulebook.deadline(number, track.tallies)
         for address in sorted(timings):
             if rulebook.trainer.partial:
-                crew.limit(sites[address], time_for(sites[address], number, deadline))
+                site = sites[address]
+                crew.learner_of(site).has_time = time_for(site, number, deadline)
             with suppress(DivergedError):
                 contributions.append(_contribution(crew, sites[address], track.model, number))
         turnout = Turnout.of(number, roster, {it.name: timings[it.name] for it in contributions})

@@ -87,10 +87,12 @@ def _needs(offer: Offer) -> list[str]:
 
 
 def _leaves(offer: Offer) -> list[str]:
+    claim = offer.rulebook.trainer.claim
     return [
         f"One encrypted update a round, of {offer.rulebook.upload_bytes:,} bytes: how training on "
         "your readings changed the model.",
         "With it, your key's address, its signature and the number of windows you trained on.",
+        *([f"A figure that anyone can see: {claim}."] if claim else []),
         "The platform sees your network address, when you are online, and where your claims go.",
         "Your readings, file names and column names never leave.",
     ]

@@ -13,6 +13,7 @@ from fedsense.limits import LIMITS
 from fedsense.wire.records import Record
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.feeds import read_as_it_stands
+from fedsense_participant.personal import Tuning, own_model
 
 _PLAINLY = {
     "mse": "mean squared error",
@@ -37,17 +38,28 @@ class Predictions(Record):
     score: float | None
     baseline_name: str
     baseline: float | None
+    # Only where the owner has turned fine-tuning on.
+    tuning: Tuning | None = None
 
     @property
     def words(self) -> str:
         if self.score is None or self.baseline is None:
             return "No outcome is known yet to compare them with."
         metric, rival = (_PLAINLY.get(name, name) for name in (self.metric, self.baseline_name))
-        form = ".1%" if self.metric == "accuracy" else ".3g"
+        form = self._form
         return (
             f"After round {self.rounds:,}, its {metric} here is {self.score:{form}}, against "
             f"{self.baseline:{form}} for {rival}. You may have trained on these readings."
         )
+
+    @property
+    def tuning_words(self) -> str:
+        metric = _PLAINLY.get(self.metric, self.metric)
+        return self.tuning.words(metric, self._form) if self.tuning else ""
+
+    @property
+    def _form(self) -> str:
+        return ".1%" if self.metric == "accuracy" else ".3g"
 
 
 def predict_own(folder: TaskFolder, count: int) -> Predictions:
@@ -58,7 +70,7 @@ def predict_own(folder: TaskFolder, count: int) -> Predictions:
     kept, spec, platform = folder.enrolment(), folder.offer.spec, folder.platform()
     data, task = spec.settings.data, platform.task(kept.task)
     problem = checked_problem(spec)
-    model = platform.model(task.model, spec).floats
+    model, tuning = own_model(folder, problem, platform.model(task.model, spec))
     load = partial(load_inputs, kept.data, data, categories=spec.data_schema.categories)
     examples = read_as_it_stands(load, kept.data, kept.options)
     if not len(examples):
@@ -82,6 +94,7 @@ def predict_own(folder: TaskFolder, count: int) -> Predictions:
         score=kind.score(predicted[known], judged) if len(known) else None,
         baseline_name=kind.baseline_name,
         baseline=kind.baseline(judged) if len(known) else None,
+        tuning=tuning,
     )
 
 

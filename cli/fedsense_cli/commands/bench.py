@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from fedsense_cli.commands import bench_crowds, bench_platform, bench_rules
+from fedsense_cli.commands.bench_methods import methods
 from fedsense_cli.commands.lab import overrides, task_file
 from fedsense_cli.options import Invocation, common
 from fedsense_cli.output import progress, table
@@ -17,6 +18,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @common
 def bench(invocation: Invocation) -> None:
     """Measure fedsense beside its peers."""
+
+
+bench.add_command(methods)
 
 
 @bench.command()

@@ -103,15 +103,25 @@ def data(
 @participant.command()
 @joined_task
 @click.option("--last", type=click.IntRange(1, 10_000), default=24, help="How many windows.")
+@click.option(
+    "--fine-tune/--no-fine-tune",
+    default=None,
+    help="From now on, predict with a copy of the model that is fine-tuned on your readings.",
+)
 @common
-def predict(invocation: Invocation, task: str | None, last: int) -> None:
+def predict(invocation: Invocation, task: str | None, last: int, fine_tune: bool | None) -> None:
     """Try the shared model on your latest readings."""
+    from fedsense_participant.personal import set_fine_tuning
     from fedsense_participant.predictions import predict_own
 
-    found = predict_own(at_home(invocation).home.task(task), last)
+    folder = at_home(invocation).home.task(task)
+    if fine_tune is not None:
+        set_fine_tuning(folder, on=fine_tune)
+    found = predict_own(folder, last)
     rows = zip(found.at, found.predicted, found.actual, strict=True)
     cells = [[f"{c:.5g}" if isinstance(c, float) else c or "" for c in row] for row in rows]
-    text = f"{table(['At', 'Predicted', 'Actual'], cells)}\n\n{found.words}"
+    words = f"{found.words}\n{found.tuning_words}".rstrip()
+    text = f"{table(['At', 'Predicted', 'Actual'], cells)}\n\n{words}"
     invocation.result(found.model_dump(mode="json"), text)
 
 

@@ -10,6 +10,7 @@ from fedsense_participant import disputes
 from fedsense_participant.consent import consent_to
 from fedsense_participant.enrolment import Enrolment, TaskFolder, Wish
 from fedsense_participant.participant import Account
+from fedsense_participant.personal import is_fine_tuning, set_fine_tuning
 from fedsense_participant.predictions import Predictions, predict_own
 from fedsense_participant.progress import Progress, State
 from fedsense_participant.standing import Standing, read_standing
@@ -63,6 +64,7 @@ def task(name: str) -> str:
         consent=consent_to(shown.folder.offer, auditors),
         new_auditors=[each for each in auditors if each not in shown.enrolment.auditors],
         predictions=predictions,
+        is_fine_tuning=is_fine_tuning(shown.folder),
         forecast=_forecast(predictions.value),
     )
 
@@ -72,6 +74,13 @@ def steer(name: str, wish: str) -> ResponseReturnValue:
     context().participant.wish(_folder(name), Wish(wish))
     context().runner.catch_up()
     return redirect(url_for(".task", name=name))
+
+
+@routes.post("/tasks/<name>/fine-tune/<any(on, off):state>")
+def fine_tune(name: str, state: str) -> ResponseReturnValue:
+    set_fine_tuning(_folder(name), on=state == "on")
+    context().background.forget("predictions")
+    return redirect(url_for(".task", name=name, _anchor="predictions"))
 
 
 @routes.post("/tasks/<name>/data")
@@ -141,7 +150,7 @@ def _predictions(shown: Shown) -> Outcome[Predictions]:
     return context().background.get(
         ("predictions", shown.folder.path),
         lambda: predict_own(shown.folder, _WINDOWS_PREDICTED),
-        version=(standing.task.model, kept.revision),
+        version=(standing.task.model, kept.revision, is_fine_tuning(shown.folder)),
         fresh_for=300,
         patience=0.2,
     )
