@@ -19,6 +19,10 @@ class Link:
     # SHA-256 of the platform's certificate, where no authority vouches for it.
     fingerprint: str | None = None
 
+    @property
+    def is_local(self) -> bool:
+        return _is_loopback(urlsplit(self.platform).hostname or "")
+
     @classmethod
     def parse(cls, url: str) -> Self:
         try:

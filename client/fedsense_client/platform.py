@@ -195,6 +195,11 @@ class Membership:
         path, params = f"{self._path}/turn", query.model_dump()
         return self._http.call(api.Turn, "GET", path, params=params, headers=self._headers)
 
+    def delta(self, cid: str, since: str, most: int) -> bytes:
+        """For `fedsense.codecs.deltas`. Nothing vouches for it but the CID of the result."""
+        path = f"{api.PREFIX}{self._path}/models/{cid}/since/{since}"
+        return self._http.fetch("GET", path, most, headers=self._headers)
+
     def submit(self, submission: Submission, sealed: bytes) -> Receipt:
         """Safe to repeat: the answer is the round's one receipt."""
         headers = self._headers | {api.SUBMISSION_HEADER: submission.to_bytes().decode()}

@@ -1,0 +1,61 @@
+"""Models as deltas, from a running platform."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from fedsense.api import TurnQuery
+from fedsense.codecs.deltas import make_delta
+from fedsense.errors import NotFoundError
+from fedsense_cli.operators import acting_as
+from fedsense_client.downloads import ModelDownloads
+from tests.platform.crowd import gather
+
+
+@pytest.fixture(scope="module")
+def played(platform):
+    """A task after its first round, and one of its participants."""
+    changes = {"model": {"hidden": [96, 96]}, "codec": {"name": "topk"}, "min_updates": 1}
+    with acting_as(platform.settings, "deltas") as operator:
+        task, [hand] = gather(operator, 1, **changes)
+        hand.play(1)
+        turn = hand.session.turn(TurnQuery(opened=1, settled=1))
+        yield SimpleNamespace(hand=hand, old=hand.spec.initial_model, new=turn.model)
+        operator.stop(task)
+
+
+def download(played, monkeypatch, *, fast, session=None):
+    """The new model, for someone who holds the old one, and the bytes of each answer."""
+    hand, sizes = played.hand, []
+    downloads, fetch = ModelDownloads(hand.platform, hand.spec), hand.platform.http.fetch
+    downloads.model(played.old, hand.session)
+    downloads.is_fast = fast
+
+    def counted(*arguments, **options):
+        sizes.append(len(content := fetch(*arguments, **options)))
+        return content
+
+    with monkeypatch.context() as patch:
+        patch.setattr(hand.platform.http, "fetch", counted)
+        return downloads.model(played.new, session or hand.session), sizes
+
+
+def test_a_slow_link_gets_a_delta_and_a_fast_one_the_whole(played, monkeypatch):
+    rebuilt, [delta] = download(played, monkeypatch, fast=False)
+    model, [whole] = download(played, monkeypatch, fast=True)
+    assert rebuilt.cid == model.cid == played.new != played.old
+    assert delta < whole / 5
+
+
+def test_a_delta_that_gives_another_model_is_dropped_for_the_whole(played, monkeypatch):
+    old = played.hand.platform.get(played.old, 10**6)
+    false = SimpleNamespace(delta=lambda *_: make_delta(old, old))
+    model, sizes = download(played, monkeypatch, fast=False, session=false)
+    assert (model.cid, sizes) == (played.new, [len(old)])
+
+
+def test_only_the_tasks_own_models_have_deltas(played):
+    spec = played.hand.platform.task(played.hand.task).spec
+    for new, old in ((played.new, spec), (spec, played.old)):
+        with pytest.raises(NotFoundError):
+            played.hand.session.delta(new, old, 10**6)
