@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from fedsense_cli.commands import bench_crowds, bench_platform, bench_rules
+from fedsense_cli.commands import bench_codecs, bench_crowds, bench_platform, bench_rules
 from fedsense_cli.commands.bench_methods import methods
 from fedsense_cli.commands.lab import overrides, task_file
 from fedsense_cli.options import Invocation, common
@@ -14,7 +14,14 @@ from fedsense_cli.output import progress, table
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-@click.group(commands=[*bench_platform.COMMANDS, *bench_rules.COMMANDS, *bench_crowds.COMMANDS])
+@click.group(
+    commands=[
+        *bench_platform.COMMANDS,
+        *bench_rules.COMMANDS,
+        *bench_crowds.COMMANDS,
+        *bench_codecs.COMMANDS,
+    ]
+)
 @common
 def bench(invocation: Invocation) -> None:
     """Measure fedsense beside its peers."""

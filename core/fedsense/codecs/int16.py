@@ -1,10 +1,12 @@
 """Every coordinate as a 16-bit integer, with one exponent for each section."""
 
 import math
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedsense.codecs.feedback import Encoder
 from fedsense.wire.layout import BUFFERS, FRACTION_BITS, Sizes
 from fedsense.wire.model import Floats
 from fedsense.wire.records import Record
@@ -15,8 +17,14 @@ _LARGEST = 2**15 - 1
 
 
 class Int16(Record):
+    title: ClassVar[str] = "Whole updates"
+    summary: ClassVar[str] = "Two bytes for each weight. The filter sees the most."
+
+    def encoder(self) -> Encoder:
+        return Encoder(self.quantise)
+
     def quantise(self, change: Floats) -> Update:
-        return Update({name: _section(values, name) for name, values in change.items()})
+        return Update({name: nearest_section(values, name) for name, values in change.items()})
 
     def shapes(self, sizes: Sizes) -> dict[str, tuple[type, int]]:
         values: dict[str, tuple[type, int]] = {name: (np.int16, sizes[name]) for name in sizes}
@@ -33,11 +41,15 @@ class Int16(Record):
         return Update({name: Section(tensors[name], power) for name, power in exponents}, salt)
 
 
-def _section(change: NDArray[np.float32], name: str) -> Section:
+def nearest_section(change: NDArray[np.float32], name: str) -> Section:
     """Uses the smallest exponent that fits. Past the largest, values saturate and never wrap."""
     peak_units = max(float(change.max()), -float(change.min())) * 2.0 ** FRACTION_BITS[name]
-    exponent = min(math.ceil(math.log2(max(peak_units / _LARGEST, 1))), MAX_EXPONENT)
+    exponent = fitting_exponent(peak_units, _LARGEST)
     # Rounding towards zero cannot take a small variance below zero.
     rounding = np.trunc if name == BUFFERS else np.rint
     values = rounding(change * np.float32(2.0 ** (FRACTION_BITS[name] - exponent)))
     return Section(values.clip(-_LARGEST, _LARGEST, out=values).astype(np.int16), exponent)
+
+
+def fitting_exponent(units: float, largest: int) -> int:
+    return min(math.ceil(math.log2(max(units / largest, 1))), MAX_EXPONENT)

@@ -97,8 +97,7 @@ class Learner(Trainer):
     def __init__(self, blueprint: Blueprint, examples: Examples, address: str) -> None:
         problem = Problem(blueprint.settings, blueprint.data_schema)
         super().__init__(problem, examples, (blueprint.seed, "batches", address))
-        self._codec = CODECS.pick(blueprint.settings.codec)
-        self._rounding_error = np.zeros(problem.sizes[WEIGHTS], np.float32)
+        self._encoder = CODECS.pick(blueprint.settings.codec).encoder()
         self._forking = Forking(self)
 
     def change(self, base: Model, round_number: int) -> Floats:
@@ -111,7 +110,4 @@ class Learner(Trainer):
         """Rounds a change, and carries what the weights lost into the next one."""
         if not all(np.isfinite(values).all() for values in change.values()):
             raise DivergedError("training diverged: train.lr is too high for these readings")
-        owed = change[WEIGHTS] + self._rounding_error
-        update = self._codec.quantise(change | {WEIGHTS: owed})
-        self._rounding_error = owed - update.floats()[WEIGHTS]
-        return self._forking.noted(update)
+        return self._forking.noted(self._encoder.encode(change))

@@ -1,5 +1,7 @@
 """Attacks that need no knowledge of anyone else."""
 
+from dataclasses import replace
+
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -43,4 +45,5 @@ class NotANumber(Attack):
     """Integers have no NaN. The nearest is an exponent that overflows any float."""
 
     def tamper(self, update: Update) -> Update:
-        return Update({name: Section(part.values, 255) for name, part in update.sections.items()})
+        sections = {name: Section(part.values, 255) for name, part in update.sections.items()}
+        return replace(update, sections=sections)
