@@ -73,7 +73,7 @@ class Replayer:
             outcome, after = again.play(cases, appraise)
             if (outcome.model, outcome.model_root) != (recorded.model, recorded.model_root):
                 notes.fail(Check.AGGREGATE, number, _wrong_model(after.model, model))
-            elif not self._agrees(recorded.score, outcome.score):
+            elif not self._agrees(recorded.score, outcome.score, is_score=True):
                 message = _misstated("the model's score", recorded.score, outcome.score)
                 notes.fail(Check.MEASUREMENTS, number, message)
             faults = self._histories_faults(outcome.histories, recorded.histories, sealed_histories)
@@ -94,7 +94,7 @@ class Replayer:
                     yield _misstated(f"{name!r} of {case.name}", *pair)
             for name in sorted(stated.approximate.keys() | found.approximate.keys()):
                 pair = stated.approximate.get(name), found.approximate.get(name)
-                if not self._agrees(*pair):
+                if not self._agrees(*pair, is_score="error" in name):
                     yield _misstated(f"{name!r} of {case.name}", *pair)
 
     def _histories_faults(
@@ -105,18 +105,15 @@ class Replayer:
         elif sealed and sha256(self.key.open(sealed, HISTORIES_PURPOSE)).hexdigest() != stated:
             yield "the sealed histories are not those whose hash is in the report"
 
-    def _agrees(self, stated: int | None, found: int | None) -> bool:
+    def _agrees(self, stated: int | None, found: int | None, *, is_score: bool) -> bool:
+        """A score may move in steps, as when rounding tips an example that two labels tie for."""
         if stated is None or found is None:
             return stated == found
-        return self._tolerance.allows(stated, found) or self._one_example_apart(stated, found)
-
-    def _one_example_apart(self, stated: int, found: int) -> bool:
-        """An accuracy moves in steps, and rounding can tip an example that two labels tie for."""
-        if self._reference is None or not self._rulebook.blueprint.data_schema.labels:
-            return False
-        step = ONE / len(self._reference.examples)
-        on_a_step = abs(found - round(found / step) * step) <= 1
-        return on_a_step and abs(abs(stated - found) - step) <= 2
+        if self._tolerance.allows(stated, found):
+            return True
+        reference = self._reference
+        step = reference.kind.score_step(reference.examples) if is_score and reference else 0
+        return abs(stated - found) <= ONE * step + 2
 
 
 def _wrong_model(right: Model, given: Model | None) -> str:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field, InstanceOf
 
+from fedsense.kinds import ManyScored
 from fedsense.round.judging import Decision
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.reputation import NEUTRAL, Roster, standings
@@ -52,6 +53,7 @@ class Result(Record):
     score: float
     baseline: float
     baseline_name: str
+    other_scores: dict[str, float] = {}
     sites: list[SiteResult]
     median_ratio: float | None
     members: list[MemberResult]
@@ -81,6 +83,7 @@ def summarise(fleet: Fleet, model: Model, played: Sequence[PlayedRound]) -> Resu
     rulebook = Rulebook(blueprint)
     problem = Problem(blueprint.settings, blueprint.data_schema)
     pooled = Evaluator(problem, fleet.test)
+    predictions = pooled.predictions(model.floats)
     tested = {site.name: Evaluator(problem, site.test) for site in fleet.sites if site.test}
     sites = [
         SiteResult(name=name, score=evaluator.score(model.floats), baseline=evaluator.baseline())
@@ -96,7 +99,10 @@ def summarise(fleet: Fleet, model: Model, played: Sequence[PlayedRound]) -> Resu
         model_sha256=sha256(model.content).hexdigest(),
         model=model,
         metric=problem.kind.metric,
-        score=pooled.score(model.floats),
+        score=problem.kind.score(predictions, fleet.test),
+        other_scores=problem.kind.other_scores(predictions, fleet.test)
+        if isinstance(problem.kind, ManyScored)
+        else {},
         baseline=pooled.baseline(),
         baseline_name=problem.kind.baseline_name,
         sites=sites,

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fedsense.data.examples import Examples
 from fedsense.data.loading import load_inputs
 from fedsense.errors import BadInputError
+from fedsense.kinds import SelfPresenting
 from fedsense.limits import LIMITS
 from fedsense.wire.records import Record
 from fedsense_participant.enrolment import TaskFolder
@@ -17,6 +18,7 @@ from fedsense_participant.personal import Tuning, own_model
 
 _PLAINLY = {
     "mse": "mean squared error",
+    "map50": "mean average precision",
     "persistence": "assuming no change",
     "majority class": "always giving the commonest label",
 }
@@ -80,16 +82,23 @@ def predict_own(folder: TaskFolder, count: int) -> Predictions:
     latest = examples.take(slice(-count, None)).compact()
     predicted = Evaluator(problem, latest).predictions(model)
 
-    is_known = ~np.isnan(latest.targets).any(axis=1) if data.horizon else latest.targets != ""
+    kind, shown, actual = problem.kind, predicted, latest.targets
+    is_known = (
+        actual != ""
+        if actual.dtype.kind == "U"
+        else ~np.isnan(actual).any(axis=tuple(range(1, actual.ndim)))
+    )
+    if isinstance(kind, SelfPresenting):
+        shown, actual = np.array(kind.in_words(shown)), np.array(kind.in_words(actual))
     known = np.flatnonzero(is_known)
-    kind, judged = problem.kind, latest.take(known)
+    judged = latest.take(known)
     return Predictions(
         target=data.target or "label",
         unit=data.units.get(data.target or ""),
         rounds=task.completed,
         at=_moments(latest, len(examples), data.horizon * (data.step or 0)),
-        predicted=_farthest(predicted),
-        actual=[v if k else None for v, k in zip(_farthest(latest.targets), is_known, strict=True)],
+        predicted=_farthest(shown),
+        actual=[v if k else None for v, k in zip(_farthest(actual), is_known, strict=True)],
         metric=kind.metric,
         score=kind.score(predicted[known], judged) if len(known) else None,
         baseline_name=kind.baseline_name,

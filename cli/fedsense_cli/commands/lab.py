@@ -109,6 +109,7 @@ def describe(result: "Result") -> str:
         "Task": result.task,
         "Rounds": f"{result.rounds}, typically {seconds[len(seconds) // 2]:.2f} s each",
         f"Test {result.metric}": f"{result.score:.4g} ({beside})",
+        **{f"Test {name}": f"{score:.4g}" for name, score in result.other_scores.items()},
         "Honest updates rejected": percent(result.honest_rejected),
         "Attackers' updates accepted": percent(result.attackers_accepted),
         "Attackers' share of pay": percent(result.attacker_pay_share),

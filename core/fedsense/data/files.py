@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import re
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -71,6 +72,18 @@ def table_files(path: Path) -> Iterator[File]:
         total += file.size
         LIMITS.enforce("data_bytes", total, str(path))
         yield file
+
+
+@contextmanager
+def unzipped(path: Path) -> Iterator[Path]:
+    """A folder with the archive's files, for readers that go by where files lie."""
+    with tempfile.TemporaryDirectory() as folder:
+        with _reading(str(path)), zipfile.ZipFile(path) as archive:
+            # An empty file takes room too.
+            unpacked = sum(member.file_size + 4096 for member in archive.infolist())
+            _check_size(unpacked, path.stat().st_size, path.name)
+            archive.extractall(folder)
+        yield Path(folder)
 
 
 def table_paths(folder: Path) -> list[Path]:

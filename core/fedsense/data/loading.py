@@ -52,7 +52,11 @@ class Reader(Protocol):
 
 FORMATS = Family[Reader](
     "format",
-    {"table": "fedsense.data.series:TableReader", "idx": "fedsense.data.idx:IdxReader"},
+    {
+        "table": "fedsense.data.series:TableReader",
+        "idx": "fedsense.data.idx:IdxReader",
+        "yolo": "fedsense.data.yolo:YoloReader",
+    },
 )
 
 

@@ -54,6 +54,10 @@ def find_problems(
             f"There are {len(examples):,} usable windows, and training needs {data.min_windows:,}. "
             f"Each takes {data.window + data.horizon:,} steps in a row with no long gap."
         )
+        if not data.has_columns:
+            message = (
+                f"There are {len(examples):,} images, and training needs {data.min_windows:,}."
+            )
         problems.append(Problem(kind="few", column=None, message=message))
     for name, values in _numbers(examples, data):
         usual = reference.columns.get(name) if reference else None
@@ -163,7 +167,7 @@ def _out_of_range(
 
 def _unknown_categories(examples: Examples, data: DataSettings) -> Iterator[Problem]:
     names = column_names(data, examples.categories)
-    for name, values in examples.categories.items() if len(examples) else ():
+    for name, values in examples.categories.items() if len(examples) and data.has_columns else ():
         own = [names.index(f"{name}={value}") for value in values]
         share = np.mean(~examples.readings[examples.starts][:, own].any(axis=1))
         if share > 0.1:

@@ -78,7 +78,7 @@ class ExportedModel:
         """A graph from readings to predictions, both unscaled. `quantise` makes weights 8-bit."""
         from fedsense.export.graph import to_onnx
 
-        return to_onnx(self.card, self.module, quantise=quantise)
+        return to_onnx(self.card, self._problem.kind, self.module, quantise=quantise)
 
     def save(
         self, path: Path | str, *, onnx: bool = True, quantise: bool = False, replace: bool = False

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from fedsense.errors import BadInputError
 from fedsense.export.card import Card
+from fedsense.kinds import Kind, SelfPresenting
 from fedsense.kinds.scaling import LARGEST_LOG, LARGEST_SCALED, measured_columns
 from fedsense.wire.tensors import METADATA_KEY
 
@@ -21,18 +22,16 @@ _OPSET = 17
 _EXPORTING = threading.Lock()
 
 
-def to_onnx(card: Card, module: nn.Module, *, quantise: bool) -> bytes:
-    whole = _InOwnUnits(card, module).eval()
-    inputs = {"readings": torch.zeros(1, *card.data_schema.shape)}
-    if card.settings.data.horizon and whole.target_column is None:
-        inputs["last"] = torch.zeros(1, 1)
-    output = "predictions" if card.settings.data.horizon else "probabilities"
+def to_onnx(card: Card, kind: Kind, module: nn.Module, *, quantise: bool) -> bytes:
+    whole, inputs, output = (
+        kind.graph(module) if isinstance(kind, SelfPresenting) else _graph(card, module)
+    )
     content = io.BytesIO()
     with _EXPORTING, warnings.catch_warnings(action="ignore"):
         try:
             # The tracing exporter needs no further package, and keeps LSTM and GRU layers whole.
             torch.onnx.export(
-                whole,
+                whole.eval(),
                 tuple(inputs.values()),
                 content,  # type: ignore[arg-type]
                 dynamo=False,
@@ -48,6 +47,14 @@ def to_onnx(card: Card, module: nn.Module, *, quantise: bool) -> bytes:
             graph = _quantised(graph)
     onnx.helper.set_model_props(graph, {METADATA_KEY: card.to_bytes().decode()})
     return bytes(graph.SerializeToString())
+
+
+def _graph(card: Card, module: nn.Module) -> tuple[nn.Module, dict[str, Tensor], str]:
+    whole = _InOwnUnits(card, module)
+    inputs = {"readings": torch.zeros(1, *card.data_schema.shape)}
+    if card.settings.data.horizon and whole.target_column is None:
+        inputs["last"] = torch.zeros(1, 1)
+    return whole, inputs, "predictions" if card.settings.data.horizon else "probabilities"
 
 
 def _quantised(graph: onnx.ModelProto) -> onnx.ModelProto:

@@ -14,6 +14,7 @@ from fedsense.data.examples import Examples, Origin
 from fedsense.data.features import calendar_after
 from fedsense.data.loading import load_inputs
 from fedsense.errors import BadInputError
+from fedsense.kinds import SelfPresenting
 from fedsense.limits import LIMITS
 from fedsense.spec.data import MOST_STEPS_AHEAD, DataSettings, ReadOptions
 from fedsense.training.problem import Problem
@@ -42,6 +43,8 @@ def predict(
         )
     if latest:
         examples = examples.take(_last_of_each_group(examples))
+    if isinstance(problem.kind, SelfPresenting):
+        return problem.kind.table(module, examples)
     if not data.horizon:
         outputs = _outputs(problem, module, examples)
         return _places(examples, 1, "time").with_columns(

@@ -1,6 +1,6 @@
 """Kinds of task. A kind owns batches, loss, metric and baseline; nothing else asks which it is."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,8 @@ from fedsense.spec.published import Schema
 from fedsense.spec.settings import TaskSettings
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    import polars as pl
+    from torch import Tensor, nn
 
     from fedsense.kinds.dataset import Dataset
 
@@ -53,6 +54,10 @@ class Kind(Protocol):
 
     def score(self, predictions: NDArray[Any], examples: Examples) -> float: ...
 
+    def score_step(self, examples: Examples) -> float:
+        """The most that score and error jump when rounding tips one output over a line."""
+        ...
+
     def error(self, predictions: NDArray[Any], examples: Examples) -> float:
         """The score without units: 0 is perfect, and about 1 is useless."""
         ...
@@ -62,10 +67,33 @@ class Kind(Protocol):
         ...
 
 
+@runtime_checkable
+class SelfPresenting(Protocol):
+    """A kind whose predictions are neither labels nor forecasts, and which shows them itself."""
+
+    def table(self, module: "nn.Module", examples: Examples) -> "pl.DataFrame": ...
+
+    def in_words(self, values: NDArray[Any]) -> list[str]:
+        """Predictions or targets, each in a few words."""
+        ...
+
+    def graph(self, module: "nn.Module") -> tuple["nn.Module", dict[str, "Tensor"], str]:
+        """For ONNX: the whole module, an example of each input, and the name of the output."""
+        ...
+
+
+@runtime_checkable
+class ManyScored(Protocol):
+    def other_scores(self, predictions: NDArray[Any], examples: Examples) -> dict[str, float]:
+        """By name. They are reported beside the score, and decide nothing."""
+        ...
+
+
 KINDS = Family[Kind](
     "kind",
     {
         "forecast": "fedsense.kinds.forecast:Forecast",
         "classify": "fedsense.kinds.classify:Classify",
+        "detect": "fedsense.kinds.detect:Detect",
     },
 )

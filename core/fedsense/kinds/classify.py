@@ -85,6 +85,9 @@ class Classify:
     def score(self, predictions: NDArray[Any], examples: Examples) -> float:
         return float(np.mean(predictions == examples.targets))
 
+    def score_step(self, examples: Examples) -> float:
+        return 1 / len(examples)
+
     def error(self, predictions: NDArray[Any], examples: Examples) -> float:
         return 1 - self.score(predictions, examples)
 

@@ -77,6 +77,9 @@ class Forecast:
     def score(self, predictions: NDArray[Any], examples: Examples) -> float:
         return float(np.mean(np.square(predictions - examples.targets[:, 1:], dtype=np.float64)))
 
+    def score_step(self, examples: Examples) -> float:
+        return 0.0
+
     def error(self, predictions: NDArray[Any], examples: Examples) -> float:
         return self.score(predictions, examples) / (self.baseline(examples) or 1)
 

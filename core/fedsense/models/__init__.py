@@ -30,5 +30,6 @@ MODELS = Family[Architecture](
         "cnn": "fedsense.models.cnn:Cnn",
         "lstm": "fedsense.models.recurrent:Lstm",
         "gru": "fedsense.models.recurrent:Gru",
+        "yolo11n": "fedsense.models.yolo:Yolo11n",
     },
 )

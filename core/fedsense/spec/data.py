@@ -26,6 +26,8 @@ CalendarTerm = Literal["hour", "weekday", "season"]
 
 MOST_STEPS_AHEAD = 10_000
 
+_IMAGES = ("idx", "yolo")
+
 
 class ReadOptions(Record):
     """One person's answers about their own files. Whatever is left out is worked out or asked."""
@@ -117,6 +119,8 @@ class DataSettings(Record):
     stride: PositiveInt = Field(default=1, le=1_000_000)
     transform: Literal["none", "log1p"] = "none"
     max_gap: NonNegativeInt = Field(default=3, le=1_000_000)
+    # Photographs are scaled to fit a square with this side.
+    image_size: int = Field(default=320, ge=64, le=1280, multiple_of=32)
     min_windows: PositiveInt = 32
     reference_rows: NonNegativeInt = 1000
     shared_rows: NonNegativeInt = Field(
@@ -154,7 +158,7 @@ class DataSettings(Record):
     @property
     def has_columns(self) -> bool:
         """Whether examples are made of named columns: a table's, or a plug-in's that gives one."""
-        return self.format == "table" or (self.format != "idx" and bool(self.features))
+        return self.format == "table" or (self.format not in _IMAGES and bool(self.features))
 
     @property
     def measured(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Everything an operator decides about a task. All of it is published."""
 
+import math
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -27,6 +28,8 @@ class ModelChoice(Options):
 class TrainSettings(Record):
     optimizer: Literal["adam", "sgd"] = Field("adam", title="Optimiser")
     lr: Annotated[float, Field(gt=0, le=10, title="Learning rate")] = 0.003
+    # The rate in the last round. It falls from `lr` along half a cosine.
+    final_lr: Annotated[float, Field(gt=0, le=10)] | None = None
     batch_size: Annotated[int, Field(ge=1, le=65_536)] = 64
     steps: int | None = Field(None, ge=1, le=100_000, title="Training steps a round")
     epochs: int | None = Field(None, ge=1, le=100, title="Or passes over the data a round")
@@ -38,6 +41,12 @@ class TrainSettings(Record):
         if self.steps and self.epochs:
             raise ValueError("give steps or epochs, not both")
         return self
+
+    def rate(self, round_number: int, rounds: int) -> float:
+        if self.final_lr is None or rounds == 1:
+            return self.lr
+        done = min((round_number - 1) / (rounds - 1), 1)
+        return self.final_lr + (self.lr - self.final_lr) * (1 + math.cos(math.pi * done)) / 2
 
 
 class TrainerChoice(Choice):
