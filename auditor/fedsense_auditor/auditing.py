@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from fedsense.privacy.terms import beyond_audit
 from fedsense.wire.messages import Domain, Receipt
 from fedsense.wire.sealing import SealingKey
 from fedsense_auditor.checks import NEED_THE_KEY, NEED_THE_SPEC, Check
@@ -144,6 +145,7 @@ def _check_rounds(
             notes.skip(NEED_THE_SPEC, None, "the spec cannot be read")
             return None
         notes.limits += rules[1].topology.unprovable
+        notes.limits += beyond_audit(rules[0].settings)
         for number in RoundChecker(history, live, rules, shelf, notes).check_each(key):
             if on_round is not None:
                 on_round(number, len(history.settlements))

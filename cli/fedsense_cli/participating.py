@@ -85,6 +85,7 @@ def describe(status: dict[str, Any]) -> str:
         ("Data", status["data"] + windows),
         *(("Warning", problem) for problem in status["problems"]),
         ("Sent", f"{status['receipts']:,} updates{sent}"),
+        ("Privacy", status["privacy"]),
         ("Receipts", f"{status['verified']:,} verified against the chain"),
         *(("Alert", alert) for alert in status["alerts"]),
     ]

@@ -125,7 +125,10 @@ class Crew:
 class _Member:
     def __init__(self, crew: Crew, site: Site) -> None:
         self._crew, self._site = crew, site
-        self.rows = len(site.train)
+
+    @property
+    def rows(self) -> int:
+        return self._crew.learner_of(self._site).rows
 
     def update(self, base: Model, round_number: int) -> Update:
         return self._crew.update(self._site, base, round_number)

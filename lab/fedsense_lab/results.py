@@ -9,9 +9,12 @@ from typing import Literal, NamedTuple
 from pydantic import Field, InstanceOf
 
 from fedsense.kinds import ManyScored
+from fedsense.privacy.modes import epsilon_after
 from fedsense.round.judging import Decision
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.reputation import NEUTRAL, Roster, standings
+from fedsense.rules.verdicts import Member
+from fedsense.spec.settings import TaskSettings
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
 from fedsense.wire.amounts import TOKEN
@@ -112,6 +115,7 @@ def summarise(fleet: Fleet, model: Model, played: Sequence[PlayedRound]) -> Resu
         attackers_accepted=_share([(seat.accepted, 1) for seat in seats if seat.attacking]),
         attacker_pay_share=_share([(seat.attacking, seat.pay) for seat in attacked]),
         backdoor_success=backdoor_success(fleet, model),
+        epsilon=_largest_epsilon(blueprint.settings, played),
         round_seconds=[each.seconds for each in played],
         gas_used=[each.gas_used for each in played],
         upload_bytes=[
@@ -126,6 +130,21 @@ def backdoor_success(fleet: Fleet, model: Model) -> float | None:
     backdoors = {site.attack for site in fleet.sites if isinstance(site.attack, Backdoor)}
     successes = [each.success(model, fleet.test, fleet.draft.blueprint) for each in backdoors]
     return max(successes, default=None)
+
+
+def _largest_epsilon(settings: TaskSettings, played: Sequence[PlayedRound]) -> float | None:
+    """From the public record. After a void round, agents send the same update again."""
+    if settings.privacy.secure_aggregation:
+        # Masks hide the counts, and the updates of a group that fell apart.
+        return settings.privacy.epsilon
+    sent: dict[Member, set[int]] = defaultdict(set)
+    models = 0
+    for each in played:
+        for member in (member for it in each.decision.verdicts for member in it.members):
+            sent[member].add(models)
+        models += any(verdict.accepted for verdict in each.decision.verdicts)
+    uses = {(member.rows, len(bases)) for member, bases in sent.items()}
+    return max(filter(None, (epsilon_after(settings, *use) for use in uses)), default=None)
 
 
 def _members(seats: Sequence[_Seat]) -> list[MemberResult]:

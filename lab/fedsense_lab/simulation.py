@@ -88,7 +88,7 @@ def play_rounds(fleet: Fleet, crew: Crew | None = None) -> Iterator[tuple[Played
 
 
 def _contribution(crew: Crew, site: Site, base: Model, number: int) -> Contribution:
-    members = [Member(address=site.address, rows=len(site.train))]
+    members = [Member(address=site.address, rows=crew.learner_of(site).rows)]
     if crew.fleet.oracle and site.attacks_in(number):
         # Without blame, so that the oracle still gets the rounds in which an attacker is honest.
         return Contribution(members, Reason.EMPTY)

@@ -11,7 +11,7 @@ from typing import Literal
 
 from fedsense.errors import BadInputError, FedsenseError, NoUpdateError
 from fedsense.files import private_folder, write_private
-from fedsense.privacy.terms import epsilon_after
+from fedsense.privacy.modes import epsilon_after
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.model import Model
 from fedsense.wire.records import Record
@@ -163,7 +163,11 @@ class Meter:
         spent = self._spent
         if (epsilon := epsilon_after(self._settings, rows, spent.updates + 1)) is None:
             return spent
-        changes = {"rows": rows, "updates": spent.updates + 1, "delta": self._settings.privacy.delta}
+        changes = {
+            "rows": rows,
+            "updates": spent.updates + 1,
+            "delta": self._settings.privacy.delta,
+        }
         return spent.model_copy(update=changes | {"epsilon": max(epsilon, spent.epsilon)})
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.records import Record
+from fedsense_participant.exposure import COUNTS, anyone_sees, holders_see, protection
 from fedsense_participant.offer import Offer
 
 _SPANS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
@@ -14,6 +15,7 @@ class Consent(Record):
     needs: list[str]
     leaves: list[str]
     readers: list[str]
+    privacy: list[str]
     auditors: tuple[str, ...]
 
     @property
@@ -23,6 +25,7 @@ class Consent(Record):
             "What it needs": self.needs,
             "What leaves this machine": self.leaves,
             "Who can read it": self.readers,
+            "What it costs your privacy": self.privacy,
         }
 
 
@@ -31,7 +34,8 @@ def consent_to(offer: Offer, auditors: Sequence[str]) -> Consent:
         pays=_pays(offer),
         needs=_needs(offer),
         leaves=_leaves(offer),
-        readers=_readers(auditors),
+        readers=_readers(offer, auditors),
+        privacy=protection(offer.spec.settings),
         auditors=tuple(auditors),
     )
 
@@ -88,27 +92,22 @@ def _needs(offer: Offer) -> list[str]:
 
 def _leaves(offer: Offer) -> list[str]:
     claim = offer.rulebook.trainer.claim
+    count = COUNTS[offer.spec.settings.privacy.mode]
     return [
         f"One encrypted update a round, of {offer.rulebook.upload_bytes:,} bytes: how training on "
         "your readings changed the model.",
-        "With it, your key's address, its signature and the number of windows you trained on.",
+        f"With it, your key's address, its signature and {count}.",
         *([f"A figure that anyone can see: {claim}."] if claim else []),
         "The platform sees your network address, when you are online, and where your claims go.",
         "Your readings, file names and column names never leave.",
     ]
 
 
-def _readers(auditors: Sequence[str]) -> list[str]:
+def _readers(offer: Offer, auditors: Sequence[str]) -> list[str]:
     named = (
         f"So can the auditors whom the operator has named: {listed(auditors)}. It may name more."
         if auditors
         else "So can any auditor whom the operator names. It has named none so far."
     )
-    return [
-        "The platform and the task's operator can open your updates. An update may reveal "
-        "something of the readings behind it.",
-        named,
-        "Anyone can see the shared model and, under your key's address, your number of windows, "
-        "a few measurements of each update, your verdicts, reputation and pay. If an auditor "
-        "challenges a round, a small slice of each of its updates becomes public too.",
-    ]
+    settings = offer.spec.settings
+    return [holders_see(settings), named, anyone_sees(settings)]

@@ -22,11 +22,23 @@ class Exposure(Record):
     reading_epsilon: float | None
     words: list[str]
 
+    @property
+    def text(self) -> str:
+        spending = self.spending
+        title = f"Task {self.id}, {spending.name}"
+        if self.task_epsilon:
+            title += f": epsilon {spending.epsilon:.3g} of {self.task_epsilon:g} so far"
+        if self.reading_epsilon:
+            title += f", and at most {self.reading_epsilon:.3g} for a single reading"
+        return "\n  - ".join([title, *self.words])
+
 
 def protection(settings: TaskSettings) -> list[str]:
     privacy = settings.privacy
     if privacy.mode == "none":
-        return ["It adds no noise, so there is no bound on what the model reveals of your readings."]
+        return [
+            "It adds no noise, so there is no bound on what the model reveals of your readings."
+        ]
     bound = f"epsilon {privacy.budget:g} (delta {privacy.delta:g}) for {unit_protected(settings)}"
     if privacy.mode == "local":
         who = f"This machine adds noise as it trains. Against anyone, the whole task costs {bound}."
@@ -40,7 +52,10 @@ def protection(settings: TaskSettings) -> list[str]:
         if privacy.upload_epsilon
         else ""
     )
-    return [*filter(None, [who, early]), "A smaller epsilon reveals less. Your agent stops before it passes your own budget."]
+    return [
+        *filter(None, [who, early]),
+        "A smaller epsilon reveals less. Your agent stops before it passes your own budget.",
+    ]
 
 
 def holders_see(settings: TaskSettings) -> str:
@@ -52,7 +67,11 @@ def holders_see(settings: TaskSettings) -> str:
             "The platform and the task's operator can open only the sum of your update and at "
             "least two others, unless those others are in league with them."
         )
-    reveals = "Your noise is in them already." if noisy else "An update may reveal something of the readings behind it."
+    reveals = (
+        "Your noise is in them already."
+        if noisy
+        else "An update may reveal something of the readings behind it."
+    )
     return f"The platform and the task's operator can open your updates. {reveals}"
 
 
@@ -83,7 +102,9 @@ def exposures(home: Home) -> list[Exposure]:
     spent, found = home.budget.balance().tasks, []
     for folder in home.tasks():
         settings = folder.offer.spec.settings
-        spending = spent.get(account_of(folder), Spending(name=settings.name, mode=settings.privacy.mode))
+        spending = spent.get(
+            account_of(folder), Spending(name=settings.name, mode=settings.privacy.mode)
+        )
         found.append(
             Exposure(
                 id=folder.name,

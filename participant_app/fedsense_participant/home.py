@@ -9,6 +9,7 @@ from fedsense.errors import BadInputError, NotFoundError
 from fedsense.files import find_home, read_or_create, write_private
 from fedsense.wire.records import Address, Record
 from fedsense.wire.signing import Signer
+from fedsense_participant.budget import Budget
 from fedsense_participant.enrolment import TaskFolder, folder_name
 from fedsense_participant.offer import Offer
 from fedsense_participant.sensors import Sensors
@@ -29,6 +30,7 @@ class Home:
         self.path = find_home(home) / "participant"
         self._key = self.path / "key"
         self.sensors = Sensors(self.path / "sensors")
+        self.budget = Budget(self.path / "privacy.json")
 
     @property
     def has_key(self) -> bool:

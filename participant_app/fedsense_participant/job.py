@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable
+from functools import partial
 from time import monotonic, process_time
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ from fedsense.wire.model import Model
 from fedsense.wire.signing import Signer
 from fedsense.wire.update import Update
 from fedsense_participant.agent import Agent, Event, Step
+from fedsense_participant.budget import Budget, Meter, OverBudgetError, account_of
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.feeds import live, stamp
 from fedsense_participant.keeping import equip, keep
@@ -42,11 +44,16 @@ class Job:
     """It is also its agent's contributor, so that each round trains on the latest rows."""
 
     def __init__(
-        self, folder: TaskFolder, signer: Signer, on_change: Callable[[Progress], None]
+        self,
+        folder: TaskFolder,
+        signer: Signer,
+        budget: Budget,
+        on_change: Callable[[Progress], None],
     ) -> None:
         self.folder, self.enrolment = folder, folder.enrolment()
         self._signer, self._on_change = signer, on_change
         self._platform = folder.platform()
+        self._meter = Meter(budget, account_of(folder), folder.offer.spec.settings)
         last = folder.recorded_progress()
         self._sent_before = last.bytes_sent
         self._progress = Progress(
@@ -95,7 +102,8 @@ class Job:
         with self._busy:
             assert self._learner is not None
             equip(self._learner, self.folder, self._platform)
-            update = self._learner.update(base, round_number)
+            train = partial(self._learner.update, base, round_number)
+            update = self._meter.paid(base, self.rows, train)
             keep(self.folder, self._learner.kept)
             return update
 
@@ -142,8 +150,9 @@ class Job:
         if self._stopping.is_set():
             return None
         try:
+            self._meter.admit(self.rows)
             return self._agent.run(self.enrolment.invitation)
-        except TooLateError:
+        except (OverBudgetError, TooLateError):
             if (status := self._platform.task(offer.task).status).is_over:
                 return status
             raise
@@ -164,7 +173,9 @@ class Job:
                 from fedsense_participant.training import WatchedLearner
 
                 address = self._signer.address
-                self._learner = WatchedLearner(spec, readings.examples, address, self._on_step)
+                self._learner = WatchedLearner(
+                    spec, readings.examples, address, self._on_step, self._meter.counted
+                )
                 self._learner.has_time = lambda done: monotonic() < self._wrap_up_at
             self._readings, self._stamp = readings, now
         problems = tuple(problem.message for problem in readings.problems)

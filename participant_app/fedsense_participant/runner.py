@@ -136,7 +136,7 @@ class Runner:
         if not take(lock):
             return
         try:
-            job = Job(folder, self._home.signer, partial(self._changed, folder))
+            job = Job(folder, self._home.signer, self._home.budget, partial(self._changed, folder))
         except BaseException:
             lock.release()
             raise

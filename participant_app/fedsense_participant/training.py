@@ -24,16 +24,21 @@ class WatchedLearner(Learner):
     """`on_step` hears the share that is done before each step, and may raise to stop."""
 
     def __init__(
-        self, spec: Spec, examples: Examples, address: str, on_step: Callable[[float], None]
+        self,
+        spec: Spec,
+        examples: Examples,
+        address: str,
+        on_step: Callable[[float], None],
+        counted: int | None = None,
     ) -> None:
         checked_problem(spec)
-        super().__init__(spec, examples, address)
+        super().__init__(spec, examples, address, counted)
         self.on_step = on_step
 
     def use(self, examples: Examples) -> None:
         super().use(examples)
         each = bytes_per_example(self.network, self.dataset.inputs(slice(1)))
-        needed = min(self.problem.settings.train.batch_size, self.rows) * each
+        needed = min(self.problem.settings.train.batch_size, len(self.dataset)) * each
         needed += _BYTES_PER_PARAMETER * sum(self.problem.sizes.values())
         LIMITS.enforce("training_bytes", needed, "the memory that this task's training takes")
 

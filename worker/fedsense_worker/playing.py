@@ -35,7 +35,7 @@ def play_round(backend: Backend, task: Task) -> None:
         seated = select(Seat.address).filter_by(task_id=task.id, round=number)
         selected = sorted(session.scalars(seated))
     receipts = round_receipts(backend, task.id, number, selected)
-    timings = timings_of(backend, task.id, number)
+    timings = rulebook.regime.published(timings_of(backend, task.id, number))
     turnout = Turnout.of(number, roster, timings)
     groups = round_groups(backend, task.id, number)
     uploads = Uploads(task.id, number, [each.submission for each in receipts], groups)

@@ -11,6 +11,7 @@ from fedsense_cli.options import Invocation, common, device
 from fedsense_cli.output import note, progress, table
 
 if TYPE_CHECKING:
+    from fedsense.spec.published import Blueprint
     from fedsense_lab.fleet import Fleet
     from fedsense_lab.results import Result
     from fedsense_platform.settings import Settings
@@ -96,7 +97,16 @@ def read_fleet(file: Path, overrides: tuple[str, ...], *, simulated: bool = Fals
     fleet = assemble_fleet(task, simulated=simulated)
     if idle := [site.name for site in fleet.sites if site not in fleet.active]:
         note(f"Sitting out with fewer than data.min_windows examples: {', '.join(idle)}")
+    caution(fleet.draft.blueprint)
     return fleet
+
+
+def caution(blueprint: "Blueprint") -> None:
+    from fedsense.privacy.terms import cautions
+    from fedsense.wire.layout import WEIGHTS
+
+    for each in cautions(blueprint.settings, blueprint.sizes[WEIGHTS]):
+        note(each)
 
 
 def describe(result: "Result") -> str:
@@ -114,6 +124,7 @@ def describe(result: "Result") -> str:
         "Attackers' updates accepted": percent(result.attackers_accepted),
         "Attackers' share of pay": percent(result.attacker_pay_share),
         "Backdoor success": percent(result.backdoor_success),
+        "Epsilon": result.epsilon and f"{result.epsilon:.3g}",
         "Model SHA-256": result.model_sha256,
         "Audit": result.audit,
     }

@@ -217,6 +217,28 @@ def payout(invocation: Invocation, address: str | None, own: bool) -> None:
 
 
 @participant.command()
+@click.argument("epsilon", type=float, required=False)
+@click.option("--none", "lift", is_flag=True, help="Set no limit.")
+@common
+def budget(invocation: Invocation, epsilon: float | None, lift: bool) -> None:
+    """Show or set the privacy budget of this home's readings, over all tasks.
+
+    With a budget, agents stop before they pass it, and take no part in tasks that add no noise.
+    """
+    from fedsense_participant.exposure import exposures
+
+    home = at_home(invocation).home
+    if lift and epsilon is not None:
+        raise BadInputError("give a budget or --none, not both")
+    if lift or epsilon is not None:
+        home.budget.set_limit(epsilon)
+    balance, tasks = home.budget.balance(), exposures(home)
+    answer = {"budget": balance.limit, "spent": balance.spent, "left": balance.left}
+    text = "\n\n".join([balance.words, *(each.text for each in tasks)])
+    invocation.result(answer | {"tasks": [each.model_dump() for each in tasks]}, text)
+
+
+@participant.command()
 @click.argument("file", type=_FILE)
 @common
 def backup(invocation: Invocation, file: Path) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fedsense_cli.commands.lab import overrides, task_file
+from fedsense_cli.commands.lab import caution, overrides, task_file
 from fedsense_cli.commands.templates import new
 from fedsense_cli.options import Invocation, common
 from fedsense_cli.output import table
@@ -42,6 +42,7 @@ def publish(
     read_task_file(file, overrides)
     with operating(invocation.home, url) as platform:
         info = platform.publish_file(file, overrides)
+        caution(platform.spec(info.spec))
     hint = f"Invite participants with: fedsense task invite {info.id}"
     invocation.result(_fields(info), f"Published task {info.id}, {info.name}.\n{hint}")
 

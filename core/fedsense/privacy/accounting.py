@@ -86,7 +86,9 @@ def group_epsilon(noise: float, rate: float, steps: int, delta: float, group: in
         after = logsumexp(chances - (points - pulls) ** 2 / 2, axis=0)
         moment = logsumexp(order * after + (1 - order) * after[::-1])
         moment += math.log(width / math.sqrt(2 * math.pi))
-        bounds.append((steps * moment - math.log(delta * order)) / (order - 1) + math.log1p(-1 / order))
+        bounds.append(
+            (steps * moment - math.log(delta * order)) / (order - 1) + math.log1p(-1 / order)
+        )
     return float(min(bounds))
 
 

@@ -31,6 +31,9 @@ class ClippedGradients:
         self._pairs = [(own, twins[name]) for name, own in module.named_parameters()]
         for own, twin in self._pairs:
             twin.data, twin.requires_grad = own.data, own.requires_grad
+        for layer in self._twin.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.register_forward_pre_hook(_in_row_order)
         self._device = self._pairs[0][0].device
         self._hooks = GradSampleModuleFastGradientClipping(
             self._twin, loss_reduction="sum", max_grad_norm=bound
@@ -72,6 +75,11 @@ class ClippedGradients:
         loss = self._run(example[None], target[None]).sum()
         gradients = torch.autograd.grad(loss, self._hooks.trainable_parameters)
         return torch.nn.utils.get_total_norm(gradients).cpu()
+
+
+def _in_row_order(layer: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+    """Opacus unfolds by strides that it assumes, and gets wrong norms if channels lie last."""
+    return inputs[0].clone(memory_format=torch.contiguous_format)
 
 
 def vet_model(module: nn.Module, shape: tuple[int, ...]) -> None:

@@ -68,7 +68,9 @@ class Plan:
         training = sampled_epsilon(self.noise, self.rate, steps, delta, self._for_training)
         spent = training + _COUNT_SHARE * self.settings.privacy.budget
         # Fewer steps never cost more, though the accountant's slack may make it seem so.
-        return min(spent, self.settings.privacy.budget) if updates <= self.settings.rounds else spent
+        return (
+            min(spent, self.settings.privacy.budget) if updates <= self.settings.rounds else spent
+        )
 
     def reading_epsilon(self, updates: int) -> float:
         """For any other value of one reading, which changes every window that holds it."""

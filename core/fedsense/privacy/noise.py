@@ -20,7 +20,8 @@ class Noise:
         from scipy.special import ndtri
 
         values: NDArray[np.float64] = ndtri(self._uniform(count))
-        return np.multiply(values, deviation, out=values)
+        values *= deviation
+        return values
 
     def laplace(self, scale: float) -> float:
         one, other = self._uniform(2)

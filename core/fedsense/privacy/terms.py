@@ -1,22 +1,9 @@
-"""What a task's privacy mode rules out, what it costs, and what no audit of it can show."""
+"""What a task's privacy mode promises, and what no audit of it can show."""
 
 from fedsense.errors import BadInputError
 from fedsense.privacy.central import Calibration
-from fedsense.privacy.local import Plan, windows_per_reading
-from fedsense.spec.published import Blueprint
+from fedsense.privacy.local import windows_per_reading
 from fedsense.spec.settings import TaskSettings
-from fedsense.wire.layout import WEIGHTS
-
-
-def epsilon_after(settings: TaskSettings, rows: int, updates: int) -> float | None:
-    """A participant's privacy loss, by the rows that it published. None stands for no bound."""
-    match settings.privacy.mode:
-        case "local":
-            return Plan(settings, rows).epsilon(updates)
-        case "central":
-            return Calibration(settings).epsilon(updates)
-        case "none":
-            return None
 
 
 def refuse_more_rounds(settings: TaskSettings) -> None:
@@ -39,18 +26,19 @@ def unit_protected(settings: TaskSettings) -> str:
     )
 
 
-def cautions(blueprint: Blueprint) -> list[str]:
-    """For the operator to read before publishing."""
-    settings, privacy = blueprint.settings, blueprint.settings.privacy
+def cautions(settings: TaskSettings, size: int) -> list[str]:
+    """For the operator to read before publishing a model of `size` weights."""
+    privacy = settings.privacy
     if privacy.mode == "none":
         return []
     promise = (
-        f"Epsilon is {privacy.budget:g} at delta {privacy.delta:g}, for {unit_protected(settings)}. "
-        f"It covers {settings.rounds:,} rounds, and no more can be added."
+        f"Epsilon is {privacy.budget:g} at delta {privacy.delta:g}, for "
+        f"{unit_protected(settings)}. It covers {settings.rounds:,} rounds, and no more can "
+        "be added."
     )
     if privacy.mode == "local":
         return [promise]
-    calibration, size = Calibration(settings), blueprint.sizes[WEIGHTS]
+    calibration = Calibration(settings)
     crowd = max(settings.min_updates, settings.min_participants)
     return [
         promise,

@@ -50,6 +50,7 @@ class PrivateCurator:
     def __init__(self, rulebook: Rulebook, tallies: Mapping[str, Tally]) -> None:
         self._rulebook, self._clipping = rulebook, ClippingBound(rulebook.settings)
         self._bound = self._clipping.bound(tallies.get(ClippingBound.name, {}))
+        self._blanks: dict[Update, Update] = {}
 
     def screen(self, base: Model, contribution: Contribution) -> Update | Reason:
         """An update that is empty or out of range counts as no change, and nobody is told."""
@@ -59,7 +60,7 @@ class PrivateCurator:
         if isinstance(screen(self._rulebook, base, contribution), Update):
             return update
         blank = {name: Section(np.zeros_like(it.values), 0) for name, it in update.sections.items()}
-        return Update(blank, update.salt)
+        return self._blanks.setdefault(update, Update(blank, update.salt))
 
     def measure(
         self, scene: Scene, contributions: Sequence[Contribution], faults: dict[str, Reason]
@@ -77,13 +78,7 @@ class PrivateCurator:
         ]
 
     def sum(self, terms: Sequence[Term]) -> Sum:
-        return self._release([term.update for term in terms]).noisy_sum()
+        return self._release([self._blanks.get(it.update, it.update) for it in terms]).noisy_sum()
 
     def _release(self, updates: Sequence[Update]) -> Release:
         return Release(self._rulebook.settings, updates, self._bound)
-
-
-def curator_for(rulebook: Rulebook, tallies: Mapping[str, Tally]) -> Curator:
-    if rulebook.settings.privacy.mode == "central":
-        return PrivateCurator(rulebook, tallies)
-    return OpenCurator(rulebook)

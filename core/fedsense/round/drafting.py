@@ -101,6 +101,7 @@ def vet_draft(draft: Draft) -> tuple[Blueprint, float | None]:
 def _completed(blueprint: Blueprint, problem: Problem) -> Blueprint:
     settings, rulebook = blueprint.settings, Rulebook(blueprint)
     _refuse_mismatches(rulebook)
+    rulebook.regime.vet(problem)
     vet_stopping(blueprint)
     goal = settings.stopping.goal or ("lower" if problem.kind.metric == "mse" else "higher")
     completed = {

@@ -13,21 +13,19 @@ from fedsense.wire.layout import WEIGHTS, sent
 _LARGEST_UPLOAD_DEVIATION = 16
 
 
-def refuse_leaks(blueprint: Blueprint) -> None:
-    if (mode := blueprint.settings.privacy.mode) == "none":
-        return
-    for reason in (_local if mode == "local" else _central)(blueprint):
+def refuse(mode: str, reasons: Iterator[str]) -> None:
+    for reason in reasons:
         raise BadInputError(f"{mode} privacy {reason}")
 
 
-def _local(blueprint: Blueprint) -> Iterator[str]:
+def local_leaks(blueprint: Blueprint) -> Iterator[str]:
     settings = blueprint.settings
     yield from _either(blueprint)
     if (steps := (settings.train.steps or 1) * settings.rounds) > MOST_STEPS:
         yield f"accounts for up to {MOST_STEPS:,} training steps in a task, not {steps:,}"
 
 
-def _central(blueprint: Blueprint) -> Iterator[str]:
+def central_leaks(blueprint: Blueprint) -> Iterator[str]:
     settings, privacy = blueprint.settings, blueprint.settings.privacy
     yield from _either(blueprint)
     for key, only, why in (
@@ -38,6 +36,8 @@ def _central(blueprint: Blueprint) -> Iterator[str]:
     ):
         if getattr(settings, key).name != only:
             yield f'needs {key} "{only}", as {why}'
+    if settings.payout.options.get("energy_cap"):
+        yield "keeps training times to itself, so it can pay no energy allowance"
     if others := sorted(sent(blueprint.sizes).keys() - {WEIGHTS}):
         yield f"covers weights alone, and this model or trainer also sends {', '.join(others)}"
     if not settings.train.steps:
@@ -50,7 +50,8 @@ def _central(blueprint: Blueprint) -> Iterator[str]:
 
 def _either(blueprint: Blueprint) -> Iterator[str]:
     settings = blueprint.settings
-    if not TRAINERS.member(settings.trainer.name).reads_only_gradients:
-        yield f"rules out the {settings.trainer.name} trainer, which reads losses without noise"
+    trainer = TRAINERS.pick(settings.trainer)
+    if trainer.claims or not trainer.reads_only_gradients:
+        yield f"rules out the {settings.trainer.name} trainer, which sends figures without noise"
     if settings.topology.name not in ("star", "edge"):
         yield f"rules out the {settings.topology.name} topology, whose groups follow the data"

@@ -6,7 +6,6 @@ from hashlib import sha256
 
 from fedsense.round.contributions import Contribution
 from fedsense.round.judging import Appraiser, decide
-from fedsense.round.measuring import measure, screen
 from fedsense.round.report import Outcome
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.aggregation import Sum, step
@@ -53,7 +52,8 @@ class Round:
         self._turnout = turnout
         self._rulebook, self._track, self._selected = rulebook, track, selected
         self._contributions = sorted(contributions, key=lambda contribution: contribution.name)
-        screened = {each.name: screen(rulebook, track.model, each) for each in self._contributions}
+        self._curator = rulebook.regime.curator(rulebook, track.tallies)
+        screened = {it.name: self._curator.screen(track.model, it) for it in self._contributions}
         self._faults = {name: it for name, it in screened.items() if isinstance(it, Reason)}
         self._updates = {name: it for name, it in screened.items() if isinstance(it, Update)}
         self._scene = Scene(
@@ -69,7 +69,7 @@ class Round:
 
     def measure(self) -> list[Case]:
         """Call once: checks add the round to their histories."""
-        return measure(self._rulebook, self._scene, self._contributions, self._faults)
+        return self._curator.measure(self._scene, self._contributions, self._faults)
 
     def play(
         self,
@@ -114,4 +114,4 @@ class Round:
     def _sum(self, accepted: Sequence[Verdict]) -> Sum:
         named = {each.name: each for each in self._contributions}
         terms = [term for each in accepted for term in named[each.name].terms(each.weights)]
-        return self._rulebook.aggregator.sum(terms)
+        return self._curator.sum(terms)

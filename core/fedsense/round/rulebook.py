@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsense.codecs import CODECS
+from fedsense.round.regimes import REGIMES
 from fedsense.rules.checks import Tally
 from fedsense.rules.claims import ClaimCheck, pace_in
 from fedsense.rules.defences import DEFENCES
@@ -42,7 +43,8 @@ class Rulebook:
         self.checks = self.topology.checks(self.defence.checks(blueprint.has_reference))
         if self.trainer.claims:
             self.checks = [*self.checks, ClaimCheck(self.trainer)]
-        self.aggregator = self.defence.aggregator()
+        self.regime = REGIMES[settings.privacy.mode](blueprint)
+        self.checks, self.aggregator = self.regime.filter(self.checks, self.defence.aggregator())
 
     @cached_property
     def intake(self) -> "Intake":

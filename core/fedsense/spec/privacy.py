@@ -10,24 +10,34 @@ DEFAULT_EPSILON = 8.0
 
 _CENTRAL_STEPS = 50
 
+Clipping = Literal["fixed", "adaptive"]
+
 
 class PrivacySettings(Record):
     # Who adds noise: nobody, each participant, or the coordinator.
     mode: Literal["none", "local", "central"] = "none"
-    # What all of the task's rounds together may cost.
-    epsilon: Annotated[float, Field(ge=0.05, le=100)] | None = None
+    epsilon: Annotated[float, Field(ge=0.05, le=100)] | None = Field(
+        None,
+        title="Epsilon, for all rounds together",
+        description="With noise, 8 unless you say. Smaller is more private, and learns less.",
+    )
     delta: Annotated[float, Field(ge=1e-10, le=1e-3)] = 1e-6
     # The longest that an example's gradient (local) or a whole update (central) may count for.
     clip: Annotated[float, Field(ge=0.001, le=100)] = 1.0
 
     # Central only. An adaptive bound starts at `clip`, and seeks this quantile of the updates.
-    clipping: Literal["fixed", "adaptive"] = "fixed"
+    clipping: Clipping = "fixed"
     clip_quantile: Annotated[float, Field(gt=0, lt=1)] = 0.5
     clip_rate: Annotated[float, Field(gt=0, le=2)] = 0.2
     # Central only. Participants add noise before they upload, enough for this against anyone.
     upload_epsilon: Annotated[float, Field(le=100_000)] | None = None
 
-    secure_aggregation: bool = False
+    secure_aggregation: bool = Field(
+        False,
+        title="Hide single updates in groups (secure aggregation)",
+        description="You see only sums of five or more. Rounds take longer, and a bad participant "
+        "takes several rounds to find. It does not go with noise at the platform.",
+    )
     # The fewest participants who are drawn into one masked group.
     group_size: Annotated[int, Field(ge=5, le=16)] = 5
 

@@ -10,7 +10,7 @@ from fedsense.limits import LIMITS
 from fedsense.spec.data import DataSettings
 from fedsense.spec.durations import Seconds
 from fedsense.spec.family import Choice, Options
-from fedsense.spec.privacy import PrivacySettings
+from fedsense.spec.privacy import PrivacySettings, with_private_defaults
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.records import Address, Record
 
@@ -136,6 +136,11 @@ class TaskSettings(Record):
             if isinstance(data, dict):
                 return given | {"data": {"horizon": 0} | data}
         return given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _privacy_picks_its_methods(cls, given: Any) -> Any:
+        return with_private_defaults(given)
 
     @model_validator(mode="after")
     def _rounds_end_inside_the_window(self) -> Self:

@@ -1,6 +1,7 @@
 """A participant's work in a round: train on its own examples, and encode the change."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from fedsense.training.device import chosen_device
 from fedsense.training.forking import Forking
 from fedsense.training.lesson import Hook, Lesson
 from fedsense.training.problem import Problem
+from fedsense.training.protection import protection_for
 from fedsense.training.trainers import TRAINERS
 from fedsense.wire.layout import BACKBONE, CLAIM, WEIGHTS
 from fedsense.wire.model import Floats, Model
@@ -94,14 +96,24 @@ class Trainer:
 
 
 class Learner(Trainer):
-    def __init__(self, blueprint: Blueprint, examples: Examples, address: str) -> None:
+    def __init__(
+        self, blueprint: Blueprint, examples: Examples, address: str, counted: int | None = None
+    ) -> None:
+        """`counted` is the rows that it has already published in a task with local privacy."""
         problem = Problem(blueprint.settings, blueprint.data_schema)
         super().__init__(problem, examples, (blueprint.seed, "batches", address))
         self._encoder = CODECS.pick(blueprint.settings.codec).encoder()
         self._forking = Forking(self)
+        self._protection = protection_for(problem, self.network, len(examples), counted)
+        self.hooks.append(self._protection.prepare)
+
+    @property
+    def rows(self) -> int:
+        return self._protection.rows(super().rows)
 
     def change(self, base: Model, round_number: int) -> Floats:
-        return super().change(self._forking.start_from(base), round_number)
+        train = partial(super().change, self._forking.start_from(base), round_number)
+        return self._protection.change(base, train)
 
     def update(self, base: Model, round_number: int) -> Update:
         return self.encode(self.change(base, round_number))

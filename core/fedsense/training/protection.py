@@ -86,7 +86,7 @@ class NoisyGradients(_OncePerModel):
     def _backward(self, lesson: Lesson, batch: Tensor) -> None:
         dataset, gradient = lesson.dataset, lesson.gradient
         # Readings that have piled up since the count make batches larger than the task's.
-        for part in batch.split(min(self._at_once, 2 * lesson.train.batch_size)):
+        for part in torch.split(batch, min(self._at_once, 2 * lesson.train.batch_size)):
             self._gradients.add(dataset.inputs(part), dataset.targets[part])
         noisy = torch.from_numpy(self._noise.gaussian(len(gradient), self._deviation))
         gradient.copy_(noisy.add_(gradient.cpu()).div_(self._plan.batch))

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from fedsense.api import Status
 from fedsense.errors import TooLateError
+from fedsense.privacy.terms import refuse_more_rounds
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Phase, Round, Task
 from fedsense_platform.rounds.funding import funded
@@ -37,6 +38,7 @@ def stop(backend: Backend, task_id: int) -> Task:
 
 
 def top_up(backend: Backend, task_id: int, rounds: int) -> Task:
+    refuse_more_rounds(backend.spec(backend.task(task_id).id).settings)
     # Under the task's lock, so that no round is marked as the last in the meantime.
     with backend.signals.lock(f"task:{task_id}"):
         with _steered(backend, task_id) as (session, task):

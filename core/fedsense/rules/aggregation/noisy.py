@@ -48,7 +48,8 @@ class Release:
             length << update.sections[WEIGHTS].exponent <= self._bound
             for update, length in zip(self._updates, self._lengths, strict=True)
         )
-        return within + round(self._noise("count").gaussian(1, self._calibration.count_noise)[0])
+        noise = self._noise("count").gaussian(1, self._calibration.count_noise)
+        return within + round(float(noise[0]))
 
     def clipped_sum(self) -> Sum:
         """No update adds more than its equal share of the bound."""
@@ -63,7 +64,9 @@ class Release:
     def noisy_sum(self) -> Sum:
         total = self.clipped_sum().sections
         multiple = self._calibration.coordinator_noise(len(self._updates))
-        noise = self._noise("sum").gaussian(len(total[WEIGHTS]), multiple * self._bound * self._share)
+        noise = self._noise("sum").gaussian(
+            len(total[WEIGHTS]), multiple * self._bound * self._share
+        )
         # Rounding before adding to an integer is the same as rounding after.
         whole = np.rint(noise.clip(-(2**62), 2**62)).astype(np.int64)
         return Sum({**total, WEIGHTS: total[WEIGHTS] + whole})

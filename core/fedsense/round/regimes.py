@@ -1,0 +1,76 @@
+"""What each privacy mode changes about a round. Whatever needs torch is loaded late."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from fedsense.round.leaks import central_leaks, local_leaks, refuse
+from fedsense.rules.aggregation import Aggregator
+from fedsense.rules.aggregation.bounds import ClippingBound
+from fedsense.rules.aggregation.noisy import NoisyMean
+from fedsense.rules.checks import Check, Tally
+from fedsense.rules.turnout import Timing
+from fedsense.spec.published import Blueprint
+
+if TYPE_CHECKING:
+    from fedsense.round.curating import Curator
+    from fedsense.round.rulebook import Rulebook
+    from fedsense.training.problem import Problem
+
+
+class Regime:
+    """That of a task without noise. Making any other refuses methods that would leak."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self._settings = blueprint.settings
+
+    def vet(self, problem: "Problem") -> None:
+        """Refuses a model that cannot be made private."""
+
+    def filter(
+        self, checks: Sequence[Check], aggregator: Aggregator
+    ) -> tuple[Sequence[Check], Aggregator]:
+        return checks, aggregator
+
+    def curator(self, rulebook: "Rulebook", tallies: Mapping[str, Tally]) -> "Curator":
+        from fedsense.round.curating import OpenCurator
+
+        return OpenCurator(rulebook)
+
+    def published(self, timings: dict[str, Timing]) -> dict[str, Timing]:
+        return timings
+
+
+class LocalRegime(Regime):
+    """The noise is in each update already, so the round may do as it likes with them."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        refuse("local", local_leaks(blueprint))
+
+    def vet(self, problem: "Problem") -> None:
+        from fedsense.privacy.gradients import vet_model
+
+        vet_model(problem.network().module, problem.schema.shape)
+
+
+class CentralRegime(Regime):
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        refuse("central", central_leaks(blueprint))
+
+    def filter(
+        self, checks: Sequence[Check], aggregator: Aggregator
+    ) -> tuple[Sequence[Check], Aggregator]:
+        return [ClippingBound(self._settings)], NoisyMean()
+
+    def curator(self, rulebook: "Rulebook", tallies: Mapping[str, Tally]) -> "Curator":
+        from fedsense.round.curating import PrivateCurator
+
+        return PrivateCurator(rulebook, tallies)
+
+    def published(self, timings: dict[str, Timing]) -> dict[str, Timing]:
+        """How long training takes depends on the data, and the noise does not hide it."""
+        return dict.fromkeys(timings, Timing())
+
+
+REGIMES = {"none": Regime, "local": LocalRegime, "central": CentralRegime}
