@@ -6,6 +6,7 @@ from fedsense.wire.amounts import format_amount
 from fedsense.wire.records import Record
 from fedsense_participant.exposure import COUNTS, anyone_sees, holders_see, protection
 from fedsense_participant.offer import Offer
+from fedsense_participant.terms import how_it_pays, what_is_declared
 
 _SPANS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
@@ -31,9 +32,9 @@ class Consent(Record):
 
 def consent_to(offer: Offer, auditors: Sequence[str]) -> Consent:
     return Consent(
-        pays=_pays(offer),
+        pays=[*_pays(offer), *how_it_pays(offer.rulebook)],
         needs=_needs(offer),
-        leaves=_leaves(offer),
+        leaves=[*_leaves(offer), *what_is_declared(offer.rulebook)],
         readers=_readers(offer, auditors),
         privacy=protection(offer.spec.settings),
         auditors=tuple(auditors),

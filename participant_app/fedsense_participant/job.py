@@ -4,7 +4,9 @@ import logging
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from itertools import count
 from time import monotonic, process_time
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +20,7 @@ from fedsense.errors import (
 )
 from fedsense.limits import LIMITS
 from fedsense.training.trainers.fedfs import TRAINING_PERCENT
-from fedsense.wire.model import Model
+from fedsense.wire.model import Model, largest_model_bytes
 from fedsense.wire.signing import Signer
 from fedsense.wire.update import Update
 from fedsense_participant.agent import Agent, Event, Step
@@ -28,6 +30,8 @@ from fedsense_participant.feeds import live, stamp
 from fedsense_participant.keeping import equip, keep
 from fedsense_participant.progress import Progress, State
 from fedsense_participant.readings import Readings, read_readings
+from fedsense_participant.restraint import Pace, Restraint
+from fedsense_participant.terms import wishes_of
 
 if TYPE_CHECKING:
     from fedsense_participant.training import WatchedLearner
@@ -36,6 +40,7 @@ _LOOK_SECONDS = 3.0
 # While it sits out, an agent waits this many times as long as its last look at the data took.
 _REST = 200
 _STOP_SECONDS = 10.0
+_LOOKS_PER_QUESTION = 100
 
 _log = logging.getLogger(__name__)
 
@@ -68,6 +73,7 @@ class Job:
         self._readings: Readings | None = None
         self._stamp: object = None
         self._deadline = self._wrap_up_at = 0.0
+        self._restraint, self._pace = Restraint(folder.path.parents[2]), Pace(None)
         self.ended_at: float | None = None
 
     @property
@@ -110,7 +116,9 @@ class Job:
     def _run(self) -> None:
         ended = failure = None
         try:
-            ended = self._sit_out() or self._take_part()
+            # An agent that reaches one of the owner's limits leaves, and another follows it.
+            while not (ended or self._stopping.is_set()):
+                ended = self._sit_out() or self._rest() or self._take_part()
         except FedsenseError as error:
             failure = error
         except Exception as error:
@@ -136,17 +144,40 @@ class Job:
                 if self._progress.state != State.SITTING_OUT:
                     look_at = 0.0  # the first look also paid for imports
                     self._tell(State.SITTING_OUT)
-            try:
-                if (status := self._platform.task(self.enrolment.task).status).is_over:
-                    return status
-            except UnreachableError:
-                pass
+            if status := self._ending():
+                return status
             self._stopping.wait(_LOOK_SECONDS)
         return None
 
+    def _rest(self) -> Status | None:
+        """Until the owner's limits allow a round. The platform is asked seldom, to spare data."""
+        for look in count():
+            reason = self._restraint.reason_to_rest(self._round_bytes)
+            if reason is None or self._stopping.is_set():
+                break
+            if (self._progress.state, self._progress.detail) != (State.RESTING, reason):
+                self._tell(State.RESTING, reason)
+            if look % _LOOKS_PER_QUESTION == 1 and (status := self._ending()):
+                return status
+            self._stopping.wait(_LOOK_SECONDS)
+        return None
+
+    def _ending(self) -> Status | None:
+        with suppress(UnreachableError):
+            if (status := self._platform.task(self.enrolment.task).status).is_over:
+                return status
+        return None
+
+    @property
+    def _round_bytes(self) -> int:
+        offer = self.folder.offer
+        return largest_model_bytes(offer.spec.sizes) + offer.rulebook.upload_bytes
+
     def _take_part(self) -> Status | None:
         offer, receipts = self.folder.offer, self.folder.receipts
-        self._agent = Agent(self._platform, offer, self._signer, self, receipts, self._hear)
+        self._agent = Agent(
+            self._platform, offer, self._signer, self, receipts, self._hear, wishes_of(self.folder)
+        )
         if self._stopping.is_set():
             return None
         try:
@@ -183,12 +214,24 @@ class Job:
         return readings
 
     def _on_step(self, done: float) -> None:
+        if owed := self._pace.seconds_owed():
+            self._stopping.wait(min(owed, self._deadline - monotonic()))
         if self._stopping.is_set() or monotonic() > self._deadline:
             raise NoUpdateError(f"time ran out with {done:.0%} of the training done")
         if done - self._progress.trained >= 0.02:
             self._set(trained=done)
 
+    def _keep_to_limits(self, step: Step) -> None:
+        """It leaves as soon as it can tell, so that no round selects it in vain."""
+        restraint, size = self._restraint, self._round_bytes
+        if step == Step.TRAINING and restraint.begin_round(size):
+            self._pace = Pace(restraint.limits.cpu_percent)
+        elif self._agent and (step == Step.TRAINING or restraint.reason_to_rest(size)):
+            self._agent.stop()
+
     def _hear(self, event: Event) -> None:
+        if event.step in (Step.TRAINING, Step.SUBMITTED, Step.SETTLED):
+            self._keep_to_limits(event.step)
         match event.step:
             case Step.JOINED:
                 self._tell(State.WAITING)

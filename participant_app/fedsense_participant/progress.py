@@ -9,6 +9,7 @@ from fedsense.wire.records import Record
 class State(StrEnum):
     STARTING = "starting"
     SITTING_OUT = "sitting-out"
+    RESTING = "resting"
     WAITING = "waiting"
     TRAINING = "training"
     SUBMITTED = "submitted"
@@ -23,6 +24,7 @@ class State(StrEnum):
 _WORDS = {
     State.STARTING: "Reading your data.",
     State.SITTING_OUT: "Sitting out until you have enough readings. It is not held against you.",
+    State.RESTING: "Resting, to keep to your limits. It is not held against you.",
     State.WAITING: "Waiting for the next round.",
     State.TRAINING: "Training for round {round}.",
     State.SUBMITTED: "Sent your update for round {round}, and kept its receipt.",

@@ -69,6 +69,10 @@ class Settings(BaseSettings):
     keep_updates: Seconds | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
+    map_tiles: str = Field("", pattern=r"^(https?://[\w.:-]+/\S*)?$")
+    """For the coverage map: a tile server's address, with `{z}`, `{x}` and `{y}` in it."""
+    map_credit: str = ""
+
     tls_cert: Path | None = None
     tls_key: Path | None = None
     tls_fingerprint: str | None = None

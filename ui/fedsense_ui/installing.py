@@ -42,9 +42,15 @@ def error_page(status: int, message: str, layout: str = "ui/base.html") -> Respo
     return make_response(page, status)
 
 
+def allow_images(response: Response, origin: str) -> None:
+    """For one page. Tile servers want to be told which site is asking."""
+    response.headers["Content-Security-Policy"] = _POLICY.replace("img-src", f"img-src {origin}")
+    response.headers["Referrer-Policy"] = "strict-origin"
+
+
 def _guard(response: Response) -> Response:
-    response.headers["Content-Security-Policy"] = _POLICY
+    response.headers.setdefault("Content-Security-Policy", _POLICY)
     response.headers["X-Content-Type-Options"] = "nosniff"
-    response.headers["Referrer-Policy"] = "same-origin"
+    response.headers.setdefault("Referrer-Policy", "same-origin")
     response.headers.setdefault("Cache-Control", "no-store")
     return response

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from fedsense.errors import BadInputError, UnreachableError
+from fedsense_cli.commands.limiting import own_terms
 from fedsense_cli.options import Invocation, common, device, reading_answers, with_answers
 from fedsense_cli.output import note
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 @click.option("--yes", is_flag=True, help="At a terminal, do not stop to ask.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="The web app's port.")
 @click.option("--no-browser", is_flag=True, help="Print the web app's address, but do not open it.")
+@own_terms
 @device
 @common
 def join(
@@ -39,6 +41,7 @@ def join(
     yes: bool,
     port: int,
     no_browser: bool,
+    terms: dict[str, str],
 ) -> None:
     """Take part in a task. URL is an invitation, or a platform's address.
 
@@ -49,6 +52,8 @@ def join(
     link = Link.parse(url) if url else None
     if (data and not link) or (answers and not data):
         raise BadInputError("--read goes with --data, and --data with the URL of a task")
+    if terms and not (link and headless):
+        raise BadInputError("terms go with a URL and --headless. The web app asks for them itself")
     if data and not data.expanduser().exists():
         raise BadInputError(f"there is no file or folder {data}")
     from fedsense_participant import Participant
@@ -60,7 +65,9 @@ def join(
         _resume_all(invocation, participant)
     else:
         asks = not yes and sys.stdin.isatty() and sys.stderr.isatty()
-        _take_part(invocation, participant, _enrolled(participant, link, data, answers, asks))
+        _take_part(
+            invocation, participant, _enrolled(participant, link, data, answers, terms, asks)
+        )
 
 
 def _serve_app(
@@ -116,11 +123,13 @@ def _enrolled(
     link: "Link",
     data: Path | None,
     answers: tuple[str, ...],
+    terms: dict[str, str],
     asks: bool,
 ) -> "TaskFolder":
     from fedsense.spec.data import ReadOptions
     from fedsense_cli.participating import answerable
     from fedsense_participant.participant import follow_link
+    from fedsense_participant.terms import set_terms
 
     invitation: Invitation | None = None
     try:
@@ -132,6 +141,7 @@ def _enrolled(
         if known is None or (data and data.expanduser().absolute() != known.enrolment().data):
             raise
         folder = known
+    set_terms(folder, (invitation or folder).offer.rulebook, terms)
     if invitation and not folder.exists():
         if data is None:
             raise BadInputError("name your file or folder of readings with --data")

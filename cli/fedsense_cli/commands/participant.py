@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from fedsense.errors import BadInputError
+from fedsense_cli.commands.limiting import limits, terms
 from fedsense_cli.options import Invocation, common, reading_answers, with_answers
 from fedsense_cli.output import table
 
@@ -18,7 +19,7 @@ joined_task = click.argument("task", required=False)
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-@click.group()
+@click.group(commands=[limits, terms])
 @common
 def participant(invocation: Invocation) -> None:
     """Look after your tasks, earnings and key.

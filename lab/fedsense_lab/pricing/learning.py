@@ -135,6 +135,6 @@ def by_rule(rule: Learned, rounds: int) -> Operator:
 
     def post(state: State) -> Levels:
         posted = [rule.posted(rounds, state.done, int(each * ONE)) for each in state.bought]
-        return np.searchsorted(PRICES, np.array(posted) / 100)
+        return np.asarray(np.searchsorted(PRICES, np.array(posted) / 100))
 
     return post

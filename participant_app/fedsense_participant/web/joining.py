@@ -15,6 +15,7 @@ from fedsense_participant.offer import joinable_tasks
 from fedsense_participant.participant import Account, follow_link
 from fedsense_participant.web.account import claim_from
 from fedsense_participant.web.context import Context, Setup, context
+from fedsense_participant.web.limiting import save_terms
 from fedsense_participant.web.tasks import overview
 
 routes = Blueprint("joining", __name__)
@@ -56,7 +57,7 @@ def follow() -> ResponseReturnValue:
 
 
 @routes.get("/join/<setup_id>")
-def offer(setup_id: str) -> str:
+def offer(setup_id: str, problems: dict[str, str] | None = None) -> str:
     setup = context().setup(setup_id)
     if setup.invitation is None:
         return render_template(
@@ -66,6 +67,7 @@ def offer(setup_id: str) -> str:
     return render_template(
         "offer.html",
         setup=setup,
+        problems=problems or {},
         task=platform.task(terms.task),
         consent=consent_to(terms, setup.invitation.auditors),
         owed=earnings(platform, context().participant.home.address, [terms.operator]).unclaimed,
@@ -82,6 +84,10 @@ def pick(setup_id: str, task: int) -> ResponseReturnValue:
 @routes.post("/join/<setup_id>/agree")
 def agree(setup_id: str) -> ResponseReturnValue:
     setup = context().setup(setup_id)
+    if setup.invitation:
+        folder = context().participant.home.folder_for(setup.offer)
+        if problems := save_terms(folder, setup.offer.rulebook):
+            return offer(setup_id, problems)
     setup.agreed = setup.invitation is not None
     return redirect(url_for("choosing.review", setup_id=setup_id))
 

@@ -22,7 +22,7 @@ from fedsense.limits import LIMITS
 from fedsense_participant.consent import listed
 from fedsense_participant.participant import Participant
 from fedsense_participant.runner import Listener, Runner
-from fedsense_participant.web import account, choosing, joining, privacy, sensing, tasks
+from fedsense_participant.web import account, choosing, joining, limiting, privacy, sensing, tasks
 from fedsense_participant.web.context import Context
 from fedsense_participant.web.gate import LOOPBACK, Gate
 from fedsense_ui.filters import sentence
@@ -75,7 +75,7 @@ def create_app(context: Context, gate: Gate) -> Flask:
     app.config.update(SESSION_COOKIE_PATH=gate.root, MAX_CONTENT_LENGTH=LIMITS.data_bytes)
     app.before_request(gate.admit)
     fedsense_ui.install(app, secret=secrets.token_bytes(32), cookie="fedsense-participant")
-    for pages in (tasks, joining, choosing, sensing, privacy, account):
+    for pages in (tasks, joining, choosing, limiting, sensing, privacy, account):
         app.register_blueprint(pages.routes)
     app.context_processor(lambda: {"home": context.participant.home, "setups": context.setups})
     app.add_template_filter(listed)

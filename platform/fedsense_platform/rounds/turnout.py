@@ -28,10 +28,9 @@ def vetted(
 
 
 def declarations_of(backend: Backend, task_id: int) -> dict[str, SignedDeclaration]:
-    """Of members who have neither paused nor left."""
     declared = select(Member.address, Member.declaration).filter_by(task_id=task_id)
     with backend.db.reading() as session:
-        rows = session.execute(declared.where(Member.session_hash.is_not(None))).all()
+        rows = session.execute(declared).all()
     return {who: SignedDeclaration.parse(content) for who, content in rows if content}
 
 

@@ -51,3 +51,31 @@ def touches(cell: int, region: Region) -> bool:
     start = (first + min(offsets) - west) % _FULL_CIRCLE
     width = east - west if east >= west else east - west + _FULL_CIRCLE
     return start <= width or start + max(offsets) - min(offsets) >= _FULL_CIRCLE
+
+
+def cell_named(place: str, resolution: int) -> int | None:
+    """From "LATITUDE, LONGITUDE", or from the index of a cell that is at least as fine."""
+    try:
+        if len(parts := place.replace(",", " ").split()) == 1:
+            cell = int(place, 16)
+            return int(h3.cell_to_parent(cell, resolution)) if h3.is_valid_cell(cell) else None
+        latitude, longitude = map(float, parts)
+    except (OverflowError, ValueError):
+        return None
+    on_earth = abs(latitude) <= 90 and abs(longitude) <= 180
+    return cell_at(latitude, longitude, resolution) if on_earth else None
+
+
+def area(resolution: int) -> float:
+    """Of an average cell, in km²."""
+    return float(h3.average_hexagon_area(resolution))
+
+
+def cells_in(region: Region, resolution: int, most: int) -> set[int]:
+    """All that touch the region, or none if they are more than `most`."""
+    found, edge = set[int](), {cell_at(region.south, region.west, resolution)}
+    while edge and len(found) <= most:
+        found |= edge
+        around = {each for cell in edge for each in h3.grid_disk(cell)} - found
+        edge = {cell for cell in around if touches(cell, region)}
+    return found if len(found) <= most else set()

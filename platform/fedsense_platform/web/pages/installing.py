@@ -10,6 +10,7 @@ from fedsense_platform.settings import Settings
 from fedsense_platform.web import stores
 from fedsense_platform.web.pages import (
     account,
+    covering,
     dashboard,
     downloads,
     explorer,
@@ -36,7 +37,17 @@ def add_pages(app: Flask, settings: Settings) -> None:
     app.jinja_env.globals.update(
         signed_in=signing_in.signed_in, shortest_password=SHORTEST_PASSWORD
     )
-    for part in (public, explorer, lookup, signing_in, account, dashboard, downloads, wizard):
+    for part in (
+        public,
+        explorer,
+        lookup,
+        signing_in,
+        account,
+        dashboard,
+        covering,
+        downloads,
+        wizard,
+    ):
         # APIFlask reads this from any blueprint that has a `before_request`.
         part.routes.enable_openapi = False
         app.register_blueprint(part.routes)

@@ -1,0 +1,100 @@
+"""A coordinator who cheats on times, declarations, cells or what the rules remember."""
+
+import pytest
+
+from fedsense.round.declaring import Wishes, declare, with_declarations
+from fedsense.rules.selection.cells import cell_at
+from fedsense.rules.turnout import Timing
+from fedsense.wire.declarations import Declaration
+from fedsense_auditor import Check
+from tests.auditor.coordinator import PEOPLE, Coordinator, caught, small_draft
+from tests.chain.world import changed
+
+WISHES = [
+    Wishes(cell=f"{cell_at(57 + at // 3, -2, 6):x}", cost=10.0 * at, watts=at, item=3)
+    for at in range(len(PEOPLE))
+]
+VICTIM = PEOPLE[1].address
+
+
+class Declaring(Coordinator):
+    def _open(self, online=PEOPLE):
+        super()._open(online)
+        place = (self.world.domain, self.task, self.spec.task_key)
+        declared = {
+            signer.address: declare(self.rulebook, wishes, signer, *place)
+            for signer, wishes in zip(PEOPLE, WISHES, strict=True)
+        }
+        given = (self.rulebook, self.roster, declared, self.track.tallies)
+        if self.rulebook.asks:
+            self.roster = with_declarations(*given, task=self.task, number=self.round, key=self.key)
+        self.select()
+
+    def select(self, **changes):
+        self.roster = changed(self.roster, **changes)
+        self.selected = self.rulebook.select(self.round, self.roster, self.track.tallies)
+
+
+def forge_a_declaration(coordinator):
+    declared = coordinator.roster.declarations
+    forged = changed(declared[VICTIM], declaration=Declaration(cost=1))
+    coordinator.select(declarations=declared | {VICTIM: forged})
+    coordinator.play()
+
+
+def drop_a_declaration(coordinator):
+    declared = coordinator.roster.declarations
+    coordinator.select(declarations={who: it for who, it in declared.items() if who != VICTIM})
+    coordinator.play()
+
+
+def give_all_the_bonus_to_a_friend(coordinator):
+    coordinator.select(marks={VICTIM: 1})
+    coordinator.play()
+
+
+def forget(tally):
+    def forget_a_tally(coordinator):
+        coordinator.track.tallies.pop(tally)
+        coordinator.play()
+
+    return forget_a_tally
+
+
+def go_by_other_times_than_the_record(coordinator):
+    coordinator.timing = Timing(train_ms=500_000)
+    report = coordinator.judge(coordinator.collect())
+    coordinator.settle(changed(report, timings=dict.fromkeys(report.timings, Coordinator.timing)))
+
+
+def leave_out_a_quick_device(coordinator):
+    coordinator.selected.remove(VICTIM)
+    coordinator.play()
+
+
+FLI, MENU = {"payout": {"name": "fli"}}, {"payout": {"name": "menu"}}
+FEDCS, COVERAGE = {"selection": {"name": "fedcs"}}, {"selection": {"name": "coverage"}}
+LEARNED = {"payout": {"name": "learned", "energy_cap": 1}}
+
+
+@pytest.mark.parametrize(
+    ("methods", "cheat", "checks"),
+    [
+        (FLI, forge_a_declaration, [Check.SELECTION]),
+        (MENU, drop_a_declaration, [Check.SELECTION]),
+        (COVERAGE, give_all_the_bonus_to_a_friend, [Check.MEASUREMENTS]),
+        (FLI, forget("regret"), [Check.VERDICTS, Check.PAYMENTS]),
+        (LEARNED, forget("bought"), [Check.VERDICTS, Check.PAYMENTS]),
+        (MENU, go_by_other_times_than_the_record, [Check.PAYMENTS]),
+        (FEDCS, go_by_other_times_than_the_record, [Check.VERDICTS]),
+        (FEDCS, leave_out_a_quick_device, [Check.SELECTION]),
+    ],
+)
+def test_the_audit_passes_the_honest_round_and_finds_the_cheat(
+    world, store, methods, cheat, checks
+):
+    coordinator = Declaring(world, store, small_draft(defence={"name": "none"}, **methods))
+    coordinator.play()
+    assert coordinator.earned(VICTIM) > 0
+    cheat(coordinator)
+    assert caught(coordinator.audit()) == {(check.label, 2) for check in checks}
