@@ -1,6 +1,6 @@
 """A fleet's devices at work: on a modelled clock in `simulate`, and on the real one in `run`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from time import monotonic, sleep
 
 from fedsense.errors import TooLateError
@@ -8,6 +8,7 @@ from fedsense.round.declaring import declare, with_declarations
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
 from fedsense.rules.reputation import Roster
+from fedsense.rules.turnout import Timing
 from fedsense.training.learner import Contributor
 from fedsense.wire.messages import Domain
 from fedsense.wire.model import Model
@@ -15,6 +16,7 @@ from fedsense.wire.sealing import SealingKey
 from fedsense.wire.update import Update
 from fedsense_lab.devices import ORDINARY, Race, race
 from fedsense_lab.fleet import Site
+from fedsense_lab.partial_work import shortened
 
 NOWHERE = Domain(chain_id=0, contract="0x" + "0" * 40)
 
@@ -48,25 +50,31 @@ class Stage:
         rulebook = self._rulebook
         assured = rulebook.payout.assured(rulebook.prospect(number, len(selected), tallies))
         devices = {who: self._sites[who].device for who in selected}
+        deadline = rulebook.deadline(number, tallies)
         expected = {
-            who: device.timing(who, number)
+            who: shortened(rulebook, device.timing(who, number), deadline)
             for who, device in devices.items()
             if device.accepts(assured)
         }
-        return race(rulebook, expected, rulebook.settings.deadline)
+        return race(rulebook, expected, deadline)
 
 
-def paced(contributor: Contributor, site: Site) -> Contributor:
+def paced(
+    contributor: Contributor, site: Site, fit: Callable[[Timing], Timing] = lambda timing: timing
+) -> Contributor:
+    """`fit` gives what is left of its time for all of the work, if it may send a part."""
     pace = {"train", "upload", "dropout"}
     is_ordinary = site.device.model_dump(include=pace) == ORDINARY.model_dump(include=pace)
-    return contributor if is_ordinary else _Paced(contributor, site)
+    return contributor if is_ordinary else _Paced(contributor, site, fit)
 
 
 class _Paced:
     """Its upload is as fast as any, so it spends that time beforehand too."""
 
-    def __init__(self, contributor: Contributor, site: Site) -> None:
-        self._contributor, self._site = contributor, site
+    def __init__(
+        self, contributor: Contributor, site: Site, fit: Callable[[Timing], Timing]
+    ) -> None:
+        self._contributor, self._site, self._fit = contributor, site, fit
         self.rows = contributor.rows
 
     def update(self, base: Model, round_number: int) -> Update:
@@ -75,5 +83,5 @@ class _Paced:
             # Unlike having no update, this is not told to the platform.
             raise TooLateError("the device dropped out")
         update = self._contributor.update(base, round_number)
-        sleep(max(began_at + timing.total_ms / 1000 - monotonic(), 0))
+        sleep(max(began_at + self._fit(timing).total_ms / 1000 - monotonic(), 0))
         return update
