@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.records import Record
-from fedsense_participant.exposure import COUNTS, anyone_sees, holders_see, protection
+from fedsense_participant.exposure import anyone_sees, count_sent, holders_see, protection
 from fedsense_participant.offer import Offer
 from fedsense_participant.terms import how_it_pays, what_is_declared
 
@@ -92,12 +92,13 @@ def _needs(offer: Offer) -> list[str]:
 
 
 def _leaves(offer: Offer) -> list[str]:
+    sent = ["your key's address", "its signature"]
     claim = offer.rulebook.trainer.claim
-    count = COUNTS[offer.spec.settings.privacy.mode]
+    count = count_sent(offer.spec.settings)
     return [
         f"One encrypted update a round, of {offer.rulebook.upload_bytes:,} bytes: how training on "
         "your readings changed the model.",
-        f"With it, your key's address, its signature and {count}.",
+        f"With it, {listed([*sent, count] if count else sent)}.",
         *([f"A figure that anyone can see: {claim}."] if claim else []),
         "The platform sees your network address, when you are online, and where your claims go.",
         "Your readings, file names and column names never leave.",

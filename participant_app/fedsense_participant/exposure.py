@@ -7,12 +7,6 @@ from fedsense.wire.records import Record
 from fedsense_participant.budget import Spending, account_of
 from fedsense_participant.home import Home
 
-COUNTS = {
-    "none": "the number of windows you trained on",
-    "local": "your number of windows, blurred by noise",
-    "central": "nothing that follows your readings",
-}
-
 
 class Exposure(Record):
     id: str
@@ -58,6 +52,13 @@ def protection(settings: TaskSettings) -> list[str]:
     ]
 
 
+def count_sent(settings: TaskSettings) -> str | None:
+    if settings.privacy.secure_aggregation or settings.privacy.mode == "central":
+        return None
+    noise = ", blurred by noise" if settings.privacy.mode == "local" else ""
+    return f"the number of windows you trained on{noise}"
+
+
 def holders_see(settings: TaskSettings) -> str:
     """Of the platform and the operator, who hold the task's key."""
     privacy = settings.privacy
@@ -65,7 +66,7 @@ def holders_see(settings: TaskSettings) -> str:
     if privacy.secure_aggregation:
         return (
             "The platform and the task's operator can open only the sum of your update and at "
-            "least two others, unless those others are in league with them."
+            "least two others, unless another member of your group is in league with them."
         )
     reveals = (
         "Your noise is in them already."
@@ -83,8 +84,9 @@ def anyone_sees(settings: TaskSettings) -> str:
             "your reputation and your pay, which is the same for all."
         )
     whose = "group's sum" if privacy.secure_aggregation else "update"
+    count = f"{sent}, " if (sent := count_sent(settings)) else ""
     return (
-        f"Anyone can see the shared model and, under your key's address, {COUNTS[privacy.mode]}, "
+        f"Anyone can see the shared model and, under your key's address, {count}how long you took, "
         f"a few measurements of each {whose}, your verdicts, reputation and pay. If an auditor "
         f"challenges a round, a small slice of each {whose} becomes public too."
     )

@@ -5,7 +5,13 @@ from pathlib import Path
 
 import click
 
-from fedsense_cli.commands import bench_codecs, bench_crowds, bench_platform, bench_rules
+from fedsense_cli.commands import (
+    bench_codecs,
+    bench_crowds,
+    bench_platform,
+    bench_privacy,
+    bench_rules,
+)
 from fedsense_cli.commands.bench_methods import methods
 from fedsense_cli.commands.lab import overrides, task_file
 from fedsense_cli.options import Invocation, common
@@ -18,6 +24,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     commands=[
         *bench_platform.COMMANDS,
         *bench_rules.COMMANDS,
+        *bench_privacy.COMMANDS,
         *bench_crowds.COMMANDS,
         *bench_codecs.COMMANDS,
     ]
