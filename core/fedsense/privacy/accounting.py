@@ -35,10 +35,12 @@ def sampled_epsilon(noise: float, rate: float, steps: int, delta: float, near: f
 
     accountant = PRVAccountant()
     accountant.history = [(noise, rate, steps)]
+    # The floor keeps its grid to a few million points, for a long task with a tiny epsilon.
+    error = max(near * _SLACK, 5e-6 * math.sqrt(steps))
     with warnings.catch_warnings():
         # It sizes its grid by a looser bound, and warns when that could be tighter.
         warnings.filterwarnings("ignore", "Optimal order")
-        return float(accountant.get_epsilon(delta, eps_error=near * _SLACK))
+        return float(accountant.get_epsilon(delta, eps_error=error))
 
 
 @lru_cache(maxsize=256)

@@ -67,7 +67,9 @@ class PrivateCurator:
     ) -> list[Case]:
         exact = {}
         if self._clipping.adapts and scene.updates:
-            exact[WITHIN] = self._release(scene.updates).count_within()
+            # A void round is recorded too, and epsilon has no share for it.
+            is_void = len(contributions) < self._rulebook.settings.min_updates
+            exact[WITHIN] = 0 if is_void else self._release(scene.updates).count_within()
         alike = Measurement(exponents=dict.fromkeys(self._rulebook.blueprint.sizes, 0), exact=exact)
         return [
             Case(

@@ -21,7 +21,7 @@ class PrivacySettings(Record):
         title="Epsilon, for all rounds together",
         description="With noise, 8 unless you say. Smaller is more private, and learns less.",
     )
-    delta: Annotated[float, Field(ge=1e-10, le=1e-3)] = 1e-6
+    delta: Annotated[float, Field(ge=1e-9, le=1e-3)] = 1e-6
     # The longest that an example's gradient (local) or a whole update (central) may count for.
     clip: Annotated[float, Field(ge=0.001, le=100)] = 1.0
 

@@ -77,6 +77,14 @@ def test_an_adaptive_bound_finds_the_median_by_a_noisy_count():
         play(rulebook, contributions(given), track)
 
 
+def test_a_void_round_publishes_no_count():
+    rulebook = bare_rulebook(1, min_updates=3, privacy=CENTRAL | {"clipping": "adaptive"})
+    for _ in range(5):
+        decision, _ = play(rulebook, contributions([update([1]), update([2])]))
+        assert decision.void
+        assert decision.verdicts[0].measurement.exact == {"within_bound": 0}
+
+
 @pytest.mark.parametrize(("is_open", "relied_on"), [(False, 4), (True, 1)])
 def test_the_coordinator_makes_up_what_noise_before_aggregation_lacks(is_open, relied_on):
     privacy = CENTRAL | {"upload_epsilon": 40, "clip": 0.01}

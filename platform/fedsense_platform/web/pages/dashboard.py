@@ -61,6 +61,7 @@ def budget(task_id: int, error: str | None = None) -> str:
         state=from_chain(lambda ledger: ledger.task(task_id)),
         balance=from_chain(lambda ledger: ledger.balance(operator().address)),
         reward=backend().spec(task_id).settings.reward,
+        epsilon=backend().spec(task_id).settings.privacy.epsilon,
         error=error,
     )
 
