@@ -37,6 +37,11 @@ class Replayer:
         packed = self.key.open(sealed, HISTORIES_PURPOSE)
         return Track(model, tallies, unpack_tensors(packed, HISTORIES_FORMAT))
 
+    def check_uploads(
+        self, number: int, report: Report, before: Track, sealed: Mapping[str, bytes]
+    ) -> None:
+        """Whatever others did to the updates before the coordinator had them."""
+
     def check(
         self,
         number: int,

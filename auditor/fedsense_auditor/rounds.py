@@ -20,6 +20,7 @@ from fedsense.wire.model import Model
 from fedsense.wire.sealing import SEAL_BYTES, SealingKey
 from fedsense_auditor import public
 from fedsense_auditor.checks import NEED_THE_KEY, NEED_THE_REPORT, Check
+from fedsense_auditor.edges import EdgeObjects
 from fedsense_auditor.history import History, Live
 from fedsense_auditor.results import Notes
 from fedsense_auditor.rosters import Rosters
@@ -86,6 +87,7 @@ class RoundChecker:
         self._spec, self._rulebook = rules
         self._rosters = Rosters(history, live, self._spec, notes)
         self._replayer: Replayer | None = None
+        self._edges = EdgeObjects(self._rulebook, shelf, notes)
         self._plateau = Plateau(self._spec.settings.stopping)
         self._past_dispute = live.past_dispute if live else frozenset()
 
@@ -130,6 +132,7 @@ class RoundChecker:
                 expired=expired,
             )
             for each in (entry.submission for entry in settlement.entries)
+            if self._rulebook.intake.takes_uploads
         ]
         return _Ordered(number, settlement, model, report, updates)
 
@@ -150,6 +153,8 @@ class RoundChecker:
             return _Start(outcome.report, outcome.model_root, model, None)
 
         self._check_in_public(number, report, settlement, start)
+        full, expired = self._replayer is not None, number in self._past_dispute
+        uploads |= self._edges.fetch(number, report, full=full, expired=expired)
         sealed = None
         if report.sealed_histories is not None:
             subject = "the filter's histories"
@@ -175,11 +180,13 @@ class RoundChecker:
             yield "the spec contradicts itself on having reference data"
 
     def _open_reference(self, key: SealingKey, sealed: bytes | None) -> None:
+        from fedsense_auditor.edge_replay import EdgeReplayer
         from fedsense_auditor.replay import Replayer
 
+        replayer = Replayer if self._rulebook.intake.takes_uploads else EdgeReplayer
         if sealed is not None or self._spec.reference is None:
             with self._notes.making(Check.MEASUREMENTS, None):
-                self._replayer = Replayer(self._rulebook, key, sealed, self._notes)
+                self._replayer = replayer(self._rulebook, key, sealed, self._notes)
         if self._replayer is None:
             self._notes.skip(NEED_THE_KEY, None, "the reference data cannot be read")
 
@@ -205,7 +212,7 @@ class RoundChecker:
         """By CID. Without the key, updates are only shown to be available."""
         cids = (entry.submission.update for entry in ordered.settlement.entries)
         # Taken off the list, so that sealed copies are freed once they are opened.
-        fetched = ((cid, ordered.updates.pop(0)()) for cid in cids)
+        fetched = ((cid, ordered.updates.pop(0)()) for cid in cids if ordered.updates)
         return {cid: sealed for cid, sealed in fetched if sealed is not None}
 
     def _check_in_public(
@@ -257,12 +264,13 @@ class RoundChecker:
         if start.model is None or start.tallies is None or start.histories_are_lost:
             self._notes.skip(NEED_THE_KEY, number, "what the round started from cannot be read")
             return
-        if not sealed.keys() >= {each.update for each in uploads.submissions}:
+        if not sealed.keys() >= set(self._rulebook.intake.objects(uploads)):
             self._notes.skip(NEED_THE_KEY, number, "an update is unavailable, or not on the chain")
             return
         with self._notes.making(Check.MEASUREMENTS, number):
             before = replayer.track(start.model, start.tallies, start.sealed_histories)
             contributions = self._rulebook.intake.open(uploads, sealed.__getitem__, replayer.key)
+            replayer.check_uploads(number, report, before, sealed)
             sealed.clear()
             replayer.check(number, report, before, contributions, end.model, end.sealed_histories)
             return

@@ -32,13 +32,14 @@ class Shelf:
         *,
         keep: bool = True,
         expired: bool = False,
+        excuse: str = _EXPIRED,
     ) -> Order:
         """Fetches in the background. Without `keep`, it is only shown to be available.
 
         Nobody is bound to hold an update that has `expired`, so its absence is no finding.
         """
         fetching = self._pool.submit(self._fetch, cid, max_bytes, keep)
-        return lambda: self._noted(subject, fetching.result(), round, expired)
+        return lambda: self._noted(subject, fetching.result(), round, excuse if expired else "")
 
     def _fetch(self, cid: str, max_bytes: int, keep: bool = True) -> bytes | UnavailableError:
         try:
@@ -52,13 +53,13 @@ class Shelf:
         subject: str,
         found: bytes | UnavailableError,
         round: int | None,
-        expired: bool = False,
+        excuse: str = "",
     ) -> bytes | None:
         if isinstance(found, bytes):
             self._notes.make(Check.OBJECTS, round, ())
             return found
-        if expired:
-            self._notes.skip([Check.OBJECTS], round, _EXPIRED)
+        if excuse:
+            self._notes.skip([Check.OBJECTS], round, excuse)
         else:
             self._notes.fail(Check.OBJECTS, round, f"{subject}: {found}")
         return None

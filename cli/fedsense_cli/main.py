@@ -32,6 +32,7 @@ COMMANDS: dict[str, str] = {
     "task": "task:task",
     "predict": "models:predict",
     "join": "join:join",
+    "edge": "edge:edge",
     "sensor": "sensor:sensor",
     "participant": "participant:participant",
     "audit": "audit:audit",

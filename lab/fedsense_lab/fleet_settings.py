@@ -44,6 +44,8 @@ class FleetSettings(Record):
     rows: PositiveInt | None = None
     alpha: PositiveFloat = 0.5
     processes: Annotated[int, Field(ge=1, le=256)] = 1
+    # For topology = "edge". The members are dealt out among them in turn.
+    edges: Annotated[int, Field(ge=1, le=64)] = 2
     seed: Annotated[int, Field(ge=0, lt=2**53)] = 0
     attackers: tuple[Attackers, ...] = ()
     uneven: tuple[Uneven, ...] = ()

@@ -4,7 +4,7 @@ import multiprocessing
 import queue
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.context import ForkServerContext, SpawnContext
@@ -22,6 +22,7 @@ from fedsense.training.learner import Contributor
 from fedsense.wire.signing import Signer
 from fedsense_client import Link, Platform
 from fedsense_lab.crew import Crew
+from fedsense_lab.edges import EdgeHosts, edge_count, edge_numbers
 from fedsense_lab.fleet import Fleet, Site
 from fedsense_lab.results import PlayedRound, Result, summarise
 from fedsense_lab.simulation import MOST_VOID_IN_A_ROW, stalled
@@ -37,6 +38,8 @@ class Player(NamedTuple):
     contributor: Contributor
     on_event: Callable[[Event], None] = lambda event: None
     wishes: Wishes = NO_WISHES
+    # The address of the edge that it is near to.
+    edge: str | None = None
 
 
 # Makes the players of one process, in that process.
@@ -46,8 +49,10 @@ Context = SpawnContext | ForkServerContext
 
 def run_fleet(fleet: Fleet, platform: Platform, on_round: Callable[[int], None]) -> Result:
     count = min(fleet.settings.processes, len(fleet.active))
-    teams = [partial(_players, fleet, fleet.active[at::count]) for at in range(count)]
-    task = run_teams(fleet.draft, teams, platform, on_round, multiprocessing.get_context("spawn"))
+    edges, context = EdgeHosts(edge_count(fleet)), multiprocessing.get_context("spawn")
+    near = {who: edges.addresses[number] for who, number in edge_numbers(fleet).items()}
+    teams = [partial(_players, fleet, fleet.active[at::count], near) for at in range(count)]
+    task = run_teams(fleet.draft, teams, platform, on_round, context, edges)
     played = []
     for each in platform.rounds(task.id):
         report = Report.parse(platform.get(each.report, LARGEST_REPORT_BYTES))
@@ -63,6 +68,7 @@ def run_teams(
     platform: Platform,
     on_round: Callable[[int], None],
     context: Context,
+    edges: EdgeHosts | None = None,
 ) -> TaskInfo:
     """The first team plays in this process, and each other in one of its own.
 
@@ -72,8 +78,11 @@ def run_teams(
     try:
         invitation = Link.parse(platform.invite(task.id).url).invitation
         link = Link(platform.link.platform, task.id, invitation)
-        with _hosted(teams, link, context) as check_agents:
-            task = _follow(platform, task, on_round, check_agents)
+        with (
+            (edges or EdgeHosts(0)).serving(platform, Link(link.platform), [task.id]),
+            hosted(teams, link, context) as check_agents,
+        ):
+            task = follow(platform, task, on_round, check_agents)
     finally:
         if not task.status.is_over:
             with suppress(FedsenseError):
@@ -81,15 +90,21 @@ def run_teams(
     return task
 
 
-def _players(fleet: Fleet, sites: Sequence[Site]) -> list[Player]:
+def _players(fleet: Fleet, sites: Sequence[Site], near: Mapping[str, str]) -> list[Player]:
     crew = Crew(fleet)
     return [
-        Player(site.name, site.signer, paced(crew.contributor(site), site), wishes=site.device)
+        Player(
+            site.name,
+            site.signer,
+            paced(crew.contributor(site), site),
+            wishes=site.device,
+            edge=near.get(site.address),
+        )
         for site in sites
     ]
 
 
-def _follow(
+def follow(
     platform: Platform,
     task: TaskInfo,
     on_round: Callable[[int], None],
@@ -111,7 +126,7 @@ def _follow(
 
 
 @contextmanager
-def _hosted(teams: Sequence[Team], link: Link, context: Context) -> Iterator[Callable[[], None]]:
+def hosted(teams: Sequence[Team], link: Link, context: Context) -> Iterator[Callable[[], None]]:
     """Agents are at work during the block. What it yields raises the failure of any of them."""
     failures: Queue[str] = context.Queue()
     with tempfile.TemporaryDirectory(
@@ -157,7 +172,7 @@ def _start_agents(team: Team, link: Link, folder: Path, failures: "Queue[str]") 
         except Exception as error:
             failures.put(f"{name}: {error}")
 
-    for name, signer, contributor, on_event, wishes in team():
+    for name, signer, contributor, on_event, wishes, edge in team():
         receipts = ReceiptBook(folder / signer.address, offer.domain)
-        agent = Agent(Platform(link), offer, signer, contributor, receipts, on_event, wishes)
+        agent = Agent(Platform(link), offer, signer, contributor, receipts, on_event, wishes, edge)
         threading.Thread(target=take_part, args=(name, agent), daemon=True).start()

@@ -18,6 +18,7 @@ from fedsense.rules.verdicts import Member, Reason
 from fedsense.training.learner import DivergedError
 from fedsense.wire.model import Model
 from fedsense_lab.crew import Crew
+from fedsense_lab.edges import SimulatedEdges
 from fedsense_lab.fleet import Fleet, Site
 from fedsense_lab.partial_work import time_for
 from fedsense_lab.results import PlayedRound, Result, summarise
@@ -49,6 +50,7 @@ def play_rounds(fleet: Fleet, crew: Crew | None = None) -> Iterator[tuple[Played
     evidence, stage = dict.fromkeys(sites, Evidence()), Stage(rulebook, sites)
     track, counted, void_in_a_row = Track(fleet.draft.model), 0, 0
     plateau = Plateau(blueprint.settings.stopping)
+    edges = SimulatedEdges(fleet, rulebook, reference)
     for number in count(1):
         started = time.perf_counter()
         online = [address for address, site in sites.items() if site.online_in(number)]
@@ -65,7 +67,7 @@ def play_rounds(fleet: Fleet, crew: Crew | None = None) -> Iterator[tuple[Played
             with suppress(DivergedError):
                 contributions.append(_contribution(crew, sites[address], track.model, number))
         turnout = Turnout.of(number, roster, {it.name: timings[it.name] for it in contributions})
-        contributions = rulebook.intake.pool(number, selected, contributions)
+        contributions = edges.relay(track, rulebook.intake.pool(number, selected, contributions))
         closed = rulebook.topology.round_type()(
             rulebook, track, selected, contributions, reference, turnout=turnout
         )
@@ -74,7 +76,7 @@ def play_rounds(fleet: Fleet, crew: Crew | None = None) -> Iterator[tuple[Played
 
         void_in_a_row = void_in_a_row + 1 if decision.void else 0
         if void_in_a_row == MOST_VOID_IN_A_ROW:
-            raise stalled(number, len(contributions), len(selected))
+            raise stalled(number, sum(len(it.members) for it in contributions), len(selected))
         if not decision.void:
             counted += 1
             plateau.hear(outcome.score)

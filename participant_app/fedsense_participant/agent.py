@@ -64,6 +64,7 @@ class Agent:
         receipts: ReceiptBook,
         on_event: Callable[[Event], None] = lambda event: None,
         wishes: Wishes = NO_WISHES,
+        edge: str | None = None,
     ) -> None:
         self._wishes = wishes
         self._platform, self._offer, self._signer = platform, offer, signer
@@ -72,6 +73,7 @@ class Agent:
         self._membership: Membership | None = None
         self._offline = False
         self._courier = courier_for(offer)(platform, offer, signer, self._persist)
+        self._courier.preferred = edge
 
     def run(self, invitation: str | None = None) -> Status | None:
         """Until the task is over, or else None once `stop` is called. Outages are sat out."""

@@ -112,4 +112,6 @@ def _readers(offer: Offer, auditors: Sequence[str]) -> list[str]:
         else "So can any auditor whom the operator names. It has named none so far."
     )
     settings = offer.spec.settings
+    if not offer.rulebook.intake.takes_uploads:
+        named += " Those include its edges: the nearest takes your updates, and keeps them."
     return [holders_see(settings), named, anyone_sees(settings)]

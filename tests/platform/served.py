@@ -1,9 +1,12 @@
 """A backend's web server in the test's own process, so that a test can make it lie."""
 
 from contextlib import contextmanager
+from unittest.mock import patch
 
 from fedsense_node.serving import serving
+from fedsense_participant.offer import Offer
 from fedsense_platform.rounds import publishing
+from fedsense_platform.rounds.attendance import Attendance
 from fedsense_platform.web.app import create_app
 from tests.platform.by_hand import new_operator
 from tests.platform.crowd import Hand, draft
@@ -11,7 +14,10 @@ from tests.platform.crowd import Hand, draft
 
 @contextmanager
 def served(backend):
-    with serving(create_app(backend.settings), "127.0.0.1", 0) as port:
+    # Its thread would outlive the stores. A test says itself when time has run out.
+    with patch.object(Attendance, "keep_for_ever"):
+        app = create_app(backend.settings)
+    with serving(app, "127.0.0.1", 0) as port:
         yield f"http://127.0.0.1:{port}"
 
 
@@ -21,3 +27,8 @@ def published(backend, count, **changes):
     task = publishing.publish(backend, new_operator(backend), draft(**settings))
     spec = backend.spec(task.id)
     return task, [Hand(number, task.id, spec, backend.domain) for number in range(count)]
+
+
+def offer_of(backend, task):
+    names = (task.operator_address, backend.coordinator.address)
+    return Offer(task.id, backend.domain, *names, backend.spec(task.id), backend.rulebook(task.id))

@@ -17,7 +17,6 @@ from fedsense_chain.disputes import challenge_sum
 from fedsense_chain.errors import RevertError
 from fedsense_client import Platform
 from fedsense_participant.couriers.masked import Masked
-from fedsense_participant.offer import Offer
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Round
 from fedsense_platform.rounds import auditors, masking
@@ -25,7 +24,7 @@ from fedsense_platform.rounds.attendance import Attendance
 from fedsense_platform.rounds.opening import latest_report
 from fedsense_worker.advancing import advance
 from tests.platform.by_hand import full_audit, killed_before_commit, model_of
-from tests.platform.served import published, served
+from tests.platform.served import offer_of, published, served
 
 
 @pytest.fixture(scope="module")
@@ -46,9 +45,7 @@ class Crowd:
         self.backend, privacy = backend, {"secure_aggregation": True}
         self.task, hands = published(backend, count, rounds=1, privacy=privacy)
         self.hands = {hand.address: hand for hand in hands}
-        spec, rulebook = backend.spec(self.task.id), backend.rulebook(self.task.id)
-        names = (self.task.operator_address, backend.coordinator.address)
-        offer = Offer(self.task.id, backend.domain, *names, spec, rulebook)
+        offer = offer_of(backend, self.task)
         self.couriers, self.sessions, self.sent = {}, {}, {}
         for who, hand in self.hands.items():
             self.couriers[who] = Masked(Platform(url), offer, hand.signer, lambda ask: ask())

@@ -17,6 +17,7 @@ from fedsense.wire.sealing import HISTORIES_PURPOSE, SealingKey, seal
 from fedsense.wire.tensors import unpack_tensors
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Round, Seat, Task
+from fedsense_platform.rounds.edges import round_edges
 from fedsense_platform.rounds.masking import round_groups
 from fedsense_platform.rounds.opening import latest_report
 from fedsense_platform.rounds.settling import record_report
@@ -37,11 +38,11 @@ def play_round(backend: Backend, task: Task) -> None:
     receipts = round_receipts(backend, task.id, number, selected)
     timings = rulebook.regime.published(timings_of(backend, task.id, number))
     turnout = Turnout.of(number, roster, timings)
-    groups = round_groups(backend, task.id, number)
-    uploads = Uploads(task.id, number, [each.submission for each in receipts], groups)
+    groups, edges = round_groups(backend, task.id, number), round_edges(backend, task.id, number)
+    uploads = Uploads(task.id, number, [each.submission for each in receipts], groups, edges)
     # IPFS takes the updates in while they are measured. Settling makes up for any failure.
     with ThreadPoolExecutor(1) as meanwhile:
-        meanwhile.submit(backend.objects.pin, {each.submission.update for each in receipts})
+        meanwhile.submit(backend.objects.pin, set(rulebook.intake.objects(uploads)))
         contributions = rulebook.intake.open(uploads, backend.objects.read, key)
         track, reference = _track(backend, task, key), reference_of(backend, task.id)
         watch.lap("unseal")
@@ -62,6 +63,7 @@ def play_round(backend: Backend, task: Task) -> None:
         receipts=tuple(receipts),
         timings=timings,
         groups=tuple(groups),
+        edges=tuple(edges),
         outcome=outcome,
         sealed_histories=cid_of(sealed_histories) if sealed_histories else None,
     )

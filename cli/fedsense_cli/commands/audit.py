@@ -108,8 +108,9 @@ def _of_task(
     import fedsense_auditor
     from fedsense_auditor.memory import SeenHeads
     from fedsense_cli.auditing import ledger_at, store_at, task_key_at
+    from fedsense_node.edge.originals import WithEdges
 
-    ledger, store = ledger_at(home, where), store_at(home, where)
+    ledger, store = ledger_at(home, where), WithEdges(store_at(home, where))
     key = task_key_at(home, ledger, task, key_file) if full or key_file else None
     seen = SeenHeads(home / "audits", ledger.domain, task)
     run = partial(fedsense_auditor.export_bundle, export) if export else fedsense_auditor.audit

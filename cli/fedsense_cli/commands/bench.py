@@ -8,6 +8,7 @@ import click
 from fedsense_cli.commands import (
     bench_codecs,
     bench_crowds,
+    bench_groups,
     bench_platform,
     bench_privacy,
     bench_rules,
@@ -27,6 +28,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
         *bench_privacy.COMMANDS,
         *bench_crowds.COMMANDS,
         *bench_codecs.COMMANDS,
+        *bench_groups.COMMANDS,
     ]
 )
 @common

@@ -210,6 +210,29 @@ def export(
     invocation.result(fields | provenance.model_dump(), f"Wrote {' and '.join(paths)}.\n{hint}")
 
 
+@task.command()
+@task_id
+@click.argument("edge_id", metavar="EDGE")
+@click.option("--dismiss", is_flag=True, help="Take nothing more from it. It keeps the task's key.")
+@platform_url
+@common
+def edge(
+    invocation: Invocation, task_id: int, edge_id: str, dismiss: bool, url: str | None
+) -> None:
+    """Name an edge, by the id that `fedsense edge` prints. It can then read every update."""
+    from fedsense_cli.operators import operating
+    from fedsense_node.edge.uplink import dismiss_edge, name_edge
+
+    address = edge_id.partition(":")[0].lower()
+    with operating(invocation.home, url, task_id) as platform:
+        if dismiss:
+            dismiss_edge(platform, task_id, address)
+        else:
+            name_edge(platform, task_id, edge_id)
+    told = f"{address} is {'no longer ' * dismiss}an edge of task {task_id}."
+    invocation.result({"edge": address, "dismissed": dismiss}, told)
+
+
 def _answer(invocation: Invocation, info: "TaskInfo") -> None:
     invocation.result(_fields(info), _headline(info))
 

@@ -68,6 +68,21 @@ def decide(
     return Decision(void=False, verdicts=verdicts, tallies=judged)
 
 
+def judge_only(
+    rulebook: Rulebook, tallies: Mapping[str, Tally], cases: Sequence[Case], appraise: Appraiser
+) -> list[Verdict]:
+    """Verdicts on a part of a round, in the order given: with no pay, and never void."""
+    judged = {name: dict(tally) for name, tally in tallies.items()}
+    findings = rulebook.intake.findings(cases, judged, partial(_findings, rulebook))
+    accepted = [case for case in cases if findings[case.name].refusal is None]
+    unpaid = {}
+    if accepted:
+        unpaid = _accepted(rulebook, accepted, findings, appraise, lambda who, _: [0] * len(who))
+    return [
+        unpaid.get(case.name) or _refused(rulebook, case, findings[case.name]) for case in cases
+    ]
+
+
 def _findings(
     rulebook: Rulebook, cases: Sequence[Case], tallies: dict[str, Tally]
 ) -> dict[str, Finding]:
@@ -94,16 +109,7 @@ def _accepted(
     appraise: Appraiser,
     pay: Callable[[Sequence[str], Sequence[int]], list[int]],
 ) -> dict[str, Verdict]:
-    # Rows are a participant's own claim, so they count only up to what is usual in the round.
-    rows = [member.rows for case in cases for member in case.members if member.rows]
-    cap = min(median_high(rows), 4 * median(rows))
-    if not rulebook.aggregator.by_rows:
-        cap = 1
-    claims = [
-        findings[case.name].trust * sum(min(member.rows, cap) for member in case.members)
-        for case in cases
-    ]
-    shares = apportion(1 << SHARE_BITS, claims)
+    weights = rulebook.intake.weights(cases, partial(_weigh, rulebook, findings))
     worth = appraise({case.name: findings[case.name].scale for case in cases})
 
     # Members of one contribution share its worth, and are paid one by one.
@@ -115,11 +121,31 @@ def _accepted(
             measurement=case.measurement,
             reason=Reason.ACCEPTED,
             conduct=Conduct.GOOD,
-            weights=_weights(case, share, findings[case.name].scale),
+            weights=weights[case.name],
             worth=value,
             pay=tuple(next(amounts) for _ in case.members),
+            culprits=findings[case.name].culprits,
         )
-        for case, share, value in zip(cases, shares, worth, strict=True)
+        for case, value in zip(cases, worth, strict=True)
+    }
+
+
+def _weigh(
+    rulebook: Rulebook, findings: Mapping[str, Finding], cases: Sequence[Case]
+) -> dict[str, dict[str, int]]:
+    # Rows are a participant's own claim, so they count only up to what is usual in the round.
+    rows = [member.rows for case in cases for member in case.members if member.rows]
+    cap = min(median_high(rows), 4 * median(rows))
+    if not rulebook.aggregator.by_rows:
+        cap = 1
+    claims = [
+        findings[case.name].trust * sum(min(member.rows, cap) for member in case.members)
+        for case in cases
+    ]
+    shares = apportion(1 << SHARE_BITS, claims)
+    return {
+        case.name: _weights(case, share, findings[case.name].scale)
+        for case, share in zip(cases, shares, strict=True)
     }
 
 

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from fedsense.privacy.groups import Group
+from fedsense.round.edge_reports import EdgeReport
 from fedsense.round.intake import Uploads
 from fedsense.round.judging import Decision
 from fedsense.rules.reputation import Roster
@@ -45,6 +46,7 @@ class Report(Record):
     # One for each receipt.
     timings: dict[Address, Timing] = {}
     groups: tuple[Group, ...] = ()
+    edges: tuple[EdgeReport, ...] = ()
     outcome: Outcome
     sealed_histories: Cid | None
 
@@ -55,7 +57,7 @@ class Report(Record):
     @property
     def uploads(self) -> Uploads:
         submissions = [receipt.submission for receipt in self.receipts]
-        return Uploads(self.task, self.round, submissions, self.groups)
+        return Uploads(self.task, self.round, submissions, self.groups, self.edges)
 
     def lines(self) -> list[Line]:
         """In order of receipt, as they are settled on the chain."""

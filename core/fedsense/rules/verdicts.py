@@ -12,6 +12,8 @@ class Reason(StrEnum):
     NO_ROWS = "no-rows"
     EMPTY = "empty"
     GROUP_TOO_SMALL = "group-too-small"
+    GROUP_REFUSED = "group-refused"
+    SUSPECTED = "suspected"
     UNREADABLE = "unreadable"
     WRONG_ROOT = "wrong-root"
     OUT_OF_RANGE = "out-of-range"
@@ -46,6 +48,10 @@ _ADVICE = {
     Reason.EMPTY: "Your update changed nothing. Check that your readings vary.",
     Reason.GROUP_TOO_SMALL: "Too few of your masked group stayed to the end, so its sum was never "
     "opened. Nobody is blamed.",
+    Reason.GROUP_REFUSED: "The sum of your masked group was refused. Any member may be the cause, "
+    "so it is not held against you. Next round's group is another.",
+    Reason.SUSPECTED: "The masked groups that you are in keep looking wrong, whoever else is in "
+    "them. This lowers your reputation. Check your sensor, its units and your labels.",
     Reason.UNREADABLE: "Your update could not be opened. Reinstall or upgrade fedsense.",
     Reason.WRONG_ROOT: "Your update was not the one you signed. Reinstall or upgrade fedsense.",
     Reason.OUT_OF_RANGE: "Your update held impossible numbers. Look for wild readings.",
@@ -118,8 +124,15 @@ class Verdict(Case):
     worth: int = 0
     # For each member, in token units.
     pay: tuple[int, ...]
-    # Members of a refused group whose conduct is bad, as their groups keep being refused.
+    # Members of a group whose own conduct is bad, as the filter keeps doubting their groups.
     culprits: tuple[Address, ...] = ()
+
+    def reason_for(self, address: str) -> Reason:
+        """What a member is told. A group's fault need not be its own."""
+        if address in self.culprits:
+            return Reason.SUSPECTED
+        is_own = self.reason in (Reason.ACCEPTED, Reason.VOID, Reason.GROUP_TOO_SMALL)
+        return self.reason if is_own or len(self.members) == 1 else Reason.GROUP_REFUSED
 
     def conduct_of(self, address: str) -> Conduct:
         return Conduct.BAD if address in self.culprits else self.conduct

@@ -51,6 +51,7 @@ TOPOLOGIES = Family[Topology](
     "topology",
     {
         "star": "fedsense.topologies.star:Star",
+        "edge": "fedsense.topologies.edges:Edges",
     },
 )
 

@@ -4,8 +4,8 @@ import math
 import multiprocessing
 import secrets
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -46,10 +46,17 @@ class Workload:
     agents: int
     reference: Examples
     shares: Sequence[Examples] = ()
+    # Keys of the task file, in place of their defaults.
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
     def draft(self, rounds: int) -> Draft:
-        everyone = {"min_participants": self.agents, "min_updates": min(self.agents, 3)}
-        return draft_task(task_settings(self.hidden, rounds, **everyone), self.reference, seed=1)
+        everyone: dict[str, Any] = {
+            "min_participants": self.agents,
+            "min_updates": min(self.agents, 3),
+        }
+        return draft_task(
+            task_settings(self.hidden, rounds, **everyone, **self.settings), self.reference, seed=1
+        )
 
     def teams(self, blueprint: Blueprint, processes: int) -> list[Team]:
         places = [range(first, self.agents, processes) for first in range(processes)]

@@ -10,6 +10,7 @@ from fedsense.wire.model import Model
 from fedsense.wire.signing import Signer, sign_submission
 from fedsense.wire.update import Update
 from fedsense_client import Membership, Platform
+from fedsense_client.downloads import ModelDownloads
 from fedsense_participant.offer import Offer
 
 Answer = TypeVar("Answer")
@@ -22,15 +23,19 @@ class Persist(Protocol):
 
 
 class Direct:
+    # In a task with edges, the address of one to use while it works, however far away it is.
+    preferred: str | None = None
+
     def __init__(self, platform: Platform, offer: Offer, signer: Signer, persist: Persist) -> None:
         self.platform, self.offer, self.signer, self.persist = platform, offer, signer, persist
+        self._downloads = ModelDownloads(platform, offer.spec)
 
     def prepare(self, membership: Membership) -> None:
         """After joining, and before asking for a turn."""
 
     def begin(self, membership: Membership, number: int, model: str) -> Model:
         """Gets all that the round takes, before any training is spent on it."""
-        return self.persist(lambda: self.platform.model(model, self.offer.spec))
+        return self.persist(lambda: self._downloads.model(model, membership))
 
     def deliver(
         self, membership: Membership, number: int, base: Model, update: Update, rows: int

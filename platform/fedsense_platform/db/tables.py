@@ -155,6 +155,22 @@ class Member(Table):
     joined_at: Mapped[float] = mapped_column(default=time)
     declaration: Mapped[bytes | None]
     mask_key: Mapped[bytes | None]
+    # The edge that it means to send to.
+    edge: Mapped[str | None] = mapped_column(String(42))
+
+
+class Edge(Table):
+    """A machine that a task's operator has named to filter and sum for the people near it."""
+
+    __tablename__ = "edges"
+
+    task_id: Mapped[int] = mapped_column(ForeignKey("tasks.id"), primary_key=True)
+    address: Mapped[str] = mapped_column(String(42), primary_key=True)
+    is_dismissed: Mapped[bool]
+    url: Mapped[str | None]
+    session_hash: Mapped[str | None] = mapped_column(String(64))
+    # The latest that it signed.
+    report: Mapped[bytes | None]
 
 
 class Round(Table):

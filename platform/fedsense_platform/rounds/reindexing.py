@@ -167,6 +167,11 @@ class _Rebuilder:
         self._adopt(end.outcome.model, f"the model of round {end.round}")
         if report is not None and report.sealed_histories:
             self._adopt(report.sealed_histories, f"the filter's memory of round {end.round}")
+        for edge in report.edges if report else ():
+            self._adopt(edge.sum, f"an edge's sum of round {end.round}")
+            with suppress(UnavailableError):  # Unless the edge has handed them over.
+                if edge.histories:
+                    _list_object(backend, edge.histories)
         for entry in settled.settlement.entries:
             with suppress(UnavailableError):  # Retention may have dropped it.
                 _list_object(backend, entry.submission.update, is_update=True)
@@ -247,7 +252,8 @@ def _seat(session: Session, current: Round, report: Report, links: Tally) -> Non
     }
     for receipt, verdict, pay in report.lines():
         sent = {"receipt": receipt.to_bytes(), "update": receipt.submission.update}
-        seats[receipt.submission.author] |= sent | {"reason": verdict.reason, "pay": pay}
+        who = receipt.submission.author
+        seats[who] |= sent | {"reason": verdict.reason_for(who), "pay": pay}
     session.execute(delete(Seat).filter_by(**place))
     if seats:
         session.execute(insert(Seat), list(seats.values()))

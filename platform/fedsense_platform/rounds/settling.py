@@ -43,7 +43,7 @@ def settle(backend: Backend, current: Round) -> None:
     watch = Stopwatch(current.opened_at, current.stages)
     watch.lap("record")
     report = Report.parse(backend.objects.get(current.report))
-    updates = [receipt.submission.update for receipt in report.receipts]
+    updates = backend.rulebook(report.task).intake.objects(report.uploads)
     named = [current.report, report.outcome.model, report.sealed_histories, *updates]
     backend.objects.pin({cid for cid in named if cid})
     watch.lap("ipfs")
@@ -72,7 +72,7 @@ def describe_settlement(current: Round, report: Report | None, settled: Settled)
     current.gas_used, current.transactions = settled.gas_used, settled.transactions
     if report is not None:
         outcome = report.outcome
-        current.accepted = sum(verdict.accepted for verdict in outcome.decision.verdicts)
+        current.accepted = sum(len(it.members) for it in outcome.decision.verdicts if it.accepted)
         current.score = None if outcome.score is None else outcome.score / ONE
 
 
@@ -81,7 +81,12 @@ def _index(backend: Backend, report: Report, settled: Settled, watch: Stopwatch)
     stopping = backend.spec(report.task).settings.stopping
     place = {"task_id": report.task, "round": report.round}
     seats = [
-        place | {"address": receipt.submission.author, "reason": verdict.reason, "pay": pay}
+        place
+        | {
+            "address": (who := receipt.submission.author),
+            "reason": verdict.reason_for(who),
+            "pay": pay,
+        }
         for receipt, verdict, pay in report.lines()
     ]
     with backend.db.writing() as session:

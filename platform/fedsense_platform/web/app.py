@@ -12,7 +12,15 @@ from fedsense_platform.backend import Backend
 from fedsense_platform.rounds.attendance import Attendance
 from fedsense_platform.settings import Settings
 from fedsense_platform.web import stores
-from fedsense_platform.web.api import deltas, disputing, masking, operating, participating, reading
+from fedsense_platform.web.api import (
+    deltas,
+    disputing,
+    edges,
+    masking,
+    operating,
+    participating,
+    reading,
+)
 from fedsense_platform.web.audits import Audits
 from fedsense_platform.web.bulletin import Bulletin
 from fedsense_platform.web.documents import BoundedRequest
@@ -49,7 +57,7 @@ def create_app(settings: Settings | None = None) -> APIFlask:
     monitor(app, backend)
     app.before_request(Throttle().check)
     answer_errors(app)
-    for part in (reading, operating, participating, deltas, masking, disputing):
+    for part in (reading, operating, participating, deltas, masking, edges, disputing):
         app.register_blueprint(part.routes, url_prefix=api.PREFIX)
     app.register_blueprint(stores.routes)
     complete_document(app)

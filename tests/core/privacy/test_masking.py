@@ -139,6 +139,7 @@ def test_a_group_left_too_small_is_void_and_a_refused_one_blames_nobody():
         Reason.OUT_OF_RANGE: {Conduct.NEUTRAL},
         Reason.ACCEPTED: {Conduct.GOOD},
     }
+    assert {it.reason_for(it.name) for it in decision.verdicts} > {Reason.GROUP_REFUSED}
     assert decision.tallies["groups"].keys() == {*spoilt, *sound}
 
 
@@ -147,7 +148,7 @@ def test_the_pattern_of_refusals_finds_the_culprits_and_nobody_else():
     culprits = set(people[:3])
     for number in range(1, 21):
         for group in draw_groups(number, people, 5):
-            for who in suspect(group, tally, refused=bool(culprits & set(group))):
+            for who in suspect(group, tally, doubted=bool(culprits & set(group))):
                 blamed.setdefault(who, number)
     assert blamed.keys() == culprits
     assert 3 <= min(blamed.values()) <= max(blamed.values()) <= 12

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 from fedsense.privacy.groups import Group
+from fedsense.round.edge_reports import EdgeReport
 from fedsense.rules.checks import Finding, Tally
 from fedsense.rules.verdicts import Case, Member
 from fedsense.wire.messages import Domain, Submission
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 Reader = Callable[[str], bytes]
 # Runs the task's checks: a finding for each case, by name. It changes the tallies.
 Finder = Callable[[Sequence[Case], dict[str, Tally]], dict[str, Finding]]
+# Shares the model's step among some accepted cases: for each by name, a weight for each section.
+Weigher = Callable[[Sequence[Case]], dict[str, dict[str, int]]]
 
 
 class Uploads(NamedTuple):
@@ -27,6 +30,7 @@ class Uploads(NamedTuple):
     round: int
     submissions: Sequence[Submission]
     groups: Sequence[Group] = ()
+    edges: Sequence[EdgeReport] = ()
 
 
 class Intake(Protocol):
@@ -34,6 +38,8 @@ class Intake(Protocol):
 
     # Whether the coordinator can open each signed update by itself, as the contract would ask.
     opens_singly: ClassVar[bool]
+    # Whether participants upload to the platform itself.
+    takes_uploads: ClassVar[bool]
 
     @property
     def upload_bytes(self) -> int:
@@ -57,6 +63,10 @@ class Intake(Protocol):
         """What anyone can see to be wrong with how the uploads were gathered."""
         ...
 
+    def objects(self, uploads: Uploads) -> list[str]:
+        """The CIDs that `open` reads, and that the platform puts on IPFS."""
+        ...
+
     def open(self, uploads: Uploads, read: Reader, key: SealingKey) -> list["Contribution"]: ...
 
     def pool(
@@ -68,6 +78,8 @@ class Intake(Protocol):
     def findings(
         self, cases: Sequence[Case], tallies: dict[str, Tally], find: Finder
     ) -> dict[str, Finding]: ...
+
+    def weights(self, accepted: Sequence[Case], weigh: Weigher) -> dict[str, dict[str, int]]: ...
 
     def remembered(self, histories: Tensors) -> Tensors:
         """What the next round may use of all that the checks noted in private."""

@@ -17,7 +17,7 @@ from fedsense.round.intake.singly import Singly
 from fedsense.round.report import Report
 from fedsense.round.spool import Spool
 from fedsense.rules.checks import Finding, Tally
-from fedsense.rules.culprits import suspect
+from fedsense.rules.culprits import with_culprits
 from fedsense.rules.verdicts import Case, Member, Reason
 from fedsense.wire.messages import Domain, Submission
 from fedsense.wire.sealing import SealingKey
@@ -71,6 +71,8 @@ class Grouped(Singly):
         uploads, drawn = report.uploads, draw_groups(report.round, report.selected, self.size)
         if [group.addresses for group in uploads.groups] != drawn:
             yield "the masked groups are not those that the draw gives"
+        if report.edges:
+            yield "the report has edges, and the task has none"
         submissions = {each.author: each for each in uploads.submissions}
         for group in uploads.groups:
             yield from _group_faults(group, uploads, submissions, domain)
@@ -127,8 +129,7 @@ class Grouped(Singly):
             found = findings[case.name]
             if len(case.members) > 1 and found.refusal != Reason.GROUP_TOO_SMALL:
                 members = [member.address for member in case.members]
-                culprits = suspect(members, suspicion, refused=found.refusal is not None)
-                findings[case.name] = found._replace(culprits=tuple(culprits))
+                findings[case.name] = with_culprits(found, members, suspicion)
         return findings
 
     def remembered(self, histories: Tensors) -> Tensors:

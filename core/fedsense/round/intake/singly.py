@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from fedsense.codecs import packed_size
 from fedsense.round.contributions import Contribution, open_submissions
-from fedsense.round.intake import Finder, Reader, Uploads
+from fedsense.round.intake import Finder, Reader, Uploads, Weigher
 from fedsense.round.report import Report
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Finding, Tally
@@ -19,6 +19,7 @@ from fedsense.wire.tensors import Tensors
 
 class Singly:
     opens_singly: ClassVar[bool] = True
+    takes_uploads: ClassVar[bool] = True
 
     def __init__(self, rulebook: Rulebook) -> None:
         self.rulebook = rulebook
@@ -47,8 +48,11 @@ class Singly:
         return [(Member(address=each.author, rows=each.rows),) for each in uploads.submissions]
 
     def faults(self, report: Report, domain: Domain) -> Iterator[str]:
-        if report.groups:
-            yield "the report has masked groups, and the task has none"
+        if report.groups or report.edges:
+            yield "the report has masked groups or edges, and the task has none"
+
+    def objects(self, uploads: Uploads) -> list[str]:
+        return [each.update for each in uploads.submissions]
 
     def open(self, uploads: Uploads, read: Reader, key: SealingKey) -> list[Contribution]:
         return open_submissions(self.rulebook, uploads.submissions, read, key)
@@ -62,6 +66,9 @@ class Singly:
         self, cases: Sequence[Case], tallies: dict[str, Tally], find: Finder
     ) -> dict[str, Finding]:
         return find(cases, tallies)
+
+    def weights(self, accepted: Sequence[Case], weigh: Weigher) -> dict[str, dict[str, int]]:
+        return weigh(accepted)
 
     def remembered(self, histories: Tensors) -> Tensors:
         return histories

@@ -89,6 +89,8 @@ def submit(task_id: int) -> Receipt:
     submission = Submission.parse(header.encode(), f"the {api.SUBMISSION_HEADER} header")
     if (submission.task, submission.author) != (task_id, _member()):
         raise ForbiddenError("the submission is for another task or author than this session")
+    if not backend().rulebook(task_id).intake.takes_uploads:
+        raise ForbiddenError(f"task {task_id} takes updates only through its edges")
     expected = request.max_content_length = backend().rulebook(task_id).upload_bytes
     if request.content_length != expected:
         raise BadInputError(

@@ -13,6 +13,7 @@ from fedsense_platform.web.pages import (
     covering,
     dashboard,
     downloads,
+    edges,
     explorer,
     lookup,
     public,
@@ -45,6 +46,7 @@ def add_pages(app: Flask, settings: Settings) -> None:
         account,
         dashboard,
         covering,
+        edges,
         downloads,
         wizard,
     ):

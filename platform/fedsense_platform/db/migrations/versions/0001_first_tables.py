@@ -178,6 +178,17 @@ def upgrade() -> None:
         "ix_seats_verdicts", "seats", ["task_id", "reason", "round", "address"], unique=False
     )
     op.create_table(
+        "edges",
+        sa.Column("task_id", sa.Integer(), nullable=False),
+        sa.Column("address", sa.String(length=42), nullable=False),
+        sa.Column("is_dismissed", sa.Boolean(), nullable=False),
+        sa.Column("url", sa.String(), nullable=True),
+        sa.Column("session_hash", sa.String(length=64), nullable=True),
+        sa.Column("report", sa.LargeBinary(), nullable=True),
+        sa.ForeignKeyConstraint(["task_id"], ["tasks.id"], name=op.f("fk_edges_task_id")),
+        sa.PrimaryKeyConstraint("task_id", "address", name=op.f("pk_edges")),
+    )
+    op.create_table(
         "masked_seats",
         sa.Column("task_id", sa.Integer(), nullable=False),
         sa.Column("address", sa.String(length=42), nullable=False),
@@ -198,6 +209,7 @@ def upgrade() -> None:
         sa.Column("joined_at", sa.Double(), nullable=False),
         sa.Column("declaration", sa.LargeBinary(), nullable=True),
         sa.Column("mask_key", sa.LargeBinary(), nullable=True),
+        sa.Column("edge", sa.String(length=42), nullable=True),
         sa.ForeignKeyConstraint(
             ["invitation_id"], ["invitations.id"], name=op.f("fk_members_invitation_id")
         ),

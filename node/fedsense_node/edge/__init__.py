@@ -1,0 +1,1 @@
+"""`fedsense edge`: a machine near some participants, which filters and sums their updates."""

@@ -1,0 +1,85 @@
+"""The sealed updates and histories that an edge keeps, and how an auditor comes by them."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from fedsense.errors import BadInputError, FedsenseError, NotFoundError
+from fedsense.files import write_private
+from fedsense.round.report import LARGEST_REPORT_BYTES, Report
+from fedsense.wire.cid import cid_of
+from fedsense_chain.content import ContentStore, Gateway
+from fedsense_chain.errors import UnavailableError
+from fedsense_client import Platform
+from fedsense_node.edge.uplink import Uplink
+
+
+class Originals:
+    """A folder with a file for each CID."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def keep(self, content: bytes) -> str:
+        write_private(self._folder / (cid := cid_of(content)), content)
+        return cid
+
+    def __contains__(self, cid: str) -> bool:
+        return cid.isalnum() and len(cid) < 100 and (self._folder / cid).is_file()
+
+    def read(self, cid: str) -> bytes:
+        if cid not in self:
+            raise NotFoundError(f"this edge holds no object {cid}")
+        return (self._folder / cid).read_bytes()
+
+    def hand_over(self, uplink: Uplink) -> int:
+        """Gives the platform all that settled rounds need of this edge, and says how many."""
+        platform, handed = uplink.platform, 0
+        for settled in platform.rounds(uplink.task):
+            report = Report.parse(platform.get(settled.report, LARGEST_REPORT_BYTES))
+            for own in (each for each in report.edges if each.edge == uplink.signer.address):
+                for cid in own.kept(report.receipts):
+                    uplink.hand_over(settled.number, self.read(cid))
+                    handed += 1
+        return handed
+
+
+class WithEdges:
+    """A store that asks a task's edges for what it lacks. It learns of them from the reports."""
+
+    def __init__(self, store: ContentStore) -> None:
+        self._store = store
+        self._keepers: dict[str, str] = {}
+        # Each edge's latest address, and None for one that is out of reach.
+        self._urls: dict[str, tuple[int, str]] = {}
+        self._gateways: dict[str, Gateway | None] = {}
+
+    def get(self, cid: str, max_bytes: int) -> bytes:
+        try:
+            content = self._store.get(cid, max_bytes)
+        except UnavailableError:
+            if cid not in self._keepers:
+                raise
+            return self._from_edge(self._keepers[cid], cid, max_bytes)
+        if content.startswith(b"{") and b'"edges":[{' in content:
+            with suppress(BadInputError):
+                self._learn(Report.parse(content))
+        return content
+
+    def _learn(self, report: Report) -> None:
+        for each in report.edges:
+            self._keepers |= dict.fromkeys(each.kept(report.receipts), each.edge)
+            self._urls[each.edge] = max(self._urls.get(each.edge, (0, "")), (each.round, each.url))
+
+    def _from_edge(self, edge: str, cid: str, max_bytes: int) -> bytes:
+        _, url = self._urls[edge]
+        try:
+            if url not in self._gateways:
+                server = Platform(url)
+                self._gateways[url] = Gateway(server.link.platform, session=server.http.session)
+            if gateway := self._gateways[url]:
+                return gateway.get(cid, max_bytes)
+        except UnavailableError as error:
+            raise UnavailableError(f"edge {edge} does not give it: {error}") from None
+        except FedsenseError:
+            self._gateways[url] = None
+        raise UnavailableError(f"edge {edge} keeps it, and is out of reach")

@@ -1,0 +1,74 @@
+"""An edge's work in a round: from its people's sealed updates to a signed parcel."""
+
+from collections.abc import Mapping, Sequence
+
+from fedsense.limits import LIMITS
+from fedsense.round.contributions import open_submissions
+from fedsense.round.drafting import reference_evaluator
+from fedsense.round.edge_reports import EdgeReport, digest_of_submissions
+from fedsense.round.playing import HISTORIES_FORMAT, Track
+from fedsense.rules.turnout import Timing
+from fedsense.topologies.edges.parcels import Parcel, Start, seal_sum, sum_purpose
+from fedsense.topologies.edges.playing import EdgeRound
+from fedsense.wire.cid import cid_of
+from fedsense.wire.messages import Submission
+from fedsense.wire.model import Model
+from fedsense.wire.sealing import HISTORIES_PURPOSE, REFERENCE_PURPOSE, SEAL_BYTES, SealingKey, seal
+from fedsense.wire.tensors import unpack_tensors
+from fedsense_node.edge.originals import Originals
+from fedsense_node.edge.uplink import Uplink
+from fedsense_participant.offer import Offer
+
+
+class Packer:
+    def __init__(self, offer: Offer, key: SealingKey, uplink: Uplink, originals: Originals) -> None:
+        self._offer, self._key, self._uplink, self._originals = offer, key, uplink, originals
+        reference = None
+        if offer.spec.reference:
+            sealed = uplink.platform.get(offer.spec.reference, LIMITS.reference_bytes + SEAL_BYTES)
+            reference = key.open(sealed, REFERENCE_PURPOSE)
+        self._reference = reference_evaluator(offer.spec, reference)
+
+    def pack(
+        self,
+        start: Start,
+        model: Model,
+        submissions: Sequence[Submission],
+        timings: Mapping[str, Timing],
+    ) -> tuple[Parcel, bytes]:
+        """With the parcel, its sealed sum."""
+        offer, key, signer, kept = self._offer, self._key, self._uplink.signer, self._originals
+        submissions = sorted(submissions, key=lambda each: each.author)
+        authors = [each.author for each in submissions]
+        # An edge that has lost its disk starts its filter afresh, and its report shows that.
+        before = start.histories if start.histories and start.histories in kept else None
+        packed = before and key.open(kept.read(before), HISTORIES_PURPOSE)
+        track = Track(
+            model, start.tallies, unpack_tensors(packed, HISTORIES_FORMAT) if packed else {}
+        )
+
+        contributions = open_submissions(offer.rulebook, submissions, kept.read, key)
+        result = EdgeRound(offer.rulebook, track, authors, contributions, self._reference).relay()
+
+        purpose = sum_purpose(offer.task, start.round, signer.address)
+        sealed_sum, after = (
+            seal_sum(result.total, key.public_key, purpose),
+            result.track.packed_histories,
+        )
+        report = EdgeReport(
+            task=offer.task,
+            round=start.round,
+            edge=signer.address,
+            url=self._uplink.url,
+            judged=digest_of_submissions(submissions),
+            verdicts=result.verdicts,
+            sum=cid_of(sealed_sum),
+            histories_before=before,
+            histories=kept.keep(seal(after, key.public_key, HISTORIES_PURPOSE)) if after else None,
+        )
+        parcel = Parcel(
+            report=report.signed_by(signer, offer.domain),
+            submissions=tuple(submissions),
+            timings=tuple(timings.get(who, Timing()) for who in authors),
+        )
+        return parcel, sealed_sum

@@ -1,0 +1,101 @@
+"""An edge's HTTP interface, and starting it for some tasks."""
+
+import ssl
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+
+from flask import Flask, Response, request
+
+from fedsense.api import PREFIX, SUBMISSION_HEADER
+from fedsense.errors import BadInputError, NotFoundError, UnreachableError
+from fedsense.threads import expect_many_threads
+from fedsense.topologies.edges.parcels import Delivery, EdgeInfo
+from fedsense.wire.messages import Submission
+from fedsense.wire.records import Record
+from fedsense_client import Link, Platform
+from fedsense_node.edge.keys import edge_key
+from fedsense_node.edge.originals import Originals
+from fedsense_node.edge.station import Station
+from fedsense_node.edge.uplink import Uplink
+from fedsense_node.serving import serving
+from fedsense_participant.offer import ledger_of, read_offer
+
+
+@dataclass(frozen=True)
+class Listening:
+    host: str = "127.0.0.1"
+    port: int = 0
+    # How others reach it, if not at the host and port, with the `#pin=` of its own certificate.
+    url: str | None = None
+    tls: ssl.SSLContext | None = None
+
+
+@contextmanager
+def at_work(
+    link: Link, tasks: Sequence[int], folder: Path, listening: Listening
+) -> Iterator[list[Station]]:
+    """The edge whose key and originals are in `folder` serves these tasks during the block."""
+    expect_many_threads()
+    key, stations = edge_key(folder), dict[int, Station]()
+    with serving(
+        _app(stations), listening.host, listening.port, *filter(None, [listening.tls])
+    ) as port:
+        base, mark, pin = (listening.url or f"http://127.0.0.1:{port}").partition("#")
+        try:
+            for task in tasks:
+                platform = Platform(link)
+                offer = read_offer(platform, task)
+                uplink = Uplink(platform, task, key.signer, f"{base}/tasks/{task}{mark}{pin}")
+                kept = Originals(folder / offer.domain.contract / str(task))
+                stations[task] = Station(
+                    offer, key.task_key(ledger_of(platform), task), uplink, kept
+                )
+                stations[task].start()
+            yield list(stations.values())
+        finally:
+            for station in stations.values():
+                station.stop()
+
+
+def _app(stations: dict[int, Station]) -> Flask:
+    app = Flask("edge")
+
+    def station(task: int) -> Station:
+        if task not in stations:
+            raise NotFoundError(f"this edge does not serve task {task}")
+        return stations[task]
+
+    @app.get(f"/tasks/<int:task>{PREFIX}/edge")
+    def greet(task: int) -> Response:
+        if station(task).ended.is_set():
+            raise UnreachableError("this edge takes no more updates")
+        uplink = station(task).uplink
+        return _json(EdgeInfo(address=uplink.signer.address, url=uplink.url))
+
+    @app.get("/tasks/<int:task>/ipfs/<cid>")
+    def content(task: int, cid: str) -> Response:
+        return Response(station(task).content(cid), mimetype="application/octet-stream")
+
+    @app.post(f"/tasks/<int:task>{PREFIX}/updates")
+    def submit(task: int) -> Response:
+        header = request.headers.get(SUBMISSION_HEADER, "")
+        submission = Submission.parse(header.encode(), f"the {SUBMISSION_HEADER} header")
+        expected = request.max_content_length = station(task).offer.rulebook.upload_bytes
+        if request.content_length != expected:
+            raise BadInputError(f"this task's updates are {expected:,} bytes")
+        began_at, sealed = monotonic(), request.get_data()
+        station(task).receive(submission, sealed, monotonic() - began_at)
+        return receipt(task, submission.round, submission.author)
+
+    @app.get(f"/tasks/<int:task>{PREFIX}/rounds/<int:number>/receipts/<address>")
+    def receipt(task: int, number: int, address: str) -> Response:
+        return _json(Delivery(receipt=station(task).receipt(number, address)))
+
+    return app
+
+
+def _json(answer: Record) -> Response:
+    return Response(answer.to_bytes(), mimetype="application/json")

@@ -1,0 +1,46 @@
+"""An edge's session with its platform."""
+
+import secrets
+from hashlib import sha256
+
+from fedsense.api import PREFIX, Granted, TurnQuery
+from fedsense.topologies.edges.parcels import Docket, EdgeSession, Parcel, Receipts, Start
+from fedsense.wire.messages import Receipt
+from fedsense.wire.signing import Signer
+from fedsense_client import Membership, Platform
+
+
+def name_edge(operator: Platform, task: int, edge_id: str) -> Granted:
+    return operator.http.call(Granted, "POST", f"/tasks/{task}/edges", json={"id": edge_id})
+
+
+def dismiss_edge(operator: Platform, task: int, address: str) -> None:
+    operator.http.fetch("DELETE", f"{PREFIX}/tasks/{task}/edges/{address}")
+
+
+class Uplink:
+    def __init__(self, platform: Platform, task: int, signer: Signer, url: str) -> None:
+        """`url` is where the edge serves this task."""
+        token = secrets.token_urlsafe(32)
+        session_hash = sha256(token.encode()).hexdigest()
+        request = EdgeSession.signed(signer, platform.domain, task, url, session_hash)
+        platform.http.fetch(
+            "POST", f"{PREFIX}/tasks/{task}/edge/session", json=request.model_dump()
+        )
+        self.platform, self.task, self.signer, self.url = platform, task, signer, url
+        self._session = Membership(platform.http, task, token)
+
+    def docket(self, after: int | None = None) -> Docket:
+        """At once, or else when a round later than `after` opens or time runs out."""
+        query = TurnQuery(wait=0) if after is None else TurnQuery(opened=after)
+        return self._session.call(Docket, "GET", "/edge/docket", params=query.model_dump())
+
+    def start(self) -> Start:
+        return self._session.call(Start, "GET", "/edge/start")
+
+    def send(self, parcel: Parcel, sealed_sum: bytes) -> tuple[Receipt, ...]:
+        content = parcel.packed_with(sealed_sum)
+        return self._session.call(Receipts, "POST", "/edge/parcels", data=content).receipts
+
+    def hand_over(self, number: int, content: bytes) -> None:
+        self._session.send("POST", f"/edge/rounds/{number}/originals", data=content)

@@ -1,0 +1,137 @@
+"""What edges ask of the platform, and what operators and participants do about edges."""
+
+from http import HTTPStatus
+
+from apiflask import APIBlueprint, EmptySchema, HTTPTokenAuth
+from flask import request
+
+from fedsense import api
+from fedsense.errors import ForbiddenError
+from fedsense.limits import LIMITS
+from fedsense.topologies.edges.parcels import (
+    Attachment,
+    Delivery,
+    Docket,
+    EdgeList,
+    EdgeSession,
+    NamedEdge,
+    Parcel,
+    Receipts,
+    Start,
+    largest_parcel_bytes,
+)
+from fedsense.wire.sealing import SEAL_BYTES
+from fedsense_platform.rounds import edges, parcels
+from fedsense_platform.web.api.auth import member_auth, operator_auth
+from fedsense_platform.web.bulletin import Notice
+from fedsense_platform.web.context import backend, bulletin
+from fedsense_platform.web.openapi import BYTES, body, described
+
+routes = APIBlueprint("edges", __name__, tag="Edges")
+
+edge_auth = HTTPTokenAuth(name="EdgeToken", description="The token of an edge's session.")
+
+
+def _edge_with(token: str) -> str:
+    return edges.edge_with_token(backend(), (request.view_args or {})["task_id"], token)
+
+
+edge_auth.verify_token(_edge_with)
+
+
+@routes.post("/tasks/<id:task_id>/edges")
+@routes.auth_required(operator_auth)
+@routes.input(NamedEdge)
+@routes.output(api.Granted, status_code=HTTPStatus.CREATED)
+def name(task_id: int, json_data: NamedEdge) -> api.Granted:
+    """Name an edge. Like an auditor, it gets the task's key for good."""
+    return edges.name_edge(backend(), task_id, json_data.id)
+
+
+@routes.delete("/tasks/<id:task_id>/edges/<address>")
+@routes.auth_required(operator_auth)
+@routes.output(EmptySchema, status_code=HTTPStatus.NO_CONTENT)
+def dismiss(task_id: int, address: str) -> None:
+    """Take nothing more from an edge. Its participants move."""
+    edges.dismiss(backend(), task_id, address)
+
+
+@routes.get("/tasks/<id:task_id>/edges")
+@routes.auth_required(member_auth)
+@routes.output(EdgeList)
+def listed(task_id: int) -> EdgeList:
+    """The edges that a participant may send to."""
+    return EdgeList(edges=tuple(edges.edges_at_work(backend(), task_id)))
+
+
+@routes.put("/tasks/<id:task_id>/attachment")
+@routes.auth_required(member_auth)
+@routes.input(Attachment)
+@routes.output(EmptySchema, status_code=HTTPStatus.NO_CONTENT)
+def attach(task_id: int, json_data: Attachment) -> None:
+    """Say which edge should wait for this participant's updates."""
+    edges.attach(backend(), task_id, str(member_auth.current_user), json_data.edge)
+
+
+@routes.get("/tasks/<id:task_id>/rounds/<id:number>/receipt")
+@routes.auth_required(member_auth)
+@routes.output(Delivery)
+def receipt(task_id: int, number: int) -> Delivery:
+    """This participant's receipt, should its edge have failed before passing it on."""
+    member = str(member_auth.current_user)
+    return Delivery(receipt=edges.receipt_of(backend(), task_id, number, member))
+
+
+@routes.post("/tasks/<id:task_id>/edge/session")
+@routes.input(EdgeSession)
+@routes.output(EmptySchema, status_code=HTTPStatus.NO_CONTENT)
+def open_session(task_id: int, json_data: EdgeSession) -> None:
+    """Start work as an edge that the operator has named."""
+    edges.open_session(backend(), task_id, json_data)
+
+
+@routes.get("/tasks/<id:task_id>/edge/docket")
+@routes.auth_required(edge_auth)
+@routes.input(api.TurnQuery, location="query")
+@routes.output(Docket)
+def docket(task_id: int, query_data: api.TurnQuery) -> Docket:
+    """Wait until a later round opens, and hear whom to wait for."""
+
+    def is_news(now: Notice) -> bool:
+        return now.opened > query_data.opened
+
+    bulletin().wait(task_id, is_news, query_data.wait)
+    return edges.docket(backend(), task_id, str(edge_auth.current_user))
+
+
+@routes.get("/tasks/<id:task_id>/edge/start")
+@routes.auth_required(edge_auth)
+@routes.output(Start)
+def start(task_id: int) -> Start:
+    """The model, tallies and histories that the next round to settle starts from."""
+    return edges.start(backend(), task_id, str(edge_auth.current_user))
+
+
+@routes.post("/tasks/<id:task_id>/edge/parcels")
+@described(requestBody=body("application/octet-stream", BYTES))
+@routes.auth_required(edge_auth)
+@routes.output(Receipts)
+def send(task_id: int) -> Receipts:
+    """Send the edge's signed report, its people's submissions and their sealed sum."""
+    rulebook = backend().rulebook(task_id)
+    request.max_content_length = largest_parcel_bytes(rulebook.blueprint.sizes, rulebook.places)
+    parcel, sealed_sum = Parcel.unpacked(request.get_data(), rulebook.places)
+    if (parcel.report.task, parcel.report.edge) != (task_id, edge_auth.current_user):
+        raise ForbiddenError("the parcel is for another task or edge than this session")
+    return Receipts(receipts=tuple(parcels.receive(backend(), parcel, sealed_sum)))
+
+
+@routes.post("/tasks/<id:task_id>/edge/rounds/<id:number>/originals")
+@described(requestBody=body("application/octet-stream", BYTES))
+@routes.auth_required(edge_auth)
+@routes.output(EmptySchema, status_code=HTTPStatus.NO_CONTENT)
+def hand_over(task_id: int, number: int) -> None:
+    """Leave with the platform an update or histories that the edge was keeping for audits."""
+    upload_bytes = backend().rulebook(task_id).upload_bytes
+    request.max_content_length = max(upload_bytes, LIMITS.reference_bytes + SEAL_BYTES)
+    parcels.take_over(backend(), task_id, number, str(edge_auth.current_user), request.get_data())
