@@ -9,21 +9,24 @@ from fedsense.round.intake import Uploads
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
 from fedsense.rules.integers import CEILING
-from fedsense.rules.verdicts import Verdict
+from fedsense.rules.verdicts import Reason, Verdict
 from fedsense.topologies.edges.parcels import Parcel
 from fedsense.topologies.edges.relayed import EDGE, EdgeSum, judge_at_edge, worth_of
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.update import MAX_EXPONENT
 
+_FAULTS = {Reason.UNREADABLE, Reason.WRONG_ROOT, Reason.NO_ROWS, Reason.OUT_OF_RANGE, Reason.EMPTY}
+
 
 def vet_verdicts(rulebook: Rulebook, tallies: Mapping[str, Tally], parcel: Parcel) -> None:
-    report, worth = parcel.report, worth_of([parcel.report.verdicts])
+    report = parcel.report
     parties = rulebook.intake.parties(Uploads(report.task, report.round, parcel.submissions))
     is_each_once = [verdict.members for verdict in report.verdicts] == parties
-    if not is_each_once or report.authors != sorted(worth):
+    if not is_each_once or report.authors != sorted(set(report.authors)):
         raise BadInputError("the edge's verdicts are not one for each update, in order of address")
     if not all(_is_possible(rulebook, verdict) for verdict in report.verdicts):
         raise BadInputError("the edge's report has figures that no update could have")
+    worth = worth_of([report.verdicts])
     try:
         due = judge_at_edge(rulebook, tallies, report.verdicts, lambda of: [worth[it] for it in of])
     except (ArithmeticError, LookupError, ValueError):
@@ -53,7 +56,9 @@ def _is_possible(rulebook: Rulebook, verdict: Verdict) -> bool:
     figures = [verdict.worth, *seen.exact.values(), *seen.approximate.values()]
     if EDGE in seen.exact or any(abs(figure) > CEILING for figure in figures):
         return False
-    return seen.fault is not None or (
+    if seen.fault is not None:
+        return seen.fault in _FAULTS
+    return (
         verdict.rows > 0
         and seen.exact.get("norm", 0) > 0
         and seen.exponents.keys() == rulebook.blueprint.sizes.keys()
