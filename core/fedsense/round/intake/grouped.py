@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,8 @@ from fedsense.wire.update import Update
 
 # The tally of how likely each person is to be spoiling groups.
 SUSPICION = "groups"
+
+_Noted = TypeVar("_Noted")
 
 # These judge a person by their earlier updates.
 _FOLLOW_PEOPLE = {"foolsgold", "roni+foolsgold", "accuracy-reputation"}
@@ -123,8 +125,10 @@ class Grouped(Singly):
     def findings(
         self, cases: Sequence[Case], tallies: dict[str, Tally], find: Finder
     ) -> dict[str, Finding]:
-        """No group meets twice, so the checks start afresh, and only suspicion is carried on."""
-        findings, suspicion = find(cases, {}), tallies.setdefault(SUSPICION, {})
+        """No group meets twice, so all that is remembered of a person is suspicion."""
+        findings, suspicion = find(cases, tallies), tallies.setdefault(SUSPICION, {})
+        for name in {check.name for check in self.rulebook.checks} & tallies.keys():
+            tallies[name] = _impersonal(tallies[name])
         for case in cases:
             found = findings[case.name]
             if len(case.members) > 1 and found.refusal != Reason.GROUP_TOO_SMALL:
@@ -133,8 +137,7 @@ class Grouped(Singly):
         return findings
 
     def remembered(self, histories: Tensors) -> Tensors:
-        """Not what was noted under an address, which stood for a group."""
-        return {name: kept for name, kept in histories.items() if "0x" not in name}
+        return _impersonal(histories)
 
     def _unmasked(
         self, group: Group, masked: Ring, shares: Mapping[str, bytes], spool: Spool
@@ -156,6 +159,11 @@ def parts_for(address: str, group: Group, shares: Mapping[str, bytes]) -> list[b
     """What each survivor sent to one member, of all its `shares`."""
     place = group.addresses.index(address)
     return [part_for(shares[who], len(group.keys), place) for who in group.survivors]
+
+
+def _impersonal(notes: Mapping[str, _Noted]) -> dict[str, _Noted]:
+    """Without what checks noted under an address, which stood for a whole group."""
+    return {name: noted for name, noted in notes.items() if "0x" not in name}
 
 
 def _members(addresses: Sequence[str]) -> tuple[Member, ...]:
