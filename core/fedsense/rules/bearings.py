@@ -22,8 +22,9 @@ _WIDTH, _HABIT_WIDTH = 8191, 1021
 # The length of a direction. Products of two are then exact in float64, and are cosines.
 _UNIT_BITS = 20
 _HABIT_BITS = 14
-# An untrained model has much to learn from everyone, so no honest first course is below this.
-_FALSE_START = -ONE // 5
+# An untrained model has much to learn from everyone. Where the first round agrees on the way, no
+# honest course is backwards.
+_CLEAR_START, _FALSE_START = ONE // 6, -ONE // 16
 _SECRET, _ORIGIN, _LAST, _HABIT = (f"bearings/{key}" for key in ("secret", "origin", "last", "of/"))
 
 
@@ -62,8 +63,9 @@ def take_bearings(
     # Each row's largest is the update's cosine with itself, so this is the others' median.
     middle = (len(pairs) - 1) // 2
     course = progress + np.partition(pairs, middle, axis=1)[:, middle]
+    false_start = _FALSE_START if first_round and np.median(course) > _CLEAR_START else -2 * ONE
     habits = [
-        _keep_habit(histories, _HABIT + name, direction, int(cosine), first_round)
+        _keep_habit(histories, _HABIT + name, direction, int(cosine), false_start)
         for name, direction, cosine in zip(names, directions, course, strict=True)
     ]
     total = directions.sum(axis=0)
@@ -115,14 +117,13 @@ def _millionths(products: NDArray[np.float64]) -> Integers:
 
 
 def _keep_habit(
-    histories: Tensors, key: str, direction: NDArray[np.float64], course: int, first_round: bool
+    histories: Tensors, key: str, direction: NDArray[np.float64], course: int, false_start: int
 ) -> int:
     """The cosine with the author's habit: a fading mean of its directions, turned forwards."""
     short = _direction(fold(direction.astype(np.int64), _HABIT_WIDTH))
     latest = short.astype(np.int32) >> _UNIT_BITS - _HABIT_BITS
     if key not in histories:
-        backwards = first_round and course < _FALSE_START
-        histories[key] = (-latest if backwards else latest).astype(np.int16)
+        histories[key] = (-latest if course < false_start else latest).astype(np.int16)
         return 0
     habit = histories[key].astype(np.int32)
     cosine = int(_millionths(short @ _direction(habit)))

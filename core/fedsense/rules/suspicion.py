@@ -3,7 +3,7 @@
 A figure's *excess*, in millionths, is 0 where it is typical of the round and 1 at the limit.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from math import isqrt
 
 from pydantic import PositiveInt
@@ -18,6 +18,9 @@ _CROWD = 6
 _LEAST_TRUST = ONE // 5
 _ROUNDS_TO_WIDEST = 8
 _STEP, _NARROWEST = ONE // 8, 5 * ONE // 8
+# A share of a round that can do little harm, whoever it is.
+_FEW = ONE // 10
+_SPIKED = "spiked/"
 
 
 class Limit(Record):
@@ -29,15 +32,27 @@ class Limit(Record):
     def reach(self, spread: int, unit: int = ONE) -> int:
         return max(self.spreads * spread, unit * self.least_percent // 100, 1)
 
-    def excesses(self, values: Sequence[int], unit: int = ONE) -> list[int]:
+    def excesses(self, values: Sequence[int]) -> list[int]:
         centre, spread = centre_and_spread(values)
-        return [(value - centre) * ONE // self.reach(spread, unit) for value in values]
+        return [(value - centre) * ONE // self.reach(spread) for value in values]
 
 
 def centre_and_spread(values: Sequence[int], percent: int = 35) -> tuple[int, int]:
     """The 35th percentile is the middle of the honest when 30% of the values are too high."""
     centre = percentile(values, percent)
-    return centre, median([abs(value - centre) for value in values]) * 3 // 2
+    return centre, _spread(values, centre)
+
+
+def middle_and_spread(values: Sequence[int]) -> tuple[int, int]:
+    """For values that may be too high or too low: the median of the two thirds nearest to it."""
+    first = median(values)
+    nearest = sorted(values, key=lambda value: (abs(value - first), value))
+    middle = median(nearest[: (2 * len(values) + 2) // 3])
+    return middle, _spread(values, middle)
+
+
+def _spread(values: Sequence[int], centre: int) -> int:
+    return median([abs(value - centre) for value in values]) * 3 // 2
 
 
 def leeway(ratio_of: int, to: int) -> int:
@@ -50,8 +65,12 @@ def trust(excess: int) -> int:
     return min(max(2 * (ONE - excess), _LEAST_TRUST), ONE)
 
 
-def in_good_standing(case: Case, tally: Tally) -> bool:
-    return tally.get(case.name, ONE) > ONE
+def sparing_the_few(findings: Sequence[Finding]) -> list[Finding]:
+    """The model needs its outliers. Doubts cost no weight while they add up to a tenth of the
+    round, and their full weight from two tenths."""
+    doubts = sum(ONE - finding.trust for finding in findings) // len(findings)
+    share = min(max(doubts - _FEW, 0), _FEW)
+    return [it._replace(trust=ONE - (ONE - it.trust) * share // _FEW) for it in findings]
 
 
 def weigh(
@@ -60,32 +79,55 @@ def weigh(
     tally: Tally,
     reason: Reason,
     widest: int,
-    steady: Collection[str] = (),
+    jump: int | None = None,
 ) -> list[Finding]:
     """Honest people who differ drift away from the crowd, where attackers start outside it or jump.
 
     So each round passed widens a person's limit, up to `widest` percent, and each refusal narrows
-    it. Staying away changes nothing. The `steady` send what they always have: if that once passed,
-    they only drifted faster than their limit grew, and it goes on growing.
+    it. Staying away changes nothing. With `jump`, the limit also keeps within that many percent of
+    their recent excesses, and a jump past it is forgiven unless it lasts.
     """
-    usual_rows = median([case.rows for case in cases])
     findings = []
     most = ONE * widest // 100
     widening = max((most - ONE) // _ROUNDS_TO_WIDEST, _STEP)
-    for case, excess in zip(cases, excesses, strict=True):
-        # Little data makes a noisy update, which has little weight too.
-        excess = excess * ONE // leeway(usual_rows, case.rows)
-        excess = excess * min(len(cases), _CROWD) // _CROWD
+    for case, excess in zip(cases, _allowing_for_noise(cases, excesses), strict=True):
         limit = tally.get(case.name, ONE)
-        refused = excess > limit
-        drifted = case.name in steady and limit > ONE and excess <= most
-        narrows = refused and not drifted
-        tally[case.name] = (
-            max(limit - _STEP, _NARROWEST) if narrows else min(limit + widening, most)
-        )
-        # Just past the limit, the cause may well be an honest difference.
-        blame = narrows and 2 * excess > 3 * limit
-        findings.append(
-            Finding(reason, blame) if refused else Finding(trust=trust(excess * 4 // 5))
-        )
+        if jump and ONE < limit < excess <= most and _SPIKED + case.name not in tally:
+            tally[_SPIKED + case.name] = 1
+            findings.append(Finding())
+        elif excess > limit:
+            tally[case.name] = max(limit - _STEP, _NARROWEST)
+            findings.append(_refusal(reason, excess, limit))
+        else:
+            tally.pop(_SPIKED + case.name, None)
+            needed = max(max(excess, 0) + ONE * jump // 100, limit - _STEP) if jump else most
+            tally[case.name] = min(limit + widening, needed, most)
+            findings.append(Finding(trust=trust(excess * 4 // 5)))
     return findings
+
+
+def accumulate(
+    cases: Sequence[Case], excesses: Sequence[int], tally: Tally, reason: Reason
+) -> list[Finding]:
+    """For faults that last, a fading mean of someone's excesses is surer than any one of them."""
+    findings = []
+    for case, excess in zip(cases, _allowing_for_noise(cases, excesses), strict=True):
+        # Bounded, so that one odd round is soon forgotten and a mended sensor soon paid.
+        latest = min(max(excess, 0), 2 * ONE)
+        level = tally[case.name] = (tally.get(case.name, ONE // 2) + latest) // 2
+        findings.append(_refusal(reason, level, ONE) if level > ONE else Finding())
+    return findings
+
+
+def _allowing_for_noise(cases: Sequence[Case], excesses: Sequence[int]) -> list[int]:
+    """Few rows make a noisy update, which has little weight too. Few updates make a noisy centre."""
+    usual_rows, crowd = median([case.rows for case in cases]), min(len(cases), _CROWD)
+    return [
+        excess * ONE // leeway(usual_rows, case.rows) * crowd // _CROWD
+        for case, excess in zip(cases, excesses, strict=True)
+    ]
+
+
+def _refusal(reason: Reason, excess: int, limit: int) -> Finding:
+    """Just past the limit, the cause may well be an honest difference."""
+    return Finding(reason, blame=2 * excess > 3 * limit)

@@ -26,7 +26,7 @@ class Whitening:
     def of_first_layer(cls, network: Network, dataset: Dataset) -> Self | None:
         """None unless that layer takes whole examples."""
         inputs = dataset.inputs(slice(None, None, -(-len(dataset) // _MOST_EXAMPLES)))
-        inputs, layer = inputs.flatten(1).double(), network.first_layer()
+        inputs, layer = inputs.flatten(1).double(), next(iter(network.layers()), None)
         if layer is None or layer.columns != inputs.shape[1] or not inputs.any():
             return None
         _, spreads, directions = torch.linalg.svd(inputs, full_matrices=False)

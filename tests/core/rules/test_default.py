@@ -4,11 +4,13 @@ import torch
 
 from fedsense.kinds.forecast import Forecast
 from fedsense.rules.bearings import take_bearings
+from fedsense.rules.checks import Finding
+from fedsense.rules.checks.calibrated_roni import CalibratedRoni
 from fedsense.rules.checks.course import CourseCheck
-from fedsense.rules.checks.duplicates import DuplicateCheck
+from fedsense.rules.checks.duplicates import CLOSER, DuplicateCheck, twins
 from fedsense.rules.checks.norm import NormCheck
 from fedsense.rules.integers import ONE
-from fedsense.rules.suspicion import Limit, weigh
+from fedsense.rules.suspicion import Limit, accumulate, sparing_the_few, weigh
 from fedsense.rules.verdicts import Case, Measurement, Member, Reason
 from fedsense.wire.messages import Conduct
 from tests.core.tasks import LearningTask, address, contributions, reasons, update
@@ -21,7 +23,8 @@ def cases(rows=None, **figures):
         Case(
             members=(Member(address=address(at), rows=rows[at] if rows else 100),),
             measurement=Measurement(
-                exact={name: values[at] * ONE // 100 for name, values in figures.items()}
+                exact=(own := {name: values[at] * ONE // 100 for name, values in figures.items()}),
+                approximate=own,
             ),
         )
         for at in range(count)
@@ -170,14 +173,52 @@ def test_a_round_of_a_thousand_refuses_just_its_flipped_and_noisy_updates():
     assert {verdict.conduct for verdict in decision.verdicts[700:850]} == {Conduct.BAD}
 
 
-def test_a_steady_outlier_who_once_passed_is_let_back_in_and_one_who_changed_is_not():
-    people = [f"0x{number:040x}" for number in range(8)]
-    cases = [Case(members=[{"address": who, "rows": 100}], measurement={}) for who in people]
-    steady, changed, stranger = people[:3]
-    tally = {steady: 1_250_000, changed: 1_250_000}
-    excesses = [1_600_000] * 3 + [0] * 5
+def test_an_outlier_who_set_out_forwards_may_then_pull_back_for_good():
+    check, tally = CourseCheck(), {}
+    typical = [43, 104, 91, 75, 62, 53, 47, 42, 38, 35]
+    for usual, outlier in zip(typical, [9] + [-24] * 9, strict=True):
+        findings = check.judge(cases(course=[usual] * 22 + [outlier], habit=[70] * 23), tally)
+        assert findings == [Finding()] * 23
 
-    for _ in range(4):
-        findings = weigh(cases, excesses, tally, Reason.HARMFUL, 200, {steady, stranger})
 
-    assert [each.refusal for each in findings[:3]] == [None, Reason.HARMFUL, Reason.HARMFUL]
+def test_a_backward_start_is_forgiven_only_if_it_helped_the_reference():
+    check, tally = CourseCheck(), {}
+    for harm in (-10, 5):
+        crowd = cases(course=[60] * 8 + [-50, -50], habit=[0] * 10, harm=[-20] * 8 + [harm, 10])
+        assert refused(check.judge(crowd, tally)) == [9]
+
+
+def test_a_few_doubts_cost_no_weight_and_many_do():
+    def least_trust(doubted):
+        findings = [Finding(trust=ONE // 5)] * doubted + [Finding()] * (20 - doubted)
+        return sparing_the_few(findings)[0].trust
+
+    assert (least_trust(2), least_trust(6)) == (ONE, ONE // 5)
+
+
+def test_harm_counts_less_from_an_update_that_keeps_the_crowds_course():
+    crowd = cases(harm=[0] * 8 + [50, 50, 200], lag=[0] * 8 + [0, 30, 0])
+    assert refused(CalibratedRoni().judge(crowd, {})) == [9, 10]
+
+
+def test_a_clean_record_excuses_one_long_update_and_not_a_run_of_them():
+    check, tally = NormCheck(), {}
+    lengths = [100] * 8 + [260, 100, 260, 260, 260]
+    history = [refused(check.judge(cases(norm=[100] * 7 + [own]), tally)) for own in lengths]
+    assert history == [[]] * 11 + [[7]] * 2
+
+
+def test_a_lasting_fault_is_refused_until_it_is_mended_and_one_odd_round_is_not():
+    crowd, tally = cases(unused=[0] * 6), {}
+    history = [
+        refused(accumulate(crowd, [0] * 5 + [tenths * ONE // 10], tally, Reason.MISLABELLED))
+        for tenths in (0, 15, 0, 15, 15, 90, 90, 0)
+    ]
+    assert history == [[]] * 4 + [[5]] * 3 + [[]]
+
+
+def test_people_with_the_same_one_class_are_no_twins_and_a_copy_among_them_is():
+    classes = np.arange(12) % 3
+    pairs = np.where(classes[:, None] == classes, 997_000, 0)
+    pairs[0, 3] = pairs[3, 0] = 999_990
+    assert np.argwhere(np.triu(twins(pairs, CLOSER), 1)).tolist() == [[0, 3]]

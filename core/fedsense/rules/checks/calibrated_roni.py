@@ -1,4 +1,8 @@
-"""Reject on negative impact (RONI), measured against the round's peers instead of zero."""
+"""Reject on negative impact (RONI), measured against the round's peers instead of zero.
+
+The reference is one more site, with quirks of its own. So harm to it counts in full only from an
+update that also falls behind the crowd's course.
+"""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -8,16 +12,16 @@ from pydantic import PositiveInt
 
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.checks.norm import CLIP_PERCENT, clipping_scales
-from fedsense.rules.integers import CEILING, ONE, percentile
+from fedsense.rules.integers import CEILING, ONE, median
 from fedsense.rules.scene import Scene
-from fedsense.rules.suspicion import Limit, centre_and_spread, in_good_standing, weigh
+from fedsense.rules.suspicion import Limit, sparing_the_few, weigh
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
 # Keeps the logarithm of a tiny loss from magnifying the differences between processors.
 _LEAST_LOSS = 1e-5
-_STEADY = ONE // 2
-_CLEAR_GAIN, _MARGIN = 15 * ONE // 100, 3 * ONE // 100
+# How far behind the median course harm counts in full, and its share for those not behind.
+_FAR_BEHIND, _LEAST_SHARE = 3 * ONE // 10, 2 * ONE // 5
 
 
 class CalibratedRoni(Record):
@@ -35,42 +39,23 @@ class CalibratedRoni(Record):
         before = scene.evaluator.loss(base, forgive_skew=True)
         after = np.array(scene.losses(base, factors, forgive_skew=True))
         harm = np.log(after + _LEAST_LOSS) - np.log(before + _LEAST_LOSS)
-        return {
-            "harm": harm / scene.evaluator.kind.latitude,
-            "habit": scene.bearings.habit,
-        }
+        latitude, course = scene.evaluator.kind.latitude, scene.bearings.course
+        lag = (median(course.tolist()) - course).clip(0, _FAR_BEHIND)
+        # A kind with latitude has made that allowance already.
+        return {"harm": harm / latitude} | ({"lag": lag} if latitude == 1 else {})
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         harms = [case.measurement.approximate["harm"] for case in cases]
-        centre, spread = centre_and_spread(harms)
-        reach = strict = self.limit.reach(spread)
-        if centre < -_CLEAR_GAIN:
-            # While updates clearly help, and the best agree on how much, only those who have passed
-            # before may do harm.
-            agreement = self.limit.spreads * (centre - percentile(harms, 10))
-            strict = min(reach, max(_MARGIN - centre, agreement))
         excesses = [
-            (harm - centre) * ONE // (reach if in_good_standing(case, tally) else strict)
-            for case, harm in zip(cases, harms, strict=True)
+            excess * _share(case.measurement.exact.get("lag", _FAR_BEHIND)) // ONE
+            for case, excess in zip(cases, self.limit.excesses(harms), strict=True)
         ]
-        steady = _steady(cases, tally)
-        findings = weigh(cases, excesses, tally, Reason.HARMFUL, self.widest_percent, steady)
+        findings = weigh(cases, excesses, tally, Reason.HARMFUL, self.widest_percent)
         return [
             Finding(Reason.OUT_OF_RANGE) if harm == CEILING else finding
-            for harm, finding in zip(harms, findings, strict=True)
+            for harm, finding in zip(harms, sparing_the_few(findings), strict=True)
         ]
 
 
-def _steady(cases: Sequence[Case], tally: Tally) -> set[str]:
-    """Those who once helped, and have sent updates like their earlier ones ever since.
-
-    The model never learns from someone whom it refuses, so their harm would never fall.
-    """
-    steady = set()
-    for case in cases:
-        key, figures = f"steady/{case.name}", case.measurement
-        unbroken = tally.pop(key, 0) and figures.exact["habit"] >= _STEADY
-        if unbroken or figures.approximate["harm"] < 0:
-            tally[key] = 1
-            steady.add(case.name)
-    return steady
+def _share(lag: int) -> int:
+    return _LEAST_SHARE + (ONE - _LEAST_SHARE) * lag // _FAR_BEHIND

@@ -12,7 +12,7 @@ from typing import ClassVar
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.integers import ONE
 from fedsense.rules.scene import Scene
-from fedsense.rules.suspicion import centre_and_spread, trust
+from fedsense.rules.suspicion import centre_and_spread, sparing_the_few, trust
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
@@ -21,9 +21,11 @@ _MARGIN = ONE // 20
 # The way is clear by as much as the typical course is above this.
 _CLEAR = ONE // 5
 _PROVEN_RECORD, _DOUBTFUL_RECORD, _BAD_RECORD = ONE // 8, -ONE // 30, -ONE // 10
+# The record of someone whose course says nothing, and the fall in log loss that earns it.
+_DISSENTER, _GAIN = ONE, ONE // 40
 # Honest minorities were not seen to pull back nearly as hard as this.
 _REVERSE = -3 * ONE // 8
-_SPREADS = 3
+_SPREADS, _FIRST_ROUND = 3, 4
 
 
 class CourseCheck(Record):
@@ -37,23 +39,34 @@ class CourseCheck(Record):
         courses = [case.measurement.exact["course"] for case in cases]
         typical, spread = _typical_and_spread(courses)
         clarity = max(typical - _CLEAR, 0)
+        if not tally:
+            # An untrained model has most to learn from everyone, so the first round tells most.
+            clarity *= _FIRST_ROUND
+            tally |= {case.name: _DISSENTER for case in cases if _dissents(case)}
         reach = max(typical + _MARGIN, _SPREADS * spread, _MARGIN)
         findings = []
         for case, course, turned in zip(cases, courses, _turned(cases, courses), strict=True):
             record = tally.get(case.name, 0)
             if record < _PROVEN_RECORD:
                 # A course near zero may be a minority's, but it clears nobody's name.
-                par = typical // 4 if record < _DOUBTFUL_RECORD else -typical // 5
-                evidence = clarity * (course - par) // ONE
-                record = tally[case.name] = record * 63 // 64 + evidence
+                par = typical // 4 if record < _DOUBTFUL_RECORD else -typical // 4
+                record = min(record * 63 // 64 + clarity * (course - par) // ONE, _PROVEN_RECORD)
             # A bad record binds only while the course stays poor, so that a mended sensor recovers.
             doubtful = record < _DOUBTFUL_RECORD and course < min(typical, _CLEAR)
-            if turned or doubtful or course < min(_REVERSE, typical - _SPREADS * spread):
+            reverses = course < min(_REVERSE, typical - _SPREADS * spread)
+            if record != _DISSENTER and (turned or doubtful or reverses):
+                tally[case.name] = record
                 findings.append(Finding(Reason.BACKWARDS, blame=turned or record < _BAD_RECORD))
             else:
                 tally[case.name] = record * 3 // 4 if record < _DOUBTFUL_RECORD else record
                 findings.append(Finding(trust=trust((typical - course) * ONE // reach)))
-        return findings
+        return sparing_the_few(findings)
+
+
+def _dissents(case: Case) -> bool:
+    """Against the crowd and yet right, by the reference data: as the holder of a rare class is."""
+    figures = case.measurement
+    return figures.exact["course"] < -_MARGIN and figures.approximate.get("harm", 0) < -_GAIN
 
 
 def _turned(cases: Sequence[Case], courses: Sequence[int]) -> list[bool]:
@@ -61,7 +74,7 @@ def _turned(cases: Sequence[Case], courses: Sequence[int]) -> list[bool]:
     habits = [case.measurement.exact["habit"] for case in cases]
     sums = [course + habit for course, habit in zip(courses, habits, strict=True)]
     typical, spread = _typical_and_spread(sums)
-    limit = min(-_MARGIN, typical - _SPREADS * spread)
+    limit = min(-2 * _MARGIN, typical - _SPREADS * spread)
     # A habit of exactly zero is a newcomer's.
     return [habit != 0 and total < limit for habit, total in zip(habits, sums, strict=True)]
 

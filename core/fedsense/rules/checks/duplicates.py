@@ -14,7 +14,9 @@ from fedsense.rules.scene import Scene
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
-CLOSER = 25
+CLOSER = 50
+# The most that rounding leaves between an update and its copy.
+_SAME = ONE // 2000
 _CLEAR_LEAD = ONE // 20
 
 
@@ -22,7 +24,7 @@ class DuplicateCheck(Record):
     name: ClassVar[str] = "duplicates"
     needs_reference: ClassVar[bool] = False
 
-    # Twins are this many times closer to a cosine of 1 than the round's median pair is.
+    # Twins are this many times closer to a cosine of 1 than neighbours usually are.
     closer: PositiveInt = CLOSER
 
     def measure(self, scene: Scene) -> Figures:
@@ -45,10 +47,15 @@ class DuplicateCheck(Record):
 
 def twins(pairs: NDArray[np.int64], closer: int) -> NDArray[np.bool_]:
     """Each update counts as its own twin."""
-    # The diagonal holds the largest values, so this is the median of the rest.
-    middle = max(len(pairs) * (len(pairs) - 1) // 2 - 1, 0)
-    typical = np.partition(pairs, middle, axis=None)[middle]
-    return np.asarray(((ONE - pairs) * closer < ONE - typical) | np.eye(len(pairs), dtype=np.bool_))
+    gaps, itself = ONE - pairs, np.eye(len(pairs), dtype=np.bool_)
+    if len(pairs) == 1:
+        return itself
+    usual = np.median(gaps[~itself])
+    # People who have the same one class are honestly far closer than the median pair.
+    nearest = np.where(itself, 2 * ONE, gaps).min(axis=1)
+    if (apart := nearest[nearest > _SAME]).size:
+        usual = min(usual, np.median(apart))
+    return np.asarray((gaps * closer < usual) | itself)
 
 
 def _among_twins(group: Sequence[Case], tally: Tally) -> dict[str, Finding]:

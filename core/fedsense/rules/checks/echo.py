@@ -19,7 +19,8 @@ from fedsense.rules.suspicion import Limit, centre_and_spread, weigh
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
-_LEAST_GAP = ONE // 20
+# Where all are this alike, as with few classes or few inputs, nobody can stand out.
+_LEAST_GAP = 2 * ONE // 7
 
 
 class EchoCheck(Record):
@@ -37,11 +38,16 @@ class EchoCheck(Record):
         # A few neighbours may honestly be alike. A clique is three, and over a tenth of the round.
         place = max(len(alike) - max(len(alike) // 10, 2), 0)
         clique = np.partition(alike, place, axis=1)[:, place]
-        return {"echo": np.max([bearings.last_step, bearings.others, clique], axis=0).clip(min=0)}
+        return {"echo": np.maximum(bearings.last_step, bearings.others), "clique": clique}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
-        echoes = [case.measurement.exact["echo"] for case in cases]
-        centre, _ = centre_and_spread(echoes)
-        excesses = self.limit.excesses(echoes, unit=max(ONE - centre, _LEAST_GAP))
+        echoes = self._excesses([case.measurement.exact["echo"] for case in cases], 35)
+        # People with the same few classes honestly form cliques, so the centre is set higher.
+        cliques = self._excesses([case.measurement.exact["clique"] for case in cases], 60)
         # No cosine passes 1, so a limit that widened with a clean record could not be reached.
-        return weigh(cases, excesses, tally, Reason.UNORIGINAL, widest=100)
+        return weigh(cases, list(map(max, echoes, cliques)), tally, Reason.UNORIGINAL, widest=100)
+
+    def _excesses(self, cosines: Sequence[int], percentile: int) -> list[int]:
+        centre, spread = centre_and_spread([max(cosine, 0) for cosine in cosines], percentile)
+        reach = self.limit.reach(spread, unit=max(ONE - centre, _LEAST_GAP))
+        return [(cosine - centre) * ONE // reach for cosine in cosines]

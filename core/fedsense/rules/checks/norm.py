@@ -23,6 +23,7 @@ class NormCheck(Record):
     clip_percent: PositiveInt = CLIP_PERCENT
     limit: Limit = Limit(spreads=2, least_percent=80)
     widest_percent: PositiveInt = 300
+    jump_percent: PositiveInt = 125
 
     def measure(self, scene: Scene) -> Figures:
         return {}  # Every measurement has a norm.
@@ -38,7 +39,9 @@ class NormCheck(Record):
             // self.limit.reach(spread, usual)
             for case, norm in zip(cases, norms, strict=True)
         ]
-        findings = weigh(cases, excesses, tally, Reason.TOO_LARGE, self.widest_percent)
+        findings = weigh(
+            cases, excesses, tally, Reason.TOO_LARGE, self.widest_percent, self.jump_percent
+        )
         scales = clipping_scales(norms, self.clip_percent)
         # Clipping takes the place of a loss of trust.
         return [

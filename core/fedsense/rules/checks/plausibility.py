@@ -15,13 +15,15 @@ from fedsense.rules.bearings import fold, secret_signs
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.integers import ONE
 from fedsense.rules.scene import Scene
-from fedsense.rules.suspicion import Limit, centre_and_spread, weigh
+from fedsense.rules.suspicion import Limit, weigh
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
 _ROWS = 64
 # Both keep the figures smooth where directions are empty, or all equal.
-_RIDGE, _FLATTEST = 1e-3, 0.05
+_RIDGE, _FLATTEST = 1e-4, 1.0
+# Any gain below this lies well within the directions in which inputs vary.
+_ORDINARY_GAIN = -ONE // 2
 
 
 class PlausibilityCheck(Record):
@@ -30,7 +32,7 @@ class PlausibilityCheck(Record):
 
     noisy: Limit = Limit(spreads=2, least_percent=35)
     # Wide, as someone with readings of one kind honestly has few patterns.
-    repetitive: Limit = Limit(spreads=2, least_percent=60)
+    repetitive: Limit = Limit(spreads=3, least_percent=58)
     whitened: Limit = Limit(spreads=3, least_percent=75)
     widest_percent: PositiveInt = 150
 
@@ -47,16 +49,10 @@ class PlausibilityCheck(Record):
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         textures = [case.measurement.approximate["texture"] for case in cases]
-        gains = [case.measurement.approximate["whitened"] for case in cases]
-        usual, spread = centre_and_spread(textures, 50)
-        excesses = [
-            max(
-                (usual - texture) * ONE // self.noisy.reach(spread),
-                (texture - usual) * ONE // self.repetitive.reach(spread),
-                whitened,
-            )
-            for texture, whitened in zip(textures, self.whitened.excesses(gains), strict=True)
-        ]
+        gains = [max(case.measurement.approximate["whitened"], _ORDINARY_GAIN) for case in cases]
+        noisy = self.noisy.excesses([-texture for texture in textures])
+        repetitive = self.repetitive.excesses(textures)
+        excesses = list(map(max, noisy, repetitive, self.whitened.excesses(gains)))
         return weigh(cases, excesses, tally, Reason.IMPLAUSIBLE, self.widest_percent)
 
 

@@ -1,0 +1,69 @@
+"""Wrong labels and shifted sensors, among people who really train a classifier."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fedsense.data.examples import Examples
+from fedsense.round.drafting import draft_task, reference_evaluator
+from fedsense.round.playing import Track
+from fedsense.round.rulebook import Rulebook
+from fedsense.rules.verdicts import Reason
+from fedsense.training.learner import Learner
+from tests.core.tasks import address, contributions, play, reasons, settings
+
+LABELS = np.array(list("abcdef"))
+CHANNELS, HONEST, FAULTY = 12, 9, 3
+CENTRES = np.random.default_rng(0).normal(size=(len(LABELS), CHANNELS))
+
+
+def readings(seed, classes=6):
+    rng = np.random.default_rng(seed)
+    which = rng.integers(classes, size=240)
+    values = CENTRES[which] + rng.normal(size=(len(which), CHANNELS))
+    return Examples(values.astype(np.float32), np.arange(len(which)), 1, LABELS[which])
+
+
+def last_round(fleet, *, reference=True, rounds=4):
+    data = {"features": [f"x{at}" for at in range(CHANNELS)], "target": "y", "window": 1}
+    task = settings(
+        data=data, model={"hidden": [32]}, train={"lr": 0.01, "steps": 8}, payout={"name": "equal"}
+    )
+    draft = draft_task(task, readings(1000), seed=1)
+    blueprint = draft.blueprint.model_copy(update={"has_reference": reference})
+    evaluator = reference_evaluator(blueprint, draft.reference) if reference else None
+    rulebook, track = Rulebook(blueprint), Track(draft.model)
+    learners = [Learner(blueprint, examples, address(at)) for at, examples in enumerate(fleet)]
+    for number in range(1, rounds + 1):
+        given = contributions([learner.update(track.model, number) for learner in learners])
+        decision, track = play(rulebook, given, track, evaluator)
+    return decision
+
+
+def fleet_with(fault):
+    fleet = [readings(seed) for seed in range(HONEST + FAULTY)]
+    return fleet[:HONEST] + [fault(examples) for examples in fleet[HONEST:]]
+
+
+@pytest.mark.parametrize("reference", [True, False])
+@pytest.mark.parametrize("shift", [-2, 2])
+def test_sensors_with_a_wrong_zero_are_told_so(shift, reference):
+    fleet = fleet_with(lambda it: replace(it, readings=it.readings + shift))
+    found = reasons(last_round(fleet, reference=reference))
+    assert found == [Reason.ACCEPTED] * HONEST + [Reason.MISCALIBRATED] * FAULTY
+
+
+def test_labels_that_traded_places_show_without_reference_data():
+    def rotated(examples):
+        return replace(examples, targets=np.roll(LABELS, 1)[LABELS.searchsorted(examples.targets)])
+
+    verdicts = last_round(fleet_with(rotated), reference=False).verdicts
+    swaps = [verdict.measurement.approximate["swap"] for verdict in verdicts]
+    assert [verdict.accepted for verdict in verdicts] == [True] * HONEST + [False] * FAULTY
+    assert max(swaps[:HONEST]) < 100_000 < 700_000 < min(swaps[HONEST:])
+
+
+def test_people_with_only_one_or_two_classes_are_paid():
+    fleet = [readings(seed) for seed in range(HONEST)] + [readings(50, 1), readings(51, 2)]
+    assert set(reasons(last_round(fleet))) == {Reason.ACCEPTED}
