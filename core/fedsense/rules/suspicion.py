@@ -120,7 +120,7 @@ def accumulate(
 
 
 def _allowing_for_noise(cases: Sequence[Case], excesses: Sequence[int]) -> list[int]:
-    """Few rows make a noisy update, which has little weight too. Few updates make a noisy centre."""
+    """Few rows make a noisy update, of little weight too. Few updates make a noisy centre."""
     usual_rows, crowd = median([case.rows for case in cases]), min(len(cases), _CROWD)
     return [
         excess * ONE // leeway(usual_rows, case.rows) * crowd // _CROWD

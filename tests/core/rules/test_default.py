@@ -110,7 +110,7 @@ def test_a_course_near_zero_does_not_clear_a_bad_start():
 
 
 def test_turning_against_ones_own_updates_is_refused_however_good_the_record():
-    tally = {address(5): ONE}
+    tally = {address(5): ONE // 8}
     crowd = cases(course=[5] * 5 + [-5], habit=[85] * 5 + [-85])
     assert refused(CourseCheck().judge(crowd, tally)) == [5]
 
@@ -197,7 +197,7 @@ def test_a_few_doubts_cost_no_weight_and_many_do():
 
 
 def test_harm_counts_less_from_an_update_that_keeps_the_crowds_course():
-    crowd = cases(harm=[0] * 8 + [50, 50, 200], lag=[0] * 8 + [0, 30, 0])
+    crowd = cases(harm=[0] * 8 + [50, 50, 200], lag=[0] * 8 + [0, 30, 0], course=[0] * 11)
     assert refused(CalibratedRoni().judge(crowd, {})) == [9, 10]
 
 

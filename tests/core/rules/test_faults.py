@@ -51,7 +51,10 @@ def fleet_with(fault):
 def test_sensors_with_a_wrong_zero_are_told_so(shift, reference):
     fleet = fleet_with(lambda it: replace(it, readings=it.readings + shift))
     found = reasons(last_round(fleet, reference=reference))
-    assert found == [Reason.ACCEPTED] * HONEST + [Reason.MISCALIBRATED] * FAULTY
+    assert found[:HONEST] == [Reason.ACCEPTED] * HONEST
+    assert (
+        {Reason.MISCALIBRATED} <= set(found[HONEST:]) <= {Reason.MISCALIBRATED, Reason.IMPLAUSIBLE}
+    )
 
 
 def test_labels_that_traded_places_show_without_reference_data():

@@ -14,7 +14,7 @@ from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.checks.norm import CLIP_PERCENT, clipping_scales
 from fedsense.rules.integers import CEILING, ONE, median
 from fedsense.rules.scene import Scene
-from fedsense.rules.suspicion import Limit, sparing_the_few, weigh
+from fedsense.rules.suspicion import Limit, centre_and_spread, sparing_the_few, weigh
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
@@ -22,6 +22,7 @@ from fedsense.wire.records import Record
 _LEAST_LOSS = 1e-5
 # How far behind the median course harm counts in full, and its share for those not behind.
 _FAR_BEHIND, _LEAST_SHARE = 3 * ONE // 10, 2 * ONE // 5
+_FORWARD = ONE // 6
 
 
 class CalibratedRoni(Record):
@@ -42,14 +43,12 @@ class CalibratedRoni(Record):
         latitude, course = scene.evaluator.kind.latitude, scene.bearings.course
         lag = (median(course.tolist()) - course).clip(0, _FAR_BEHIND)
         # A kind with latitude has made that allowance already.
-        return {"harm": harm / latitude} | ({"lag": lag} if latitude == 1 else {})
+        return {"harm": harm / latitude, "course": course} | ({"lag": lag} if latitude == 1 else {})
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         harms = [case.measurement.approximate["harm"] for case in cases]
-        excesses = [
-            excess * _share(case.measurement.exact.get("lag", _FAR_BEHIND)) // ONE
-            for case, excess in zip(cases, self.limit.excesses(harms), strict=True)
-        ]
+        centre, spread = centre_and_spread(harms)
+        excesses = [_excess(case, centre, self.limit.reach(spread)) for case in cases]
         findings = weigh(cases, excesses, tally, Reason.HARMFUL, self.widest_percent)
         return [
             Finding(Reason.OUT_OF_RANGE) if harm == CEILING else finding
@@ -57,5 +56,10 @@ class CalibratedRoni(Record):
         ]
 
 
-def _share(lag: int) -> int:
-    return _LEAST_SHARE + (ONE - _LEAST_SHARE) * lag // _FAR_BEHIND
+def _excess(case: Case, centre: int, reach: int) -> int:
+    figures = case.measurement
+    # On a forward course, helping less than the others is no harm.
+    par = max(centre, 0) if figures.exact["course"] > _FORWARD else centre
+    lag = figures.exact.get("lag", _FAR_BEHIND)
+    share = _LEAST_SHARE + (ONE - _LEAST_SHARE) * lag // _FAR_BEHIND
+    return (figures.approximate["harm"] - par) * share // reach
