@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from fedsense.data.examples import Examples, concatenate
+from fedsense.errors import BadInputError
 from fedsense.kinds.scaling import untransform
 from fedsense.spec.published import Blueprint
 from fedsense.training.evaluator import Evaluator
@@ -34,6 +35,8 @@ class Backdoor(Scale):
     rise: float = 1.0
 
     def poison(self, examples: Examples, role: Role) -> Examples:
+        if examples.targets.ndim > 2:
+            raise BadInputError("a backdoor has no form for boxes: try label-flip")
         order = role.rng.permutation(len(examples))
         chosen, clean = np.split(order, [max(round(self.share * len(order)), 1)])
         marked = self._triggered(examples.take(chosen), role.blueprint, self._part(role))

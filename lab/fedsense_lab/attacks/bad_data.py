@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import NonNegativeFloat
 
 from fedsense.data.examples import Examples
+from fedsense.errors import BadInputError
 from fedsense_lab.attacks import Attack, Knowledge, Role, Vector
 
 
@@ -36,6 +37,8 @@ class SensorBias(Attack):
     offset: float = 1.0
 
     def poison(self, examples: Examples, role: Role) -> Examples:
+        if examples.targets.ndim > 2:
+            raise BadInputError("sensor-bias has no form for boxes: try label-flip")
         if examples.targets.ndim == 1:
             bias = np.float32(self.offset) * np.nanstd(examples.readings, axis=0)
             return replace(examples, readings=examples.readings + bias)

@@ -68,3 +68,14 @@ def test_the_rate_falls_to_its_last_and_stays_there_after_a_top_up():
     train = settings(train={"lr": 0.03, "final_lr": 0.01}).train
     rates = [train.rate(number, rounds=3) for number in (1, 2, 3, 9)]
     assert rates == pytest.approx([0.03, 0.02, 0.01, 0.01])
+
+
+def test_an_auditor_allows_for_one_box_tipped_over_the_line(scenes):
+    kind, examples = scenes
+    found = np.pad(examples.targets[:, :1], ((0, 0), (0, 0), (0, 1)), constant_values=1)
+    falls = []
+    for at in range(len(found)):
+        tipped = found.copy()
+        tipped[at, 0, 0] = -1
+        falls.append(1 - kind.score(tipped, examples))
+    assert max(falls) <= kind.score_step(examples) < 1.2 * max(falls)
