@@ -8,6 +8,7 @@ from fedsense.data.examples import Examples
 from fedsense.data.problems import coarsened, summarise
 from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
+from fedsense.round.paying import vet_timing
 from fedsense.round.reference import pack_reference, unpack_reference
 from fedsense.round.rulebook import Rulebook
 from fedsense.round.shared_data import draw_shared, vet_shared
@@ -130,6 +131,7 @@ def _refuse_mismatches(rulebook: Rulebook) -> None:
     settings = rulebook.settings
     rulebook.topology.vet(rulebook)
     rulebook.intake.vet()
+    vet_timing(rulebook)
     vet_claims(rulebook.trainer, settings, rulebook.aggregator)
     for check in rulebook.checks:
         if check.needs_reference and not rulebook.blueprint.has_reference:

@@ -2,10 +2,22 @@
 
 from collections.abc import Sequence
 
+from fedsense.errors import BadInputError
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
 from fedsense.rules.payout import Payroll
 from fedsense.rules.turnout import Turnout
+
+
+def vet_timing(rulebook: Rulebook) -> None:
+    """Partial work is quick by being less, which a rule that goes by time would reward."""
+    settings = rulebook.settings
+    for family, name in (("selection", "fedcs"), ("payout", "menu")):
+        if rulebook.trainer.partial and getattr(settings, family).name == name:
+            raise BadInputError(
+                f'{family} "{name}" goes by the time that a whole update takes, and the '
+                f"{settings.trainer.name} trainer takes partial ones"
+            )
 
 
 def pay_round(

@@ -140,6 +140,12 @@ def test_a_menu_takes_only_as_many_as_the_budget_can_pay():
             bare_rulebook(payout=menu | wrong)
 
 
+@pytest.mark.parametrize("timed", [{"payout": {"name": "menu"}}, {"selection": {"name": "fedcs"}}])
+def test_rules_that_go_by_time_refuse_partial_work(timed):
+    with pytest.raises(BadInputError, match="takes partial ones"):
+        draft_task(tasks.settings(trainer={"name": "fedfs"}, **timed), readings(1), seed=1)
+
+
 def test_fli_by_hand():
     book, tallies = bare_rulebook(payout={"name": "fli", "bonus_percent": 100}), {}
     declared = [Declaration(cost=20 * TOKEN), Declaration(cost=80 * TOKEN)]
