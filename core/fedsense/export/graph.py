@@ -80,6 +80,7 @@ class _InOwnUnits(nn.Module):
         super().__init__()
         data, schema = card.settings.data, card.data_schema
         self.network = network
+        self.is_multilabel = card.settings.kind == "multilabel"
         self.is_log = data.transform == "log1p"
         self.measured = torch.tensor(measured_columns(data, schema.categories))
         self.centre = torch.tensor(schema.inputs.centre)
@@ -94,7 +95,7 @@ class _InOwnUnits(nn.Module):
         scaled = ((levels - self.centre) / self.spread).clamp(-LARGEST_SCALED, LARGEST_SCALED)
         outputs: Tensor = self.network(scaled)
         if self.target_spread is None:
-            return outputs.softmax(dim=1)
+            return outputs.sigmoid() if self.is_multilabel else outputs.softmax(dim=1)
         if last is None:
             last = readings[:, -1, self.target_column].unsqueeze(1)
         if not self.is_log:

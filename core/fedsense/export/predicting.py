@@ -15,6 +15,7 @@ from fedsense.data.features import calendar_after
 from fedsense.data.loading import load_inputs
 from fedsense.errors import BadInputError
 from fedsense.kinds import SelfPresenting
+from fedsense.kinds.multilabel import Multilabel
 from fedsense.limits import LIMITS
 from fedsense.spec.data import MOST_STEPS_AHEAD, DataSettings, ReadOptions
 from fedsense.training.problem import Problem
@@ -47,9 +48,15 @@ def predict(
         return problem.kind.table(module, examples)
     if not data.horizon:
         outputs = _outputs(problem, module, examples)
+        kind = problem.kind
+        sure = (
+            kind.confidence(outputs)
+            if isinstance(kind, Multilabel)
+            else outputs.softmax(dim=1).amax(dim=1)
+        )
         return _places(examples, 1, "time").with_columns(
             prediction=pl.Series(problem.kind.predictions(outputs, examples)),
-            confidence=_figures(outputs.softmax(dim=1).amax(dim=1).numpy()),
+            confidence=_figures(sure.numpy()),
         )
 
     steps = steps or data.horizon

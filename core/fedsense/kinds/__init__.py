@@ -93,6 +93,7 @@ KINDS = Family[Kind](
     "kind",
     {
         "forecast": "fedsense.kinds.forecast:Forecast",
+        "multilabel": "fedsense.kinds.multilabel:Multilabel",
         "classify": "fedsense.kinds.classify:Classify",
         "detect": "fedsense.kinds.detect:Detect",
     },

@@ -1,5 +1,6 @@
 """A label for each window or image."""
 
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,18 +25,24 @@ class Classify:
     metric: ClassVar[str] = "accuracy"
     baseline_name: ClassVar[str] = "majority class"
     latitude: ClassVar[float] = 1.0
+    loss_names: ClassVar[list[str]] = ["cross_entropy"]
 
     def __init__(self, settings: TaskSettings, schema: Schema) -> None:
         self._data = settings.data
         self._schema = schema
-        self._loss = loss_for(settings, ["cross_entropy"])
+        self._loss = loss_for(settings, self.loss_names)
 
     @staticmethod
-    def schema_for(settings: TaskSettings, reference: Examples | None) -> Schema:
+    def labels_in(target: str) -> list[str]:
+        """The empty target marks an example that is to be predicted."""
+        return [target] if target else []
+
+    @classmethod
+    def schema_for(cls, settings: TaskSettings, reference: Examples | None) -> Schema:
         if settings.data.horizon:
             raise BadInputError("a classify task labels the window itself: data.horizon must be 0")
         found = () if reference is None else np.unique(reference.targets).tolist()
-        labels = tuple(sorted({*settings.data.labels, *found}))
+        labels = tuple(sorted({*settings.data.labels, *chain(*map(cls.labels_in, found))}))
         if not 2 <= len(labels) <= _MOST_LABELS:
             raise BadInputError(
                 f"a classify task needs 2 to {_MOST_LABELS:,} labels, in its reference data or in "
@@ -60,10 +67,9 @@ class Classify:
     def dataset(self, examples: Examples) -> Dataset:
         known = list(self._schema.labels)
         found, places = np.unique(examples.targets, return_inverse=True)
-        # The empty label marks an example that is to be predicted.
-        for label in sorted(set(found.tolist()) - {*known, ""}):
+        for label in sorted({*chain(*map(self.labels_in, found.tolist()))} - {*known}):
             raise BadInputError(f"the task has no label {label!r}{suggest(label, known)}")
-        classes = np.searchsorted(known, found)[places]
+        classes = self._encoded(found.tolist())[places]
         readings = scaled_readings(examples, self._data, self._schema)
         return Dataset(readings, examples.starts, examples.window, classes)
 
@@ -93,3 +99,6 @@ class Classify:
 
     def baseline(self, examples: Examples) -> float:
         return float(np.unique(examples.targets, return_counts=True)[1].max() / len(examples))
+
+    def _encoded(self, targets: list[str]) -> NDArray[Any]:
+        return np.searchsorted(self._schema.labels, targets)

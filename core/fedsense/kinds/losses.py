@@ -28,7 +28,11 @@ def cross_entropy(outputs: Tensor, targets: Tensor, train: TrainSettings) -> Ten
     return functional.cross_entropy(outputs, targets, reduction="none")
 
 
-_BUILT_IN = {loss.__name__: loss for loss in (mse, mae, huber, cross_entropy)}
+def binary_cross_entropy(outputs: Tensor, targets: Tensor, train: TrainSettings) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(outputs, targets, reduction="none")
+
+
+_BUILT_IN = {loss.__name__: loss for loss in (mse, mae, huber, cross_entropy, binary_cross_entropy)}
 _PLUG_INS = Family[Tensor]("loss", {})
 
 

@@ -29,6 +29,7 @@ MODELS = Family[Architecture](
         "mlp": "fedsense.models.mlp:Mlp",
         "cnn": "fedsense.models.cnn:Cnn",
         "lstm": "fedsense.models.recurrent:Lstm",
+        "lstm-per-label": "fedsense.models.streams:LstmPerLabel",
         "gru": "fedsense.models.recurrent:Gru",
         "yolo11n": "fedsense.models.yolo:Yolo11n",
     },

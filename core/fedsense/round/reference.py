@@ -22,8 +22,9 @@ def pack_reference(sample: Examples) -> bytes:
 def unpack_reference(content: bytes, schema: Schema) -> Examples:
     tensors = unpack_tensors(content, FORMAT)
     targets = json.loads(tensors["targets"].tobytes())
-    if schema.labels and not set(targets) <= set(schema.labels):
-        raise BadInputError("the reference data has labels that the task has not")
+    # The task's kind refuses any other label that the task has not.
+    if schema.labels and "" in targets:
+        raise BadInputError("the reference data has examples without a label")
     return Examples(
         readings=tensors["readings"],
         starts=tensors["starts"],
