@@ -5,10 +5,14 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
+import numpy as np
 import pytest
 
+from fedsense.export import ExportedModel
 from fedsense.spec.task_file import read_task_file
 from fedsense.templates import templates
+from fedsense_platform.web.wizard.drafts import Sketch
+from fedsense_platform.web.wizard.methods import methods
 from tests.platform.visitors import Account, error_beside, readings, text_of
 
 
@@ -31,7 +35,7 @@ def upload(visitor, content, template="series", name="wave.csv"):
     return visitor.send_form(f"/dashboard/new/{template}", files={"file": (name, content)})
 
 
-def submit(visitor, form, **changes):
+def submit(visitor, form, files=None, **changes):
     """Sends the form as a browser would, with some fields changed."""
     fields = {}
     typed = re.findall('<input type="text" id=".*?" name="(.*?)".*? value="(.*?)"', form.text)
@@ -41,7 +45,7 @@ def submit(visitor, form, **changes):
     )
     for name, value in typed + ticked + picked:
         fields.setdefault(name, []).append(html.unescape(value))
-    return visitor.send_form("/dashboard/account", form.url, **fields | changes)
+    return visitor.send_form("/dashboard/account", form.url, files, **fields | changes)
 
 
 @pytest.mark.parametrize("name", [name for name, each in templates().items() if each.tabular])
@@ -84,6 +88,51 @@ def test_an_error_stands_beside_its_field(visitor, form, field, value, said):
     answer = submit(visitor, form, description="kept", **{field: value})
     assert said in error_beside(answer, field)
     assert ">kept</textarea>" in answer.text
+
+
+def test_every_method_is_taken_or_refused_in_words(visitor):
+    form = upload(visitor, readings())
+    for method in methods():
+        for name in method.members or ():
+            answer = submit(visitor, form, **{method.chooser: name})
+            assert answer.status_code == 200, name
+            assert answer.url.endswith("/review") or 'role="alert"' in answer.text, name
+
+
+def test_noise_brings_its_own_methods_and_its_cautions(visitor, form):
+    reviewed = submit(visitor, form, **{"privacy.mode": "central", "privacy.epsilon": "4"})
+    assert "Epsilon is 4" in text_of(reviewed)
+    assert "protects nobody" in error_beside(
+        submit(visitor, form, **{"privacy.epsilon": "4"}), "privacy.mode"
+    )
+
+
+def test_a_task_starts_from_an_uploaded_model_until_that_is_dropped(platform, account, visitor):
+    form = upload(visitor, readings())
+
+    def draft():
+        return Sketch.open(platform.home, account.row.address, int(form.url.split("/")[-1])).draft()
+
+    submit(visitor, form)
+    earlier = draft()
+    content = ExportedModel.of(earlier.blueprint, earlier.model).to_bytes()
+    refused = submit(visitor, form, {"pretrained": ("m.safetensors", content[:99])})
+    assert "m.safetensors cannot be read".casefold() in text_of(refused).casefold()
+    assert str(platform.home) not in refused.text
+    submit(visitor, form, {"pretrained": ("m.safetensors", content)})
+    assert draft().model.content == earlier.model.content
+    assert 'pretrained = "m.safetensors"' in visitor.get(f"{form.url}/task.toml").text
+    submit(visitor, form, afresh="on")
+    assert draft().model.content != earlier.model.content
+
+
+def test_images_are_uploaded_with_their_labels(visitor):
+    pixels = np.random.default_rng(0).bytes(40 * 64)
+    images = bytes([0, 0, 8, 3]) + np.array([40, 8, 8], ">u4").tobytes() + pixels
+    labels = bytes([0, 0, 8, 1, 0, 0, 0, 40, *[0, 1] * 20])
+    files = [("file", ("labels-idx1", labels)), ("file", ("images-idx3", images))]
+    form = visitor.send_form("/dashboard/new/digits", files=files)
+    assert "40 examples in images-idx3" in text_of(submit(visitor, form))
 
 
 def test_a_file_that_is_no_table_is_refused_beside_its_field(visitor):

@@ -10,6 +10,8 @@ from typing import Any
 from fedsense.errors import NotFoundError
 from fedsense.wire.records import suggest
 
+_PATHS = ("data.reference", "data.shared", "model.pretrained")
+
 
 @dataclass(frozen=True)
 class Template:
@@ -56,8 +58,8 @@ def _parse(text: str) -> Template:
     about = table.pop("template")
     table.pop("fleet", None)
     table.pop("study", None)
-    table["data"].pop("reference", None)
-    return Template(text, **about, settings=dict(_dotted(table)))
+    settings = {key: value for key, value in _dotted(table) if key not in _PATHS}
+    return Template(text, **about, settings=settings)
 
 
 def _dotted(table: dict[str, Any]) -> Iterator[tuple[str, Any]]:

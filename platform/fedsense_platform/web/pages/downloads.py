@@ -73,10 +73,16 @@ def model(task_id: int, number: int, suffix: str) -> Response:
     return _attachment(name, "application/octet-stream", content)
 
 
-def task_file(given: TaskSettings, reference: str | None) -> Response:
+def task_file(
+    given: TaskSettings, reference: str | None, pretrained: str | None = None
+) -> Response:
     table = given.model_dump(mode="json", exclude_none=True, exclude_defaults=True)
     if reference:
         table["data"]["reference"] = reference
+        if given.data.shared_rows:
+            table["data"]["shared"] = reference
+    if pretrained:
+        table.setdefault("model", {})["pretrained"] = pretrained
     return _attachment("task.toml", "application/toml", tomli_w.dumps(table))
 
 

@@ -45,6 +45,8 @@ class State(Record):
     format: Literal[1] = 1
     template: str
     file: str
+    # The file of a model to start from.
+    pretrained: str | None = None
     read: ReadOptions = ReadOptions()
     question: Question | None = None
     found: Inspection | None = None
@@ -63,9 +65,7 @@ class Sketch:
     def begin(cls, home: Path, operator: str, name: str, uploads: list[FileStorage]) -> Self:
         """The first upload by name is read. A format may look for its labels in the others."""
         _discard_old(home)
-        named = {
-            secure_filename(each.filename or "")[-100:] or "readings": each for each in uploads
-        }
+        named = {_name(each): each for each in uploads}
         folder = home / "drafts" / operator / str(secrets.randbelow(10**9))
         for file, upload in named.items():
             upload.save(private_folder(folder / "upload") / file)
@@ -97,6 +97,13 @@ class Sketch:
             values = self.state.values or first_values(self.template, found)
             self._change(read=options, question=None, found=found, values=values, checked=None)
 
+    def start_from(self, upload: FileStorage | None) -> None:
+        """Keep a pretrained model in place of any before it. None goes back to a fresh one."""
+        shutil.rmtree(self._models, ignore_errors=True)
+        if upload:
+            upload.save(private_folder(self._models) / _name(upload))
+        self._change(pretrained=_name(upload) if upload else None, checked=None)
+
     def check(self, values: Values) -> None:
         """Keep the form's values, and raise what is wrong with them."""
         self._change(values=values, checked=None)
@@ -118,6 +125,7 @@ class Sketch:
         """The task holds a sealed sample of the readings, so the readings themselves go."""
         self._change(task=task, found=None, checked=None)
         shutil.rmtree(self._upload.parent)
+        shutil.rmtree(self._models, ignore_errors=True)
 
     def discard(self) -> None:
         shutil.rmtree(self.folder)
@@ -125,22 +133,37 @@ class Sketch:
     def without_path(self, message: object) -> str:
         """The reader names a file by where it lies, which is no business of a page."""
         text = str(message).replace(f"{self._upload}: ", "").replace(str(self._upload), "the file")
-        return text.replace(f"{self._upload.parent}/", "")
+        return text.replace(f"{self._upload.parent}/", "").replace(f"{self._models}/", "")
 
     @property
     def _upload(self) -> Path:
         return self.folder / "upload" / self.state.file
+
+    @property
+    def _models(self) -> Path:
+        return self.folder / "pretrained"
 
     def _draft(self) -> tuple["Draft", int]:
         from fedsense.round.drafting import draft_task
 
         settings = self.settings()
         reference = load_examples(self._upload, settings.data)
-        return draft_task(settings, reference, secrets.randbits(48)), len(reference)
+        draft = draft_task(
+            settings,
+            reference,
+            secrets.randbits(48),
+            shared=reference if settings.data.shared_rows else None,
+            pretrained=self._models / self.state.pretrained if self.state.pretrained else None,
+        )
+        return draft, len(reference)
 
     def _change(self, **changes: object) -> None:
         self.state = self.state.model_copy(update=changes)
         write_private(self.folder / "state.json", self.state.to_bytes())
+
+
+def _name(upload: FileStorage) -> str:
+    return secure_filename(upload.filename or "")[-100:] or "readings"
 
 
 def _asked(error: AmbiguousInputError) -> Question:

@@ -19,6 +19,7 @@ from pydantic_core import to_jsonable_python
 from fedsense.codecs import CODECS
 from fedsense.errors import BadInputError
 from fedsense.models import MODELS
+from fedsense.privacy.modes import MODES
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.payout import PAYOUTS
 from fedsense.rules.selection import SELECTORS
@@ -36,6 +37,7 @@ _FAMILIES: dict[Family[Any], str] = {
     PAYOUTS: "Payout",
     CODECS: "Size of uploads",
     DEFENCES: "Defence",
+    MODES: "Privacy",
 }
 
 
@@ -123,8 +125,8 @@ def with_methods(settings: Mapping[str, Any], typed: Mapping[str, str]) -> dict[
             given.pop(each.key, None)
             if (text := typed.get(each.name, "")) not in ("", each.default):
                 given[each.key] = each.read(text)
-        if method.family and (member := method.chosen(typed)):
-            given |= _in_own_types(method, method.family, name, member, given)
+        if method.family and method.chosen(typed):
+            given |= _in_own_types(method.family, name, given)
     return given
 
 
@@ -138,21 +140,12 @@ def field_of(key: str, typed: Mapping[str, str]) -> str | None:
     return next((each.chooser for each in owners if each.chooser), None)
 
 
-def _in_own_types(
-    method: Method, family: Family[Any], name: str, member: Member, given: Mapping[str, Any]
-) -> dict[str, Any]:
+def _in_own_types(family: Family[Any], name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """A task's settings keep options as they come, so the member itself turns text into values."""
-    options = {
-        key.removeprefix(f"{method.key}."): value
-        for key, value in given.items()
-        if key.startswith(f"{method.key}.") and key not in {method.chooser, *_keys(method.inputs)}
-    }
+    keys = {f"{family.key}.{option}": option for option in family.member(name).model_fields}
+    options = {option: given[key] for key, option in keys.items() if key in given}
     built = family.build(name, options).model_dump(mode="json")
-    return {key: built[key.rpartition(".")[2]] for key in _keys(member.inputs) if key in given}
-
-
-def _keys(inputs: list[Input]) -> list[str]:
-    return [each.key for each in inputs]
+    return {key: built[option] for key, option in keys.items() if key in given}
 
 
 def _methods(table: type[Record], prefix: str) -> Iterator[Method]:

@@ -27,7 +27,7 @@ _MOST_PLOTS = 24
 @routes.url_value_preprocessor
 def _allow_upload(endpoint: str | None, values: object) -> None:
     """Here, because the CSRF check reads the form before any view does."""
-    if endpoint == "wizard.upload" and signed_in():
+    if endpoint in ("wizard.upload", "wizard.edit") and signed_in():
         request.max_content_length = LIMITS.reference_bytes
 
 
@@ -59,6 +59,8 @@ def edit(draft_id: int) -> ResponseReturnValue:
     if sketch.state.task or sketch.state.question:
         return _on_to(".ask", sketch)
     if request.method == "POST":
+        if (model := request.files.get("pretrained")) or request.form.get("afresh"):
+            sketch.start_from(model or None)
         try:
             sketch.check({key: request.form.getlist(key) for key in field_names()})
             return _on_to(".review", sketch)
@@ -70,7 +72,7 @@ def edit(draft_id: int) -> ResponseReturnValue:
         "wizard/edit.html",
         sketch=sketch,
         errors=errors,
-        rare=["data.transform", "data.stride", "data.group", *methods.field_names()],
+        rare=["", "data.transform", "data.stride", "data.group", *methods.field_names()],
         plots=_plots(found.plot, values["data.target"]) if found else {},
         methods=methods.methods(),
         typed=as_typed(values),
@@ -95,6 +97,8 @@ def ask(draft_id: int) -> ResponseReturnValue:
 
 @routes.get("/drafts/<id:draft_id>/review")
 def review(draft_id: int) -> ResponseReturnValue:
+    from fedsense.privacy.terms import cautions
+
     sketch = _sketch(draft_id)
     if sketch.state.checked is None:
         return _on_to(".edit", sketch)
@@ -105,6 +109,7 @@ def review(draft_id: int) -> ResponseReturnValue:
         settings=settings,
         methods=methods.methods(),
         typed=as_typed(sketch.state.values),
+        cautions=cautions(settings, sketch.state.checked.parameters),
         bond=least_bond(settings.reward),
         mints=backend().deployment().mints,
     )
@@ -115,7 +120,7 @@ def download(draft_id: int) -> Response:
     sketch = _sketch(draft_id)
     if sketch.state.checked is None:
         raise NotFoundError("this draft has no task file until its form is complete")
-    return task_file(sketch.settings(), sketch.state.file)
+    return task_file(sketch.settings(), sketch.state.file, sketch.state.pretrained)
 
 
 @routes.post("/drafts/<id:draft_id>/publish")
