@@ -13,6 +13,7 @@ from fedsense_cli.options import Invocation, common
 # Each command's name, and its "module:attribute" in fedsense_cli.commands.
 COMMANDS: dict[str, str] = {
     "data": "data:data",
+    "example-data": "example_data:example_data",
     "up": "services:up",
     "down": "services:down",
     "status": "services:status",
@@ -49,8 +50,10 @@ _OPTIONAL_MODULES = {
     "matplotlib",
     "onnx",
     "onnxruntime",
+    "pandapower",
     "rattler",
     "redis",
+    "sklearn",
     "sqlalchemy",
 }
 

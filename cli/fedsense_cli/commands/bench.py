@@ -13,6 +13,7 @@ from fedsense_cli.commands import (
     bench_privacy,
     bench_rules,
 )
+from fedsense_cli.commands.bench_grid import false_data
 from fedsense_cli.commands.bench_methods import methods
 from fedsense_cli.commands.lab import overrides, task_file
 from fedsense_cli.options import Invocation, common
@@ -23,6 +24,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 
 @click.group(
     commands=[
+        false_data,
         *bench_platform.COMMANDS,
         *bench_rules.COMMANDS,
         *bench_privacy.COMMANDS,

@@ -26,8 +26,11 @@ class Step(NamedTuple):
 
 
 def with_rate(fleet: Fleet, lr: float) -> Fleet:
+    """A falling rate keeps its shape."""
     blueprint = fleet.draft.blueprint
-    settings = _training(blueprint.settings, lr=lr)
+    train = blueprint.settings.train
+    final_lr = train.final_lr and train.final_lr * lr / train.lr
+    settings = _training(blueprint.settings, lr=lr, final_lr=final_lr)
     blueprint = blueprint.model_copy(update={"settings": settings})
     return replace(fleet, draft=replace(fleet.draft, blueprint=blueprint))
 
@@ -79,7 +82,7 @@ def _without_federation(settings: TaskSettings) -> TaskSettings:
     return settings.model_copy(update={k: fields[k].default for k in _OF_FEDERATIONS})
 
 
-def _training(settings: TaskSettings, **changes: float) -> TaskSettings:
+def _training(settings: TaskSettings, **changes: float | None) -> TaskSettings:
     return settings.model_copy(update={"train": settings.train.model_copy(update=changes)})
 
 

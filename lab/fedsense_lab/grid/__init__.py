@@ -1,0 +1,1 @@
+"""False data injected into a power grid's measurements: the records, and the detectors' test."""
