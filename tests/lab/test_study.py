@@ -79,7 +79,23 @@ def test_the_test_examples_have_no_say_in_the_models(file):
     assert first.seats[0].marks != second.seats[0].marks
     for learner, run in first.runs.items():
         assert run.lr == 0.01
-        assert run.model.content == second.runs[learner].model.content
+        assert np.array_equal(run.step.model["weights"], second.runs[learner].step.model["weights"])
+
+
+def test_a_backbone_that_stays_at_home_is_tested_with_the_shared_head(file):
+    fleet = planned(file, 'sharing="train-all-share-head"').fleets["season"]
+    seats = run_trial(fleet, [0.01], {}, print).seats
+    assert len({seat.marks["federated"] for seat in seats}) == 4
+    assert len({seat.marks["centralised"] for seat in seats}) == 1
+
+
+def test_only_the_federation_pays_for_privacy(file):
+    plain, private = (
+        planned(file, *changes).fleets["season"] for changes in ([], ['privacy.mode="local"'])
+    )
+    for arm, same in ((arms.centralised, True), (arms.federated, False)):
+        first, second = (next(arm(fleet)).model["weights"] for fleet in (plain, private))
+        assert np.array_equal(first, second) == same
 
 
 def test_every_arm_takes_as_many_steps(file, monkeypatch):

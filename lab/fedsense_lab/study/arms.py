@@ -1,6 +1,6 @@
 """The three ways to train. Each does the same work in a round, and yields its model after it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,8 +9,10 @@ from fedsense.errors import BadInputError
 from fedsense.round.rulebook import Rulebook
 from fedsense.spec.settings import TaskSettings
 from fedsense.training.learner import Trainer
+from fedsense.training.personal import at_home
 from fedsense.training.problem import Problem
-from fedsense.wire.model import Model
+from fedsense.wire.model import Floats, Model
+from fedsense_lab.crew import Crew
 from fedsense_lab.fleet import Fleet, Site
 from fedsense_lab.simulation import play_rounds
 
@@ -19,10 +21,15 @@ _OF_FEDERATIONS = ("trainer", "privacy", "topology", "codec")
 
 
 class Step(NamedTuple):
-    model: Model
+    model: Floats
     # Sent from and to all participants in this round.
     bytes_up: int = 0
     bytes_down: int = 0
+    # By name, where participants go on with models of their own, such as a backbone's.
+    own: Mapping[str, Floats] = {}
+
+    def model_of(self, site: Site) -> Floats:
+        return self.own.get(site.name, self.model)
 
 
 def with_rate(fleet: Fleet, lr: float) -> Fleet:
@@ -38,11 +45,13 @@ def with_rate(fleet: Fleet, lr: float) -> Fleet:
 def federated(fleet: Fleet) -> Iterator[Step]:
     """Through the task's own rules, with its attackers. A void round's bytes count too."""
     upload, up, down = Rulebook(fleet.draft.blueprint).upload_bytes, 0, 0
-    for played, model in play_rounds(fleet):
-        up += upload * len(played.decision.verdicts)
+    crew, differ = Crew(fleet), fleet.draft.blueprint.settings.sharing == "train-all-share-head"
+    for played, model in play_rounds(fleet, crew):
+        up += upload * sum(len(verdict.members) for verdict in played.decision.verdicts)
         down += len(model.content) * len(played.selected)
         if not played.decision.void:
-            yield Step(model, up, down)
+            kept = {site.name: crew.learner_of(site).kept for site in fleet.active if differ}
+            yield Step(model.floats, up, down, {who: at_home(model, kept[who]) for who in kept})
             up = down = 0
 
 
@@ -58,7 +67,7 @@ def centralised(fleet: Fleet) -> Iterator[Step]:
         up = 0
 
 
-def _alone(fleet: Fleet, sites: Sequence[Site]) -> Iterator[Model]:
+def _alone(fleet: Fleet, sites: Sequence[Site]) -> Iterator[Floats]:
     """One learner with the examples of these sites, who takes as many steps as all of them."""
     blueprint = fleet.draft.blueprint
     settings = _without_federation(blueprint.settings)
@@ -74,7 +83,7 @@ def _alone(fleet: Fleet, sites: Sequence[Site]) -> Iterator[Model]:
             model = Model.from_floats(trainer.network.floats())
         except BadInputError:  # It diverged.
             return
-        yield model
+        yield model.floats
 
 
 def _without_federation(settings: TaskSettings) -> TaskSettings:

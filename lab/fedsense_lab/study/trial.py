@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,11 @@ from fedsense.data.examples import Examples, concatenate
 from fedsense.errors import BadInputError
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
-from fedsense.wire.model import Model
-from fedsense_lab.fleet import Fleet
+from fedsense.wire.model import Floats
+from fedsense_lab.fleet import Fleet, Site
 from fedsense_lab.partitions import seasons_of
 from fedsense_lab.study import arms
-from fedsense_lab.study.tuning import Run, best_run, hold_out
+from fedsense_lab.study.tuning import Run, best_run, error_of, hold_out
 
 FEDERATED, CENTRALISED = ("federated", ""), ("centralised", "")
 
@@ -64,27 +65,42 @@ def run_trial(
     fleet, held = _without_validation(whole)
     pooled = Evaluator(problem, _thinned(concatenate(list(held.values()))))
 
+    def validation(site: Site) -> Evaluator:
+        """Like the test that the site will meet: its own, or everyone's."""
+        return Evaluator(problem, _thinned(held[site.name])) if site.test else pooled
+
+    def validate_shared(step: arms.Step) -> float:
+        if not step.own:
+            return error_of(pooled, step.model)
+        return fmean(error_of(validation(site), step.model_of(site)) for site in fleet.sites)
+
     def best(
-        learner: Learner, arm: Callable[[Fleet], Iterator[arms.Step]], validation: Evaluator
+        learner: Learner,
+        arm: Callable[[Fleet], Iterator[arms.Step]],
+        validate: Callable[[arms.Step], float],
     ) -> Run:
         def train(lr: float) -> Iterator[arms.Step]:
             yield from arm(arms.with_rate(fleet, lr))
             on_run(1 / len(fleet.sites) if learner[1] else 1)
 
         tried = [tuned[learner]] if learner in tuned else rates
-        return best_run(train, tried, blueprint.settings.rounds, validation)
+        return best_run(train, tried, blueprint.settings.rounds, validate)
 
     runs = {
-        FEDERATED: best(FEDERATED, arms.federated, pooled),
-        CENTRALISED: best(CENTRALISED, arms.centralised, pooled),
+        FEDERATED: best(FEDERATED, arms.federated, validate_shared),
+        CENTRALISED: best(CENTRALISED, arms.centralised, validate_shared),
     }
     for site in fleet.sites:
-        # A local model is tuned for the kind of test that it will meet: its own, or everyone's.
-        own = Evaluator(problem, _thinned(held[site.name])) if site.test else pooled
-        learner = ("local", site.name)
-        runs[learner] = best(learner, partial(arms.local, site=site), own)
+        validate = partial(_error_on, validation(site))
+        runs["local", site.name] = best(
+            ("local", site.name), partial(arms.local, site=site), validate
+        )
     seats = list(_seats(problem, whole, runs))
     return Trial(problem.kind.metric, problem.kind.baseline_name, runs, seats)
+
+
+def _error_on(validation: Evaluator, step: arms.Step) -> float:
+    return error_of(validation, step.model)
 
 
 def _without_validation(fleet: Fleet) -> tuple[Fleet, dict[str, Examples]]:
@@ -111,30 +127,29 @@ def _thinned(examples: Examples) -> Examples:
 
 
 def _seats(problem: Problem, fleet: Fleet, runs: Mapping[Learner, Run]) -> Iterator[Seat]:
-    shared = {learner[0]: runs[learner].model for learner in (FEDERATED, CENTRALISED)}
-    common = Evaluator(problem, fleet.test)
-    on_common = None
+    common = _Test(problem, fleet.test)
     for site in fleet.active:
-        own = {"local": runs["local", site.name].model}
-        if site.test:
-            test = Evaluator(problem, site.test)
-            marks = _marks(test, own | shared)
-        else:
-            test, on_common = common, on_common or _marks(common, shared)
-            marks = _marks(test, own) | on_common
+        learners = (("local", site.name), FEDERATED, CENTRALISED)
+        models = {learner[0]: runs[learner].step.model_of(site) for learner in learners}
+        test = _Test(problem, site.test) if site.test else common
         in_season = None
-        if fleet.settings.partition == "season" and len(site.train):
+        if fleet.settings.partition == "season":
             same = np.flatnonzero(seasons_of(fleet.test) == seasons_of(site.train)[0])
-            if len(same):
-                in_season = _marks(Evaluator(problem, fleet.test.take(same)), own | shared)
-        yield Seat(
-            site.name, len(site.train), len(test.examples), test.baseline(), marks, in_season
-        )
+            in_season = _Test(problem, fleet.test.take(same)).marks(models) if len(same) else None
+        sizes = len(site.train), len(test.examples)
+        yield Seat(site.name, *sizes, test.baseline(), test.marks(models), in_season)
 
 
-def _marks(test: Evaluator, models: Mapping[str, Model]) -> dict[str, Mark]:
-    predicted = {arm: test.predictions(model.floats) for arm, model in models.items()}
-    return {
-        arm: Mark(test.kind.score(each, test.examples), test.kind.error(each, test.examples))
-        for arm, each in predicted.items()
-    }
+class _Test(Evaluator):
+    """It tries a model once, however many participants use it."""
+
+    def __init__(self, problem: Problem, examples: Examples) -> None:
+        super().__init__(problem, examples)
+        self._marks: dict[int, Mark] = {}
+
+    def marks(self, models: Mapping[str, Floats]) -> dict[str, Mark]:
+        for model in models.values():
+            if id(model) not in self._marks:
+                found = self.predictions(model), self.examples
+                self._marks[id(model)] = Mark(self.kind.score(*found), self.kind.error(*found))
+        return {arm: self._marks[id(model)] for arm, model in models.items()}

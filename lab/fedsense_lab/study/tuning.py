@@ -11,7 +11,7 @@ import numpy as np
 from fedsense.data.examples import Examples
 from fedsense.errors import FedsenseError
 from fedsense.training.evaluator import Evaluator
-from fedsense.wire.model import Model
+from fedsense.wire.model import Floats
 from fedsense_lab.simulation import StalledError
 from fedsense_lab.study.arms import Step
 
@@ -23,7 +23,7 @@ _CHECKPOINTS = 8
 class Run:
     """One model, with what it had cost by the round at which it was best."""
 
-    model: Model
+    step: Step
     lr: float
     rounds: int
     error: float
@@ -45,8 +45,8 @@ def hold_out(examples: Examples) -> tuple[Examples, Examples]:
     return examples.take(np.flatnonzero(~held)), examples.take(np.flatnonzero(held))
 
 
-def error_of(evaluator: Evaluator, model: Model) -> float:
-    error = evaluator.kind.error(evaluator.predictions(model.floats), evaluator.examples)
+def error_of(evaluator: Evaluator, model: Floats) -> float:
+    error = evaluator.kind.error(evaluator.predictions(model), evaluator.examples)
     return error if math.isfinite(error) else math.inf
 
 
@@ -54,16 +54,18 @@ def best_run(
     train: Callable[[float], Iterator[Step]],
     rates: Sequence[float],
     rounds: int,
-    validation: Evaluator,
+    validate: Callable[[Step], float],
 ) -> Run:
-    runs = [run for lr in rates if (run := _best_round(train(lr), lr, rounds, validation))]
+    runs = [run for lr in rates if (run := _best_round(train(lr), lr, rounds, validate))]
     if not runs:
         listed = ", ".join(f"{lr:g}" for lr in rates)
         raise FedsenseError(f"training diverged at each learning rate tried ({listed})")
     return min(runs, key=lambda run: run.error)
 
 
-def _best_round(steps: Iterator[Step], lr: float, rounds: int, validation: Evaluator) -> Run | None:
+def _best_round(
+    steps: Iterator[Step], lr: float, rounds: int, validate: Callable[[Step], float]
+) -> Run | None:
     # Dense at the start, where a model with little data is at its best.
     spaced = (
         *np.geomspace(1, rounds, _CHECKPOINTS // 2),
@@ -75,10 +77,10 @@ def _best_round(steps: Iterator[Step], lr: float, rounds: int, validation: Evalu
     up = down = 0
     for number, (step, seconds, cpu_seconds) in enumerate(_timed(steps), 1):
         up, down = up + step.bytes_up, down + step.bytes_down
-        if number in checkpoints and (error := error_of(validation, step.model)) < math.inf:
+        if number in checkpoints and (error := validate(step)) < math.inf:
             curve[number] = error
             if best is None or error < best.error:
-                best = Run(step.model, lr, number, error, up, down, seconds, cpu_seconds, curve)
+                best = Run(step, lr, number, error, up, down, seconds, cpu_seconds, curve)
     return best
 
 
