@@ -104,7 +104,8 @@ def measure_coverage(
         pairs = zip(results, runs["reputation"], strict=True)
         gains = [own["cells"] / other["cells"] - 1 for own, other in pairs]
         means = {key: mean(each[key] for each in results) for key in results[0]}
-        figures[name] = means | {"gain": mean(gains), "least_gain": min(gains)}
+        gain = means["cells"] / mean(each["cells"] for each in runs["reputation"]) - 1
+        figures[name] = means | {"gain": gain, "least_gain": min(gains), "most_gain": max(gains)}
     return figures
 
 

@@ -138,7 +138,7 @@ CROWD = [ABERDEEN] * 8 + [STONEHAVEN, STONEHAVEN, PETERHEAD, PARIS, None]
 
 
 def test_every_cell_of_the_region_comes_before_a_second_from_any():
-    crowd = Placed(CROWD, places=3, drawn_percent=0)
+    crowd = Placed(CROWD, places=3)
     for number in (1, 2, 15):
         assert crowd.selected(number) == {ABERDEEN: 1, STONEHAVEN: 1, PETERHEAD: 1}
 

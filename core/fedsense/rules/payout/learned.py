@@ -23,7 +23,13 @@ LEAST_QUALITY = ONE // 2
 RAISE = 30
 
 _SPREADS = 2
-_USUAL_POLICY = ((60,), (40,), (30,))
+# Four rows of the table that `fedsense bench pricing` learned for MNIST among 30 owners.
+_USUAL_POLICY = (
+    (30, 30, 30, 30, 30, 30, 30, 30, 30, 30),
+    (30, 30, 30, 30, 30, 30, 30, 30, 30, 30),
+    (30, 30, 30, 30, 30, 40, 40, 40, 40, 40),
+    (30, 30, 30, 30, 30, 30, 30, 30, 40, 40),
+)
 
 Price = Annotated[int, Field(ge=1, le=100)]
 Row = Annotated[tuple[Price, ...], Field(min_length=1, max_length=100)]

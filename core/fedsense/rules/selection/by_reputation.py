@@ -30,7 +30,7 @@ class ByReputation(Record):
     spare_percent: int = Field(0, ge=0, le=200)
 
     def select(self, call: Call) -> list[str]:
-        return self.fill(call, self.ranked(call))
+        return self.fill(call, self.ranked(call), self.wanted(call))
 
     def ranked(self, call: Call) -> list[str]:
         """Those in good standing, best first."""
@@ -42,8 +42,7 @@ class ByReputation(Record):
         eligible = by_conduct[: max(passing, call.settings.min_updates)]
         return sorted(eligible, key=lambda who: (self._rank(standings[who]), lots[who]))
 
-    def fill(self, call: Call, ranked: Sequence[str]) -> list[str]:
-        wanted = self.wanted(call)
+    def fill(self, call: Call, ranked: Sequence[str], wanted: int) -> list[str]:
         earned = wanted * (100 - self.drawn_percent) // 100
         drawn = sorted(ranked[earned:], key=lambda who: call.lots[who])
         return [*ranked[:earned], *drawn][:wanted]

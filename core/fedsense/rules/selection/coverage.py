@@ -49,7 +49,6 @@ class Coverage(ByReputation):
     bonus_percent: int = Field(20, ge=0, le=30, title="Share of the reward for cells, in percent")
     # Two people who never lead together may be neighbours, and each change of lead tells more.
     term_rounds: int = Field(10, ge=1, le=100_000)
-    drawn_percent: int = Field(10, ge=0, le=100)
 
     @model_validator(mode="after")
     def _south_of_north(self) -> Self:
@@ -83,9 +82,12 @@ class Coverage(ByReputation):
         return marks
 
     def select(self, call: Call) -> list[str]:
-        ranked = sorted(self.ranked(call), key=lambda who: -call.marks.get(who, 0))
-        within_cap = sum(call.marks.get(who) != SURPLUS for who in ranked)
-        return self.fill(call, ranked[: max(within_cap, call.settings.min_updates)])
+        """Leads, then others, and those past their cell's cap only to reach `min_updates`."""
+        ranked, wanted, chosen = self.ranked(call), self.wanted(call), list[str]()
+        for mark, most in ((LEAD, wanted), (0, wanted), (SURPLUS, call.settings.min_updates)):
+            peers = [who for who in ranked if call.marks.get(who, 0) == mark]
+            chosen += self.fill(call, peers, max(min(most, wanted) - len(chosen), 0))
+        return chosen
 
     def most_bonuses(self, reward: int) -> int:
         return reward * self.bonus_percent // 100
