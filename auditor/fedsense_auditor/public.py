@@ -118,6 +118,14 @@ def verdict_faults(recorded: Decision, expected: Decision) -> Iterator[str]:
             yield f"the tally {name!r}, which later rounds go by, is not what the rules give"
 
 
+def misreadings(report: Report, measured: Sequence[Case]) -> Iterator[str]:
+    """Check 9, where uploads are public."""
+    recorded = {verdict.name: verdict.measurement for verdict in report.outcome.decision.verdicts}
+    for case in measured:
+        if recorded.get(case.name) != case.measurement:
+            yield f"what is recorded of {case.name} is not what the round's uploads say"
+
+
 def payment_faults(recorded: Decision, expected: Decision) -> Iterator[str]:
     """Check 10."""
     for given, due in _paired(recorded, expected):

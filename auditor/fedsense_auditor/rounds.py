@@ -119,6 +119,7 @@ class RoundChecker:
 
     def _order(self, number: int, settlement: Settlement) -> _Ordered:
         shelf, outcome, keep = self._shelf, settlement.outcome, self._replayer is not None
+        keep |= not self._rulebook.topology.seals_uploads
         model = self._order_model(outcome.model, number)
         report = shelf.order("the report", outcome.report, LARGEST_REPORT_BYTES, number)
         size, expired = self._rulebook.upload_bytes, number in self._past_dispute
@@ -155,6 +156,8 @@ class RoundChecker:
         self._check_in_public(number, report, settlement, start)
         full, expired = self._replayer is not None, number in self._past_dispute
         uploads |= self._edges.fetch(number, report, full=full, expired=expired)
+        if start.tallies is not None:
+            self._check_open_uploads(number, report, uploads, start.tallies)
         sealed = None
         if report.sealed_histories is not None:
             subject = "the filter's histories"
@@ -214,6 +217,24 @@ class RoundChecker:
         # Taken off the list, so that sealed copies are freed once they are opened.
         fetched = ((cid, ordered.updates.pop(0)()) for cid in cids if ordered.updates)
         return {cid: sealed for cid, sealed in fetched if sealed is not None}
+
+    def _check_open_uploads(
+        self,
+        number: int,
+        report: Report,
+        uploads: Mapping[str, bytes],
+        tallies: Mapping[str, Tally],
+    ) -> None:
+        rulebook, notes = self._rulebook, self._notes
+        with notes.making(Check.VERDICTS, number):
+            try:
+                cases = rulebook.topology.public_cases(
+                    rulebook, report.uploads, uploads.__getitem__, tallies
+                )
+            except KeyError:
+                notes.skip([Check.VERDICTS], number, "an upload is unavailable")
+            else:
+                notes.make(Check.VERDICTS, number, public.misreadings(report, cases))
 
     def _check_in_public(
         self, number: int, report: Report, settlement: Settlement, start: _Start

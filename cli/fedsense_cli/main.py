@@ -34,6 +34,7 @@ COMMANDS: dict[str, str] = {
     "predict": "models:predict",
     "join": "join:join",
     "edge": "edge:edge",
+    "peer": "peer:peer",
     "sensor": "sensor:sensor",
     "participant": "participant:participant",
     "audit": "audit:audit",

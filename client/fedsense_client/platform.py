@@ -11,7 +11,7 @@ from fedsense import api
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense.limits import LIMITS
 from fedsense.spec.published import Spec
-from fedsense.topologies import model_file_bytes
+from fedsense.topologies import TOPOLOGIES, model_file_bytes
 from fedsense.wire.cid import cid_of
 from fedsense.wire.declarations import SignedDeclaration
 from fedsense.wire.messages import Domain, Receipt, Submission
@@ -81,7 +81,9 @@ class Platform:
     def model(self, cid: str, spec: Spec) -> Model:
         return Model.from_bytes(self.get(cid, model_file_bytes(spec)), spec.sizes)
 
-    def export(self, task: int, round: int | None = None) -> "ExportedModel":
+    def export(
+        self, task: int, round: int | None = None, group: int | None = None
+    ) -> "ExportedModel":
         """The model after a round: by default the latest, and for 0 the untrained one."""
         from fedsense.export import ExportedModel, Provenance
 
@@ -101,6 +103,7 @@ class Platform:
             report=settled.report if settled else None,
         )
         model = self.model(settled.model if settled else spec.initial_model, spec)
+        model = TOPOLOGIES.pick(spec.settings.topology).released(model, group)
         return ExportedModel.of(spec, model, provenance)
 
     def publish_file(self, path: Path | str, overrides: Iterable[str] = ()) -> api.TaskInfo:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fedsense.round.reference import unpack_reference
 from fedsense.spec.seeds import generator
+from fedsense.topologies import TOPOLOGIES
 from fedsense.training.learner import Contributor, Learner
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats, Model
@@ -52,11 +53,11 @@ class Crew:
             else:
                 forged = self._forge(site, site.attack)
             # Buffers and counters are sent as training left them.
-            forks = base.annex is not None
-            rest = self._change(site, poisoned=True) if len(base.sections) > 1 or forks else {}
-            # The learner that trained is the one that chose a fork.
-            learner = self._learner(site, poisoned=forks)
-            return site.attack.tamper(learner.encode(rest | {WEIGHTS: forged}))
+            rest = self._change(site, poisoned=True) if len(base.sections) > 1 else {}
+            update = self._learner(site).encode(rest | {WEIGHTS: forged})
+            route = self._learner(site, poisoned=True).route
+            route.start_from(base)
+            return site.attack.tamper(route.noted(update))
 
     def _learner(self, site: Site, *, poisoned: bool = False) -> Learner:
         if (site.address, poisoned) not in self._learners:
@@ -65,10 +66,11 @@ class Crew:
                 group, rng = self._accomplices(site), self._generator(site)
                 role = Role(blueprint, group.index(site), len(group), rng)
                 examples = site.attack.poison(examples, role)
-            self._learners[site.address, poisoned] = Learner(blueprint, examples, site.address)
+            learner = Learner(blueprint, examples, site.address)
+            TOPOLOGIES.pick(blueprint.settings.topology).equip(learner)
             if shared := self.fleet.draft.shared:
-                public = unpack_reference(shared, blueprint.data_schema)
-                self._learners[site.address, poisoned].share(public)
+                learner.share(unpack_reference(shared, blueprint.data_schema))
+            self._learners[site.address, poisoned] = learner
         return self._learners[site.address, poisoned]
 
     def _change(self, site: Site, *, poisoned: bool = False) -> Floats:

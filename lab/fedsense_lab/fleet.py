@@ -22,6 +22,7 @@ from fedsense_lab.devices import ORDINARY, Device, dealt
 from fedsense_lab.fleet_settings import Attackers, FleetSettings, Uneven
 from fedsense_lab.locations import located
 from fedsense_lab.partitions import PARTITIONS
+from fedsense_lab.populations import planted
 
 # Set aside to fit the scaler when a task wants no validation sample.
 _SCALER_ROWS = 1000
@@ -113,8 +114,8 @@ def assemble_fleet(task: TaskFile, *, simulated: bool = False) -> Fleet:
     if reference is None and (data.reference_rows or not data.ranges):
         reference, trains = _set_aside(task.settings, trains, fleet.seed)
 
-    sites = _with_roles(_sites(fleet, names, trains, tests), fleet, attacks, data.min_windows)
-    sites = _with_devices(sites, fleet, task)
+    sites, pooled_test = _in_populations(fleet, _sites(fleet, names, trains, tests), pooled_test)
+    sites = _with_devices(_with_roles(sites, fleet, attacks, data.min_windows), fleet, task)
     settings = _for_fleet(task.settings, sites)
     if oracle:
         settings = settings.model_copy(update={"defence": DefenceChoice(name="none")})
@@ -162,6 +163,16 @@ def _sites(
         Site(name, Signer(derive(fleet.seed, "key", at)), train.take(slice(fleet.rows)), test)
         for at, (name, train, test) in enumerate(holdings)
     ]
+
+
+def _in_populations(
+    fleet: FleetSettings, sites: list[Site], test: Examples
+) -> tuple[list[Site], Examples]:
+    if fleet.populations is None:
+        return sites, test
+    own = planted(fleet.populations, [(site.train, site.test) for site in sites], test)
+    sites = [replace(site, train=a, test=b) for site, (a, b) in zip(sites, own, strict=True)]
+    return sites, concatenate([test for _, test in own])
 
 
 def _with_roles(

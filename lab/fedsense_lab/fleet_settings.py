@@ -8,6 +8,7 @@ from fedsense.spec.family import Options
 from fedsense.spec.settings import Crowd
 from fedsense.wire.records import Record
 from fedsense_lab.devices import Device
+from fedsense_lab.populations import Populations
 
 
 class Attackers(Options):
@@ -19,6 +20,7 @@ class Attackers(Options):
 
 
 Hour = Annotated[int, Field(ge=0, le=24)]
+Metres = Annotated[int, Field(ge=0, le=10**7)]
 
 
 class Uneven(Record):
@@ -50,3 +52,7 @@ class FleetSettings(Record):
     attackers: tuple[Attackers, ...] = ()
     uneven: tuple[Uneven, ...] = ()
     devices: tuple[Device, ...] = ()
+    populations: Populations | None = None
+    # For coalitions: metres east and north of each member, or else the usual distance between them.
+    places: tuple[tuple[Metres, Metres], ...] = ()
+    spacing: Annotated[float, Field(gt=0, le=100_000)] = 250.0

@@ -22,6 +22,7 @@ from fedsense.wire.model import Model
 from fedsense.wire.records import Record
 from fedsense_lab.attacks.backdoors import Backdoor
 from fedsense_lab.fleet import Fleet, Site
+from fedsense_lab.tracks import Tracks
 
 
 class PlayedRound(NamedTuple):
@@ -68,6 +69,7 @@ class Result(Record):
     gas_used: list[int | None]
     upload_bytes: list[int]
     epsilon: float | None = None
+    topology: Tracks | None = None
     audit: Literal["pass", "fail"] | None = None
     model: InstanceOf[Model] | None = Field(None, exclude=True, repr=False)
 

@@ -5,7 +5,7 @@ import queue
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from multiprocessing.context import ForkServerContext, SpawnContext
 from multiprocessing.queues import Queue
@@ -21,12 +21,11 @@ from fedsense.threads import expect_many_threads
 from fedsense.training.learner import Contributor
 from fedsense.wire.signing import Signer
 from fedsense_client import Link, Platform
-from fedsense_lab.crew import Crew
-from fedsense_lab.edges import EdgeHosts, edge_count, edge_numbers
 from fedsense_lab.fleet import Fleet, Site
 from fedsense_lab.results import PlayedRound, Result, summarise
 from fedsense_lab.simulation import MOST_VOID_IN_A_ROW, stalled
 from fedsense_lab.stage import paced
+from fedsense_lab.venues import Venue, venue_for
 from fedsense_participant.agent import Agent, Event
 from fedsense_participant.offer import read_offer
 from fedsense_participant.receipts import ReceiptBook
@@ -40,6 +39,7 @@ class Player(NamedTuple):
     wishes: Wishes = NO_WISHES
     # The address of the edge that it is near to.
     edge: str | None = None
+    agent: Callable[..., Agent] = Agent
 
 
 # Makes the players of one process, in that process.
@@ -48,18 +48,27 @@ Context = SpawnContext | ForkServerContext
 
 
 def run_fleet(fleet: Fleet, platform: Platform, on_round: Callable[[int], None]) -> Result:
+    with tempfile.TemporaryDirectory(
+        prefix="fedsense-venue-", ignore_cleanup_errors=True
+    ) as folder:
+        return _run_at(venue_for(fleet, Path(folder)), platform, on_round)
+
+
+def _run_at(venue: Venue, platform: Platform, on_round: Callable[[int], None]) -> Result:
+    fleet = venue.fleet
     count = min(fleet.settings.processes, len(fleet.active))
-    edges, context = EdgeHosts(edge_count(fleet)), multiprocessing.get_context("spawn")
-    near = {who: edges.addresses[number] for who, number in edge_numbers(fleet).items()}
-    teams = [partial(_players, fleet, fleet.active[at::count], near) for at in range(count)]
-    task = run_teams(fleet.draft, teams, platform, on_round, context, edges)
+    shares, near = (fleet.active[at::count] for at in range(count)), venue.near()
+    teams = [partial(_players, fleet, venue.folder, sites, near) for sites in shares]
+    context = multiprocessing.get_context("spawn")
+    task = run_teams(fleet.draft, teams, platform, on_round, context, venue)
     played = []
     for each in platform.rounds(task.id):
         report = Report.parse(platform.get(each.report, LARGEST_REPORT_BYTES))
         facts = (report.roster, report.selected, report.outcome.decision)
         played.append(PlayedRound(each.number, *facts, each.seconds, each.gas_used))
     model = platform.model(task.model, platform.spec(task.spec))
-    return summarise(fleet, model, played).model_copy(update={"task": task.id})
+    result = venue.finished(summarise(fleet, model, played), played)
+    return result.model_copy(update={"task": task.id})
 
 
 def run_teams(
@@ -68,7 +77,7 @@ def run_teams(
     platform: Platform,
     on_round: Callable[[int], None],
     context: Context,
-    edges: EdgeHosts | None = None,
+    venue: Venue | None = None,
 ) -> TaskInfo:
     """The first team plays in this process, and each other in one of its own.
 
@@ -79,7 +88,7 @@ def run_teams(
         invitation = Link.parse(platform.invite(task.id).url).invitation
         link = Link(platform.link.platform, task.id, invitation)
         with (
-            (edges or EdgeHosts(0)).serving(platform, Link(link.platform), [task.id]),
+            venue.hosting(platform, task.id) if venue else nullcontext(),
             hosted(teams, link, context) as check_agents,
         ):
             task = follow(platform, task, on_round, check_agents)
@@ -90,15 +99,18 @@ def run_teams(
     return task
 
 
-def _players(fleet: Fleet, sites: Sequence[Site], near: Mapping[str, str]) -> list[Player]:
-    crew = Crew(fleet)
+def _players(
+    fleet: Fleet, folder: Path | None, sites: Sequence[Site], near: Mapping[str, str]
+) -> list[Player]:
+    venue = venue_for(fleet, folder)
     return [
         Player(
             site.name,
             site.signer,
-            paced(crew.contributor(site), site),
+            paced(venue.crew(site).contributor(site), site),
             wishes=site.device,
             edge=near.get(site.address),
+            agent=venue.agent(site),
         )
         for site in sites
     ]
@@ -172,7 +184,7 @@ def _start_agents(team: Team, link: Link, folder: Path, failures: "Queue[str]") 
         except Exception as error:
             failures.put(f"{name}: {error}")
 
-    for name, signer, contributor, on_event, wishes, edge in team():
+    for name, signer, contributor, on_event, wishes, edge, make in team():
         receipts = ReceiptBook(folder / signer.address, offer.domain)
-        agent = Agent(Platform(link), offer, signer, contributor, receipts, on_event, wishes, edge)
+        agent = make(Platform(link), offer, signer, contributor, receipts, on_event, wishes, edge)
         threading.Thread(target=take_part, args=(name, agent), daemon=True).start()

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import count
 
-from fedsense.errors import FedsenseError
-from fedsense.round.contributions import Contribution
+from fedsense.errors import FedsenseError, NoUpdateError
 from fedsense.round.drafting import reference_evaluator
 from fedsense.round.playing import Track
 from fedsense.round.rulebook import Rulebook
@@ -14,15 +13,13 @@ from fedsense.rules.evidence import Evidence
 from fedsense.rules.reputation import Roster
 from fedsense.rules.stopping import Plateau
 from fedsense.rules.turnout import Turnout
-from fedsense.rules.verdicts import Member, Reason
-from fedsense.training.learner import DivergedError
 from fedsense.wire.model import Model
 from fedsense_lab.crew import Crew
-from fedsense_lab.edges import SimulatedEdges
-from fedsense_lab.fleet import Fleet, Site
+from fedsense_lab.fleet import Fleet
 from fedsense_lab.partial_work import time_for
 from fedsense_lab.results import PlayedRound, Result, summarise
 from fedsense_lab.stage import Stage
+from fedsense_lab.venues import Venue, venue_for
 
 MOST_VOID_IN_A_ROW = 3
 
@@ -35,22 +32,23 @@ class StalledError(FedsenseError):
 
 def simulate(fleet: Fleet, on_round: Callable[[int], None] = lambda done: None) -> Result:
     """`on_round` is told how many rounds have counted so far."""
-    played, model = [], fleet.draft.model
-    for each, model in play_rounds(fleet):  # noqa: B007 (the last model is the result)
+    played, model, venue = [], fleet.draft.model, venue_for(fleet)
+    for each, model in play_rounds(fleet, venue=venue):  # noqa: B007 (the last is the result)
         played.append(each)
         on_round(sum(not each.decision.void for each in played))
-    return summarise(fleet, model, played)
+    return venue.finished(summarise(fleet, model, played), played)
 
 
-def play_rounds(fleet: Fleet, crew: Crew | None = None) -> Iterator[tuple[PlayedRound, Model]]:
+def play_rounds(
+    fleet: Fleet, crew: Crew | None = None, venue: Venue | None = None
+) -> Iterator[tuple[PlayedRound, Model]]:
     blueprint = fleet.draft.blueprint
-    rulebook, crew = Rulebook(blueprint), crew or Crew(fleet)
+    rulebook, venue = Rulebook(blueprint), venue or venue_for(fleet, crew=crew)
     reference = reference_evaluator(blueprint, fleet.draft.reference)
     sites = {site.address: site for site in fleet.active}
     evidence, stage = dict.fromkeys(sites, Evidence()), Stage(rulebook, sites)
     track, counted, void_in_a_row = Track(fleet.draft.model), 0, 0
     plateau = Plateau(blueprint.settings.stopping)
-    edges = SimulatedEdges(fleet, rulebook, reference)
     for number in count(1):
         started = time.perf_counter()
         online = [address for address, site in sites.items() if site.online_in(number)]
@@ -61,13 +59,13 @@ def play_rounds(fleet: Fleet, crew: Crew | None = None) -> Iterator[tuple[Played
         timings, modelled_seconds = stage.race(selected, number, track.tallies)
         contributions, deadline = [], rulebook.deadline(number, track.tallies)
         for address in sorted(timings):
+            site = sites[address]
             if rulebook.trainer.partial:
-                site = sites[address]
-                crew.learner_of(site).has_time = time_for(site, number, deadline)
-            with suppress(DivergedError):
-                contributions.append(_contribution(crew, sites[address], track.model, number))
+                venue.crew(site).learner_of(site).has_time = time_for(site, number, deadline)
+            with suppress(NoUpdateError):
+                contributions.append(venue.contribution(site, track, number))
         turnout = Turnout.of(number, roster, {it.name: timings[it.name] for it in contributions})
-        contributions = edges.relay(track, rulebook.intake.pool(number, selected, contributions))
+        contributions = venue.gathered(track, rulebook.intake.pool(number, selected, contributions))
         closed = rulebook.topology.round_type()(
             rulebook, track, selected, contributions, reference, turnout=turnout
         )
@@ -87,14 +85,6 @@ def play_rounds(fleet: Fleet, crew: Crew | None = None) -> Iterator[tuple[Played
         yield PlayedRound(number, roster, selected, decision, seconds, None), track.model
         if counted == blueprint.settings.rounds or plateau.is_reached:
             return
-
-
-def _contribution(crew: Crew, site: Site, base: Model, number: int) -> Contribution:
-    members = [Member(address=site.address, rows=crew.learner_of(site).rows)]
-    if crew.fleet.oracle and site.attacks_in(number):
-        # Without blame, so that the oracle still gets the rounds in which an attacker is honest.
-        return Contribution(members, Reason.EMPTY)
-    return Contribution(members, crew.update(site, base, number))
 
 
 def stalled(number: int, updates: int, selected: int) -> StalledError:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from socket import AF_INET, AF_INET6, create_server
+from ssl import SSLContext
 
 from flask import Flask, Response
 from werkzeug.serving import WSGIRequestHandler, make_server
@@ -30,13 +31,14 @@ _STATUSES = {
 
 
 @contextmanager
-def serving(app: Flask, host: str, port: int) -> Iterator[int]:
+def serving(app: Flask, host: str, port: int, tls: SSLContext | None = None) -> Iterator[int]:
     """The app answers during the block, on the port that it yields. Port 0 is any free one.
 
     Errors that it raises are answered as the platform's are, so a `Transport` raises them again.
     """
     try:
-        bound = create_server((host, port), family=AF_INET6 if ":" in host else AF_INET)
+        family = AF_INET6 if ":" in host else AF_INET
+        bound = create_server((host, port), family=family, backlog=1024)
     except OSError as error:
         why = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise BadInputError(f"cannot listen on {host}, port {port}: {why}") from None
@@ -46,6 +48,12 @@ def serving(app: Flask, host: str, port: int) -> Iterator[int]:
         server = make_server(
             host, port, app, threaded=True, request_handler=_Handler, fd=bound.fileno()
         )
+        if tls is not None:
+            # The handshake is left to each connection's thread, so a slow one holds up no other.
+            server.socket = tls.wrap_socket(
+                server.socket, server_side=True, do_handshake_on_connect=False
+            )
+            server.ssl_context = tls
         threading.Thread(target=server.serve_forever, name=app.name, daemon=True).start()
         try:
             yield port

@@ -50,8 +50,8 @@ class Event(NamedTuple):
     seconds_left: float = 0.0
 
 
-class _Stopped(Exception):  # noqa: N818 (it is no error)
-    pass
+class StoppedError(Exception):
+    """Unwinds an agent that was told to stop."""
 
 
 class Agent:
@@ -88,7 +88,7 @@ class Agent:
             self._courier.prepare(membership)
             self._tell(Event(Step.JOINED))
             return self._take_turns(membership)
-        except _Stopped:
+        except StoppedError:
             return None
 
     def stop(self) -> None:
@@ -104,7 +104,7 @@ class Agent:
             asked_at = monotonic()
             turn = self._persist(partial(self._turn, membership, known))
             if self._stopping.is_set():
-                raise _Stopped
+                raise StoppedError
             if turn.settled > known.settled:
                 self._tell(Event(Step.SETTLED, turn.settled))
             if turn.status.is_over:
@@ -137,10 +137,13 @@ class Agent:
         base = courier.begin(membership, number, turn.model)
         update = self._contributor.update(base, number)
         receipt = courier.deliver(membership, number, base, update, self._contributor.rows)
+        self._keep(receipt, number)
+        courier.finish(membership, number)
+
+    def _keep(self, receipt: Receipt, number: int) -> None:
         self._check(receipt, number)
         self._receipts.add(receipt)
         self._tell(Event(Step.SUBMITTED, number))
-        courier.finish(membership, number)
 
     def _check(self, receipt: Receipt, number: int) -> None:
         """It may be for an update that this key sent before a restart."""
@@ -168,4 +171,4 @@ class Agent:
                     self._offline = False
                     self._tell(Event(Step.ONLINE))
                 return answer
-        raise _Stopped
+        raise StoppedError

@@ -31,11 +31,12 @@ class Consent(Record):
 
 
 def consent_to(offer: Offer, auditors: Sequence[str]) -> Consent:
+    leaves, readers = offer.rulebook.topology.disclosures(_leaves(offer), _readers(offer, auditors))
     return Consent(
         pays=[*_pays(offer), *how_it_pays(offer.rulebook)],
         needs=_needs(offer),
-        leaves=[*_leaves(offer), *what_is_declared(offer.rulebook)],
-        readers=_readers(offer, auditors),
+        leaves=[*leaves, *what_is_declared(offer.rulebook)],
+        readers=readers,
         privacy=protection(offer.spec.settings),
         auditors=tuple(auditors),
     )

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from time import monotonic, process_time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from fedsense.api import Status
 from fedsense.errors import (
@@ -47,6 +47,9 @@ _log = logging.getLogger(__name__)
 
 class Job:
     """It is also its agent's contributor, so that each round trains on the latest rows."""
+
+    # It runs the tasks whose topology names this command.
+    command: ClassVar[str] = "join"
 
     def __init__(
         self,
@@ -173,11 +176,12 @@ class Job:
         offer = self.folder.offer
         return largest_model_bytes(offer.spec.sizes) + offer.rulebook.upload_bytes
 
+    def _new_agent(self, make: Callable[..., Agent] = Agent) -> Agent:
+        offer, receipts, wishes = self.folder.offer, self.folder.receipts, wishes_of(self.folder)
+        return make(self._platform, offer, self._signer, self, receipts, self._hear, wishes)
+
     def _take_part(self) -> Status | None:
-        offer, receipts = self.folder.offer, self.folder.receipts
-        self._agent = Agent(
-            self._platform, offer, self._signer, self, receipts, self._hear, wishes_of(self.folder)
-        )
+        offer, self._agent = self.folder.offer, self._new_agent()
         if self._stopping.is_set():
             return None
         try:

@@ -14,6 +14,7 @@ from fedsense_client import Link, Platform
 from fedsense_participant.earnings import claim, earnings
 from fedsense_participant.enrolment import Enrolment, TaskFolder, Wish
 from fedsense_participant.home import Home
+from fedsense_participant.job import Job
 from fedsense_participant.offer import Offer, linked_task, read_offer
 from fedsense_participant.progress import State
 from fedsense_participant.readings import read_readings
@@ -49,12 +50,17 @@ def follow_link(link: str | Link) -> Invitation:
 
 
 class Participant:
-    def __init__(self, home: Path | str | None = None) -> None:
-        self.home = Home(home)
+    def __init__(self, home: Path | str | None = None, job: type[Job] = Job) -> None:
+        self.home, self._job = Home(home), job
+
+    def expect_to_run(self, offer: Offer) -> None:
+        if (command := offer.rulebook.topology.command) != self._job.command:
+            raise BadInputError(f"people take part in this task with `fedsense {command}`")
 
     def enrol(self, invitation: Invitation, data: Path, options: ReadOptions) -> TaskFolder:
         """Agrees to the offer. A runner then takes part, in this process or another."""
         platform, offer = invitation.platform, invitation.offer
+        self.expect_to_run(offer)
         if not self.home.folder_for(offer).exists():
             from fedsense_participant.training import checked_problem
 
@@ -125,7 +131,8 @@ class Participant:
 
     def take_part(self, folder: TaskFolder, listener: Listener | None = None) -> None:
         """Until the task is over or left. Raises whatever stops its agent."""
-        with Runner(self.home, only=folder.name, listener=listener):
+        self.expect_to_run(folder.offer)
+        with Runner(self.home, only=folder.name, listener=listener, job=self._job):
             while (progress := folder.progress()).state not in (State.OVER, State.LEFT):
                 if progress.state == State.FAILED:
                     failure = FedsenseError(progress.detail)

@@ -14,6 +14,7 @@ from fedsense.limits import LIMITS
 from fedsense.wire.records import Record
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.feeds import read_as_it_stands
+from fedsense_participant.fitting import fitting_model
 from fedsense_participant.personal import Tuning, own_model
 
 _PLAINLY = {
@@ -72,7 +73,8 @@ def predict_own(folder: TaskFolder, count: int) -> Predictions:
     kept, spec, platform = folder.enrolment(), folder.offer.spec, folder.platform()
     data, task = spec.settings.data, platform.task(kept.task)
     problem = checked_problem(spec)
-    model, tuning = own_model(folder, problem, platform.model(task.model, spec))
+    fitting = fitting_model(folder, problem, platform.model(task.model, spec))
+    model, tuning = own_model(folder, problem, fitting)
     load = partial(load_inputs, kept.data, data, categories=spec.data_schema.categories)
     examples = read_as_it_stands(load, kept.data, kept.options)
     if not len(examples):

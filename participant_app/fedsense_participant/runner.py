@@ -53,8 +53,14 @@ class Runner:
     """
 
     def __init__(
-        self, home: Home, *, only: str | None = None, listener: Listener | None = None
+        self,
+        home: Home,
+        *,
+        only: str | None = None,
+        listener: Listener | None = None,
+        job: type[Job] = Job,
     ) -> None:
+        self._job = job
         self._home, self._only, self._listener = home, only, listener or Listener()
         self._held: dict[Path, _Held] = {}
         self._feeds = OpenFeeds()
@@ -128,7 +134,7 @@ class Runner:
                 self._record(held)
                 return
             self._release(folder.path)
-        if enrolment.is_active:
+        if enrolment.is_active and folder.offer.rulebook.topology.command == self._job.command:
             self._take_up(folder)
 
     def _take_up(self, folder: TaskFolder) -> None:
@@ -136,7 +142,9 @@ class Runner:
         if not take(lock):
             return
         try:
-            job = Job(folder, self._home.signer, self._home.budget, partial(self._changed, folder))
+            job = self._job(
+                folder, self._home.signer, self._home.budget, partial(self._changed, folder)
+            )
         except BaseException:
             lock.release()
             raise

@@ -10,6 +10,7 @@ from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 from fedsense.models.network import Network
 from fedsense.spec.published import Spec
+from fedsense.topologies import TOPOLOGIES
 from fedsense.training.learner import Learner
 from fedsense.training.memory import bounded_outputs
 from fedsense.training.problem import Problem
@@ -33,6 +34,7 @@ class WatchedLearner(Learner):
     ) -> None:
         checked_problem(spec)
         super().__init__(spec, examples, address, counted)
+        TOPOLOGIES.pick(spec.settings.topology).equip(self)
         self.on_step = on_step
 
     def use(self, examples: Examples) -> None:

@@ -2,9 +2,10 @@
 
 from functools import cache
 
-from fedsense.round.contributions import open_submission, seal_update
+from fedsense.round.contributions import seal_update
 from fedsense.round.drafting import draft_task, reference_evaluator
-from fedsense.round.playing import Round, Track
+from fedsense.round.intake import Uploads
+from fedsense.round.playing import Track
 from fedsense.round.report import Report
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.turnout import Timing, Turnout
@@ -44,6 +45,7 @@ def _readings_of(author):
 
 class Coordinator:
     people = PEOPLE
+    readings_of = staticmethod(_readings_of)
     timing = Timing(train_ms=1000, upload_ms=10)
 
     def __init__(self, world, store, draft, spell=Spec.to_bytes, **terms):
@@ -82,7 +84,8 @@ class Coordinator:
         return self.ledger.earnings(address, [self.operator.address]).earned
 
     def submit(self, author, sealed=None):
-        learner = Learner(self.spec, _readings_of(author), author.address)
+        learner = Learner(self.spec, self.readings_of(author), author.address)
+        self.rulebook.topology.equip(learner)
         update = learner.update(self.track.model, self.round)
         place = (self.task, self.round, author.address)
         sealed = sealed or seal_update(self.rulebook, update, self.spec.task_key, *place)
@@ -108,13 +111,14 @@ class Coordinator:
 
     def judge(self, receipts, cases=lambda measured: measured, worth=lambda measured: measured):
         """`cases` and `worth` may change what was measured. The rules then go on from that."""
-        contributions = [
-            open_submission(self.rulebook, each, self.store.get(each.update, 10**6), self.key)
-            for each in submissions(receipts)
-        ]
+        contributions = self.rulebook.intake.open(
+            Uploads(self.task, self.round, submissions(receipts)),
+            lambda cid: self.store.get(cid, 10**6),
+            self.key,
+        )
         timings = {each.name: self.timing for each in contributions}
         turnout = Turnout.of(self.round, self.roster, timings)
-        played = Round(
+        played = self.rulebook.topology.round_type()(
             self.rulebook, self.track, self.selected, contributions, self.reference, turnout=turnout
         )
         outcome, self.after = played.play(

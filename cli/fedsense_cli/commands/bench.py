@@ -15,6 +15,7 @@ from fedsense_cli.commands import (
 )
 from fedsense_cli.commands.bench_grid import false_data
 from fedsense_cli.commands.bench_methods import methods
+from fedsense_cli.commands.bench_tracks import coalitions, forks
 from fedsense_cli.commands.lab import overrides, task_file
 from fedsense_cli.options import Invocation, common
 from fedsense_cli.output import progress, table
@@ -39,6 +40,8 @@ def bench(invocation: Invocation) -> None:
 
 
 bench.add_command(methods)
+bench.add_command(coalitions)
+bench.add_command(forks)
 
 
 @bench.command()

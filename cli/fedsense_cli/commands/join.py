@@ -65,9 +65,7 @@ def join(
         _resume_all(invocation, participant)
     else:
         asks = not yes and sys.stdin.isatty() and sys.stderr.isatty()
-        _take_part(
-            invocation, participant, _enrolled(participant, link, data, answers, terms, asks)
-        )
+        take_part(invocation, participant, enrolled(participant, link, data, answers, terms, asks))
 
 
 def _serve_app(
@@ -107,7 +105,7 @@ def _resume_all(invocation: Invocation, participant: "Participant") -> None:
     report_all(invocation, participant)
 
 
-def _take_part(invocation: Invocation, participant: "Participant", folder: "TaskFolder") -> None:
+def take_part(invocation: Invocation, participant: "Participant", folder: "TaskFolder") -> None:
     from fedsense_cli.participating import Narrator, describe
 
     if folder.is_running():
@@ -118,7 +116,7 @@ def _take_part(invocation: Invocation, participant: "Participant", folder: "Task
     invocation.result(status, lambda: describe(status))
 
 
-def _enrolled(
+def enrolled(
     participant: "Participant",
     link: "Link",
     data: Path | None,
@@ -134,6 +132,7 @@ def _enrolled(
     invitation: Invitation | None = None
     try:
         invitation = follow_link(link)
+        participant.expect_to_run(invitation.offer)
         folder = participant.home.folder_for(invitation.offer)
     except UnreachableError:
         # A machine may well start before its network does.

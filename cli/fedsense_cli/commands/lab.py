@@ -37,6 +37,7 @@ def simulate(
 ) -> None:
     """Run a task's fleet and rules in one process, with no services."""
     fleet = read_fleet(file, overrides, simulated=True)
+    _expect_a_model(fleet, export)
     from fedsense_lab import simulation
 
     with progress("Rounds", fleet.draft.blueprint.settings.rounds) as bar:
@@ -61,6 +62,7 @@ def run(
 ) -> None:
     """Publish a task as a new operator, and run its fleet through the real services."""
     fleet = read_fleet(file, overrides)
+    _expect_a_model(fleet, export)
     from fedsense_cli.services.control import running
 
     with running(invocation.home) as settings:
@@ -109,6 +111,13 @@ def caution(blueprint: "Blueprint") -> None:
         note(each)
 
 
+def _expect_a_model(fleet: "Fleet", export: Path | None) -> None:
+    from fedsense.topologies import TOPOLOGIES
+
+    if export:
+        TOPOLOGIES.pick(fleet.draft.blueprint.settings.topology).released(fleet.draft.model)
+
+
 def describe(result: "Result") -> str:
     def percent(share: float | None) -> str | None:
         return None if share is None else f"{share:.1%}"
@@ -120,6 +129,7 @@ def describe(result: "Result") -> str:
         "Rounds": f"{result.rounds}, typically {seconds[len(seconds) // 2]:.2f} s each",
         f"Test {result.metric}": f"{result.score:.4g} ({beside})",
         **{f"Test {name}": f"{score:.4g}" for name, score in result.other_scores.items()},
+        **(result.topology.rows() if result.topology else {}),
         "Honest updates rejected": percent(result.honest_rejected),
         "Attackers' updates accepted": percent(result.attackers_accepted),
         "Attackers' share of pay": percent(result.attacker_pay_share),

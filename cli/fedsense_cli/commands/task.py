@@ -178,6 +178,7 @@ def stop(invocation: Invocation, task_id: int, url: str | None) -> None:
     default=".",
     help="A folder, or the model file's name. [default: task-ID-round-N.safetensors]",
 )
+@click.option("--group", type=int, help="In a task that forks, this group's own model.")
 @click.option("--quantise", "--quantize", is_flag=True, help="8-bit weights in the ONNX file.")
 @click.option("--onnx/--no-onnx", default=True, help="Whether to write the ONNX file too.")
 @click.option("--replace", "--force", is_flag=True, help="Replace files that exist.")
@@ -188,6 +189,7 @@ def export(
     task_id: int,
     number: int | None,
     output: Path,
+    group: int | None,
     quantise: bool,
     onnx: bool,
     replace: bool,
@@ -196,10 +198,11 @@ def export(
     """Write a task's model as one self-contained file, and as ONNX."""
     from fedsense_cli.operators import reader
 
-    exported = reader(invocation.home, url).export(task_id, number)
+    exported = reader(invocation.home, url).export(task_id, number, group)
     provenance = exported.card.provenance
     if output.is_dir():
-        output /= f"task-{task_id}-round-{provenance.round}"
+        of_group = "" if group is None else f"-group-{group}"
+        output /= f"task-{task_id}-round-{provenance.round}{of_group}"
     paths = [str(at) for at in exported.save(output, onnx=onnx, quantise=quantise, replace=replace)]
     fields = {
         "model": paths[0],

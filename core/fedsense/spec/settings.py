@@ -26,7 +26,7 @@ class ModelChoice(Options):
 
 
 class TrainSettings(Record):
-    optimizer: Literal["adam", "sgd"] = Field("adam", title="Optimiser")
+    optimizer: Literal["adam", "sgd", "momentum"] = Field("adam", title="Optimiser")
     lr: Annotated[float, Field(gt=0, le=10, title="Learning rate")] = 0.003
     # The rate in the last round. It falls from `lr` along half a cosine.
     final_lr: Annotated[float, Field(gt=0, le=10)] | None = None

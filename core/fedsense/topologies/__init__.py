@@ -1,18 +1,20 @@
 """Topologies: who sends updates to whom, and how many models a task has."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from fedsense.spec.family import Family
 from fedsense.spec.published import Blueprint
-from fedsense.wire.model import largest_model_bytes
+from fedsense.wire.model import Model, largest_model_bytes
 
 if TYPE_CHECKING:
-    from fedsense.round.intake import Intake
+    from fedsense.round.intake import Intake, Reader, Uploads
     from fedsense.round.judging import Decision
     from fedsense.round.playing import Round
     from fedsense.round.rulebook import Rulebook
-    from fedsense.rules.checks import Check
+    from fedsense.rules.checks import Check, Tally
+    from fedsense.rules.verdicts import Case
+    from fedsense.training.learner import Learner
 
 
 class Topology(Protocol):
@@ -20,6 +22,9 @@ class Topology(Protocol):
 
     # What an audit cannot show under this topology, beyond its usual limits.
     unprovable: ClassVar[tuple[str, ...]]
+    # The `fedsense` command with which people take part.
+    command: ClassVar[str]
+    seals_uploads: ClassVar[bool]
 
     @property
     def spare_models(self) -> int:
@@ -38,6 +43,28 @@ class Topology(Protocol):
         """Those that the platform runs."""
         ...
 
+    def disclosures(self, leaves: list[str], readers: list[str]) -> tuple[list[str], list[str]]:
+        """What leaves a participant's machine and who can read it, given what does in a star."""
+        ...
+
+    def released(self, model: Model, group: int | None = None) -> Model:
+        """What an operator takes away of a round's model file. Raises if there is none such."""
+        ...
+
+    def equip(self, learner: "Learner") -> None:
+        """Readies a participant's learner, before its first round."""
+        ...
+
+    def public_cases(
+        self,
+        rulebook: "Rulebook",
+        uploads: "Uploads",
+        read: "Reader",
+        tallies: Mapping[str, "Tally"],
+    ) -> Sequence["Case"]:
+        """What anyone can measure, of uploads that are not sealed."""
+        ...
+
     def round_type(self) -> type["Round"]:
         """What worker, auditor and simulator play a closed round with."""
         ...
@@ -52,6 +79,8 @@ TOPOLOGIES = Family[Topology](
     {
         "star": "fedsense.topologies.star:Star",
         "edge": "fedsense.topologies.edges:Edges",
+        "coalitions": "fedsense.topologies.coalitions:Coalitions",
+        "forks": "fedsense.topologies.forks:Forks",
     },
 )
 

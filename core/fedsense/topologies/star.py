@@ -1,22 +1,28 @@
 """The default topology."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+from fedsense.errors import NotFoundError
+from fedsense.wire.model import Model
 from fedsense.wire.records import Record
 
 if TYPE_CHECKING:
-    from fedsense.round.intake import Intake
+    from fedsense.round.intake import Intake, Reader, Uploads
     from fedsense.round.judging import Decision
     from fedsense.round.playing import Round
     from fedsense.round.rulebook import Rulebook
-    from fedsense.rules.checks import Check
+    from fedsense.rules.checks import Check, Tally
+    from fedsense.rules.verdicts import Case
+    from fedsense.training.learner import Learner
 
 
 class Star(Record):
     title: ClassVar[str] = "One centre"
     summary: ClassVar[str] = "Everyone sends their update to the platform, which keeps one model."
     unprovable: ClassVar[tuple[str, ...]] = ()
+    command: ClassVar[str] = "join"
+    seals_uploads: ClassVar[bool] = True
 
     @property
     def spare_models(self) -> int:
@@ -33,6 +39,26 @@ class Star(Record):
 
     def checks(self, of_the_defence: Sequence["Check"]) -> Sequence["Check"]:
         return of_the_defence
+
+    def disclosures(self, leaves: list[str], readers: list[str]) -> tuple[list[str], list[str]]:
+        return leaves, readers
+
+    def released(self, model: Model, group: int | None = None) -> Model:
+        if group is not None:
+            raise NotFoundError("this task does not fork, so it has no groups")
+        return model
+
+    def equip(self, learner: "Learner") -> None:
+        pass
+
+    def public_cases(
+        self,
+        rulebook: "Rulebook",
+        uploads: "Uploads",
+        read: "Reader",
+        tallies: Mapping[str, "Tally"],
+    ) -> Sequence["Case"]:
+        return ()
 
     def round_type(self) -> type["Round"]:
         from fedsense.round.playing import Round

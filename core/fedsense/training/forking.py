@@ -1,6 +1,6 @@
 """A participant's side of fork and merge: choose the model that fits, and keep what it knows."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -8,25 +8,21 @@ from torch import Tensor
 
 from fedsense.kinds.dataset import Dataset
 from fedsense.models.network import Network
+from fedsense.training.learner import Route, Trainer
 from fedsense.training.lesson import Lesson
 from fedsense.wire.forest import Forest, Note, mark_of
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Model
 from fedsense.wire.update import Update
 
-if TYPE_CHECKING:
-    from fedsense.training.learner import Trainer
-
 # Examples on which each model is tried, and those whose gradients make up the Fisher information.
 _TRIED, _FISHER = 512, 32
 _MOST_LOSS = 4000.0
 
 
-class Forking:
-    """It does nothing with a model that has no annex."""
-
-    def __init__(self, trainer: "Trainer") -> None:
-        self._trainer = trainer
+class Forking(Route):
+    def __init__(self, trainer: Trainer, consolidation: float) -> None:
+        self._trainer, self._consolidation = trainer, consolidation
         self._note: Note | None = None
         self._anchor: Model | None = None
         trainer.hooks.append(self._consolidate)
@@ -36,7 +32,7 @@ class Forking:
         if given.annex is None:
             return given
         forest = Forest.of(given)
-        group, loss = best_fit(forest, self._trainer)
+        group, loss = best_fit([each.model for each in forest.groups], self._trainer)
         self._note = Note(group, round(loss * 1e6), mark_of(given))
         if group < forest.merged and len(forest.groups) > 1:
             self._anchor = forest.groups[group].model
@@ -47,25 +43,32 @@ class Forking:
 
     def _consolidate(self, lesson: Lesson) -> None:
         """Elastic weight consolidation: weights are held to the group's as far as they matter."""
-        strength = self._trainer.problem.settings.topology.options.get("consolidation")
-        if self._anchor is None or not strength:
+        if self._anchor is None or not self._consolidation:
             return
         lesson.network.load(self._anchor.floats)
         # Past 1 / lr, a plain step would overshoot the anchor.
-        pull = (strength * _fisher(lesson)).clamp(max=1 / lesson.train.lr)
+        pull = (self._consolidation * _fisher(lesson)).clamp(max=1 / lesson.train.lr)
         lesson.network.load(lesson.base.floats)
         anchor = torch.from_numpy(self._anchor.floats[WEIGHTS]).to(pull.device)
         lesson.penalties.append(lambda: lesson.gradient.addcmul_(pull, lesson.weights - anchor))
 
 
-def best_fit(forest: Forest, trainer: "Trainer") -> tuple[int, float]:
-    """The group whose model has the least loss on the trainer's examples, and that loss."""
-    losses = [_loss(trainer, trainer.network, group.model) for group in forest.groups]
+def best_fit(models: Sequence[Model], trainer: Trainer) -> tuple[int, float]:
+    """Which has the least loss on the trainer's examples, and that loss."""
+    losses = [_loss(trainer, trainer.network, model) for model in models]
     return losses.index(min(losses)), min(losses)
 
 
+def own_choice(given: Model, trainer: Trainer) -> tuple[int, Model]:
+    """The group that fits, and its model or the main one, whichever fits better."""
+    forest = Forest.of(given)
+    group, _ = best_fit([each.model for each in forest.groups], trainer)
+    choices = [forest.groups[group].model, forest.main]
+    return group, choices[best_fit(choices, trainer)[0]]
+
+
 @torch.no_grad()
-def _loss(trainer: "Trainer", network: Network, model: Model) -> float:
+def _loss(trainer: Trainer, network: Network, model: Model) -> float:
     network.load(model.floats)
     network.module.eval()
     dataset, kind = trainer.dataset, trainer.problem.kind

@@ -12,7 +12,6 @@ from fedsense.errors import NoUpdateError
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
 from fedsense.training.device import chosen_device
-from fedsense.training.forking import Forking
 from fedsense.training.lesson import Hook, Lesson
 from fedsense.training.problem import Problem
 from fedsense.training.protection import protection_for
@@ -95,6 +94,16 @@ class Trainer:
         return change
 
 
+class Route:
+    """Which model a learner trains, and what its update says of that. Topologies may differ."""
+
+    def start_from(self, given: Model) -> Model:
+        return given
+
+    def noted(self, update: Update) -> Update:
+        return update
+
+
 class Learner(Trainer):
     def __init__(
         self, blueprint: Blueprint, examples: Examples, address: str, counted: int | None = None
@@ -103,7 +112,7 @@ class Learner(Trainer):
         problem = Problem(blueprint.settings, blueprint.data_schema)
         super().__init__(problem, examples, (blueprint.seed, "batches", address))
         self._encoder = CODECS.pick(blueprint.settings.codec).encoder()
-        self._forking = Forking(self)
+        self.route = Route()
         self._protection = protection_for(problem, self.network, len(examples), counted)
         self.hooks.append(self._protection.prepare)
 
@@ -112,7 +121,7 @@ class Learner(Trainer):
         return self._protection.rows(super().rows)
 
     def change(self, base: Model, round_number: int) -> Floats:
-        train = partial(super().change, self._forking.start_from(base), round_number)
+        train = partial(super().change, self.route.start_from(base), round_number)
         return self._protection.change(base, train)
 
     def update(self, base: Model, round_number: int) -> Update:
@@ -122,4 +131,4 @@ class Learner(Trainer):
         """Rounds a change, and carries what the weights lost into the next one."""
         if not all(np.isfinite(values).all() for values in change.values()):
             raise DivergedError("training diverged: train.lr is too high for these readings")
-        return self._forking.noted(self._encoder.encode(change))
+        return self.route.noted(self._encoder.encode(change))

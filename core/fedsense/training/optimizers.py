@@ -16,6 +16,12 @@ def sgd(weights: Tensor, gradient: Tensor, lr: float) -> Step:
     return lambda: weights.add_(gradient, alpha=-lr)
 
 
+def momentum(weights: Tensor, gradient: Tensor, lr: float) -> Step:
+    """SGD with a heavy ball."""
+    velocity = torch.zeros_like(weights)
+    return lambda: weights.add_(velocity.mul_(0.9).add_(gradient), alpha=-lr)
+
+
 def adam(weights: Tensor, gradient: Tensor, lr: float) -> Step:
     means, squares, count = torch.zeros_like(weights), torch.zeros_like(weights), torch.zeros(())
     return lambda: adam_step(
@@ -25,4 +31,4 @@ def adam(weights: Tensor, gradient: Tensor, lr: float) -> Step:
     )  # fmt: skip
 
 
-OPTIMIZERS = {"adam": adam, "sgd": sgd}
+OPTIMIZERS = {"adam": adam, "sgd": sgd, "momentum": momentum}

@@ -2,7 +2,7 @@
 
 import polars as pl
 import tomli_w
-from flask import Blueprint, Response
+from flask import Blueprint, Response, request
 from sqlalchemy import Executable, select
 
 from fedsense.rules.integers import ONE
@@ -67,9 +67,12 @@ def model(task_id: int, number: int, suffix: str) -> Response:
         report=settled.report,
     )
     trained = Model.from_bytes(backend().objects.get(str(settled.model)), spec.sizes)
+    group = request.args.get("group", type=int)
+    trained = backend().rulebook(task_id).topology.released(trained, group)
     exported = ExportedModel.of(spec, trained, provenance)
     content = exported.to_onnx() if suffix == "onnx" else exported.to_bytes()
-    name = f"task-{task_id}-round-{number}.{suffix}"
+    of_group = "" if group is None else f"-group-{group}"
+    name = f"task-{task_id}-round-{number}{of_group}.{suffix}"
     return _attachment(name, "application/octet-stream", content)
 
 

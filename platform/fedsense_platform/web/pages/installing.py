@@ -18,6 +18,7 @@ from fedsense_platform.web.pages import (
     lookup,
     public,
     signing_in,
+    tracks,
 )
 from fedsense_platform.web.wizard import views as wizard
 
@@ -36,7 +37,11 @@ def add_pages(app: Flask, settings: Settings) -> None:
         SESSION_REFRESH_EACH_REQUEST=False,
     )
     app.jinja_env.globals.update(
-        signed_in=signing_in.signed_in, shortest_password=SHORTEST_PASSWORD
+        coalition_map=tracks.coalition_map,
+        fork_groups=tracks.fork_groups,
+        topology_of=tracks.topology_of,
+        signed_in=signing_in.signed_in,
+        shortest_password=SHORTEST_PASSWORD,
     )
     for part in (
         public,

@@ -11,7 +11,7 @@ function showCommand() {
     if (/^[\w-]+$/.test(given.get(name) ?? "")) secrets.set(name, given.get(name));
   }
   url.hash = secrets;
-  command.querySelector("code").textContent = `fedsense join "${url}"`;
+  command.querySelector("code").textContent = `${command.dataset.command} "${url}"`;
   document.getElementById("uninvited")?.toggleAttribute("hidden", secrets.has("invite"));
 }
 

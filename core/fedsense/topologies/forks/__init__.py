@@ -1,0 +1,87 @@
+"""Fork and merge (FedFMC): a model for each population of a crowd, and in the end one for all."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
+
+from pydantic import Field
+
+from fedsense.errors import NotFoundError
+from fedsense.topologies.plainness import expect_plain_methods
+from fedsense.topologies.star import Star
+from fedsense.wire.forest import Forest
+from fedsense.wire.model import Model
+
+if TYPE_CHECKING:
+    from fedsense.round.judging import Decision
+    from fedsense.round.playing import Round
+    from fedsense.round.rulebook import Rulebook
+    from fedsense.training.learner import Learner
+
+
+class Forks(Star):
+    title: ClassVar[str] = "Fork and merge (FedFMC)"
+    summary: ClassVar[str] = (
+        "Finds populations that differ and gives each a model, then merges those. Downloads grow "
+        "with each group, and attackers who act alike can be paid as a group."
+    )
+    unprovable: ClassVar[tuple[str, ...]] = (
+        "Whether participants chose the group that fits them, and whether a group is a population "
+        "or attackers who act alike.",
+    )
+
+    most_groups: int = Field(4, ge=2, le=16, title="Most groups")
+    min_members: int = Field(
+        3, ge=2, title="Fewest members of a group", description="They are each other's filter."
+    )
+    merge_percent: int = Field(25, ge=0, le=90, title="Share of the rounds that merge, in percent")
+    # By how much a new group's updates must be more alike than any other's is to them, in cosine.
+    gap_percent: int = Field(20, ge=1, le=200)
+    # The strength of the merge's penalty for forgetting.
+    consolidation: float = Field(1.0, ge=0, le=10**6)
+
+    @property
+    def spare_models(self) -> int:
+        return self.most_groups
+
+    def vet(self, rulebook: "Rulebook") -> None:
+        expect_plain_methods(rulebook.settings, "gives each group its own model")
+
+    def merged_after(self, counted: int, rounds: int, groups: int) -> int:
+        """Groups join the main model one a round, or faster if the rounds would run out."""
+        merging = rounds * self.merge_percent // 100
+        step = counted + 1 - (rounds - merging)
+        if step < 1 or not merging:
+            return 0
+        return min(1 + max(step, -(-step * (groups - 1) // merging)), groups)
+
+    def disclosures(self, leaves: list[str], readers: list[str]) -> tuple[list[str], list[str]]:
+        fit = "Which group's model fits your readings best, and its loss on them, are public too."
+        return leaves, [*readers, fit]
+
+    def released(self, model: Model, group: int | None = None) -> Model:
+        if group is None:
+            return model
+        groups = Forest.of(model).groups
+        if not 0 <= group < len(groups):
+            raise NotFoundError(f"that round has the groups 0 to {len(groups) - 1}")
+        return groups[group].model
+
+    def equip(self, learner: "Learner") -> None:
+        from fedsense.training.forking import Forking
+
+        learner.route = Forking(learner, self.consolidation)
+
+    def round_type(self) -> type["Round"]:
+        from fedsense.topologies.forks.playing import ForkedRound
+
+        return ForkedRound
+
+    def judge(self) -> Callable[..., "Decision"]:
+        from fedsense.topologies.forks.judging import decide_by_track
+
+        return decide_by_track
+
+
+def forks_of(rulebook: "Rulebook") -> Forks:
+    assert isinstance(rulebook.topology, Forks)
+    return rulebook.topology

@@ -1,0 +1,32 @@
+"""The result of a fleet that forks: who ended in which group, and how each model does."""
+
+from collections.abc import Sequence
+
+from fedsense.training.forking import own_choice
+from fedsense.wire.forest import Forest
+from fedsense.wire.model import Model
+from fedsense_lab.fleet import Site
+from fedsense_lab.results import PlayedRound, Result
+from fedsense_lab.tracks import Tracks
+from fedsense_lab.venues import Venue
+
+
+class Forked(Venue):
+    def model_of(self, site: Site, model: Model) -> Model:
+        return self._choice(site, model)[1]
+
+    def finished(self, result: Result, played: Sequence[PlayedRound]) -> Result:
+        """A site's own model is the one that fits its training data, the merged one included."""
+        assert result.model is not None
+        forest = Forest.of(result.model)
+        groups: list[list[str]] = [[] for _ in forest.groups]
+        own = {}
+        for site in self.fleet.active:
+            group, own[site] = self._choice(site, result.model)
+            groups[group].append(site.name)
+        merged = self.scored(result, dict.fromkeys(own, forest.main)).score
+        details = Tracks(groups=list(filter(None, groups)), merged_score=merged)
+        return self.scored(result, own).model_copy(update={"topology": details})
+
+    def _choice(self, site: Site, model: Model) -> tuple[int, Model]:
+        return own_choice(model, self.crew(site).learner_of(site))

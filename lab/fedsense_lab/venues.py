@@ -1,0 +1,91 @@
+"""What the lab does differently under each topology."""
+
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from statistics import fmean, median
+
+from fedsense.round.contributions import Contribution
+from fedsense.round.playing import Track
+from fedsense.rules.verdicts import Member, Reason
+from fedsense.training.evaluator import Evaluator
+from fedsense.training.problem import Problem
+from fedsense.wire.model import Model
+from fedsense_client import Platform
+from fedsense_lab.crew import Crew
+from fedsense_lab.fleet import Fleet, Site
+from fedsense_lab.results import PlayedRound, Result, SiteResult
+from fedsense_participant.agent import Agent
+
+_VENUES = {
+    "coalitions": "fedsense_lab.microgrids:Microgrids",
+    "edge": "fedsense_lab.edge_venue:BehindEdges",
+    "forks": "fedsense_lab.forking:Forked",
+}
+
+
+class Venue:
+    """That of a star. In `run`, each process has one, and they share `folder`."""
+
+    def __init__(self, fleet: Fleet, folder: Path | None = None, crew: Crew | None = None) -> None:
+        self.fleet, self.folder, self._crew = fleet, folder, crew or Crew(fleet)
+
+    def crew(self, site: Site) -> Crew:
+        return self._crew
+
+    def contribution(self, site: Site, track: Track, number: int) -> Contribution:
+        """In `simulate`."""
+        members = [Member(address=site.address, rows=self.crew(site).learner_of(site).rows)]
+        if self.fleet.oracle and site.attacks_in(number):
+            # Without blame, so that the oracle still gets an attacker's honest rounds.
+            return Contribution(members, Reason.EMPTY)
+        return Contribution(members, self.crew(site).update(site, track.model, number))
+
+    def gathered(self, track: Track, contributions: list[Contribution]) -> list[Contribution]:
+        """In `simulate`, what reaches the platform of them."""
+        return contributions
+
+    def hosting(self, operator: Platform, task: int) -> AbstractContextManager[None]:
+        """In `run`, whatever must be at work beside the agents."""
+        return nullcontext()
+
+    def near(self) -> dict[str, str]:
+        """In `run`, the address of each member's edge."""
+        return {}
+
+    def agent(self, site: Site) -> Callable[..., Agent]:
+        """In `run`. It takes the arguments of `Agent`."""
+        return Agent
+
+    def model_of(self, site: Site, model: Model) -> Model:
+        """The one that the site would use, when `model` is the task's latest."""
+        return model
+
+    def finished(self, result: Result, played: Sequence[PlayedRound]) -> Result:
+        return result
+
+    def scored(self, result: Result, models: Mapping[Site, Model]) -> Result:
+        """With each site's own model on its own test set, or without one on the fleet's."""
+        blueprint = self.fleet.draft.blueprint
+        problem = Problem(blueprint.settings, blueprint.data_schema)
+        sites, sizes = [], []
+        for site, model in models.items():
+            test = Evaluator(problem, site.test or self.fleet.test)
+            score, baseline = test.score(model.floats), test.baseline()
+            sites.append(SiteResult(name=site.name, score=score, baseline=baseline))
+            sizes.append(len(test.examples))
+        ratios = [site.score / site.baseline for site in sites if site.baseline]
+        changes = {
+            "score": fmean([site.score for site in sites], sizes),
+            "baseline": fmean([site.baseline for site in sites], sizes),
+            "sites": sites,
+            "median_ratio": median(ratios) if ratios else None,
+        }
+        return result.model_copy(update=changes)
+
+
+def venue_for(fleet: Fleet, folder: Path | None = None, crew: Crew | None = None) -> Venue:
+    named = _VENUES.get(fleet.draft.blueprint.settings.topology.name)
+    venue: type[Venue] = pkgutil.resolve_name(named) if named else Venue
+    return venue(fleet, folder, crew)

@@ -1,0 +1,177 @@
+"""A peer at work. One thread trains with the neighbours, and the agent anchors what that queues."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from time import monotonic
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from fedsense.api import Status, Turn
+from fedsense.data.examples import Examples
+from fedsense.errors import NoUpdateError
+from fedsense.topologies.coalitions import coalitions_of
+from fedsense.topologies.coalitions.anchors import Anchor, Card, Url
+from fedsense.topologies.coalitions.grid import Metres, Profile
+from fedsense.topologies.coalitions.mixing import Mixer
+from fedsense.wire.model import Model
+from fedsense.wire.records import Record
+from fedsense_client import Membership
+from fedsense_node.peer.exchange import Exchange
+from fedsense_node.peer.journal import Journal, Plan
+from fedsense_node.peer.meeting import read_plan
+from fedsense_node.serving import serving
+from fedsense_participant.agent import Agent, Event, Step, StoppedError
+
+
+class Place(Record):
+    """Where a microgrid is, and where its peer listens."""
+
+    format: Literal[1] = 1
+    east: Metres
+    north: Metres
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 0
+    # How neighbours reach it, if not by that host and port.
+    url: Url | None = None
+
+
+class Peer(Agent):
+    def __init__(
+        self,
+        *of_an_agent: Any,
+        folder: Path,
+        place: Place,
+        examples: Examples,
+        on_mixed: Callable[[Anchor, Model], None] = lambda anchor, model: None,
+        **named: Any,
+    ) -> None:
+        super().__init__(*of_an_agent, **named)
+        spec, patience = self._offer.spec, coalitions_of(self._offer.rulebook).patience
+        self._place, self._examples, self._on_mixed = place, examples, on_mixed
+        self._journal = Journal(folder, spec.sizes)
+        self._exchange = Exchange(spec, self._signer, self._journal.key, patience)
+        self._mixer = Mixer(spec, examples, self._contributor, self._signer)
+        # The last round that is queued or skipped, and the task's last, which a top-up moves.
+        self._reached, self._last = 1, spec.settings.rounds
+        self._news = threading.Condition()
+        self._failure: BaseException | None = None
+        self._base: Model | None = None
+
+    def run(self, invitation: str | None = None) -> Status | None:
+        place, first = self._place, self._journal.queued(1)
+        # Neighbours know it by the address that it first gave.
+        known = first.card.url if first and first.card and not place.url else ":0"
+        port = place.port or int(known.rpartition(":")[2])
+        training = threading.Thread(target=self._train, name="peer", daemon=True)
+        with serving(self._exchange.app, place.host, port) as port:
+            if self._journal.plan() is None:
+                self._queue_card(port)
+            training.start()
+            try:
+                status = super().run(invitation)
+            finally:
+                self._halt()
+        if self._failure is not None:
+            raise self._failure
+        return status
+
+    def stop(self) -> None:
+        self._halt()
+        super().stop()
+
+    def _halt(self) -> None:
+        self._stopping.set()
+        self._exchange.close()
+        with self._news:
+            self._news.notify_all()
+
+    def _queue_card(self, port: int) -> None:
+        place = self._place
+        host = f"[{place.host}]" if ":" in place.host else place.host
+        card = {
+            "url": place.url or f"http://{host}:{port}",
+            "key": self._journal.key.public_key,
+            "profile": Profile.of(self._examples, place.east, place.north),
+        }
+        self._journal.queue(Anchor(round=1, card=Card.parse(card, "this peer")))
+
+    def _train(self) -> None:
+        try:
+            with suppress(StoppedError):
+                self._take_rounds(self._journal.plan() or self._first_plan())
+        except Exception as error:
+            self._failure = error
+            self.stop()
+
+    def _first_plan(self) -> Plan:
+        platform, offer, plan = self._platform, self._offer, None
+        while plan is None:
+            plan = self._persist(lambda: read_plan(platform, offer, self._signer.address))
+        model = self._persist(lambda: platform.model(offer.spec.initial_model, offer.spec))
+        self._journal.begin(plan, model)
+        return plan
+
+    def _take_rounds(self, plan: Plan) -> None:
+        """Nothing here calls the platform."""
+        journal, exchange, settings = self._journal, self._exchange, self._offer.spec.settings
+        track, anchor = journal.kept()
+        number = anchor.round if anchor else 1
+        if anchor and (last := journal.sent(number)):
+            journal.queue(anchor)
+            exchange.offer(number, self._mixer.signed(last, number))
+        exchange.meet(plan.neighbours)
+        while self._may_go_past(number):
+            number, started = number + 1, monotonic()
+            self._tell(Event(Step.TRAINING, number, seconds_left=settings.deadline / 2))
+            trained = journal.sent(number) or self._mixer.trained(track.model, number)
+            if self._stopping.is_set():
+                return
+            journal.keep_sent(number, trained)
+            own = self._mixer.signed(trained, number)
+            exchange.offer(number, own)
+            heard, ahead = exchange.gather(number)
+            if self._stopping.is_set():
+                return
+            if ahead and not heard:
+                # It was away, and goes on where its neighbours are.
+                number = max(min(*ahead, self._last) - 1, number)
+                continue
+            track, anchor = self._mixer.mixed(track, number, own, heard, anchor)
+            journal.keep(track, anchor)
+            self._on_mixed(anchor, track.model)
+            self._reach(number)
+            self._stopping.wait(started + settings.round_every - monotonic())
+
+    def _reach(self, number: int) -> None:
+        with self._news:
+            self._reached = number
+            self._news.notify_all()
+
+    def _may_go_past(self, number: int) -> bool:
+        self._reach(number)
+        with self._news:
+            self._news.wait_for(lambda: number < self._last or self._stopping.is_set())
+        return not self._stopping.is_set()
+
+    def _contribute(self, membership: Membership, turn: Turn) -> None:
+        """Anchors the round that the chain has reached, which may be far behind the peers'."""
+        self._wishes.insist_on(turn.assured)
+        task = self._persist(lambda: self._platform.task(self._offer.task))
+        due = task.completed + 1
+        with self._news:
+            self._last = task.rounds
+            self._news.notify_all()
+            self._news.wait_for(
+                lambda: self._reached >= due or self._stopping.is_set(), turn.seconds_left
+            )
+        if self._stopping.is_set():
+            raise StoppedError
+        if (anchor := self._journal.queued(due)) is None:
+            raise NoUpdateError("this peer took no part in it")
+        self._base = self._base or self._courier.begin(membership, turn.opened, turn.model)
+        root, rows = anchor.sent.model if anchor.sent else anchor.digest, self._contributor.rows
+        submission = self._courier.signed(turn.opened, self._base, anchor.content, root, rows)
+        self._keep(self._courier.send(membership, submission, anchor.content), turn.opened)

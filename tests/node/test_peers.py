@@ -1,0 +1,155 @@
+"""Peers over HTTP, with the real platform."""
+
+import secrets
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+import requests
+
+from fedsense.api import Status
+from fedsense.errors import ForbiddenError, NotFoundError
+from fedsense.export import load
+from fedsense.round.drafting import draft_task
+from fedsense.spec.published import Spec
+from fedsense.topologies.coalitions.anchors import Card, Scope, Statement
+from fedsense.topologies.coalitions.grid import Profile
+from fedsense.topologies.coalitions.mixing import Message
+from fedsense.training.learner import Learner
+from fedsense.wire.sealing import SealingKey
+from fedsense.wire.signing import Signer
+from fedsense_cli.auditing import audit_at_home
+from fedsense_cli.operators import acting_as
+from fedsense_client import Link, Platform
+from fedsense_node.peer.exchange import Exchange
+from fedsense_node.peer.journal import Journal
+from fedsense_node.peer.peer import Peer, Place
+from fedsense_node.serving import serving
+from fedsense_participant.offer import read_offer
+from fedsense_participant.receipts import ReceiptBook
+from tests.node.homes import examples, task_settings, write_home
+from tests.participant_app.stations import eventually
+from tests.participant_app.test_bad_network import relay
+
+
+class Street:
+    """A task, and peers of it that run on threads."""
+
+    def __init__(self, operator, folder, stack, **changes):
+        self.operator, self.folder, self.stack = operator, folder, stack
+        self.task = operator.publish(draft_task(task_settings(**changes), examples(99), 1)).id
+        self.invitation = operator.invite(self.task).url
+        self.offer = read_offer(operator, self.task)
+        self.signers = [Signer.generate() for _ in range(4)]
+        self.pool = stack.enter_context(ThreadPoolExecutor(8))
+
+    def start(self, number, url=None, before_round=lambda number: None):
+        signer, spec, link = self.signers[number], self.offer.spec, Link.parse(self.invitation)
+        learner = Learner(spec, examples(number), signer.address)
+        learner.hooks.append(lambda lesson: before_round(lesson.round))
+        peer = Peer(
+            Platform(Link(url or link.platform, self.task)),
+            self.offer,
+            signer,
+            learner,
+            ReceiptBook(self.folder / f"receipts-{number}", self.offer.domain),
+            folder=self.folder / str(number),
+            place=Place(east=10 * number, north=0),
+            examples=examples(number),
+        )
+        self.stack.callback(peer.stop)
+        return peer, self.pool.submit(peer.run, link.invitation)
+
+    def queued(self, number, round_number):
+        return Journal(self.folder / str(number), self.offer.spec.sizes).queued(round_number)
+
+
+@pytest.fixture
+def street(platform, tmp_path):
+    with acting_as(platform.settings, secrets.token_hex(4)) as operator, ExitStack() as stack:
+        yield lambda **changes: Street(operator, tmp_path, stack, **changes)
+
+
+def test_peers_train_to_the_end_without_the_platform_and_are_paid_when_it_returns(platform, street):
+    street, down, all_know = street(), threading.Event(), threading.Barrier(4)
+
+    def before_round(number):
+        if number == 2:
+            all_know.wait(60)
+            down.set()
+
+    with relay(platform.settings.web_port, lambda piece, _: b"" if down.is_set() else piece) as url:
+        runs = [street.start(number, url, before_round)[1] for number in range(4)]
+        eventually(lambda: all(street.queued(number, 5) for number in range(4)))
+        assert street.operator.task(street.task).completed == 1
+        down.clear()
+        assert {run.result(90) for run in runs} == {Status.FINISHED}
+
+    assert all(len(street.queued(number, 5).heard) == 3 for number in range(4))
+    assert [each.accepted for each in street.operator.rounds(street.task)] == [4] * 5
+    assert audit_at_home(platform.settings, street.task) == "pass"
+    page = requests.get(f"{platform.url}/explorer/tasks/{street.task}").text
+    assert (page.count("<circle"), page.count("<line class")) == (4, 6)
+    with pytest.raises(NotFoundError, match="each peer keeps its own"):
+        street.operator.export(street.task)
+
+
+def test_the_others_go_on_when_a_peer_stops_and_it_catches_up(platform, street, cli, tmp_path):
+    """One of the others is the command, as a user types it."""
+    street = street(rounds=12, topology={"name": "coalitions", "patience": 2})
+    lost, back = threading.Event(), threading.Event()
+    typed = [street.invitation, "--data", write_home(tmp_path / "home.csv", 3), "--json"]
+    typed += ["--home", tmp_path / "home"]
+    command = street.pool.submit(cli, "peer", *typed, "--at", 30, 0, "--export", tmp_path / "own")
+
+    def until_it_is_back(number):
+        assert number != 9 or back.wait(60)
+
+    runs = [street.start(number, before_round=until_it_is_back)[1] for number in (1, 2)]
+    peer, run = street.start(0, before_round=lambda number: number == 3 and lost.wait(60))
+    eventually(lambda: street.queued(0, 2))
+    peer.stop()
+    lost.set()
+    run.result(60)
+    assert len(eventually(lambda: street.queued(1, 8)).heard) == 2
+    runs.append(street.start(0, before_round=lambda number: number > 3 and back.set())[1])
+
+    assert {run.result(90) for run in runs} == {Status.FINISHED}
+    assert street.queued(0, 5) is None
+    assert len(street.queued(1, 12).heard) == 3
+    typed_result = command.result(90)
+    assert typed_result.status == 0, typed_result.stderr
+    assert typed_result.json["earned"] > 0
+    assert "typical day" in typed_result.stderr
+    assert len(load(tmp_path / "own.safetensors").predict(tmp_path / "home.csv")) > 300
+    assert "fedsense peer" in cli("join", *typed, "--headless").json["error"]
+
+
+def test_only_a_neighbour_is_answered_and_only_its_signed_model_is_heard():
+    draft = draft_task(task_settings(), examples(0), 1)
+    spec = Spec(
+        **dict(draft.blueprint), task_key="0" * 64, initial_model=draft.model.cid, reference=None
+    )
+    signers, keys = [Signer.generate() for _ in range(3)], [SealingKey.generate()] * 3
+    host, friend, stranger = (Exchange(spec, *own, 5) for own in zip(signers, keys, strict=True))
+    profile, address = Profile.of(examples(0), 0, 0), signers[0].address
+
+    def offer(number, signer, content):
+        statement = Statement.of(signer, Scope(spec), number, content)
+        host.offer(number, Message(statement.model_copy(update={"author": address}), draft.model))
+
+    with serving(host.app, "127.0.0.1", 0) as port:
+        card = Card(url=f"http://127.0.0.1:{port}", key=keys[0].public_key, profile=profile)
+        host.meet({signers[1].address: card})
+        friend.meet({address: card})
+        stranger.meet({address: card})
+        offer(2, signers[0], draft.model.content)
+        offer(3, signers[2], draft.model.content)
+        offer(4, signers[0], b"another model")
+
+        assert friend.gather(2).heard[address].model.cid == draft.model.cid
+        assert friend.gather(3).heard == friend.gather(4).heard == {}
+        with pytest.raises(ForbiddenError):
+            stranger._ask(address, 2, wait=False)
+        assert requests.post(f"{card.url}/peer/v1/model", b"{").status_code == 400
