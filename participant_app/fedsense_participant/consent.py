@@ -115,4 +115,4 @@ def _readers(offer: Offer, auditors: Sequence[str]) -> list[str]:
     settings = offer.spec.settings
     if not offer.rulebook.intake.takes_uploads:
         named += " Those include its edges: the nearest takes your updates, and keeps them."
-    return [holders_see(settings), named, anyone_sees(settings)]
+    return [holders_see(settings), named, anyone_sees(offer.rulebook)]

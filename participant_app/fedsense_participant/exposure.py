@@ -2,6 +2,7 @@
 
 from fedsense.privacy.local import Plan, windows_per_reading
 from fedsense.privacy.terms import unit_protected
+from fedsense.round.rulebook import Rulebook
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.records import Record
 from fedsense_participant.budget import Spending, account_of
@@ -76,20 +77,24 @@ def holders_see(settings: TaskSettings) -> str:
     return f"The platform and the task's operator can open your updates. {reveals}"
 
 
-def anyone_sees(settings: TaskSettings) -> str:
-    privacy = settings.privacy
-    if privacy.mode == "central":
+def anyone_sees(rulebook: Rulebook) -> str:
+    settings = rulebook.settings
+    seen = "Anyone can see the shared model and, under your key's address,"
+    if settings.privacy.mode == "central":
         return (
-            "Anyone can see the shared model and, under your key's address, when you took part, "
-            "your reputation and your pay, which is the same for all."
+            f"{seen} when you took part, your reputation and your pay, which is the same for all."
         )
-    whose = "group's sum" if privacy.secure_aggregation else "update"
     count = f"{sent}, " if (sent := count_sent(settings)) else ""
-    return (
-        f"Anyone can see the shared model and, under your key's address, {count}how long you took, "
-        f"a few measurements of each {whose}, your verdicts, reputation and pay. If an auditor "
-        f"challenges a round, a small slice of each {whose} becomes public too."
+    whose = "group's sum" if settings.privacy.secure_aggregation else "update"
+    seen += (
+        f" {count}how long you took, a few measurements of each {whose}, your verdicts, "
+        "reputation and pay."
     )
+    if rulebook.intake.opens_singly:
+        seen += (
+            " If an auditor challenges a round, a small slice of each update becomes public too."
+        )
+    return seen
 
 
 def _for_one_reading(settings: TaskSettings, spending: Spending) -> float | None:
@@ -113,7 +118,11 @@ def exposures(home: Home) -> list[Exposure]:
                 spending=spending,
                 task_epsilon=settings.privacy.epsilon,
                 reading_epsilon=_for_one_reading(settings, spending),
-                words=[*protection(settings), holders_see(settings), anyone_sees(settings)],
+                words=[
+                    *protection(settings),
+                    holders_see(settings),
+                    anyone_sees(folder.offer.rulebook),
+                ],
             )
         )
     return found
