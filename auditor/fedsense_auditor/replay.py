@@ -4,16 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 
 from fedsense.round.contributions import Contribution
-from fedsense.round.drafting import reference_evaluator
-from fedsense.round.playing import HISTORIES_FORMAT, Track
+from fedsense.round.drafting import open_reference
+from fedsense.round.playing import Track
 from fedsense.round.report import Report
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
 from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import Case
 from fedsense.wire.model import Model
-from fedsense.wire.sealing import HISTORIES_PURPOSE, REFERENCE_PURPOSE, SealingKey
-from fedsense.wire.tensors import unpack_tensors
+from fedsense.wire.sealing import HISTORIES_PURPOSE, SealingKey
 from fedsense_auditor.checks import Check
 from fedsense_auditor.public import recorded_cases, recorded_worth
 from fedsense_auditor.results import Notes
@@ -28,14 +27,10 @@ class Replayer:
         self.key = key
         self._rulebook, self._notes = rulebook, notes
         self._tolerance = rulebook.blueprint.tolerance
-        reference = sealed_reference and key.open(sealed_reference, REFERENCE_PURPOSE)
-        self._reference = reference_evaluator(rulebook.blueprint, reference)
+        self._reference = open_reference(rulebook.blueprint, sealed_reference, key)
 
     def track(self, model: Model, tallies: Mapping[str, Tally], sealed: bytes | None) -> Track:
-        if sealed is None:
-            return Track(model, tallies)
-        packed = self.key.open(sealed, HISTORIES_PURPOSE)
-        return Track(model, tallies, unpack_tensors(packed, HISTORIES_FORMAT))
+        return Track.opened(model, tallies, sealed, self.key)
 
     def check_uploads(
         self, number: int, report: Report, before: Track, sealed: Mapping[str, bytes]

@@ -6,10 +6,9 @@ from functools import lru_cache
 from sqlalchemy import select
 
 from fedsense.round.contributions import Contribution, open_submissions
-from fedsense.round.drafting import reference_evaluator
+from fedsense.round.drafting import open_reference
 from fedsense.training.evaluator import Evaluator
 from fedsense.wire.messages import Receipt
-from fedsense.wire.sealing import REFERENCE_PURPOSE
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Seat
 
@@ -35,7 +34,5 @@ def opened_updates(
 @lru_cache(maxsize=4)
 def reference_of(backend: Backend, task_id: int) -> Evaluator | None:
     spec, key = backend.spec(task_id), backend.task_key(backend.task(task_id))
-    if spec.reference is None:
-        return None
-    sealed = backend.objects.read(spec.reference)
-    return reference_evaluator(spec, key.open(sealed, REFERENCE_PURPOSE))
+    sealed = backend.objects.read(spec.reference) if spec.reference else None
+    return open_reference(spec, sealed, key)

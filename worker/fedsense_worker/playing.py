@@ -6,15 +6,14 @@ from functools import partial
 from sqlalchemy import select
 
 from fedsense.round.intake import Uploads
-from fedsense.round.playing import HISTORIES_FORMAT, Track
+from fedsense.round.playing import Track
 from fedsense.round.report import Report
 from fedsense.rules.reputation import Roster
 from fedsense.rules.turnout import Turnout
 from fedsense.stopwatch import Stopwatch
 from fedsense.wire.cid import cid_of
 from fedsense.wire.model import Model
-from fedsense.wire.sealing import HISTORIES_PURPOSE, SealingKey, seal
-from fedsense.wire.tensors import unpack_tensors
+from fedsense.wire.sealing import SealingKey
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Round, Seat, Task
 from fedsense_platform.rounds.edges import round_edges
@@ -52,8 +51,7 @@ def play_round(backend: Backend, task: Task) -> None:
         )
         outcome, track = closed.play(lap=watch.lap)
 
-    histories = track.packed_histories
-    sealed_histories = histories and seal(histories, key.public_key, HISTORIES_PURPOSE)
+    sealed_histories = track.sealed_histories(key.public_key)
     report = Report(
         task=task.id,
         round=number,
@@ -76,8 +74,5 @@ def _track(backend: Backend, task: Task, key: SealingKey) -> Track:
     report = latest_report(backend, task)
     if report is None:
         return Track(model)
-    histories = {}
-    if report.sealed_histories:
-        packed = key.open(backend.objects.read(report.sealed_histories), HISTORIES_PURPOSE)
-        histories = unpack_tensors(packed, HISTORIES_FORMAT)
-    return Track(model, report.outcome.decision.tallies, histories)
+    sealed = backend.objects.read(report.sealed_histories) if report.sealed_histories else None
+    return Track.opened(model, report.outcome.decision.tallies, sealed, key)

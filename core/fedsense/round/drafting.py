@@ -24,6 +24,7 @@ from fedsense.training.pretrained import Pretrained
 from fedsense.training.problem import Problem
 from fedsense.wire.cid import cid_of
 from fedsense.wire.model import Model
+from fedsense.wire.sealing import REFERENCE_PURPOSE, SealingKey
 
 _FEWEST_REFERENCE_ROWS = 20
 
@@ -125,6 +126,10 @@ def reference_evaluator(blueprint: Blueprint, reference: bytes | None) -> Evalua
         return None
     schema = blueprint.data_schema
     return Evaluator(Problem(blueprint.settings, schema), unpack_reference(reference, schema))
+
+
+def open_reference(blueprint: Blueprint, sealed: bytes | None, key: SealingKey) -> Evaluator | None:
+    return reference_evaluator(blueprint, sealed and key.open(sealed, REFERENCE_PURPOSE))
 
 
 def _refuse_mismatches(rulebook: Rulebook) -> None:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from hashlib import sha256
+from typing import Self
 
 from fedsense.round.contributions import Contribution
 from fedsense.round.judging import Appraiser, decide
@@ -17,7 +19,8 @@ from fedsense.rules.turnout import NO_TURNOUT, Turnout
 from fedsense.rules.verdicts import Case, Reason, Verdict
 from fedsense.training.evaluator import Evaluator
 from fedsense.wire.model import Model
-from fedsense.wire.tensors import Tensors, pack_tensors
+from fedsense.wire.sealing import HISTORIES_PURPOSE, SealingKey, seal
+from fedsense.wire.tensors import Tensors, pack_tensors, unpack_tensors
 from fedsense.wire.update import Update
 
 HISTORIES_FORMAT = "fedsense-histories/1"
@@ -31,9 +34,21 @@ class Track:
     tallies: Mapping[str, Tally] = field(default_factory=dict)
     histories: Tensors = field(default_factory=dict)
 
-    @property
+    @classmethod
+    def opened(
+        cls, model: Model, tallies: Mapping[str, Tally], sealed: bytes | None, key: SealingKey
+    ) -> Self:
+        if sealed is None:
+            return cls(model, tallies)
+        packed = key.open(sealed, HISTORIES_PURPOSE)
+        return cls(model, tallies, unpack_tensors(packed, HISTORIES_FORMAT))
+
+    @cached_property
     def packed_histories(self) -> bytes | None:
         return pack_tensors(self.histories, HISTORIES_FORMAT) if self.histories else None
+
+    def sealed_histories(self, task_key: str) -> bytes | None:
+        return self.packed_histories and seal(self.packed_histories, task_key, HISTORIES_PURPOSE)
 
 
 class Round:
