@@ -1,6 +1,7 @@
 // Runs Ganache from its library: its command line would show the secret path to every local user.
-const ganache = require(process.env.GANACHE_PACKAGE);
-const LevelDown = require(`${process.env.GANACHE_PACKAGE}/node_modules/leveldown`);
+const inPackage = (path) => require(`${process.env.GANACHE_PACKAGE}/${path}`);
+const LevelDown = inPackage("node_modules/leveldown");
+const secp256k1 = inPackage("node_modules/secp256k1");
 const endpoint = new URL(process.env.GANACHE_URL);
 
 const TRIE_PREFIX = "!T!";
@@ -33,7 +34,21 @@ class TrieCachingStore extends LevelDown {
   }
 }
 
-const server = ganache.server({
+// Ganache ships libsecp256k1, but its `ecrecover` uses a library in pure JavaScript, on which a
+// settlement would spend a third of its time. This must run before Ganache is loaded.
+function recoverSignersNatively() {
+  const { modules } = inPackage("dist/node/0.js");
+  const id = modules.findIndex((load) => `${load}`.includes("=function recoverPublicKey("));
+  const load = modules[id];
+  modules[id] = (module, exports, require) => {
+    load(module, exports, require);
+    exports.recoverPublicKey = (hash, signature, recovery, compressed = false) =>
+      secp256k1.ecdsaRecover(signature, recovery, hash, compressed);
+  };
+}
+
+recoverSignersNatively();
+const server = require(process.env.GANACHE_PACKAGE).server({
   // Ganache lets any caller, from any web origin, rewrite the chain. Only the path keeps them out.
   server: { rpcEndpoint: endpoint.pathname, ws: false },
   chain: { hardfork: "shanghai", chainId: 1337, networkId: 1337 },
