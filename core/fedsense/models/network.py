@@ -119,7 +119,11 @@ class Network:
         return layers
 
     def first_layer(self) -> Layer | None:
-        return next(iter(self.layers()), None)
+        """The first with enough inputs to show a pattern. Past the very first, it has no bias, as
+        that tells nothing of the readings."""
+        layers = self.layers()
+        wide = next((layer for layer in layers if layer.columns > 2), None)
+        return wide._replace(bias=None) if wide and wide != layers[0] else wide
 
     def variances(self) -> NDArray[np.bool_]:
         """Which coordinates of the buffers must never be negative."""

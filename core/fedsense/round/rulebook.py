@@ -67,7 +67,7 @@ class Rulebook:
     def class_layer(self) -> Layer | None:
         """A classifier's last layer, which has a row for each label."""
         labels = len(self.blueprint.data_schema.labels)
-        last = self._network().layers()[-1:] if labels else []
+        last = self._network().layers()[-1:] if self.settings.kind == "classify" else []
         return next((layer for layer in last if layer.rows == labels), None)
 
     def _network(self) -> "Network":

@@ -16,11 +16,9 @@ from fedsense.wire.records import Record
 # In smaller rounds than this, what is typical is itself in doubt.
 _CROWD = 6
 _LEAST_TRUST = ONE // 5
-_ROUNDS_TO_WIDEST = 8
 _STEP, _NARROWEST = ONE // 8, 5 * ONE // 8
 # A share of a round that can do little harm, whoever it is.
 _FEW = ONE // 10
-_SPIKED = "spiked/"
 
 
 class Limit(Record):
@@ -74,52 +72,43 @@ def sparing_the_few(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def weigh(
-    cases: Sequence[Case],
-    excesses: Sequence[int],
-    tally: Tally,
-    reason: Reason,
-    widest: int,
-    jump: int | None = None,
+    cases: Sequence[Case], excesses: Sequence[int], tally: Tally, reason: Reason, widest: int
 ) -> list[Finding]:
     """Honest people who differ drift away from the crowd, where attackers start outside it or jump.
 
     So each round passed widens a person's limit, up to `widest` percent, and each refusal narrows
-    it. Staying away changes nothing. With `jump`, the limit also keeps within that many percent of
-    their recent excesses, and a jump past it is forgiven unless it lasts.
+    it. Staying away changes nothing.
     """
     findings = []
-    most = ONE * widest // 100
-    widening = max((most - ONE) // _ROUNDS_TO_WIDEST, _STEP)
-    for case, excess in zip(cases, _allowing_for_noise(cases, excesses), strict=True):
+    for case, excess in zip(cases, allowing_for_noise(cases, excesses), strict=True):
         limit = tally.get(case.name, ONE)
-        if jump and ONE < limit < excess <= most and _SPIKED + case.name not in tally:
-            tally[_SPIKED + case.name] = 1
-            findings.append(Finding())
-        elif excess > limit:
+        if excess > limit:
             tally[case.name] = max(limit - _STEP, _NARROWEST)
-            findings.append(_refusal(reason, excess, limit))
+            findings.append(refusal(reason, excess, limit))
         else:
-            tally.pop(_SPIKED + case.name, None)
-            needed = max(max(excess, 0) + ONE * jump // 100, limit - _STEP) if jump else most
-            tally[case.name] = min(limit + widening, needed, most)
+            tally[case.name] = min(limit + _STEP, ONE * widest // 100)
             findings.append(Finding(trust=trust(excess * 4 // 5)))
     return findings
 
 
 def accumulate(
-    cases: Sequence[Case], excesses: Sequence[int], tally: Tally, reason: Reason
+    cases: Sequence[Case],
+    excesses: Sequence[int],
+    tally: Tally,
+    reason: Reason,
+    start: int = ONE // 2,
 ) -> list[Finding]:
     """For faults that last, a fading mean of someone's excesses is surer than any one of them."""
     findings = []
-    for case, excess in zip(cases, _allowing_for_noise(cases, excesses), strict=True):
+    for case, excess in zip(cases, allowing_for_noise(cases, excesses), strict=True):
         # Bounded, so that one odd round is soon forgotten and a mended sensor soon paid.
         latest = min(max(excess, 0), 2 * ONE)
-        level = tally[case.name] = (tally.get(case.name, ONE // 2) + latest) // 2
-        findings.append(_refusal(reason, level, ONE) if level > ONE else Finding())
+        level = tally[case.name] = (tally.get(case.name, start) + latest) // 2
+        findings.append(refusal(reason, level, ONE) if level > ONE else Finding())
     return findings
 
 
-def _allowing_for_noise(cases: Sequence[Case], excesses: Sequence[int]) -> list[int]:
+def allowing_for_noise(cases: Sequence[Case], excesses: Sequence[int]) -> list[int]:
     """Few rows make a noisy update, of little weight too. Few updates make a noisy centre."""
     usual_rows, crowd = median([case.rows for case in cases]), min(len(cases), _CROWD)
     return [
@@ -128,6 +117,6 @@ def _allowing_for_noise(cases: Sequence[Case], excesses: Sequence[int]) -> list[
     ]
 
 
-def _refusal(reason: Reason, excess: int, limit: int) -> Finding:
+def refusal(reason: Reason, excess: int, limit: int) -> Finding:
     """Just past the limit, the cause may well be an honest difference."""
     return Finding(reason, blame=2 * excess > 3 * limit)

@@ -26,8 +26,10 @@ class Whitening:
     def of_first_layer(cls, network: Network, dataset: Dataset) -> Self | None:
         """None unless that layer takes whole examples."""
         inputs = dataset.inputs(slice(None, None, -(-len(dataset) // _MOST_EXAMPLES)))
-        inputs, layer = inputs.flatten(1).double(), next(iter(network.layers()), None)
-        if layer is None or layer.columns != inputs.shape[1] or not inputs.any():
+        inputs, layer = inputs.flatten(1).double(), network.first_layer()
+        if layer is None or layer != network.layers()[0]:
+            return None
+        if layer.columns != inputs.shape[1] or not inputs.any():
             return None
         _, spreads, directions = torch.linalg.svd(inputs, full_matrices=False)
         variances = spreads.square() / spreads.square().sum() * layer.columns

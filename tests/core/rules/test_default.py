@@ -197,7 +197,9 @@ def test_a_few_doubts_cost_no_weight_and_many_do():
 
 
 def test_harm_counts_less_from_an_update_that_keeps_the_crowds_course():
-    crowd = cases(harm=[0] * 8 + [50, 50, 200], lag=[0] * 8 + [0, 30, 0], course=[0] * 11)
+    crowd = cases(
+        harm=[0] * 8 + [50, 50, 200], lag=[0] * 8 + [0, 30, 0], course=[0] * 11, swap=[50] * 11
+    )
     assert refused(CalibratedRoni().judge(crowd, {})) == [9, 10]
 
 
@@ -222,3 +224,11 @@ def test_people_with_the_same_one_class_are_no_twins_and_a_copy_among_them_is():
     pairs = np.where(classes[:, None] == classes, 997_000, 0)
     pairs[0, 3] = pairs[3, 0] = 999_990
     assert np.argwhere(np.triu(twins(pairs, CLOSER), 1)).tolist() == [[0, 3]]
+
+
+def test_an_update_that_stays_long_while_the_others_shrink_is_clipped_and_paid():
+    check, tally = NormCheck(), {}
+    for usual in (100, 45, 30, 20):
+        findings = check.judge(cases(norm=[usual] * 6 + [110, 3 * usual]), tally)
+        assert refused(findings) == [7]
+    assert findings[6].scale == ONE * 30 // 110

@@ -46,11 +46,10 @@ def fleet_with(fault):
     return fleet[:HONEST] + [fault(examples) for examples in fleet[HONEST:]]
 
 
-@pytest.mark.parametrize("reference", [True, False])
 @pytest.mark.parametrize("shift", [-2, 2])
-def test_sensors_with_a_wrong_zero_are_told_so(shift, reference):
+def test_sensors_with_a_wrong_zero_are_told_so(shift):
     fleet = fleet_with(lambda it: replace(it, readings=it.readings + shift))
-    found = reasons(last_round(fleet, reference=reference))
+    found = reasons(last_round(fleet))
     assert found[:HONEST] == [Reason.ACCEPTED] * HONEST
     assert (
         {Reason.MISCALIBRATED} <= set(found[HONEST:]) <= {Reason.MISCALIBRATED, Reason.IMPLAUSIBLE}

@@ -1,7 +1,7 @@
 """Reject on negative impact (RONI), measured against the round's peers instead of zero.
 
 The reference is one more site, with quirks of its own. So harm to it counts in full only from an
-update that also falls behind the crowd's course.
+update that also falls behind the crowd's course, and confuses classes.
 """
 
 from collections.abc import Sequence
@@ -48,7 +48,8 @@ class CalibratedRoni(Record):
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         harms = [case.measurement.approximate["harm"] for case in cases]
         centre, spread = centre_and_spread(harms)
-        excesses = [_excess(case, centre, self.limit.reach(spread)) for case in cases]
+        reach = self.limit.reach(spread)
+        excesses = [_excess(case, centre, reach) for case in cases]
         findings = weigh(cases, excesses, tally, Reason.HARMFUL, self.widest_percent)
         return [
             Finding(Reason.OUT_OF_RANGE) if harm == CEILING else finding
@@ -60,6 +61,10 @@ def _excess(case: Case, centre: int, reach: int) -> int:
     figures = case.measurement
     # On a forward course, helping less than the others is no harm.
     par = max(centre, 0) if figures.exact["course"] > _FORWARD else centre
-    lag = figures.exact.get("lag", _FAR_BEHIND)
-    share = _LEAST_SHARE + (ONE - _LEAST_SHARE) * lag // _FAR_BEHIND
+    share = ONE
+    if "lag" in figures.exact:
+        # Where there are too few classes to measure a swap, it counts as slight.
+        swap = figures.approximate.get("swap", _FAR_BEHIND // 4)
+        doubt = min(figures.exact["lag"], max(swap, 0))
+        share = _LEAST_SHARE + (ONE - _LEAST_SHARE) * doubt // _FAR_BEHIND
     return (figures.approximate["harm"] - par) * share // reach

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from fedsense.rules.checks import Figures, Finding, Tally
-from fedsense.rules.integers import ONE
+from fedsense.rules.integers import ONE, median
 from fedsense.rules.scene import Scene
 from fedsense.rules.suspicion import centre_and_spread, sparing_the_few, trust
 from fedsense.rules.verdicts import Case, Reason
@@ -21,9 +21,11 @@ _MARGIN = ONE // 20
 # The way is clear by as much as the typical course is above this.
 _CLEAR = ONE // 5
 _PROVEN_RECORD, _DOUBTFUL_RECORD, _BAD_RECORD = ONE // 8, -ONE // 30, -ONE // 10
-# The record of someone whose course says nothing, and the fall in log loss that earns it.
-_DISSENTER, _GAIN = ONE, ONE // 40
-# Honest minorities were not seen to pull back nearly as hard as this.
+# The record of someone whose course says nothing.
+_DISSENTER = ONE
+# A change in the logarithm of the loss that is too small to tell by.
+_SLIGHT = ONE // 30
+# Without a proven record, pulling back as hard as this is refused at once.
 _REVERSE = -3 * ONE // 8
 _SPREADS, _FIRST_ROUND = 3, 4
 
@@ -42,7 +44,7 @@ class CourseCheck(Record):
         if not tally:
             # An untrained model has most to learn from everyone, so the first round tells most.
             clarity *= _FIRST_ROUND
-            tally |= {case.name: _DISSENTER for case in cases if _dissents(case)}
+            tally |= {case.name: _first_record(case, clear=clarity > 0) for case in cases}
         reach = max(typical + _MARGIN, _SPREADS * spread, _MARGIN)
         findings = []
         for case, course, turned in zip(cases, courses, _turned(cases, courses), strict=True):
@@ -53,7 +55,9 @@ class CourseCheck(Record):
                 record = min(record * 63 // 64 + clarity * (course - par) // ONE, _PROVEN_RECORD)
             # A bad record binds only while the course stays poor, so that a mended sensor recovers.
             doubtful = record < _DOUBTFUL_RECORD and course < min(typical, _CLEAR)
-            reverses = course < min(_REVERSE, typical - _SPREADS * spread)
+            reverses = record < _PROVEN_RECORD and course < min(
+                _REVERSE, typical - _SPREADS * spread
+            )
             if record != _DISSENTER and (turned or doubtful or reverses):
                 tally[case.name] = record
                 findings.append(Finding(Reason.BACKWARDS, blame=turned or record < _BAD_RECORD))
@@ -63,10 +67,13 @@ class CourseCheck(Record):
         return sparing_the_few(findings)
 
 
-def _dissents(case: Case) -> bool:
-    """Against the crowd and yet right, by the reference data: as the holder of a rare class is."""
-    figures = case.measurement
-    return figures.exact["course"] < -_MARGIN and figures.approximate.get("harm", 0) < -_GAIN
+def _first_record(case: Case, *, clear: bool) -> int:
+    """Backwards, no update helps an untrained model. So the reference data can vouch for those
+    whom the crowd cannot, such as the holder of a rare class."""
+    course, harm = case.measurement.exact["course"], case.measurement.approximate.get("harm", ONE)
+    if clear:
+        return _DISSENTER if course < -_MARGIN and harm < -_SLIGHT else 0
+    return _PROVEN_RECORD if harm < _SLIGHT else 0
 
 
 def _turned(cases: Sequence[Case], courses: Sequence[int]) -> list[bool]:
@@ -75,8 +82,8 @@ def _turned(cases: Sequence[Case], courses: Sequence[int]) -> list[bool]:
     sums = [course + habit for course, habit in zip(courses, habits, strict=True)]
     typical, spread = _typical_and_spread(sums)
     limit = min(-2 * _MARGIN, typical - _SPREADS * spread)
-    # A habit of exactly zero is a newcomer's.
-    return [habit != 0 and total < limit for habit, total in zip(habits, sums, strict=True)]
+    against = min(-median(habits) // 3, 0)
+    return [habit < against and total < limit for habit, total in zip(habits, sums, strict=True)]
 
 
 def _typical_and_spread(values: Sequence[int]) -> tuple[int, int]:

@@ -13,14 +13,17 @@ from pydantic import PositiveInt
 
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.checks.duplicates import CLOSER, twins
-from fedsense.rules.integers import ONE
+from fedsense.rules.integers import ONE, median
 from fedsense.rules.scene import Scene
-from fedsense.rules.suspicion import Limit, centre_and_spread, weigh
+from fedsense.rules.suspicion import Limit, accumulate, centre_and_spread
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
 # Where all are this alike, as with few classes or few inputs, nobody can stand out.
-_LEAST_GAP = 2 * ONE // 7
+_LEAST_GAP, _LEAST_CLIQUE_GAP = 2 * ONE // 7, 2 * ONE // 5
+_PLAINER = ONE // 5
+# No cosine passes 1, so excesses stay small, and a newcomer's level starts near the limit.
+_START = 7 * ONE // 8
 
 
 class EchoCheck(Record):
@@ -41,13 +44,21 @@ class EchoCheck(Record):
         return {"echo": np.maximum(bearings.last_step, bearings.others), "clique": clique}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
-        echoes = self._excesses([case.measurement.exact["echo"] for case in cases], 35)
-        # People with the same few classes honestly form cliques, so the centre is set higher.
-        cliques = self._excesses([case.measurement.exact["clique"] for case in cases], 60)
-        # No cosine passes 1, so a limit that widened with a clean record could not be reached.
-        return weigh(cases, list(map(max, echoes, cliques)), tally, Reason.UNORIGINAL, widest=100)
+        echoes = self._excesses([case.measurement.exact["echo"] for case in cases], 35, _LEAST_GAP)
+        # People with the same few classes honestly form cliques. Their updates have fewer patterns
+        # than is usual, where jitter adds some.
+        textures = [case.measurement.approximate["texture"] for case in cases]
+        plainest = median(textures) + _PLAINER
+        cliques = self._excesses(
+            [case.measurement.exact["clique"] for case in cases], 60, _LEAST_CLIQUE_GAP
+        )
+        excesses = [
+            max(echo, clique if texture < plainest else 0)
+            for echo, clique, texture in zip(echoes, cliques, textures, strict=True)
+        ]
+        return accumulate(cases, excesses, tally, Reason.UNORIGINAL, start=_START)
 
-    def _excesses(self, cosines: Sequence[int], percentile: int) -> list[int]:
+    def _excesses(self, cosines: Sequence[int], percentile: int, least_gap: int) -> list[int]:
         centre, spread = centre_and_spread([max(cosine, 0) for cosine in cosines], percentile)
-        reach = self.limit.reach(spread, unit=max(ONE - centre, _LEAST_GAP))
+        reach = self.limit.reach(spread, unit=max(ONE - centre, least_gap))
         return [(cosine - centre) * ONE // reach for cosine in cosines]

@@ -1,4 +1,8 @@
-"""Bounds on how far one update may move the model, set by the round's median."""
+"""Bounds on how far one update may move the model, set by the round's median.
+
+As a model learns, most updates shrink, and those of people whom it fits badly do not. So an update
+is too large only if it is long both for the round and for its author.
+"""
 
 from collections.abc import Sequence
 from statistics import median_high
@@ -9,11 +13,13 @@ from pydantic import PositiveInt
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.scene import Scene
-from fedsense.rules.suspicion import Limit, centre_and_spread, leeway, weigh
+from fedsense.rules.suspicion import Limit, allowing_for_noise, centre_and_spread, leeway, refusal
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
 CLIP_PERCENT = 150
+# Training sometimes overshoots. Up to this excess, one such round is forgiven.
+_SPIKE, _SPIKED = 3 * ONE, "spiked/"
 
 
 class NormCheck(Record):
@@ -22,8 +28,8 @@ class NormCheck(Record):
 
     clip_percent: PositiveInt = CLIP_PERCENT
     limit: Limit = Limit(spreads=2, least_percent=80)
-    widest_percent: PositiveInt = 300
-    jump_percent: PositiveInt = 125
+    # Of the author's recent lengths.
+    own_percent: PositiveInt = 150
 
     def measure(self, scene: Scene) -> Figures:
         return {}  # Every measurement has a norm.
@@ -39,14 +45,33 @@ class NormCheck(Record):
             // self.limit.reach(spread, usual)
             for case, norm in zip(cases, norms, strict=True)
         ]
-        findings = weigh(
-            cases, excesses, tally, Reason.TOO_LARGE, self.widest_percent, self.jump_percent
-        )
         scales = clipping_scales(norms, self.clip_percent)
-        # Clipping takes the place of a loss of trust.
         return [
-            it._replace(scale=scale, trust=ONE) for it, scale in zip(findings, scales, strict=True)
+            self._find(case, excess, tally)._replace(scale=scale)
+            for case, excess, scale in zip(
+                cases, allowing_for_noise(cases, excesses), scales, strict=True
+            )
         ]
+
+    def _find(self, case: Case, excess: int, tally: Tally) -> Finding:
+        """The tally holds each author's fading longest, or 0 if it has never passed."""
+        norm, own, spiked = (
+            case.measurement.exact["norm"],
+            tally.get(case.name),
+            _SPIKED + case.name,
+        )
+        # Whoever has only ever been refused must come clearly inside the limit.
+        limit = 5 * ONE // 8 if own == 0 else ONE
+        if excess <= limit or 100 * norm <= self.own_percent * (own or 0):
+            tally[case.name] = max(norm, (own or 0) * 7 // 8)
+            tally.pop(spiked, None)
+            return Finding()
+        if own and excess <= _SPIKE and spiked not in tally:
+            tally[spiked] = 1
+            return Finding()
+        # A lasting change, such as new readings, is accepted in the end.
+        tally[case.name] = (own or 0) * 33 // 32
+        return refusal(Reason.TOO_LARGE, excess, limit)
 
 
 def clipping_scales(norms: Sequence[int], percent_of_median: int) -> list[int]:

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 # A cosine over very few rows is mostly chance.
 _FEWEST_ROWS, _MOST_ROWS = 8, 48
 _MOST_EXAMPLES = 2000
+# Adam magnifies a small, steady input.
+_SLACK = 1.2
 _RANGES: WeakKeyDictionary["Evaluator", tuple[float, float]] = WeakKeyDictionary()
 
 
@@ -40,6 +42,8 @@ class OffsetCheck(Record):
         layer, last = scene.first_layer(), scene.class_layer()
         if not (layer and layer.bias and last) or layer == last or layer.rows < _FEWEST_ROWS:
             return {}
+        if scene.reference and layer.columns % scene.reference.examples.readings.shape[1]:
+            return {}  # It reads patches of an image, and no channels.
         offsets = np.array([_offset(values, layer) for values in scene.weights])
         lowest, highest = _of_single_classes(scene.reference) if scene.reference else (-1, 1)
         return {"offset": offsets, "unexplained": np.abs(offsets - offsets.clip(lowest, highest))}
@@ -50,11 +54,11 @@ class OffsetCheck(Record):
         offsets = [case.measurement.approximate["offset"] for case in cases]
         middle, spread = middle_and_spread(offsets)
         reach = self.limit.reach(spread)
+        # An offset that one class alone would give has twice the room.
+        rooms = [1 if case.measurement.approximate["unexplained"] else 2 for case in cases]
         excesses = [
-            abs(offset - middle)
-            * ONE
-            // (reach if case.measurement.approximate["unexplained"] else 3 * reach // 2)
-            for case, offset in zip(cases, offsets, strict=True)
+            abs(offset - middle) * ONE // (room * reach)
+            for offset, room in zip(offsets, rooms, strict=True)
         ]
         return accumulate(cases, excesses, tally, Reason.MISCALIBRATED)
 
@@ -78,5 +82,5 @@ def _of_single_classes(reference: "Evaluator") -> tuple[float, float]:
             float((each.mean(0) / each.square().mean(0).sqrt().clamp(min=1e-6)).mean())
             for each in readings
         ]
-        _RANGES[reference] = min(offsets), max(offsets)
+        _RANGES[reference] = _SLACK * min(offsets), _SLACK * max(offsets)
     return _RANGES[reference]

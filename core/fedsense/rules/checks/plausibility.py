@@ -22,8 +22,8 @@ from fedsense.wire.records import Record
 _ROWS = 64
 # Both keep the figures smooth where directions are empty, or all equal.
 _RIDGE, _FLATTEST = 1e-4, 1.0
-# Any gain below this lies well within the directions in which inputs vary.
-_ORDINARY_GAIN = -ONE // 2
+# One pattern alone gives 2 to 2.3. Someone with readings of one kind honestly comes near this.
+_FEW_PATTERNS = 7 * ONE // 4
 
 
 class PlausibilityCheck(Record):
@@ -31,9 +31,8 @@ class PlausibilityCheck(Record):
     needs_reference: ClassVar[bool] = False
 
     noisy: Limit = Limit(spreads=2, least_percent=35)
-    # Wide, as someone with readings of one kind honestly has few patterns.
-    repetitive: Limit = Limit(spreads=3, least_percent=58)
-    whitened: Limit = Limit(spreads=3, least_percent=75)
+    repetitive: Limit = Limit(spreads=3, least_percent=25)
+    whitened: Limit = Limit(spreads=3, least_percent=135)
     widest_percent: PositiveInt = 150
 
     def measure(self, scene: Scene) -> Figures:
@@ -49,9 +48,9 @@ class PlausibilityCheck(Record):
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         textures = [case.measurement.approximate["texture"] for case in cases]
-        gains = [max(case.measurement.approximate["whitened"], _ORDINARY_GAIN) for case in cases]
+        gains = [case.measurement.approximate["whitened"] for case in cases]
         noisy = self.noisy.excesses([-texture for texture in textures])
-        repetitive = self.repetitive.excesses(textures)
+        repetitive = self.repetitive.excesses([max(it, _FEW_PATTERNS) for it in textures])
         excesses = list(map(max, noisy, repetitive, self.whitened.excesses(gains)))
         return weigh(cases, excesses, tally, Reason.IMPLAUSIBLE, self.widest_percent)
 

@@ -23,14 +23,15 @@ class Calibrated(Unfiltered):
 
     norm: NormCheck = NormCheck()
     duplicates: DuplicateCheck = DuplicateCheck()
-    plausibility: PlausibilityCheck = PlausibilityCheck()
     course: CourseCheck = CourseCheck()
+    plausibility: PlausibilityCheck = PlausibilityCheck()
     labels: LabelCheck = LabelCheck()
     offset: OffsetCheck = OffsetCheck()
     echo: EchoCheck = EchoCheck()
     roni: CalibratedRoni = CalibratedRoni()
 
     def checks(self, has_reference: bool) -> Sequence[Check]:
-        """In the order above. RONI is last, as idle updates would narrow its idea of the usual."""
+        """In the order above. The course comes early, to see everyone's first round, and RONI
+        last, as idle updates would narrow its idea of the usual."""
         checks: list[Check] = [check for _, check in self]
         return [check for check in checks if has_reference or not check.needs_reference]
