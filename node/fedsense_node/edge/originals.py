@@ -49,8 +49,9 @@ class WithEdges:
     def __init__(self, store: ContentStore) -> None:
         self._store = store
         self._keepers: dict[str, str] = {}
-        # Each edge's latest address, and None for one that is out of reach.
+        # Each edge's latest round, and its address then.
         self._urls: dict[str, tuple[int, str]] = {}
+        # None for an address that is out of reach.
         self._gateways: dict[str, Gateway | None] = {}
 
     def get(self, cid: str, max_bytes: int) -> bytes:
@@ -79,7 +80,7 @@ class WithEdges:
             if gateway := self._gateways[url]:
                 return gateway.get(cid, max_bytes)
         except UnavailableError as error:
-            raise UnavailableError(f"edge {edge} does not give it: {error}") from None
+            raise UnavailableError(f"the edge does not give it: {error}") from None
         except FedsenseError:
             self._gateways[url] = None
-        raise UnavailableError(f"edge {edge} keeps it, and is out of reach")
+        raise UnavailableError(f"the edge is out of reach at {url!r}")

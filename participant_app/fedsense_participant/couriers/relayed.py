@@ -90,11 +90,15 @@ class Relayed(Direct):
 
     def _by_edge(self, membership: Membership, request: Callable[[Platform], Answer]) -> Answer:
         address, edge = self._attached(membership)
+        before = edge.http.bytes_sent
         try:
             return request(edge)
         except FedsenseError as error:
             self._edge, self._failed, self._failed_at = None, address, monotonic()
             raise UnreachableError(f"its edge failed, so it is moving: {error}") from None
+        finally:
+            # The owner is shown all that the task has sent, to whomever.
+            self.platform.http.bytes_sent += edge.http.bytes_sent - before
 
     def _attached(self, membership: Membership) -> tuple[str, Platform]:
         if self._edge is None:
