@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from typing import Any
@@ -42,14 +42,17 @@ class IpfsStore:
         return self.add_many([content])[0]
 
     def add_many(self, contents: Sequence[bytes]) -> list[str]:
-        """Store and pin all of them in one request, and return their CIDs."""
         cids = [cid_of(content) for content in contents]
-        if not cids:
-            return cids
-        distinct = dict(zip(cids, contents, strict=True))
+        self.add_named(dict(zip(cids, contents, strict=True)))
+        return cids
+
+    def add_named(self, by_cid: Mapping[str, bytes]) -> None:
+        """Store and pin all of them in one request."""
+        if not by_cid:
+            return
         with self._client() as client:
             added = client.add(
-                *(_File(cid, content) for cid, content in distinct.items()),
+                *(_File(cid, content) for cid, content in by_cid.items()),
                 # One pin for the batch is many times faster than one for each file.
                 wrap_with_directory=True,
                 cid_version=1,
@@ -58,9 +61,8 @@ class IpfsStore:
                 # Waiting for the node to announce the content is no part of storing it.
                 offline=True,
             )
-        if missing := distinct.keys() - {item["Hash"] for item in added}:
+        if missing := by_cid.keys() - {item["Hash"] for item in added}:
             raise FedsenseError(f"IPFS at {self._host} stored {min(missing)} under another CID")
-        return cids
 
     def get(self, cid: str, max_bytes: int) -> bytes:
         with self._client() as client:

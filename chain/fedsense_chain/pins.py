@@ -35,7 +35,7 @@ class IpfsNode(IpfsStore):
 
 
 def _batch(client: Any, root: str) -> set[str]:
-    """What `add_many` put under `root`, naming each file by its CID. Empty for any other pin."""
+    """What `add_named` put under `root`, naming each file by its CID. Empty for any other pin."""
     if not root.startswith(_DAG_PREFIX):
         return set()
     listing = client.ls(root, opts={"resolve-type": "false", "size": "false"}, offline=True)

@@ -64,5 +64,7 @@ def is_disk_full(error: OperationalError) -> bool:
 
 
 def _configure_sqlite(connection: Any, record: object) -> None:
+    # Updates are stored here, and large pages take a third of the time to write.
+    connection.execute("PRAGMA page_size=32768")
     for pragma in ("busy_timeout=60000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
         connection.execute(f"PRAGMA {pragma}")

@@ -44,18 +44,17 @@ class Objects:
 
     def pin(self, cids: Collection[str], *, again: bool = False) -> None:
         """Skips whatever has been pinned already, unless told to do it `again`."""
-        batch: list[bytes] = []
+        batch: dict[str, bytes] = {}
         with self._db.reading() as session:
-            copies = select(ObjectCopy.content).where(ObjectCopy.cid.in_(cids))
+            copies = select(ObjectCopy.cid, ObjectCopy.content).where(ObjectCopy.cid.in_(cids))
             if not again:
                 copies = copies.join(StoredObject).where(StoredObject.pinned_at.is_(None))
-            for content in session.scalars(copies, execution_options={"yield_per": 8}):
-                batch.append(content)
-                if sum(map(len, batch)) > _BATCH_BYTES:
-                    self._ipfs.add_many(batch)
-                    batch = []
-        if batch:
-            self._ipfs.add_many(batch)
+            for cid, content in session.execute(copies, execution_options={"yield_per": 8}):
+                batch[cid] = content
+                if sum(map(len, batch.values())) > _BATCH_BYTES:
+                    self._ipfs.add_named(batch)
+                    batch = {}
+        self._ipfs.add_named(batch)
         with self._db.writing() as session:
             session.execute(
                 update(StoredObject).where(StoredObject.cid.in_(cids)).values(pinned_at=time())
