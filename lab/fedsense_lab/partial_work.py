@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.turnout import Timing
-from fedsense.training.trainers.fedfs import TRAINING_PERCENT
+from fedsense.training.trainers.fedfs import time_to_train
 from fedsense_lab.crew import Crew
 from fedsense_lab.fleet import Site
 
@@ -39,7 +39,7 @@ class Hourglass:
         # Only the start of training comes with a time.
         if event.seconds_left and self._rulebook.trainer.partial:
             self._seconds = event.seconds_left
-            until = monotonic() + self._seconds * TRAINING_PERCENT / 100
+            until = monotonic() + time_to_train(self._seconds, 0)
             modelled = time_for(self._site, event.round, self._seconds)
             learner = self._crew.learner_of(self._site)
             learner.has_time = lambda done: modelled(done) and monotonic() < until
@@ -51,4 +51,5 @@ class Hourglass:
 def _share_done(timing: Timing | None, deadline: float) -> float:
     if timing is None or not timing.train_ms:
         return 1.0
-    return min(deadline * 1000 * TRAINING_PERCENT / 100 / timing.train_ms, 1.0)
+    seconds = max(time_to_train(deadline, timing.upload_ms / 1000), 0)
+    return min(1000 * seconds / timing.train_ms, 1.0)

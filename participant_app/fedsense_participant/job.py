@@ -19,7 +19,7 @@ from fedsense.errors import (
     UnreachableError,
 )
 from fedsense.limits import LIMITS
-from fedsense.training.trainers.fedfs import TRAINING_PERCENT
+from fedsense.training.trainers.fedfs import time_to_train
 from fedsense.wire.model import Model, largest_model_bytes
 from fedsense.wire.signing import Signer
 from fedsense.wire.update import Update
@@ -75,7 +75,7 @@ class Job:
         self._learner: WatchedLearner | None = None
         self._readings: Readings | None = None
         self._stamp: object = None
-        self._deadline = self._wrap_up_at = 0.0
+        self._deadline = self._wrap_up_at = self._trained_at = self._upload_seconds = 0.0
         self._restraint, self._pace = Restraint(folder.path.parents[2]), Pace(None)
         self.ended_at: float | None = None
 
@@ -114,6 +114,7 @@ class Job:
             train = partial(self._learner.update, base, round_number)
             update = self._meter.paid(base, self.rows, train)
             keep(self.folder, self._learner.kept)
+            self._trained_at = monotonic()
             return update
 
     def _run(self) -> None:
@@ -242,9 +243,10 @@ class Job:
             case Step.TRAINING:
                 seconds = min(event.seconds_left, LIMITS.training_seconds)
                 self._deadline = monotonic() + seconds
-                self._wrap_up_at = monotonic() + seconds * TRAINING_PERCENT / 100
+                self._wrap_up_at = monotonic() + time_to_train(seconds, self._upload_seconds)
                 self._tell(State.TRAINING, round=event.round, trained=0.0)
             case Step.SUBMITTED:
+                self._upload_seconds = monotonic() - self._trained_at
                 self._tell(State.SUBMITTED, trained=1.0)
             case Step.MISSED:
                 self._tell(State.WAITING, f"Missed round {event.round}: {event.detail}")

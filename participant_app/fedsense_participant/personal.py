@@ -62,6 +62,7 @@ def set_fine_tuning(folder: TaskFolder, *, on: bool) -> None:
 def own_model(folder: TaskFolder, problem: "Problem", model: Model) -> tuple[Floats, Tuning | None]:
     """Fine-tunes once for each shared model, so that it is never left behind."""
     from fedsense.training.personal import at_home, personalise
+    from fedsense_participant.training import check_memory
 
     if not is_fine_tuning(folder):
         return at_home(model, kept_in(folder)), None
@@ -76,6 +77,7 @@ def own_model(folder: TaskFolder, problem: "Problem", model: Model) -> tuple[Flo
     try:
         if readings.examples is None:
             raise BadInputError("there are too few readings to fine-tune on")
+        check_memory(problem, problem.network(), problem.kind.dataset(readings.examples))
         personal = personalise(problem, model, readings.examples, kept_in(folder))
     except BadInputError as error:
         return model.floats, untried.model_copy(update={"obstacle": str(error)})

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from fedsense.data.examples import Examples
 from fedsense.errors import BadInputError
+from fedsense.kinds.dataset import Dataset
 from fedsense.limits import LIMITS
 from fedsense.models.network import Network
 from fedsense.spec.published import Spec
@@ -39,10 +40,14 @@ class WatchedLearner(Learner):
 
     def use(self, examples: Examples) -> None:
         super().use(examples)
-        each = bytes_per_example(self.network, self.dataset.inputs(slice(1)))
-        needed = min(self.problem.settings.train.batch_size, len(self.dataset)) * each
-        needed += _BYTES_PER_PARAMETER * sum(self.problem.sizes.values())
-        LIMITS.enforce("training_bytes", needed, "the memory that this task's training takes")
+        check_memory(self.problem, self.network, self.dataset)
+
+
+def check_memory(problem: Problem, network: Network, dataset: Dataset) -> None:
+    each = bytes_per_example(network, dataset.inputs(slice(1)))
+    needed = min(problem.settings.train.batch_size, len(dataset)) * each
+    needed += _BYTES_PER_PARAMETER * sum(problem.sizes.values())
+    LIMITS.enforce("training_bytes", needed, "the memory that this task's training takes")
 
 
 def checked_problem(spec: Spec) -> Problem:

@@ -2,8 +2,14 @@
 
 import pytest
 
+from fedsense.api import Stage
+from fedsense.wire.layout import chunks
+from fedsense_auditor.disputes import press_challenge, sign_sum_challenge
+from fedsense_auditor.sums import read_sum
+from fedsense_chain.disputes import answer_sum
+from fedsense_chain.events import SumChallenged
 from tests.auditor.coordinator import Coordinator, caught, small_draft
-from tests.chain.world import changed
+from tests.chain.world import changed, one_unit_off, refused
 
 
 @pytest.fixture
@@ -40,3 +46,22 @@ def test_going_on_past_the_plateau_is_found(world, store, last, found):
     coordinator.play()
     coordinator.settle(coordinator.judge(coordinator.collect()), last=last)
     assert caught(coordinator.audit(full=False)) == found
+
+
+@pytest.mark.parametrize("section", ["backbone_weights", "claim"])
+def test_the_contract_decides_a_changed_backbone_or_a_false_median(world, store, section):
+    c = Coordinator(world, store, small_draft(trainer={"name": "loadaboost"}, sharing="head"))
+    own = c.name_auditor()
+    c.play()
+    report = c.judge(c.collect())
+    c.settle(c.with_model(report, one_unit_off(c.after.model, section, 0)))
+    right, wrong = (read_sum(c.ledger, c.store, c.task, number, c.key) for number in (1, 2))
+    [chunk] = wrong.wrong_chunks()
+    assert chunks(c.spec.sizes)[chunk].section == section
+    for number in (1, 2):
+        signed = sign_sum_challenge(c.ledger, own.signer, task=c.task, round=number, chunk=chunk)
+        assert press_challenge(world.stranger, signed).stage == Stage.WAITING
+    first, second = c.ledger.events(SumChallenged, task=c.task)
+    answer_sum(world.relayer, first, right.old, right.new, right.update_of)
+    with refused("SumsWrong"):
+        answer_sum(world.relayer, second, wrong.old, wrong.new, wrong.update_of)

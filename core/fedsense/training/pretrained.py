@@ -123,6 +123,9 @@ class Pretrained:
             misfits += head_of(None, network.module)
         with torch.no_grad():
             for name in own.keys() - set(misfits):
+                # Quantised weights mean nothing without their scales.
+                if own[name].is_floating_point() and not self.tensors[name].is_floating_point():
+                    raise BadInputError(f"{self.path}: {name} is not of a floating-point type")
                 own[name].copy_(self.tensors[name])
         try:
             return Model.from_floats(fresh.floats | network.floats())

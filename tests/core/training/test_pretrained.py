@@ -65,12 +65,14 @@ def test_plain_weights_may_be_half_precision_and_hold_more(trained, tmp_path):
 def test_what_does_not_fit_is_refused(trained, tmp_path):
     state = {name: it * np.nan for name, it in trained[1].module.state_dict().items()}
     save_file(state, tmp_path / "nan.safetensors")
+    save_file({name: it.char() for name, it in state.items()}, tmp_path / "int8.safetensors")
     swapped = {"features": ["b", "a"], "target": "y", "window": 4}
     for path, changes, message in [
         (trained[2], {"model": {"hidden": [9]}}, r"1.bias has the shape \[8\], where \[9\]"),
         (trained[2], {"model": {"type": "gru"}}, "is missing"),
         (trained[2], {"data": swapped}, "another order"),
         (tmp_path / "nan.safetensors", {}, "must be finite"),
+        (tmp_path / "int8.safetensors", {}, "floating-point"),
         (tmp_path / "absent", {}, "no such file"),
     ]:
         with pytest.raises(BadInputError, match=message):

@@ -14,8 +14,12 @@ if TYPE_CHECKING:
     from fedsense.training.lesson import Lesson
 
 ALL_WORK = 1000
-# Of a round's time, the part that a participant trains in. The rest is for its upload.
-TRAINING_PERCENT = 80
+_TRAINING_PERCENT = 80
+
+
+def time_to_train(seconds_left: float, upload_seconds: float) -> float:
+    """The rest is for the upload, which may take longer than it did last time."""
+    return min(seconds_left * _TRAINING_PERCENT / 100, seconds_left - 1.5 * upload_seconds)
 
 
 class FedFs(Plain):
@@ -42,7 +46,7 @@ class FedFs(Plain):
 
     def pace(self, claims: Sequence[int], times_ms: Sequence[int]) -> int:
         needed = sorted(ms * ALL_WORK // work for work, ms in zip(claims, times_ms, strict=True))
-        return needed[(len(needed) - 1) * self.percentile // 100] * 100 // TRAINING_PERCENT
+        return needed[(len(needed) - 1) * self.percentile // 100] * 100 // _TRAINING_PERCENT
 
     def deadline(self, round_number: int, longest: float, pace: int | None) -> float:
         # Void rounds have numbers too, so a deadline that nobody can meet cannot stall the task.
