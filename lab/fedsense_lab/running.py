@@ -17,11 +17,13 @@ from fedsense.errors import FedsenseError
 from fedsense.round.declaring import NO_WISHES, Wishes
 from fedsense.round.drafting import Draft
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
+from fedsense.round.rulebook import Rulebook
 from fedsense.threads import expect_many_threads
 from fedsense.training.learner import Contributor
 from fedsense.wire.signing import Signer
 from fedsense_client import Link, Platform
 from fedsense_lab.fleet import Fleet, Site
+from fedsense_lab.partial_work import Hourglass
 from fedsense_lab.results import PlayedRound, Result, summarise
 from fedsense_lab.simulation import MOST_VOID_IN_A_ROW, stalled
 from fedsense_lab.stage import paced
@@ -102,18 +104,22 @@ def run_teams(
 def _players(
     fleet: Fleet, folder: Path | None, sites: Sequence[Site], near: Mapping[str, str]
 ) -> list[Player]:
-    venue = venue_for(fleet, folder)
-    return [
-        Player(
+    venue, rulebook = venue_for(fleet, folder), Rulebook(fleet.draft.blueprint)
+
+    def player(site: Site) -> Player:
+        crew = venue.crew(site)
+        hourglass = Hourglass(rulebook, crew, site)
+        return Player(
             site.name,
             site.signer,
-            paced(venue.crew(site).contributor(site), site),
+            paced(crew.contributor(site), site, hourglass.fit),
+            hourglass.hear,
             wishes=site.device,
             edge=near.get(site.address),
             agent=venue.agent(site),
         )
-        for site in sites
-    ]
+
+    return [player(site) for site in sites]
 
 
 def follow(

@@ -52,6 +52,7 @@ def test_going_on_past_the_plateau_is_found(world, store, last, found):
 def test_the_contract_decides_a_changed_backbone_or_a_false_median(world, store, section):
     c = Coordinator(world, store, small_draft(trainer={"name": "loadaboost"}, sharing="head"))
     own = c.name_auditor()
+    world.relayer.mint(own.auditor.address, c.terms.reward)
     c.play()
     report = c.judge(c.collect())
     c.settle(c.with_model(report, one_unit_off(c.after.model, section, 0)))

@@ -34,7 +34,9 @@ class Lesson:
         rng: np.random.Generator,
         kept: Tensors,
     ) -> None:
-        self.train, self.kind = problem.settings.train, problem.kind
+        settings, self.kind = problem.settings, problem.kind
+        rate = settings.train.rate(round_number, settings.rounds)
+        self.train = settings.train.model_copy(update={"lr": rate})
         self.network, self.dataset, self.rng = network, dataset, rng
         self.base, self.round = base, round_number
         # What earlier rounds left at home. Replace entries, and never write into their arrays.
