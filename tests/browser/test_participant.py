@@ -59,6 +59,8 @@ def test_from_a_link_to_training_in_three_clicks_and_then_a_claim(
     expect(page.get_by_text("Your update was accepted and paid.")).to_have_count(3)
     expect(page.get_by_text("Verified")).to_have_count(3)
     expect(page.locator("#predictions canvas")).to_be_visible()
+    click(page, "Fine-tune for me")
+    expect(page.locator("#fine-tuning")).to_contain_text("of your windows that it held back")
     check_page("participant-task")
 
     page.get_by_role("link", name="Earnings").click()
