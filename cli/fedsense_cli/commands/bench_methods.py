@@ -18,6 +18,7 @@ _HEADINGS = {
     "worst_home_error": "Worst error",
     "rejected_percent": "Rejected, %",
     "worst_person_percent": "Worst person, %",
+    "attackers_pay_percent": "Attackers' pay, %",
     "rounds": "Rounds",
     "updates": "Updates",
     "steps": "Steps",

@@ -12,6 +12,7 @@ from fedsense.round.regimes import REGIMES
 from fedsense.rules.checks import Tally
 from fedsense.rules.claims import ClaimCheck, pace_in
 from fedsense.rules.defences import DEFENCES
+from fedsense.rules.own_backbones import for_sharing
 from fedsense.rules.payout import PAYOUTS, Prospect
 from fedsense.rules.reputation import Roster, standings
 from fedsense.rules.selection import SELECTORS, Call
@@ -40,7 +41,8 @@ class Rulebook:
         self.selector = SELECTORS.pick(settings.selection)
         self.payout = PAYOUTS.pick(settings.payout)
         self.defence = DEFENCES.pick(settings.defence)
-        self.checks = self.topology.checks(self.defence.checks(blueprint.has_reference))
+        checks = for_sharing(settings, self.defence.checks(blueprint.has_reference))
+        self.checks = self.topology.checks(checks)
         if self.trainer.claims:
             self.checks = [*self.checks, ClaimCheck(self.trainer)]
         self.regime = REGIMES[settings.privacy.mode](blueprint)

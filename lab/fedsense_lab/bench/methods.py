@@ -59,12 +59,14 @@ def measure_method(file: Path, overrides: Sequence[str], method: str, seed: int)
     tested = {Evaluator(problem, site.test): own for site, own in homes.items() if site.test}
     errors = [it.kind.error(it.predictions(own), it.examples) for it, own in tested.items()]
     honest = [member for member in result.members if not member.attack]
+    stolen = result.attacker_pay_share
     return {
         "score": result.score,
         "home_score": fmean(it.score(own) for it, own in tested.items()) if tested else None,
         "worst_home_error": max(errors, default=None),
         "rejected_percent": 100 * (result.honest_rejected or 0),
         "worst_person_percent": max(100 * it.rejected / it.rounds for it in honest),
+        "attackers_pay_percent": None if stolen is None else 100 * stolen,
         "rounds": result.rounds,
         "updates": sum(len(each.decision.verdicts) for each in played),
         "steps": len(steps),

@@ -45,6 +45,20 @@ def test_an_update_that_touches_the_backbone_is_refused():
     assert reasons(task.attempt(contributions(updates))[0])[0] == "out-of-range"
 
 
+def test_with_own_backbones_turning_back_costs_weight_and_not_pay():
+    verdicts = {}
+    for sharing in ("head", "train-all-share-head"):
+        task = LearningTask(sharing=sharing, train={"lr": 0.001, "steps": 10})
+        updates = task.updates([0] * 8)
+        values, exponent = updates[0].sections["weights"]
+        updates[0] = Update(dict(updates[0].sections) | {"weights": Section(-values, exponent)})
+        verdicts[sharing] = task.attempt(contributions(updates))[0].verdicts
+    assert verdicts["head"][0].reason == "backwards"
+    turned, usual = verdicts["train-all-share-head"][:2]
+    assert turned.accepted
+    assert turned.weights["weights"] < usual.weights["weights"] / 5
+
+
 def test_a_frozen_backbone_keeps_its_running_statistics():
     module = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3), nn.Linear(3, 3), nn.BatchNorm1d(3))
 

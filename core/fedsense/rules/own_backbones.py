@@ -1,0 +1,34 @@
+"""The filter, where each participant trains the head on a backbone of its own.
+
+Heads then learn from different inputs, and soon only wander about each backbone's optimum. An odd
+texture or a turn backwards is no longer a sign of cheating, so it costs weight and not pay.
+"""
+
+from collections.abc import Sequence
+from typing import cast
+
+from fedsense.rules.checks import Check, Figures, Finding, Tally
+from fedsense.rules.integers import ONE
+from fedsense.rules.scene import Scene
+from fedsense.rules.verdicts import Case
+from fedsense.spec.settings import TaskSettings
+
+_UNSURE = {"plausibility", "course"}
+_DOUBTED = Finding(trust=ONE // 20)
+
+
+def for_sharing(settings: TaskSettings, checks: Sequence[Check]) -> Sequence[Check]:
+    if settings.sharing != "train-all-share-head":
+        return checks
+    return [cast(Check, _Lenient(it)) if it.name in _UNSURE else it for it in checks]
+
+
+class _Lenient:
+    def __init__(self, check: Check) -> None:
+        self.name, self.needs_reference, self._check = check.name, check.needs_reference, check
+
+    def measure(self, scene: Scene) -> Figures:
+        return self._check.measure(scene)
+
+    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+        return [_DOUBTED if it.refusal else it for it in self._check.judge(cases, tally)]
