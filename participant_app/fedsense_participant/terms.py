@@ -99,7 +99,9 @@ def how_it_pays(rulebook: Rulebook) -> list[str]:
             "it, by your update's quality."
         )
     if isinstance(payout, PayoutRule) and payout.energy_cap:
-        points.append(f"Of that, up to {payout.energy_cap:g} tokens an update are for your energy.")
+        points.append(
+            f"The pay has an allowance for energy, of up to {payout.energy_cap:g} tokens."
+        )
     if isinstance(selector, Coverage):
         points.append(
             "One participant in each cell of the map gets a bonus. Neighbours take turns."
@@ -120,8 +122,9 @@ def what_is_declared(rulebook: Rulebook) -> list[str]:
             "rounds you lead your cell, which hints at how many share it, and over time at who."
         )
     public = {"cost": "your cost", "watts": "your machine's power", "item": "your menu choice"}
-    declared = "".join(f", and {words}" for name, words in public.items() if name in rulebook.asks)
-    return [*points, f"In public: how long each update took you{declared}."]
+    if declared := [words for name, words in public.items() if name in rulebook.asks]:
+        points.append(f"In public, if you give it: {' and '.join(declared)}.")
+    return points
 
 
 def _menu(rulebook: Rulebook) -> list[str]:
