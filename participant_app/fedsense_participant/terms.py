@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from fedsense.files import write_private
 from fedsense.round.declaring import Wishes
+from fedsense.round.paying import closes_early
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.payout.fli import FLI
 from fedsense.rules.payout.learned import Learned
@@ -106,7 +107,7 @@ def how_it_pays(rulebook: Rulebook) -> list[str]:
         points.append(
             "One participant in each cell of the map gets a bonus. Neighbours take turns."
         )
-    if getattr(selector, "spare_percent", 0):
+    if closes_early(rulebook):
         points.append(
             f"A round closes once it has {rulebook.places:,} updates. A later one earns nothing."
         )

@@ -3,15 +3,27 @@
 from collections.abc import Sequence
 
 from fedsense.errors import BadInputError
+from fedsense.limits import LIMITS
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
 from fedsense.rules.payout import Payroll
 from fedsense.rules.turnout import Turnout
 
 
+def closes_early(rulebook: Rulebook) -> bool:
+    """Whether some who are selected may find the round full."""
+    return rulebook.selector.has_spares and rulebook.places < LIMITS.participants
+
+
 def vet_timing(rulebook: Rulebook) -> None:
-    """Partial work is quick by being less, which a rule that goes by time would reward."""
+    """Refuses methods that would spoil a rule that goes by who delivers when."""
     settings = rulebook.settings
+    if closes_early(rulebook) and settings.topology.name == "edge":
+        raise BadInputError(
+            "an edge sends all its updates at once, so a round cannot close as its places fill: "
+            "set the selection's spare_percent, and under fedcs its trial_percent, to 0"
+        )
+    # Partial work is quick by being less.
     for family, name in (("selection", "fedcs"), ("payout", "menu")):
         if rulebook.trainer.partial and getattr(settings, family).name == name:
             raise BadInputError(

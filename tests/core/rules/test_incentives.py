@@ -146,6 +146,16 @@ def test_rules_that_go_by_time_refuse_partial_work(timed):
         draft_task(tasks.settings(trainer={"name": "fedfs"}, **timed), readings(1), seed=1)
 
 
+def test_edges_take_fedcs_only_without_spares():
+    def draft(**options):
+        selection = {"name": "fedcs", "places": 5} | options
+        return draft_task(tasks.settings(topology="edge", selection=selection), readings(1), seed=1)
+
+    with pytest.raises(BadInputError, match="all its updates at once"):
+        draft(spare_percent=0)
+    assert draft(spare_percent=0, trial_percent=0).blueprint.settings.selection.name == "fedcs"
+
+
 def test_fli_by_hand():
     book, tallies = bare_rulebook(payout={"name": "fli", "bonus_percent": 100}), {}
     declared = [Declaration(cost=20 * TOKEN), Declaration(cost=80 * TOKEN)]

@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from fedsense.limits import LIMITS
 from fedsense.rules.checks import Tally
 from fedsense.rules.payout import Payroll, Prospect
-from fedsense.rules.payout.rule import PayoutRule, units
+from fedsense.rules.payout.rule import PayoutRule, Tokens, units
 from fedsense.rules.turnout import Timing
 from fedsense.spec.settings import Crowd, TaskSettings
 from fedsense.wire.declarations import MOST_ITEMS
@@ -52,6 +52,9 @@ class Menu(PayoutRule):
         title="What a round costs each type of device",
         description="In tokens, at the slowest, dearest first: [0.9, 0.3]. Blank fits the budget.",
     )
+    # Untitled, which keeps them off the dashboard's form.
+    energy_cap: Tokens = 0.0
+    energy_price: Tokens = 0.0
     # How common each type is. By default, equally.
     shares: tuple[Share, ...] | None = None
     # What an update that came at once would be worth over one at the deadline, in dearest costs.

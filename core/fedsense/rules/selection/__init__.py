@@ -45,6 +45,11 @@ class Selector(Protocol):
         """The most updates that a round takes. It closes once it has so many."""
         ...
 
+    @property
+    def has_spares(self) -> bool:
+        """Whether it may ask more people than there are places."""
+        ...
+
     def mark(self, call: Call, locations: Mapping[str, Location]) -> dict[str, int]:
         """The little that is made public of sealed locations. It takes the task's key to check."""
         ...

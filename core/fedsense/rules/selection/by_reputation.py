@@ -29,6 +29,10 @@ class ByReputation(Record):
     # Asked in case others drop out. The round closes once its places are full.
     spare_percent: int = Field(0, ge=0, le=200)
 
+    @property
+    def has_spares(self) -> bool:
+        return bool(self.spare_percent)
+
     def select(self, call: Call) -> list[str]:
         return self.fill(call, self.ranked(call), self.wanted(call))
 

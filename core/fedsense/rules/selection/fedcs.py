@@ -43,6 +43,10 @@ class FedCS(ByReputation):
     # For a crowd behind one link, such as a gateway's, where uploads go one after another.
     shared_uplink: bool = False
 
+    @property
+    def has_spares(self) -> bool:
+        return bool(self.spare_percent or self.trial_percent)
+
     def select(self, call: Call) -> list[str]:
         ranked, wanted = self.ranked(call), self.wanted(call)
         # A void round teaches nothing, so the same people would be asked for ever.
