@@ -9,7 +9,7 @@ from fedsense.files import write_private
 from fedsense.topologies.coalitions.anchors import Anchor
 from fedsense.wire.model import Model
 from fedsense_node.peer.peer import Peer, Place
-from fedsense_participant.agent import Agent
+from fedsense_participant.agent import Agent, Event, Step
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.fitting import OWN_MODEL
 from fedsense_participant.job import Job
@@ -36,6 +36,12 @@ class PeerJob(Job):
             raise BadInputError("a peer needs its readings, and its place from --at")
         own = {"folder": self.folder.path / _FOLDER, "place": place, "examples": examples}
         return super()._new_agent(partial(make, **own, on_mixed=self._mixed))
+
+    def _hear(self, event: Event) -> None:
+        """The round that it anchors need not be the one that it last trained for."""
+        if event.step == Step.SUBMITTED:
+            self._set(round=event.round)
+        super()._hear(event)
 
     def _mixed(self, anchor: Anchor, model: Model) -> None:
         write_private(self.folder.path / OWN_MODEL, model.content)
