@@ -14,7 +14,6 @@ from fedsense.round.judging import Decision
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.reputation import NEUTRAL, Roster, standings
 from fedsense.rules.verdicts import Member
-from fedsense.spec.settings import TaskSettings
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
 from fedsense.wire.amounts import TOKEN
@@ -117,7 +116,7 @@ def summarise(fleet: Fleet, model: Model, played: Sequence[PlayedRound]) -> Resu
         attackers_accepted=_share([(seat.accepted, 1) for seat in seats if seat.attacking]),
         attacker_pay_share=_share([(seat.attacking, seat.pay) for seat in attacked]),
         backdoor_success=backdoor_success(fleet, model),
-        epsilon=_largest_epsilon(blueprint.settings, played),
+        epsilon=_largest_epsilon(rulebook, played),
         round_seconds=[each.seconds for each in played],
         gas_used=[each.gas_used for each in played],
         upload_bytes=[
@@ -134,10 +133,11 @@ def backdoor_success(fleet: Fleet, model: Model) -> float | None:
     return max(successes, default=None)
 
 
-def _largest_epsilon(settings: TaskSettings, played: Sequence[PlayedRound]) -> float | None:
+def _largest_epsilon(rulebook: Rulebook, played: Sequence[PlayedRound]) -> float | None:
     """From the public record. After a void round, agents send the same update again."""
-    if settings.privacy.secure_aggregation:
-        # Masks hide the counts, and the updates of a group that fell apart.
+    settings = rulebook.settings
+    if not rulebook.intake.opens_singly:
+        # Masks and edges keep counts and single updates off the record, so this is the bound.
         return settings.privacy.epsilon
     sent: dict[Member, set[int]] = defaultdict(set)
     models = 0

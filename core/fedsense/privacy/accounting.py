@@ -9,6 +9,7 @@ import numpy as np
 
 # Opacus's accountant gives an upper bound, which is about this share too high.
 _SLACK = 0.005
+_LEAST_NOISE = 0.15
 _ORDERS = 1 + np.geomspace(0.002, 256, 60)
 
 
@@ -38,9 +39,9 @@ def sampled_epsilon(noise: float, rate: float, steps: int, delta: float, near: f
     # The floor keeps its grid to a few million points, for a long task with a tiny epsilon.
     error = max(near * _SLACK, 5e-6 * math.sqrt(steps))
     with warnings.catch_warnings():
-        # It sizes its grid by a looser bound, and warns when that could be tighter.
-        warnings.filterwarnings("ignore", "Optimal order")
-        return float(accountant.get_epsilon(delta, eps_error=error))
+        # It warns about its working steps, and raises if their result is off.
+        warnings.filterwarnings("ignore", module="opacus.accountants")
+        return max(float(accountant.get_epsilon(delta, eps_error=error)), error)
 
 
 @lru_cache(maxsize=256)
@@ -59,6 +60,9 @@ def sampled_noise(epsilon: float, rate: float, steps: int, delta: float) -> floa
     while excess(high) > 0:
         low, high = high, 1.25 * high
     while excess(low) <= 0:
+        # Where an example is less likely to be sampled than delta, any noise would do.
+        if low < _LEAST_NOISE:
+            return low
         low, high = low / 1.25, low
     noise = float(brentq(excess, low, high, rtol=1e-3))
     while excess(noise) > 0:

@@ -32,7 +32,7 @@ class Local(Record):
     title: ClassVar[str] = "Participants add noise (local)"
     summary: ClassVar[str] = (
         "Hides each window of readings from everyone, you included. Training takes several times "
-        "as long, and the model suffers unless each participant has thousands of windows."
+        "as long, the filter catches less, and each participant needs thousands of windows."
     )
 
     def epsilon(self, settings: TaskSettings, rows: int, updates: int) -> float:

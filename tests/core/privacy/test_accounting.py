@@ -9,6 +9,7 @@ from fedsense.privacy.accounting import (
     gaussian_noise,
     group_epsilon,
     sampled_epsilon,
+    sampled_noise,
 )
 from fedsense.privacy.local import Plan, noisy_count, windows_per_reading
 from fedsense.privacy.noise import Noise
@@ -43,6 +44,10 @@ def test_a_plan_spends_its_epsilon_by_the_last_round_and_no_sooner():
     spent = [plan.epsilon(updates) for updates in range(1, 6)]
     assert spent == sorted(set(spent))
     assert 1.96 < spent[3] <= 2 < spent[4]
+
+
+def test_an_example_that_is_hardly_ever_sampled_still_gets_noise():
+    assert sampled_noise(8, 1e-4, 1, 1e-3) > 0.1
 
 
 def test_a_reading_is_protected_less_the_more_windows_hold_it():
