@@ -35,4 +35,5 @@ class Noise:
     def _uniform(self, count: int) -> NDArray[np.float64]:
         """Never 0 or 1, and symmetric about a half."""
         words = np.frombuffer(self._stream.update(bytes(8 * count)), "<u8")
-        return ((words >> np.uint64(12)) + 0.5) * 2.0**-52
+        halves: NDArray[np.float64] = (words >> np.uint64(12)) + 0.5
+        return halves * 2.0**-52

@@ -54,4 +54,4 @@ def _either(blueprint: Blueprint) -> Iterator[str]:
     if trainer.claims or not trainer.reads_only_gradients:
         yield f"rules out the {settings.trainer.name} trainer, which sends figures without noise"
     if settings.topology.name not in ("star", "edge"):
-        yield f"rules out the {settings.topology.name} topology, whose use of the data it does not count"
+        yield f"rules out the {settings.topology.name} topology, which reads data without noise"

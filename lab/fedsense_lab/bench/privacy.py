@@ -22,7 +22,7 @@ from fedsense.wire.update import Update
 from fedsense_lab.fleet import Fleet, assemble_fleet
 from fedsense_lab.results import Result
 
-_MODELS = {
+_MODELS: dict[str, dict[str, Any]] = {
     "small mlp": {"type": "mlp", "hidden": [64]},
     "large mlp": {"type": "mlp", "hidden": [1024, 1024]},
     "cnn": {"type": "cnn"},
