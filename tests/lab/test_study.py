@@ -89,6 +89,15 @@ def test_a_backbone_that_stays_at_home_is_tested_with_the_shared_head(file):
     assert len({seat.marks["centralised"] for seat in seats}) == 1
 
 
+@pytest.mark.parametrize("topology", ["forks", "coalitions"])
+def test_a_topology_with_several_models_is_studied_too(file, topology):
+    study = planned(
+        file, f'topology="{topology}"', 'fleet.partition="file"', "fleet.size=3", "study.lr=[0.01]"
+    )
+    [found] = study.comparisons(print)
+    assert found.federated.score < found.baseline > found.local.score
+
+
 def test_only_the_federation_pays_for_privacy(file):
     plain, private = (
         planned(file, *changes).fleets["season"] for changes in ([], ['privacy.mode="local"'])

@@ -90,10 +90,11 @@ def test_an_error_stands_beside_its_field(visitor, form, field, value, said):
     assert ">kept</textarea>" in answer.text
 
 
-def test_every_method_is_taken_or_refused_in_words(visitor):
+def test_every_method_describes_itself_and_is_taken_or_refused_in_words(visitor):
     form = upload(visitor, readings())
     for method in methods():
-        for name in method.members or ():
+        for name, member in (method.members or {}).items():
+            assert member.summary, name
             answer = submit(visitor, form, **{method.chooser: name})
             assert answer.status_code == 200, name
             assert answer.url.endswith("/review") or 'role="alert"' in answer.text, name

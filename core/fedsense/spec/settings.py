@@ -29,7 +29,7 @@ class TrainSettings(Record):
     optimizer: Literal["adam", "sgd", "momentum"] = Field("adam", title="Optimiser")
     lr: Annotated[float, Field(gt=0, le=10, title="Learning rate")] = 0.003
     # The rate in the last round. It falls from `lr` along half a cosine.
-    final_lr: Annotated[float, Field(gt=0, le=10)] | None = None
+    final_lr: float | None = Field(None, gt=0, le=10, title="Rate in the last round, if it falls")
     batch_size: Annotated[int, Field(ge=1, le=65_536)] = 64
     steps: int | None = Field(None, ge=1, le=100_000, title="Training steps a round")
     epochs: int | None = Field(None, ge=1, le=100, title="Or passes over the data a round")

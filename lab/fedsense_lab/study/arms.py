@@ -12,9 +12,9 @@ from fedsense.training.learner import Trainer
 from fedsense.training.personal import at_home
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Floats, Model
-from fedsense_lab.crew import Crew
 from fedsense_lab.fleet import Fleet, Site
 from fedsense_lab.simulation import play_rounds
+from fedsense_lab.venues import venue_for
 
 # What only a federation has. The other two arms take their defaults.
 _OF_FEDERATIONS = ("trainer", "privacy", "topology", "codec")
@@ -45,13 +45,19 @@ def with_rate(fleet: Fleet, lr: float) -> Fleet:
 def federated(fleet: Fleet) -> Iterator[Step]:
     """Through the task's own rules, with its attackers. A void round's bytes count too."""
     upload, up, down = Rulebook(fleet.draft.blueprint).upload_bytes, 0, 0
-    crew, differ = Crew(fleet), fleet.draft.blueprint.settings.sharing == "train-all-share-head"
-    for played, model in play_rounds(fleet, crew):
+    venue = venue_for(fleet)
+
+    def own_models(model: Model) -> Iterator[tuple[str, Floats]]:
+        for site in fleet.active:
+            used, kept = venue.model_of(site, model), venue.crew(site).learner_of(site).kept
+            if used is not model or kept.keys() & model.sections.keys():
+                yield site.name, at_home(used, kept)
+
+    for played, model in play_rounds(fleet, venue=venue):
         up += upload * sum(len(verdict.members) for verdict in played.decision.verdicts)
         down += len(model.content) * len(played.selected)
         if not played.decision.void:
-            kept = {site.name: crew.learner_of(site).kept for site in fleet.active if differ}
-            yield Step(model.floats, up, down, {who: at_home(model, kept[who]) for who in kept})
+            yield Step(model.floats, up, down, dict(own_models(model)))
             up = down = 0
 
 
