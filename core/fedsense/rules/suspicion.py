@@ -42,11 +42,11 @@ def centre_and_spread(values: Sequence[int], percent: int = 35) -> tuple[int, in
 
 
 def middle_and_spread(values: Sequence[int]) -> tuple[int, int]:
-    """For values that may be too high or too low: the median of the two thirds nearest to it."""
+    """For values that may be too high or too low: those of the two thirds nearest the median."""
     first = median(values)
     nearest = sorted(values, key=lambda value: (abs(value - first), value))
-    middle = median(nearest[: (2 * len(values) + 2) // 3])
-    return middle, _spread(values, middle)
+    nearest = nearest[: (2 * len(values) + 2) // 3]
+    return median(nearest), _spread(nearest, median(nearest))
 
 
 def _spread(values: Sequence[int], centre: int) -> int:
@@ -103,7 +103,8 @@ def accumulate(
     for case, excess in zip(cases, allowing_for_noise(cases, excesses), strict=True):
         # Bounded, so that one odd round is soon forgotten and a mended sensor soon paid.
         latest = min(max(excess, 0), 2 * ONE)
-        level = tally[case.name] = (tally.get(case.name, start) + latest) // 2
+        level = tally.get(case.name, start)
+        level = tally[case.name] = level + (latest - level) // (4 if level > ONE else 2)
         findings.append(refusal(reason, level, ONE) if level > ONE else Finding())
     return findings
 

@@ -214,9 +214,9 @@ def test_a_lasting_fault_is_refused_until_it_is_mended_and_one_odd_round_is_not(
     crowd, tally = cases(unused=[0] * 6), {}
     history = [
         refused(accumulate(crowd, [0] * 5 + [tenths * ONE // 10], tally, Reason.MISLABELLED))
-        for tenths in (0, 15, 0, 15, 15, 90, 90, 0)
+        for tenths in (0, 15, 0, 15, 15, 90, 90, 0, 0)
     ]
-    assert history == [[]] * 4 + [[5]] * 3 + [[]]
+    assert history == [[]] * 4 + [[5]] * 4 + [[]]
 
 
 def test_people_with_the_same_one_class_are_no_twins_and_a_copy_among_them_is():

@@ -46,6 +46,7 @@ class CourseCheck(Record):
             clarity *= _FIRST_ROUND
             tally |= {case.name: _first_record(case, clear=clarity > 0) for case in cases}
         reach = max(typical + _MARGIN, _SPREADS * spread, _MARGIN)
+        reverse = min(_REVERSE, typical - _SPREADS * spread)
         findings = []
         for case, course, turned in zip(cases, courses, _turned(cases, courses), strict=True):
             record = tally.get(case.name, 0)
@@ -55,9 +56,7 @@ class CourseCheck(Record):
                 record = min(record * 63 // 64 + clarity * (course - par) // ONE, _PROVEN_RECORD)
             # A bad record binds only while the course stays poor, so that a mended sensor recovers.
             doubtful = record < _DOUBTFUL_RECORD and course < min(typical, _CLEAR)
-            reverses = record < _PROVEN_RECORD and course < min(
-                _REVERSE, typical - _SPREADS * spread
-            )
+            reverses = record < _PROVEN_RECORD and course < reverse
             if record != _DISSENTER and (turned or doubtful or reverses):
                 tally[case.name] = record
                 findings.append(Finding(Reason.BACKWARDS, blame=turned or record < _BAD_RECORD))
@@ -68,9 +67,11 @@ class CourseCheck(Record):
 
 
 def _first_record(case: Case, *, clear: bool) -> int:
-    """Backwards, no update helps an untrained model. So the reference data can vouch for those
-    whom the crowd cannot, such as the holder of a rare class."""
+    """Setting out forwards with the crowd is proof. And as no backward update helps an untrained
+    model, the reference data can vouch for others, such as the holder of a rare class."""
     course, harm = case.measurement.exact["course"], case.measurement.approximate.get("harm", ONE)
+    if clear and course > 0:
+        return _PROVEN_RECORD
     if clear:
         return _DISSENTER if course < -_MARGIN and harm < -_SLIGHT else 0
     return _PROVEN_RECORD if harm < _SLIGHT else 0

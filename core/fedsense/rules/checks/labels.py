@@ -50,7 +50,7 @@ class LabelCheck(Record):
         swaps = [case.measurement.approximate["swap"] for case in cases]
         centre, spread = centre_and_spread(swaps)
         # Until the model has learnt something, nobody can honestly disagree with it.
-        grown = tally[_GROWN] = min(tally.get(_GROWN, ONE // 4) + ONE // 4, ONE)
+        grown = tally[_GROWN] = min(tally.get(_GROWN, ONE // 8) + ONE // 4, ONE)
         # Where people hold different classes, everyone seems to confuse some.
         reach = self.limit.reach(spread, unit=grown + 3 * max(centre, 0))
         excesses = [(swap - centre) * ONE // reach for swap in swaps]

@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 # A cosine over very few rows is mostly chance.
 _FEWEST_ROWS, _MOST_ROWS = 8, 48
 _MOST_EXAMPLES = 2000
-# Adam magnifies a small, steady input.
-_SLACK = 1.2
 _RANGES: WeakKeyDictionary["Evaluator", tuple[float, float]] = WeakKeyDictionary()
 
 
@@ -35,7 +33,7 @@ class OffsetCheck(Record):
     name: ClassVar[str] = "offset"
     needs_reference: ClassVar[bool] = False
 
-    limit: Limit = Limit(spreads=2, least_percent=42)
+    limit: Limit = Limit(spreads=2, least_percent=40)
 
     def measure(self, scene: Scene) -> Figures:
         """Forecasts are left alone: there, one site's level honestly differs from another's."""
@@ -82,5 +80,7 @@ def _of_single_classes(reference: "Evaluator") -> tuple[float, float]:
             float((each.mean(0) / each.square().mean(0).sqrt().clamp(min=1e-6)).mean())
             for each in readings
         ]
-        _RANGES[reference] = _SLACK * min(offsets), _SLACK * max(offsets)
+        # Adam magnifies an input the more, the steadier it is.
+        offsets = [offset * (1 + abs(offset) / 4) for offset in offsets]
+        _RANGES[reference] = min(offsets), max(offsets)
     return _RANGES[reference]
