@@ -19,7 +19,8 @@ from fedsense.rules.suspicion import Limit, weigh
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
-_ROWS = 64
+# Rows are added up, with random signs, until this many are left.
+_ROWS, _WHITENED_ROWS = 64, 32
 # Both keep the figures smooth where directions are empty, or all equal.
 _RIDGE, _FLATTEST = 1e-4, 1.0
 # One pattern alone gives 2 to 2.3. Someone with readings of one kind honestly comes near this.
@@ -43,7 +44,10 @@ class PlausibilityCheck(Record):
             for at, values in enumerate(scene.weights):
                 signed = values[layer.span].reshape(layer.rows, -1) * signs
                 change = fold(signed.ravel(), _ROWS * layer.columns).reshape(-1, layer.columns)
-                figures[:, at] = _texture(change), whitening.log_gain(change) if whitening else 0
+                figures[0, at] = _texture(change)
+                if whitening:
+                    fewer = fold(change.ravel(), _WHITENED_ROWS * layer.columns)
+                    figures[1, at] = whitening.log_gain(fewer.reshape(-1, layer.columns))
         return {"texture": figures[0], "whitened": figures[1]}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
