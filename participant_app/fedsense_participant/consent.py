@@ -55,8 +55,8 @@ def listed(names: Sequence[str]) -> str:
 def _pays(offer: Offer) -> list[str]:
     settings = offer.spec.settings
     return [
-        f"Up to {format_amount(settings.reward)} tokens a round for {settings.rounds:,} rounds, "
-        "shared among those whose updates are accepted.",
+        f"Up to {format_amount(settings.reward)} tokens a round for {settings.rounds:,} rounds "
+        "and any that the operator adds, shared among those whose updates are accepted.",
         "A contract holds the tokens already. You can claim yours at any time, with no fee.",
         "A refused update earns nothing, and a harmful one costs reputation. Being offline or "
         "short of data is not held against you.",

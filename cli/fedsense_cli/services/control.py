@@ -110,7 +110,9 @@ def status(settings: Settings) -> dict[str, Any]:
 
     with ThreadPoolExecutor(len(SERVICES)) as pool:
         services = dict(zip(SERVICES, pool.map(inspect, SERVICES), strict=True))
-    return {"url": settings.url, "rpc_url": settings.rpc_url, "services": services}
+    addresses = {"url": settings.url, "rpc_url": settings.rpc_url}
+    # A home gets its ports when it first starts.
+    return (addresses if settings.web_port else dict.fromkeys(addresses)) | {"services": services}
 
 
 def failing(report: Mapping[str, Any]) -> list[str]:

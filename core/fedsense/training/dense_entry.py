@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
+from torch.utils.dlpack import from_dlpack
 
 from fedsense.models.network import Network
 from fedsense.threads import side_by_side
@@ -37,7 +38,7 @@ class DenseEntry:
         module, layer = network.module, network.first_layer()
         if type(module) is not nn.Sequential or network.spans.keys() != {WEIGHTS} or not layer:
             return None
-        dense = [type(each) for each in module[:2]] == [nn.Flatten, nn.Linear] and layer.bias
+        dense = [type(each) for each in islice(module, 2)] == [nn.Flatten, nn.Linear] and layer.bias
         if not dense or layer.columns < _FEWEST_INPUTS or len(inputs) * layer.rows > _MOST_OUTPUTS:
             return None
         return cls(layer, inputs.flatten(1).to(network.flat(WEIGHTS).device))
@@ -89,4 +90,4 @@ class DenseEntry:
 
     def _on_device(self, values: object) -> Tensor:
         # By DLPack, since a large round's updates are mapped read-only.
-        return torch.from_dlpack(values).to(self._inputs.device)
+        return from_dlpack(values).to(self._inputs.device)
