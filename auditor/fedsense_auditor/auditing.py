@@ -10,8 +10,9 @@ from fedsense_auditor.checks import NEED_THE_KEY, NEED_THE_SPEC, Check
 from fedsense_auditor.history import History, Live, history_faults, read_history
 from fedsense_auditor.promises import expect_issued, promise_faults
 from fedsense_auditor.results import Audit, Notes, RoundSummary
-from fedsense_auditor.rounds import RoundChecker, read_rules
+from fedsense_auditor.rounds import RoundChecker
 from fedsense_auditor.shelf import open_shelf
+from fedsense_auditor.terms import read_rules
 from fedsense_chain.content import ContentStore
 from fedsense_chain.errors import RevertError
 from fedsense_chain.ledger import Ledger

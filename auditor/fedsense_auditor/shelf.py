@@ -10,7 +10,6 @@ from fedsense_chain.content import ContentStore
 from fedsense_chain.errors import UnavailableError
 
 _FETCHED_AT_ONCE = 4
-_EXPIRED = "updates are no longer kept, which is allowed once the dispute window has closed"
 
 # Waits for an object that is on its way, which is None if it is unavailable.
 Order = Callable[[], bytes | None]
@@ -30,23 +29,23 @@ class Shelf:
         max_bytes: int,
         round: int | None,
         *,
-        keep: bool = True,
-        expired: bool = False,
-        excuse: str = _EXPIRED,
+        keep: Callable[[bytes], bytes] = bytes,
+        excuse: str = "",
     ) -> Order:
-        """Fetches in the background. Without `keep`, it is only shown to be available.
+        """Fetches in the background, and holds on to no more than `keep` gives back of it.
 
-        Nobody is bound to hold an update that has `expired`, so its absence is no finding.
+        With an `excuse`, nobody is bound to have the object, so its absence is no finding.
         """
         fetching = self._pool.submit(self._fetch, cid, max_bytes, keep)
-        return lambda: self._noted(subject, fetching.result(), round, excuse if expired else "")
+        return lambda: self._noted(subject, fetching.result(), round, excuse)
 
-    def _fetch(self, cid: str, max_bytes: int, keep: bool = True) -> bytes | UnavailableError:
+    def _fetch(
+        self, cid: str, max_bytes: int, keep: Callable[[bytes], bytes] = bytes
+    ) -> bytes | UnavailableError:
         try:
-            content = self._store.get(cid, max_bytes)
+            return keep(self._store.get(cid, max_bytes))
         except UnavailableError as error:
             return error
-        return content if keep else b""
 
     def _noted(
         self,

@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -13,10 +14,13 @@ from fedsense.round.edge_reports import EdgeReport
 from fedsense.rules.aggregation import Sum, Term, step
 from fedsense.rules.aggregation.fedavg import FedAvg
 from fedsense.rules.verdicts import Reason
+from fedsense.topologies.edges.parcels import EdgeInfo
 from fedsense.topologies.edges.playing import EdgeRound
 from fedsense.wire.update import Section
 from fedsense_auditor import audit
 from fedsense_auditor.bundles import audit_bundle, export_bundle
+from fedsense_cli.commands.edge import _listening
+from fedsense_cli.services.ports import free_port
 from fedsense_client import Link, Platform
 from fedsense_node.edge.keys import edge_key
 from fedsense_node.edge.originals import WithEdges
@@ -29,6 +33,7 @@ from fedsense_worker.advancing import advance
 from tests.platform.by_hand import model_of
 from tests.platform.crowd import draft
 from tests.platform.served import offer_of, published, served
+from tests.platform.visitors import Account, error_beside, text_of
 
 
 @pytest.fixture(scope="module")
@@ -284,6 +289,29 @@ def test_only_named_edges_send_and_participants_go_through_them(backend, url, ne
     edges.dismiss(backend, town.task.id, town.keys[1].auditor.address)
     with pytest.raises(ForbiddenError, match="has ended"):
         town.station.uplink.start()
+
+
+def test_an_operator_names_an_edge_on_the_dashboard_and_it_serves_pinned_tls(
+    backend, url, tmp_path
+):
+    account = Account(SimpleNamespace(url=url, settings=backend.settings))
+    task, visitor = account.api.publish(draft(topology="edge")).id, account.visitor()
+    page, edge = f"/dashboard/tasks/{task}/edges", edge_key(tmp_path).auditor
+    assert page in visitor.get(f"/dashboard/tasks/{task}").text
+    assert "fedsense edge" in error_beside(visitor.send_form(page, edge="wrong"), "edge")
+    assert "not yet started" in text_of(visitor.send_form(page, edge=str(edge)))
+
+    public = f"https://127.0.0.1:{free_port()}"
+    listening = replace(_listening(tmp_path, 0, public, None, None), host="127.0.0.1")
+    with at_work(Link(url), [task], tmp_path, listening):
+        (listed,) = edges.edges_at_work(backend, task)
+        assert Platform(listed.url).http.call(EdgeInfo, "GET", "/edge").address == edge.address
+        assert f"At {public}, chosen by 0" in text_of(visitor.get(page))
+    assert "Dismissed" in text_of(visitor.send_form(page, f"{page}/{edge.address}/dismiss"))
+    assert (
+        Account(SimpleNamespace(url=url, settings=backend.settings)).visitor().get(page).status_code
+        == 403
+    )
 
 
 @pytest.mark.parametrize(

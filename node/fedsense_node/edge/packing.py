@@ -4,17 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from fedsense.limits import LIMITS
 from fedsense.round.contributions import open_submissions
-from fedsense.round.drafting import reference_evaluator
+from fedsense.round.drafting import open_reference
 from fedsense.round.edge_reports import EdgeReport, digest_of_submissions
-from fedsense.round.playing import HISTORIES_FORMAT, Track
+from fedsense.round.playing import Track
 from fedsense.rules.turnout import Timing
 from fedsense.topologies.edges.parcels import Parcel, Start, seal_sum, sum_purpose
 from fedsense.topologies.edges.playing import EdgeRound
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Submission
 from fedsense.wire.model import Model
-from fedsense.wire.sealing import HISTORIES_PURPOSE, REFERENCE_PURPOSE, SEAL_BYTES, SealingKey, seal
-from fedsense.wire.tensors import unpack_tensors
+from fedsense.wire.sealing import SEAL_BYTES, SealingKey
 from fedsense_node.edge.originals import Originals
 from fedsense_node.edge.uplink import Uplink
 from fedsense_participant.offer import Offer
@@ -23,11 +22,9 @@ from fedsense_participant.offer import Offer
 class Packer:
     def __init__(self, offer: Offer, key: SealingKey, uplink: Uplink, originals: Originals) -> None:
         self._offer, self._key, self._uplink, self._originals = offer, key, uplink, originals
-        reference = None
-        if offer.spec.reference:
-            sealed = uplink.platform.get(offer.spec.reference, LIMITS.reference_bytes + SEAL_BYTES)
-            reference = key.open(sealed, REFERENCE_PURPOSE)
-        self._reference = reference_evaluator(offer.spec, reference)
+        cid = offer.spec.reference
+        sealed = uplink.platform.get(cid, LIMITS.reference_bytes + SEAL_BYTES) if cid else None
+        self._reference = open_reference(offer.spec, sealed, key)
 
     def pack(
         self,
@@ -42,19 +39,14 @@ class Packer:
         authors = [each.author for each in submissions]
         # An edge that has lost its disk starts its filter afresh, and its report shows that.
         before = start.histories if start.histories and start.histories in kept else None
-        packed = before and key.open(kept.read(before), HISTORIES_PURPOSE)
-        track = Track(
-            model, start.tallies, unpack_tensors(packed, HISTORIES_FORMAT) if packed else {}
-        )
+        track = Track.opened(model, start.tallies, kept.read(before) if before else None, key)
 
         contributions = open_submissions(offer.rulebook, submissions, kept.read, key)
         result = EdgeRound(offer.rulebook, track, authors, contributions, self._reference).relay()
 
         purpose = sum_purpose(offer.task, start.round, signer.address)
-        sealed_sum, after = (
-            seal_sum(result.total, key.public_key, purpose),
-            result.track.packed_histories,
-        )
+        sealed_sum = seal_sum(result.total, key.public_key, purpose)
+        after = result.track.sealed_histories(key.public_key)
         report = EdgeReport(
             task=offer.task,
             round=start.round,
@@ -64,7 +56,7 @@ class Packer:
             verdicts=result.verdicts,
             sum=cid_of(sealed_sum),
             histories_before=before,
-            histories=kept.keep(seal(after, key.public_key, HISTORIES_PURPOSE)) if after else None,
+            histories=kept.keep(after) if after else None,
         )
         parcel = Parcel(
             report=report.signed_by(signer, offer.domain),

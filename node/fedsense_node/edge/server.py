@@ -40,9 +40,7 @@ def at_work(
     """The edge whose key and originals are in `folder` serves these tasks during the block."""
     expect_many_threads()
     key, stations = edge_key(folder), dict[int, Station]()
-    with serving(
-        _app(stations), listening.host, listening.port, *filter(None, [listening.tls])
-    ) as port:
+    with serving(_app(stations), listening.host, listening.port, listening.tls) as port:
         base, mark, pin = (listening.url or f"http://127.0.0.1:{port}").partition("#")
         try:
             for task in tasks:

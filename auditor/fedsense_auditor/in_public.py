@@ -1,0 +1,83 @@
+"""Checks 6 to 11 on each round in turn, given its report. They take no key."""
+
+from collections.abc import Iterator, Mapping
+
+from fedsense.round.report import Report
+from fedsense.round.rulebook import Rulebook
+from fedsense.rules.checks import Tally
+from fedsense.rules.stopping import Plateau
+from fedsense.spec.published import Spec
+from fedsense_auditor import public
+from fedsense_auditor.checks import Check
+from fedsense_auditor.history import History, Live
+from fedsense_auditor.results import Notes
+from fedsense_auditor.rosters import Rosters
+from fedsense_auditor.turnout import turnout_faults
+from fedsense_chain.records import Settlement
+
+
+class PublicChecker:
+    def __init__(
+        self, history: History, live: Live | None, rules: tuple[Spec, Rulebook], notes: Notes
+    ) -> None:
+        spec, self._rulebook = rules
+        self._history, self._notes = history, notes
+        self._rosters = Rosters(history, live, spec, notes)
+        self._plateau = Plateau(spec.settings.stopping)
+
+    def check(
+        self,
+        number: int,
+        report: Report,
+        settlement: Settlement,
+        base_root: str,
+        tallies: Mapping[str, Tally] | None,
+    ) -> None:
+        notes, rulebook, history = self._notes, self._rulebook, self._history
+        signatures = public.signature_faults(
+            report, settlement, history.domain, history.terms.coordinator, base_root
+        )
+        notes.make(Check.SIGNATURES, number, signatures)
+        notes.make(Check.SIGNATURES, number, rulebook.intake.faults(report, history.domain))
+        self._rosters.check(number, report.roster)
+        notes.make(Check.SELECTION, number, turnout_faults(rulebook, report, history.domain))
+        notes.make(Check.SETTLEMENT, number, public.settlement_faults(report, settlement))
+        notes.make(Check.SETTLEMENT, number, self._ending_faults(report, settlement))
+        if tallies is None:
+            ruled = [Check.SELECTION, Check.VERDICTS, Check.PAYMENTS]
+            notes.skip(ruled, number, "the report before cannot be read")
+            return
+        notes.make(Check.SELECTION, number, public.selection_faults(rulebook, report, tallies))
+        recorded = report.outcome.decision
+        with notes.making(Check.VERDICTS, number):
+            expected = public.decide_again(rulebook, report, tallies)
+            notes.make(Check.VERDICTS, number, public.verdict_faults(recorded, expected))
+            notes.make(Check.PAYMENTS, number, public.payment_faults(recorded, expected))
+            return
+        notes.skip([Check.PAYMENTS], number, "the verdicts cannot be replayed")
+
+    def check_open_uploads(
+        self,
+        number: int,
+        report: Report,
+        uploads: Mapping[str, bytes],
+        tallies: Mapping[str, Tally],
+    ) -> None:
+        rulebook, notes = self._rulebook, self._notes
+        with notes.making(Check.VERDICTS, number):
+            try:
+                cases = rulebook.topology.public_cases(
+                    rulebook, report.uploads, uploads.__getitem__, tallies
+                )
+            except KeyError:
+                notes.skip([Check.VERDICTS], number, "an upload is unavailable")
+            else:
+                notes.make(Check.VERDICTS, number, public.misreadings(report, cases))
+
+    def _ending_faults(self, report: Report, settlement: Settlement) -> Iterator[str]:
+        """An operator may stop a task at any time, so only going on can be a fault."""
+        was_reached = self._plateau.is_reached
+        if not report.outcome.decision.void:
+            self._plateau.hear(report.outcome.score)
+        if self._plateau.is_reached and not (was_reached or settlement.outcome.last):
+            yield "by the rule for stopping early this round is the last, and the task went on"
