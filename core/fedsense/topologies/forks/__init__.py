@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
-from fedsense.errors import NotFoundError
+from fedsense.errors import BadInputError, NotFoundError
 from fedsense.topologies.plainness import expect_plain_methods
 from fedsense.topologies.star import Star
 from fedsense.wire.forest import Forest
@@ -45,6 +45,8 @@ class Forks(Star):
 
     def vet(self, rulebook: "Rulebook") -> None:
         expect_plain_methods(rulebook.settings, "gives each group its own model")
+        if rulebook.settings.kind == "detect":
+            raise BadInputError("forks are for forecasts and labels, not for detection")
 
     def merged_after(self, counted: int, rounds: int, groups: int) -> int:
         """Groups join the main model one a round, or faster if the rounds would run out."""
