@@ -243,8 +243,8 @@ def test_a_hostile_report_or_spec_never_crashes_the_audit(honest, one_round, pla
 
     result = examine(history, None, store, Notes(), honest.key, (), (), None)
 
-    # Only the chain could tell a roster's block, or a change within the tolerance.
-    harmless = content == original.to_bytes() or key in ("block", "worth")
+    # Only the chain could tell a roster's block, and nobody a time or a change within tolerance.
+    harmless = content == original.to_bytes() or key in ("block", "worth", "train_ms", "upload_ms")
     assert not result.ok or harmless
     assert all(len(finding.message) < 500 for finding in result.findings)
 
