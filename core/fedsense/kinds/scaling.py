@@ -41,7 +41,8 @@ def declared_scale(names: Sequence[str], data: DataSettings) -> Scale:
         low, high = data.ranges.get(name, (0, 0))
         if low >= high:
             raise BadInputError(
-                f"a task without reference data needs data.ranges.{name} = [lowest, highest]"
+                f"a task without reference data needs data.ranges.{name} = [lowest, highest]. "
+                "Or name a file of your own readings in data.reference"
             )
     low, high = transform(np.array([data.ranges[name] for name in names]), data).T
     return Scale(centre=_rounded((low + high) / 2), spread=_rounded((high - low) / 4))
