@@ -65,4 +65,4 @@ def _times(panel: Axes, found: Comparison) -> None:
     arms = found.arms.values()
     panel.bar(ARMS, [arm.cpu_seconds for arm in arms], color=list(_COLOURS.values()))
     panel.plot(ARMS, [arm.seconds for arm in arms], "k_", markersize=24)
-    panel.set_title("Processor seconds (dash: by the clock)")
+    panel.set_title("CPU seconds (dash: elapsed)")
