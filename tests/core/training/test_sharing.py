@@ -10,7 +10,7 @@ from fedsense.training.learner import Learner
 from fedsense.wire.update import Section, Update
 from tests.core.tasks import LearningTask, address, contributions, readings, reasons
 
-BACKBONE = "backbone_weights"
+BACKBONE, OWN = "backbone_weights", "train-all-share-head"
 
 
 @pytest.mark.parametrize("model", ["mlp", "cnn", "lstm", "gru"])
@@ -45,17 +45,21 @@ def test_an_update_that_touches_the_backbone_is_refused():
     assert reasons(task.attempt(contributions(updates))[0])[0] == "out-of-range"
 
 
-def test_with_own_backbones_turning_back_costs_weight_and_not_pay():
-    verdicts = {}
-    for sharing in ("head", "train-all-share-head"):
-        task = LearningTask(sharing=sharing, train={"lr": 0.001, "steps": 10})
-        updates = task.updates([0] * 8)
-        values, exponent = updates[0].sections["weights"]
-        updates[0] = Update(dict(updates[0].sections) | {"weights": Section(-values, exponent)})
-        verdicts[sharing] = task.attempt(contributions(updates))[0].verdicts
-    assert verdicts["head"][0].reason == "backwards"
-    turned, usual = verdicts["train-all-share-head"][:2]
-    assert turned.accepted
+@pytest.mark.parametrize(
+    ("sharing", "passed", "reason"),
+    [("head", 2, "backwards"), (OWN, 0, "backwards"), (OWN, 2, "accepted")],
+)
+def test_with_its_own_backbone_a_proven_head_may_turn_back_and_loses_weight(
+    sharing, passed, reason
+):
+    task = LearningTask(sharing=sharing, train={"lr": 0.001, "steps": 10})
+    for _ in range(passed):
+        task.advance([0] * 8)
+    updates = task.updates([0] * 8)
+    values, exponent = updates[0].sections["weights"]
+    updates[0] = Update(dict(updates[0].sections) | {"weights": Section(-values, exponent)})
+    turned, usual = task.attempt(contributions(updates))[0].verdicts[:2]
+    assert turned.reason == reason
     assert turned.weights["weights"] < usual.weights["weights"] / 5
 
 
