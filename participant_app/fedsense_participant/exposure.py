@@ -86,10 +86,8 @@ def anyone_sees(rulebook: Rulebook) -> str:
         )
     count = f"{sent}, " if (sent := count_sent(settings)) else ""
     whose = "group's sum" if settings.privacy.secure_aggregation else "update"
-    seen += (
-        f" {count}how long you took, a few measurements of each {whose}, your verdicts, "
-        "reputation and pay."
-    )
+    timed = "how long you took, " if settings.privacy.mode == "none" else ""
+    seen += f" {count}{timed}a few measurements of each {whose}, your verdicts, reputation and pay."
     if rulebook.intake.opens_singly:
         seen += (
             " If an auditor challenges a round, a small slice of each update becomes public too."

@@ -3,6 +3,7 @@
 import pytest
 
 from fedsense.rules.aggregation.noisy import Release
+from fedsense.rules.turnout import Timing
 from fedsense_auditor import Check
 from fedsense_chain.disputes import challenge_sum
 from fedsense_chain.errors import RevertError
@@ -15,6 +16,7 @@ CENTRAL = {"mode": "central", "clipping": "adaptive", "clip": 0.1}
 @pytest.fixture
 def private(world, store):
     coordinator = Coordinator(world, store, small_draft(privacy=CENTRAL))
+    coordinator.timing = Timing()
     coordinator.play()
     return coordinator
 

@@ -122,3 +122,4 @@ def test_an_agent_stops_before_its_budget_and_goes_on_from_there_after_a_restart
         Report.parse(reader.get(it.report, LARGEST_REPORT_BYTES)) for it in reader.rounds(task.id)
     ]
     assert {it.submission.rows for report in reports for it in report.receipts} == {after.rows}
+    assert {it.total_ms for report in reports for it in report.timings.values()} == {0}

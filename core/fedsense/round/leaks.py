@@ -36,8 +36,6 @@ def central_leaks(blueprint: Blueprint) -> Iterator[str]:
     ):
         if getattr(settings, key).name != only:
             yield f'needs {key} "{only}", as {why}'
-    if settings.payout.options.get("energy_cap"):
-        yield "keeps training times to itself, so it can pay no energy allowance"
     if others := sorted(sent(blueprint.sizes).keys() - {WEIGHTS}):
         yield f"covers weights alone, and this model or trainer also sends {', '.join(others)}"
     if not settings.train.steps:
@@ -55,3 +53,10 @@ def _either(blueprint: Blueprint) -> Iterator[str]:
         yield f"rules out the {settings.trainer.name} trainer, which sends figures without noise"
     if settings.topology.name not in ("star", "edge"):
         yield f"rules out the {settings.topology.name} topology, which reads data without noise"
+    for is_chosen, what in (
+        (settings.payout.options.get("energy_cap"), "pay an energy allowance"),
+        (settings.payout.name == "menu", "pay by a menu of deadlines"),
+        (settings.selection.name == "fedcs", "select by speed"),
+    ):
+        if is_chosen:
+            yield f"keeps training times off the record, so it cannot {what}"

@@ -1,6 +1,6 @@
 """What each privacy mode changes about a round. Whatever needs torch is loaded late."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from fedsense.round.leaks import central_leaks, local_leaks, refuse
@@ -39,8 +39,19 @@ class Regime:
     def published(self, timings: dict[str, Timing]) -> dict[str, Timing]:
         return timings
 
+    def disclosures(self, timings: dict[str, Timing]) -> Iterator[str]:
+        """For an audit: what a report tells that it must not."""
+        if timings != self.published(timings):
+            yield "the report gives training times, which the task's epsilon does not cover"
 
-class LocalRegime(Regime):
+
+class _PrivateRegime(Regime):
+    def published(self, timings: dict[str, Timing]) -> dict[str, Timing]:
+        """How long training takes depends on the data, and no noise hides it."""
+        return dict.fromkeys(timings, Timing())
+
+
+class LocalRegime(_PrivateRegime):
     """The noise is in each update already, so the round may do as it likes with them."""
 
     def __init__(self, blueprint: Blueprint) -> None:
@@ -53,7 +64,7 @@ class LocalRegime(Regime):
         vet_model(problem.network().module, problem.schema.shape)
 
 
-class CentralRegime(Regime):
+class CentralRegime(_PrivateRegime):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         refuse("central", central_leaks(blueprint))
@@ -67,10 +78,6 @@ class CentralRegime(Regime):
         from fedsense.round.curating import PrivateCurator
 
         return PrivateCurator(rulebook, tallies)
-
-    def published(self, timings: dict[str, Timing]) -> dict[str, Timing]:
-        """How long training takes depends on the data, and the noise does not hide it."""
-        return dict.fromkeys(timings, Timing())
 
 
 REGIMES = {"none": Regime, "local": LocalRegime, "central": CentralRegime}

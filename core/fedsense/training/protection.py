@@ -51,7 +51,11 @@ class _OncePerModel(Unprotected):
 
     def change(self, base: Model, train: Callable[[], Floats]) -> Floats:
         if self._last is None or self._last[0] != base.cid:
-            self._last = base.cid, self._released(train())
+            change = train()
+            # A missed round is seen and costs no budget, so the data must not decide on one.
+            if not np.isfinite(change[WEIGHTS]).all():
+                change[WEIGHTS] = np.zeros_like(change[WEIGHTS])
+            self._last = base.cid, self._released(change)
         return {name: values.copy() for name, values in self._last[1].items()}
 
     def _released(self, change: Floats) -> Floats:
@@ -102,11 +106,7 @@ class TrustingCoordinator(_OncePerModel):
         return 1
 
     def _released(self, change: Floats) -> Floats:
-        weights = change[WEIGHTS]
-        # Everyone would see it if readings that make training diverge kept an update away.
-        if not np.isfinite(weights).all():
-            weights = np.zeros_like(weights)
-        return change | {WEIGHTS: self._calibration.before_upload(weights)}
+        return change | {WEIGHTS: self._calibration.before_upload(change[WEIGHTS])}
 
 
 def protection_for(

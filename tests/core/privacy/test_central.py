@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -32,6 +34,13 @@ def test_the_public_record_is_the_same_whatever_the_updates_hold():
     assert one == other
     assert np.abs(after.model.floats["weights"]).max() < 20
     assert len({verdict.pay for verdict in one.verdicts}) == 1
+
+
+def test_an_update_that_is_out_of_range_adds_nothing_to_the_sum():
+    wild, usual = update([30_000, 30_000], 200), update([5, -3], 4)
+    blank = replace(update([0, 0]), salt=wild.salt)
+    one, other = (play(rules(2), contributions([it, usual]))[1].model for it in (wild, blank))
+    assert one.cid == other.cid
 
 
 def test_no_update_moves_the_sum_by_more_than_the_bound():

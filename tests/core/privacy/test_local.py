@@ -59,6 +59,13 @@ def test_after_a_void_round_the_same_change_is_sent_again():
     assert np.array_equal(first, again)
 
 
+def test_training_that_diverges_is_sent_and_so_paid_for():
+    unstable = {"optimizer": "sgd", "lr": 10, "steps": 60}
+    draft = drafted(train=unstable, trainer={"name": "fedprox", "mu": 1})
+    learner = Learner(draft.blueprint, readings(0), address(0), counted=100)
+    assert not learner.update(draft.model, 1).sections["weights"].values.any()
+
+
 @pytest.mark.parametrize("changes", [{}, {"sharing": "head"}])
 def test_a_private_task_still_learns(changes):
     wide = {"model": {"hidden": [64]}, "train": {"lr": 0.02, "steps": 30}}
@@ -101,6 +108,9 @@ def test_a_model_that_cannot_be_private_is_refused(layer, reason):
         ({"privacy": LOCAL | {"clipping": "adaptive"}}, "central"),
         ({"trainer": {"name": "q-fedavg"}}, "figures without noise"),
         ({"trainer": {"name": "fedfs"}}, "figures without noise"),
+        ({"selection": {"name": "fedcs"}}, "select by speed"),
+        ({"payout": {"energy_cap": 1}}, "energy allowance"),
+        ({"payout": {"name": "menu"}}, "menu of deadlines"),
         ({"rounds": 1000, "train": {"steps": 5000}}, "up to 1,000,000"),
     ],
 )
