@@ -8,8 +8,11 @@ from fedsense.rules.aggregation import Aggregator
 from fedsense.rules.aggregation.bounds import ClippingBound
 from fedsense.rules.aggregation.noisy import NoisyMean
 from fedsense.rules.checks import Check, Tally
+from fedsense.rules.checks.course import CourseCheck
+from fedsense.rules.heading import HeadingCheck
 from fedsense.rules.turnout import Timing
 from fedsense.spec.published import Blueprint
+from fedsense.wire.layout import WEIGHTS
 
 if TYPE_CHECKING:
     from fedsense.round.curating import Curator
@@ -57,6 +60,16 @@ class LocalRegime(_PrivateRegime):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         refuse("local", local_leaks(blueprint))
+        self._heading = HeadingCheck(blueprint.sizes[WEIGHTS])
+
+    def filter(
+        self, checks: Sequence[Check], aggregator: Aggregator
+    ) -> tuple[Sequence[Check], Aggregator]:
+        """Noise blinds the course check. No masked group meets twice, so none has a record."""
+        courses = [at for at, check in enumerate(checks) if isinstance(check, CourseCheck)]
+        if courses and not self._settings.privacy.secure_aggregation:
+            checks = [*checks[: courses[0]], self._heading, *checks[courses[0] :]]
+        return checks, aggregator
 
     def vet(self, problem: "Problem") -> None:
         from fedsense.privacy.gradients import vet_model

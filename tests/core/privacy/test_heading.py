@@ -1,0 +1,34 @@
+"""The default filter, on updates that are nearly all noise."""
+
+import numpy as np
+
+from fedsense.rules.verdicts import Reason
+from tests.core.tasks import bare_rulebook, contributions, play, reasons, update
+
+SIZE = 7000
+
+
+def refusals(pulls, mode="local"):
+    """For each person, whether each round refused them. A pull is a share of the noise."""
+    rng, track, refused = np.random.default_rng(0), None, []
+    rulebook = bare_rulebook(SIZE, "default", privacy={"mode": mode})
+    for each in pulls:
+        way = rng.normal(size=SIZE)
+        given = [update(1000 * (pull * way + rng.normal(size=SIZE))) for pull in each]
+        decision, track = play(rulebook, contributions(given), track)
+        refused.append([reason != Reason.ACCEPTED for reason in reasons(decision)])
+    return np.array(refused).T
+
+
+def test_faint_flips_add_up_to_a_refusal_and_someone_with_nothing_in_common_is_kept():
+    pulls = [[-0.12] * 2 + [0] + [0.12] * 8] * 15
+    refused = refusals(pulls)
+    assert refused[:2, 5:].all()
+    assert not refused[2:].any()
+    assert not refusals(pulls, "none")[:2].any()
+
+
+def test_a_mended_sensor_returns():
+    refused = refusals([[-0.15] + [0.15] * 10] * 5 + [[0.15] * 11] * 10)
+    assert refused[0, 4]
+    assert not refused[0, -5:].any()
