@@ -17,6 +17,9 @@ from fedsense.rules.verdicts import Case, Measurement, Reason
 from fedsense.wire.model import Model
 from fedsense.wire.update import Section, Update
 
+# The faults that depend on what an update holds.
+_TELLING = (Reason.EMPTY, Reason.OUT_OF_RANGE)
+
 
 class Curator(Protocol):
     def screen(self, base: Model, contribution: Contribution) -> Update | Reason: ...
@@ -54,11 +57,9 @@ class PrivateCurator:
 
     def screen(self, base: Model, contribution: Contribution) -> Update | Reason:
         """An update that is empty or out of range counts as no change, and nobody is told."""
-        update = contribution.update
-        if isinstance(update, Reason):
-            return update
-        if isinstance(screen(self._rulebook, base, contribution), Update):
-            return update
+        update, screened = contribution.update, screen(self._rulebook, base, contribution)
+        if isinstance(update, Reason) or screened not in _TELLING:
+            return screened
         blank = {name: Section(np.zeros_like(it.values), 0) for name, it in update.sections.items()}
         return self._blanks.setdefault(update, Update(blank, update.salt))
 

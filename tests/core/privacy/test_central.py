@@ -43,6 +43,10 @@ def test_an_update_that_is_out_of_range_adds_nothing_to_the_sum():
     assert one.cid == other.cid
 
 
+def test_a_round_in_which_nobody_claims_a_row_is_void():
+    assert play(rules(2), contributions([update([1, 2])] * 3, [0] * 3))[0].void
+
+
 def test_no_update_moves_the_sum_by_more_than_the_bound():
     rng, bound, task = np.random.default_rng(0), in_units(0.3), rules(50).settings
     for exponent in range(16):
