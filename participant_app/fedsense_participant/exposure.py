@@ -1,6 +1,5 @@
 """Who can see what of a participant's data in a task, in plain words."""
 
-from fedsense.privacy.local import Plan, windows_per_reading
 from fedsense.privacy.terms import unit_protected
 from fedsense.round.rulebook import Rulebook
 from fedsense.spec.settings import TaskSettings
@@ -12,9 +11,8 @@ from fedsense_participant.home import Home
 class Exposure(Record):
     id: str
     spending: Spending
-    # What the whole task would cost, and what a single reading has spent so far.
+    # What the whole task would cost.
     task_epsilon: float | None
-    reading_epsilon: float | None
     words: list[str]
 
     @property
@@ -23,8 +21,8 @@ class Exposure(Record):
         title = f"Task {self.id}, {spending.name}"
         if self.task_epsilon:
             title += f": epsilon {spending.epsilon:.3g} of {self.task_epsilon:g} so far"
-        if self.reading_epsilon:
-            title += f", and at most {self.reading_epsilon:.3g} for a single reading"
+        if spending.mode == "local" and spending.updates:
+            title += f", and at most {spending.reading_epsilon:.3g} for a single reading"
         return "\n  - ".join([title, *self.words])
 
 
@@ -36,7 +34,10 @@ def protection(settings: TaskSettings) -> list[str]:
         ]
     bound = f"epsilon {privacy.budget:g} (delta {privacy.delta:g}) for {unit_protected(settings)}"
     if privacy.mode == "local":
-        who = f"This machine adds noise as it trains. Against anyone, the whole task costs {bound}."
+        who = (
+            f"This machine adds noise as it trains. Against anyone, the whole task costs {bound}. "
+            "That leaves out how long training takes, which the platform sees."
+        )
     else:
         who = (
             f"The platform adds noise to the shared model. The whole task costs {bound}, against "
@@ -95,13 +96,6 @@ def anyone_sees(rulebook: Rulebook) -> str:
     return seen
 
 
-def _for_one_reading(settings: TaskSettings, spending: Spending) -> float | None:
-    """Epsilon so far for a single reading, where that is not the task's own unit."""
-    if spending.mode != "local" or not spending.updates or windows_per_reading(settings.data) == 1:
-        return None
-    return Plan(settings, spending.rows).reading_epsilon(spending.updates)
-
-
 def exposures(home: Home) -> list[Exposure]:
     """For each task that the home's present key has joined."""
     spent, found = home.budget.balance().tasks, []
@@ -115,7 +109,6 @@ def exposures(home: Home) -> list[Exposure]:
                 id=folder.name,
                 spending=spending,
                 task_epsilon=settings.privacy.epsilon,
-                reading_epsilon=_for_one_reading(settings, spending),
                 words=[
                     *protection(settings),
                     holders_see(settings),

@@ -61,7 +61,8 @@ class Job:
         self.folder, self.enrolment = folder, folder.enrolment()
         self._signer, self._on_change = signer, on_change
         self._platform = folder.platform()
-        self._meter = Meter(budget, account_of(folder), folder.offer.spec.settings)
+        settings = folder.offer.spec.settings
+        self._meter = Meter(budget, account_of(folder), settings, self.enrolment.options)
         last = folder.recorded_progress()
         self._sent_before = last.bytes_sent
         self._progress = Progress(

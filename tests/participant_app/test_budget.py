@@ -73,6 +73,35 @@ def test_agents_that_train_at_once_cannot_both_take_the_last_of_it(budget):
     assert len(sent) == len(budget.balance().tasks) == 1
 
 
+def test_two_agents_of_one_task_are_both_charged(budget):
+    base = Model({"weights": np.zeros(1, np.int32)})
+    Meter(budget, "one", TASK).paid(base, 1, lambda: send(Meter(budget, "one", TASK), 1))
+    assert budget.balance().tasks["one"].updates == 2
+
+
+def test_the_budget_owns_up_to_whom_central_privacy_trusts(budget):
+    send(Meter(budget, "one", TASK), 0)
+    assert "does not hold against that platform" in budget.balance().words
+
+
+def test_a_budget_for_a_reading_counts_overlapping_windows_and_held_readings(budget):
+    data = {"features": ["a"], "target": "a", "window": 10, "time": "t", "step": "1h"}
+    window, reading = (
+        settings(kind="forecast", rounds=1, data=data, privacy={"mode": "local", "unit": unit})
+        for unit in ("window", "reading")
+    )
+    budget.set_limit(10, per_reading=True)
+    for meter in (Meter(budget, "a", window), Meter(budget, "b", reading, ReadOptions(hold="1d"))):
+        with pytest.raises(OverBudgetError, match="for a single reading"):
+            send(meter, 0)
+    send(Meter(budget, "c", reading), 0)
+    assert budget.balance().left == pytest.approx(2.16, abs=0.1)
+
+    budget.set_limit(16)
+    send(Meter(budget, "a", window), 0)
+    assert budget.balance().spent <= 16 < 100 < budget.balance().spent_per_reading
+
+
 def test_a_task_without_noise_is_owned_up_to_and_refused_under_a_budget(budget):
     plain = Meter(budget, "plain", settings())
     send(plain, 0)

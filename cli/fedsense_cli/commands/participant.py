@@ -220,8 +220,9 @@ def payout(invocation: Invocation, address: str | None, own: bool) -> None:
 @participant.command()
 @click.argument("epsilon", type=float, required=False)
 @click.option("--none", "lift", is_flag=True, help="Set no limit.")
+@click.option("--per-reading", is_flag=True, help="EPSILON is for a single reading, not a window.")
 @common
-def budget(invocation: Invocation, epsilon: float | None, lift: bool) -> None:
+def budget(invocation: Invocation, epsilon: float | None, lift: bool, per_reading: bool) -> None:
     """Show or set the privacy budget of this home's readings, over all tasks.
 
     With a budget, agents stop before they pass it, and take no part in tasks that add no noise.
@@ -231,10 +232,13 @@ def budget(invocation: Invocation, epsilon: float | None, lift: bool) -> None:
     home = at_home(invocation).home
     if lift and epsilon is not None:
         raise BadInputError("give a budget or --none, not both")
+    if per_reading and epsilon is None:
+        raise BadInputError("--per-reading goes with a budget, such as 8")
     if lift or epsilon is not None:
-        home.budget.set_limit(epsilon)
+        home.budget.set_limit(epsilon, per_reading=per_reading)
     balance, tasks = home.budget.balance(), exposures(home)
     answer = {"budget": balance.limit, "spent": balance.spent, "left": balance.left}
+    answer |= {"per_reading": balance.per_reading, "spent_per_reading": balance.spent_per_reading}
     text = "\n\n".join([balance.words, *(each.text for each in tasks)])
     invocation.result(answer | {"tasks": [each.model_dump() for each in tasks]}, text)
 

@@ -6,11 +6,14 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 # Opacus's accountant gives an upper bound, which is about this share too high.
 _SLACK = 0.005
 _LEAST_NOISE = 0.15
-_ORDERS = 1 + np.geomspace(0.002, 256, 60)
+_ORDERS = 1 + np.geomspace(0.002, 1024, 80)
+# Bounds on the work of accounting for a group: its size, and a grid's reach in deviations.
+_LARGEST_GROUP, _REACH = 100_000, 500
 
 
 def gaussian_epsilon(noise: float, releases: int, delta: float) -> float:
@@ -71,31 +74,49 @@ def sampled_noise(epsilon: float, rate: float, steps: int, delta: float) -> floa
 
 
 def group_epsilon(noise: float, rate: float, steps: int, delta: float, group: int) -> float:
-    """An upper bound for DP-SGD where `group` examples all change, by Rényi divergence.
+    """An upper bound for DP-SGD where `group` examples all change, by Rényi divergence."""
+    unsampled = gaussian_epsilon(noise / (2 * group), steps, delta)
+    if rate == 1 or group > _LARGEST_GROUP:
+        return unsampled
+    orders, moments = _group_moments(noise, rate, group)
+    bounds = (steps * moments - np.log(delta * orders)) / (orders - 1) + np.log1p(-1 / orders)
+    return max(float(bounds.min(initial=unsampled)), 0)
 
-    At worst, those of them that a step samples pull one way before, and the other way after.
+
+@lru_cache(maxsize=256)
+def group_noise(epsilon: float, rate: float, steps: int, delta: float, group: int) -> float:
+    """Noise with which `group_epsilon` is at most `epsilon`, and within about 1% of it."""
+    unsampled = 2.001 * group * gaussian_noise(epsilon, steps, delta)
+    return _least(
+        lambda noise: group_epsilon(noise, rate, steps, delta, group) <= epsilon,
+        between=(rate * unsampled / 2, unsampled),
+        halvings=12,
+    )
+
+
+@lru_cache(maxsize=256)
+def _group_moments(
+    noise: float, rate: float, group: int
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Orders, and the logarithm of one step's moment at each.
+
+    At worst, those of the group that a step samples pull one way before, and the other way after.
     """
     from scipy.special import logsumexp
     from scipy.stats import binom
 
-    unsampled = gaussian_epsilon(noise / (2 * group), steps, delta)
-    if rate == 1 or group > 100:
-        return unsampled
-    pulls = np.arange(group + 1)[:, None] / noise
-    chances = binom.logpmf(np.arange(group + 1), group, rate)[:, None]
-    bounds = [unsampled]
-    for order in _ORDERS:
-        reach = 2 * order * group / noise + 10
-        if reach > 500:
-            break
-        points, width = np.linspace(-reach, reach, int(40 * reach), retstep=True)
-        after = logsumexp(chances - (points - pulls) ** 2 / 2, axis=0)
-        moment = logsumexp(order * after + (1 - order) * after[::-1])
-        moment += math.log(width / math.sqrt(2 * math.pi))
-        bounds.append(
-            (steps * moment - math.log(delta * order)) / (order - 1) + math.log1p(-1 / order)
-        )
-    return float(min(bounds))
+    # Large counts are rounded up to the next of these, which can only overstate the loss.
+    counts = np.unique(np.ceil(group * 0.98 ** np.arange(50 * math.log(2 * group)))).astype(int)
+    each = binom.logpmf(np.arange(group + 1), group, rate)
+    chances = np.logaddexp.reduceat(each, np.r_[0, 1, counts[:-1] + 1])
+    pulls = np.r_[0, counts] / noise
+
+    orders = _ORDERS[2 * _ORDERS * pulls[-1] <= _REACH]
+    reach = 2 * orders.max(initial=0) * pulls[-1] + 10
+    points, width = np.linspace(-reach, reach, int(20 * reach), retstep=True)
+    after = logsumexp(chances[:, None] - (points - pulls[:, None]) ** 2 / 2, axis=0)
+    moments = logsumexp(orders[:, None] * (after - after[::-1]) + after[::-1], axis=1)
+    return orders, moments + math.log(width / math.sqrt(2 * math.pi))
 
 
 def _gaussian_delta(shift: float, epsilon: float) -> float:
@@ -105,10 +126,14 @@ def _gaussian_delta(shift: float, epsilon: float) -> float:
     return math.exp(above) - math.exp(epsilon + log_ndtr(-shift / 2 - epsilon / shift))
 
 
-def _least(suffices: Callable[[float], bool]) -> float:
+def _least(
+    suffices: Callable[[float], bool],
+    between: tuple[float, float] = (1e-9, 1e12),
+    halvings: int = 60,
+) -> float:
     """By bisection, erring on the side that suffices."""
-    low, high = 1e-9, 1e12
-    for _ in range(60):
+    low, high = between
+    for _ in range(halvings):
         middle = math.sqrt(low * high)
         low, high = (low, middle) if suffices(middle) else (middle, high)
     return high

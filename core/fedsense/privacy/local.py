@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fedsense.errors import BadInputError
-from fedsense.privacy.accounting import group_epsilon, sampled_epsilon, sampled_noise
+from fedsense.privacy.accounting import group_epsilon, group_noise, sampled_epsilon, sampled_noise
 from fedsense.privacy.noise import Noise
-from fedsense.spec.data import DataSettings
+from fedsense.spec.data import DataSettings, ReadOptions
 from fedsense.spec.settings import TaskSettings
 
 # The share of epsilon that pays for publishing the number of examples.
 _COUNT_SHARE = 0.02
 # The accountant's time and memory grow with the number of steps.
 MOST_STEPS = 1_000_000
+UNIT_SECONDS = {"day": 86_400, "week": 604_800}
 
 
 def noisy_count(settings: TaskSettings, examples: int) -> int:
@@ -23,11 +24,23 @@ def noisy_count(settings: TaskSettings, examples: int) -> int:
     return int(float(f"{max(count, settings.data.min_windows):.2g}"))
 
 
-def windows_per_reading(data: DataSettings) -> int:
-    """At most. A reading also stands in for those missing in a short gap after it."""
+def windows_holding(data: DataSettings, steps: int = 1) -> int:
+    """The most that hold any of a run of steps. The last also fills a short gap after it."""
     if not data.has_columns:
         return 1
-    return math.ceil((data.window + data.horizon + data.max_gap) / data.stride)
+    return math.ceil((steps - 1 + data.window + data.horizon + data.max_gap) / data.stride)
+
+
+def steps_in_unit(settings: TaskSettings) -> int:
+    """For any unit but a window."""
+    seconds, step = UNIT_SECONDS.get(settings.privacy.unit), settings.data.step
+    return math.ceil(seconds / step) if seconds and step else 1
+
+
+def steps_per_reading(data: DataSettings, options: ReadOptions) -> int:
+    """A held reading fills later steps, and a counter's is part of two differences."""
+    held = math.ceil(options.hold / data.step) if data.step else 0
+    return 1 + held + bool(options.counters)
 
 
 @dataclass(frozen=True)
@@ -60,21 +73,27 @@ class Plan:
                 f"local privacy accounts for up to {MOST_STEPS:,} training steps in a task, "
                 f"and this one takes {steps:,}"
             )
-        return sampled_noise(self._for_training, self.rate, steps, self.settings.privacy.delta)
+        wanted = self._for_training, self.rate, steps, self.settings.privacy.delta
+        if self.settings.privacy.unit == "window":
+            return sampled_noise(*wanted)
+        group = windows_holding(self.settings.data, steps_in_unit(self.settings))
+        return group_noise(*wanted, group)
 
     def epsilon(self, updates: int) -> float:
-        """For adding or removing one example, once the count and that many updates have left."""
-        delta, steps = self.settings.privacy.delta, self.steps * updates
-        training = sampled_epsilon(self.noise, self.rate, steps, delta, self._for_training)
-        spent = training + _COUNT_SHARE * self.settings.privacy.budget
-        # Fewer steps never cost more, though the accountant's slack may make it seem so.
-        return (
-            min(spent, self.settings.privacy.budget) if updates <= self.settings.rounds else spent
+        """For the task's unit, once the count and that many updates have left."""
+        privacy, steps = self.settings.privacy, self.steps * updates
+        training = (
+            sampled_epsilon(self.noise, self.rate, steps, privacy.delta, self._for_training)
+            if privacy.unit == "window"
+            else self.readings_epsilon(updates, steps_in_unit(self.settings))
         )
+        spent = training + _COUNT_SHARE * privacy.budget
+        # Fewer steps never cost more, though the accountant's slack may make it seem so.
+        return min(spent, privacy.budget) if updates <= self.settings.rounds else spent
 
-    def reading_epsilon(self, updates: int) -> float:
-        """For any other value of one reading, which changes every window that holds it."""
-        delta, group = self.settings.privacy.delta, windows_per_reading(self.settings.data)
+    def readings_epsilon(self, updates: int, run: int) -> float:
+        """For any other values in a run of steps, which change every window that holds one."""
+        delta, group = self.settings.privacy.delta, windows_holding(self.settings.data, run)
         return group_epsilon(self.noise, self.rate, self.steps * updates, delta, group)
 
     @property

@@ -7,7 +7,7 @@ from pydantic import Field
 from fedsense.privacy.central import Calibration
 from fedsense.privacy.local import Plan
 from fedsense.spec.family import Family
-from fedsense.spec.privacy import Clipping
+from fedsense.spec.privacy import Clipping, Unit
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.records import Record
 
@@ -31,8 +31,15 @@ class NoNoise(Record):
 class Local(Record):
     title: ClassVar[str] = "Participants add noise (local)"
     summary: ClassVar[str] = (
-        "Hides each window of readings from everyone, you included. Training takes several times "
-        "as long, the filter catches less, and each participant needs thousands of windows."
+        "Hides a window, a reading or a day from everyone, you included. Training takes several "
+        "times as long, the filter is slower to catch, and each person needs thousands of windows."
+    )
+
+    unit: Unit = Field(
+        "window",
+        title="What epsilon protects",
+        description="Windows overlap, so each reading is protected far less than a window. A "
+        "reading, or a day or week of them, takes more noise.",
     )
 
     def epsilon(self, settings: TaskSettings, rows: int, updates: int) -> float:

@@ -2,7 +2,7 @@
 
 from fedsense.errors import BadInputError
 from fedsense.privacy.central import Calibration
-from fedsense.privacy.local import windows_per_reading
+from fedsense.privacy.local import windows_holding
 from fedsense.spec.settings import TaskSettings
 
 
@@ -17,7 +17,11 @@ def refuse_more_rounds(settings: TaskSettings) -> None:
 def unit_protected(settings: TaskSettings) -> str:
     if settings.privacy.mode == "central":
         return "all of one participant's readings"
-    if (overlap := windows_per_reading(settings.data)) == 1:
+    if (unit := settings.privacy.unit) == "reading":
+        return "the values of one reading"
+    if unit != "window":
+        return f"the values of one sensor's readings over a {unit}"
+    if (overlap := windows_holding(settings.data)) == 1:
         return "one example"
     steps = settings.data.window + settings.data.horizon
     return (
@@ -37,7 +41,9 @@ def cautions(settings: TaskSettings, size: int) -> list[str]:
         "be added."
     )
     if privacy.mode == "local":
-        return [promise]
+        overlaps = privacy.unit == "window" and windows_holding(settings.data) > 1
+        advice = 'To protect each reading at this epsilon, set privacy.unit to "reading".'
+        return [promise, advice] if overlaps else [promise]
     calibration = Calibration(settings)
     crowd = max(settings.min_updates, settings.min_participants)
     return [

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fedsense.errors import BadInputError
 from fedsense.privacy.central import Calibration
-from fedsense.privacy.local import MOST_STEPS
+from fedsense.privacy.local import MOST_STEPS, UNIT_SECONDS
 from fedsense.spec.published import Blueprint
 from fedsense.training.trainers import TRAINERS
 from fedsense.wire.layout import WEIGHTS, sent
@@ -21,6 +21,8 @@ def refuse(mode: str, reasons: Iterator[str]) -> None:
 def local_leaks(blueprint: Blueprint) -> Iterator[str]:
     settings = blueprint.settings
     yield from _either(blueprint)
+    if (unit := settings.privacy.unit) in UNIT_SECONDS and not settings.data.step:
+        yield f"needs data.step to tell how many readings a {unit} has"
     if (steps := (settings.train.steps or 1) * settings.rounds) > MOST_STEPS:
         yield f"accounts for up to {MOST_STEPS:,} training steps in a task, not {steps:,}"
 

@@ -11,6 +11,7 @@ DEFAULT_EPSILON = 8.0
 _CENTRAL_STEPS = 50
 
 Clipping = Literal["fixed", "adaptive"]
+Unit = Literal["window", "reading", "day", "week"]
 
 
 class PrivacySettings(Record):
@@ -24,6 +25,8 @@ class PrivacySettings(Record):
     delta: Annotated[float, Field(ge=1e-9, le=1e-3)] = 1e-6
     # The longest that an example's gradient (local) or a whole update (central) may count for.
     clip: Annotated[float, Field(ge=0.001, le=100)] = 1.0
+    # Local only: what epsilon protects. Central privacy protects all of a participant's readings.
+    unit: Unit = "window"
 
     # Central only. An adaptive bound starts at `clip`, and seeks this quantile of the updates.
     clipping: Clipping = "fixed"
@@ -57,6 +60,8 @@ class PrivacySettings(Record):
         early, adaptive = self.upload_epsilon is not None, self.clipping == "adaptive"
         if self.mode != "central" and (early or adaptive):
             raise ValueError('adaptive clipping and upload_epsilon are for mode = "central"')
+        if self.mode != "local" and self.unit != "window":
+            raise ValueError('unit is for mode = "local"')
         if early and adaptive:
             raise ValueError("upload_epsilon hides the lengths that adaptive clipping goes by")
         if self.upload_epsilon is not None and self.upload_epsilon < self.budget:

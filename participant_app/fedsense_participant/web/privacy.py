@@ -21,7 +21,7 @@ def privacy(error: str | None = None) -> str:
 def set_budget() -> ResponseReturnValue:
     budget, given = context().participant.home.budget, request.form["budget"].strip()
     try:
-        budget.set_limit(float(given) if given else None)
+        budget.set_limit(float(given) if given else None, per_reading="per_reading" in request.form)
     except (BadInputError, ValueError):
         return privacy("give a number from 0 up, such as 8, or leave it empty")
     flash(budget.balance().words)

@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from fedsense.data.grid import Grid
 from fedsense.privacy.accounting import (
     gaussian_epsilon,
     gaussian_noise,
     group_epsilon,
+    group_noise,
     sampled_epsilon,
     sampled_noise,
 )
-from fedsense.privacy.local import Plan, noisy_count, windows_per_reading
+from fedsense.privacy.local import Plan, noisy_count, windows_holding
 from fedsense.privacy.noise import Noise
 from tests.core.tasks import settings
 
@@ -52,11 +54,57 @@ def test_an_example_that_is_hardly_ever_sampled_still_gets_noise():
 
 def test_a_reading_is_protected_less_the_more_windows_hold_it():
     data = {"features": ["a"], "target": "a", "window": 10}
-    assert windows_per_reading(settings(kind="forecast", data=data).data) == 14
+    assert windows_holding(settings(kind="forecast", data=data).data) == 14
     apart = data | {"stride": 11, "max_gap": 0}
-    assert windows_per_reading(settings(kind="forecast", data=apart).data) == 1
+    assert windows_holding(settings(kind="forecast", data=apart).data) == 1
     one, many = (group_epsilon(1.0, 0.01, 100, 1e-6, group) for group in (1, 14))
     assert sampled_epsilon(1.0, 0.01, 100, 1e-6, 1) < one < many / 5
+
+
+@pytest.mark.parametrize(("group", "rate"), [(1, 0.05), (14, 0.005), (1500, 0.005)])
+def test_a_groups_epsilon_is_above_the_exact_one_and_not_by_much(group, rate):
+    steps, noise = 400, group_noise(4, rate, 400, 1e-6, group)
+    assert 3.9 < group_epsilon(noise, rate, steps, 1e-6, group) <= 4
+
+    # The privacy loss of a step, on a fine grid, is composed by Fourier transform.
+    points, counts = np.linspace(-12, 12, 20_001), np.arange(min(group, 60) + 1)
+    after = stats.binom.pmf(counts, group, rate) @ stats.norm.pdf(points, counts[:, None] / noise)
+    losses = np.fft.fftfreq(2**18, 1 / 64)
+    places = np.rint(np.log(after / after[::-1]) / losses[1]).astype(int) % len(losses)
+    step = np.bincount(places, after / after.sum(), len(losses))
+    total = np.fft.irfft(np.fft.rfft(step) ** steps)
+    looser, tighter = (total @ -np.expm1(np.minimum(each - losses, 0)) for each in (4, 3.4))
+    assert looser < 1e-6 < tighter
+
+
+@pytest.mark.parametrize(("run", "stride"), [(1, 1), (1, 4), (24, 1), (24, 5)])
+def test_a_run_of_readings_changes_no_more_windows_than_are_accounted_for(run, stride):
+    given = {"features": ["a"], "target": "a", "window": 10, "horizon": 2, "stride": stride}
+    data, changed = settings(kind="forecast", data=given).data, []
+    for start in range(30, 30 + stride):
+        found = []
+        for value in (0, 1):
+            values = np.zeros(120, np.float32)
+            values[start : start + run] = value
+            target = values.copy()
+            values[start + run : start + run + data.max_gap] = np.nan
+            advance = np.arange(120).clip(max=1)
+            cut = Grid(data, {}, (), advance, [values], target).examples(with_targets=True)
+            found.append(np.c_[cut.inputs()[..., 0], cut.targets])
+        changed.append((found[0] != found[1]).any(axis=1).sum())
+    assert max(changed) == windows_holding(data, run)
+
+
+def test_an_operator_can_protect_a_reading_or_a_day():
+    data = {"features": ["a"], "target": "a", "window": 10, "time": "t", "step": "1h"}
+    window, reading, day = (
+        Plan(settings(kind="forecast", data=data, privacy={"mode": "local", "unit": unit}), 5000)
+        for unit in ("window", "reading", "day")
+    )
+    assert window.readings_epsilon(20, 1) > 100
+    assert 7.7 < reading.readings_epsilon(20, 1) < reading.epsilon(20) <= 8
+    assert 7.7 < day.readings_epsilon(20, 24) < day.epsilon(20) <= 8
+    assert day.readings_epsilon(20, 1) < 3
 
 
 def test_the_count_of_examples_is_noisy():
