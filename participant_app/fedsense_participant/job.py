@@ -19,8 +19,9 @@ from fedsense.errors import (
     UnreachableError,
 )
 from fedsense.limits import LIMITS
+from fedsense.topologies import model_file_bytes
 from fedsense.training.trainers.fedfs import time_to_train
-from fedsense.wire.model import Model, largest_model_bytes
+from fedsense.wire.model import Model
 from fedsense.wire.signing import Signer
 from fedsense.wire.update import Update
 from fedsense_participant.agent import Agent, Event, Step
@@ -176,7 +177,7 @@ class Job:
     @property
     def _round_bytes(self) -> int:
         offer = self.folder.offer
-        return largest_model_bytes(offer.spec.sizes) + offer.rulebook.upload_bytes
+        return model_file_bytes(offer.spec) + offer.rulebook.upload_bytes
 
     def _new_agent(self, make: Callable[..., Agent] = Agent) -> Agent:
         offer, receipts, wishes = self.folder.offer, self.folder.receipts, wishes_of(self.folder)

@@ -9,6 +9,7 @@ import pytest
 from fedsense.errors import BadInputError
 from fedsense.round.declaring import Wishes
 from fedsense.spec.data import ReadOptions
+from fedsense.topologies import model_file_bytes
 from fedsense_participant import Participant, job, restraint
 from fedsense_participant.participant import follow_link
 from fedsense_participant.progress import State
@@ -74,7 +75,7 @@ def test_an_agent_rests_at_its_limit_and_goes_on_once_it_is_lifted(
     monkeypatch.setattr(job, "_LOOK_SECONDS", 0.1)
     task, me = Published(platform.settings, tmp_path, rounds=2), Participant(tmp_path / "home")
     folder = me.enrol(follow_link(task.url), write_station(tmp_path / "own.csv"), ReadOptions())
-    one_round = job.Job(folder, me.home.signer, print)._round_bytes / 1e6
+    one_round = (model_file_bytes(folder.offer.spec) + folder.offer.rulebook.upload_bytes) / 1e6
     Restraint(me.home.path).change({"data_mb": str(1.5 * one_round), "cpu_percent": "90"})
     with Runner(me.home):
         eventually(lambda: folder.progress().state == State.RESTING)
