@@ -41,6 +41,7 @@ class PublicChecker:
         notes.make(Check.SIGNATURES, number, rulebook.intake.faults(report, history.domain))
         self._rosters.check(number, report.roster)
         notes.make(Check.SELECTION, number, turnout_faults(rulebook, report, history.domain))
+        notes.make(Check.SELECTION, number, rulebook.regime.disclosures(report.timings))
         notes.make(Check.SETTLEMENT, number, public.settlement_faults(report, settlement))
         notes.make(Check.SETTLEMENT, number, self._ending_faults(report, settlement))
         if tallies is None:
