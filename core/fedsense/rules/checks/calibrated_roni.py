@@ -1,7 +1,8 @@
 """Reject on negative impact (RONI), measured against the round's peers instead of zero.
 
 The reference is one more site, with quirks of its own. So harm to it counts in full only from an
-update that also falls behind the crowd's course, and confuses classes.
+update that also falls behind the crowd's course, and that confuses classes or whose author has
+never helped.
 """
 
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ _LEAST_LOSS = 1e-5
 # How far behind the median course harm counts in full, and its share for those not behind.
 _FAR_BEHIND, _LEAST_SHARE = 3 * ONE // 10, 2 * ONE // 5
 _FORWARD = ONE // 6
+_HELPED = "helped/"
 
 
 class CalibratedRoni(Record):
@@ -49,7 +51,12 @@ class CalibratedRoni(Record):
         harms = [case.measurement.approximate["harm"] for case in cases]
         centre, spread = centre_and_spread(harms)
         reach = self.limit.reach(spread)
-        excesses = [_excess(case, centre, reach) for case in cases]
+        tally |= {
+            _HELPED + case.name: 1 for case, harm in zip(cases, harms, strict=True) if harm < 0
+        }
+        excesses = [
+            _excess(case, centre, reach, has_helped=_HELPED + case.name in tally) for case in cases
+        ]
         findings = weigh(cases, excesses, tally, Reason.HARMFUL, self.widest_percent)
         return [
             Finding(Reason.OUT_OF_RANGE) if harm == CEILING else finding
@@ -57,7 +64,7 @@ class CalibratedRoni(Record):
         ]
 
 
-def _excess(case: Case, centre: int, reach: int) -> int:
+def _excess(case: Case, centre: int, reach: int, *, has_helped: bool) -> int:
     figures = case.measurement
     # On a forward course, helping less than the others is no harm.
     par = max(centre, 0) if figures.exact["course"] > _FORWARD else centre
@@ -65,6 +72,7 @@ def _excess(case: Case, centre: int, reach: int) -> int:
     if "lag" in figures.exact:
         # Where there are too few classes to measure a swap, it counts as slight.
         swap = figures.approximate.get("swap", _FAR_BEHIND // 4)
-        doubt = min(figures.exact["lag"], max(swap, 0))
+        lag = figures.exact["lag"]
+        doubt = min(lag, max(swap, 0)) if has_helped else min(2 * lag, _FAR_BEHIND)
         share = _LEAST_SHARE + (ONE - _LEAST_SHARE) * doubt // _FAR_BEHIND
     return (figures.approximate["harm"] - par) * share // reach

@@ -6,6 +6,7 @@ confuse a few classes, so the figure is a mean over all of them.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -37,9 +38,13 @@ class LabelCheck(Record):
         if layer is None or layer.rows < _FEWEST_CLASSES:
             return {}
         position = _rows(scene.base.sections[WEIGHTS], layer)
-        progress = position.astype(np.int64) - scene.histories.setdefault(_ORIGIN, position.copy())
+        progress = position.astype(np.float64) - scene.histories.setdefault(
+            _ORIGIN, position.copy()
+        )
         if not progress.any():
-            progress = sum(_contrasts(_rows(values, layer)) for values in scene.weights)
+            progress = reduce(
+                np.add, (_contrasts(_rows(values, layer)) for values in scene.weights)
+            )
         learnt = _contrasts(progress)
         swaps = [_swap(_contrasts(_rows(values, layer)) @ learnt.T) for values in scene.weights]
         return {"swap": np.array(swaps)}

@@ -75,7 +75,9 @@ def _of_single_classes(reference: "Evaluator") -> tuple[float, float]:
     if reference not in _RANGES:
         sample = slice(None, None, len(reference.dataset) // _MOST_EXAMPLES + 1)
         inputs, classes = reference.dataset.inputs(sample), reference.dataset.targets[sample]
-        readings = (inputs[classes == each].flatten(0, 1).double() for each in classes.unique())
+        readings = (
+            inputs[classes == each].flatten(0, 1).double() for each in sorted({*classes.tolist()})
+        )
         offsets = [
             float((each.mean(0) / each.square().mean(0).sqrt().clamp(min=1e-6)).mean())
             for each in readings

@@ -23,8 +23,8 @@ from fedsense.wire.records import Record
 _ROWS, _WHITENED_ROWS = 64, 32
 # Both keep the figures smooth where directions are empty, or all equal.
 _RIDGE, _FLATTEST = 1e-4, 1.0
-# One pattern alone gives 2 to 2.3. Someone with readings of one kind honestly comes near this.
-_FEW_PATTERNS = 7 * ONE // 4
+# Someone with a single class honestly comes to about this. One pattern alone gives 2.2 or more.
+_FEW_PATTERNS = 21 * ONE // 10
 
 
 class PlausibilityCheck(Record):
@@ -32,7 +32,7 @@ class PlausibilityCheck(Record):
     needs_reference: ClassVar[bool] = False
 
     noisy: Limit = Limit(spreads=2, least_percent=35)
-    repetitive: Limit = Limit(spreads=3, least_percent=25)
+    repetitive: Limit = Limit(spreads=3, least_percent=6)
     whitened: Limit = Limit(spreads=3, least_percent=135)
     widest_percent: PositiveInt = 150
 
