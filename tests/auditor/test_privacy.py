@@ -57,3 +57,9 @@ def test_a_published_measurement_is_caught_by_anyone(private):
     decision = changed(report.outcome.decision, verdicts=(changed(first, measurement=told), *rest))
     private.settle(changed(report, outcome=changed(report.outcome, decision=decision)))
     assert caught(private.audit(full=False)) == {(Check.VERDICTS.label, 2)}
+
+
+def test_a_published_training_time_is_caught_by_anyone(private):
+    private.timing = Timing(train_ms=1)
+    private.play()
+    assert caught(private.audit(full=False)) == {(Check.SELECTION.label, 2)}

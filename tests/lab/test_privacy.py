@@ -45,8 +45,12 @@ def test_noise_and_masks_blunt_membership_inference(task):
     assert areas["central", "the last model"] < 0.7
 
 
-@pytest.mark.parametrize("mode", ["local", "central"])
-def test_a_result_gives_the_epsilon_that_was_spent(task, mode):
-    plain, private = trade_off(task, ["train.batch_size=1000"], mode, [3], simulate)
+@pytest.mark.parametrize(
+    ("mode", "option"),
+    [("local", "clip=1"), ("local", "unit='reading'"), ("central", "clipping='adaptive'")],
+)
+def test_a_result_gives_the_epsilon_that_was_spent(task, mode, option):
+    overrides = ["train.batch_size=1000", f"privacy.{option}"]
+    plain, private = trade_off(task, overrides, mode, [3], simulate)
     assert plain["epsilon"] is None
     assert 2.95 < private["epsilon"] <= 3

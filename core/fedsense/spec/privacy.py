@@ -51,6 +51,13 @@ class PrivacySettings(Record):
             return given
         if "mode" not in given and given.get("epsilon") is not None:
             raise ValueError('epsilon protects nobody without mode = "local" or "central"')
+        if "mode" not in given and given.get("unit", "window") != "window":
+            raise ValueError('unit protects nobody without mode = "local"')
+        # So that `--set privacy.mode` alone can switch a task file. Central covers any unit.
+        if given.get("mode") != "local":
+            given = given | {"unit": "window"}
+        if given.get("mode") == "none":
+            given = given | {"clipping": "fixed", "upload_epsilon": None}
         if given.get("mode", "none") == "none":
             return given | {"epsilon": None}
         return given if given.get("epsilon") is not None else given | {"epsilon": DEFAULT_EPSILON}
@@ -60,8 +67,6 @@ class PrivacySettings(Record):
         early, adaptive = self.upload_epsilon is not None, self.clipping == "adaptive"
         if self.mode != "central" and (early or adaptive):
             raise ValueError('adaptive clipping and upload_epsilon are for mode = "central"')
-        if self.mode != "local" and self.unit != "window":
-            raise ValueError('unit is for mode = "local"')
         if early and adaptive:
             raise ValueError("upload_epsilon hides the lengths that adaptive clipping goes by")
         if self.upload_epsilon is not None and self.upload_epsilon < self.budget:

@@ -24,5 +24,5 @@ def set_budget() -> ResponseReturnValue:
         budget.set_limit(float(given) if given else None, per_reading="per_reading" in request.form)
     except (BadInputError, ValueError):
         return privacy("give a number from 0 up, such as 8, or leave it empty")
-    flash(budget.balance().words)
+    flash("Saved.")
     return redirect(url_for(".privacy"))

@@ -112,7 +112,7 @@ def test_a_model_that_cannot_be_private_is_refused(layer, reason):
         ({"payout": {"energy_cap": 1}}, "energy allowance"),
         ({"payout": {"name": "menu"}}, "menu of deadlines"),
         ({"privacy": LOCAL | {"unit": "day"}}, "needs data.step"),
-        ({"privacy": {"mode": "central", "unit": "day"}}, "unit is for"),
+        ({"privacy": {"unit": "day"}}, "protects nobody"),
         ({"rounds": 1000, "train": {"steps": 5000}}, "up to 1,000,000"),
     ],
 )
