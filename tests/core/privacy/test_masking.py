@@ -154,6 +154,24 @@ def test_the_pattern_of_refusals_finds_the_culprits_and_nobody_else():
     assert 3 <= min(blamed.values()) <= max(blamed.values()) <= 12
 
 
+def test_under_the_default_filter_only_the_culprit_ever_has_bad_conduct():
+    rulebook, people = bare_rulebook(200, "default", **MASKED), [address(at) for at in range(30)]
+    rng, track, told = np.random.default_rng(0), None, []
+    for number in range(1, 9):
+        changes = rng.normal(rng.normal(0, 300, 200) + 300, 600, (30, 200))
+        changes[0] *= -8
+        pooled = rulebook.intake.pool(number, people, contributions(list(map(update, changes))))
+        decision, track = play(rulebook, pooled, track)
+        told += [
+            (number, who, verdict.reason_for(who))
+            for verdict in decision.verdicts
+            for who in people
+            if verdict.conduct_of(who) == Conduct.BAD
+        ]
+    assert {each[1:] for each in told} == {(people[0], Reason.SUSPECTED)}
+    assert told[0][0] >= 3
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
