@@ -155,10 +155,10 @@ def test_the_pattern_of_refusals_finds_the_culprits_and_nobody_else():
 
 
 def test_under_the_default_filter_only_the_culprit_ever_has_bad_conduct():
-    rulebook, people = bare_rulebook(200, "default", **MASKED), [address(at) for at in range(30)]
+    rulebook, people = bare_rulebook(600, "default", **MASKED), [address(at) for at in range(30)]
     rng, track, told = np.random.default_rng(0), None, []
     for number in range(1, 9):
-        changes = rng.normal(rng.normal(0, 300, 200) + 300, 600, (30, 200))
+        changes = rng.normal(rng.normal(0, 300, 600) + 300, 600, (30, 600))
         changes[0] *= -8
         pooled = rulebook.intake.pool(number, people, contributions(list(map(update, changes))))
         decision, track = play(rulebook, pooled, track)
