@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from fedsense.kinds.dataset import Dataset
-from fedsense.models.network import Network
-from fedsense.training.learner import Route, Trainer
+from fedsense.training.learner import Learner, Route, Trainer
 from fedsense.training.lesson import Lesson
 from fedsense.wire.forest import Forest, Note, mark_of
 from fedsense.wire.layout import WEIGHTS
@@ -21,22 +20,22 @@ _MOST_LOSS = 4000.0
 
 
 class Forking(Route):
-    def __init__(self, trainer: Trainer, consolidation: float) -> None:
-        self._trainer, self._consolidation = trainer, consolidation
+    def __init__(self, learner: Learner, consolidation: float) -> None:
+        self._learner, self._consolidation = learner, consolidation
         self._note: Note | None = None
         self._anchor: Model | None = None
-        trainer.hooks.append(self._consolidate)
+        learner.hooks.append(self._consolidate)
 
     def start_from(self, given: Model) -> Model:
         self._note = self._anchor = None
         if given.annex is None:
             return given
         forest = Forest.of(given)
-        group, loss = best_fit([each.model for each in forest.groups], self._trainer)
+        group, loss = best_fit([each.model for each in forest.groups], self._learner)
         self._note = Note(group, round(loss * 1e6), mark_of(given))
-        if group < forest.merged and len(forest.groups) > 1:
+        if group < forest.merged and forest.is_apart:
             self._anchor = forest.groups[group].model
-        return forest.model_of(forest.track_of(group))
+        return forest.model_of(forest.track_of(group, self._learner.address))
 
     def noted(self, update: Update) -> Update:
         return self._note.written_on(update) if self._note else update
@@ -55,7 +54,7 @@ class Forking(Route):
 
 def best_fit(models: Sequence[Model], trainer: Trainer) -> tuple[int, float]:
     """Which has the least loss on the trainer's examples, and that loss."""
-    losses = [_loss(trainer, trainer.network, model) for model in models]
+    losses = [_loss(trainer, model) for model in models]
     return losses.index(min(losses)), min(losses)
 
 
@@ -68,7 +67,8 @@ def own_choice(given: Model, trainer: Trainer) -> tuple[int, Model]:
 
 
 @torch.no_grad()
-def _loss(trainer: Trainer, network: Network, model: Model) -> float:
+def _loss(trainer: Trainer, model: Model) -> float:
+    network = trainer.network
     network.load(model.floats)
     network.module.eval()
     dataset, kind = trainer.dataset, trainer.problem.kind

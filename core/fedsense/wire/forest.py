@@ -17,6 +17,8 @@ from fedsense.wire.model import Model
 from fedsense.wire.update import Update
 
 _VERSION = 1
+# A member whose group shares in the main model trains that in one round of so many.
+_TURNS = 3
 _NOTE = struct.Struct(">BI8s")
 
 
@@ -24,17 +26,20 @@ class Group(NamedTuple):
     model: Model
     # For how many rounds in a row too few have chosen it.
     idle: int = 0
+    # Whether it can spare those whose turn it is in the next round.
+    sends_envoys: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Forest:
     main: Model
-    # Until the merge, the first group's model is the main one.
     groups: Sequence[Group]
     # Rounds that have counted.
     rounds: int = 0
     # How many groups train the main model in the next round, once the merge has begun.
     merged: int = 0
+    # Whether group 0 has a model of its own. Otherwise it trains the main one.
+    is_apart: bool = False
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -43,28 +48,37 @@ class Forest:
             return cls(main, [Group(main)])
         names = sorted(model.sizes)
         ends = np.cumsum([model.sizes[name] for name in names])
-        head, rows = model.annex[:3].tolist(), model.annex[3:]
-        if head[:1] != [_VERSION] or not len(rows) or len(rows) % (ends[-1] + 1):
+        head, rows = model.annex[:4].tolist(), model.annex[4:]
+        if head[:1] != [_VERSION] or not len(rows) or len(rows) % (ends[-1] + 2):
             raise BadInputError("the model's annex does not hold groups' models")
-        groups = [
-            Group(Model(dict(zip(names, np.split(row[1:], ends[:-1]), strict=True))), int(row[0]))
-            for row in rows.reshape(-1, ends[-1] + 1)
-        ]
-        return cls(main, groups, *head[1:])
+        groups = []
+        for row in rows.reshape(-1, ends[-1] + 2):
+            sections = dict(zip(names, np.split(row[2:], ends[:-1]), strict=True))
+            groups.append(Group(Model(sections), int(row[0]), bool(row[1])))
+        return cls(main, groups, head[1], head[2], bool(head[3]))
 
     def packed(self) -> Model:
-        parts = [np.array([_VERSION, self.rounds, self.merged], np.int32)]
-        for model, idle in self.groups:
-            parts.append(np.array([idle], np.int32))
+        parts = [np.array([_VERSION, self.rounds, self.merged, self.is_apart], np.int32)]
+        for model, idle, sends_envoys in self.groups:
+            parts.append(np.array([idle, sends_envoys], np.int32))
             parts += [values for _, values in sorted(model.sections.items())]
         return Model(self.main.sections, np.concatenate(parts))
 
-    def track_of(self, group: int) -> int:
-        """Track 0 is the main model, and any other is the group's of that number."""
-        return 0 if group < self.merged else group
+    def home_of(self, group: int) -> int:
+        """Track 0 is the main model, and track n + 1 is the model of group n."""
+        return 0 if group < self.merged or not (group or self.is_apart) else group + 1
+
+    def track_of(self, group: int, member: str) -> int:
+        is_envoy = self.groups[group].sends_envoys and has_turn(member, self.rounds)
+        return 0 if is_envoy else self.home_of(group)
 
     def model_of(self, track: int) -> Model:
-        return self.groups[track].model if track else self.main
+        return self.groups[track - 1].model if track else self.main
+
+
+def has_turn(address: str, rounds: int) -> bool:
+    """Whether a member is due to train the main model, once so many rounds have counted."""
+    return (int(address, 16) + rounds) % _TURNS == 0
 
 
 class Note(NamedTuple):

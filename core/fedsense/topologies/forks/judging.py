@@ -8,13 +8,16 @@ from fedsense.round.judging import Appraiser, Decision, decide
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
 from fedsense.rules.turnout import NO_TURNOUT, Turnout
-from fedsense.rules.verdicts import Case, Verdict
+from fedsense.rules.verdicts import Case, Reason, Verdict
 from fedsense.spec.settings import TaskSettings
 from fedsense.topologies.forks import forks_of
 from fedsense.wire.messages import Conduct
 
 # The exact figures that a measurement gains.
-GROUP, TRACK, MISFIT = "group", "track", "misfit"
+GROUP, TRACK, MISFIT, FOUNDS = "group", "track", "misfit", "founds"
+# Being of another population explains any refusal but these.
+UNEXPLAINED = (Reason.DUPLICATE, Reason.IMPLAUSIBLE, Reason.UNORIGINAL)
+_OF_GROUPS = "groups/"
 
 
 class _TrackSettings(TaskSettings):
@@ -30,10 +33,14 @@ class Heat(NamedTuple):
 
     rulebook: Rulebook
     selected: list[str]
+    tallies: dict[str, Tally]
 
 
 def heats(
-    rulebook: Rulebook, selected: Sequence[str], tracks: Mapping[str, int]
+    rulebook: Rulebook,
+    tallies: Mapping[str, Tally],
+    selected: Sequence[str],
+    tracks: Mapping[str, int],
 ) -> dict[int, Heat]:
     """`tracks` has that of each update. Tracks share the reward by their numbers of updates."""
     settings = rulebook.settings
@@ -52,8 +59,16 @@ def heats(
         fields: dict[str, Any] = dict(settings) | {"min_updates": needed, "share": share}
         own.settings = _TrackSettings.model_construct(**fields)
         silent = [] if track else [who for who in selected if who not in tracks]
-        found[track] = Heat(own, sorted(names + silent))
+        found[track] = Heat(own, sorted(names + silent), _seen_from(track, rulebook, tallies))
     return found
+
+
+def _seen_from(track: int, rulebook: Rulebook, tallies: Mapping[str, Tally]) -> dict[str, Tally]:
+    """Doubts that the crowd has of a member do not follow it into its group, where the checks
+    keep other tallies. Calling this twice gives back what was given."""
+    swaps = {it.name: _OF_GROUPS + it.name for it in rulebook.checks if track}
+    swaps |= {other: name for name, other in swaps.items()}
+    return {swaps.get(name, name): tally for name, tally in tallies.items()}
 
 
 def decide_by_track(
@@ -66,23 +81,28 @@ def decide_by_track(
 ) -> Decision:
     tracks = {case.name: case.measurement.exact.get(TRACK, 0) for case in cases}
     decisions = {}
-    for track, heat in heats(rulebook, selected, tracks).items():
+    for track, heat in heats(rulebook, tallies, selected, tracks).items():
         own = [case for case in cases if tracks[case.name] == track]
-        decisions[track] = decide(heat.rulebook, tallies, heat.selected, own, appraise, turnout)
-    return combined(tallies, decisions)
+        decisions[track] = decide(
+            heat.rulebook, heat.tallies, heat.selected, own, appraise, turnout
+        )
+    return combined(rulebook, tallies, decisions)
 
 
-def combined(before: Mapping[str, Tally], decisions: Mapping[int, Decision]) -> Decision:
+def combined(
+    rulebook: Rulebook, before: Mapping[str, Tally], decisions: Mapping[int, Decision]
+) -> Decision:
     tallies = {name: dict(tally) for name, tally in before.items()}
-    for decision in decisions.values():
-        for name, tally in decision.tallies.items():
+    for track, decision in decisions.items():
+        for name, tally in _seen_from(track, rulebook, decision.tallies).items():
             old, new = before.get(name, {}), tallies.setdefault(name, {})
             new |= {key: value for key, value in tally.items() if old.get(key) != value}
             for key in old.keys() - tally.keys():
                 new.pop(key, None)
     verdicts = [
-        *_on_the_main_track(decisions[0].verdicts),
-        *(_on_a_fork(it) for track, each in decisions.items() if track for it in each.verdicts),
+        _on_a_fork(verdict) if track else verdict
+        for track, decision in decisions.items()
+        for verdict in _excused(decision.verdicts)
     ]
     return decisions[0].model_copy(
         update={
@@ -93,13 +113,14 @@ def combined(before: Mapping[str, Tally], decisions: Mapping[int, Decision]) -> 
     )
 
 
-def _on_the_main_track(verdicts: Sequence[Verdict]) -> Sequence[Verdict]:
-    """In the merge, unlike populations are each other's peers, so standing out is no fault."""
-    if not any(verdict.measurement.exact.get(GROUP) for verdict in verdicts):
+def _excused(verdicts: Sequence[Verdict]) -> Sequence[Verdict]:
+    """Where unlike populations are each other's peers, standing out is no fault."""
+    figures = [it.measurement.exact for it in verdicts if not it.measurement.fault]
+    if len({(each.get(GROUP), each.get(FOUNDS)) for each in figures}) < 2:
         return verdicts
     return [
         it
-        if it.accepted or it.measurement.fault
+        if it.accepted or it.measurement.fault or it.reason in UNEXPLAINED
         else it.model_copy(update={"conduct": Conduct.NEUTRAL})
         for it in verdicts
     ]

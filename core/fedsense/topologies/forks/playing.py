@@ -1,9 +1,10 @@
 """A round that forks: sort the updates into tracks, and play an ordinary round on each."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from hashlib import sha256
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,22 +14,42 @@ from fedsense.round.measuring import screen
 from fedsense.round.playing import Round, Track
 from fedsense.round.report import Outcome
 from fedsense.round.rulebook import Rulebook
+from fedsense.rules.aggregation import Term, step
+from fedsense.rules.aggregation.trimming import MiddleMean
 from fedsense.rules.bearings import take_bearings
 from fedsense.rules.integers import ONE
 from fedsense.rules.trials import Trier, try_here
 from fedsense.rules.turnout import NO_TURNOUT, Turnout
-from fedsense.rules.verdicts import Case, Reason
+from fedsense.rules.verdicts import Case, Reason, Verdict
 from fedsense.topologies.forks import forks_of
-from fedsense.topologies.forks.judging import GROUP, MISFIT, TRACK, combined, heats
+from fedsense.topologies.forks.judging import (
+    FOUNDS,
+    GROUP,
+    MISFIT,
+    TRACK,
+    UNEXPLAINED,
+    combined,
+    heats,
+)
 from fedsense.topologies.forks.splitting import leavers
 from fedsense.training.evaluator import Evaluator
-from fedsense.wire.forest import Forest, Group, Note, mark_of
+from fedsense.wire.forest import Forest, Group, Note, has_turn, mark_of
 from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.model import Model
 from fedsense.wire.tensors import Tensors
 from fedsense.wire.update import Update
 
 # A group outlasts so many rounds in which too few choose it, since its members may be offline.
 _MOST_IDLE = 2
+# A new group's first step is a trimmed mean, as its founders were not each other's filter.
+_FIRST_STEP = MiddleMean(trim_percent=34)
+
+
+class _Party(NamedTuple):
+    """Members of one track whose updates are alike, and unlike the others'."""
+
+    track: int
+    updates: dict[str, Update]
 
 
 class ForkedRound(Round):
@@ -44,26 +65,28 @@ class ForkedRound(Round):
     ) -> None:
         self._forks, self._rulebook, self._before = forks_of(rulebook), rulebook, track
         self._forest = Forest.of(track.model)
-        self._histories = _by_group(track.histories, len(self._forest.groups))
+        self._histories = _by_track(track.histories, len(self._forest.groups) + 1)
         self._notes: dict[str, Note] = {}
         given = [self._read(each) for each in sorted(contributions, key=lambda each: each.name)]
-        if not self._forest.merged:
-            for group in range(len(self._forest.groups)):
-                self._fork(group, [it for it in given if self._notes[it.name].group == group])
-
         forest = self._forest
-        self._tracks = {name: forest.track_of(note.group) for name, note in self._notes.items()}
+        self._tracks = {who: forest.track_of(it.group, who) for who, it in self._notes.items()}
+        self._parties: list[_Party] = []
+        if not forest.merged:
+            for home in map(forest.home_of, range(len(forest.groups))):
+                self._find_parties(home, [it for it in given if self._is_home(it.name, home)])
+        self._founds = {who: at for at, it in enumerate(self._parties, 1) for who in it.updates}
+
         self._rounds = {
             number: Round(
                 heat.rulebook,
-                Track(forest.model_of(number), track.tallies, self._histories[number]),
+                Track(forest.model_of(number), heat.tallies, self._histories[number]),
                 heat.selected,
                 [each for each in given if self._tracks[each.name] == number],
                 reference,
                 trier,
                 turnout,
             )
-            for number, heat in heats(rulebook, selected, self._tracks).items()
+            for number, heat in heats(rulebook, track.tallies, selected, self._tracks).items()
         }
 
     def measure(self) -> list[Case]:
@@ -82,10 +105,11 @@ class ForkedRound(Round):
         }
         lap("measure")
         before = self._before
-        decision = combined(before.tallies, {at: it.decision for at, (it, _) in played.items()})
+        decisions = {at: outcome.decision for at, (outcome, _) in played.items()}
+        decision = combined(self._rulebook, before.tallies, decisions)
         after = before
         if not decision.void:
-            after = self._grown({at: track for at, (_, track) in played.items()})
+            after = self._grown({at: track for at, (_, track) in played.items()}, decision.verdicts)
             after = replace(after, tallies=decision.tallies)
         histories = after.packed_histories
         changes = {
@@ -112,10 +136,14 @@ class ForkedRound(Round):
         self._notes[contribution.name] = note
         return contribution
 
-    def _fork(self, parent: int, contributions: Sequence[Contribution]) -> None:
-        """Each population that it finds goes on from a copy of the parent's model."""
-        forks, model = self._forks, self._forest.groups[parent].model
-        if len(self._forest.groups) >= forks.most_groups:
+    def _is_home(self, who: str, track: int) -> bool:
+        return self._tracks[who] == track == self._forest.home_of(self._notes[who].group)
+
+    def _find_parties(self, track: int, contributions: Sequence[Contribution]) -> None:
+        """They still play this round among the others, so that founding escapes no filter."""
+        forks, model = self._forks, self._forest.model_of(track)
+        room = forks.most_groups - len(self._forest.groups)
+        if len(self._parties) >= room:
             return
         screened = {each.name: screen(self._rulebook, model, each) for each in contributions}
         sound = {name: it for name, it in screened.items() if isinstance(it, Update)}
@@ -123,49 +151,88 @@ class ForkedRound(Round):
             return
         weights = [update.sections[WEIGHTS].values for update in sound.values()]
         cosines = take_bearings(names, weights, model.sections[WEIGHTS], {}).pairs
-        while len(groups := self._forest.groups) < forks.most_groups:
+        while len(self._parties) < room:
             misfits = [self._notes[name].misfit for name in names]
             leaving = leavers(cosines, misfits, forks.min_members, forks.gap_percent * ONE // 100)
             if not leaving:
                 return
-            for at in leaving:
-                self._notes[names[at]] = self._notes[names[at]]._replace(group=len(groups))
-            self._forest = replace(self._forest, groups=[*groups, Group(model)])
-            self._histories.append(dict(self._histories[parent]))
+            self._parties.append(_Party(track, {names[at]: sound[names[at]] for at in leaving}))
             staying = np.delete(np.arange(len(names)), leaving)
             names, cosines = [names[at] for at in staying], cosines[np.ix_(staying, staying)]
 
     def _labelled(self, case: Case) -> Case:
         note = self._notes[case.name]
         figures = {GROUP: note.group, TRACK: self._tracks[case.name], MISFIT: note.misfit}
+        figures[FOUNDS] = self._founds.get(case.name, 0)
         exact = case.measurement.exact | figures
         return case.model_copy(
             update={"measurement": case.measurement.model_copy(update={"exact": exact})}
         )
 
-    def _grown(self, tracks: Mapping[int, Track]) -> Track:
+    def _grown(self, played: Mapping[int, Track], verdicts: Sequence[Verdict]) -> Track:
         forest, forks = self._forest, self._forks
-        chosen = Counter(note.group for note in self._notes.values())
-        groups: list[Group] = []
-        histories: Tensors = {}
-        for number, (model, idle) in enumerate(forest.groups):
-            # A group's own model stays as it is from the round in which the group merges.
-            if number in tracks and number >= forest.merged:
-                model = tracks[number].model
-            idle = 0 if chosen[number] >= forks.min_members else idle + 1
-            if idle > _MOST_IDLE and number and not forest.merged:
-                continue
-            kept = tracks[number].histories if number in tracks else self._histories[number]
-            histories |= {f"{len(groups)}/{name}": values for name, values in kept.items()}
-            groups.append(Group(model, idle))
+        tracks = [
+            played.get(number) or Track(forest.model_of(number), {}, histories)
+            for number, histories in enumerate(self._histories)
+        ]
+        members: list[list[str]] = [[] for _ in forest.groups]
+        for who, note in self._notes.items():
+            if who not in self._founds:
+                members[note.group].append(who)
+        # Each group that goes on, with its members and its checks' histories.
+        kept: list[tuple[Group, list[str], Tensors]] = []
+        for number, group in enumerate(forest.groups):
+            # Nobody plays a merged group's track, so its model stays as it was.
+            own = tracks[number + 1 if number or forest.is_apart else 0]
+            idle = 0 if len(members[number]) >= forks.min_members else group.idle + 1
+            if idle <= _MOST_IDLE or not number or forest.merged:
+                kept.append((Group(own.model, idle), members[number], own.histories))
+        # With no merge to come there is no use for a main model beside the groups'.
+        is_apart = forest.is_apart if forest.merged else len(kept) > 1 and forks.merge_percent > 0
+        if not is_apart:
+            kept[0] = Group(tracks[0].model), members[0], {}
+        kept += [
+            (Group(model, _MOST_IDLE), [], tracks[party.track].histories)
+            for party in self._parties
+            if (model := self._founded(party, verdicts))
+        ]
+
         counted = forest.rounds + 1
-        merged = forks.merged_after(counted, self._rulebook.settings.rounds, len(groups))
-        return Track(Forest(tracks[0].model, groups, counted, merged).packed(), {}, histories)
+        merged = forks.merged_after(counted, self._rulebook.settings.rounds, len(kept))
+        sending = self._sending([names for _, names, _ in kept], counted, merged)
+        groups = [
+            group._replace(sends_envoys=is_apart and sends)
+            for (group, _, _), sends in zip(kept, sending, strict=True)
+        ]
+        histories = [tracks[0].histories, *(each for _, _, each in kept)]
+        return Track(
+            Forest(tracks[0].model, groups, counted, merged, is_apart).packed(),
+            {},
+            {f"{at}/{key}": it for at, each in enumerate(histories) for key, it in each.items()},
+        )
+
+    def _founded(self, party: _Party, verdicts: Sequence[Verdict]) -> Model | None:
+        """A new group's model. It lasts one round, unless enough choose it."""
+        barred = {it.name for it in verdicts if it.reason in (*UNEXPLAINED, Reason.VOID)}
+        model = self._forest.model_of(party.track)
+        alike = dict.fromkeys(model.sections, 1)
+        terms = [Term(it, alike) for who, it in party.updates.items() if who not in barred]
+        return (
+            step(model, _FIRST_STEP.sum(terms)) if len(terms) >= self._forks.min_members else None
+        )
+
+    def _sending(self, members: Sequence[Sequence[str]], counted: int, merged: int) -> list[bool]:
+        """Which groups can spare envoys. Every track keeps one more than it needs to be paid."""
+        fewest = self._forks.min_members + 1
+        envoys = [sum(has_turn(who, counted) for who in names) for names in members]
+        able = [len(names) - due >= fewest for names, due in zip(members, envoys, strict=True)]
+        enough = merged or sum(compress(envoys, able)) >= fewest
+        return [bool(enough) and each for each in able]
 
 
-def _by_group(histories: Tensors, groups: int) -> list[Tensors]:
-    apart: list[Tensors] = [{} for _ in range(groups)]
+def _by_track(histories: Tensors, tracks: int) -> list[Tensors]:
+    apart: list[Tensors] = [{} for _ in range(tracks)]
     for key, values in histories.items():
-        group, _, name = key.partition("/")
-        apart[int(group)][name] = values
+        track, _, name = key.partition("/")
+        apart[int(track)][name] = values
     return apart

@@ -54,7 +54,8 @@ class GroupRow(NamedTuple):
     number: int
     members: Sequence[str]
     loss: float
-    is_merged: bool
+    # How many of them trained the main model.
+    on_main: int
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ def _groups(platform: Backend, cid: str) -> Groups:
             number=number,
             members=list(figures),
             loss=fmean(each[MISFIT] for each in figures.values()) / ONE,
-            is_merged=any(each[TRACK] != number for each in figures.values()),
+            on_main=sum(not each[TRACK] for each in figures.values()),
         )
         for number, figures in sorted(members.items())
     ]
