@@ -92,7 +92,6 @@ class Microgrids(Venue):
             "topology": details,
             "model": None,
             "model_sha256": sha256(b"".join(it.content for it in models.values())).hexdigest(),
-            "backdoor_success": None,
         }
         return self.scored(result, models).model_copy(update=changes)
 

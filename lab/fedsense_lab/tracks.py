@@ -12,9 +12,14 @@ class Tracks(Record):
     daily_cost: dict[str, dict[str, float]] | None = None
 
     def rows(self) -> dict[str, str]:
-        rows = {"Members of each group": ", ".join(str(len(group)) for group in self.groups)}
+        rows = {
+            "Tested": "each member's own model",
+            "Members of each group": ", ".join(str(len(group)) for group in self.groups),
+        }
         if self.merged_score is not None:
-            rows["Score of the merged model"] = f"{self.merged_score:.4g}"
+            rows["Score of the merged model"] = f"{self.merged_score:.4g} (this one is exported)"
+        if self.daily_cost:
+            rows["Costs take the target as"] = "load less generation, in kW"
         for forecast, cost in (self.daily_cost or {}).items():
             together, alone = cost["coalitions"], cost["alone"]
             rows[f"Cost a day, {forecast} forecasts"] = f"{together:.2f} ({alone:.2f} alone)"

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from statistics import fmean, median
 
+from fedsense.kinds import ManyScored
 from fedsense.round.contributions import Contribution
 from fedsense.round.playing import Track
 from fedsense.rules.verdicts import Member, Reason
@@ -15,7 +16,7 @@ from fedsense.wire.model import Model
 from fedsense_client import Platform
 from fedsense_lab.crew import Crew
 from fedsense_lab.fleet import Fleet, Site
-from fedsense_lab.results import PlayedRound, Result, SiteResult
+from fedsense_lab.results import PlayedRound, Result, SiteResult, backdoor_success
 from fedsense_participant.agent import Agent
 
 _VENUES = {
@@ -69,14 +70,23 @@ class Venue:
         """With each site's own model on its own test set, or without one on the fleet's."""
         blueprint = self.fleet.draft.blueprint
         problem = Problem(blueprint.settings, blueprint.data_schema)
-        sites, sizes = [], []
+        sites, sizes, others = [], [], []
         for site, model in models.items():
             test = Evaluator(problem, site.test or self.fleet.test)
-            score, baseline = test.score(model.floats), test.baseline()
+            kind, predictions = problem.kind, test.predictions(model.floats)
+            score, baseline = kind.score(predictions, test.examples), test.baseline()
+            if isinstance(kind, ManyScored):
+                others.append(kind.other_scores(predictions, test.examples))
             sites.append(SiteResult(name=site.name, score=score, baseline=baseline))
             sizes.append(len(test.examples))
         ratios = [site.score / site.baseline for site in sites if site.baseline]
+        honest = {model.cid: model for site, model in models.items() if not site.attack}
+        backdoors = [backdoor_success(self.fleet, model) for model in honest.values()]
         changes = {
+            "other_scores": {
+                name: fmean([each[name] for each in others], sizes) for name in result.other_scores
+            },
+            "backdoor_success": max((it for it in backdoors if it is not None), default=None),
             "score": fmean([site.score for site in sites], sizes),
             "baseline": fmean([site.baseline for site in sites], sizes),
             "sites": sites,

@@ -33,7 +33,7 @@ class Consent(Record):
 def consent_to(offer: Offer, auditors: Sequence[str]) -> Consent:
     leaves, readers = offer.rulebook.topology.disclosures(_leaves(offer), _readers(offer, auditors))
     return Consent(
-        pays=[*_pays(offer), *how_it_pays(offer.rulebook)],
+        pays=[*_pays(offer), *how_it_pays(offer.rulebook), *offer.rulebook.topology.pay_terms],
         needs=_needs(offer),
         leaves=[*leaves, *what_is_declared(offer.rulebook)],
         readers=readers,

@@ -5,8 +5,9 @@ import pytest
 import requests
 import tomli_w
 
-from fedsense.errors import NotFoundError
+from fedsense.errors import BadInputError, NotFoundError
 from fedsense.spec.task_file import read_task_file
+from fedsense.wire.forest import Forest
 from fedsense_cli.commands.lab import run_and_audit
 from fedsense_client import Platform
 from fedsense_lab.bench.tracks import measure_coalitions, measure_forks
@@ -67,14 +68,24 @@ def test_one_population_does_not_fork_and_learns_as_fedavg_does(crowd):
     assert found["accuracy"]["merged"] == pytest.approx(found["accuracy"]["fedavg"])
 
 
-def test_attackers_who_act_alike_are_forked_off_the_main_model(crowd):
-    attackers = 'fleet.attackers=[{attack="sign-flip", count=4}]'
-    result = simulate(fleet_of(crowd, attackers, "topology.merge_percent=0"))
+def test_attackers_who_act_alike_are_not_paid_for_founding_a_group(crowd):
+    result = simulate(fleet_of(crowd, 'fleet.attackers=[{attack="sign-flip", count=4}]'))
+    assert result.attackers_accepted < 0.1
     assert result.topology.merged_score > 0.9
 
 
-def test_forks_run_as_they_simulate(platform, crowd):
-    fleet = fleet_of(crowd, PLANTED, "rounds=4")
+def test_the_main_model_learns_from_every_group_before_the_merge(crowd):
+    """Each population has one label, so a model of any one group gets a third right."""
+    classes = ['fleet.populations.differ="classes"', "data.min_windows=10"]
+    fleet = fleet_of(crowd, PLANTED, *classes, "fleet.size=30", "topology.merge_percent=1")
+    result = simulate(fleet)
+    assert Forest.of(result.model).merged == 0
+    assert result.topology.merged_score > 0.8
+
+
+def test_forks_run_as_they_simulate(platform, crowd, cli, tmp_path):
+    """Groups are large enough to send envoys in round 3, and merge in round 4."""
+    fleet = fleet_of(crowd, PLANTED, "rounds=4", "fleet.size=18", "topology.min_members=2")
     real, simulated = run_and_audit(platform.settings, fleet), simulate(fleet)
     assert (real.audit, real.model_sha256) == ("pass", simulated.model_sha256)
     assert real.members == simulated.members
@@ -82,6 +93,8 @@ def test_forks_run_as_they_simulate(platform, crowd):
     assert len({client.export(real.task, group=it).card.model for it in (None, 0, 1, 2)}) == 4
     with pytest.raises(NotFoundError, match="groups 0 to 2"):
         client.export(real.task, group=3)
+    said = cli("task", "export", real.task, "--url", platform.url, "-o", tmp_path, "--no-onnx")
+    assert "--group N" in said.stdout
     assert 'id="groups"' in requests.get(f"{platform.url}/explorer/tasks/{real.task}").text
 
 
@@ -92,6 +105,11 @@ def test_coalitions_save_money_and_learn_nearly_as_well_as_fedavg(homes):
     assert found["mse"]["peers"] < 1.05 * found["mse"]["fedavg"] < found["mse"]["persistence"]
     for cost in found["daily_cost"].values():
         assert cost["coalitions"] < min(cost["alone"], cost["as_one"])
+
+
+def test_coalitions_refuse_a_target_in_other_units(homes):
+    with pytest.raises(BadInputError, match="in kW, and it is in MW"):
+        fleet_of(homes, f'data.units={{{SETTINGS["data"]["target"]}="MW"}}')
 
 
 def test_peers_screen_out_an_attacker(homes):

@@ -122,6 +122,7 @@ def test_the_others_go_on_when_a_peer_stops_and_it_catches_up(platform, street, 
     assert typed_result.status == 0, typed_result.stderr
     assert typed_result.json["earned"] > 0
     assert "typical day" in typed_result.stderr
+    assert "stand alone and earn no more" in " ".join(typed_result.stderr.split())
     assert len(load(tmp_path / "own.safetensors").predict(tmp_path / "home.csv")) > 300
     assert "fedsense peer" in cli("join", *typed, "--headless").json["error"]
 

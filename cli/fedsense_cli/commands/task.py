@@ -196,6 +196,7 @@ def export(
     url: str | None,
 ) -> None:
     """Write a task's model as one self-contained file, and as ONNX."""
+    from fedsense.topologies import TOPOLOGIES
     from fedsense_cli.operators import reader
 
     exported = reader(invocation.home, url).export(task_id, number, group)
@@ -210,6 +211,8 @@ def export(
         "model_sha256": exported.card.model_sha256,
     }
     hint = f"Predict with: fedsense predict {shlex.quote(paths[0])} DATA"
+    if group is None:
+        hint = "\n".join([*TOPOLOGIES.pick(exported.card.settings.topology).about_export, hint])
     invocation.result(fields | provenance.model_dump(), f"Wrote {' and '.join(paths)}.\n{hint}")
 
 

@@ -25,6 +25,10 @@ class Topology(Protocol):
     # The `fedsense` command with which people take part.
     command: ClassVar[str]
     seals_uploads: ClassVar[bool]
+    # What consent says of pay, beyond the usual.
+    pay_terms: ClassVar[tuple[str, ...]]
+    # What to know of the model that an export gives by default.
+    about_export: ClassVar[tuple[str, ...]]
 
     @property
     def spare_models(self) -> int:

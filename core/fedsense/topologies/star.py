@@ -23,6 +23,8 @@ class Star(Record):
     unprovable: ClassVar[tuple[str, ...]] = ()
     command: ClassVar[str] = "join"
     seals_uploads: ClassVar[bool] = True
+    pay_terms: ClassVar[tuple[str, ...]] = ()
+    about_export: ClassVar[tuple[str, ...]] = ()
 
     @property
     def spare_models(self) -> int:

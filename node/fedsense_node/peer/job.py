@@ -8,6 +8,7 @@ from fedsense.errors import BadInputError
 from fedsense.files import write_private
 from fedsense.topologies.coalitions.anchors import Anchor
 from fedsense.wire.model import Model
+from fedsense_node.peer.journal import Journal
 from fedsense_node.peer.peer import Peer, Place
 from fedsense_participant.agent import Agent, Event, Step
 from fedsense_participant.enrolment import TaskFolder
@@ -47,4 +48,7 @@ class PeerJob(Job):
         write_private(self.folder.path / OWN_MODEL, model.content)
         taken = sum(each.reason == "accepted" for each in anchor.heard)
         detail = f"Round {anchor.round}: mixed {taken} of the {len(anchor.heard)} models heard."
+        plan = Journal(self.folder.path / _FOLDER, model.sizes).plan()
+        if plan and not plan.neighbours:
+            detail = f"Round {anchor.round}: trained alone, in no coalition, which earns nothing."
         self._tell(State.WAITING, detail)

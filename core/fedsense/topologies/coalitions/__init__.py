@@ -30,6 +30,10 @@ class Coalitions(Grid, Star):
     )
     command: ClassVar[str] = "peer"
     seals_uploads: ClassVar[bool] = False
+    pay_terms: ClassVar[tuple[str, ...]] = (
+        "The first round forms the coalitions. After it, you are paid only when neighbours vouch "
+        "for your model. If no coalition gains by having you, you stand alone and earn no more.",
+    )
     unprovable: ClassVar[tuple[str, ...]] = (
         "The peers' models, which never reach the platform: only their signed hashes do.",
         "Whether a profile is true, and whether neighbours really screened each other or agreed "
@@ -47,6 +51,10 @@ class Coalitions(Grid, Star):
         settings = rulebook.settings
         if settings.kind != "forecast":
             raise BadInputError("coalitions form from load and generation, so need a forecast")
+        if (unit := settings.data.units.get(settings.data.target or "", "kW")).lower() != "kw":
+            raise BadInputError(
+                f"coalitions price data.target as load less generation in kW, and it is in {unit}"
+            )
         if settings.open:
             raise BadInputError("peers connect to each other, so coalitions need open = false")
         if settings.rounds < 2:

@@ -22,11 +22,19 @@ class Forks(Star):
     title: ClassVar[str] = "Fork and merge (FedFMC)"
     summary: ClassVar[str] = (
         "Finds populations that differ and gives each a model, then merges those. Downloads grow "
-        "with each group, and attackers who act alike can be paid as a group."
+        "with each group, and people who mislabel alike are paid as a group."
     )
     unprovable: ClassVar[tuple[str, ...]] = (
         "Whether participants chose the group that fits them, and whether a group is a population "
         "or attackers who act alike.",
+    )
+    pay_terms: ClassVar[tuple[str, ...]] = (
+        "You are judged with those who train the same model. If too few do in a round, none of "
+        "them is paid.",
+    )
+    about_export: ClassVar[tuple[str, ...]] = (
+        "This is the main model, which all groups share. If the task forked, a group's own model "
+        "fits its members better: `fedsense task export ID --group N` writes that.",
     )
 
     most_groups: int = Field(4, ge=2, le=16, title="Most groups")
