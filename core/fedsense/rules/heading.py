@@ -3,6 +3,7 @@
 A *heading* is an update's course plus its cosine with the sum of the round's others. Each round
 adds to a sequential test, in millionths of a nat, between two accounts of a person: that their
 headings centre on zero, as an honest outlier's might, or on the opposite of the typical one.
+How much their updates help on the reference data is weighed in the same way.
 """
 
 from collections.abc import Sequence
@@ -17,8 +18,11 @@ from fedsense.rules.verdicts import Case, Reason
 
 # From this typical course, the course check sees well enough, and knows a minority when it does.
 _CLEAR = ONE // 5
-# The bounds let a mended sensor return, and keep a long clean record from hiding a turn.
-_BEST, _REFUSED, _WORST = 3 * ONE, -5 * ONE, -20 * ONE
+# Proof lasts, as a minority that set out with the crowd may honestly pull back later. The floor
+# lets a mended sensor return.
+_PROVEN, _REFUSED, _WORST = 5 * ONE, -5 * ONE, -20 * ONE
+# A change in the logarithm of the loss that is too small to tell by.
+_SLIGHT = ONE // 30
 # Cosines come from sketches of at most this many values.
 _SKETCH = 8191
 
@@ -40,20 +44,29 @@ class HeadingCheck:
             return [Finding()] * len(cases)
         findings = []
         for case, evidence in zip(cases, self._evidence(cases), strict=True):
-            record = tally[case.name] = min(max(tally.get(case.name, 0) + evidence, _WORST), _BEST)
+            if (record := tally.get(case.name, 0)) < _PROVEN:
+                record = tally[case.name] = min(max(record + evidence, _WORST), _PROVEN)
             refusal = Finding(Reason.BACKWARDS, blame=evidence <= _REFUSED)
             findings.append(refusal if record <= _REFUSED else Finding())
         return findings
 
     def _evidence(self, cases: Sequence[Case]) -> list[int]:
-        headings = [case.measurement.exact["heading"] for case in cases]
-        typical, spread = middle_and_spread(headings)
-        typical, spread = max(typical, 0), max(spread, self._chance)
-        ratios = [typical * (heading + typical // 2) * ONE // spread**2 for heading in headings]
-        # Where there is reference data, it vouches for whoever harms it no more than is usual.
-        harms = [case.measurement.approximate.get("harm") for case in cases]
-        usual = median([harm or 0 for harm in harms])
+        ratios = _log_ratios([case.measurement.exact["heading"] for case in cases], self._chance)
+        if "harm" not in cases[0].measurement.approximate:
+            return ratios
+        # Noise hardly moves the loss of a large model, where it drowns every cosine.
+        helps = [-case.measurement.approximate["harm"] for case in cases]
+        usual = median(helps)
+        by_help = _log_ratios(helps, max(usual // 3, _SLIGHT))
+        # The reference data vouches for whoever helps it as much as is usual.
         return [
-            ratio if harm is None or harm > usual else max(ratio, 0)
-            for ratio, harm in zip(ratios, harms, strict=True)
+            (ratio if own < usual else max(ratio, 0)) + more
+            for ratio, own, more in zip(ratios, helps, by_help, strict=True)
         ]
+
+
+def _log_ratios(figures: Sequence[int], least_spread: int) -> list[int]:
+    """Of normal densities that centre on zero, and on the opposite of the typical figure."""
+    typical, spread = middle_and_spread(figures)
+    typical, spread = max(typical, 0), max(spread, least_spread)
+    return [typical * (figure + typical // 2) * ONE // spread**2 for figure in figures]

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from fedsense.rules.verdicts import Reason
-from tests.core.tasks import bare_rulebook, contributions, play, reasons, update
+from fedsense.rules.heading import HeadingCheck
+from fedsense.rules.verdicts import Case, Measurement, Member, Reason
+from tests.core.tasks import address, bare_rulebook, contributions, play, reasons, update
 
 SIZE = 7000
 
@@ -28,7 +29,25 @@ def test_faint_flips_add_up_to_a_refusal_and_someone_with_nothing_in_common_is_k
     assert not refusals(pulls, "none")[:2].any()
 
 
+def test_a_minority_that_set_out_with_the_crowd_may_pull_back():
+    assert not refusals([[0.2] * 11] + [[-0.12] + [0.12] * 10] * 10).any()
+
+
 def test_a_mended_sensor_returns():
     refused = refusals([[-0.15] + [0.15] * 10] * 5 + [[0.15] * 11] * 10)
     assert refused[0, 4]
     assert not refused[0, -5:].any()
+
+
+def test_the_reference_data_tells_where_cosines_do_not():
+    cases = [
+        Case(
+            members=(Member(address=address(at), rows=1),),
+            measurement=Measurement(exact={"course": 0, "heading": 0}, approximate={"harm": harm}),
+        )
+        for at, harm in enumerate([90_000, 0] + [-100_000] * 8)
+    ]
+    check, tally = HeadingCheck(SIZE), {}
+    first, second = ([it.refusal for it in check.judge(cases, tally)] for _ in range(2))
+    assert not any(first)
+    assert second == [Reason.BACKWARDS] + [None] * 9
