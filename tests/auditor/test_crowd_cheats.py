@@ -72,7 +72,7 @@ def leave_out_a_quick_device(coordinator):
     coordinator.play()
 
 
-FLI, MENU = {"payout": {"name": "fli"}}, {"payout": {"name": "menu"}}
+FLI, MENU = {"payout": {"name": "fli", "cost_cap": 40}}, {"payout": {"name": "menu"}}
 FEDCS, COVERAGE = {"selection": {"name": "fedcs"}}, {"selection": {"name": "coverage"}}
 LEARNED = {"payout": {"name": "learned", "energy_cap": 1}}
 

@@ -49,7 +49,7 @@ def run(platform, task, *changes):
 
 
 def test_coverage_with_fli_runs_as_it_simulates(platform, task):
-    chosen = ('selection={name="coverage", places=5}', 'payout.name="fli"')
+    chosen = ('selection={name="coverage", places=5}', 'payout={name="fli", cost_cap=40}')
     devices = "fleet.devices=[{count=3, cost=30}, {least_reward=50}]"
     fleet, real, reports = run(platform, task, *chosen, devices)
     simulated = simulate(fleet)

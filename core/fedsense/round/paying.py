@@ -6,6 +6,7 @@ from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
+from fedsense.rules.integers import apportion
 from fedsense.rules.payout import Payroll
 from fedsense.rules.turnout import Turnout
 
@@ -47,4 +48,6 @@ def pay_round(
     prospect = rulebook.prospect(turnout.number, selected, tallies)
     funds = reward - sum(allowances) - sum(bonuses)
     shares = payout.pay(Payroll(prospect, funds, payees, worth, turnout), tallies)
-    return [sum(parts) for parts in zip(allowances, bonuses, shares, strict=True)]
+    amounts = [max(sum(parts), 0) for parts in zip(allowances, bonuses, shares, strict=True)]
+    # A plug-in may promise too much, and the contract would refuse that round for ever.
+    return amounts if sum(amounts) <= reward else apportion(reward, amounts)

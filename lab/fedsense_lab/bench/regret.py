@@ -12,6 +12,7 @@ from fedsense.rules.checks import Tally
 from fedsense.rules.integers import apportion
 from fedsense.rules.payout.bonus import merits
 from fedsense.rules.payout.fli import FLI
+from fedsense.rules.payout.rule import units
 from fedsense.rules.turnout import Turnout
 from fedsense.spec.seeds import generator
 from fedsense.spec.task_file import read_task_file
@@ -37,6 +38,7 @@ def measure_regret(
         chosen = [*overrides, 'payout.name="fli"', f"fleet.seed={seed}"]
         fleet = assemble_fleet(read_task_file(path, chosen), simulated=True)
         rulebook, people = Rulebook(fleet.draft.blueprint), [it.address for it in fleet.active]
+        _believe_costs(rulebook, len(people))
         decisions = [played.decision for played, _ in play_rounds(fleet)]
         worth = [{it.name: it.worth for it in each.verdicts if it.accepted} for each in decisions]
         drawn = generator(seed, "costs").uniform(_CHEAPEST, _DEAREST, len(people))
@@ -51,6 +53,15 @@ def measure_regret(
     }
 
 
+def _believe_costs(rulebook: Rulebook, people: int) -> None:
+    """Up to two equal shares, unless the task has a cap of its own."""
+    rule = rulebook.payout
+    assert isinstance(rule, FLI)
+    if rule.cost_cap is None:
+        cap = 2 * rulebook.budget // people / TOKEN
+        rulebook.payout = rule.model_copy(update={"cost_cap": cap})
+
+
 def _compare(rulebook: Rulebook, rounds: Rounds, costs: dict[str, int]) -> dict[str, Any]:
     rule = rulebook.payout
     assert isinstance(rule, FLI)
@@ -63,7 +74,7 @@ def _compare(rulebook: Rulebook, rounds: Rounds, costs: dict[str, int]) -> dict[
         return sum(each.get(liar, 0) for each in _by_fli(rulebook, rounds, costs | {liar: claim}))
 
     liar = min(costs, key=lambda who: costs[who])
-    at_cap = earned(rule.cap(rulebook.prospect(1, len(costs), {})))
+    at_cap = earned(units(rule.cost_cap or 0))
     lying = {
         "gain_by_claiming_the_cap": at_cap / max(earned(costs[liar]), 1) - 1,
         "further_gain_past_the_cap": earned(10_000 * TOKEN) / max(at_cap, 1) - 1,

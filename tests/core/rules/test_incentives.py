@@ -1,14 +1,17 @@
 from itertools import combinations_with_replacement, pairwise
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedsense.errors import BadInputError
+from fedsense.round import paying
 from fedsense.round.drafting import draft_task
 from fedsense.round.paying import pay_round
 from fedsense.rules.integers import ONE
 from fedsense.rules.payout import PAYOUTS
+from fedsense.rules.payout.equal import Equal
 from fedsense.rules.payout.fli import REGRET, WAITING
 from fedsense.rules.payout.learned import qualities
 from fedsense.rules.payout.menu import SLOWEST
@@ -51,16 +54,28 @@ def paid(rulebook, declared, *, ms=None, worth=None, marks=(), tallies=None, num
 @given(people, st.integers(1, 10_000))
 def test_every_rule_stays_within_the_reward_and_pays_what_it_assured(rule, crowd, reward):
     payout = {"name": rule} | ({} if rule == "menu" else {"energy_cap": 50})
+    payout |= {"cost_cap": 10_000} if rule == "fli" else {}
     book = bare_rulebook(payout=payout, selection={"name": "coverage"}, reward_per_round=reward)
     worth, ms, declared, marks = zip(*crowd, strict=True)
     tallies = {}
     for number in (1, 2, 5):
         least = book.payout.assured(book.prospect(number, len(crowd), tallies))[0]
-        amounts = paid(
-            book, declared, ms=ms, worth=worth, marks=marks, tallies=tallies, number=number
-        )
+        with patch.object(paying, "apportion", side_effect=AssertionError("it had to be cut")):
+            amounts = paid(
+                book, declared, ms=ms, worth=worth, marks=marks, tallies=tallies, number=number
+            )
         assert sum(amounts) <= reward * TOKEN
         assert min(amounts) >= least > 0
+
+
+def test_a_plug_in_that_promises_too_much_is_cut_down_to_the_reward():
+    class Lavish(Equal):
+        def pay(self, payroll, tallies):
+            return [3 * payroll.funds, payroll.funds, -1]
+
+    book = bare_rulebook()
+    book.payout = Lavish()
+    assert paid(book, [Declaration()] * 3) == [75 * TOKEN, 25 * TOKEN, 0]
 
 
 def test_the_energy_allowance_is_power_times_time_up_to_its_caps():
@@ -157,7 +172,7 @@ def test_edges_take_fedcs_only_without_spares():
 
 
 def test_fli_by_hand():
-    book, tallies = bare_rulebook(payout={"name": "fli", "bonus_percent": 100}), {}
+    book, tallies = bare_rulebook(payout={"name": "fli", "bonus_percent": 100, "cost_cap": 99}), {}
     declared = [Declaration(cost=20 * TOKEN), Declaration(cost=80 * TOKEN)]
     # Each contributes 25, so the claims are 45 and 105; then 45 and 25 + 80 + 10 + 80.
     assert paid(book, declared, tallies=tallies) == pytest.approx([30 * TOKEN, 70 * TOKEN], abs=1)
@@ -178,6 +193,14 @@ def test_a_false_cost_gains_nothing_past_its_cap(crowd, claim):
         return [paid(book, said, worth=worth, tallies=tallies) for _ in range(4)]
 
     assert rounds(claim) == rounds(3 * TOKEN)
+
+
+@pytest.mark.parametrize("rule", sorted({*PAYOUTS.names()} - {"menu"}))
+def test_by_default_nothing_declared_moves_pay(rule):
+    book, silent = bare_rulebook(payout={"name": rule}), [Declaration()] * 3
+    boastful = [Declaration(cost=10**10, watts=10_000, item=8), Declaration(cost=0), Declaration()]
+    assert not book.asks
+    assert paid(book, boastful, ms=[9000] * 3) == paid(book, silent, ms=[9000] * 3)
 
 
 def test_a_learned_price_follows_its_table_and_rises_after_void_rounds():

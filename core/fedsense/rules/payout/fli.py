@@ -18,13 +18,14 @@ REGRET, WAITING = "regret", "waiting"
 class FLI(Marginal):
     title: ClassVar[str] = "Make up for costs over time (FLI)"
     summary: ClassVar[str] = (
-        "Pays more to those whose declared costs are unmet. A false cost gains, up to a cap."
+        "Pays more to those whose costs are unmet. Declared costs count only if you set a cap."
     )
 
     cost_cap: Tokens | None = Field(
         None,
         title="Most that a round may cost one participant",
-        description="In tokens. A higher claim counts as this. Blank is two equal shares.",
+        description="In tokens. Anyone may claim this much, and be paid for it. Blank takes no "
+        "claims, and counts an equal share as everyone's cost.",
     )
     # The rest is split evenly, so that a round assures everyone of something.
     bonus_percent: int = Field(90, ge=0, le=100)
@@ -33,18 +34,20 @@ class FLI(Marginal):
 
     @property
     def asks(self) -> frozenset[str]:
-        return super().asks | {"cost"}
+        return super().asks if self.cost_cap is None else super().asks | {"cost"}
 
-    def cap(self, prospect: Prospect) -> int:
-        usual = 2 * prospect.budget // prospect.seats
-        return usual if self.cost_cap is None else units(self.cost_cap)
+    def cost(self, prospect: Prospect, declared: int | None) -> int:
+        """A rule that meets costs meets false ones too, so believing any is up to the operator."""
+        if self.cost_cap is None:
+            return prospect.budget // prospect.seats
+        cap = units(self.cost_cap)
+        return cap // 2 if declared is None else min(declared, cap)
 
     def pay(self, payroll: Payroll, tallies: dict[str, Tally]) -> list[int]:
         """Only an accepted update can be paid, so what an absentee is owed waits for its return."""
         regret, waiting = tallies.setdefault(REGRET, {}), tallies.setdefault(WAITING, {})
-        payees, cap = payroll.payees, self.cap(payroll.prospect)
-        declared = [payroll.turnout.declared(who).cost for who in payees]
-        costs = [cap // 2 if cost is None else min(cost, cap) for cost in declared]
+        payees = payroll.payees
+        costs = [self.cost(payroll.prospect, payroll.turnout.declared(who).cost) for who in payees]
         delays = [cost * bool(regret.get(who)) for who, cost in zip(payees, costs, strict=True)]
         weighed = payroll.funds * self.merit_percent // 100
         contributions = apportion(weighed, merits(payroll.worth, self.spreads))

@@ -19,7 +19,7 @@ from fedsense.rules.scene import Scene
 # The tally of the `rounds` that were paid, the `last` of them, and the `quality` that they bought.
 BOUGHT = "bought"
 LEAST_QUALITY = ONE // 2
-# What each void round in a row adds to the price, in percent.
+# What each round in a row that pays nobody adds to the price, in percent.
 RAISE = 30
 
 _SPREADS = 2
@@ -59,8 +59,8 @@ class Learned(PayoutRule):
         """What an update of the best quality earns."""
         bought = prospect.tallies.get(BOUGHT, {})
         done, quality = bought.get("rounds", 0), bought.get("quality", 0)
-        voids = prospect.number - 1 - bought.get("last", 0)
-        percent = self.posted(prospect.settings.rounds, done, quality) + RAISE * voids
+        unpaid = prospect.number - 1 - bought.get("last", 0)
+        percent = self.posted(prospect.settings.rounds, done, quality) + RAISE * unpaid
         return prospect.budget * min(percent, 100) // 100 // prospect.seats
 
     def assured(self, prospect: Prospect) -> list[int]:
