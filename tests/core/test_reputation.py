@@ -6,6 +6,7 @@ from fedsense.round.rulebook import LINKS
 from fedsense.rules.evidence import UNIT, Evidence
 from fedsense.rules.integers import ONE
 from fedsense.rules.reputation import Roster, next_link, opinion, standings
+from fedsense.rules.selection import COUNTED
 from fedsense.wire.messages import Conduct
 from tests.core.tasks import address, bare_rulebook
 
@@ -32,7 +33,8 @@ def roster(own, others=None):
 
 def selected(own, others=None, number=1, links=None, **selection):
     rulebook = bare_rulebook(selection=selection)
-    return rulebook.select(number, roster(own, others), {LINKS: links or {}})
+    tallies = {LINKS: links or {}, COUNTED: {"round": number - 1}}
+    return rulebook.select(number, roster(own, others), tallies)
 
 
 def live(conduct_in, count, online=lambda at, clock: True, size=5, **changes):
@@ -42,7 +44,8 @@ def live(conduct_in, count, online=lambda at, clock: True, size=5, **changes):
         present = {
             address(at): {US: held[at].at(clock - 1)} for at in range(size) if online(at, clock)
         }
-        chosen = rulebook.select(clock, Roster(block=0, operator=US, evidence=present), {})
+        tallies = {COUNTED: {"round": clock - 1}}
+        chosen = rulebook.select(clock, Roster(block=0, operator=US, evidence=present), tallies)
         for at in range(size):
             if address(at) in chosen:
                 held[at] = held[at].after(Conduct.GOOD if at else conduct_in(clock), clock)

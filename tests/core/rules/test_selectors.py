@@ -10,6 +10,7 @@ from fedsense.round.paying import pay_round
 from fedsense.round.rulebook import LINKS
 from fedsense.rules.evidence import UNIT, Evidence
 from fedsense.rules.reputation import Roster
+from fedsense.rules.selection import COUNTED
 from fedsense.rules.selection.cells import Region, cell_at, cell_named, cells_in, touches
 from fedsense.rules.selection.coverage import LEAD
 from fedsense.rules.selection.fedcs import TRAIN, UPLOAD, FedCS
@@ -130,7 +131,7 @@ class Placed:
         return {who for who, it in self.roster(*arguments, **options).marks.items() if it == LEAD}
 
     def selected(self, number=1):
-        chosen = self.rulebook.select(number, self.roster(number), {})
+        chosen = self.rulebook.select(number, self.roster(number), {COUNTED: {"round": number - 1}})
         return Counter(self.where[who] for who in chosen)
 
 
@@ -170,6 +171,25 @@ def test_the_lead_changes_by_term_and_passes_over_the_absent_and_the_barred():
     assert crowd.leads(1, bad={lead}).isdisjoint({lead})
 
 
+def test_a_lone_member_who_keeps_missing_rounds_holds_no_place():
+    crowd = Placed([PETERHEAD])
+    (lead,) = crowd.leads()
+    assert crowd.leads(1, {LINKS: {lead: 600_000}}) == set()
+
+
+@pytest.mark.parametrize("name", ["reputation", "coverage"])
+def test_favourites_who_pass_cannot_void_every_round(name):
+    book = bare_rulebook(selection={"name": name, "places": 3, "drawn_percent": 0}, min_updates=3)
+    people = [address(at) for at in range(8)]
+    favourites, tallies = people[:3], {}
+    trusted = {who: {US: Evidence(good=9 * UNIT)} if who in favourites else {} for who in people}
+    roster = Roster(block=0, operator=US, evidence=trusted, marks=dict.fromkeys(favourites, LEAD))
+    assert book.select(1, roster, tallies) == favourites
+    others = [it for it in range(2, 30) if not {*favourites} & {*book.select(it, roster, tallies)}]
+    book.selector.remember(book.settings, 3, people[3:6], Turnout(others[0]), tallies)
+    assert book.select(others[0] + 1, roster, tallies) == favourites
+
+
 def test_a_roster_tells_neither_cells_nor_who_gave_one():
     crowd = Placed(CROWD)
     sealed = [each.declaration.location for each in crowd.declared.values()]
@@ -205,7 +225,9 @@ def test_a_regions_cells_and_the_ways_to_name_one():
         assert cell_named(wrong, 6) is None
 
 
-@pytest.mark.parametrize("wrong", [{"region": [58, 0, 57, 1]}, {"resolution": 8}])
-def test_a_region_upside_down_or_a_fine_grid_is_refused(wrong):
+@pytest.mark.parametrize(
+    "wrong", [{"region": [58, 0, 57, 1]}, {"region": [0, 1, 60, 1]}, {"resolution": 8}]
+)
+def test_a_region_without_area_or_a_fine_grid_is_refused(wrong):
     with pytest.raises(BadInputError, match=next(iter(wrong))):
         Placed([], **wrong)

@@ -10,6 +10,9 @@ from fedsense.rules.turnout import Turnout
 from fedsense.spec.family import Family
 from fedsense.spec.settings import TaskSettings
 
+# The tally whose `round` is the last that counted.
+COUNTED = "counted"
+
 
 class Location(NamedTuple):
     """What a participant sealed: an H3 index, or 0 for none, and a salt for secret lots."""
@@ -32,6 +35,11 @@ class Call:
     links: Mapping[str, int]
     tallies: Mapping[str, Tally]
     marks: Mapping[str, int]
+
+    @property
+    def after_void(self) -> bool:
+        """A void round teaches nothing, so asking the same people could void every round."""
+        return self.tallies.get(COUNTED, {}).get("round", 0) < self.number - 1
 
 
 class Selector(Protocol):

@@ -9,7 +9,7 @@ from fedsense.limits import LIMITS
 from fedsense.rules.checks import Tally
 from fedsense.rules.integers import ONE
 from fedsense.rules.reputation import NEUTRAL, Standing
-from fedsense.rules.selection import Call, Location
+from fedsense.rules.selection import COUNTED, Call, Location
 from fedsense.rules.turnout import Turnout
 from fedsense.spec.settings import Crowd, TaskSettings
 from fedsense.wire.records import Record
@@ -47,7 +47,7 @@ class ByReputation(Record):
         return sorted(eligible, key=lambda who: (self._rank(standings[who]), lots[who]))
 
     def fill(self, call: Call, ranked: Sequence[str], wanted: int) -> list[str]:
-        earned = wanted * (100 - self.drawn_percent) // 100
+        earned = 0 if call.after_void else wanted * (100 - self.drawn_percent) // 100
         drawn = sorted(ranked[earned:], key=lambda who: call.lots[who])
         return [*ranked[:earned], *drawn][:wanted]
 
@@ -66,7 +66,7 @@ class ByReputation(Record):
         turnout: Turnout,
         tallies: dict[str, Tally],
     ) -> None:
-        pass
+        tallies[COUNTED] = {"round": turnout.number}
 
     def most_bonuses(self, reward: int) -> int:
         return 0

@@ -56,6 +56,8 @@ class Coverage(ByReputation):
             raise ValueError(
                 "region is [south, west, north, east], so its first is below its third"
             )
+        if self.region and (self.region[1] == self.region[3] or self.region[1::2] == (180, -180)):
+            raise ValueError("region has no width: its second and fourth are west and east")
         return self
 
     def counts(self, cell: int) -> bool:
@@ -71,18 +73,21 @@ class Coverage(ByReputation):
             if who in locations:
                 # A public lot would tell who cannot be in a lead's cell.
                 lot = derive(locations[who].salt.hex(), term)
-                is_flaky = call.links.get(who, ONE) < _DEPENDABLE_LINK
-                neighbours[locations[who].cell].append((is_flaky, lot, who))
+                neighbours[locations[who].cell].append((_is_flaky(call, who), lot, who))
         marks = {}
         for cell, people in neighbours.items():
             if self.counts(cell):
                 order = [who for _, _, who in sorted(people)]
-                marks[order[0]] = LEAD
+                # Even alone in its cell, or it would hold a place that it does not use.
+                if not _is_flaky(call, order[0]):
+                    marks[order[0]] = LEAD
                 marks |= dict.fromkeys(order[self.per_cell or len(order) :], SURPLUS)
         return marks
 
     def select(self, call: Call) -> list[str]:
         """Leads, then others, and those past their cell's cap only to reach `min_updates`."""
+        if call.after_void:
+            return super().select(call)
         ranked, wanted, chosen = self.ranked(call), self.wanted(call), list[str]()
         for mark, most in ((LEAD, wanted), (0, wanted), (SURPLUS, call.settings.min_updates)):
             peers = [who for who in ranked if call.marks.get(who, 0) == mark]
@@ -97,3 +102,7 @@ class Coverage(ByReputation):
         leads = [turnout.marks.get(who) == LEAD for who in payees]
         bonus = min(self.most_bonuses(reward) // max(sum(leads), 1), reward // len(payees) // 2)
         return [bonus * is_lead for is_lead in leads]
+
+
+def _is_flaky(call: Call, who: str) -> bool:
+    return call.links.get(who, ONE) < _DEPENDABLE_LINK

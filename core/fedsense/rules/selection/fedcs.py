@@ -20,8 +20,6 @@ from fedsense.spec.settings import TaskSettings
 
 # The tallies of each participant's expected times.
 TRAIN, UPLOAD = "train_ms", "upload_ms"
-# The tally whose `round` is the last that counted.
-_TIMED = "timed"
 
 
 class FedCS(ByReputation):
@@ -49,9 +47,7 @@ class FedCS(ByReputation):
 
     def select(self, call: Call) -> list[str]:
         ranked, wanted = self.ranked(call), self.wanted(call)
-        # A void round teaches nothing, so the same people would be asked for ever.
-        after_void = call.tallies.get(_TIMED, {}).get("round", 0) < call.number - 1
-        train = {} if after_void else call.tallies.get(TRAIN, {})
+        train = {} if call.after_void else call.tallies.get(TRAIN, {})
         timed = [who for who in ranked if who in train]
         untimed = sorted(set(ranked) - set(timed), key=lambda who: call.lots[who])
 
@@ -70,8 +66,8 @@ class FedCS(ByReputation):
         turnout: Turnout,
         tallies: dict[str, Tally],
     ) -> None:
+        super().remember(settings, places, selected, turnout, tallies)
         train, upload = tallies.setdefault(TRAIN, {}), tallies.setdefault(UPLOAD, {})
-        tallies[_TIMED] = {"round": turnout.number}
         # Times fade while someone waits, so that a device that was slow once gets another try.
         for who in train.keys() - set(selected):
             train[who], upload[who] = train[who] * 31 // 32, upload[who] * 31 // 32
