@@ -71,7 +71,7 @@ class Agent:
         self._contributor, self._receipts, self._tell = contributor, receipts, on_event
         self._stopping = threading.Event()
         self._membership: Membership | None = None
-        self._offline = False
+        self._offline = self._is_last_round = False
         self._courier = courier_for(offer)(platform, offer, signer, self._persist)
         self._courier.preferred = edge
 
@@ -98,6 +98,10 @@ class Agent:
             with suppress(FedsenseError):
                 self._membership.leave()
 
+    def stop_after_round(self) -> None:
+        """A masked group still needs it after its update is in."""
+        self._is_last_round = True
+
     def _take_turns(self, membership: Membership) -> Status:
         known = TurnQuery()
         while True:
@@ -114,6 +118,8 @@ class Agent:
                 self._stopping.wait(asked_at + _SHORTEST_IDLE_POLL_SECONDS - monotonic())
             elif turn.asked and turn.opened > known.opened and not self._receipts.has(turn.opened):
                 self._take_turn(membership, turn)
+                if self._is_last_round:
+                    self.stop()
             news = {"opened": turn.opened, "settled": turn.settled}
             known = TurnQuery.parse(news, "the platform's answer")
 

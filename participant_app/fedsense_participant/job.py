@@ -234,7 +234,7 @@ class Job:
         if step == Step.TRAINING and restraint.begin_round(size):
             self._pace = Pace(restraint.limits.cpu_percent)
         elif self._agent and (step == Step.TRAINING or restraint.reason_to_rest(size)):
-            self._agent.stop()
+            (self._agent.stop_after_round if step == Step.SUBMITTED else self._agent.stop)()
 
     def _hear(self, event: Event) -> None:
         if event.step in (Step.TRAINING, Step.SUBMITTED, Step.SETTLED):

@@ -11,6 +11,7 @@ from fedsense.round.declaring import Wishes
 from fedsense.spec.data import ReadOptions
 from fedsense.topologies import model_file_bytes
 from fedsense_participant import Participant, job, restraint
+from fedsense_participant.couriers.direct import Direct
 from fedsense_participant.participant import follow_link
 from fedsense_participant.progress import State
 from fedsense_participant.restraint import Limits, Pace, Restraint
@@ -73,6 +74,9 @@ def test_an_agent_rests_at_its_limit_and_goes_on_once_it_is_lifted(
     platform, cli, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(job, "_LOOK_SECONDS", 0.1)
+    finished = []
+    # A masked group's courier asks the platform for more here, which one that has left cannot.
+    monkeypatch.setattr(Direct, "finish", lambda it, _, at: it.persist(lambda: finished.append(at)))
     task, me = Published(platform.settings, tmp_path, rounds=2), Participant(tmp_path / "home")
     folder = me.enrol(follow_link(task.url), write_station(tmp_path / "own.csv"), ReadOptions())
     one_round = (model_file_bytes(folder.offer.spec) + folder.offer.rulebook.upload_bytes) / 1e6
@@ -80,6 +84,7 @@ def test_an_agent_rests_at_its_limit_and_goes_on_once_it_is_lifted(
     with Runner(me.home):
         eventually(lambda: folder.progress().state == State.RESTING)
         assert (len(folder.receipts), "left today" in folder.progress().detail) == (1, True)
+        assert finished == [1]
         lifted = cli(
             "participant", "limits", "--data-mb", "none", "--json", "--home", tmp_path / "home"
         )
