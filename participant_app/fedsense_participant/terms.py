@@ -93,7 +93,7 @@ def how_it_pays(rulebook: Rulebook) -> list[str]:
     if menu := _menu(rulebook):
         points.append(f"You choose from a menu. {' '.join(f'{each}.' for each in menu)}")
     if isinstance(payout, FLI):
-        points.append("Pay leans towards those whose declared costs it has not yet met.")
+        points.append("Pay leans towards those whose costs it has not yet met.")
     if isinstance(payout, Learned):
         points.append(
             "Each round posts a price, usually well below an equal share. You earn half to all of "
@@ -120,7 +120,8 @@ def what_is_declared(rulebook: Rulebook) -> list[str]:
         points.append(
             f"Your cell of about {cells.area(selector.resolution):,.0f} km², if you give one, "
             "encrypted for the platform, the operator and named auditors. Anyone can see in which "
-            "rounds you lead your cell, which hints at how many share it, and over time at who."
+            "rounds you lead your cell, which hints at how many share it, and over time at who. "
+            "Another member can test a guess at your cell, by giving it as their own."
         )
     public = {"cost": "your cost", "watts": "your machine's power", "item": "your menu choice"}
     if declared := [words for name, words in public.items() if name in rulebook.asks]:

@@ -154,6 +154,7 @@ class Member(Table):
     invitation_id: Mapped[int | None] = mapped_column(ForeignKey("invitations.id"))
     joined_at: Mapped[float] = mapped_column(default=time)
     declaration: Mapped[bytes | None]
+    cells_given: Mapped[int | None]
     mask_key: Mapped[bytes | None]
     # The edge that it means to send to.
     edge: Mapped[str | None] = mapped_column(String(42))

@@ -8,7 +8,7 @@ from fedsense.wire.signing import join_signer
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import new_token, token_hash
 from fedsense_platform.db.tables import Invitation, Member
-from fedsense_platform.rounds.turnout import vetted
+from fedsense_platform.rounds.turnout import location_key, redeclare, vetted
 
 # Every request of an agent runs this, so it is built once.
 _IN_SESSION = select(Member.address).filter_by(
@@ -48,7 +48,7 @@ def revoke(backend: Backend, task_id: int, invitation_id: int) -> None:
 
 
 def join(backend: Backend, task_id: int, request: JoinRequest) -> None:
-    if backend.task(task_id).status.is_over:
+    if (task := backend.task(task_id)).status.is_over:
         raise TooLateError(f"task {task_id} is over")
     address = join_signer(
         backend.domain, task=task_id, session_hash=request.session_hash, signature=request.signature
@@ -56,9 +56,9 @@ def join(backend: Backend, task_id: int, request: JoinRequest) -> None:
     if address is None:
         raise BadInputError("the request to join has no valid signature")
     declared = vetted(backend, task_id, address, request.declaration)
-    is_open = backend.spec(task_id).settings.open
+    is_open, key = backend.spec(task_id).settings.open, location_key(backend, task)
     with backend.db.writing() as session:
-        member = session.get(Member, (task_id, address))
+        member = session.get(Member, (task_id, address), with_for_update=True)
         if member is None:
             given = token_hash(request.invitation or "")
             valid = select(Invitation.id).filter_by(
@@ -72,7 +72,8 @@ def join(backend: Backend, task_id: int, request: JoinRequest) -> None:
                 )
             member = Member(task_id=task_id, address=address, invitation_id=invitation_id)
             session.add(member)
-        member.session_hash, member.declaration = request.session_hash, declared
+        member.session_hash = request.session_hash
+        redeclare(member, declared, key)
 
 
 def member_with_token(backend: Backend, task_id: int, token: str) -> str:

@@ -2,12 +2,18 @@
 
 from sqlalchemy import select
 
-from fedsense.errors import BadInputError
+from fedsense.errors import BadInputError, ForbiddenError
+from fedsense.round.declaring import open_locations
+from fedsense.rules.selection import Location
 from fedsense.rules.turnout import Timing
 from fedsense.wire.declarations import SignedDeclaration
+from fedsense.wire.sealing import SealingKey
 from fedsense.wire.signing import declaration_signer
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Member, Seat
+from fedsense_platform.db.tables import Member, Seat, Task
+
+# Claiming a cell shows who else is in it, so one key must not be able to try them all.
+MOST_CELLS = 4
 
 
 def vetted(
@@ -25,6 +31,29 @@ def vetted(
     if unasked := given - backend.rulebook(task_id).asks:
         raise BadInputError(f"task {task_id} does not ask for {', '.join(sorted(unasked))}")
     return signed.to_bytes()
+
+
+def location_key(backend: Backend, task: Task) -> SealingKey | None:
+    return backend.task_key(task) if "location" in backend.rulebook(task.id).asks else None
+
+
+def redeclare(member: Member, declared: bytes | None, key: SealingKey | None) -> None:
+    """Withdrawing a location is always allowed, and so is sealing the same one again."""
+
+    def location(content: bytes | None) -> Location | None:
+        if content is None or key is None:
+            return None
+        own = {member.address: SignedDeclaration.parse(content)}
+        return open_locations(own, member.task_id, key).get(member.address)
+
+    if (new := location(declared)) and new.cell and new != location(member.declaration):
+        if (given := member.cells_given or 0) >= MOST_CELLS:
+            raise ForbiddenError(
+                f"task {member.task_id} takes {MOST_CELLS} locations from a member in all: go "
+                "back to the one that it holds, or give none"
+            )
+        member.cells_given = given + 1
+    member.declaration = declared
 
 
 def declarations_of(backend: Backend, task_id: int) -> dict[str, SignedDeclaration]:

@@ -208,6 +208,7 @@ def upgrade() -> None:
         sa.Column("invitation_id", sa.Integer(), nullable=True),
         sa.Column("joined_at", sa.Double(), nullable=False),
         sa.Column("declaration", sa.LargeBinary(), nullable=True),
+        sa.Column("cells_given", sa.Integer(), nullable=True),
         sa.Column("mask_key", sa.LargeBinary(), nullable=True),
         sa.Column("edge", sa.String(length=42), nullable=True),
         sa.ForeignKeyConstraint(
