@@ -1,28 +1,30 @@
-"""The filter, where each participant trains the head on a backbone of its own.
+"""The filter, where backbones stay at home and it sees heads alone.
 
-Heads then learn from different inputs, and soon only wander about each backbone's optimum. An odd
-texture or a turn backwards is no longer a sign of cheating, so it costs weight and not pay. That
-holds only for those who passed their first rounds, when their backbones were still the shared one.
+Two of its checks are then less sure, so what they find costs weight and not pay. A head's texture
+is that of a backbone's features and not of readings. And a head soon only wanders about its
+optimum, so a turn backwards tells of cheating only in someone's first rounds.
 """
 
 from collections.abc import Sequence
 from typing import cast
 
 from fedsense.rules.checks import Check, Figures, Finding, Tally
-from fedsense.rules.integers import ONE
+from fedsense.rules.integers import ONE, median
 from fedsense.rules.scene import Scene
 from fedsense.rules.verdicts import Case
 from fedsense.spec.settings import TaskSettings
 
-_UNSURE = {"plausibility", "course"}
+# How many rounds in a row someone must pass before each check stops refusing them.
+_PASSES = {"plausibility": 0, "course": 2}
 _DOUBTED = Finding(trust=ONE // 20)
-_PASSES = 2
+# Noise has so much less texture than a head that was trained, and stays refused.
+_FLATTER = 6
 
 
 def for_sharing(settings: TaskSettings, checks: Sequence[Check]) -> Sequence[Check]:
-    if settings.sharing != "train-all-share-head":
+    if settings.sharing == "all":
         return checks
-    return [cast(Check, _Lenient(it)) if it.name in _UNSURE else it for it in checks]
+    return [cast(Check, _Lenient(it)) if it.name in _PASSES else it for it in checks]
 
 
 class _Lenient:
@@ -33,11 +35,13 @@ class _Lenient:
         return self._check.measure(scene)
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
-        findings = []
-        for case, found in zip(cases, self._check.judge(cases, tally), strict=True):
+        textures = [case.measurement.approximate.get("texture", 0) for case in cases]
+        findings, flat = [], median(textures) // _FLATTER
+        judged = self._check.judge(cases, tally)
+        for case, texture, found in zip(cases, textures, judged, strict=True):
             key = f"passes/{case.name}"
-            is_proven = tally.get(key, 0) == _PASSES
+            is_proven = tally.get(key, 0) == _PASSES[self.name]
             if not is_proven:
                 tally[key] = 0 if found.refusal else tally.get(key, 0) + 1
-            findings.append(_DOUBTED if found.refusal and is_proven else found)
+            findings.append(_DOUBTED if found.refusal and is_proven and texture >= flat else found)
         return findings

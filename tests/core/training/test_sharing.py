@@ -47,11 +47,9 @@ def test_an_update_that_touches_the_backbone_is_refused():
 
 @pytest.mark.parametrize(
     ("sharing", "passed", "reason"),
-    [("head", 2, "backwards"), (OWN, 0, "backwards"), (OWN, 2, "accepted")],
+    [("all", 2, "backwards"), (OWN, 0, "backwards"), (OWN, 2, "accepted"), ("head", 2, "accepted")],
 )
-def test_with_its_own_backbone_a_proven_head_may_turn_back_and_loses_weight(
-    sharing, passed, reason
-):
+def test_a_proven_head_may_turn_back_and_loses_weight(sharing, passed, reason):
     task = LearningTask(sharing=sharing, train={"lr": 0.001, "steps": 10})
     for _ in range(passed):
         task.advance([0] * 8)
