@@ -13,6 +13,7 @@ import polars as pl
 
 # The data runs for a year from the last hour of July.
 START = datetime(2016, 7, 31, 23)
+COLUMNS = ("non_shiftable_load", "solar_generation")
 
 
 def read(folder: Path, name: str) -> bytes:
@@ -22,12 +23,22 @@ def read(folder: Path, name: str) -> bytes:
     return gzip.decompress((folder / f"{name}.gz").read_bytes())
 
 
+def hours(folder: Path, name: str) -> pl.DataFrame:
+    """A row's time follows from its place, so an empty row would shift all those after it."""
+    try:
+        cells = pl.read_csv(read(folder, name), infer_schema=False)
+        filled = cells.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
+        return filled.select(pl.col(*COLUMNS).cast(pl.Float64))
+    except pl.exceptions.PolarsError as error:
+        sys.exit(f"{name} is not as CityLearn publishes it: {str(error).splitlines()[0]}")
+
+
 def main(source: Path, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     homes = json.loads(read(source, "schema.json"))["buildings"].values()
     for number, home in enumerate(homes, 1):
         panels = home["pv"]["attributes"]["nominal_power"]
-        log = pl.read_csv(read(source, home["energy_simulation"])).select(
+        log = hours(source, home["energy_simulation"]).select(
             time=pl.lit(START) + pl.duration(hours=pl.int_range(pl.len())),
             load=pl.col("non_shiftable_load"),
             generation=pl.col("solar_generation") * panels / 1000,
@@ -38,4 +49,6 @@ def main(source: Path, out: Path) -> None:
 
 
 if __name__ == "__main__":
+    if not sys.argv[1:]:
+        sys.exit(__doc__)
     main(Path(sys.argv[1]), Path(sys.argv[2]) if sys.argv[2:] else Path(__file__).parent / "homes")
