@@ -17,8 +17,8 @@ from fedsense.wire.model import Model
 from fedsense.wire.update import Update
 
 _VERSION = 1
-# A member whose group shares in the main model trains that in one round of so many.
-_TURNS = 3
+# One in so many of a group trains the main model in a round.
+ENVOY_ODDS = 3
 _NOTE = struct.Struct(">BI8s")
 
 
@@ -26,8 +26,8 @@ class Group(NamedTuple):
     model: Model
     # For how many rounds in a row too few have chosen it.
     idle: int = 0
-    # Whether it can spare those whose turn it is in the next round.
-    sends_envoys: bool = False
+    # The number of the lot that picks its envoys in the next round, or 0 if it sends none.
+    lot: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,13 +54,13 @@ class Forest:
         groups = []
         for row in rows.reshape(-1, ends[-1] + 2):
             sections = dict(zip(names, np.split(row[2:], ends[:-1]), strict=True))
-            groups.append(Group(Model(sections), int(row[0]), bool(row[1])))
+            groups.append(Group(Model(sections), int(row[0]), int(row[1])))
         return cls(main, groups, head[1], head[2], bool(head[3]))
 
     def packed(self) -> Model:
         parts = [np.array([_VERSION, self.rounds, self.merged, self.is_apart], np.int32)]
-        for model, idle, sends_envoys in self.groups:
-            parts.append(np.array([idle, sends_envoys], np.int32))
+        for model, idle, lot in self.groups:
+            parts.append(np.array([idle, lot], np.int32))
             parts += [values for _, values in sorted(model.sections.items())]
         return Model(self.main.sections, np.concatenate(parts))
 
@@ -69,16 +69,15 @@ class Forest:
         return 0 if group < self.merged or not (group or self.is_apart) else group + 1
 
     def track_of(self, group: int, member: str) -> int:
-        is_envoy = self.groups[group].sends_envoys and has_turn(member, self.rounds)
-        return 0 if is_envoy else self.home_of(group)
+        return 0 if is_envoy(member, self.groups[group].lot) else self.home_of(group)
 
     def model_of(self, track: int) -> Model:
         return self.groups[track - 1].model if track else self.main
 
 
-def has_turn(address: str, rounds: int) -> bool:
-    """Whether a member is due to train the main model, once so many rounds have counted."""
-    return (int(address, 16) + rounds) % _TURNS == 0
+def is_envoy(address: str, lot: int) -> bool:
+    drawn = sha256(f"{lot} {address.lower()}".encode()).digest()
+    return lot > 0 and int.from_bytes(drawn[:8]) % ENVOY_ODDS == 0
 
 
 class Note(NamedTuple):

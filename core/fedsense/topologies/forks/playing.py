@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from hashlib import sha256
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ from fedsense.rules.trials import Trier, try_here
 from fedsense.rules.turnout import NO_TURNOUT, Turnout
 from fedsense.rules.verdicts import Case, Reason, Verdict
 from fedsense.topologies.forks import forks_of
+from fedsense.topologies.forks.envoys import lots
 from fedsense.topologies.forks.judging import (
     FOUNDS,
     GROUP,
@@ -33,7 +33,7 @@ from fedsense.topologies.forks.judging import (
 )
 from fedsense.topologies.forks.splitting import leavers
 from fedsense.training.evaluator import Evaluator
-from fedsense.wire.forest import Forest, Group, Note, has_turn, mark_of
+from fedsense.wire.forest import Forest, Group, Note, mark_of
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Model
 from fedsense.wire.tensors import Tensors
@@ -199,11 +199,10 @@ class ForkedRound(Round):
 
         counted = forest.rounds + 1
         merged = forks.merged_after(counted, self._rulebook.settings.rounds, len(kept))
-        sending = self._sending([names for _, names, _ in kept], counted, merged)
-        groups = [
-            group._replace(sends_envoys=is_apart and sends)
-            for (group, _, _), sends in zip(kept, sending, strict=True)
-        ]
+        groups = [group for group, _, _ in kept]
+        if is_apart:
+            drawn = lots([names for _, names, _ in kept], counted, forks.min_members, merged)
+            groups = [group._replace(lot=lot) for group, lot in zip(groups, drawn, strict=True)]
         histories = [tracks[0].histories, *(each for _, _, each in kept)]
         return Track(
             Forest(tracks[0].model, groups, counted, merged, is_apart).packed(),
@@ -220,14 +219,6 @@ class ForkedRound(Round):
         return (
             step(model, _FIRST_STEP.sum(terms)) if len(terms) >= self._forks.min_members else None
         )
-
-    def _sending(self, members: Sequence[Sequence[str]], counted: int, merged: int) -> list[bool]:
-        """Which groups can spare envoys. Every track keeps one more than it needs to be paid."""
-        fewest = self._forks.min_members + 1
-        envoys = [sum(has_turn(who, counted) for who in names) for names in members]
-        able = [len(names) - due >= fewest for names, due in zip(members, envoys, strict=True)]
-        enough = merged or sum(compress(envoys, able)) >= fewest
-        return [bool(enough) and each for each in able]
 
 
 def _by_track(histories: Tensors, tracks: int) -> list[Tensors]:
