@@ -16,7 +16,7 @@ from fedsense.wire.records import Record
 # In smaller rounds than this, what is typical is itself in doubt.
 _CROWD = 6
 _LEAST_TRUST = ONE // 5
-_STEP, _NARROWEST = ONE // 8, 5 * ONE // 8
+_STEP, NARROWEST = ONE // 8, 5 * ONE // 8
 # A share of a round that can do little harm, whoever it is.
 _FEW = ONE // 10
 
@@ -83,7 +83,7 @@ def weigh(
     for case, excess in zip(cases, allowing_for_noise(cases, excesses), strict=True):
         limit = tally.get(case.name, ONE)
         if excess > limit:
-            tally[case.name] = max(limit - _STEP, _NARROWEST)
+            tally[case.name] = max(limit - _STEP, NARROWEST)
             findings.append(refusal(reason, excess, limit))
         else:
             tally[case.name] = min(limit + _STEP, ONE * widest // 100)

@@ -232,3 +232,9 @@ def test_an_update_that_stays_long_while_the_others_shrink_is_clipped_and_paid()
         findings = check.judge(cases(norm=[usual] * 6 + [110, 3 * usual]), tally)
         assert refused(findings) == [7]
     assert findings[6].scale == ONE * 30 // 110
+
+
+@pytest.mark.parametrize(("first_course", "expected"), [(2, [9]), (40, [])])
+def test_harming_an_untrained_model_counts_in_full_where_no_course_is_clear(first_course, expected):
+    crowd = cases(harm=[-20] * 8 + [0, 10], lag=[0] * 10, course=[first_course] * 10)
+    assert refused(CalibratedRoni().judge(crowd, {})) == expected

@@ -15,7 +15,7 @@ from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.checks.norm import CLIP_PERCENT, clipping_scales
 from fedsense.rules.integers import CEILING, ONE, median
 from fedsense.rules.scene import Scene
-from fedsense.rules.suspicion import Limit, centre_and_spread, sparing_the_few, weigh
+from fedsense.rules.suspicion import NARROWEST, Limit, centre_and_spread, sparing_the_few, weigh
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
@@ -24,7 +24,8 @@ _LEAST_LOSS = 1e-5
 # How far behind the median course harm counts in full, and its share for those not behind.
 _FAR_BEHIND, _LEAST_SHARE = 3 * ONE // 10, 2 * ONE // 5
 _FORWARD = ONE // 6
-_HELPED = "helped/"
+_HELPED, _DOUBTED = "helped/", "doubted/"
+_MOST_HELP, _CLEAR_HARM = ONE // 10, ONE // 16
 
 
 class CalibratedRoni(Record):
@@ -51,12 +52,13 @@ class CalibratedRoni(Record):
         harms = [case.measurement.approximate["harm"] for case in cases]
         centre, spread = centre_and_spread(harms)
         reach = self.limit.reach(spread)
+        if not tally and centre < -_MOST_HELP:
+            for name in _false_starters(cases):
+                tally[name], tally[_DOUBTED + name] = NARROWEST, 1
         tally |= {
             _HELPED + case.name: 1 for case, harm in zip(cases, harms, strict=True) if harm < 0
         }
-        excesses = [
-            _excess(case, centre, reach, has_helped=_HELPED + case.name in tally) for case in cases
-        ]
+        excesses = [_excess(case, centre, reach, tally) for case in cases]
         findings = weigh(cases, excesses, tally, Reason.HARMFUL, self.widest_percent)
         return [
             Finding(Reason.OUT_OF_RANGE) if harm == CEILING else finding
@@ -64,12 +66,22 @@ class CalibratedRoni(Record):
         ]
 
 
-def _excess(case: Case, centre: int, reach: int, *, has_helped: bool) -> int:
+def _false_starters(cases: Sequence[Case]) -> list[str]:
+    """Where people hold different classes, the first round has no course to judge by. Whoever then
+    harms an untrained classifier, which most help, gets no allowance until they help it too."""
+    figures = [case.measurement for case in cases]
+    if "lag" not in figures[0].exact or median([it.exact["course"] for it in figures]) > _FORWARD:
+        return []
+    return [case.name for case in cases if case.measurement.approximate["harm"] > _CLEAR_HARM]
+
+
+def _excess(case: Case, centre: int, reach: int, tally: Tally) -> int:
     figures = case.measurement
     # On a forward course, helping less than the others is no harm.
     par = max(centre, 0) if figures.exact["course"] > _FORWARD else centre
     share = ONE
-    if "lag" in figures.exact:
+    has_helped = _HELPED + case.name in tally
+    if "lag" in figures.exact and (has_helped or _DOUBTED + case.name not in tally):
         # Where there are too few classes to measure a swap, it counts as slight.
         swap = figures.approximate.get("swap", _FAR_BEHIND // 4)
         lag = figures.exact["lag"]
