@@ -12,7 +12,7 @@ from fedsense.round.regimes import REGIMES
 from fedsense.rules.checks import Tally
 from fedsense.rules.claims import ClaimCheck, pace_in
 from fedsense.rules.defences import DEFENCES
-from fedsense.rules.own_backbones import for_sharing
+from fedsense.rules.heads_only import for_sharing
 from fedsense.rules.payout import PAYOUTS, Prospect
 from fedsense.rules.reputation import Roster, standings
 from fedsense.rules.selection import SELECTORS, Call
