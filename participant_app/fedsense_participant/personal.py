@@ -27,7 +27,7 @@ class Tuning(Record):
     model: str
     revision: int
     held_back: int = 0
-    shared: float = 0.0
+    untuned: float = 0.0
     tuned: float = 0.0
     in_use: bool = False
     # Why there was none.
@@ -35,13 +35,14 @@ class Tuning(Record):
 
     def words(self, metric: str, form: str) -> str:
         if self.obstacle:
-            return f"The shared model is in use: {self.obstacle}."
+            return f"The model is not fine-tuned: {self.obstacle}."
         tried = f"On {self.held_back:,} of your windows that it held back, fine-tuning"
         if not self.in_use:
-            return f"{tried} gained nothing, so the shared model is in use."
-        share = f", {abs(self.tuned / self.shared - 1):.1%} better" if self.shared else ""
+            return f"{tried} gained nothing, so the model is used as it was."
+        share = f", {abs(self.tuned / self.untuned - 1):.1%} better" if self.untuned else ""
         return (
-            f"{tried} took the {metric} from {self.shared:{form}} to {self.tuned:{form}}{share}. "
+            f"{tried} took the {metric} from {self.untuned:{form}} to {self.tuned:{form}}{share}. "
+            "The rounds may have trained on those windows, so new readings can score worse. "
             "These predictions are by your own model, which never leaves this machine."
         )
 
@@ -80,9 +81,9 @@ def own_model(folder: TaskFolder, problem: "Problem", model: Model) -> tuple[Flo
         check_memory(problem, problem.network(), problem.kind.dataset(readings.examples))
         personal = personalise(problem, model, readings.examples, kept_in(folder))
     except BadInputError as error:
-        return model.floats, untried.model_copy(update={"obstacle": str(error)})
+        return at_home(model, kept_in(folder)), untried.model_copy(update={"obstacle": str(error)})
     gain = personal.gain
-    found = {"held_back": gain.held_back, "shared": gain.shared, "tuned": gain.tuned}
+    found = {"held_back": gain.held_back, "untuned": gain.untuned, "tuned": gain.tuned}
     tuning = untried.model_copy(update=found | {"in_use": gain.helps})
     described = {"tuning": np.frombuffer(tuning.to_bytes(), np.uint8)}
     write_private(path, pack_tensors({**personal.floats, **described}, _FORMAT))

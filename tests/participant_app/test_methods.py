@@ -70,7 +70,7 @@ def test_it_keeps_its_own_backbone_and_predicts_with_a_fine_tuned_model(take_par
     plain = predict_own(folder, 200)
     set_fine_tuning(folder, on=True)
     tuned = predict_own(folder, 200)
-    assert tuned.tuning.tuned < tuned.tuning.shared
+    assert tuned.tuning.tuned < tuned.tuning.untuned
     assert tuned.score < plain.score
     assert "% better" in tuned.tuning_words
     assert predict_own(folder, 200) == tuned

@@ -27,18 +27,19 @@ _GENTLER = 3
 
 
 class Gain(Record):
-    """On examples that fine-tuning neither trained on nor chose its length by."""
+    """On examples that fine-tuning neither trained on nor chose its length by. The rounds may have
+    trained on them."""
 
     held_back: int
     metric: str
-    shared: float
+    untuned: float
     tuned: float
     helps: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Personal:
-    # Whichever did better, the tuned model or the shared one.
+    # Whichever did better, the tuned model or the one that it started from.
     floats: Floats
     gain: Gain
 
@@ -46,17 +47,19 @@ class Personal:
 def personalise(problem: Problem, model: Model, examples: Examples, kept: Tensors) -> Personal:
     """`kept` is what the participant's rounds left at home, which may be a backbone of its own."""
     tuning, choosing, held_back = split(examples, problem.settings.data.horizon)
-    tuned = _tuned(problem, model, at_home(model, kept), tuning, Evaluator(problem, choosing))
+    # The rival is what the participant would use otherwise, so its backbone is no gain of tuning.
+    start = at_home(model, kept)
+    tuned = _tuned(problem, model, start, tuning, Evaluator(problem, choosing))
     judge, kind = Evaluator(problem, held_back), problem.kind
-    before, after = judge.predictions(model.floats), judge.predictions(tuned)
+    before, after = judge.predictions(start), judge.predictions(tuned)
     gain = Gain(
         held_back=len(held_back),
         metric=kind.metric,
-        shared=kind.score(before, held_back),
+        untuned=kind.score(before, held_back),
         tuned=kind.score(after, held_back),
         helps=kind.error(after, held_back) < kind.error(before, held_back),
     )
-    return Personal(tuned if gain.helps else model.floats, gain)
+    return Personal(tuned if gain.helps else start, gain)
 
 
 def at_home(model: Model, kept: Tensors) -> Floats:
@@ -91,7 +94,7 @@ def _tuned(
     optimizer = OPTIMIZERS[lesson.train.optimizer]
     lesson.step = optimizer(lesson.weights, lesson.gradient, lesson.train.lr / _GENTLER)
     batches, steps = lesson.shuffled(), int(np.clip(lesson.steps, *_STEPS))
-    best, least, stale = model.floats, chooser.loss(model.floats), 0
+    best, least, stale = start, chooser.loss(start), 0
     for _ in range(_STAGES):
         lesson.batches = islice(batches, steps)
         lesson.run(lambda done: None)

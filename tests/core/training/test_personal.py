@@ -5,9 +5,11 @@ import pytest
 
 from fedsense.data.examples import Examples
 from fedsense.errors import BadInputError
+from fedsense.round.drafting import draft_task
 from fedsense.training.evaluator import Evaluator
-from fedsense.training.personal import personalise, split
-from tests.core.tasks import LearningTask, readings
+from fedsense.training.learner import Learner
+from fedsense.training.personal import at_home, personalise, split
+from tests.core.tasks import LearningTask, readings, settings
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +30,9 @@ def test_the_gain_that_is_shown_holds_on_readings_that_come_later(task):
     problem, model = task.reference.problem, task.track.model
     personal, later = personalise(problem, model, shifted(1), {}), Evaluator(problem, shifted(2))
     assert personal.gain.helps
-    assert personal.gain.tuned > personal.gain.shared + 0.15
+    assert personal.gain.tuned > personal.gain.untuned + 0.15
     assert later.score(personal.floats) == pytest.approx(personal.gain.tuned, abs=0.05)
-    assert later.score(model.floats) == pytest.approx(personal.gain.shared, abs=0.05)
+    assert later.score(model.floats) == pytest.approx(personal.gain.untuned, abs=0.05)
 
 
 def test_the_shared_model_stays_where_tuning_does_not_help_on_what_was_held_back(task):
@@ -38,8 +40,19 @@ def test_the_shared_model_stays_where_tuning_does_not_help_on_what_was_held_back
     held_back = np.isin(own.starts, split(own, 0)[2].starts)
     misleading = replace(own, targets=np.where(held_back, own.targets, "high"))
     personal = personalise(task.reference.problem, model, misleading, {})
-    assert personal.gain.tuned < personal.gain.shared
+    assert personal.gain.tuned < personal.gain.untuned
     assert np.array_equal(personal.floats["weights"], model.floats["weights"])
+
+
+def test_a_backbone_of_ones_own_is_not_counted_as_a_gain_of_tuning():
+    chosen = settings(sharing="train-all-share-head", train={"lr": 0.02, "steps": 100})
+    draft, own = draft_task(chosen, readings(0, 200), seed=1), shifted(1)
+    learner = Learner(draft.blueprint, own, "0x" + "1" * 40)
+    learner.change(draft.model, 1)
+    gain = personalise(learner.problem, draft.model, own, learner.kept).gain
+    judge = Evaluator(learner.problem, split(own, 0)[2])
+    assert gain.untuned == judge.score(at_home(draft.model, learner.kept))
+    assert gain.untuned > judge.score(draft.model.floats)
 
 
 def test_no_two_parts_share_a_reading_or_an_outcome():
