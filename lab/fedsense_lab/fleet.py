@@ -109,7 +109,8 @@ def assemble_fleet(task: TaskFile, *, simulated: bool = False) -> Fleet:
     )
     if not len(pooled_test):
         raise BadInputError("the fleet's test data gives no examples")
-    pool = concatenate(trains) if data.shared_rows else None
+    # On a platform, participants' readings would become public for good.
+    pool = concatenate(trains) if data.shared_rows and simulated else None
     shared = load(task.shared, categories)[0] if task.shared else pool
     if reference is None and (data.reference_rows or not data.ranges):
         reference, trains = _set_aside(task.settings, trains, fleet.seed)

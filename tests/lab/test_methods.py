@@ -1,7 +1,12 @@
 """Training methods, as a user types them."""
 
+import pytest
+
+from fedsense.errors import BadInputError
+from fedsense.spec.task_file import read_task_file
 from fedsense_lab.bench.methods import measure_method
 from fedsense_lab.demo import write_demo
+from fedsense_lab.fleet import assemble_fleet
 
 SMALL = ["fleet.size=4", "fleet.attackers=[]", "train.steps=10", "rounds=3"]
 
@@ -18,6 +23,7 @@ def test_pretraining_and_then_federating_is_the_same_on_a_platform(cli, platform
         'model={type="gru", pretrained="start.safetensors"}',
         'sharing="head"',
         'trainer.name="loadaboost"',
+        'data.shared="JFK.csv"',
         "data.shared_rows=100",
         "stopping={patience=1, min_gain_percent=100}",
     )
@@ -28,6 +34,13 @@ def test_pretraining_and_then_federating_is_the_same_on_a_platform(cli, platform
     assert real.json["model_sha256"] == simulated.json["model_sha256"]
     assert (real.json["audit"], real.json["rounds"]) == ("pass", 2)
     assert real.json["upload_bytes"][0] < first.json["upload_bytes"][0] / 2
+
+
+def test_only_a_simulation_takes_shared_examples_from_the_participants(tmp_path):
+    task = read_task_file(write_demo(tmp_path), [*SMALL, "data.shared_rows=100"])
+    assert assemble_fleet(task, simulated=True).draft.shared
+    with pytest.raises(BadInputError, match="need both"):
+        assemble_fleet(task)
 
 
 def test_fedfs_hears_from_a_straggler_whom_the_same_deadline_loses(tmp_path):

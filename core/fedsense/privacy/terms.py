@@ -32,6 +32,16 @@ def unit_protected(settings: TaskSettings) -> str:
 
 def cautions(settings: TaskSettings, size: int) -> list[str]:
     """For the operator to read before publishing a model of `size` weights."""
+    found = _of_noise(settings, size)
+    if count := settings.data.shared_rows:
+        found.append(
+            f"Publishing this task makes {count:,} of your examples public, with all of their "
+            "readings. That cannot be undone."
+        )
+    return found
+
+
+def _of_noise(settings: TaskSettings, size: int) -> list[str]:
     privacy = settings.privacy
     if privacy.mode == "none":
         return []

@@ -126,7 +126,8 @@ class DataSettings(Record):
     shared_rows: NonNegativeInt = Field(
         default=0,
         title="Examples to make public",
-        description="Everyone trains on them beside their own, which helps where data is skewed.",
+        description="They are drawn from the readings that you uploaded, and anyone can read them. "
+        "Everyone trains on them beside their own, which helps where data is skewed.",
     )
     # A task without reference data declares these instead.
     ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)

@@ -5,6 +5,7 @@ import pytest
 
 from fedsense.data.examples import Examples
 from fedsense.errors import BadInputError
+from fedsense.privacy.terms import cautions
 from fedsense.round.drafting import draft_task, reference_evaluator, vet_draft
 from fedsense.round.reference import unpack_reference
 from fedsense.training.learner import Learner
@@ -42,6 +43,12 @@ def test_no_reading_of_the_sealed_sample_is_shared_even_from_a_copy_of_its_file(
     shared, sealed = (examples_in(draft, it).readings for it in (draft.shared, draft.reference))
     assert not np.isin(shared[:, 0], sealed[:, 0]).any()
     vet_draft(draft)
+
+
+def test_the_operator_is_cautioned_before_examples_become_public():
+    [caution] = cautions(settings(data=DATA | {"shared_rows": 40}), 100)
+    assert "40 of your examples public" in caution
+    assert not cautions(settings(data=DATA), 100)
 
 
 def test_a_platform_refuses_a_draft_that_shares_its_sealed_sample():
