@@ -45,3 +45,6 @@ def forks(
 
     prefer_cpu()
     show(invocation, {"seed": {it: measure_forks(file, overrides, it) for it in seed}}, by="seed")
+
+
+COMMANDS = (coalitions, forks)

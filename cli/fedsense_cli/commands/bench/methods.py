@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from fedsense.wire.records import suggest
 from fedsense_cli.benching import count, prefer_cpu
 from fedsense_cli.commands.lab import overrides
 from fedsense_cli.options import Invocation, common
@@ -49,6 +48,7 @@ def methods(
     overrides: tuple[str, ...],
 ) -> None:
     """Simulate task files with each training method: its score, honest rejections and time."""
+    from fedsense.wire.records import suggest
     from fedsense_lab.bench.methods import mean_of, measure_method, method_names
 
     prefer_cpu()
@@ -71,3 +71,6 @@ def _cell(figure: float | None) -> str:
     if figure is None:
         return ""
     return f"{figure:.4g}" if abs(figure) < 1000 else f"{figure:,.0f}"
+
+
+COMMANDS = (methods,)

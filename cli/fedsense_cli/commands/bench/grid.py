@@ -49,3 +49,6 @@ def false_data(
         {"detectors": detectors, "honest_rejected": result.honest_rejected},
         table(["Detector", *found], rows),
     )
+
+
+COMMANDS = (false_data,)
