@@ -55,7 +55,7 @@ def test_a_published_task_states_every_default_and_reads_back(task):
         ('kind="clasify"', "did you mean 'classify'"),
         ('defence.name="multikrum"', "did you mean 'multi-krum'"),
         ('train.loss="mse"', "'mse' is no loss for classify tasks"),
-        ('train.optimizer="adamw"', "train.optimizer: .*'adam' or 'sgd'"),
+        ('train.optimizer="adamw"', "train.optimizer: .*'adam', 'sgd'"),
         ("defence.name=none", "text needs quotes"),
         ("rounds=0", "rounds: .*greater than or equal to 1"),
         ("train.lr=nan", "train.lr: .*finite"),

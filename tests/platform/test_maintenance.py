@@ -23,6 +23,8 @@ from tests.platform.by_hand import full_audit, joined_task, model_of, play, send
 
 # The chain and the reports do not say these.
 TIMES = {"opened_at", "deadline_at", "served_at", "settled_at", "due_at", "pinned_at", "stages"}
+# Only an open round has a use for these.
+PASSING = {"assured", "lost_seconds"}
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +43,7 @@ def index(backend):
     with backend.db.engine.connect() as connection:
         return {
             table.name: connection.execute(
-                select(*(each for each in table.c if each.name not in TIMES)).order_by(
+                select(*(each for each in table.c if each.name not in TIMES | PASSING)).order_by(
                     *table.primary_key
                 )
             ).all()

@@ -14,6 +14,7 @@ from fedsense.round.report import Report
 from fedsense.round.rulebook import LINKS
 from fedsense.rules.checks import Tally
 from fedsense.rules.reputation import Roster, standings
+from fedsense.rules.turnout import Timing
 from fedsense.spec.published import Spec
 from fedsense.spec.settings import Stopping
 from fedsense_chain.errors import UnavailableError
@@ -246,6 +247,7 @@ def _seat(session: Session, current: Round, report: Report, links: Tally) -> Non
     passed = set(session.scalars(select(Seat.address).filter_by(**place, passed=True)))
     held = standings(report.roster, links)
     empty = place | {"receipt": None, "update": None, "reason": None, "pay": 0}
+    empty |= Timing().model_dump()
     seats = {
         who: empty | {"address": who, "reputation": held[who].fused.score, "passed": who in passed}
         for who in report.selected
@@ -254,6 +256,7 @@ def _seat(session: Session, current: Round, report: Report, links: Tally) -> Non
         sent = {"receipt": receipt.to_bytes(), "update": receipt.submission.update}
         who = receipt.submission.author
         seats[who] |= sent | {"reason": verdict.reason_for(who), "pay": pay}
+        seats[who] |= report.timings.get(who, Timing()).model_dump()
     session.execute(delete(Seat).filter_by(**place))
     if seats:
         session.execute(insert(Seat), list(seats.values()))

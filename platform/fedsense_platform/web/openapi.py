@@ -50,6 +50,8 @@ def complete_document(app: APIFlask) -> None:
     @app.spec_processor
     def complete(document: Any) -> Any:
         document["components"]["schemas"]["Failure"] = api.Failure.model_json_schema()
+        # Each blueprint lists its tag, and several share one.
+        document["tags"] = list({tag["name"]: tag for tag in document["tags"]}.values())
         views = {name.replace(".", "_"): view for name, view in app.view_functions.items()}
         for path, operations in document["paths"].items():
             for method, operation in operations.items():
