@@ -107,6 +107,15 @@ def test_only_the_federation_pays_for_privacy(file):
         assert np.array_equal(first, second) == same
 
 
+def test_every_arm_trains_on_the_shared_examples(file, monkeypatch):
+    fleet, sizes = planned(file, "data.shared_rows=30").fleets["season"], []
+    monkeypatch.setattr(Lesson, "run", lambda lesson, on_step: sizes.append(len(lesson.dataset)))
+    next(arms.local(fleet, fleet.sites[0]))
+    next(arms.centralised(fleet))
+    own = [len(site.train) for site in fleet.sites]
+    assert sizes == [own[0] + 30, sum(own) + 30]
+
+
 def test_every_arm_takes_as_many_steps(file, monkeypatch):
     fleet, taken = planned(file).fleets["season"], []
     monkeypatch.setattr(Lesson, "run", lambda lesson, on_step: taken.append(lesson.steps))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fedsense.data.examples import Examples, concatenate
 from fedsense.errors import BadInputError
+from fedsense.round.reference import unpack_reference
 from fedsense.round.rulebook import Rulebook
 from fedsense.spec.settings import TaskSettings
 from fedsense.training.learner import Trainer
@@ -82,6 +83,9 @@ def _alone(fleet: Fleet, sites: Sequence[Site]) -> Iterator[Floats]:
     examples = concatenate([site.train for site in sites])
     seed = (blueprint.seed, "batches", " ".join(site.address for site in sites))
     trainer = Trainer(Problem(settings, blueprint.data_schema), examples, seed)
+    if fleet.draft.shared:
+        # They are public, so what they teach is no gain of federating.
+        trainer.share(unpack_reference(fleet.draft.shared, blueprint.data_schema))
     model = fleet.draft.model
     for number in range(1, settings.rounds + 1):
         trainer.change(model, number)
