@@ -179,6 +179,11 @@ def test_the_platform_refuses_what_would_spoil_its_report(backend, url):
         unusable = MaskKey.signed(signer, backend.domain, task, key)
         with pytest.raises(BadInputError, match="key"):
             session.send("PUT", "/mask-key", json=unusable.model_dump())
+    taken = crowd.couriers[list(crowd.hands)[1]]._key.key
+    copied = MaskKey.signed(hand.signer, backend.domain, task, taken)
+    with pytest.raises(BadInputError, match="another participant's"):
+        session.send("PUT", "/mask-key", json=copied.model_dump())
+    crowd.couriers[who].prepare(session)
     junk = bytes(backend.rulebook(task).upload_bytes)
     with pytest.raises(BadInputError, match="not masked with the group"):
         session.submit(*hand.prepare(model_of(backend, crowd.task), 1, junk))

@@ -174,8 +174,10 @@ class _Links(NamedTuple):
     agreed: Sequence[bytes]
 
     def key(self, place: int, purpose: str) -> bytes:
-        derivation = HKDF(SHA256(), _SEED_BYTES, salt=self.context, info=purpose.encode())
-        return derivation.derive(self.agreed[place])
+        # Unlike keys can agree on the same secret. Without the places, whoever gave a disguised
+        # copy of a member's key and dropped out would have that member's masks lifted.
+        info = f"{min(self.own, place)} {max(self.own, place)} {purpose}".encode()
+        return HKDF(SHA256(), _SEED_BYTES, salt=self.context, info=info).derive(self.agreed[place])
 
 
 def _uncancelled(size: int, survivors: Sequence[int]) -> list[tuple[int, int]]:

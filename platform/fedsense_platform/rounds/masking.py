@@ -57,7 +57,11 @@ def set_key(backend: Backend, task_id: int, address: str, key: MaskKey) -> None:
         raise BadInputError("the masking key is not signed by this participant, for this task")
     Masker().agree(key.key)
     own = update(Member).filter_by(task_id=task_id, address=address)
+    others = select(Member.mask_key).where(Member.task_id == task_id, Member.address != address)
     with backend.db.writing() as session:
+        session.get_one(Task, task_id, with_for_update=True)
+        if any(key.key.encode() in held for held in session.scalars(others) if held):
+            raise BadInputError("that masking key is another participant's")
         session.execute(own.values(mask_key=key.to_bytes()))
 
 

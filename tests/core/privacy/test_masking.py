@@ -101,6 +101,19 @@ def test_answers_to_different_lists_open_nothing():
         assert group.unmasked(survivors, {place: answers[place] for place in survivors}) is None
 
 
+def test_a_drop_out_with_a_disguised_copy_of_a_members_key_does_not_expose_that_member():
+    victim, *others = maskers = [Masker() for _ in range(4)]
+    # X25519 ignores a key's top bit, so this other text agrees on the same secrets.
+    copy = bytearray.fromhex(victim.public_key)
+    copy[-1] ^= 0x80
+    circle = Circle(1, 1, [*(each.public_key for each in maskers), copy.hex()])
+    for each in maskers:
+        each.mask(circle, np.zeros(4, np.int64))
+    for other in others:
+        # The seed for place 4 is given up when it drops out, and that for place 0 must not be.
+        assert other._links.key(4, "mask") != other._links.key(0, "mask")
+
+
 def test_groups_are_at_least_five_and_new_each_round():
     people = [address(at) for at in range(33)]
     rounds = [draw_groups(number, people, 5) for number in range(1, 21)]
