@@ -121,11 +121,10 @@ class Town:
     def report(self):
         return latest_report(self.backend, self.backend.task(self.task.id))
 
-    def audit(self, *, full=True, **more):
+    def audit(self, *, full=True, is_local=True, **more):
         key = self.backend.task_key(self.task) if full else None
-        return audit(
-            self.backend.ledger, WithEdges(self.backend.ipfs), self.task.id, key=key, **more
-        )
+        store = WithEdges(self.backend.ipfs, is_local=is_local)
+        return audit(self.backend.ledger, store, self.task.id, key=key, **more)
 
 
 @pytest.fixture
@@ -166,9 +165,11 @@ def test_edges_give_the_flat_sum_pay_each_person_and_pass_the_audit(backend, new
     accounts = backend.ledger.accounts(town.task.operator_address, list(town.sent))
     assert all(held.earned for held in accounts.values())
     assert town.audit(receipts=receipts).ok
+    # These edges are on loopback, where the reports of a task elsewhere may not send an auditor.
+    assert {each.check for each in town.audit(is_local=False).findings} == {"objects"}
 
     key, bundle = backend.task_key(town.task), tmp_path / "task.zip"
-    export_bundle(bundle, backend.ledger, WithEdges(backend.ipfs), town.task.id)
+    export_bundle(bundle, backend.ledger, WithEdges(backend.ipfs, is_local=True), town.task.id)
     town.station.originals.hand_over(town.station.uplink)
     town.stop(0, 1)
     assert audit_bundle(bundle, key=key).ok
@@ -199,6 +200,17 @@ def test_an_edge_does_not_wait_for_someone_who_passes(backend, new_town):
         sending = pool.submit(town.send, town.hands[1:])
         town.sessions[town.hands[0]].pass_round()
         assert len(sending.result()) == 5
+
+
+def test_an_edge_whose_address_breaks_the_client_is_passed_over(backend, url, monkeypatch):
+    task, (hand,) = published(backend, 1, topology="edge")
+    courier = Relayed(Platform(url), offer_of(backend, task), hand.signer, persist)
+
+    def unparsable(address):
+        raise ValueError("label empty or too long")
+
+    monkeypatch.setattr("fedsense_participant.couriers.relayed.Platform", unparsable)
+    assert courier._first_to_answer([EdgeInfo(address=hand.address, url=url)]) is None
 
 
 def nudged_sum(result):

@@ -108,9 +108,11 @@ def _of_task(
     import fedsense_auditor
     from fedsense_auditor.memory import SeenHeads
     from fedsense_cli.auditing import ledger_at, store_at, task_key_at
+    from fedsense_client import Link
     from fedsense_node.edge.originals import WithEdges
 
-    ledger, store = ledger_at(home, where), WithEdges(store_at(home, where))
+    is_local = all(Link(url).is_local for url in (where.url, where.rpc, where.ipfs) if url)
+    ledger, store = ledger_at(home, where), WithEdges(store_at(home, where), is_local=is_local)
     key = task_key_at(home, ledger, task, key_file) if full or key_file else None
     seen = SeenHeads(home / "audits", ledger.domain, task)
     run = partial(fedsense_auditor.export_bundle, export) if export else fedsense_auditor.audit

@@ -46,8 +46,9 @@ class Originals:
 class WithEdges:
     """A store that asks a task's edges for what it lacks. It learns of them from the reports."""
 
-    def __init__(self, store: ContentStore) -> None:
-        self._store = store
+    def __init__(self, store: ContentStore, *, is_local: bool = False) -> None:
+        """Only a task on this machine, with `is_local`, may name edges on this machine."""
+        self._store, self._is_local = store, is_local
         self._keepers: dict[str, str] = {}
         # Each edge's latest round, and its address then.
         self._urls: dict[str, tuple[int, str]] = {}
@@ -76,6 +77,8 @@ class WithEdges:
         try:
             if url not in self._gateways:
                 server = Platform(url)
+                if server.link.is_local and not self._is_local:
+                    raise BadInputError("a task elsewhere may not point at this machine")
                 self._gateways[url] = Gateway(server.link.platform, session=server.http.session)
             if gateway := self._gateways[url]:
                 return gateway.get(cid, max_bytes)

@@ -117,7 +117,8 @@ class Relayed(Direct):
 
         def greet(edge: EdgeInfo) -> None:
             found = None
-            with suppress(FedsenseError):
+            # Whatever is wrong with one edge's address, the wait below must hear of it.
+            with suppress(Exception):
                 server = Platform(edge.url)
                 # Plain HTTP means this very machine, which a platform elsewhere may not point at.
                 if edge.url.startswith("https://") or self.platform.link.platform.startswith(
