@@ -68,7 +68,8 @@ def holders_see(settings: TaskSettings) -> str:
     if privacy.secure_aggregation:
         return (
             "The platform and the task's operator can open only the sum of your update and at "
-            "least two others, unless another member of your group is in league with them."
+            "least two others, unless another member of your group is in league with them. "
+            "Your agent cannot tell if the platform makes such members up."
         )
     reveals = (
         "Your noise is in them already."

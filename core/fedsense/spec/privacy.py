@@ -38,8 +38,9 @@ class PrivacySettings(Record):
     secure_aggregation: bool = Field(
         False,
         title="Hide single updates in groups (secure aggregation)",
-        description="You see only sums of five or more. Rounds take longer, and a bad participant "
-        "takes several rounds to find. It does not go with noise at the platform.",
+        description="You see only the sums of groups: five or more are drawn, and at least three "
+        "must stay. Rounds take longer, and a bad participant is hard to find. It does not go "
+        "with noise at the platform.",
     )
     # The fewest participants who are drawn into one masked group.
     group_size: Annotated[int, Field(ge=5, le=16)] = 5
