@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fedsense.codecs import CODECS
 from fedsense.round.regimes import REGIMES
 from fedsense.rules.checks import Tally
+from fedsense.rules.checks.echo import for_codec
 from fedsense.rules.claims import ClaimCheck, pace_in
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.heads_only import for_sharing
@@ -20,7 +21,7 @@ from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import derive
 from fedsense.topologies import TOPOLOGIES
 from fedsense.training.trainers import TRAINERS
-from fedsense.wire.layout import Layer
+from fedsense.wire.layout import WEIGHTS, Layer
 
 if TYPE_CHECKING:
     from fedsense.models.network import Network
@@ -41,8 +42,10 @@ class Rulebook:
         self.selector = SELECTORS.pick(settings.selection)
         self.payout = PAYOUTS.pick(settings.payout)
         self.defence = DEFENCES.pick(settings.defence)
-        checks = for_sharing(settings, self.defence.checks(blueprint.has_reference))
-        self.checks = self.topology.checks(checks)
+        checks = self.defence.checks(blueprint.has_reference)
+        dtype, length = self.codec.shapes(blueprint.sizes)[WEIGHTS]
+        checks = for_codec(checks, blueprint.sizes[WEIGHTS], np.dtype(dtype).itemsize * length)
+        self.checks = self.topology.checks(for_sharing(settings, checks))
         if self.trainer.claims:
             self.checks = [*self.checks, ClaimCheck(self.trainer)]
         self.regime = REGIMES[settings.privacy.mode](blueprint)

@@ -236,5 +236,41 @@ def test_an_update_that_stays_long_while_the_others_shrink_is_clipped_and_paid()
 
 @pytest.mark.parametrize(("first_course", "expected"), [(2, [9]), (40, [])])
 def test_harming_an_untrained_model_counts_in_full_where_no_course_is_clear(first_course, expected):
-    crowd = cases(harm=[-20] * 8 + [0, 10], lag=[0] * 10, course=[first_course] * 10)
+    crowd = cases(harm=[-20] * 8 + [0, 10], **_figures(first_course))
     assert refused(CalibratedRoni().judge(crowd, {})) == expected
+
+
+def test_slight_first_harm_raises_no_doubt_where_the_others_help_much():
+    crowd = cases(harm=[-55] * 9 + [5], **_figures(11))
+    assert CalibratedRoni().judge(crowd, {})[9].trust > ONE // 8
+
+
+def _figures(course, last_habit=90):
+    return {"lag": [0] * 10, "course": [course] * 10, "habit": [90] * 9 + [last_habit]}
+
+
+@pytest.mark.parametrize(("harm", "habit"), [(-1, 90), (12, 10)])
+def test_doubt_outlasts_passed_rounds_and_ends_with_help_or_a_new_kind_of_update(harm, habit):
+    check, tally = CalibratedRoni(), {}
+    check.judge(cases(harm=[-20] * 9 + [10], **_figures(2)), tally)
+    for _ in range(8):
+        findings = check.judge(cases(harm=[12] * 10, **_figures(2)), tally)
+        assert findings == [Finding()] * 9 + [Finding(trust=ONE // 8)]
+    assert refused(check.judge(cases(harm=[20] * 10, **_figures(2)), tally)) == [9]
+
+    cleared = check.judge(cases(harm=[12] * 9 + [harm], **_figures(2, habit)), tally)
+    assert cleared == [Finding()] * 10
+
+
+@pytest.mark.parametrize(("twin", "expected"), [([0, 0, 2], [1]), ([0, 0, 0], [0, 1, 2])])
+def test_a_slight_lead_shows_the_author_of_a_pair_and_not_of_a_larger_group(twin, expected):
+    tally = {address(at): ONE for at in range(3)}
+    assert refused(DuplicateCheck().judge(cases(twin=twin, habit=[25, 23, 23]), tally)) == expected
+
+
+@pytest.mark.parametrize(("codec", "expected"), [("int8", []), ("topk", [9]), ("sketch", [9])])
+def test_a_faint_echo_is_refused_only_under_a_codec_that_blurs(codec, expected):
+    rulebook = LearningTask(model={"hidden": [2048]}, codec={"name": codec}).rulebook
+    (check,) = (it for it in rulebook.checks if it.name == "echo")
+    crowd = cases(echo=[10] * 9 + [40], clique=[0] * 10, texture=[0] * 10)
+    assert refused(check.judge(crowd, {})) == expected

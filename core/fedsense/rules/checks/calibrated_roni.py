@@ -25,7 +25,10 @@ _LEAST_LOSS = 1e-5
 _FAR_BEHIND, _LEAST_SHARE = 3 * ONE // 10, 2 * ONE // 5
 _FORWARD = ONE // 6
 _HELPED, _DOUBTED = "helped/", "doubted/"
-_MOST_HELP, _CLEAR_HARM = ONE // 10, ONE // 16
+_MOST_HELP, _CLEAR_HARM = ONE // 10, ONE // 25
+_TRUST_IN_DOUBT = ONE // 8
+# Where a first update usually helps this much, an unclear course is due to a codec, not to skew.
+_QUICK_START = 2 * ONE // 5
 
 
 class CalibratedRoni(Record):
@@ -45,46 +48,64 @@ class CalibratedRoni(Record):
         harm = np.log(after + _LEAST_LOSS) - np.log(before + _LEAST_LOSS)
         latitude, course = scene.evaluator.kind.latitude, scene.bearings.course
         lag = (median(course.tolist()) - course).clip(0, _FAR_BEHIND)
+        figures = {"harm": harm / latitude, "course": course, "habit": scene.bearings.habit}
         # A kind with latitude has made that allowance already.
-        return {"harm": harm / latitude, "course": course} | ({"lag": lag} if latitude == 1 else {})
+        return figures | ({"lag": lag} if latitude == 1 else {})
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         harms = [case.measurement.approximate["harm"] for case in cases]
         centre, spread = centre_and_spread(harms)
         reach = self.limit.reach(spread)
-        if not tally and centre < -_MOST_HELP:
-            for name in _false_starters(cases):
-                tally[name], tally[_DOUBTED + name] = NARROWEST, 1
+        if not tally and -_QUICK_START < centre < -_MOST_HELP:
+            tally |= {_DOUBTED + name: 1 for name in _false_starters(cases)}
         tally |= {
             _HELPED + case.name: 1 for case, harm in zip(cases, harms, strict=True) if harm < 0
         }
+        _review_doubts(cases, tally)
         excesses = [_excess(case, centre, reach, tally) for case in cases]
-        findings = weigh(cases, excesses, tally, Reason.HARMFUL, self.widest_percent)
-        return [
-            Finding(Reason.OUT_OF_RANGE) if harm == CEILING else finding
-            for harm, finding in zip(harms, sparing_the_few(findings), strict=True)
-        ]
+        findings = sparing_the_few(
+            weigh(cases, excesses, tally, Reason.HARMFUL, self.widest_percent)
+        )
+        for at, case in enumerate(cases):
+            if harms[at] == CEILING:
+                findings[at] = Finding(Reason.OUT_OF_RANGE)
+            elif _DOUBTED + case.name in tally:
+                findings[at] = findings[at]._replace(trust=_TRUST_IN_DOUBT)
+        return findings
 
 
 def _false_starters(cases: Sequence[Case]) -> list[str]:
     """Where people hold different classes, the first round has no course to judge by. Whoever then
-    harms an untrained classifier, which most help, gets no allowance until they help it too."""
+    harms an untrained classifier, which most help, is doubted: little weight, and no allowance."""
     figures = [case.measurement for case in cases]
     if "lag" not in figures[0].exact or median([it.exact["course"] for it in figures]) > _FORWARD:
         return []
     return [case.name for case in cases if case.measurement.approximate["harm"] > _CLEAR_HARM]
 
 
+def _review_doubts(cases: Sequence[Case], tally: Tally) -> None:
+    """Later on, honest harm is as large as a flipped update's, so passing clears nobody. Helping
+    does, and so does sending something new, as a mended sensor would."""
+    doubted = [case for case in cases if _DOUBTED + case.name in tally]
+    usual_habit = median([case.measurement.exact["habit"] for case in cases]) if doubted else 0
+    for case in doubted:
+        if _HELPED + case.name in tally or 2 * case.measurement.exact["habit"] < usual_habit:
+            del tally[_DOUBTED + case.name]
+        else:
+            tally[case.name] = NARROWEST
+
+
 def _excess(case: Case, centre: int, reach: int, tally: Tally) -> int:
     figures = case.measurement
+    if _DOUBTED + case.name in tally:
+        return (figures.approximate["harm"] - min(centre, 0)) * ONE // reach
     # On a forward course, helping less than the others is no harm.
     par = max(centre, 0) if figures.exact["course"] > _FORWARD else centre
     share = ONE
-    has_helped = _HELPED + case.name in tally
-    if "lag" in figures.exact and (has_helped or _DOUBTED + case.name not in tally):
+    if "lag" in figures.exact:
         # Where there are too few classes to measure a swap, it counts as slight.
         swap = figures.approximate.get("swap", _FAR_BEHIND // 4)
-        lag = figures.exact["lag"]
+        lag, has_helped = figures.exact["lag"], _HELPED + case.name in tally
         doubt = min(lag, max(swap, 0)) if has_helped else min(2 * lag, _FAR_BEHIND)
         share = _LEAST_SHARE + (ONE - _LEAST_SHARE) * doubt // _FAR_BEHIND
     return (figures.approximate["harm"] - par) * share // reach

@@ -69,6 +69,8 @@ def _among_twins(group: Sequence[Case], tally: Tally) -> dict[str, Finding]:
         name: Finding(Reason.DUPLICATE, blame=doubt > doubts[author] + ONE)
         for name, doubt in doubts.items()
     }
-    if not tally.get(author) or doubts[runner_up] > doubts[author] + _CLEAR_LEAD:
+    # A pair is most often a copier and its victim, and gains nothing if one of the two stands.
+    lead = _CLEAR_LEAD if len(group) > 2 else 0
+    if not tally.get(author) or doubts[runner_up] > doubts[author] + lead:
         del findings[author]
     return findings

@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import PositiveInt
 
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Check, Figures, Finding, Tally
 from fedsense.rules.checks.duplicates import CLOSER, twins
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.scene import Scene
@@ -24,6 +24,8 @@ _LEAST_GAP, _LEAST_CLIQUE_GAP = 2 * ONE // 7, 2 * ONE // 5
 _PLAINER = ONE // 5
 # No cosine passes 1, so excesses stay small, and a newcomer's level starts near the limit.
 _START = 7 * ONE // 8
+# With fewer bits for each weight, even a perfect echo has a cosine of only a third or a half.
+_BLURRING_BITS = 2
 
 
 class EchoCheck(Record):
@@ -60,5 +62,22 @@ class EchoCheck(Record):
 
     def _excesses(self, cosines: Sequence[int], percentile: int, least_gap: int) -> list[int]:
         centre, spread = centre_and_spread([max(cosine, 0) for cosine in cosines], percentile)
-        reach = self.limit.reach(spread, unit=max(ONE - centre, least_gap))
+        reach = self._reach(centre, spread, least_gap)
         return [(cosine - centre) * ONE // reach for cosine in cosines]
+
+    def _reach(self, centre: int, spread: int, least_gap: int) -> int:
+        return self.limit.reach(spread, unit=max(ONE - centre, least_gap))
+
+
+class _FaintEchoCheck(EchoCheck):
+    def _reach(self, centre: int, spread: int, least_gap: int) -> int:
+        """Narrows as the round's cosines fall. While they are high, honest ones differ widely."""
+        usual = super()._reach(centre, spread, least_gap)
+        return min(max(usual * 3 // 10, centre, 1), usual)
+
+
+def for_codec(checks: Sequence[Check], weights: int, sent_bytes: int) -> Sequence[Check]:
+    """Heavy compression shrinks every cosine, so the limit on echoes shrinks too."""
+    if 8 * sent_bytes >= _BLURRING_BITS * weights:
+        return checks
+    return [_FaintEchoCheck(**dict(it)) if isinstance(it, EchoCheck) else it for it in checks]
