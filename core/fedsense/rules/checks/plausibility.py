@@ -13,7 +13,7 @@ from pydantic import PositiveInt
 
 from fedsense.rules.bearings import fold, secret_signs
 from fedsense.rules.checks import Figures, Finding, Tally
-from fedsense.rules.integers import ONE
+from fedsense.rules.integers import ONE, median
 from fedsense.rules.scene import Scene
 from fedsense.rules.suspicion import Limit, weigh
 from fedsense.rules.verdicts import Case, Reason
@@ -23,8 +23,9 @@ from fedsense.wire.records import Record
 _ROWS, _WHITENED_ROWS = 64, 32
 # Both keep the figures smooth where directions are empty, or all equal.
 _RIDGE, _FLATTEST = 1e-4, 1.0
-# Someone with a single class honestly comes to about this. One pattern alone gives 2.2 or more.
-_FEW_PATTERNS = 21 * ONE // 10
+# One pattern alone gives 2.1 or more. Someone with a single class honestly comes to about that too,
+# but only where the usual update has few patterns as well.
+_FEW_PATTERNS, _FEWEST_PATTERNS = 39 * ONE // 20, 21 * ONE // 10
 
 
 class PlausibilityCheck(Record):
@@ -54,7 +55,8 @@ class PlausibilityCheck(Record):
         textures = [case.measurement.approximate["texture"] for case in cases]
         gains = [case.measurement.approximate["whitened"] for case in cases]
         noisy = self.noisy.excesses([-texture for texture in textures])
-        repetitive = self.repetitive.excesses([max(it, _FEW_PATTERNS) for it in textures])
+        allowed = min(max(median(textures) + ONE, _FEW_PATTERNS), _FEWEST_PATTERNS)
+        repetitive = self.repetitive.excesses([max(it, allowed) for it in textures])
         excesses = list(map(max, noisy, repetitive, self.whitened.excesses(gains)))
         return weigh(cases, excesses, tally, Reason.IMPLAUSIBLE, self.widest_percent)
 
