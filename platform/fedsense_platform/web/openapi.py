@@ -69,7 +69,7 @@ def _complete(operation: dict[str, Any], added: dict[str, Any], method: str, pat
         "401": "security" in operation,
         "403": "security" in operation or method != "get",
         "404": "{" in path or method != "get",
-        "409": method != "get",
+        "409": "security" in operation or method != "get",
         "413": "requestBody" in operation,
     }
     for status, meaning in _ERRORS.items():
