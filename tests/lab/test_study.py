@@ -11,7 +11,7 @@ from fedsense.training.lesson import Lesson
 from fedsense_lab.study import arms
 from fedsense_lab.study.plan import Study
 from fedsense_lab.study.trial import run_trial
-from fedsense_lab.study.tuning import hold_out
+from fedsense_lab.study.tuning import best_run, hold_out
 
 TASK = """
 name = "Costs $x^$"
@@ -158,3 +158,11 @@ def test_a_rate_that_diverges_is_passed_over_unless_it_is_the_only_one(file):
 def test_a_study_that_cannot_be_done_is_refused_before_it_starts(file, change, said):
     with pytest.raises(BadInputError, match=said):
         planned(file, change)
+
+
+def test_a_long_task_still_finds_a_model_that_is_best_early():
+    def train(lr):
+        return (arms.Step({"round": number}) for number in range(1, 401))
+
+    run = best_run(train, [0.1], 400, lambda step: abs(step.model["round"] - 20))
+    assert abs(run.rounds - 20) <= 3

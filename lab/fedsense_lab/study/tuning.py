@@ -17,6 +17,7 @@ from fedsense_lab.study.arms import Step
 
 _BLOCKS, _EVERY = 40, 8
 _CHECKPOINTS = 8
+_ROUNDS_PER_EARLY_CHECKPOINT = 20
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,9 @@ def best_run(
 def _best_round(
     steps: Iterator[Step], lr: float, rounds: int, validate: Callable[[Step], float]
 ) -> Run | None:
-    # Dense at the start, where a model with little data is at its best.
-    spaced = (
-        *np.geomspace(1, rounds, _CHECKPOINTS // 2),
-        *np.linspace(0, rounds, _CHECKPOINTS + 1),
-    )
+    # Dense at the start, where a model with little data is at its best however long the task is.
+    early = min(max(rounds // _ROUNDS_PER_EARLY_CHECKPOINT, _CHECKPOINTS // 2), 3 * _CHECKPOINTS)
+    spaced = (*np.geomspace(1, rounds, early), *np.linspace(0, rounds, _CHECKPOINTS + 1))
     checkpoints = {round(at) for at in spaced}
     best: Run | None = None
     curve: dict[int, float] = {}
