@@ -19,6 +19,8 @@ from fedsense_worker.sharding import try_shard
 from fedsense_worker.watching import watch
 
 app = celery_app(Settings.load().redis_url)
+# In kilobytes. A huge round leaves memory in pieces that no later one reuses, so its process goes.
+app.conf.worker_max_memory_per_child = 1_200_000
 
 
 @cache
