@@ -11,23 +11,9 @@ from flask import Flask, Response
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from fedsense.api import Failure
-from fedsense.errors import (
-    BadInputError,
-    FedsenseError,
-    ForbiddenError,
-    NotFoundError,
-    TooLateError,
-    UnreachableError,
-)
+from fedsense.errors import BadInputError, FedsenseError
 from fedsense.limits import LIMITS
-
-_STATUSES = {
-    ForbiddenError: 403,
-    NotFoundError: 404,
-    TooLateError: 409,
-    BadInputError: 400,
-    UnreachableError: 503,
-}
+from fedsense.statuses import status_of
 
 
 @contextmanager
@@ -70,5 +56,5 @@ class _Handler(WSGIRequestHandler):
 
 
 def _explain(error: FedsenseError) -> Response:
-    status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
-    return Response(Failure(error=str(error)).to_bytes(), status, mimetype="application/json")
+    failure = Failure(error=str(error))
+    return Response(failure.to_bytes(), status_of(error), mimetype="application/json")

@@ -12,14 +12,8 @@ from redis import RedisError
 from sqlalchemy.exc import OperationalError
 
 from fedsense import api
-from fedsense.errors import (
-    BadInputError,
-    FedsenseError,
-    ForbiddenError,
-    NotFoundError,
-    TooLateError,
-    UnreachableError,
-)
+from fedsense.errors import FedsenseError
+from fedsense.statuses import status_of
 from fedsense_platform.db.database import is_disk_full
 from fedsense_ui import error_page
 
@@ -27,22 +21,11 @@ log = logging.getLogger(__name__)
 
 _FOR_PROGRAMS = (api.PREFIX.rpartition("/")[0] + "/", "/rpc", "/ipfs/")
 
-# The first that fits.
-_STATUSES: dict[type[Exception], HTTPStatus] = {
-    NotFoundError: HTTPStatus.NOT_FOUND,
-    ForbiddenError: HTTPStatus.FORBIDDEN,
-    TooLateError: HTTPStatus.CONFLICT,
-    BadInputError: HTTPStatus.BAD_REQUEST,
-    UnreachableError: HTTPStatus.SERVICE_UNAVAILABLE,
-    FedsenseError: HTTPStatus.CONFLICT,
-}
-
 
 def answer_errors(app: APIFlask) -> None:
     @app.errorhandler(FedsenseError)
     def refused(error: FedsenseError) -> Response:
-        status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
-        return failure(str(error), status)
+        return failure(str(error), status_of(error))
 
     @app.errorhandler(RedisError)
     def without_redis(error: RedisError) -> Response:
