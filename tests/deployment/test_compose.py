@@ -9,6 +9,7 @@ from fedsense.api import Status
 from fedsense_cli.auditing import audit_at_home
 from fedsense_cli.services import control, ports
 from fedsense_client import Platform
+from fedsense_platform.backend import Backend
 from fedsense_platform.settings import Settings
 from tests.deployment.composing import ROOT, Stack, contents, validated
 from tests.platform.crowd import gather
@@ -69,6 +70,29 @@ def test_each_store_holds_its_own_secret_and_no_other(stack):
         assert [name for name, secret in secrets.items() if secret in held] == [store]
     logs = b"".join(contents(stack.folder / "logs").values())
     assert not any(secret.hex().encode() in logs for secret in secrets.values())
+
+
+def test_a_worker_s_own_home_reaches_the_platform_only_with_its_key(stack, cli, tmp_path):
+    home = tmp_path / "worker"
+    answer(stack, "web", "serve", "worker-home", home)
+    assert Backend(Settings.load(home)).ledger.task_count()
+    assert [key.name for key in (home / "keys").iterdir()] == ["relayer"]
+    assert stack.run("web", "fedsense", "serve", "worker-home", home).returncode == 2
+
+    (home / "keys" / "relayer").unlink()
+    refused = cli("serve", "start", "worker", "--home", home, timeout=60)
+    assert (refused.status, "not the key of this platform's relayer" in refused.stderr) == (2, True)
+
+
+def test_a_worker_s_own_home_keeps_the_platform_s_patience(cli, tmp_path):
+    first, given = tmp_path / "first", {"FEDSENSE_DATABASE_HOST": "db.example.org"}
+    Settings.remember(first, confirmations=12, keep_updates="90d").relayer_secret()
+    command = ("serve", "worker-home", tmp_path / "second", "--home", first)
+    assert "PostgreSQL" in cli(*command).stderr
+    assert cli(*command, env=given).status == 0
+    copied = Settings.load(tmp_path / "second")
+    assert (copied.confirmations, copied.keep_updates) == (12, 90 * 86400)
+    assert copied.database_url.endswith("@db.example.org:5432/fedsense")
 
 
 def test_a_backup_taken_in_mid_round_goes_on_in_a_new_home(stack, cli, tmp_path, monkeypatch):

@@ -2,14 +2,19 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from fedsense.errors import UnreachableError
+from fedsense.errors import BadInputError, UnreachableError
 from fedsense_cli.commands.services import certificate_options, public_changes
 from fedsense_cli.options import Invocation, common
 
+if TYPE_CHECKING:
+    from fedsense_platform.settings import Settings
+
 _SERVICES = ("chain", "ipfs", "redis", "web", "worker")
+_OF_THIS_MACHINE = {"home", "external", "chain_folder", "tls_cert", "tls_key"}
 
 
 @click.group()
@@ -60,6 +65,31 @@ def keys(
     invocation.result(answer, settings.url + (f", certificate's SHA-256: {pin}" if pin else ""))
 
 
+@serve.command("worker-home")
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@common
+def worker_home(invocation: Invocation, folder: Path) -> None:
+    """Write a home for a worker on another machine: this one's settings, and the relayer's key."""
+    from fedsense.files import write_private
+    from fedsense_platform.settings import Settings
+
+    if not (invocation.home / "keys" / "relayer").exists():
+        raise BadInputError(f"{invocation.home} holds no platform: name one with --home")
+    if folder.exists() and any(folder.iterdir()):
+        raise BadInputError(f"{folder} is not empty: name a new folder")
+    settings = Settings.load(invocation.home)
+    if settings.database_url.startswith("sqlite"):
+        raise BadInputError("other machines cannot reach SQLite: the platform needs PostgreSQL")
+    write_private(folder / "keys" / "relayer", settings.relayer_secret())
+    shared = settings.model_dump(mode="json", exclude_defaults=True, exclude=_OF_THIS_MACHINE)
+    Settings.remember(folder, **shared | {"supervised": False})
+    invocation.result(
+        {"home": str(folder)},
+        f"Wrote {folder}. Whoever reads it can spend the operators' tokens.\n"
+        "Move it to the other machine, and there: fedsense serve start worker --home FOLDER",
+    )
+
+
 @serve.command()
 @click.argument("name", type=click.Choice([*_SERVICES, "setup"]))
 @common
@@ -69,6 +99,8 @@ def start(invocation: Invocation, name: str) -> None:
     from fedsense_platform.settings import Settings
 
     settings = Settings.load(invocation.home)
+    if name == "worker":
+        _expect_to_work(settings)
     command = setup_command(settings) if name == "setup" else SERVICES[name].prepare(settings)
     environment = {**os.environ, "FEDSENSE_HOME": str(settings.home), **command.environment}
     os.umask(0o077)
@@ -86,3 +118,15 @@ def check(invocation: Invocation, name: str) -> None:
     if not SERVICES[name].is_ready(Settings.load(invocation.home)):
         raise UnreachableError(f"no answer from {name}")
     invocation.result({"ok": True}, "ok")
+
+
+def _expect_to_work(settings: "Settings") -> None:
+    """Celery would stay up without its database or key, and take messages from sound workers."""
+    from sqlalchemy.exc import DBAPIError
+
+    from fedsense_platform.backend import Backend
+
+    try:
+        Backend(settings)
+    except DBAPIError as error:
+        raise UnreachableError(f"the database is not ready: {error.orig}") from None
