@@ -1,5 +1,7 @@
 """A round's trials, spread over workers that have homes of their own."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from fedsense.files import write_private
@@ -51,9 +53,14 @@ def test_shards_measured_elsewhere_give_the_same_verdicts_and_pay(backend, other
     assert answered == [True] * 6
 
 
-def test_a_shard_whose_worker_dies_is_measured_again(backend, alone):
+def test_a_shard_whose_worker_dies_is_measured_without_waiting(backend, alone, monkeypatch):
+    looks = Mock(wraps=backend.signals.redis.hget)
+    monkeypatch.setattr(backend.signals.redis, "hget", looks)
+
     def claim_and_die(task_id, round_number, job, shard):
         if shard == "0":
             assert backend.signals.redis.hdel(job, shard)
 
     assert decision(backend, claim_and_die) == alone
+    # Once in each of the two passes.
+    assert [call.args[1] for call in looks.call_args_list].count("done:0") == 2

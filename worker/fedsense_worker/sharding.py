@@ -1,7 +1,7 @@
 """Spreading a large round's trials over all workers. They share Redis and the database, no disk.
 
-The worker that plays the round works through the shards too, and redoes any that do not come back,
-so a round never depends on another worker being free or staying alive.
+The worker that plays the round works through the shards too, and then races the others for theirs,
+so a round never waits for another worker, be it slow, busy or dead.
 """
 
 import json
@@ -10,7 +10,6 @@ import secrets
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from dataclasses import replace
-from time import monotonic, sleep
 
 from fedsense.rules.trials import Trials, try_here
 from fedsense.training.evaluator import Evaluator
@@ -25,6 +24,9 @@ log = logging.getLogger(__name__)
 
 _FORMAT = "fedsense-trials/1"
 _KEPT_SECONDS = 3600
+# Updates that are tried between two looks at whether another worker has finished their shard.
+_STEP = 10
+_MEASURED = "measured shard %s of round %d of task %d"
 
 
 def spread(
@@ -49,14 +51,20 @@ def spread(
         part = replace(trials, names=trials.names[span], factors=trials.factors[span])
         return try_here(reference, part, updates[span])
 
+    def measured(shard: str, step: int) -> list[float]:
+        """Another worker must open a shard's updates first, so it may be the slower at it."""
+        start, stop, _ = spans[shard].indices(len(updates))
+        losses: list[float] = []
+        for at in range(start, stop, step):
+            if done := redis.hget(job, f"done:{shard}"):
+                return list(json.loads(done))
+            losses += here(slice(at, min(at + step, stop)))
+        log.info(_MEASURED, shard, task.settled + 1, task.id)
+        return losses
+
     # Others start from the first shard, and whoever deletes a shard has claimed it.
-    started = monotonic()
-    losses = {shard: here(spans[shard]) for shard in reversed(spans) if redis.hdel(job, shard)}
-    give_up_at = monotonic() + max(monotonic() - started, 2)
-    for shard in spans.keys() - losses.keys():
-        while (done := redis.hget(job, f"done:{shard}")) is None and monotonic() < give_up_at:
-            sleep(0.005)
-        losses[shard] = json.loads(str(done)) if done else here(spans[shard])
+    losses = {shard: measured(shard, size) for shard in reversed(spans) if redis.hdel(job, shard)}
+    losses |= {shard: measured(shard, _STEP) for shard in reversed(spans) if shard not in losses}
     redis.delete(job)
     return [loss for shard in spans for loss in losses[shard]]
 
@@ -78,4 +86,4 @@ def try_shard(backend: Backend, task_id: int, round_number: int, job: str, shard
     losses = try_here(reference, Trials(anchor, names, factors, forgive_skew), updates)
     redis.hset(job, f"done:{shard}", json.dumps(losses))
     redis.expire(job, _KEPT_SECONDS)
-    log.info("measured shard %s of round %d of task %d", shard, round_number, task_id)
+    log.info(_MEASURED, shard, round_number, task_id)
