@@ -66,7 +66,8 @@ class LocalRegime(_PrivateRegime):
         self, checks: Sequence[Check], aggregator: Aggregator
     ) -> tuple[Sequence[Check], Aggregator]:
         """Noise blinds the course check. No masked group meets twice, so none has a record."""
-        courses = [at for at, check in enumerate(checks) if isinstance(check, CourseCheck)]
+        # By name, since sharing only the head wraps it.
+        courses = [at for at, check in enumerate(checks) if check.name == CourseCheck.name]
         if courses and not self._settings.privacy.secure_aggregation:
             checks = [*checks[: courses[0]], self._heading, *checks[courses[0] :]]
         return checks, aggregator

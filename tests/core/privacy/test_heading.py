@@ -9,10 +9,10 @@ from tests.core.tasks import address, bare_rulebook, contributions, play, reason
 SIZE = 7000
 
 
-def refusals(pulls, mode="local"):
+def refusals(pulls, mode="local", **changes):
     """For each person, whether each round refused them. A pull is a share of the noise."""
     rng, track, refused = np.random.default_rng(0), None, []
-    rulebook = bare_rulebook(SIZE, "default", privacy={"mode": mode})
+    rulebook = bare_rulebook(SIZE, "default", privacy={"mode": mode}, **changes)
     for each in pulls:
         way = rng.normal(size=SIZE)
         given = [update(1000 * (pull * way + rng.normal(size=SIZE))) for pull in each]
@@ -27,6 +27,12 @@ def test_faint_flips_add_up_to_a_refusal_and_someone_with_nothing_in_common_is_k
     assert refused[:2, 5:].all()
     assert not refused[2:].any()
     assert not refusals(pulls, "none")[:2].any()
+
+
+def test_flips_of_a_head_alone_are_refused_too():
+    refused = refusals([[-0.12] * 2 + [0.12] * 9] * 8, sharing="head")
+    assert refused[:2, 5:].all()
+    assert not refused[2:].any()
 
 
 def test_a_minority_that_set_out_with_the_crowd_may_pull_back():
