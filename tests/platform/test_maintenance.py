@@ -12,6 +12,7 @@ from fedsense.errors import BadInputError, NotFoundError
 from fedsense_chain.errors import UnavailableError
 from fedsense_cli.maintenance.backups import back_up, restore
 from fedsense_cli.maintenance.doctor import examine
+from fedsense_node.edge.keys import edge_key
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import ObjectCopy, Round, Seat, StoredObject, Task
 from fedsense_platform.rounds import inbox, members, retention, steering
@@ -35,7 +36,8 @@ def backend(new_backend):
 @pytest.fixture(scope="module")
 def backup(backend, tmp_path_factory):
     path = tmp_path_factory.mktemp("backups") / "backup.zip"
-    back_up(backend.settings, path)
+    edge_key(backend.settings.home / "edge")
+    back_up(backend.settings.home, path, backend.settings)
     return path
 
 
@@ -70,7 +72,7 @@ def test_an_older_database_catches_up_and_pays_nothing_twice(
     members.invite(old, task.id)
     old.ledger.rpc.call("evm_increaseTime", 3600)
     receipts = send_updates(old, task, hands)
-    back_up(old.settings, tmp_path / "backup.zip")
+    back_up(old.settings.home, tmp_path / "backup.zip", old.settings)
     advance(old, task.id)
     steering.top_up(old, task.id, 1)
     receipts += play(old, task, hands) + play(old, task, hands)
@@ -100,7 +102,7 @@ def test_a_round_whose_objects_are_lost_is_never_opened_again(
 ):
     old = new_backend()
     task, hands = joined_task(old, train={"steps": 2})
-    back_up(old.settings, tmp_path / "backup.zip")
+    back_up(old.settings.home, tmp_path / "backup.zip", old.settings)
     play(old, task, hands)
     old.ipfs.unpin({old.task(task.id).head})
     old.ipfs.collect_garbage()
@@ -172,6 +174,11 @@ def test_keys_stay_closed_to_others_and_the_stores_secrets_stay_behind(backend, 
     assert (home / "keys/relayer").read_bytes() == backend.settings.relayer_secret()
     assert not any(each.stat().st_mode & 0o077 for each in (backup, home, *home.rglob("*")))
     assert not {"database_url", "redis_url"} & Settings.stored(home).keys()
+
+
+def test_an_edge_in_the_platforms_home_comes_back_with_it(backend, backup, tmp_path):
+    restore(backup, tmp_path)
+    assert edge_key(tmp_path / "edge") == edge_key(backend.settings.home / "edge")
 
 
 def test_a_restore_overwrites_neither_a_home_nor_a_database(backend, backup, tmp_path):

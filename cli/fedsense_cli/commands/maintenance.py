@@ -15,6 +15,7 @@ from fedsense_cli.output import table
 from fedsense_cli.places import checked_address
 
 if TYPE_CHECKING:
+    from fedsense_cli.maintenance.backups import Manifest
     from fedsense_platform.settings import Settings
 
 
@@ -22,25 +23,29 @@ if TYPE_CHECKING:
 @click.argument("file", type=click.Path(dir_okay=False, resolve_path=True, path_type=Path))
 @common
 def backup(invocation: Invocation, file: Path) -> None:
-    """Write the platform, with its keys, to a new zip file. It may be running."""
-    from fedsense_cli.maintenance.backups import back_up
-    from fedsense_cli.services.control import is_up
+    """Write the home's platform, edge and participant to a new zip file. They may be running."""
+    from fedsense_cli.maintenance.backups import back_up, has_a_node
+    from fedsense_platform.settings import SETTINGS_FILE
 
+    home = invocation.home
     if file.exists():
         raise BadInputError(f"{file} exists already: name a new file")
     if not file.parent.is_dir():
         raise BadInputError(f"there is no folder {file.parent} to write {file.name} in")
-    found = _existing(invocation.home)
-    if found.chain_program == "anvil" and "chain" not in found.external and is_up(found):
-        raise BadInputError("anvil saves its state only as it stops: run `fedsense down` first")
-    with _stores(invocation.home) as settings:
-        made = back_up(settings, file)
-    chain = f"the chain up to block {made.chain_block}"
-    chain = "not the chain, which is not this home's" if made.chain_block is None else chain
+    if (home / SETTINGS_FILE).exists():
+        _expect_a_saved_chain(_existing(home))
+        with _stores(home) as settings:
+            made = back_up(home, file, settings)
+    elif has_a_node(home):
+        made = back_up(home, file)
+    else:
+        raise BadInputError(f"{home} holds no platform, edge or participant: name one with --home")
+    warning = (
+        "It is not encrypted. Whoever reads it has the home's keys, and can spend their tokens."
+    )
     invocation.result(
         {"file": str(file), **made.model_dump()},
-        f"Wrote {file}: keys, settings, the database, {made.objects:,} objects, and {chain}.\n"
-        "It is not encrypted. Whoever reads it can spend the operators' tokens.",
+        "\n".join([f"Wrote {file}, with:", *_contents(made), warning]),
     )
     if made.missing:
         raise FedsenseError(
@@ -57,12 +62,17 @@ def restore(invocation: Invocation, file: Path) -> None:
     from fedsense_cli.maintenance import backups
 
     made = backups.restore(file, invocation.home)
-    invocation.result(
-        {"home": str(invocation.home), **made.model_dump()},
-        f"Unpacked the backup of {made.made_at} into {invocation.home}.\n"
-        "Stop the old platform for good, then start this one. Its first start loads the objects,\n"
-        "and the database: into SQLite, unless its settings name an empty PostgreSQL database.",
-    )
+    lines = [
+        f"Unpacked the backup of {made.made_at} into {invocation.home}:",
+        *_contents(made),
+        "Stop all of the old home for good, then start this one.",
+    ]
+    if made.contract:
+        lines.append(
+            "Its first start loads the objects, and the database: into SQLite, unless its "
+            "settings name an empty PostgreSQL database."
+        )
+    invocation.result({"home": str(invocation.home), **made.model_dump()}, "\n".join(lines))
 
 
 @click.command()
@@ -150,6 +160,24 @@ def doctor(invocation: Invocation) -> None:
     invocation.result(answer, "\n".join(lines))
     if problems:
         raise click.exceptions.Exit(1)
+
+
+def _contents(made: "Manifest") -> Iterator[str]:
+    if made.contract:
+        chain = f"the chain up to block {made.chain_block}"
+        chain = "not the chain, which is not this home's" if made.chain_block is None else chain
+        yield f"  a platform: keys, settings, the database, {made.objects:,} objects, and {chain}"
+    if made.edge_files:
+        yield f"  an edge: its key, and {made.edge_files - 1:,} objects that it keeps"
+    if made.participant_files:
+        yield "  a participant: its key, tasks, receipts and privacy budget, and no readings"
+
+
+def _expect_a_saved_chain(settings: "Settings") -> None:
+    from fedsense_cli.services.control import is_up
+
+    if settings.chain_program == "anvil" and "chain" not in settings.external and is_up(settings):
+        raise BadInputError("anvil saves its state only as it stops: run `fedsense down` first")
 
 
 def _existing(home: Path) -> "Settings":
