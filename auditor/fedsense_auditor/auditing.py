@@ -1,6 +1,6 @@
 """An audit from end to end. It takes nothing on trust but the chain that it is given."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from fedsense.privacy.terms import beyond_audit
@@ -37,7 +37,7 @@ def audit(
     receipts: Sequence[Receipt] = (),
     seen: Sequence[str] = (),
     on_round: OnRound | None = None,
-    on_history: Callable[[History], None] | None = None,
+    on_history: Callable[[History, Live], None] | None = None,
 ) -> Audit:
     """Makes the public checks, and with the task's `key` all of them.
 
@@ -51,13 +51,14 @@ def audit(
         return abandoned(notes, "another contract's word means nothing", task, ledger.domain)
     history, live = read_history(ledger, task)
     if on_history is not None:
-        on_history(history)
-    return examine(history, live, store, notes, key, receipts, seen, on_round)
+        on_history(history, live)
+    return examine(history, live, live.past_dispute, store, notes, key, receipts, seen, on_round)
 
 
 def examine(
     history: History,
     live: Live | None,
+    expired: Collection[int],
     store: ContentStore,
     notes: Notes,
     key: SealingKey | None,
@@ -66,6 +67,7 @@ def examine(
     on_round: OnRound | None,
     afterwards: Callable[[], None] = lambda: None,
 ) -> Audit:
+    """The `expired` rounds are those whose updates nobody is bound to have kept."""
     expect_issued(history, receipts)
     heads = history.heads()
     with notes.making(Check.HISTORY, None):
@@ -78,7 +80,7 @@ def examine(
         _note_what_is_under_way(live.state, notes)
     if key is None:
         notes.skip(NEED_THE_KEY, None, "measurements and models are replayed only with the key")
-    name = _check_rounds(history, live, store, notes, key, on_round)
+    name = _check_rounds(history, live, expired, store, notes, key, on_round)
     afterwards()
     return Audit(
         ok=not notes.findings,
@@ -134,6 +136,7 @@ def _check_contract(ledger: Ledger, notes: Notes) -> None:
 def _check_rounds(
     history: History,
     live: Live | None,
+    expired: Collection[int],
     store: ContentStore,
     notes: Notes,
     key: SealingKey | None,
@@ -147,7 +150,7 @@ def _check_rounds(
             return None
         notes.limits += rules[1].topology.unprovable
         notes.limits += beyond_audit(rules[0].settings)
-        for number in RoundChecker(history, live, rules, shelf, notes).check_each(key):
+        for number in RoundChecker(history, live, rules, shelf, notes).check_each(key, expired):
             if on_round is not None:
                 on_round(number, len(history.settlements))
     return " ".join(rules[0].settings.name.split())

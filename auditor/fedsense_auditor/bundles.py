@@ -1,37 +1,51 @@
 """Bundles: a task's record as a zip of plain files, to audit with no network.
 
 There is no manifest to forge. The head hashes `history.json`, which names every other file by its
-CID, directly or through the spec and the reports.
+CID, directly or through the spec and the reports. Only `dropped.json` is the exporter's word, and
+an audit says so.
 """
 
 import tempfile
 import threading
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from fedsense.errors import BadInputError, FedsenseError
 from fedsense.limits import LIMITS
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt
+from fedsense.wire.records import Record
 from fedsense.wire.sealing import SealingKey
 from fedsense_auditor.auditing import OnRound, abandoned, audit, examine
 from fedsense_auditor.checks import Check
-from fedsense_auditor.history import History
+from fedsense_auditor.history import History, Live
 from fedsense_auditor.results import Audit, Notes
 from fedsense_chain.content import ContentStore
 from fedsense_chain.errors import UnavailableError
 from fedsense_chain.ledger import Ledger
 
 HISTORY_FILE = "history.json"
+DROPPED_FILE = "dropped.json"
 _OBJECTS = "ipfs/"
 # A record is full of hashes and signatures, so only a decompression bomb packs this well.
 _MOST_PACKED = 100
 # How `zipfile` says that a member is damaged, encrypted or packed in a way that it does not know.
 _UNREADABLE = (BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
+_ON_THE_EXPORTERS_WORD = (
+    "a bundle cannot show that their dispute windows had closed, which an audit of the chain does"
+)
+
+
+class Dropped(Record):
+    """The rounds that lacked an update at the export, and were past dispute on the chain."""
+
+    format: Literal[1] = 1
+    rounds: tuple[int, ...]
 
 
 def export_bundle(
@@ -60,8 +74,9 @@ def export_bundle(
                 receipts=receipts,
                 seen=seen,
                 on_round=on_round,
-                on_history=lambda history: writer.add(HISTORY_FILE, history.to_bytes()),
+                on_history=writer.begin,
             )
+            writer.end()
         if result.head is not None:
             staged.replace(path)
     return result
@@ -84,13 +99,20 @@ def audit_bundle(
             notes.fail(Check.HISTORY, None, str(error))
             return abandoned(notes, f"{HISTORY_FILE} cannot be read")
         _note_what_needs_a_chain(notes, history, head)
+        dropped: tuple[int, ...] = ()
+        with notes.making(Check.OBJECTS, None):
+            dropped = reader.dropped(history)
+        for number in dropped:
+            notes.skip([Check.OBJECTS], number, _ON_THE_EXPORTERS_WORD)
 
         def note_strays() -> None:
             # What a missing file would have named is no stray.
             if not notes.findings:
                 notes.make(Check.OBJECTS, None, reader.strays())
 
-        return examine(history, None, reader, notes, key, receipts, (), on_round, note_strays)
+        return examine(
+            history, None, dropped, reader, notes, key, receipts, (), on_round, note_strays
+        )
 
 
 def bundled_spec(path: Path) -> str | None:
@@ -118,6 +140,16 @@ def _note_what_needs_a_chain(notes: Notes, history: History, head: str | None) -
         notes.fail(Check.HISTORY, None, f"the bundle's head is {history.head}, not {head}")
 
 
+def _lacking(history: History, rounds: Collection[int], names: Collection[str]) -> tuple[int, ...]:
+    """Those of the rounds that have an update which is not among the files."""
+    return tuple(
+        each.round
+        for each in history.settlements
+        if each.round in rounds
+        and any(_OBJECTS + entry.submission.update not in names for entry in each.entries)
+    )
+
+
 class _Writer:
     """A store that copies whatever is read from it into a zip."""
 
@@ -125,6 +157,17 @@ class _Writer:
         self._archive, self._store = archive, store
         self._written: set[str] = set()
         self._lock = threading.Lock()
+        self._record: tuple[History, Live] | None = None
+
+    def begin(self, history: History, live: Live) -> None:
+        self._record = history, live
+        self.add(HISTORY_FILE, history.to_bytes())
+
+    def end(self) -> None:
+        if self._record is not None:
+            history, live = self._record
+            if rounds := _lacking(history, live.past_dispute, self._written):
+                self.add(DROPPED_FILE, Dropped(rounds=rounds).to_bytes())
 
     def get(self, cid: str, max_bytes: int) -> bytes:
         content = self._store.get(cid, max_bytes)
@@ -154,6 +197,15 @@ class _Reader:
         if history.to_bytes() != content:
             raise BadInputError(f"{HISTORY_FILE} was changed: it is not canonical JSON")
         return history
+
+    def dropped(self, history: History) -> tuple[int, ...]:
+        if DROPPED_FILE not in (names := set(self._archive.namelist())):
+            return ()
+        content = self._file(DROPPED_FILE, LIMITS.document_bytes)
+        rounds = _lacking(history, set(Dropped.parse(content, DROPPED_FILE).rounds), names)
+        if not rounds or Dropped(rounds=rounds).to_bytes() != content:
+            raise BadInputError(f"{DROPPED_FILE} is not a list of rounds that lack an update")
+        return rounds
 
     def get(self, cid: str, max_bytes: int) -> bytes:
         content = self._file(_OBJECTS + cid, max_bytes)

@@ -3,7 +3,7 @@
 Each round starts from what the one before recorded, right or wrong, so a fault is found once.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, pairwise
@@ -68,13 +68,12 @@ class RoundChecker:
         self._spec, self._rulebook = rules
         self._public = PublicChecker(history, live, rules, notes)
         self._replayer: Replayer | None = None
-        self._past_dispute = live.past_dispute if live else frozenset()
 
-    def check_each(self, key: SealingKey | None) -> Iterator[int]:
+    def check_each(self, key: SealingKey | None, expired: Collection[int]) -> Iterator[int]:
         """Yields the number of each round once it is checked, while the next is being fetched."""
         start = self._begin(key)
         full, settlements = self._replayer is not None, self._history.settlements
-        fetcher = UploadFetcher(self._rulebook, self._shelf, self._notes, self._past_dispute, full)
+        fetcher = UploadFetcher(self._rulebook, self._shelf, self._notes, expired, full)
         orders = (self._order(fetcher, *each) for each in enumerate(settlements, start=1))
         for current, _ in pairwise(chain(orders, [None])):
             assert current is not None

@@ -13,7 +13,7 @@ from fedsense.errors import BadInputError
 from fedsense.rules.evidence import Evidence
 from fedsense.wire.cid import cid_of
 from fedsense_auditor import audit_bundle, export_bundle
-from fedsense_auditor.bundles import HISTORY_FILE
+from fedsense_auditor.bundles import DROPPED_FILE, HISTORY_FILE
 from fedsense_auditor.keys import KeyFile
 from tests.auditor.coordinator import caught
 from tests.chain.world import changed
@@ -67,6 +67,16 @@ def test_changing_or_removing_any_file_fails(files, rezipped):
 @pytest.mark.parametrize("name", ["README.txt", "../outside", HISTORY_FILE])
 def test_adding_a_file_fails(files, rezipped, name):
     result = audit_bundle(rezipped([(name, b"trust me"), *files.items()]))
+
+    assert caught(result) == {("objects", None)}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b'{"format":1,"rounds":[1]}', b'{"format":1,"rounds":[]}', b'{"rounds":"all"}', b"\xff", b""],
+)
+def test_a_list_of_dropped_rounds_must_be_true_of_the_bundle(files, rezipped, content):
+    result = audit_bundle(rezipped([(DROPPED_FILE, content), *files.items()]))
 
     assert caught(result) == {("objects", None)}
 

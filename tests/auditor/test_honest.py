@@ -241,7 +241,7 @@ def test_a_hostile_report_or_spec_never_crashes_the_audit(honest, one_round, pla
         history = changed(history, settlements=(settlement,))
     history = changed(history, head=history.heads()[-1])
 
-    result = examine(history, None, store, Notes(), honest.key, (), (), None)
+    result = examine(history, None, (), store, Notes(), honest.key, (), (), None)
 
     # Only the chain could tell a roster's block, and nobody a time or a change within tolerance.
     harmless = content == original.to_bytes() or key in ("block", "worth", "train_ms", "upload_ms")
