@@ -22,6 +22,7 @@ from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import Deployment, Operator, Publication, Task
 from fedsense_platform.rounds.objects import Objects
 from fedsense_platform.rounds.signals import Signals
+from fedsense_platform.schema import expect_our_tables
 from fedsense_platform.settings import Settings
 
 _Kind = TypeVar("_Kind", bound=Event)
@@ -38,6 +39,7 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.db = Database(settings.database_url)
+        expect_our_tables(self.db)
         self.signals = Signals(settings.redis_url)
         self.ipfs = IpfsNode(settings.ipfs_url, settings.ipfs_token or None, offline=True)
         self.objects = Objects(self.db, self.ipfs)

@@ -12,6 +12,7 @@ from fedsense_chain.ipfs import IpfsStore
 from fedsense_platform.db.copying import copy_rows, snapshot
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import Deployment
+from fedsense_platform.schema import migrate
 from fedsense_platform.settings import Settings
 
 # Where these wait, in a backup and then in the home.
@@ -27,7 +28,7 @@ def finish_restoring(settings: Settings, db: Database) -> None:
     if not (home / DATABASE).exists():
         return
     source = Database(f"sqlite:///{home / DATABASE}")
-    source.migrate()
+    migrate(source)
     with db.writing() as session, snapshot(source) as rows:
         if session.scalar(select(Deployment)) is not None:
             raise BadInputError(

@@ -19,6 +19,7 @@ from fedsense_platform.db.tables import Deployment
 from fedsense_platform.logs import start_logging
 from fedsense_platform.restoring import finish_restoring
 from fedsense_platform.rounds.reindexing import catch_up
+from fedsense_platform.schema import migrate
 from fedsense_platform.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 def prepare(settings: Settings) -> None:
     settings.metrics_token()
     db = Database(settings.database_url)
-    db.migrate()
+    migrate(db)
     finish_restoring(settings, db)
     with db.writing() as session:
         if session.scalar(select(Deployment)) is None:

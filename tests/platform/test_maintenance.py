@@ -5,15 +5,17 @@ import shutil
 from zipfile import ZipFile
 
 import pytest
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, select, text, update
 
 from fedsense.api import Status
 from fedsense.errors import BadInputError, NotFoundError
+from fedsense_auditor import audit_bundle, export_bundle
 from fedsense_chain.errors import UnavailableError
 from fedsense_cli.maintenance.backups import back_up, restore
 from fedsense_cli.maintenance.doctor import examine
 from fedsense_node.edge.keys import edge_key
 from fedsense_platform.backend import Backend
+from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import ObjectCopy, Round, Seat, StoredObject, Task
 from fedsense_platform.rounds import inbox, members, retention, steering
 from fedsense_platform.rounds.reindexing import rebuild
@@ -138,7 +140,7 @@ def test_the_index_is_rebuilt_as_it_was(new_backend):
     assert "index" not in problems(backend.settings)
 
 
-def test_retention_spares_all_that_a_dispute_or_a_later_round_needs(new_backend):
+def test_retention_spares_all_that_a_dispute_or_a_later_round_needs(new_backend, tmp_path):
     backend = new_backend()
     task, hands = joined_task(backend, rounds=3, deadline="30s", dispute_window="1h")
     first = [receipt.submission.update for receipt in play(backend, task, hands)]
@@ -167,6 +169,18 @@ def test_retention_spares_all_that_a_dispute_or_a_later_round_needs(new_backend)
     assert [each.number for each in result.checks if each.outcome == "partial"] == [4, 13, 14]
     assert any(line.startswith("Check 4 in round 1: ") for line in result.not_checked)
     assert rebuild(backend).problems == []
+
+    export_bundle(path := tmp_path / "task.zip", backend.ledger, backend.ipfs, task.id)
+    bundled = audit_bundle(path, key=backend.task_key(task))
+    assert bundled.findings == ()
+    assert {4, 13, 14} < {each.number for each in bundled.checks if each.outcome == "partial"}
+    assert any("cannot show that their dispute windows" in line for line in bundled.not_checked)
+
+    # An update that is withheld within its window has no such excuse, in a bundle either.
+    backend.ipfs.unpin({first[0]})
+    backend.ipfs.collect_garbage()
+    export_bundle(path, backend.ledger, backend.ipfs, task.id)
+    assert [(each.number, each.round) for each in audit_bundle(path).findings] == [(4, 2)]
 
 
 def test_keys_stay_closed_to_others_and_the_stores_secrets_stay_behind(backend, backup, tmp_path):
@@ -206,6 +220,27 @@ def test_a_worker_with_another_key_refuses_to_start(backend, tmp_path):
     shutil.copy(backend.settings.home / "settings.json", tmp_path)
     with pytest.raises(BadInputError, match="not the key of this platform's relayer"):
         Backend(Settings.remember(tmp_path, database_url=backend.settings.database_url))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("ALTER TABLE rounds DROP COLUMN lost_seconds", "lacks the column rounds.lost_seconds"),
+        ("DROP TABLE masked_seats", "lacks the table masked_seats"),
+        ("ALTER TABLE edges ADD COLUMN zone INTEGER NOT NULL", "unknown column, edges.zone"),
+        ("UPDATE alembic_version SET version_num = '9999'", "migrations are unknown"),
+    ],
+)
+def test_another_versions_database_is_refused_by_name(new_database, tmp_path, change, cause):
+    settings = Settings.remember(tmp_path, database_url=new_database())
+    (db := Database(settings.database_url)).migrate()
+    with db.writing() as session:
+        session.execute(text(change))
+
+    with pytest.raises(BadInputError, match=f"another version of fedsense: .*{cause}"):
+        prepare(settings)
+    if "alembic" not in change:
+        assert cause in problems(settings)["database"][0].message
 
 
 def test_the_doctor_names_each_fault_with_its_mend(new_backend):
