@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,19 @@ reading_answers = click.option(
     metavar="OPTION=VALUE",
     help="A reading option, such as date_order=day-first or columns.PM2.5=P2. Repeatable.",
 )
+
+
+def invitation_from(
+    context: click.Context, argument: click.Parameter, url: str | None
+) -> str | None:
+    """`-` reads it from standard input, since other users can see a process's arguments."""
+    if url != "-":
+        return url
+    if sys.stdin.isatty():
+        return str(click.prompt("Invitation", err=True))
+    if not (line := sys.stdin.readline().strip()):
+        raise click.BadParameter("standard input has no invitation")
+    return line
 
 
 def _use_device(context: click.Context, option: click.Parameter, name: str) -> None:

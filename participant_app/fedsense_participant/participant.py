@@ -1,7 +1,7 @@
 """All that a person can do with their home. The app, the command line and Python call the same."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from fedsense_participant.progress import State
 from fedsense_participant.readings import read_readings
 from fedsense_participant.runner import Listener, Runner
 from fedsense_participant.standing import read_standing
+from fedsense_participant.terms import set_terms
 from fedsense_participant.usage import usage_of
 from fedsense_participant.verification import Fate, auditors
 
@@ -203,15 +204,24 @@ class Participant:
 
 
 def join(
-    url: str, data: Path | str, *, home: Path | str | None = None, **options: Any
+    url: str,
+    data: Path | str,
+    *,
+    home: Path | str | None = None,
+    terms: Mapping[str, object] | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
     """Takes part in a task until it is over, and returns what `fedsense join --json` prints.
 
+    `terms` are the command's, such as `{"least_reward": 2, "location": "57.15, -2.11"}`, and
+    None withdraws one.
     `options` are reading options, such as `columns={"PM2.5": "P2"}` or `date_order="day-first"`.
     """
     participant, invitation = Participant(home), follow_link(url)
     path, answers = Path(data).expanduser(), ReadOptions.parse(options, "reading options")
     read_readings(invitation.offer.spec, path, answers)
+    typed = {name: "" if it is None else str(it) for name, it in (terms or {}).items()}
+    set_terms(participant.home.folder_for(invitation.offer), invitation.offer.rulebook, typed)
     folder = participant.enrol(invitation, path, answers)
     participant.take_part(folder)
     return participant.status(folder)

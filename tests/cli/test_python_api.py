@@ -1,6 +1,7 @@
 """docs/python.md as it stands, and then the commands that export its task's model."""
 
 import csv
+import json
 import re
 from contextlib import chdir
 from dataclasses import replace
@@ -9,13 +10,16 @@ from types import SimpleNamespace
 
 import pytest
 import tomli_w
+from click.testing import CliRunner
 
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense.export import load
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.settings import ModelChoice
+from fedsense_cli.commands.join import join as join_command
 from fedsense_cli.operators import acting_as
 from fedsense_participant.participant import Participant, follow_link
+from fedsense_participant.terms import wishes_of
 from tests.participant_app.stations import SETTINGS, write_station
 
 PAGE = Path(__file__).parents[2] / "docs" / "python.md"
@@ -45,6 +49,21 @@ def test_the_page_publishes_joins_audits_and_predicts(page):
     assert page.forecast["ahead"].to_list() == [1, 2]
     last = float((page.folder / "readings.csv").read_text().splitlines()[-1].split(",")[1])
     assert page.forecast["prediction"][0] == pytest.approx(last, abs=3)
+
+
+def test_join_keeps_its_terms_and_refuses_those_that_the_task_does_not_ask_for(page, tmp_path):
+    [joined] = Participant(page.folder / "station-home").home.tasks()
+    assert wishes_of(joined).least_reward == 0.5
+    with pytest.raises(BadInputError, match="watts: this task does not ask"):
+        page.join(page.invitation, page.folder / "readings.csv", home=tmp_path, terms={"watts": 5})
+
+
+def test_an_invitation_can_come_on_standard_input(page, monkeypatch):
+    monkeypatch.setenv("FEDSENSE_DEVICE", "auto")  # The command sets it.
+    command = ["-", "--headless", "--home", str(page.folder / "station-home"), "--json"]
+    joined = CliRunner().invoke(join_command, command, input=f"{page.invitation}\n")
+    assert json.loads(joined.stdout)["receipts"] == 2
+    assert "has no invitation" in CliRunner().invoke(join_command, command, input="").stderr
 
 
 def test_the_operators_reading_options_are_not_published(page):

@@ -10,7 +10,14 @@ import click
 
 from fedsense.errors import BadInputError, UnreachableError
 from fedsense_cli.commands.limiting import own_terms
-from fedsense_cli.options import Invocation, common, device, reading_answers, with_answers
+from fedsense_cli.options import (
+    Invocation,
+    common,
+    device,
+    invitation_from,
+    reading_answers,
+    with_answers,
+)
 from fedsense_cli.output import note
 
 if TYPE_CHECKING:
@@ -22,7 +29,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("url", required=False)
+@click.argument("url", required=False, callback=invitation_from)
 @click.option("--data", type=click.Path(path_type=Path), help="Your file or folder of readings.")
 @reading_answers
 @click.option("--headless", is_flag=True, help="Take part without the web app.")
@@ -45,6 +52,7 @@ def join(
 ) -> None:
     """Take part in a task. URL is an invitation, or a platform's address.
 
+    With - for URL it is read from standard input, where other users cannot see it.
     Without a URL, the tasks that this home has joined are taken up again.
     """
     from fedsense_client import Link

@@ -9,7 +9,7 @@ import click
 
 from fedsense.errors import BadInputError
 from fedsense_cli.commands.limiting import limits, terms
-from fedsense_cli.options import Invocation, common, reading_answers, with_answers
+from fedsense_cli.options import Invocation, common, invitation_from, reading_answers, with_answers
 from fedsense_cli.output import table
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def at_home(invocation: Invocation) -> "Participant":
 
 
 @participant.command()
-@click.argument("url")
+@click.argument("url", callback=invitation_from)
 @common
 def offer(invocation: Invocation, url: str) -> None:
     """Show what a task pays, needs and takes, without joining it."""

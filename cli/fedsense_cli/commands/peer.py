@@ -10,7 +10,7 @@ import click
 from fedsense.errors import BadInputError
 from fedsense_cli.commands.join import enrolled, take_part
 from fedsense_cli.commands.models import export_to, write_model
-from fedsense_cli.options import Invocation, common, device, reading_answers
+from fedsense_cli.options import Invocation, common, device, invitation_from, reading_answers
 
 if TYPE_CHECKING:
     from fedsense_node.peer.peer import Place
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("invitation")
+@click.argument("invitation", callback=invitation_from)
 @click.option("--data", type=click.Path(exists=True, path_type=Path), help="Your readings.")
 @reading_answers
 @click.option("--at", type=(int, int), metavar="EAST NORTH", help="Metres on the operator's map.")
@@ -43,7 +43,8 @@ def peer(
 ) -> None:
     """Train with your neighbours, in a task whose topology is coalitions.
 
-    Run it again with INVITATION alone to go on after a stop.
+    Run it again with INVITATION alone to go on after a stop. With - for INVITATION it is read
+    from standard input, where other users cannot see it.
     """
     from fedsense_client import Link
     from fedsense_node.peer.job import PeerJob, place_of, set_place
