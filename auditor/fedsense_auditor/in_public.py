@@ -44,6 +44,10 @@ class PublicChecker:
         notes.make(Check.SELECTION, number, rulebook.regime.disclosures(report.timings))
         notes.make(Check.SETTLEMENT, number, public.settlement_faults(report, settlement))
         notes.make(Check.SETTLEMENT, number, self._ending_faults(report, settlement))
+        if report.failure is not None:
+            notes.make(Check.SETTLEMENT, number, self._unjudged_faults(number, settlement))
+            why = f"the coordinator says that the rules failed, by {report.failure[:200]!r}"
+            notes.skip([Check.VERDICTS], number, f"nobody was judged, as {why}")
         if tallies is None:
             ruled = [Check.SELECTION, Check.VERDICTS, Check.PAYMENTS]
             notes.skip(ruled, number, "the report before cannot be read")
@@ -74,6 +78,14 @@ class PublicChecker:
                 notes.skip([Check.VERDICTS], number, "an upload is unavailable")
             else:
                 notes.make(Check.VERDICTS, number, public.misreadings(report, cases))
+
+    def _unjudged_faults(self, number: int, settlement: Settlement) -> Iterator[str]:
+        history, outcome = self._history, settlement.outcome
+        before = history.settlements[number - 2].outcome if number > 1 else history.terms
+        if (outcome.model, outcome.model_root) != (before.model, before.model_root):
+            yield "the round was not judged, and yet the model changed"
+        if not outcome.last:
+            yield "the round was not judged, and yet the task went on"
 
     def _ending_faults(self, report: Report, settlement: Settlement) -> Iterator[str]:
         """An operator may stop a task at any time, so only going on can be a fault."""

@@ -7,6 +7,7 @@ from fedsense.errors import BadInputError
 from fedsense.round.judging import Decision
 from fedsense.round.report import Report
 from fedsense.round.rulebook import Rulebook
+from fedsense.round.unjudged import unjudged
 from fedsense.rules.checks import Tally
 from fedsense.rules.verdicts import Case, Verdict
 from fedsense.wire.messages import Domain
@@ -93,6 +94,8 @@ def recorded_worth(report: Report, names: Mapping[str, int]) -> list[int]:
 
 
 def decide_again(rulebook: Rulebook, report: Report, tallies: Mapping[str, Tally]) -> Decision:
+    if report.failure is not None:
+        return unjudged(rulebook.blueprint, tallies, report.uploads.submissions)
     cases = recorded_cases(rulebook, report)
     return rulebook.topology.judge()(
         rulebook,

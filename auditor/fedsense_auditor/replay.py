@@ -5,15 +5,16 @@ from hashlib import sha256
 
 from fedsense.round.contributions import Contribution
 from fedsense.round.drafting import open_reference
-from fedsense.round.playing import Track
+from fedsense.round.playing import Round, Track
 from fedsense.round.report import Report
 from fedsense.round.rulebook import Rulebook
+from fedsense.round.unjudged import cause_of
 from fedsense.rules.checks import Tally
 from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import Case
 from fedsense.wire.model import Model
 from fedsense.wire.sealing import HISTORIES_PURPOSE, SealingKey
-from fedsense_auditor.checks import Check
+from fedsense_auditor.checks import NEED_THE_KEY, Check
 from fedsense_auditor.public import recorded_cases, recorded_worth
 from fedsense_auditor.results import Notes
 from fedsense_auditor.sums import differing_chunks
@@ -48,14 +49,7 @@ class Replayer:
     ) -> None:
         """The record's figures are compared with our own, and then the rules go on from them."""
         notes, recorded = self._notes, report.outcome
-        again = self._rulebook.topology.round_type()(
-            self._rulebook,
-            before,
-            report.selected,
-            contributions,
-            self._reference,
-            turnout=report.turnout,
-        )
+        again = self._round(report, before, contributions)
         marks = mark_faults(self._rulebook, report, before.tallies, self.key)
         notes.make(Check.MEASUREMENTS, number, marks)
         cases = recorded_cases(self._rulebook, report)
@@ -78,6 +72,33 @@ class Replayer:
                 notes.fail(Check.MEASUREMENTS, number, message)
             faults = self._histories_faults(outcome.histories, recorded.histories, sealed_histories)
             notes.make(Check.MEASUREMENTS, number, faults)
+
+    def check_failure(
+        self, number: int, report: Report, before: Track, sealed: Mapping[str, bytes]
+    ) -> None:
+        """Of a round that the report says the rules cannot play."""
+        notes = self._notes
+        try:
+            contributions = self._rulebook.intake.open(report.uploads, sealed.__getitem__, self.key)
+            outcome, _ = self._round(report, before, contributions).play()
+        except Exception as error:
+            why = f"the rules give no result: they fail here too, by {cause_of(error)}"
+            notes.skip(NEED_THE_KEY, number, why)
+            return
+        if not (outcome.decision.void and report.outcome.decision.void):
+            message = "the report says that the rules failed, and here they play the round"
+            notes.fail(Check.MEASUREMENTS, number, message)
+        notes.skip([Check.AGGREGATE], number, "the report has no aggregate")
+
+    def _round(self, report: Report, before: Track, contributions: Sequence[Contribution]) -> Round:
+        return self._rulebook.topology.round_type()(
+            self._rulebook,
+            before,
+            report.selected,
+            contributions,
+            self._reference,
+            turnout=report.turnout,
+        )
 
     def _case_faults(self, recorded: Sequence[Case], measured: Sequence[Case]) -> Iterator[str]:
         ours = {case.name: case.measurement for case in measured}

@@ -121,7 +121,7 @@ class RoundChecker:
             return _Start(outcome.report, outcome.model_root, model, None)
 
         self._public.check(number, report, settlement, start.model_root, start.tallies)
-        if start.tallies is not None:
+        if start.tallies is not None and report.failure is None:
             self._public.check_open_uploads(number, report, uploads, start.tallies)
         sealed = None
         if report.sealed_histories is not None:
@@ -181,6 +181,9 @@ class RoundChecker:
             return
         with self._notes.making(Check.MEASUREMENTS, number):
             before = replayer.track(start.model, start.tallies, start.sealed_histories)
+            if report.failure is not None:
+                replayer.check_failure(number, report, before, sealed)
+                return
             contributions = self._rulebook.intake.open(uploads, sealed.__getitem__, replayer.key)
             replayer.check_uploads(number, report, before, sealed)
             sealed.close()

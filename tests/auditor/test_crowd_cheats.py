@@ -3,6 +3,7 @@
 import pytest
 
 from fedsense.round.declaring import Wishes, declare, with_declarations
+from fedsense.round.unjudged import unjudged
 from fedsense.rules.selection.cells import cell_at
 from fedsense.rules.turnout import Timing
 from fedsense.wire.declarations import Declaration
@@ -72,6 +73,16 @@ def leave_out_a_quick_device(coordinator):
     coordinator.play()
 
 
+def say_that_the_rules_failed(coordinator, last=True, keeps_the_model=True, pays=True):
+    report = coordinator.judge(coordinator.collect())
+    due = unjudged(coordinator.spec, coordinator.track.tallies, report.uploads.submissions)
+    unpaid = changed(due, verdicts=tuple(changed(each, pay=(0,)) for each in due.verdicts))
+    outcome = changed(report.outcome, decision=due if pays else unpaid)
+    report = changed(report, outcome=outcome, failure="KeyError")
+    model = coordinator.track.model if keeps_the_model else coordinator.after.model
+    coordinator.settle(coordinator.with_model(report, model), last=last)
+
+
 FLI, MENU = {"payout": {"name": "fli", "cost_cap": 40}}, {"payout": {"name": "menu"}}
 FEDCS, COVERAGE = {"selection": {"name": "fedcs"}}, {"selection": {"name": "coverage"}}
 LEARNED = {"payout": {"name": "learned", "energy_cap": 1}}
@@ -98,3 +109,17 @@ def test_the_audit_passes_the_honest_round_and_finds_the_cheat(
     assert coordinator.earned(VICTIM) > 0
     cheat(coordinator)
     assert caught(coordinator.audit()) == {(check.label, 2) for check in checks}
+
+
+@pytest.mark.parametrize(
+    ("also", "check"),
+    [
+        ({"last": False}, Check.SETTLEMENT),
+        ({"keeps_the_model": False}, Check.SETTLEMENT),
+        ({"pays": False}, Check.PAYMENTS),
+    ],
+)
+def test_saying_that_the_rules_failed_excuses_nothing_else(world, store, also, check):
+    coordinator = Coordinator(world, store, small_draft(defence={"name": "none"}))
+    say_that_the_rules_failed(coordinator, **also)
+    assert caught(coordinator.audit(full=False)) == {(check.label, 1)}

@@ -13,6 +13,7 @@ from fedsense.errors import BadInputError, FedsenseError, ForbiddenError, Unreac
 from fedsense.round.edge_reports import EdgeReport
 from fedsense.rules.aggregation import Sum, Term, step
 from fedsense.rules.aggregation.fedavg import FedAvg
+from fedsense.rules.payout.equal import Equal
 from fedsense.rules.verdicts import Reason
 from fedsense.topologies.edges.parcels import EdgeInfo
 from fedsense.topologies.edges.playing import EdgeRound
@@ -27,7 +28,7 @@ from fedsense_node.edge.originals import WithEdges
 from fedsense_node.edge.server import Listening, at_work
 from fedsense_node.edge.uplink import Uplink
 from fedsense_participant.couriers.relayed import Relayed
-from fedsense_platform.rounds import edges
+from fedsense_platform.rounds import edges, steering
 from fedsense_platform.rounds.opening import latest_report
 from fedsense_worker.advancing import advance
 from tests.platform.by_hand import model_of
@@ -200,6 +201,17 @@ def test_an_edge_does_not_wait_for_someone_who_passes(backend, new_town):
         sending = pool.submit(town.send, town.hands[1:])
         town.sessions[town.hands[0]].pass_round()
         assert len(sending.result()) == 5
+
+
+def test_a_task_can_end_on_a_round_of_edges_that_the_rules_fail_on(backend, new_town, monkeypatch):
+    town = new_town(payout={"name": "equal"})
+    monkeypatch.setattr(Equal, "pay", lambda *given: 1 // 0)
+    receipts = town.play()
+    steering.stop(backend, town.task.id)
+    advance(backend, town.task.id)
+
+    assert town.report.failure.startswith("ZeroDivisionError")
+    assert town.audit(receipts=receipts).findings == ()
 
 
 def test_an_edge_whose_address_breaks_the_client_is_passed_over(backend, url, monkeypatch):

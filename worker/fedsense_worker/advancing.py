@@ -14,7 +14,7 @@ from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Phase, Round, Task
 from fedsense_platform.rounds import disputes, inbox, masking, opening, settling
 from fedsense_platform.rounds.signals import BusyError
-from fedsense_worker.playing import play_round
+from fedsense_worker.failing import try_round
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def take_step(backend: Backend, task_id: int) -> bool:
         case Phase.CLOSED:
             if masking.awaits_answers(backend, task, current):
                 return False
-            play_round(backend, task)
+            return try_round(backend, task)
         case Phase.REPORTED:
             _settle(backend, task, current)
     return True

@@ -49,6 +49,8 @@ class Report(Record):
     edges: tuple[EdgeReport, ...] = ()
     outcome: Outcome
     sealed_histories: Cid | None
+    # What the rules raised, if the task ends on this round because they cannot play it.
+    failure: str | None = None
 
     @property
     def turnout(self) -> Turnout:

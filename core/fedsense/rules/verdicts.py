@@ -9,6 +9,7 @@ from fedsense.wire.records import Address, Record
 class Reason(StrEnum):
     ACCEPTED = "accepted"
     VOID = "void"
+    UNJUDGED = "unjudged"
     NO_ROWS = "no-rows"
     EMPTY = "empty"
     GROUP_TOO_SMALL = "group-too-small"
@@ -44,6 +45,8 @@ class Reason(StrEnum):
 _ADVICE = {
     Reason.ACCEPTED: "Your update was accepted and paid.",
     Reason.VOID: "Too few usable updates came, so the round did not count. Nobody is blamed.",
+    Reason.UNJUDGED: "The task's rules failed on this round, and the task was ended. Everyone who "
+    "sent an update got an equal share of the reward. Nobody is blamed.",
     Reason.NO_ROWS: "Your update was trained on no readings. Check that your data has some.",
     Reason.EMPTY: "Your update changed nothing. Check that your readings vary.",
     Reason.GROUP_TOO_SMALL: "Too few of your masked group stayed to the end, so its sum was never "

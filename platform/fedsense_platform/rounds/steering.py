@@ -10,6 +10,7 @@ from fedsense.errors import TooLateError
 from fedsense.privacy.terms import refuse_more_rounds
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Phase, Round, Task
+from fedsense_platform.rounds.ending import rules_have_failed
 from fedsense_platform.rounds.funding import funded
 
 
@@ -30,7 +31,7 @@ def stop(backend: Backend, task_id: int) -> Task:
     if (task := backend.task(task_id)).status == Status.STOPPING:
         return task
     with _steered(backend, task_id) as (session, task):
-        task.status, task.note = Status.STOPPING, ""
+        task.status, task.note = Status.STOPPING, task.note if rules_have_failed(task) else ""
         current = session.get(Round, (task_id, task.settled + 1))
         if current is not None and current.phase == Phase.OPEN:
             current.phase = Phase.CLOSED

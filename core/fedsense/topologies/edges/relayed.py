@@ -70,6 +70,8 @@ class Relayed(Singly):
             judged = digest_of_submissions(submissions[who] for who in each.authors)
             if not (is_here and each.judged == judged and each.is_signed(domain)):
                 yield f"edge {each.edge} did not sign that report, for this round and these updates"
+        if report.failure is not None:
+            return  # Its verdicts have no figures.
         signed = [each.verdicts for each in report.edges]
         due, worth = {case.name: case for case in cases_of(signed)}, worth_of(signed)
         for verdict in report.outcome.decision.verdicts:

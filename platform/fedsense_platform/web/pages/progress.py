@@ -21,7 +21,9 @@ from fedsense_platform.web.pages.paging import Page, page_of
 from fedsense_ui import Chart, Line
 from fedsense_ui.filters import short
 
-REFUSALS = [reason for reason in Reason if reason not in (Reason.ACCEPTED, Reason.VOID)]
+REFUSALS = [
+    reason for reason in Reason if reason not in (Reason.ACCEPTED, Reason.VOID, Reason.UNJUDGED)
+]
 
 _GRID_ROUNDS = 30
 _LATEST_ROUNDS = 5

@@ -12,6 +12,7 @@ from sqlalchemy import select
 from fedsense.errors import FedsenseError
 from fedsense.round.report import Report
 from fedsense.rules.integers import ONE
+from fedsense.rules.verdicts import Reason
 from fedsense.topologies import Topology
 from fedsense.topologies.coalitions import Coalitions
 from fedsense.topologies.coalitions.formation import neighbours
@@ -19,7 +20,7 @@ from fedsense.topologies.coalitions.witnessing import profiles_in, rings_in
 from fedsense.topologies.forks import Forks
 from fedsense.topologies.forks.judging import GROUP, MISFIT, TRACK
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Phase, Round, Task
+from fedsense_platform.db.tables import Phase, Round, Seat, Task
 from fedsense_platform.web.context import backend
 
 # The drawing's longer side, in its own units.
@@ -89,8 +90,10 @@ def fork_groups(task: Task) -> Groups | None:
 
 
 def _counted(task: Task, *, latest: bool) -> str | None:
-    """The report of the first or the latest round that was not void."""
+    """The report of the first or the latest round that was judged, and not void."""
+    unjudged = select(Seat.round).filter_by(task_id=task.id, reason=Reason.UNJUDGED)
     reports = select(Round.report).filter_by(task_id=task.id, phase=Phase.SETTLED, void=False)
+    reports = reports.where(Round.number.not_in(unjudged))
     with backend().db.reading() as session:
         return session.scalar(
             reports.order_by(Round.number.desc() if latest else Round.number).limit(1)

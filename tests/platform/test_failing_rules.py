@@ -1,0 +1,100 @@
+"""A rule that raises on a closed round, and how the operator ends its task."""
+
+import pytest
+
+from fedsense.api import Status
+from fedsense.errors import UnreachableError
+from fedsense.rules.payout.equal import Equal
+from fedsense.wire.amounts import TOKEN
+from fedsense_auditor import audit
+from fedsense_auditor.sums import read_sum
+from fedsense_platform.rounds import inbox, steering
+from fedsense_platform.rounds.reindexing import rebuild
+from fedsense_worker.advancing import advance
+from tests.platform.by_hand import full_audit, joined_task, play, send_updates
+
+
+@pytest.fixture(scope="module")
+def backend(new_backend):
+    return new_backend()
+
+
+class Flaw:
+    """In the payout rule. It shows in rounds of two updates, while it has an `error`."""
+
+    def __init__(self, monkeypatch):
+        self.error, self.raised, sound = KeyError("a private label"), 0, Equal.appraise
+
+        def appraise(rule, scene, scales):
+            if self.error and len(scales) == 2:
+                self.raised += 1
+                raise self.error
+            return sound(rule, scene, scales)
+
+        monkeypatch.setattr(Equal, "appraise", appraise)
+
+
+@pytest.fixture
+def flaw(monkeypatch):
+    return Flaw(monkeypatch)
+
+
+def failing_in_round_2(backend):
+    task, hands = joined_task(backend, rounds=5, min_updates=2, payout={"name": "equal"})
+    play(backend, task, hands)
+    receipts = send_updates(backend, task, hands[:2])
+    inbox.pass_round(backend, task.id, hands[2].address)
+    advance(backend, task.id)
+    return task, receipts
+
+
+def test_the_cause_is_told_and_stop_pays_every_receipt_and_ends_the_task(backend, flaw):
+    task, receipts = failing_in_round_2(backend)
+    advance(backend, task.id)
+    stuck = backend.task(task.id)
+    assert flaw.raised == 1
+    assert f"round 2: KeyError in {__name__}, line" in stuck.note
+    assert "private" not in stuck.note
+
+    steering.stop(backend, task.id)
+    advance(backend, task.id)
+
+    ended, last = backend.task(task.id), backend.ledger.round(task.id, 2).settlement
+    assert (ended.status, ended.model) == (Status.STOPPED, stuck.model)
+    assert "the rules failed on round 2" in ended.note
+    assert [(each.pay, each.conduct) for each in last.entries] == [(50 * TOKEN, 0)] * 2
+    assert backend.ledger.balance(task.operator_address) >= 300 * TOKEN
+    key = backend.task_key(task)
+    assert read_sum(backend.ledger, backend.ipfs, task.id, 2, key).wrong_chunks() == []
+    rebuild(backend)
+    assert backend.task(task.id).note == ended.note
+
+    public, full = audit(backend.ledger, backend.ipfs, task.id), full_audit(backend, task, receipts)
+    assert (public.findings, full.findings) == ((), ())
+    assert [each.number for each in full.checks if each.outcome == "partial"] == [9, 13, 14]
+    assert any("the coordinator says that the rules failed" in it for it in public.not_checked)
+    assert any("they fail here too" in it for it in full.not_checked)
+
+    # Where the rules do give a result, the same record is a false one.
+    flaw.error = None
+    assert [(it.number, it.round) for it in full_audit(backend, task).findings] == [(13, 2)]
+
+
+def test_a_mended_rule_judges_the_round_even_as_the_task_stops(backend, flaw):
+    task, receipts = failing_in_round_2(backend)
+    flaw.error = None
+    steering.stop(backend, task.id)
+    advance(backend, task.id)
+
+    assert (backend.task(task.id).status, backend.task(task.id).note) == (Status.STOPPED, "")
+    assert {each.outcome for each in full_audit(backend, task, receipts).checks} == {"pass"}
+
+
+def test_an_outage_is_never_taken_for_the_rules_failing(backend, flaw):
+    flaw.error = UnreachableError("IPFS is out of reach")
+    task, _ = failing_in_round_2(backend)
+    steering.stop(backend, task.id)
+    for _ in range(3):
+        advance(backend, task.id)
+
+    assert (backend.task(task.id).settled, backend.task(task.id).note) == (1, str(flaw.error))
