@@ -12,7 +12,7 @@ from fedsense_auditor.checks import Check
 from fedsense_auditor.history import History, Live
 from fedsense_auditor.results import Notes
 from fedsense_auditor.rosters import Rosters
-from fedsense_auditor.turnout import turnout_faults
+from fedsense_auditor.turnout import replay_faults, turnout_faults
 from fedsense_chain.records import Settlement
 
 
@@ -24,6 +24,7 @@ class PublicChecker:
         self._history, self._notes = history, notes
         self._rosters = Rosters(history, live, spec, notes)
         self._plateau = Plateau(spec.settings.stopping)
+        self._serials: dict[str, int] = {}
 
     def check(
         self,
@@ -41,6 +42,7 @@ class PublicChecker:
         notes.make(Check.SIGNATURES, number, rulebook.intake.faults(report, history.domain))
         self._rosters.check(number, report.roster)
         notes.make(Check.SELECTION, number, turnout_faults(rulebook, report, history.domain))
+        notes.make(Check.SELECTION, number, replay_faults(report, self._serials))
         notes.make(Check.SELECTION, number, rulebook.regime.disclosures(report.timings))
         notes.make(Check.SETTLEMENT, number, public.settlement_faults(report, settlement))
         notes.make(Check.SETTLEMENT, number, self._ending_faults(report, settlement))

@@ -29,6 +29,15 @@ def turnout_faults(rulebook: Rulebook, report: Report, domain: Domain) -> Iterat
         yield f"the round took {len(report.receipts)} updates, and has {rulebook.places} places"
 
 
+def replay_faults(report: Report, serials: dict[str, int]) -> Iterator[str]:
+    """Part of check 8. `serials` has each person's highest so far, and takes in this round's."""
+    for who, signed in report.roster.declarations.items():
+        if signed.declaration.serial < serials.get(who, 0):
+            yield f"the roster goes back to a declaration that {who} had replaced"
+        else:
+            serials[who] = signed.declaration.serial
+
+
 def mark_faults(
     rulebook: Rulebook, report: Report, tallies: Mapping[str, Tally], key: SealingKey
 ) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """A participant's own terms for one task: its least reward, and what it declares."""
 
 from collections.abc import Mapping
+from time import time
 from typing import Any, Literal, NamedTuple
 
 from fedsense.files import write_private
@@ -40,10 +41,14 @@ def wishes_of(folder: TaskFolder) -> Wishes:
 def set_terms(folder: TaskFolder, rulebook: Rulebook, given: Mapping[str, str]) -> None:
     """From text, as it was typed. An empty answer is withdrawn. A running agent joins anew."""
     before = wishes_of(folder)
-    if (wishes := answered(rulebook, before, given)) != before:
-        write_private(folder.path / "terms.json", KeptTerms(wishes=wishes).to_bytes())
-        if folder.exists():
-            folder.change()
+    wishes = kept = answered(rulebook, before, given)
+    if rulebook.asks and (given.keys() & rulebook.asks or not before.serial):
+        # By the clock too, so that it also follows those of a home that was lost.
+        kept = wishes.model_copy(update={"serial": max(before.serial + 1, int(time()))})
+    if kept != before:
+        write_private(folder.path / "terms.json", KeptTerms(wishes=kept).to_bytes())
+    if wishes != before and folder.exists():
+        folder.change()
 
 
 def answered(rulebook: Rulebook, before: Wishes, given: Mapping[str, str]) -> Wishes:

@@ -123,3 +123,14 @@ def test_saying_that_the_rules_failed_excuses_nothing_else(world, store, also, c
     coordinator = Coordinator(world, store, small_draft(defence={"name": "none"}))
     say_that_the_rules_failed(coordinator, **also)
     assert caught(coordinator.audit(full=False)) == {(check.label, 1)}
+
+
+def test_a_declaration_that_was_replaced_cannot_come_back(world, store):
+    coordinator = Declaring(world, store, small_draft(defence={"name": "none"}, **FLI))
+    older = coordinator.roster.declarations
+    place = (world.domain, coordinator.task, coordinator.spec.task_key)
+    newer = declare(coordinator.rulebook, Wishes(cost=35, serial=1), PEOPLE[1], *place)
+    for declared in (older, older | {VICTIM: newer}, older):
+        coordinator.select(declarations=declared)
+        coordinator.play()
+    assert caught(coordinator.audit(full=False)) == {(Check.SELECTION.label, 3)}

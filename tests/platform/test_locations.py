@@ -1,12 +1,15 @@
 """What a platform lets one member declare."""
 
 import pytest
+import time_machine
 
-from fedsense.errors import ForbiddenError
+from fedsense.errors import BadInputError, ForbiddenError
 from fedsense.round.declaring import Wishes, declare
 from fedsense.rules.selection.cells import cell_at
 from fedsense_client import Platform
-from fedsense_platform.rounds.turnout import MOST_CELLS
+from fedsense_participant.enrolment import TaskFolder
+from fedsense_participant.terms import set_terms, wishes_of
+from fedsense_platform.rounds.turnout import MOST_CELLS, declarations_of
 from tests.platform.served import published, served
 
 
@@ -27,3 +30,26 @@ def test_one_key_cannot_try_cell_after_cell(new_backend):
             join(50)
         join(MOST_CELLS)
         join(None)
+
+
+def test_only_newer_terms_replace_those_held_also_from_a_new_home(new_backend, tmp_path):
+    backend = new_backend()
+    task, (hand, *_) = published(backend, 3, payout={"name": "fli", "cost_cap": 40})
+    rulebook = backend.rulebook(task.id)
+    about = (hand.signer, backend.domain, task.id, backend.spec(task.id).task_key)
+
+    def declared(home, at, **terms):
+        with time_machine.travel(at):
+            set_terms(folder := TaskFolder(tmp_path / home), rulebook, terms)
+        return declare(rulebook, wishes_of(folder), *about)
+
+    # The clock of the first home goes back between its two.
+    first, second = declared("lost", 2000, cost="5"), declared("lost", 1000, cost="9")
+    with served(backend) as url:
+        for each in (first, second, second, None):
+            Platform(url).join(task.id, hand.signer, None, each)
+        assert declarations_of(backend, task.id)[hand.address] == second
+        with pytest.raises(BadInputError, match="holds newer terms"):
+            Platform(url).join(task.id, hand.signer, None, first)
+        Platform(url).join(task.id, hand.signer, None, declared("new", 3000))
+    assert declarations_of(backend, task.id)[hand.address].declaration.cost is None

@@ -90,4 +90,4 @@ def terms(invocation: Invocation, task: str | None, terms: dict[str, str]) -> No
         )
         for each in questions(folder.offer.rulebook, wishes)
     ]
-    invocation.result(wishes.model_dump(), table(["Term", ""], rows))
+    invocation.result(wishes.model_dump(exclude={"serial"}), table(["Term", ""], rows))

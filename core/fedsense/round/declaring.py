@@ -18,6 +18,7 @@ from fedsense.wire.declarations import (
     LOCATION_BYTES,
     MOST_ITEMS,
     Declaration,
+    Serial,
     SignedDeclaration,
     Watts,
 )
@@ -39,6 +40,7 @@ class Wishes(Record):
     item: Annotated[int, Field(ge=1, le=MOST_ITEMS)] | None = None
     # An H3 cell, at the task's resolution.
     cell: Annotated[str, Field(pattern=r"^8[0-9a-f]{14}$")] | None = None
+    serial: Serial = 0
 
     def accepts(self, assured: Sequence[int]) -> bool:
         """`assured` is a round's least pay: one amount, or one for each item of a menu."""
@@ -71,7 +73,8 @@ def declare(
         salt = derive(signer.secret.hex(), "location", rulebook.blueprint.seed)
         plain = (cell + salt)[:LOCATION_BYTES]
         said["location"] = seal(plain, task_key, _purpose(task, signer.address)).hex()
-    declaration = Declaration.parse({field: said[field] for field in rulebook.asks})
+    asked = {field: said[field] for field in rulebook.asks}
+    declaration = Declaration.parse(asked | {"serial": wishes.serial})
     signature = sign_declaration(signer, domain, task=task, digest=declaration.digest)
     return SignedDeclaration(declaration=declaration, signature=signature)
 

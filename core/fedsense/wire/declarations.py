@@ -14,6 +14,8 @@ LOCATION_BYTES = 8 + 16
 MOST_ITEMS = 8
 
 Watts = Annotated[int, Field(ge=0, le=10_000)]
+# Orders one participant's declarations, so that a replaced one cannot be used again.
+Serial = Annotated[int, Field(ge=0, lt=2**53)]
 SealedLocation = Annotated[
     str, Field(pattern=rf"^[0-9a-f]{{{2 * (LOCATION_BYTES + SEAL_BYTES)}}}$")
 ]
@@ -29,6 +31,7 @@ class Declaration(Record):
     # Its choice from the task's menu, from 1.
     item: Annotated[int, Field(ge=1, le=MOST_ITEMS)] | None = None
     location: SealedLocation | None = None
+    serial: Serial = 0
 
     @property
     def digest(self) -> str:

@@ -27,7 +27,7 @@ def vetted(
     )
     if signer != address:
         raise BadInputError("the declaration is not signed by the key that joins")
-    given = {field for field, value in said if value is not None}
+    given = {field for field, value in said if value is not None} - {"serial"}
     if unasked := given - backend.rulebook(task_id).asks:
         raise BadInputError(f"task {task_id} does not ask for {', '.join(sorted(unasked))}")
     return signed.to_bytes()
@@ -38,7 +38,17 @@ def location_key(backend: Backend, task: Task) -> SealingKey | None:
 
 
 def redeclare(member: Member, declared: bytes | None, key: SealingKey | None) -> None:
-    """Withdrawing a location is always allowed, and so is sealing the same one again."""
+    """Withdrawing a location is always allowed, and so is sealing the same one again.
+
+    Joining with no declaration keeps the last. An audit would blame an older one on the platform.
+    """
+    if declared is None:
+        return
+    if member.declaration and _serial(declared) < _serial(member.declaration):
+        raise BadInputError(
+            f"task {member.task_id} holds newer terms from this key: check this machine's clock, "
+            "and give your terms again"
+        )
 
     def location(content: bytes | None) -> Location | None:
         if content is None or key is None:
@@ -54,6 +64,10 @@ def redeclare(member: Member, declared: bytes | None, key: SealingKey | None) ->
             )
         member.cells_given = given + 1
     member.declaration = declared
+
+
+def _serial(declared: bytes) -> int:
+    return SignedDeclaration.parse(declared).declaration.serial
 
 
 def declarations_of(backend: Backend, task_id: int) -> dict[str, SignedDeclaration]:
