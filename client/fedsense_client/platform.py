@@ -108,20 +108,7 @@ class Platform:
 
     def publish_file(self, path: Path | str, overrides: Iterable[str] = ()) -> api.TaskInfo:
         """Publish a task file. `overrides` are as for `--set`, such as "rounds=5"."""
-        from fedsense.data.loading import load_examples
-        from fedsense.spec.task_file import read_task_file
-
-        task = read_task_file(Path(path), overrides)
-        reference = load_examples(task.reference, task.settings.data) if task.reference else None
-        data, known = task.settings.data, None if reference is None else reference.categories
-        shared = load_examples(task.shared, data, categories=known) if task.shared else None
-        # Only now, so that a mistake in either file is told without waiting for torch.
-        from fedsense.round.drafting import draft_task
-
-        seed, start = secrets.randbits(48), task.pretrained
-        return self.publish(
-            draft_task(task.settings, reference, seed, shared=shared, pretrained=start)
-        )
+        return self.publish(draft_file(path, overrides))
 
     def publish(self, draft: "Draft") -> api.TaskInfo:
         files = {"blueprint": draft.blueprint.to_bytes(), "model": draft.model.content}
@@ -224,3 +211,19 @@ class Membership:
 
     def leave(self) -> None:
         self._http.fetch("DELETE", f"{api.PREFIX}{self._path}/session", headers=self._headers)
+
+
+def draft_file(path: Path | str, overrides: Iterable[str] = ()) -> "Draft":
+    """A task file, ready to publish. Nothing is sent."""
+    from fedsense.data.loading import load_examples
+    from fedsense.spec.task_file import read_task_file
+
+    task = read_task_file(Path(path), overrides)
+    reference = load_examples(task.reference, task.settings.data) if task.reference else None
+    data, known = task.settings.data, None if reference is None else reference.categories
+    shared = load_examples(task.shared, data, categories=known) if task.shared else None
+    # Only now, so that a mistake in either file is told without waiting for torch.
+    from fedsense.round.drafting import draft_task
+
+    seed, start = secrets.randbits(48), task.pretrained
+    return draft_task(task.settings, reference, seed, shared=shared, pretrained=start)

@@ -16,6 +16,7 @@ from fedsense.errors import BadInputError, NotFoundError
 from fedsense.export import load
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.settings import ModelChoice
+from fedsense_cli.commands import task as task_commands
 from fedsense_cli.commands.join import join as join_command
 from fedsense_cli.operators import acting_as
 from fedsense_participant.participant import Participant, follow_link
@@ -64,6 +65,16 @@ def test_an_invitation_can_come_on_standard_input(page, monkeypatch):
     joined = CliRunner().invoke(join_command, command, input=f"{page.invitation}\n")
     assert json.loads(joined.stdout)["receipts"] == 2
     assert "has no invitation" in CliRunner().invoke(join_command, command, input="").stderr
+
+
+def test_cautions_come_while_publishing_can_still_be_refused(page, platform, monkeypatch):
+    monkeypatch.setattr(task_commands, "at_a_terminal", lambda: True)
+    before = len(page.platform.tasks())
+    command = [str(page.folder / "task.toml"), "--set", 'privacy.mode="local"']
+    command += ["--home", str(platform.home)]
+    declined = CliRunner().invoke(task_commands.publish, command, input="n\n")
+    assert re.search("Epsilon is .*Publish it?", declined.stderr, re.DOTALL)
+    assert len(page.platform.tasks()) == before
 
 
 def test_the_operators_reading_options_are_not_published(page):

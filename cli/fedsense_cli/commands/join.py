@@ -1,7 +1,6 @@
 """`fedsense join`: the participant's web app, or its agent alone."""
 
 import signal
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +17,7 @@ from fedsense_cli.options import (
     reading_answers,
     with_answers,
 )
-from fedsense_cli.output import note
+from fedsense_cli.output import at_a_terminal, note
 
 if TYPE_CHECKING:
     from fedsense.spec.data import ReadOptions
@@ -72,7 +71,7 @@ def join(
     elif link is None:
         _resume_all(invocation, participant)
     else:
-        asks = not yes and sys.stdin.isatty() and sys.stderr.isatty()
+        asks = not yes and at_a_terminal()
         take_part(invocation, participant, enrolled(participant, link, data, answers, terms, asks))
 
 

@@ -103,12 +103,14 @@ def read_fleet(file: Path, overrides: tuple[str, ...], *, simulated: bool = Fals
     return fleet
 
 
-def caution(blueprint: "Blueprint") -> None:
+def caution(blueprint: "Blueprint") -> bool:
+    """Whether there was any to give."""
     from fedsense.privacy.terms import cautions
     from fedsense.wire.layout import WEIGHTS
 
-    for each in cautions(blueprint.settings, blueprint.sizes[WEIGHTS]):
+    for each in (found := cautions(blueprint.settings, blueprint.sizes[WEIGHTS])):
         note(each)
+    return bool(found)
 
 
 def _expect_a_model(fleet: "Fleet", export: Path | None) -> None:

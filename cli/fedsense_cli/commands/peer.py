@@ -1,6 +1,5 @@
 """`fedsense peer`: a microgrid's part in a task with no centre."""
 
-import sys
 from ipaddress import ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from fedsense.errors import BadInputError
 from fedsense_cli.commands.join import enrolled, take_part
 from fedsense_cli.commands.models import export_to, write_model
 from fedsense_cli.options import Invocation, common, device, invitation_from, reading_answers
+from fedsense_cli.output import at_a_terminal
 
 if TYPE_CHECKING:
     from fedsense_node.peer.peer import Place
@@ -57,7 +57,7 @@ def peer(
     known = (each for each in participant.home.tasks() if each.enrolment().task == link.task)
     before = next((place_of(it) for it in known if it.enrolment().platform == link.platform), None)
     place = _place(before, {key: value for key, value in given.items() if value is not None})
-    asks = not yes and sys.stdin.isatty() and sys.stderr.isatty()
+    asks = not yes and at_a_terminal()
     folder = enrolled(participant, link, data, answers, {}, asks)
     set_place(folder, place)
     take_part(invocation, participant, folder)

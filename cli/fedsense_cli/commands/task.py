@@ -9,7 +9,7 @@ import click
 from fedsense_cli.commands.lab import caution, overrides, task_file
 from fedsense_cli.commands.templates import new
 from fedsense_cli.options import Invocation, common
-from fedsense_cli.output import table
+from fedsense_cli.output import at_a_terminal, table
 
 if TYPE_CHECKING:
     from fedsense.api import TaskInfo
@@ -29,20 +29,24 @@ def task(invocation: Invocation) -> None:
 @task.command()
 @task_file
 @overrides
+@click.option("--yes", is_flag=True, help="At a terminal, do not stop to ask after a caution.")
 @platform_url
 @common
 def publish(
-    invocation: Invocation, file: Path, overrides: tuple[str, ...], url: str | None
+    invocation: Invocation, file: Path, overrides: tuple[str, ...], yes: bool, url: str | None
 ) -> None:
     """Publish a task file, with its escrow."""
     from fedsense.spec.task_file import read_task_file
     from fedsense_cli.operators import operating
+    from fedsense_client.platform import draft_file
 
     # A mistake in the file is worth telling even while the platform is down.
     read_task_file(file, overrides)
     with operating(invocation.home, url) as platform:
-        info = platform.publish_file(file, overrides)
-        caution(platform.spec(info.spec))
+        draft = draft_file(file, overrides)
+        if caution(draft.blueprint) and not yes and at_a_terminal():
+            click.confirm("Publish it?", abort=True, err=True)
+        info = platform.publish(draft)
     hint = f"Invite participants with: fedsense task invite {info.id}"
     invocation.result(_fields(info), f"Published task {info.id}, {info.name}.\n{hint}")
 
