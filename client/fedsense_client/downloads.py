@@ -3,9 +3,11 @@
 from contextlib import suppress
 from time import perf_counter
 
+from fedsense.api import Turn, TurnQuery
 from fedsense.codecs.deltas import apply_delta
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense.spec.published import Spec
+from fedsense.topologies import model_file_bytes
 from fedsense.wire.cid import cid_of
 from fedsense.wire.model import Model
 from fedsense_client.platform import Membership, Platform
@@ -20,29 +22,54 @@ class ModelDownloads:
     def __init__(self, platform: Platform, spec: Spec) -> None:
         self._platform, self._spec = platform, spec
         self._held: tuple[str, Model] | None = None
+        self._turn: Turn | None = None
+        # Whether the model of the last turn was put to use, so that the next one's will be too.
+        self._was_wanted = False
         # A busy machine makes its own platform seem far away.
         self.is_fast = platform.link.is_local
+
+    def turn(self, membership: Membership, query: TurnQuery) -> Turn:
+        """Brings a small model with it, unless a delta would be quicker."""
+        if not self._was_wanted or self._prefers_delta():
+            self._turn = membership.turn(query)
+            return self._turn
+        self._turn, content = membership.turn_with_model(query)
+        if content:
+            cid = self._turn.model
+            self._held, self._was_wanted = (cid, self._checked(cid, content)), False
+        return self._turn
 
     def model(self, cid: str, membership: Membership) -> Model:
         if self._held is None or self._held[0] != cid:
             self._held = cid, self._from_delta(cid, membership) or self._whole(cid)
+        self._was_wanted = True
         return self._held[1]
+
+    def _prefers_delta(self) -> bool:
+        return not self.is_fast and model_file_bytes(self._spec) > _SMALL_BYTES
 
     def _from_delta(self, cid: str, membership: Membership) -> Model | None:
         """None if a delta would not pay, or does not give the model."""
-        if self._held is None or self.is_fast:
-            return None
-        since, old = self._held[0], self._held[1].content
-        if len(old) > _SMALL_BYTES:
+        if self._held is not None and self._prefers_delta():
+            since, old = self._held[0], self._held[1].content
             with suppress(BadInputError, NotFoundError):
-                content = apply_delta(old, membership.delta(cid, since, 2 * len(old)))
-                if cid_of(content) == cid:
-                    return Model.from_bytes(content, self._spec.sizes)
+                delta = membership.delta(cid, since, 2 * len(old))
+                return self._checked(cid, apply_delta(old, delta))
         return None
 
     def _whole(self, cid: str) -> Model:
         started = perf_counter()
-        model = self._platform.model(cid, self._spec)
-        seconds = perf_counter() - started
-        self.is_fast |= 4 * sum(self._spec.sizes.values()) > seconds * _FAST_BYTES_PER_SECOND
+        content = self._platform.http.fetch("GET", f"/ipfs/{cid}", model_file_bytes(self._spec))
+        self.is_fast |= len(content) > (perf_counter() - started) * _FAST_BYTES_PER_SECOND
+        return self._checked(cid, content)
+
+    def _checked(self, cid: str, content: bytes) -> Model:
+        """By its root where that covers all of it, as the root must be found for signing anyway."""
+        model, turn = Model.from_bytes(content, self._spec.sizes), self._turn
+        if turn is not None and turn.model == cid and model.annex is None:
+            is_sound = model.tree.root == turn.model_root
+        else:
+            is_sound = cid_of(content) == cid
+        if not is_sound:
+            raise BadInputError(f"{self._platform.link.platform} sent another model than {cid}")
         return model

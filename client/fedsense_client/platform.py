@@ -7,6 +7,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from urllib3 import encode_multipart_formdata
+
 from fedsense import api
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense.limits import LIMITS
@@ -116,7 +118,9 @@ class Platform:
             files["reference"] = draft.reference
         if draft.shared is not None:
             files["shared"] = draft.shared
-        return self.http.call(api.TaskInfo, "POST", "/tasks", files=files)
+        data, media_type = encode_multipart_formdata({it: (it, files[it]) for it in files})
+        headers = {"Content-Type": media_type}
+        return self.http.call(api.TaskInfo, "POST", "/tasks", data=data, headers=headers)
 
     def invite(self, task: int) -> api.Invitation:
         return self.http.call(api.Invitation, "POST", f"/tasks/{task}/invitations")
@@ -184,6 +188,15 @@ class Membership:
         """Waits for news. Asking is also what counts as being online."""
         path, params = f"{self._path}/turn", query.model_dump()
         return self._http.call(api.Turn, "GET", path, params=params, headers=self._headers)
+
+    def turn_with_model(self, query: api.TurnQuery) -> tuple[api.Turn, bytes]:
+        """As `turn`, with the model's file if a new round asks for an update and it is small."""
+        path, params = f"{api.PREFIX}{self._path}/turn/model", query.model_dump()
+        headers, content = self._http.exchange(
+            "GET", path, api.SMALL_MODEL_BYTES, params=params, headers=self._headers
+        )
+        turn = headers.get(api.TURN_HEADER, "").encode()
+        return api.Turn.parse(turn, f"the answer from {self._http.url}"), content
 
     def delta(self, cid: str, since: str, most: int) -> bytes:
         """For `fedsense.codecs.deltas`. Nothing vouches for it but the CID of the result."""

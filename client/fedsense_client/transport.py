@@ -1,21 +1,19 @@
 """HTTP to one platform: pinned TLS, bounded answers, and failures as fedsense errors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
+from urllib.parse import urlencode, urlsplit
 
 import requests
+import urllib3
+from pydantic_core import to_json
 from requests.adapters import HTTPAdapter
 
 from fedsense.api import LONGEST_POLL_SECONDS, PREFIX, Failure
-from fedsense.errors import (
-    BadInputError,
-    FedsenseError,
-    ForbiddenError,
-    NotFoundError,
-    TooLateError,
-    UnreachableError,
-)
+from fedsense.errors import BadInputError, UnreachableError
+from fedsense.statuses import error_for
 from fedsense.wire.records import Record
 from fedsense_client.links import Link
 
@@ -23,14 +21,12 @@ Expected = TypeVar("Expected", bound=Record)
 
 _LARGEST_ANSWER = 32 << 20
 _LONGEST_MESSAGE = 2000
-_ERRORS: dict[int, type[FedsenseError]] = {
-    HTTPStatus.UNAUTHORIZED: ForbiddenError,
-    HTTPStatus.FORBIDDEN: ForbiddenError,
-    HTTPStatus.NOT_FOUND: NotFoundError,
-    HTTPStatus.REQUEST_TIMEOUT: UnreachableError,
-    HTTPStatus.CONFLICT: TooLateError,
-    HTTPStatus.TOO_MANY_REQUESTS: UnreachableError,
-}
+_TIMEOUT = urllib3.Timeout(connect=10, read=6 * LONGEST_POLL_SECONDS)
+
+
+class Reply(NamedTuple):
+    headers: Mapping[str, str]
+    content: bytes
 
 
 class _PinnedAdapter(HTTPAdapter):
@@ -53,6 +49,7 @@ class _PinnedAdapter(HTTPAdapter):
 class Transport:
     def __init__(self, link: Link, token: str | None = None) -> None:
         self.url = link.platform
+        self._base_path = urlsplit(self.url).path
         self.token = token
         self.session = requests.Session()
         self.session.max_redirects = 0
@@ -73,50 +70,91 @@ class Transport:
         return expected.parse(answer, f"the answer from {self.url}")
 
     def fetch(self, method: str, path: str, most: int = _LARGEST_ANSWER, **request: Any) -> bytes:
-        if self.token:
-            request["headers"] = {
-                "Authorization": f"Bearer {self.token}",
-                **request.get("headers", {}),
-            }
-        timeout = (10, 6 * LONGEST_POLL_SECONDS)
+        return self.exchange(method, path, most, **request).content
+
+    def exchange(
+        self,
+        method: str,
+        path: str,
+        most: int,
+        *,
+        params: Mapping[str, object] | None = None,
+        headers: Mapping[str, str] | None = None,
+        data: bytes | None = None,
+        json: Any = None,
+    ) -> Reply:
+        target = self._base_path + path + (f"?{urlencode(params)}" if params else "")
+        sent = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        sent |= headers or {}
+        if json is not None:
+            data, sent["Content-Type"] = to_json(json), "application/json"
         try:
-            with self.session.request(
-                method, self.url + path, timeout=timeout, stream=True, **request
+            with self._pool.urlopen(
+                method,
+                target,
+                data,
+                sent,
+                retries=False,
+                redirect=False,
+                assert_same_host=False,
+                timeout=_TIMEOUT,
+                preload_content=False,
+                decode_content=False,
             ) as response:
-                content = b"".join(self._parts(response, most if response.ok else _LARGEST_ANSWER))
-        except requests.exceptions.SSLError as error:
+                self._count(target, sent, len(data or b""))
+                is_ok = response.status < HTTPStatus.MULTIPLE_CHOICES
+                content = self._content(response, most if is_ok else _LARGEST_ANSWER)
+        except urllib3.exceptions.SSLError as error:
             raise UnreachableError(f"no trusted connection to {self.url}: {error}") from None
-        except requests.RequestException as error:
+        except urllib3.exceptions.HTTPError as error:
             raise UnreachableError(f"cannot reach {self.url} ({type(error).__name__})") from None
-        if response.ok:
-            return content
-        status = response.status_code
+        if not is_ok:
+            raise error_for(response.status, self._complaint(response.status, content))
+        return Reply(response.headers, content)
+
+    @cached_property
+    def _pool(self) -> urllib3.HTTPConnectionPool:
+        """The session's own connections. Going through requests doubles the cost of a call."""
+        adapter = cast(HTTPAdapter, self.session.get_adapter(self.url))
+        verify, probe = self.session.verify, requests.Request("GET", self.url).prepare()
+        pool = adapter.get_connection_with_tls_context(probe, verify, self.session.proxies)
+        adapter.cert_verify(pool, self.url, verify, None)
+        return cast(urllib3.HTTPConnectionPool, pool)
+
+    def _content(self, response: urllib3.BaseHTTPResponse, most: int) -> bytes:
+        content = response.read(most + 1)
+        if len(content) > most:
+            response.close()
+            raise BadInputError(f"{self.url} sent more than the {most:,} bytes expected")
+        # A connection that drops among the headers looks like a whole answer with no body.
+        has_body = response.status in (HTTPStatus.OK, HTTPStatus.CREATED)
+        is_empty = has_body and not content and response.headers.get("Content-Length") != "0"
+        if is_empty or response.length_remaining:
+            raise urllib3.exceptions.ProtocolError
+        return content
+
+    def _complaint(self, status: int, content: bytes) -> str:
         try:
-            # It may be shown in a terminal, which obeys control characters.
             told = Failure.parse(content).error[:_LONGEST_MESSAGE]
-            message = "".join(each if each.isprintable() else " " for each in told)
         except BadInputError:
-            message = f"{self.url} answered {status}. Is it a fedsense platform?"
-        raise _ERRORS.get(status, UnreachableError if status >= 500 else BadInputError)(message)
+            return f"{self.url} answered {status}. Is it a fedsense platform?"
+        # It may be shown in a terminal, which obeys control characters.
+        return "".join(each if each.isprintable() else " " for each in told)
+
+    def _count(self, target: str, headers: Mapping[str, str], body_bytes: int) -> None:
+        self.bytes_sent += len(target) + body_bytes
+        self.bytes_sent += sum(len(name) + len(value) + 4 for name, value in headers.items())
 
     def _answered(self, response: requests.Response, **sending: Any) -> None:
         sent = response.request
-        self.bytes_sent += len(sent.path_url) + int(sent.headers.get("Content-Length", 0))
-        self.bytes_sent += sum(len(name) + len(value) + 4 for name, value in sent.headers.items())
+        self._count(sent.path_url, sent.headers, int(sent.headers.get("Content-Length", 0)))
         # The chain's client reads whole answers, and requests reads a redirection's unasked.
         if not sending["stream"] or response.is_redirect:
-            parts = self._parts(response, _LARGEST_ANSWER)
-            response.iter_content = lambda *_, **__: parts  # type: ignore[method-assign]
+            response.iter_content = partial(self._whole, response)  # type: ignore[method-assign]
 
-    def _parts(self, response: requests.Response, most: int) -> Iterator[bytes]:
-        size = 0
-        for part in requests.Response.iter_content(response, 1 << 20):
-            size += len(part)
-            if size > most:
-                response.close()
-                raise BadInputError(f"{self.url} sent more than the {most:,} bytes expected")
-            yield part
-        # A connection that drops among the headers looks like a whole answer with no body.
-        has_body = response.status_code in (HTTPStatus.OK, HTTPStatus.CREATED)
-        if has_body and not size and response.headers.get("Content-Length") != "0":
-            raise requests.ConnectionError
+    def _whole(self, response: requests.Response, *_: object) -> Iterator[bytes]:
+        response.raw.decode_content = True
+        try:
+            yield self._content(response.raw, _LARGEST_ANSWER)
+        except urllib3.exceptions.HTTPError as error:
+            raise requests.ConnectionError(error) from None

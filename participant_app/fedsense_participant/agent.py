@@ -125,7 +125,8 @@ class Agent:
 
     def _turn(self, membership: Membership, known: TurnQuery) -> Turn:
         """After an outage it does not wait for news, so that the owner sees the outage end."""
-        return membership.turn(known.model_copy(update={"wait": 0}) if self._offline else known)
+        query = known.model_copy(update={"wait": 0}) if self._offline else known
+        return self._courier.turn(membership, query)
 
     def _take_turn(self, membership: Membership, turn: Turn) -> None:
         try:

@@ -37,5 +37,6 @@ class Encoder:
         if self._momentum:
             self._velocity = velocity * (values == 0)
         if self._feeds_back:
-            self._owed = owed - values * np.float32(2.0 ** (exponent - FRACTION_BITS[WEIGHTS]))
+            owed -= values * np.float32(2.0 ** (exponent - FRACTION_BITS[WEIGHTS]))
+            self._owed = owed
         return update

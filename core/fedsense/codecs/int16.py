@@ -47,8 +47,10 @@ def nearest_section(change: NDArray[np.float32], name: str) -> Section:
     exponent = fitting_exponent(peak_units, _LARGEST)
     # Rounding towards zero cannot take a small variance below zero.
     rounding = np.trunc if name == BUFFERS else np.rint
-    values = rounding(change * np.float32(2.0 ** (FRACTION_BITS[name] - exponent)))
-    return Section(values.clip(-_LARGEST, _LARGEST, out=values).astype(np.int16), exponent)
+    values = change * np.float32(2.0 ** (FRACTION_BITS[name] - exponent))
+    if exponent == MAX_EXPONENT:
+        values.clip(-_LARGEST, _LARGEST, out=values)
+    return Section(rounding(values, out=values).astype(np.int16), exponent)
 
 
 def fitting_exponent(units: float, largest: int) -> int:

@@ -5,6 +5,7 @@ Every step is exact, or a single IEEE 754 operation, so all machines get the sam
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from hashlib import sha256, shake_128
 from typing import Any, NamedTuple
 
@@ -89,6 +90,7 @@ def secret_signs(
     return hashed_signs(count, histories[_SECRET].tobytes())
 
 
+@lru_cache(maxsize=4)
 def hashed_signs(count: int, seed: bytes) -> NDArray[np.int32]:
     """From a hash, as NumPy does not promise the same random numbers in every release."""
     stream = np.frombuffer(shake_128(seed).digest(count // 8 + 1), np.uint8)
@@ -96,13 +98,13 @@ def hashed_signs(count: int, seed: bytes) -> NDArray[np.int32]:
 
 
 def fold(values: NDArray[Any], width: int) -> Integers:
-    """The sum of the values' consecutive runs of `width`."""
+    """The sum of the values' consecutive runs of `width`, added in their own type."""
     if len(values) <= width:
         return values.astype(np.int64)
     whole = len(values) - len(values) % width
-    folded: Integers = values[:whole].reshape(-1, width).sum(axis=0, dtype=np.int64)
+    folded: NDArray[Any] = values[:whole].reshape(-1, width).sum(axis=0, dtype=values.dtype)
     folded[: len(values) - whole] += values[whole:]
-    return folded
+    return folded.astype(np.int64)
 
 
 def _direction(vector: NDArray[Any]) -> NDArray[np.float64]:

@@ -32,23 +32,27 @@ class DenseEntry:
         self._rounded = inputs.bfloat16() if quick else inputs.bfloat16().float()
         # The filter and the payout rule try the same updates.
         self._products = WeakKeyDictionary[Update, Tensor]()
+        # A model's matrix and product. The one that a round scores is the next round's base.
+        self._last: tuple[Tensor, Tensor] | None = None
 
     @classmethod
-    def of(cls, network: Network, inputs: Tensor) -> Self | None:
+    def of(cls, network: Network, passes: list[Tensor]) -> Self | None:
         module, layer = network.module, network.first_layer()
         if type(module) is not nn.Sequential or network.spans.keys() != {WEIGHTS} or not layer:
             return None
         dense = [type(each) for each in islice(module, 2)] == [nn.Flatten, nn.Linear] and layer.bias
-        if not dense or layer.columns < _FEWEST_INPUTS or len(inputs) * layer.rows > _MOST_OUTPUTS:
+        outputs = sum(map(len, passes)) * layer.rows
+        if not dense or layer.columns < _FEWEST_INPUTS or outputs > _MOST_OUTPUTS:
             return None
-        return cls(layer, inputs.flatten(1).to(network.flat(WEIGHTS).device))
+        return cls(layer, torch.cat(passes).flatten(1).to(network.flat(WEIGHTS).device))
 
     def product(self, model: Floats) -> Tensor:
-        parts = self._matrix(self._on_device(model[WEIGHTS])).tensor_split(
-            self._layer.rows // _UNITS_PER_THREAD + 1
-        )
-        products = side_by_side(lambda it: self._inputs @ it.T, parts, worthwhile=len(parts) > 1)
-        return torch.cat(products, dim=1)
+        matrix, last = self._matrix(self._on_device(model[WEIGHTS])), self._last
+        if last is None or not torch.equal(last[0], matrix):
+            parts = matrix.tensor_split(self._layer.rows // _UNITS_PER_THREAD + 1)
+            each = side_by_side(lambda it: self._inputs @ it.T, parts, worthwhile=len(parts) > 1)
+            last = self._last = matrix.clone(), torch.cat(each, dim=1)
+        return last[1]
 
     def outputs(
         self,

@@ -78,7 +78,7 @@ class Evaluator:
 
     @cached_property
     def _dense_entry(self) -> DenseEntry | None:
-        return DenseEntry.of(self.network, torch.cat(self._passes)) if self._passes else None
+        return DenseEntry.of(self.network, self._passes) if self._passes else None
 
     @contextmanager
     def _borrowed(self) -> Iterator[Network]:

@@ -15,6 +15,7 @@ from fedsense.models.heads import head_of
 from fedsense.models.network import Network, state_by_section
 from fedsense.spec.published import Schema
 from fedsense.spec.settings import TaskSettings
+from fedsense.threads import keep_freed_memory
 from fedsense.training.memory import bounded_outputs
 from fedsense.training.trainers import TRAINERS
 from fedsense.wire.layout import CLAIM
@@ -29,6 +30,7 @@ def _use_one_thread() -> None:
     """Float sums depend on their split over threads, and BLAS threads spin on a busy machine."""
     torch.set_num_threads(1)
     threadpool_limits(1, "blas")
+    keep_freed_memory()
 
 
 class Problem:

@@ -1,8 +1,11 @@
 """How a model's numbers are split into named sections, and sections into chunks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 WEIGHTS, BUFFERS, COUNTERS = "weights", "buffers", "counters"
 # Where only the head is shared, the rest of each section. No update changes or carries these.
@@ -57,3 +60,10 @@ def _chunks(sizes: tuple[tuple[str, int], ...]) -> tuple[Chunk, ...]:
         for index, (section, size) in enumerate(sizes)
         for start in range(0, size, length)
     )
+
+
+def chunk_bytes(sections: Mapping[str, NDArray[Any]]) -> Iterator[tuple[int, memoryview]]:
+    """Each chunk's section index, and its values as they lie in memory."""
+    views = {name: np.ascontiguousarray(values).data for name, values in sections.items()}
+    every = chunks({name: len(values) for name, values in sections.items()})
+    return ((index, views[name][span]) for name, index, span in every)

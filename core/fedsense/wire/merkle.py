@@ -2,17 +2,22 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
+from operator import add
+
+_ZERO = bytes(32)
 
 
 class MerkleTree:
     """Leaves are 32-byte hashes, padded with zero hashes to a power of two."""
 
     def __init__(self, leaves: Sequence[bytes]) -> None:
-        width = 1 << max(len(leaves) - 1, 0).bit_length()
-        level = [*leaves, *[bytes(32)] * (width - len(leaves))]
+        level, padding = list(leaves) or [_ZERO], _ZERO
         self._levels = [level]
         while len(level) > 1:
-            level = [sha256(level[at] + level[at + 1]).digest() for at in range(0, len(level), 2)]
+            if len(level) % 2:
+                level.append(padding)
+            level = [sha256(pair).digest() for pair in map(add, level[::2], level[1::2])]
+            padding = sha256(padding + padding).digest()
             self._levels.append(level)
 
     @property

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fedsense.errors import BadInputError
 from fedsense.wire.cid import cid_of
-from fedsense.wire.layout import FRACTION_BITS, WEIGHTS, Sizes, chunks
+from fedsense.wire.layout import FRACTION_BITS, WEIGHTS, Sizes, chunk_bytes
 from fedsense.wire.merkle import MerkleTree
 from fedsense.wire.tensors import expect_shapes, pack_tensors, unpack_tensors
 
@@ -55,7 +55,7 @@ class Model:
     @cached_property
     def floats(self) -> Floats:
         return {
-            name: values.astype(np.float32) * np.float32(2.0 ** -FRACTION_BITS[name])
+            name: np.multiply(values, 2.0 ** -FRACTION_BITS[name], dtype=np.float32)
             for name, values in self.sections.items()
         }
 
@@ -76,12 +76,8 @@ class Model:
     @cached_property
     def tree(self) -> MerkleTree:
         """A leaf is SHA-256 of the section's index (one byte) and little-endian 32-bit values."""
-        return MerkleTree(
-            [
-                sha256(bytes([index]) + self.sections[section][span].tobytes()).digest()
-                for section, index, span in chunks(self.sizes)
-            ]
-        )
+        every = chunk_bytes(self.sections)
+        return MerkleTree([sha256(b"%c%b" % each).digest() for each in every])
 
 
 def largest_model_bytes(sizes: Sizes, spare_models: int = 0) -> int:

@@ -1,6 +1,7 @@
 """Encryption to a task's key, by HPKE (RFC 9180) with X25519, HKDF-SHA256 and AES-256-GCM."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 from cryptography.exceptions import InvalidTag
@@ -49,6 +50,6 @@ class SealingKey:
         except (InvalidTag, ValueError):
             raise BadInputError("it was not sealed to this key for this purpose") from None
 
-    @property
+    @cached_property
     def _private_key(self) -> X25519PrivateKey:
         return X25519PrivateKey.from_private_bytes(self.secret)

@@ -49,7 +49,7 @@ class Signer:
 
     @cached_property
     def address(self) -> str:
-        return _address_of(PrivateKey(self.secret).public_key)
+        return _address_of(_private_key(self.secret).public_key)
 
 
 class Claim(Record):
@@ -223,12 +223,18 @@ def _word(member: _Member) -> bytes:
     return (int(member, 16) if isinstance(member, str) else member).to_bytes(32, "big")
 
 
+@lru_cache
+def _private_key(secret: bytes) -> PrivateKey:
+    """Making one costs more than signing with it."""
+    return PrivateKey(secret)
+
+
 def _digest(separator: bytes, struct: bytes) -> bytes:
     return keccak(b"\x19\x01" + separator + struct)
 
 
 def _sign(signer: Signer, separator: bytes, struct: bytes) -> str:
-    signed = PrivateKey(signer.secret).sign_recoverable(_digest(separator, struct), hasher=None)
+    signed = _private_key(signer.secret).sign_recoverable(_digest(separator, struct), hasher=None)
     return (signed[:64] + bytes([27 + signed[64]])).hex()
 
 

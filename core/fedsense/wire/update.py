@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsense.wire.layout import FRACTION_BITS, WEIGHTS, chunks
+from fedsense.wire.layout import FRACTION_BITS, WEIGHTS, chunk_bytes
 from fedsense.wire.merkle import MerkleTree
 from fedsense.wire.model import Floats
 
@@ -62,10 +62,7 @@ class Update:
     @cached_property
     def tree(self) -> MerkleTree:
         """A leaf is SHA-256 of the chunk's salt and little-endian 16-bit values."""
-        sizes = {name: len(section.values) for name, section in self.sections.items()}
+        every = chunk_bytes({name: section.values for name, section in self.sections.items()})
         return MerkleTree(
-            [
-                sha256(self.chunk_salt(index) + self.sections[name].values[span].tobytes()).digest()
-                for index, (name, _, span) in enumerate(chunks(sizes))
-            ]
+            [sha256(self.chunk_salt(at) + values).digest() for at, (_, values) in enumerate(every)]
         )

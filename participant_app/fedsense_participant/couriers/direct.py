@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
+from fedsense.api import Turn, TurnQuery
 from fedsense.round.contributions import seal_update
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt, Submission
@@ -32,6 +33,9 @@ class Direct:
 
     def prepare(self, membership: Membership) -> None:
         """After joining, and before asking for a turn."""
+
+    def turn(self, membership: Membership, query: TurnQuery) -> Turn:
+        return self._downloads.turn(membership, query)
 
     def begin(self, membership: Membership, number: int, model: str) -> Model:
         """Gets all that the round takes, before any training is spent on it."""

@@ -1,85 +1,165 @@
 """Taking in updates. A receipt is signed only in the transaction that stores its update."""
 
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from time import time
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Integer, String, and_, bindparam, select, update
+from sqlalchemy import Integer, String, and_, bindparam, select, update
+from sqlalchemy.orm import Session
 
-from fedsense.errors import BadInputError, ForbiddenError, TooLateError
+from fedsense.errors import BadInputError, FedsenseError, ForbiddenError, TooLateError
+from fedsense.threads import Turnstile
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.signing import sign_receipt, submission_is_signed
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Phase, Round, Seat, Task
 
+_MOST_BYTES_AT_ONCE = 16 << 20
+
 # Every upload runs these while it holds the task, so they are built once and skip the ORM.
 _TASK, _NUMBER = bindparam("task", type_=Integer), bindparam("of_round", type_=Integer)
-_WHO = bindparam("who", type_=String)
 _THE_ROUND = and_(Round.task_id == _TASK, Round.number == _NUMBER)
-_THE_SEAT = and_(Seat.task_id == _TASK, Seat.round == _NUMBER, Seat.address == _WHO)
+_ITS_SEATS = and_(Seat.task_id == _TASK, Seat.round == _NUMBER)
 _HOLD_TASK = (
     select(Task.status, Task.settled, Task.model_root).filter_by(id=_TASK).with_for_update()
 )
-# The seat's columns are null for someone whom the round did not select.
-_SEAT = (
-    select(Round.phase, Round.receipts, Round.awaited, Seat.passed, Seat.receipt)
-    .add_columns((Round.opened_at + Round.lost_seconds).label("counted_from"))
-    .outerjoin_from(Round, Seat, _THE_SEAT)
-    .where(_THE_ROUND)
+_ROUND = select(
+    Round.phase,
+    Round.receipts,
+    Round.awaited,
+    (Round.opened_at + Round.lost_seconds).label("counted_from"),
+).where(_THE_ROUND)
+_SEATS = select(Seat.address, Seat.passed, Seat.receipt).where(
+    _ITS_SEATS, Seat.address.in_(bindparam("people", expanding=True))
 )
-_SET_SEAT = update(Seat).where(_THE_SEAT)
+_SET_SEAT = update(Seat).where(_ITS_SEATS, Seat.address == bindparam("who", type_=String))
 _SET_ROUND = update(Round).where(_THE_ROUND)
+
+
+class _Upload(NamedTuple):
+    submission: Submission
+    sealed: bytes
+    began_at: float
+    seconds: float
 
 
 def receive(
     backend: Backend, submission: Submission, sealed: bytes, upload_seconds: float = 0.0
 ) -> Receipt:
     """Sending again, even another update, gives the round's first receipt."""
-    began_at, places = time() - upload_seconds, backend.rulebook(submission.task).places
+    upload = _Upload(submission, sealed, time() - upload_seconds, upload_seconds)
     if not submission_is_signed(backend.domain, submission):
         raise BadInputError("the submission's signature is not its author's")
     if cid_of(sealed) != submission.update:
         raise BadInputError("the upload is not the update that was signed: their CIDs differ")
-    place = {"task": submission.task, "of_round": submission.round, "who": submission.author}
-    with backend.db.writing() as session:
-        connection = session.connection()
-        task = connection.execute(_HOLD_TASK, place).one()
-        seat = connection.execute(_SEAT, place).one_or_none()
-        if seat is not None and seat.receipt is not None:
-            return Receipt.parse(seat.receipt)
-        if seat is None or seat.phase != Phase.OPEN or task.status.is_over:
-            raise TooLateError(f"round {submission.round} is not open")
-        if seat.passed is None:
-            raise ForbiddenError(f"round {submission.round} did not select {submission.author}")
-        if submission.base_root != task.model_root:
-            raise TooLateError(f"the update is not to the model of round {submission.round}")
+    return _turnstile(backend, submission.task, submission.round)(upload)
 
-        receipt = sign_receipt(backend.coordinator, backend.domain, submission, seat.receipts)
-        cid = backend.objects.keep(session, sealed, submission.update, is_update=True)
-        train_ms, upload_ms = _ms(began_at - seat.counted_from), _ms(upload_seconds)
-        sent = {"receipt": receipt.to_bytes(), "update": cid}
-        connection.execute(_SET_SEAT, place | sent | {"train_ms": train_ms, "upload_ms": upload_ms})
-        # A selector may ask more people than there are places, in case some drop out.
-        awaited = seat.awaited - (not seat.passed) if seat.receipts + 1 < places else 0
-        closed = _count(connection, place, seat.receipts + 1, awaited)
+
+@lru_cache(maxsize=64)
+def _turnstile(backend: Backend, task_id: int, number: int) -> Turnstile[_Upload, Receipt]:
+    """Uploads that come together share a transaction, and its one wait for the disk."""
+    most = _MOST_BYTES_AT_ONCE // backend.rulebook(task_id).upload_bytes
+    return Turnstile(partial(_store, backend, task_id, number), min(max(most, 1), 100))
+
+
+def _store(
+    backend: Backend, task_id: int, number: int, uploads: Sequence[_Upload]
+) -> list[Receipt | FedsenseError]:
+    with backend.db.writing() as session:
+        desk = _Desk(backend, session, task_id, [it.submission.author for it in uploads], number)
+        answers = [desk.take(upload) for upload in uploads]
+        closed = desk.write_down()
     if closed:
-        backend.signals.queue_advance(submission.task)
-    return receipt
+        backend.signals.queue_advance(task_id)
+    return answers
 
 
 def pass_round(backend: Backend, task_id: int, address: str) -> None:
     """The open round need not wait for this participant."""
     with backend.db.writing() as session:
-        connection = session.connection()
-        task = connection.execute(_HOLD_TASK, {"task": task_id}).one()
-        place = {"task": task_id, "of_round": task.settled + 1, "who": address}
-        seat = connection.execute(_SEAT, place).one_or_none()
-        if seat is None or seat.phase != Phase.OPEN or seat.passed is not False or seat.receipt:
-            return
-        connection.execute(_SET_SEAT, place | {"passed": True})
-        closed = _count(connection, place, seat.receipts, seat.awaited - 1)
+        desk = _Desk(backend, session, task_id, [address])
+        desk.excuse(address)
+        closed = desk.write_down()
     if closed:
         backend.signals.queue_advance(task_id)
+
+
+class _Desk:
+    """Some seats of a round, by default the latest, while their task is held."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        session: Session,
+        task_id: int,
+        people: list[str],
+        number: int | None = None,
+    ) -> None:
+        self._backend, self._session, run = backend, session, session.connection().execute
+        self._task = run(_HOLD_TASK, {"task": task_id}).one()
+        number = self._task.settled + 1 if number is None else number
+        self._place = {"task": task_id, "of_round": number}
+        found = run(_ROUND, self._place).one_or_none()
+        phase, self._count, self._awaited, self._counted_from = found or (None, 0, 0, 0.0)
+        self._is_open = phase == Phase.OPEN and not self._task.status.is_over
+        seats = run(_SEATS, self._place | {"people": people}).all()
+        self._passed = {who: passed for who, passed, _ in seats}
+        self._receipts = {who: Receipt.parse(given) for who, _, given in seats if given}
+        self._changes: list[dict[str, Any]] = []
+        self._sealed: dict[str, bytes] = {}
+
+    def take(self, upload: _Upload) -> Receipt | FedsenseError:
+        backend, submission = self._backend, upload.submission
+        who, number = submission.author, submission.round
+        if who in self._receipts:
+            return self._receipts[who]
+        if not self._is_open:
+            return TooLateError(f"round {number} is not open")
+        if who not in self._passed:
+            return ForbiddenError(f"round {number} did not select {who}")
+        if submission.base_root != self._task.model_root:
+            return TooLateError(f"the update is not to the model of round {number}")
+        receipt = sign_receipt(backend.coordinator, backend.domain, submission, self._count)
+        self._receipts[who], self._sealed[submission.update] = receipt, upload.sealed
+        self._count += 1
+        # A selector may ask more people than there are places, in case some drop out.
+        if self._count >= backend.rulebook(submission.task).places:
+            self._awaited = 0
+        self._heard_from(
+            who,
+            receipt=receipt.to_bytes(),
+            update=submission.update,
+            train_ms=_ms(upload.began_at - self._counted_from),
+            upload_ms=_ms(upload.seconds),
+        )
+        return receipt
+
+    def excuse(self, who: str) -> None:
+        if self._is_open and self._passed.get(who) is False and who not in self._receipts:
+            self._heard_from(who, passed=True)
+
+    def write_down(self) -> bool:
+        """Closes the round once nobody is awaited, and says whether it did."""
+        if not self._changes:
+            return False
+        run, phase = (
+            self._session.connection().execute,
+            Phase.OPEN if self._is_open else Phase.CLOSED,
+        )
+        self._backend.objects.keep_named(self._session, self._sealed, is_update=True)
+        run(_SET_SEAT, self._changes)
+        counts = {"receipts": self._count, "awaited": self._awaited, "phase": phase}
+        run(_SET_ROUND, self._place | counts)
+        if not self._is_open:
+            run(update(Task).filter_by(id=self._place["task"]).values(due_at=0.0))
+        return not self._is_open
+
+    def _heard_from(self, who: str, **seat: Any) -> None:
+        self._changes.append(self._place | {"who": who} | seat)
+        self._awaited = max(self._awaited - (not self._passed[who]), 0)
+        self._is_open = self._awaited > 0
 
 
 def close_if_due(backend: Backend, task_id: int) -> bool:
@@ -103,14 +183,3 @@ def close_if_due(backend: Backend, task_id: int) -> bool:
 
 def _ms(seconds: float) -> int:
     return min(max(round(seconds * 1000), 0), 2**32 - 1)
-
-
-def _count(connection: Connection, place: dict[str, Any], receipts: int, awaited: int) -> bool:
-    """Closes the round once nobody is awaited, and says whether it did."""
-    phase = Phase.OPEN if awaited else Phase.CLOSED
-    connection.execute(
-        _SET_ROUND, place | {"receipts": receipts, "awaited": awaited, "phase": phase}
-    )
-    if not awaited:
-        connection.execute(update(Task).filter_by(id=place["task"]).values(due_at=0.0))
-    return not awaited

@@ -1,7 +1,7 @@
 """The platform's objects on IPFS, each safe in the database until IPFS has it on disk."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from time import time
 
 from cachetools import LRUCache
@@ -36,11 +36,17 @@ class Objects:
     ) -> str:
         """Durable once the session commits. `pin` then puts it on IPFS."""
         cid = cid or cid_of(content)
-        connection = session.connection()
-        row = {"cid": cid, "size": len(content), "is_update": is_update}
-        connection.execute(self._insert_object, row)
-        connection.execute(self._insert_copy, {"cid": cid, "content": content})
+        self.keep_named(session, {cid: content}, is_update=is_update)
         return cid
+
+    def keep_named(
+        self, session: Session, by_cid: Mapping[str, bytes], *, is_update: bool = False
+    ) -> None:
+        if by_cid:
+            run, named = session.connection().execute, by_cid.items()
+            listed = [{"cid": cid, "size": len(it), "is_update": is_update} for cid, it in named]
+            run(self._insert_object, listed)
+            run(self._insert_copy, [{"cid": cid, "content": it} for cid, it in named])
 
     def pin(self, cids: Collection[str], *, again: bool = False) -> None:
         """Skips whatever has been pinned already, unless told to do it `again`."""

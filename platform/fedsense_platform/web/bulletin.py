@@ -27,6 +27,7 @@ class Notice:
     opened: int
     settled: int
     model: str
+    model_root: str
     # Of the open round, if there is one.
     selected: frozenset[str]
     deadline_at: float
@@ -103,6 +104,7 @@ class Bulletin:
                 opened=current.number if current else task.settled,
                 settled=task.settled,
                 model=task.model,
+                model_root=task.model_root,
                 selected=frozenset(session.scalars(seated) if is_open else ()),
                 deadline_at=current.deadline_at if current else 0.0,
                 assured=tuple(current.assured) if current else (),

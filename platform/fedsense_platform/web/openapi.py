@@ -9,7 +9,8 @@ from fedsense import api
 
 View = TypeVar("View", bound=Callable[..., Any])
 
-BYTES = {"type": "string", "format": "binary"}
+BYTES: dict[str, Any] = {"type": "string", "format": "binary"}
+OCTETS = "application/octet-stream"
 
 _FAILURE = {"application/json": {"schema": {"$ref": "#/components/schemas/Failure"}}}
 _ERRORS = {

@@ -12,16 +12,16 @@ from fedsense.errors import NotFoundError
 from fedsense_platform.db.tables import Round
 from fedsense_platform.web.api.auth import member_auth
 from fedsense_platform.web.context import backend
+from fedsense_platform.web.openapi import BYTES, OCTETS
 
 routes = APIBlueprint("deltas", __name__, tag="Participants")
 
 _CACHE_BYTES = 256 << 20
-_BYTES = "application/octet-stream"
 
 
 @routes.get("/tasks/<id:task_id>/models/<cid>/since/<old>")
 @routes.auth_required(member_auth)
-@routes.output(FileSchema(type="string", format="binary"), content_type=_BYTES)
+@routes.output(FileSchema(**BYTES), content_type=OCTETS)
 def delta(task_id: int, cid: str, old: str) -> Response:
     """The task's current model, as a delta from any that it had before."""
     settled = select(Round.number).filter_by(task_id=task_id, model=old).limit(1)
@@ -29,7 +29,7 @@ def delta(task_id: int, cid: str, old: str) -> Response:
         was_its_model = session.scalar(settled) or old == backend().spec(task_id).initial_model
     if not was_its_model or cid != backend().task(task_id).model:
         raise NotFoundError(f"task {task_id} has no such delta")
-    return Response(_delta(old, cid), mimetype=_BYTES)
+    return Response(_delta(old, cid), mimetype=OCTETS)
 
 
 # A whole round asks for the same one at once: one makes it, and the rest wait.

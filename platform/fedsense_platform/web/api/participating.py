@@ -4,8 +4,8 @@ from http import HTTPStatus
 from time import monotonic, time
 from typing import cast
 
-from apiflask import APIBlueprint, EmptySchema
-from flask import request
+from apiflask import APIBlueprint, EmptySchema, FileSchema
+from flask import Response, request
 
 from fedsense import api
 from fedsense.errors import BadInputError, ForbiddenError
@@ -16,7 +16,7 @@ from fedsense_platform.rounds.claims import relay_claim
 from fedsense_platform.web.api.auth import member_auth
 from fedsense_platform.web.bulletin import Notice
 from fedsense_platform.web.context import backend, bulletin
-from fedsense_platform.web.openapi import BYTES, body, described
+from fedsense_platform.web.openapi import BYTES, OCTETS, body, described
 
 routes = APIBlueprint("participating", __name__, tag="Participants")
 
@@ -59,28 +59,27 @@ def pass_round(task_id: int) -> None:
 @routes.output(api.Turn)
 def turn(task_id: int, query_data: api.TurnQuery) -> api.Turn:
     """Wait until a round opens or settles. Asking is what counts as being online."""
+    return _next_turn(task_id, query_data)
 
-    def is_news(now: Notice) -> bool:
-        return now.opened > query_data.opened or now.settled > query_data.settled
 
-    signals = backend().signals
-    signals.mark_online(task_id, _member())
-    if bulletin().wait(task_id, is_news, 0).status in (api.Status.WAITING, api.Status.STALLED):
-        signals.queue_advance(task_id)
-    now = bulletin().wait(task_id, is_news, query_data.wait)
-    return api.Turn(
-        status=now.status,
-        opened=now.opened,
-        settled=now.settled,
-        asked=_member() in now.selected,
-        model=now.model,
-        seconds_left=max(now.deadline_at - time(), 0),
-        assured=now.assured,
+@routes.get("/tasks/<id:task_id>/turn/model")
+@routes.auth_required(member_auth)
+@routes.input(api.TurnQuery, location="query")
+@routes.output(FileSchema(**BYTES), content_type=OCTETS)
+def turn_with_model(task_id: int, query_data: api.TurnQuery) -> Response:
+    """The turn, in `Fedsense-Turn`. If it is a new one, a model of up to 1 MiB is the body."""
+    turn = _next_turn(task_id, query_data)
+    is_new = turn.asked and turn.opened > query_data.opened
+    model = backend().objects.get(turn.model) if is_new else b""
+    return Response(
+        model if len(model) <= api.SMALL_MODEL_BYTES else b"",
+        headers={api.TURN_HEADER: turn.model_dump_json()},
+        mimetype=OCTETS,
     )
 
 
 @routes.post("/tasks/<id:task_id>/updates")
-@described(requestBody=body("application/octet-stream", BYTES), parameters=[_SUBMISSION])
+@described(requestBody=body(OCTETS, BYTES), parameters=[_SUBMISSION])
 @routes.auth_required(member_auth)
 @routes.output(Receipt)
 def submit(task_id: int) -> Receipt:
@@ -107,6 +106,27 @@ def submit(task_id: int) -> Receipt:
 def claim(json_data: Claim) -> api.Claimed:
     """Have the platform pay the gas of a signed claim."""
     return api.Claimed(amount=relay_claim(backend(), json_data))
+
+
+def _next_turn(task_id: int, query: api.TurnQuery) -> api.Turn:
+    def is_news(now: Notice) -> bool:
+        return now.opened > query.opened or now.settled > query.settled
+
+    signals = backend().signals
+    signals.mark_online(task_id, _member())
+    if bulletin().wait(task_id, is_news, 0).status in (api.Status.WAITING, api.Status.STALLED):
+        signals.queue_advance(task_id)
+    now = bulletin().wait(task_id, is_news, query.wait)
+    return api.Turn(
+        status=now.status,
+        opened=now.opened,
+        settled=now.settled,
+        asked=_member() in now.selected,
+        model=now.model,
+        model_root=now.model_root,
+        seconds_left=max(now.deadline_at - time(), 0),
+        assured=now.assured,
+    )
 
 
 def _member() -> str:
