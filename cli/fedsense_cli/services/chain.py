@@ -22,7 +22,8 @@ def prepare(settings: Settings) -> Command:
     if settings.chain_program == "anvil":
         return _anvil(settings.chain_host, settings.chain_port, database)
     return Command(
-        [program("node"), Path(__file__).with_name("ganache.js")],
+        # With Node's small young generation, a settlement spends a sixth of its time collecting.
+        [program("node"), "--min-semi-space-size=16", Path(__file__).with_name("ganache.js")],
         {
             "GANACHE_PACKAGE": str(node_modules("ganache") / "ganache"),
             "GANACHE_URL": settings.chain_url,

@@ -7,47 +7,78 @@ const endpoint = new URL(process.env.GANACHE_URL);
 const TRIE_PREFIX = "!T!";
 const MOST_NODES_KEPT = 50_000;
 
-// Ganache walks its state trie on disk, node by node, for every account of a settlement. A node's
-// key is its hash, so one kept in memory can never be stale.
+const isNode = ({ key, value }) => value && key.toString("latin1").startsWith(TRIE_PREFIX);
+
+// Ganache reads and writes its state trie on disk, node by node, for every account of a settlement.
+// Nothing refers to a new node until its block is saved, so they go to disk with the next other write.
 class TrieCachingStore extends LevelDown {
   #nodes = new Map();
+  #unwritten = [];
+  #writing = Promise.resolve();
 
   #keep(key, value) {
-    const name = key.toString("latin1");
-    if (!value || !name.startsWith(TRIE_PREFIX)) return;
-    if (this.#nodes.size >= MOST_NODES_KEPT) this.#nodes.clear();
-    this.#nodes.set(name, Buffer.from(value));
+    this.#nodes.set(key.toString("latin1"), Buffer.from(value));
   }
 
   _get(key, options, done) {
     const kept = this.#nodes.get(key.toString("latin1"));
     if (kept) return queueMicrotask(() => done(null, Buffer.from(kept)));
     super._get(key, options, (error, value) => {
-      this.#keep(key, value);
+      if (isNode({ key, value }) && !this.#nodes.has(key.toString("latin1"))) this.#keep(key, value);
       done(error, value);
     });
   }
 
+  _put(key, value, options, done) {
+    this._batch([{ type: "put", key, value }], options, done);
+  }
+
   _batch(operations, options, done) {
-    for (const { key, value } of operations) this.#keep(key, value);
-    super._batch(operations, options, done);
+    for (const { key, value } of operations.filter(isNode)) this.#keep(key, value);
+    this.#unwritten.push(...operations.filter(isNode));
+    const others = operations.filter((operation) => !isNode(operation));
+    if (!others.length) return queueMicrotask(done);
+    // One at a time, so that no block gets to the disk before its nodes.
+    this.#writing = this.#writing.then(() => this.#write(others, options)).then(done);
+  }
+
+  async #write(others, options) {
+    const nodes = this.#unwritten.splice(0);
+    const error = await new Promise((done) => super._batch([...nodes, ...others], options, done));
+    if (error) this.#unwritten.unshift(...nodes);
+    if (this.#nodes.size > MOST_NODES_KEPT && !this.#unwritten.length) this.#nodes.clear();
+    return error;
   }
 }
 
-// Ganache ships libsecp256k1, but its `ecrecover` uses a library in pure JavaScript, on which a
-// settlement would spend a third of its time. This must run before Ganache is loaded.
-function recoverSignersNatively() {
+// Changes the exports of the bundled module whose source holds `mark`, before Ganache loads it.
+function amend(mark, change) {
   const { modules } = inPackage("dist/node/0.js");
-  const id = modules.findIndex((load) => `${load}`.includes("=function recoverPublicKey("));
+  const id = modules.findIndex((load) => `${load}`.includes(mark));
   const load = modules[id];
   modules[id] = (module, exports, require) => {
     load(module, exports, require);
-    exports.recoverPublicKey = (hash, signature, recovery, compressed = false) =>
-      secp256k1.ecdsaRecover(signature, recovery, hash, compressed);
+    change(exports);
   };
 }
 
-recoverSignersNatively();
+// Ganache ships libsecp256k1, but its `ecrecover` uses a library in pure JavaScript, on which a
+// settlement would spend a third of its time.
+amend("=function recoverPublicKey(", (exports) => {
+  exports.recoverPublicKey = (hash, signature, recovery, compressed = false) =>
+    secp256k1.ecdsaRecover(signature, recovery, hash, compressed);
+});
+
+// Two aids to debugging would look at every instruction: Solidity's `console.log`, and a list of
+// storage keys for `debug_storageRangeAt`. Traces and gas estimates still do.
+amend("class AsyncEventEmitter extends", ({ AsyncEventEmitter: { prototype } }) => {
+  const { on } = prototype;
+  prototype.on = function (event, listener) {
+    const isAid = event === "step" && /maybeGetLogs|hashedKey/.test(listener);
+    return isAid ? this : on.call(this, event, listener);
+  };
+});
+
 const server = require(process.env.GANACHE_PACKAGE).server({
   // Ganache lets any caller, from any web origin, rewrite the chain. Only the path keeps them out.
   server: { rpcEndpoint: endpoint.pathname, ws: false },
