@@ -45,6 +45,13 @@ def prefer_cpu() -> None:
     os.environ.setdefault("FEDSENSE_DEVICE", "cpu")
 
 
+def forget_own_services() -> None:
+    from fedsense_platform.settings import Settings
+
+    for name in {*Settings.model_fields, "token"} - _TUNING:
+        os.environ.pop(f"FEDSENSE_{name.upper()}", None)
+
+
 class Stand(NamedTuple):
     platform: "Platform"
     # The first process of each service, and the supervisor of them all.
@@ -58,11 +65,9 @@ def throwaway_platform(chain: str) -> Iterator[Stand]:
     from fedsense_cli.operators import acting_as
     from fedsense_cli.services import control
     from fedsense_cli.services.state import RunFolder
-    from fedsense_platform.settings import Settings
 
     prefer_cpu()
-    for name in set(Settings.model_fields) - _TUNING:
-        os.environ.pop(f"FEDSENSE_{name.upper()}", None)
+    forget_own_services()
     with (
         TemporaryDirectory(prefix="fedsense-bench-") as home,
         control.running(Path(home), {"chain_program": chain}) as settings,
