@@ -91,8 +91,8 @@ def task_file(
 
 def _table(query: Executable) -> pl.DataFrame:
     with backend().db.reading() as session:
-        found = session.execute(query)
-        names, rows = list(found.keys()), list(map(tuple, found))
+        found = session.connection().execute(query)
+        names, rows = list(found.keys()), list(map(tuple, found.all()))
     return pl.DataFrame(rows, names, orient="row", infer_schema_length=None)
 
 
