@@ -20,7 +20,7 @@ from fedsense_auditor.promises import entry_for
 from fedsense_auditor.public import settlement_faults
 from fedsense_chain.content import ContentStore, Gateway
 from fedsense_chain.errors import UnavailableError
-from fedsense_chain.events import RoundEvent, SettledRound, settled_rounds
+from fedsense_chain.events import RoundEvent, RoundSettled, SettledRound, settled_rounds
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.records import Status, TaskState
 from fedsense_client import Platform
@@ -164,28 +164,31 @@ def _check_unsure(
     receipts: list[Receipt],
     known: dict[int, CheckedReceipt],
 ) -> None:
-    state = None
-    for receipt in receipts:
-        number = receipt.submission.round
-        checked = known.get(number)
-        if checked and checked.anchor and checked.fate != Fate.NO_REPORT:
-            continue
-        state = state or ledger.task(offer.task)
-        first_checked_at = checked.first_checked_at if checked else time()
-        if settled := _settlement(ledger, offer.task, number, state, known):
+    sure = {number for number, it in known.items() if it.anchor and it.fate != Fate.NO_REPORT}
+    unsure = {each.submission.round: each for each in receipts if each.submission.round not in sure}
+    if not unsure:
+        return
+    state, first = ledger.task(offer.task), min(unsure)
+    earlier = [each.anchor.block for each in known.values() if each.anchor and each.round < first]
+    since = max(earlier, default=state.published_block)
+    # A node reads every block of a range, so each round is looked for only where it can be.
+    ends = ledger.events(RoundSettled, task=offer.task, first_block=since)
+    blocks = {end.round: end.block for end in ends if end.round < state.round}
+    for number, receipt in unsure.items():
+        first_checked_at = known[number].first_checked_at if number in known else time()
+        if settled := _settlement(ledger, offer.task, number, blocks, since):
             known[number] = _recorded(store, receipt, settled, first_checked_at)
         else:
             known[number] = _unsettled(offer, number, state, first_checked_at)
 
 
 def _settlement(
-    ledger: Ledger, task: int, number: int, state: TaskState, known: dict[int, CheckedReceipt]
+    ledger: Ledger, task: int, number: int, blocks: dict[int, int], since: int
 ) -> SettledRound | None:
-    if number >= state.round:
+    if number not in blocks:
         return None
-    earlier = [each.anchor.block for each in known.values() if each.anchor and each.round < number]
-    first_block = max(earlier, default=state.published_block)
-    events = ledger.events(RoundEvent, task=task, round=number, first_block=first_block)
+    first, last = blocks.get(number - 1, since), blocks[number]
+    events = ledger.events(RoundEvent, task=task, round=number, first_block=first, last_block=last)
     return next(iter(settled_rounds(events)), None)
 
 
