@@ -1,16 +1,17 @@
 """Standard JSON-RPC through web3's provider, without the middleware that adds round trips."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from urllib.parse import urlsplit
 
 import requests
-from web3 import HTTPProvider
-from web3.types import RPCEndpoint
 
 from fedsense.errors import FedsenseError, UnreachableError
 from fedsense_chain.abi import revert_error
 from fedsense_chain.errors import RpcError
+
+if TYPE_CHECKING:
+    from web3.types import RPCEndpoint
 
 # All that a `Ledger` asks of a node.
 READ_METHODS = frozenset(
@@ -40,6 +41,10 @@ class Rpc:
     def __init__(
         self, url: str, *, session: requests.Session | None = None, timeout: float = 120
     ) -> None:
+        # Half a second, which a command that never calls the chain is spared.
+        from web3 import HTTPProvider
+
+        self.url = url
         # A provider's URL may hold a key, so messages name only the host.
         self._host = urlsplit(url).netloc.rpartition("@")[2]
         self._provider = HTTPProvider(
@@ -47,7 +52,9 @@ class Rpc:
         )
 
     def call(self, method: str, *params: object) -> Any:
-        answer = self._post(lambda: self._provider.make_request(RPCEndpoint(method), params))
+        answer = self._post(
+            lambda: self._provider.make_request(cast("RPCEndpoint", method), params)
+        )
         return must(self._outcome(answer))
 
     def batch(self, wanted: Sequence[Request]) -> list[Any]:
@@ -59,7 +66,7 @@ class Rpc:
         return [outcome for at in starts for outcome in self._attempt(wanted[at : at + _BATCH])]
 
     def _attempt(self, wanted: Sequence[Request]) -> list[Any]:
-        batch = [(RPCEndpoint(method), params) for method, params in wanted]
+        batch = [(cast("RPCEndpoint", method), params) for method, params in wanted]
         answers = self._post(lambda: self._provider.make_batch_request(batch))
         if not isinstance(answers, list) or len(answers) != len(wanted):
             raise RpcError(f"the chain at {self._host} refused a batch: {str(answers)[:200]}")

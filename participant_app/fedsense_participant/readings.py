@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 from fedsense.data.examples import Examples
-from fedsense.data.loading import load_examples
 from fedsense.data.problems import Problem, find_problems
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Spec
@@ -25,6 +24,8 @@ class Readings:
 
 def read_readings(spec: Spec, path: Path, options: ReadOptions) -> Readings:
     """The spec has no say in which files are read, or how: `data.read` is the operator's own."""
+    from fedsense.data.loading import load_examples  # It loads polars.
+
     if is_silent_sensor(path):
         return Readings(0, [_NOTHING_YET], None)
     data, schema = spec.settings.data, spec.data_schema

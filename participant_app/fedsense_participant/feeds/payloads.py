@@ -9,7 +9,6 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from fedsense.data.numbers import is_blank
 from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 
@@ -167,6 +166,8 @@ def _value(leaf: Any) -> float | str | None:
     except (TypeError, OverflowError):
         return None
     except ValueError:
+        from fedsense.data.numbers import is_blank  # It loads polars.
+
         text = str(leaf).strip()
         return None if len(text) > _LONGEST_TEXT or is_blank(text) or _DATE.match(text) else text
     return number if math.isfinite(number) else None

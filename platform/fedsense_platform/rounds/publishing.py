@@ -1,13 +1,13 @@
 """Publishing a task: its objects to IPFS, then its terms, escrow and bond to the chain."""
 
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from sqlalchemy import func, select
 
 from fedsense.errors import UnreachableError
 from fedsense.kinds import KINDS
 from fedsense.limits import LIMITS
-from fedsense.round.drafting import Draft, vet_draft
 from fedsense.spec.published import Spec
 from fedsense.wire.cid import cid_of
 from fedsense.wire.sealing import REFERENCE_PURPOSE, SealingKey, seal
@@ -17,11 +17,16 @@ from fedsense_platform.backend import Backend, note_block
 from fedsense_platform.db.tables import Operator, Publication, Task
 from fedsense_platform.rounds.funding import funded, to_mint
 
+if TYPE_CHECKING:
+    from fedsense.round.drafting import Draft
+
 # Each trusted operator costs a call to the chain in every round.
 _MOST_TRUSTED_BY_DEFAULT = 16
 
 
-def publish(backend: Backend, operator: Operator, draft: Draft) -> Task:
+def publish(backend: Backend, operator: Operator, draft: "Draft") -> Task:
+    from fedsense.round.drafting import vet_draft  # It loads torch.
+
     blueprint, baseline = vet_draft(draft)
     settings = blueprint.settings
     if settings.trusted_operators is None:

@@ -32,6 +32,7 @@ from fedsense_platform.db.tables import (
 )
 from fedsense_platform.rounds.disputes import note_halt
 from fedsense_platform.rounds.ending import describe_end
+from fedsense_platform.rounds.publishing import adopt_interrupted
 from fedsense_platform.rounds.settling import describe_settlement
 
 log = logging.getLogger(__name__)
@@ -74,8 +75,6 @@ def lagging(backend: Backend) -> list[Task]:
 
 def rebuild(backend: Backend) -> Rebuilt:
     """Every task and settled round. Safe while the platform runs."""
-    from fedsense_platform.rounds.publishing import adopt_interrupted  # It loads torch.
-
     try:
         backend.relayer()
     except RewoundError:
