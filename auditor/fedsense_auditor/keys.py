@@ -12,10 +12,13 @@ from fedsense.files import write_private
 from fedsense.wire.records import Address, Digest, Record
 from fedsense.wire.sealing import SealingKey, seal
 from fedsense.wire.signing import Signer
+from fedsense_chain.errors import RpcError
 from fedsense_chain.events import AuditorGranted
-from fedsense_chain.ledger import Ledger
+from fedsense_chain.ledger import Block, Ledger
 
 _LARGEST_KEY_FILE = 4096
+# For each node, contract and task: the last block that was read, and the grants up to it.
+_GRANTS: dict[tuple[str, str, int], tuple[Block, list[AuditorGranted]]] = {}
 
 
 class AuditorId(Record):
@@ -115,7 +118,17 @@ def seal_task_key(key: SealingKey, task: int, auditor: AuditorId) -> bytes:
 
 def named_auditors(ledger: Ledger, task: int) -> list[AuditorId]:
     """Those who, besides the coordinator, can read each update of a task."""
-    grants = ledger.events(AuditorGranted, task=task)
+    place, latest = (ledger.rpc.url, ledger.address, task), ledger.block()
+    if latest is None:
+        raise RpcError("the chain names no latest block")
+    read_to, grants = _GRANTS.get(place, (None, []))
+    # A block's hash vouches for all before it, so only those that follow need reading.
+    if read_to is None or read_to.number > latest.number or ledger.block(read_to.number) != read_to:
+        grants = ledger.events(AuditorGranted, task=task, last_block=latest.number)
+    else:
+        new = {"first_block": read_to.number + 1, "last_block": latest.number}
+        grants = grants + ledger.events(AuditorGranted, task=task, **new)
+    _GRANTS[place] = (latest, grants)
     return [AuditorId(address=each.auditor, public_key=each.public_key) for each in grants]
 
 

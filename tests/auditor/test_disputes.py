@@ -9,6 +9,7 @@ from fedsense.api import Stage
 from fedsense.errors import BadInputError
 from fedsense.wire.messages import Conduct
 from fedsense_auditor.disputes import press_challenge, press_receipt, sign_sum_challenge
+from fedsense_auditor.keys import named_auditors
 from fedsense_auditor.sums import read_sum
 from fedsense_chain.disputes import answer_sum
 from fedsense_chain.events import SumChallenged
@@ -169,6 +170,46 @@ def test_an_owner_is_told_of_a_false_report_and_of_a_rewritten_chain(coordinator
         assert [anchor.round for anchor in found.rewritten] == [2]
         assert [each.fate for each in found.receipts] == [Fate.RECORDED, Fate.OMITTED]
         assert "rewritten" in found.alerts[0]
+
+
+def blocks_searched(ledger, monkeypatch):
+    """A list that gains the number of blocks in each search for events."""
+    spans, call = [], ledger.rpc.call
+
+    def counting(method, *params):
+        if method == "eth_getLogs":
+            spans.append(int(params[0]["toBlock"], 16) - int(params[0]["fromBlock"], 16) + 1)
+        return call(method, *params)
+
+    monkeypatch.setattr(ledger.rpc, "call", counting)
+    return spans
+
+
+def test_many_receipts_search_the_later_chain_once(coordinator, owner, monkeypatch):
+    coordinator.play()
+    owner.keep(coordinator.reports[-1].receipts)
+    for _ in range(20):
+        coordinator.ledger.rpc.call("evm_mine")
+    spans = blocks_searched(coordinator.ledger, monkeypatch)
+
+    assert owner.fates() == [Fate.RECORDED] * 2
+    assert sum(span > 20 for span in spans) == 1
+
+
+def test_auditors_are_looked_for_in_new_blocks_unless_old_ones_changed(coordinator, monkeypatch):
+    ledger, task = coordinator.ledger, coordinator.task
+    first = coordinator.name_auditor().auditor
+    assert named_auditors(ledger, task) == [first]
+    read_to, snapshot = ledger.block_number(), ledger.rpc.call("evm_snapshot")
+    second = coordinator.name_auditor().auditor
+    spans = blocks_searched(ledger, monkeypatch)
+
+    assert named_auditors(ledger, task) == named_auditors(ledger, task) == [first, second]
+    assert spans == [ledger.block_number() - read_to]
+
+    ledger.rpc.call("evm_revert", snapshot)
+    instead = coordinator.name_auditor().auditor
+    assert named_auditors(ledger, task) == [first, instead]
 
 
 def test_checking_again_costs_one_call(coordinator, owner, monkeypatch):
