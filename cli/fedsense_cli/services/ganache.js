@@ -33,6 +33,11 @@ class TrieCachingStore extends LevelDown {
     this._batch([{ type: "put", key, value }], options, done);
   }
 
+  // Blocks are saved in a chained batch, which leveldown would write without calling `_batch`.
+  _chainedBatch() {
+    return Object.getPrototypeOf(LevelDown.prototype)._chainedBatch.call(this);
+  }
+
   _batch(operations, options, done) {
     for (const { key, value } of operations.filter(isNode)) this.#keep(key, value);
     this.#unwritten.push(...operations.filter(isNode));
