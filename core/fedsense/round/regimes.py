@@ -10,6 +10,7 @@ from fedsense.rules.aggregation.noisy import NoisyMean
 from fedsense.rules.checks import Check, Tally
 from fedsense.rules.checks.course import CourseCheck
 from fedsense.rules.heading import HeadingCheck
+from fedsense.rules.heads_only import for_sharing
 from fedsense.rules.turnout import Timing
 from fedsense.spec.published import Blueprint
 from fedsense.wire.layout import WEIGHTS
@@ -60,7 +61,7 @@ class LocalRegime(_PrivateRegime):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         refuse("local", local_leaks(blueprint))
-        self._heading = HeadingCheck(blueprint.sizes[WEIGHTS])
+        [self._heading] = for_sharing(self._settings, [HeadingCheck(blueprint.sizes[WEIGHTS])])
 
     def filter(
         self, checks: Sequence[Check], aggregator: Aggregator

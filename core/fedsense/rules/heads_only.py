@@ -1,6 +1,6 @@
 """The filter, where backbones stay at home and it sees heads alone.
 
-Two of its checks are then less sure, so what they find costs weight and not pay. A head's texture
+Some of its checks are then less sure, so what they find costs weight and not pay. A head's texture
 is that of a backbone's features and not of readings. And a head soon only wanders about its
 optimum, so a turn backwards tells of cheating only in someone's first rounds.
 """
@@ -15,7 +15,7 @@ from fedsense.rules.verdicts import Case
 from fedsense.spec.settings import TaskSettings
 
 # How many rounds in a row someone must pass before each check stops refusing them.
-_PASSES = {"plausibility": 0, "course": 2}
+_PASSES = {"plausibility": 0, "course": 2, "heading": 5}
 _DOUBTED = Finding(trust=ONE // 20)
 # Noise has so much less texture than a head that was trained, and stays refused.
 _FLATTER = 6

@@ -35,6 +35,12 @@ def test_flips_of_a_head_alone_are_refused_too():
     assert not refused[2:].any()
 
 
+def test_a_head_that_turns_back_only_later_keeps_its_pay():
+    pulls = [[0] * 11] * 5 + [[-0.12] + [0.12] * 10] * 8
+    assert refusals(pulls)[0].any()
+    assert not refusals(pulls, sharing="head").any()
+
+
 def test_a_minority_that_set_out_with_the_crowd_may_pull_back():
     assert not refusals([[0.2] * 11] + [[-0.12] + [0.12] * 10] * 10).any()
 
