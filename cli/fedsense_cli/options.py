@@ -55,7 +55,7 @@ device = click.option(
     envvar="FEDSENSE_DEVICE",
     callback=_use_device,
     expose_value=False,
-    help="Where to train and measure. [default: $FEDSENSE_DEVICE, or a GPU if there is one]",
+    help="Where to train and measure. [default: $FEDSENSE_DEVICE, or a GPU for heavy work]",
 )
 
 
