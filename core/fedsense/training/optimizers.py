@@ -23,7 +23,11 @@ def momentum(weights: Tensor, gradient: Tensor, lr: float) -> Step:
 
 
 def adam(weights: Tensor, gradient: Tensor, lr: float) -> Step:
-    means, squares, count = torch.zeros_like(weights), torch.zeros_like(weights), torch.zeros(())
+    means, squares, count = (
+        torch.zeros_like(weights),
+        torch.zeros_like(weights),
+        weights.new_zeros(()),
+    )
     return lambda: adam_step(
         [weights], [gradient], [means], [squares], [], [count],
         fused=True, amsgrad=False, maximize=False,
