@@ -58,7 +58,7 @@ class Problem:
     def network(self, seed: int = 0, device: torch.device | str = "cpu") -> Network:
         _use_one_thread()
         with _BUILDING, torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+            torch.default_generator.manual_seed(seed)
             module = self.architecture.build(self._dimensions)
             return Network(module, device, self._head, frozen=self.settings.sharing == "head")
 
