@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from fedsense.models.cudnn import gpu_forward
 from fedsense.wire.layout import BACKBONE, BUFFERS, COUNTERS, WEIGHTS, Layer
 from fedsense.wire.model import Floats
 
@@ -70,6 +71,7 @@ class Network:
                 span = self.spans[section][name] = slice(start, start + tensor.numel())
                 tensor.data = flat[span].view(tensor.shape)
                 start = span.stop
+        self._forward = gpu_forward(module) if self._weights.is_cuda else module
 
     def _join(self, first: str, second: str) -> Tensor:
         """Lays two sections end to end, so that one optimiser can step both."""
@@ -84,7 +86,7 @@ class Network:
 
     def run(self, inputs: Tensor) -> Tensor:
         """Inputs and outputs are on the CPU, wherever the module is."""
-        outputs: Tensor = self.module(inputs.to(self._device))
+        outputs: Tensor = self._forward(inputs.to(self._device))
         return outputs.cpu()
 
     def load(self, floats: Floats) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor
 from fedsense.data.examples import Examples
 from fedsense.models.network import Network
 from fedsense.training.dense_entry import DenseEntry
-from fedsense.training.device import chosen_device
+from fedsense.training.device import measuring_device
 from fedsense.training.problem import Problem
 from fedsense.training.whitening import Whitening
 from fedsense.wire.layout import WEIGHTS
@@ -28,6 +28,7 @@ class Evaluator:
         self.kind = problem.kind
         self.examples = examples
         self.dataset = problem.kind.dataset(examples)
+        self.device = measuring_device(problem, len(examples))
         self.network = self._new_network()
         self._idle = [self.network]
         # Gathering windows costs as much as a small model's pass over them.
@@ -92,6 +93,6 @@ class Evaluator:
         self._idle.append(network)
 
     def _new_network(self) -> Network:
-        network = self.problem.network(device=chosen_device())
+        network = self.problem.network(device=self.device)
         network.module.eval()
         return network

@@ -11,7 +11,7 @@ from fedsense.data.examples import Examples, concatenate
 from fedsense.errors import NoUpdateError
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
-from fedsense.training.device import chosen_device
+from fedsense.training.device import training_device
 from fedsense.training.lesson import Hook, Lesson
 from fedsense.training.problem import Problem
 from fedsense.training.protection import protection_for
@@ -34,9 +34,15 @@ class Contributor(Protocol):
 
 
 class Trainer:
-    def __init__(self, problem: Problem, examples: Examples, seed: tuple[int | str, ...]) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        examples: Examples,
+        seed: tuple[int | str, ...],
+        device: str | None = None,
+    ) -> None:
         self.problem = problem
-        self.network = problem.network(device=chosen_device())
+        self.network = problem.network(device=device or training_device(problem))
         # Called in turn on each round's lesson, before the task's own trainer.
         self.hooks: list[Hook] = []
         # Hears the share that is done before each step, and may raise to stop.

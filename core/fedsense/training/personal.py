@@ -8,7 +8,7 @@ import numpy as np
 from fedsense.data.examples import Examples
 from fedsense.errors import BadInputError
 from fedsense.spec.seeds import generator
-from fedsense.training.device import chosen_device
+from fedsense.training.device import training_device
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.lesson import Lesson
 from fedsense.training.optimizers import OPTIMIZERS
@@ -88,7 +88,8 @@ def split(examples: Examples, horizon: int) -> list[Examples]:
 def _tuned(
     problem: Problem, model: Model, start: Floats, examples: Examples, chooser: Evaluator
 ) -> Floats:
-    network, dataset = problem.network(device=chosen_device()), problem.kind.dataset(examples)
+    network = problem.network(device=training_device(problem))
+    dataset = problem.kind.dataset(examples)
     network.load(start)
     lesson = Lesson(problem, network, dataset, model, 1, generator("personal"), {})
     optimizer = OPTIMIZERS[lesson.train.optimizer]
