@@ -42,4 +42,6 @@ def try_here(reference: "Evaluator", trials: Trials, updates: Sequence[Update]) 
         return reference.loss_of(outputs, forgive_skew=trials.forgive_skew)
 
     heavy = len(trials.anchor[WEIGHTS]) * len(reference.examples) > _HEAVY
-    return side_by_side(loss, range(len(updates)), worthwhile=heavy)
+    # On a GPU each new thread would plan every convolution again, which takes seconds.
+    on_cpu = reference.device.type == "cpu"
+    return side_by_side(loss, range(len(updates)), worthwhile=heavy and on_cpu)
