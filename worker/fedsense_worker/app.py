@@ -7,6 +7,7 @@ from functools import cache, partial
 
 from celery.signals import setup_logging, worker_ready
 
+from fedsense.training.device import CUDA_KILOBYTES
 from fedsense_platform.backend import Backend
 from fedsense_platform.logs import start_logging
 from fedsense_platform.rounds import retention
@@ -20,7 +21,7 @@ from fedsense_worker.watching import watch
 
 app = celery_app(Settings.load().redis_url)
 # In kilobytes. A huge round leaves memory in pieces that no later one reuses, so its process goes.
-app.conf.worker_max_memory_per_child = 1_200_000
+app.conf.worker_max_memory_per_child = 1_200_000 + CUDA_KILOBYTES
 
 
 @cache
