@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from fedsense.errors import BadInputError
-from fedsense_cli.options import Invocation, common
+from fedsense_cli.options import Invocation, common, device
 from fedsense_cli.output import note, progress
 from fedsense_cli.places import Where, located
 
@@ -38,6 +38,7 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
     help="A participant's receipt, which must be recorded.",
 )
 @located
+@device
 @common
 def audit(
     invocation: Invocation,

@@ -5,6 +5,7 @@ import click
 from fedsense_cli.commands.bench import (
     codecs,
     crowds,
+    devices,
     filters,
     grid,
     groups,
@@ -17,7 +18,20 @@ from fedsense_cli.commands.bench import (
 )
 from fedsense_cli.options import Invocation, common
 
-_TOPICS = (codecs, crowds, filters, grid, groups, methods, pages, privacy, rules, services, tracks)
+_TOPICS = (
+    codecs,
+    crowds,
+    devices,
+    filters,
+    grid,
+    groups,
+    methods,
+    pages,
+    privacy,
+    rules,
+    services,
+    tracks,
+)
 
 
 @click.group(commands=[command for topic in _TOPICS for command in topic.COMMANDS])
