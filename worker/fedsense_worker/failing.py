@@ -4,25 +4,18 @@ import logging
 from time import time
 
 from redis import RedisError
-from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
 from fedsense.api import Status
 from fedsense.errors import NotFoundError, UnreachableError
-from fedsense.round.report import Outcome, Report
+from fedsense.round.report import Outcome
 from fedsense.round.unjudged import cause_of, unjudged
-from fedsense.rules.reputation import Roster
-from fedsense.stopwatch import Stopwatch
 from fedsense_chain.errors import UnavailableError
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Round, Seat, Task
-from fedsense_platform.rounds.edges import round_edges
+from fedsense_platform.db.tables import Round, Task
 from fedsense_platform.rounds.ending import failure_note, rules_have_failed
-from fedsense_platform.rounds.masking import round_groups
-from fedsense_platform.rounds.opening import latest_report
-from fedsense_platform.rounds.settling import record_report
-from fedsense_platform.rounds.turnout import timings_of
-from fedsense_worker.inputs import round_receipts
+from fedsense_platform.rounds.opening import latest_tallies
+from fedsense_worker.closed import ClosedRound
 from fedsense_worker.playing import play_round
 
 log = logging.getLogger(__name__)
@@ -61,33 +54,12 @@ def _put_off(backend: Backend, task_id: int, cause: str) -> None:
 
 
 def _record_unjudged(backend: Backend, task: Task, cause: str) -> None:
-    number, before = task.settled + 1, latest_report(backend, task)
-    with backend.db.reading() as session:
-        current = session.get_one(Round, (task.id, number))
-        roster = Roster.parse(current.roster)
-        seated = select(Seat.address).filter_by(task_id=task.id, round=number)
-        selected = tuple(sorted(session.scalars(seated)))
-    receipts = tuple(round_receipts(backend, task.id, number, selected))
-    tallies = before.outcome.decision.tallies if before else {}
+    closed, tallies = ClosedRound(backend, task), latest_tallies(backend, task)
     outcome = Outcome(
-        decision=unjudged(backend.spec(task.id), tallies, [each.submission for each in receipts]),
+        decision=unjudged(backend.spec(task.id), tallies, closed.uploads.submissions),
         model=task.model,
         model_root=task.model_root,
         histories=None,
         score=None,
     )
-    report = Report(
-        task=task.id,
-        round=number,
-        previous=task.head,
-        roster=roster,
-        selected=selected,
-        receipts=receipts,
-        timings=backend.rulebook(task.id).regime.published(timings_of(backend, task.id, number)),
-        groups=tuple(round_groups(backend, task.id, number)),
-        edges=tuple(round_edges(backend, task.id, number)),
-        outcome=outcome,
-        sealed_histories=None,
-        failure=cause,
-    )
-    record_report(backend, report, [], Stopwatch(current.opened_at, current.stages))
+    closed.record(outcome, failure=cause)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fedsense.training.evaluator import Evaluator
 
 # Weights times examples, past which one trial is worth a thread.
-_HEAVY = 20_000_000
+_HEAVY = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,16 +4,19 @@ That layer is linear, so an update only adds its own product with the inputs, wh
 added to. The product is small beside the model's, and bfloat16 is exact enough for it.
 """
 
+from functools import partial
 from itertools import islice
 from typing import Self, cast
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.dlpack import from_dlpack
 
 from fedsense.models.network import Network
 from fedsense.threads import side_by_side
+from fedsense.training.products import times_transposed
 from fedsense.wire.layout import FRACTION_BITS, WEIGHTS, Layer
 from fedsense.wire.model import Floats
 from fedsense.wire.update import Update
@@ -50,7 +53,9 @@ class DenseEntry:
         matrix, last = self._matrix(self._on_device(model[WEIGHTS])), self._last
         if last is None or not torch.equal(last[0], matrix):
             parts = matrix.tensor_split(self._layer.rows // _UNITS_PER_THREAD + 1)
-            each = side_by_side(lambda it: self._inputs @ it.T, parts, worthwhile=len(parts) > 1)
+            each = side_by_side(
+                partial(times_transposed, self._inputs), parts, worthwhile=len(parts) > 1
+            )
             last = self._last = matrix.clone(), torch.cat(each, dim=1)
         return last[1]
 
@@ -63,17 +68,17 @@ class DenseEntry:
         factor: float = 1.0,
     ) -> Tensor:
         """Those of `model + factor * update`, given the model's own `product`."""
-        weights, start = network.flat(WEIGHTS), self._on_device(model[WEIGHTS])
-        others = slice(self._layer.span.start), slice(self._layer.span.stop, None)
-        for span in others:
-            weights[span] = start[span]
+        weights, scale = network.flat(WEIGHTS), 0.0
+        for span in slice(self._layer.span.start), slice(self._layer.span.stop, None):
+            part = model[WEIGHTS][span]
+            if update is not None:
+                values, exponent = update.sections[WEIGHTS]
+                scale = factor * 2.0 ** (exponent - FRACTION_BITS[WEIGHTS])
+                part = part + values[span] * np.float32(scale)
+            weights[span] = torch.from_numpy(part)
         if update is None:
             hidden = product + weights[self._layer.bias]
         else:
-            values, exponent = update.sections[WEIGHTS]
-            scale = factor * 2.0 ** (exponent - FRACTION_BITS[WEIGHTS])
-            for span in others:
-                weights[span].add_(self._on_device(values[span]), alpha=scale)
             hidden = self._product_of(update).float()
             torch.add(product, hidden, alpha=scale, out=hidden).add_(weights[self._layer.bias])
         for layer in islice(cast(nn.Sequential, network.module), 2, None):

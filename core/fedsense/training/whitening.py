@@ -10,6 +10,7 @@ from torch import Tensor
 
 from fedsense.kinds.dataset import Dataset
 from fedsense.models.network import Network
+from fedsense.training.products import times_transposed
 
 _RIDGE = 0.01
 _MOST_EXAMPLES = 2000
@@ -33,11 +34,16 @@ class Whitening:
             return None
         _, spreads, directions = torch.linalg.svd(inputs, full_matrices=False)
         variances = spreads.square() / spreads.square().sum() * layer.columns
-        return cls((directions.T * (1 / _RIDGE - 1 / (variances + _RIDGE)).sqrt()).float())
+        return cls((directions * (1 / _RIDGE - 1 / (variances + _RIDGE)).sqrt()[:, None]).float())
 
-    def log_gain(self, change: NDArray[np.int64]) -> float:
-        rows = torch.from_numpy(change).float()
-        energy = rows.double().square().sum().clamp(min=1)
-        discount = (rows @ self.discounts).double().square().sum() / energy
+    def log_gains(self, changes: NDArray[np.float32]) -> NDArray[np.float64]:
+        """One for each of a stack of matrices."""
+        rows = torch.from_numpy(changes).flatten(0, 1)
+        along = times_transposed(rows, self.discounts).numpy().reshape(*changes.shape[:2], -1)
+        discounts = _energies(along) / _energies(changes).clip(min=1)
         # The ridge again, as rounding errors would swamp a gain near zero.
-        return float((1 / _RIDGE - discount + 10 * _RIDGE).log())
+        return np.asarray(np.log(1 / _RIDGE - discounts + 10 * _RIDGE))
+
+
+def _energies(stack: NDArray[np.float32]) -> NDArray[np.float64]:
+    return np.asarray(np.einsum("ijk,ijk->i", stack, stack, dtype=np.float64))

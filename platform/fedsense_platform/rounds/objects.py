@@ -1,11 +1,14 @@
 """The platform's objects on IPFS, each safe in the database until IPFS has it on disk."""
 
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from time import time
 
 from cachetools import LRUCache
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import String, bindparam, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from fedsense.errors import FedsenseError, NotFoundError
@@ -21,6 +24,10 @@ _ON_DISK_AFTER_SECONDS = 60
 _TIDYING_SECONDS = 5
 
 _COPY = select(ObjectCopy.content).filter_by(cid=bindparam("cid"))
+_CIDS = bindparam("cids", type_=String, expanding=True)
+_COPIES = select(ObjectCopy.cid, ObjectCopy.content).where(ObjectCopy.cid.in_(_CIDS))
+_SIZE = select(func.sum(StoredObject.size)).where(StoredObject.cid.in_(_CIDS))
+_MARK_PINNED = update(StoredObject).where(StoredObject.cid.in_(_CIDS))
 
 
 class Objects:
@@ -52,7 +59,7 @@ class Objects:
         """Skips whatever has been pinned already, unless told to do it `again`."""
         batch: dict[str, bytes] = {}
         with self._db.reading() as session:
-            copies = select(ObjectCopy.cid, ObjectCopy.content).where(ObjectCopy.cid.in_(cids))
+            copies = _COPIES.params(cids=list(cids))
             if not again:
                 copies = copies.join(StoredObject).where(StoredObject.pinned_at.is_(None))
             for cid, content in session.execute(copies, execution_options={"yield_per": 8}):
@@ -60,11 +67,25 @@ class Objects:
                 if sum(map(len, batch.values())) > _BATCH_BYTES:
                     self._ipfs.add_named(batch)
                     batch = {}
-        self._ipfs.add_named(batch)
-        with self._db.writing() as session:
-            session.execute(
-                update(StoredObject).where(StoredObject.cid.in_(cids)).values(pinned_at=time())
+        self._finish_pinning(batch, cids)
+
+    @contextmanager
+    def pinning(self, cids: Collection[str]) -> Iterator[Callable[[str], bytes]]:
+        """Tries to pin them during the block, and gives a `read` that shares their copies."""
+        listed = {"cids": list(cids)}
+        with self._db.engine.connect() as connection:
+            all_fit = (connection.scalar(_SIZE, listed) or 0) <= _BATCH_BYTES
+            held = dict(connection.execute(_COPIES, listed).all()) if all_fit else {}
+        with ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(
+                partial(self._finish_pinning, held) if held else self.pin, held or cids
             )
+            yield lambda cid: held.get(cid) or self.read(cid)
+
+    def _finish_pinning(self, last_batch: Mapping[str, bytes], cids: Iterable[str]) -> None:
+        self._ipfs.add_named(last_batch)
+        with self._db.writing() as session:
+            session.connection().execute(_MARK_PINNED, {"cids": list(cids), "pinned_at": time()})
 
     def get(self, cid: str) -> bytes:
         """For what many ask for at once, such as a round's model: one reads, the rest wait."""

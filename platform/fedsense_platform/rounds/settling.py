@@ -1,6 +1,8 @@
 """Putting a reported round on IPFS and the chain, and into the index. Safe to repeat."""
 
 import logging
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from time import time
 
 from sqlalchemy import update
@@ -21,7 +23,9 @@ log = logging.getLogger(__name__)
 _CLOCK_MARGIN_SECONDS = 60
 
 
-def record_report(backend: Backend, report: Report, others: list[bytes], watch: Stopwatch) -> None:
+def record_report(
+    backend: Backend, report: Report, others: Mapping[str, bytes], watch: Stopwatch
+) -> None:
     """Fixes a closed round's report, with the objects that it names. The first one stands."""
     stopping = backend.spec(report.task).settings.stopping
     with backend.db.writing() as session:
@@ -29,8 +33,7 @@ def record_report(backend: Backend, report: Report, others: list[bytes], watch: 
         current = session.get_one(Round, (report.task, report.round))
         if current.phase != Phase.CLOSED:
             return
-        for content in others:
-            backend.objects.keep(session, content)
+        backend.objects.keep_named(session, others)
         current.report = backend.objects.keep(session, report.to_bytes())
         current.phase, current.stages = Phase.REPORTED, watch.seconds
         completed = task.completed + (not report.outcome.decision.void)
@@ -45,10 +48,13 @@ def settle(backend: Backend, current: Round) -> None:
     report = Report.parse(backend.objects.get(current.report))
     updates = backend.rulebook(report.task).intake.objects(report.uploads)
     named = [current.report, report.outcome.model, report.sealed_histories, *updates]
-    backend.objects.pin({cid for cid in named if cid})
+    with ThreadPoolExecutor(1) as meanwhile:
+        pinned = meanwhile.submit(backend.objects.pin, {cid for cid in named if cid})
+        settlement = settlement_for(report, current.report, last=current.last)
+        relayer = backend.relayer()
+        pinned.result()
     watch.lap("ipfs")
-    relayer = backend.relayer()
-    settled = relayer.settle(settlement_for(report, current.report, last=current.last))
+    settled = relayer.settle(settlement)
     if current.last:
         relayer.refund(report.task)
     _index(backend, report, settled, watch)

@@ -1,16 +1,15 @@
-"""What members declared and how long they took, as the database holds it."""
+"""What members declared, as the database holds it."""
 
 from sqlalchemy import select
 
 from fedsense.errors import BadInputError, ForbiddenError
 from fedsense.round.declaring import open_locations
 from fedsense.rules.selection import Location
-from fedsense.rules.turnout import Timing
 from fedsense.wire.declarations import SignedDeclaration
 from fedsense.wire.sealing import SealingKey
 from fedsense.wire.signing import declaration_signer
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Member, Seat, Task
+from fedsense_platform.db.tables import Member, Task
 
 # Claiming a cell shows who else is in it, so one key must not be able to try them all.
 MOST_CELLS = 4
@@ -75,10 +74,3 @@ def declarations_of(backend: Backend, task_id: int) -> dict[str, SignedDeclarati
     with backend.db.reading() as session:
         rows = session.execute(declared).all()
     return {who: SignedDeclaration.parse(content) for who, content in rows if content}
-
-
-def timings_of(backend: Backend, task_id: int, number: int) -> dict[str, Timing]:
-    seats = select(Seat.address, Seat.train_ms, Seat.upload_ms).where(Seat.update.is_not(None))
-    with backend.db.reading() as session:
-        rows = session.execute(seats.filter_by(task_id=task_id, round=number)).all()
-    return {who: Timing(train_ms=train, upload_ms=upload) for who, train, upload in rows}

@@ -132,7 +132,9 @@ def test_whitening_is_that_of_the_full_covariance():
     gain = np.trace(change @ np.linalg.inv(covariance + 0.01 * np.eye(8)) @ change.T)
 
     expected = np.log(gain / np.sum(change**2) + 0.1)
-    assert reference.whitening.log_gain(change) == pytest.approx(expected, abs=1e-4)
+    assert reference.whitening.log_gains(np.float32([change]))[0] == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def test_a_classifier_is_forgiven_a_lean_to_one_class():

@@ -5,7 +5,8 @@ which shows in the layer's spectrum. A planted trigger lies where real inputs do
 """
 
 from collections.abc import Sequence
-from typing import ClassVar
+from itertools import islice
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +18,12 @@ from fedsense.rules.integers import ONE, median
 from fedsense.rules.scene import Scene
 from fedsense.rules.suspicion import Limit, weigh
 from fedsense.rules.verdicts import Case, Reason
+from fedsense.wire.layout import Layer
 from fedsense.wire.records import Record
 
 # Rows are added up, with random signs, until this many are left.
 _ROWS, _WHITENED_ROWS = 64, 32
+_AT_ONCE = 10
 # Both keep the figures smooth where directions are empty, or all equal.
 _RIDGE, _FLATTEST = 1e-4, 1.0
 # One pattern alone gives 2.1 or more. Someone with a single class honestly comes to about that too,
@@ -42,13 +45,13 @@ class PlausibilityCheck(Record):
         if layer := scene.first_layer():
             whitening = scene.reference and scene.reference.whitening
             signs = secret_signs(layer.rows, scene.weights, scene.histories)[:, None]
-            for at, values in enumerate(scene.weights):
-                signed = values[layer.span].reshape(layer.rows, -1) * signs
-                change = fold(signed.ravel(), _ROWS * layer.columns).reshape(-1, layer.columns)
-                figures[0, at] = _texture(change)
+            changes = (_fewer_rows(_matrix(it, layer) * signs, _ROWS) for it in scene.weights)
+            for first in range(0, len(scene.updates), _AT_ONCE):
+                batch, places = list(islice(changes, _AT_ONCE)), slice(first, first + _AT_ONCE)
+                figures[0, places] = [_texture(change) for change in batch]
                 if whitening:
-                    fewer = fold(change.ravel(), _WHITENED_ROWS * layer.columns)
-                    figures[1, at] = whitening.log_gain(fewer.reshape(-1, layer.columns))
+                    fewer = [_fewer_rows(change, _WHITENED_ROWS) for change in batch]
+                    figures[1, places] = whitening.log_gains(np.array(fewer, np.float32))
         return {"texture": figures[0], "whitened": figures[1]}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
@@ -59,6 +62,14 @@ class PlausibilityCheck(Record):
         repetitive = self.repetitive.excesses([max(it, allowed) for it in textures])
         excesses = list(map(max, noisy, repetitive, self.whitened.excesses(gains)))
         return weigh(cases, excesses, tally, Reason.IMPLAUSIBLE, self.widest_percent)
+
+
+def _matrix(values: NDArray[np.int16], layer: Layer) -> NDArray[np.int16]:
+    return values[layer.span].reshape(layer.rows, layer.columns)
+
+
+def _fewer_rows(matrix: NDArray[Any], rows: int) -> NDArray[np.int64]:
+    return fold(matrix.ravel(), rows * matrix.shape[1]).reshape(-1, matrix.shape[1])
 
 
 def _texture(change: NDArray[np.int64]) -> float:
