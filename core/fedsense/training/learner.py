@@ -94,6 +94,7 @@ class Trainer:
             change[CLAIM] += lesson.claim - lesson.usual_claim
         for finish in lesson.finishers:
             finish(change)
+        lesson.close()
         # A round that diverged must not spoil the next.
         if np.isfinite(change[WEIGHTS].sum()):
             self.kept = kept if self.problem.settings.sharing == "head" else kept | own

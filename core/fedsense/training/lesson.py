@@ -109,6 +109,10 @@ class Lesson:
             self.gradient.zero_()
             self.taken += 1
 
+    def close(self) -> None:
+        """Its parts refer back to it, so whole models would otherwise wait for the collector."""
+        vars(self).clear()
+
     def _planned(self) -> Iterator[Tensor]:
         # A generator, so that a hook may still change `steps`.
         yield from islice(self.shuffled(), self.steps)

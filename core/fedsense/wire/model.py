@@ -77,7 +77,7 @@ class Model:
     def tree(self) -> MerkleTree:
         """A leaf is SHA-256 of the section's index (one byte) and little-endian 32-bit values."""
         every = chunk_bytes(self.sections)
-        return MerkleTree([sha256(b"%c%b" % each).digest() for each in every])
+        return MerkleTree([sha256(bytes([index]) + values).digest() for index, values in every])
 
 
 def largest_model_bytes(sizes: Sizes, spare_models: int = 0) -> int:

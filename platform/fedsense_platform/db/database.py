@@ -41,6 +41,12 @@ class Database:
                 session.connection().exec_driver_sql("BEGIN IMMEDIATE")
             yield session
 
+    def catch_up(self) -> None:
+        """Has SQLite empty its log now, which the commit of some upload would otherwise wait for."""
+        if self._on_sqlite:
+            with self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+
     def insert_if_new(self, table: type[Table]) -> Insert:
         insert = sqlite.insert(table) if self._on_sqlite else postgresql.insert(table)
         return insert.on_conflict_do_nothing()

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from time import time
 
 from cachetools import LRUCache
@@ -77,9 +76,8 @@ class Objects:
             all_fit = (connection.scalar(_SIZE, listed) or 0) <= _BATCH_BYTES
             held = dict(connection.execute(_COPIES, listed).all()) if all_fit else {}
         with ThreadPoolExecutor(1) as meanwhile:
-            meanwhile.submit(
-                partial(self._finish_pinning, held) if held else self.pin, held or cids
-            )
+            meanwhile.submit(lambda: self._finish_pinning(held, held) if held else self.pin(cids))
+            meanwhile.submit(self._db.catch_up)
             yield lambda cid: held.get(cid) or self.read(cid)
 
     def _finish_pinning(self, last_batch: Mapping[str, bytes], cids: Iterable[str]) -> None:
