@@ -118,7 +118,7 @@ class Transport:
         adapter = cast(HTTPAdapter, self.session.get_adapter(self.url))
         verify, probe = self.session.verify, requests.Request("GET", self.url).prepare()
         pool = adapter.get_connection_with_tls_context(probe, verify, self.session.proxies)
-        adapter.cert_verify(pool, self.url, verify, None)
+        adapter.cert_verify(pool, self.url, verify, None)  # type: ignore[no-untyped-call]
         return cast(urllib3.HTTPConnectionPool, pool)
 
     def _content(self, response: urllib3.BaseHTTPResponse, most: int) -> bytes:

@@ -27,7 +27,7 @@ def play_round(backend: Backend, task: Task) -> None:
         outcome, track = rulebook.topology.round_type()(
             rulebook, track, closed.selected, contributions, reference, trier, turnout
         ).play(lap=closed.watch.lap)
-        closed.record(outcome, track.model.content, track.sealed_histories(key.public_key))
+    closed.record(outcome, track.model.content, track.sealed_histories(key.public_key))
 
 
 def _track(backend: Backend, task: Task, key: SealingKey) -> Track:

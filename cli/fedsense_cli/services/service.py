@@ -14,7 +14,8 @@ PROBE_SECONDS = 5
 # glibc hands large blocks back to the kernel at once, so each new array would fault in its pages.
 KEEP_FREED_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "MALLOC_ARENA_MAX": "1",
 }
 
 

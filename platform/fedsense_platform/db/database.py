@@ -42,7 +42,7 @@ class Database:
             yield session
 
     def catch_up(self) -> None:
-        """Has SQLite empty its log now, which the commit of some upload would otherwise wait for."""
+        """Empties SQLite's log now, so that no upload's commit has to."""
         if self._on_sqlite:
             with self.engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
@@ -72,5 +72,7 @@ def is_disk_full(error: OperationalError) -> bool:
 def _configure_sqlite(connection: Any, record: object) -> None:
     # Updates are stored here, and large pages take a third of the time to write.
     connection.execute("PRAGMA page_size=32768")
+    # `catch_up` empties the log after each round. Only one of over 256 MB needs this.
+    connection.execute("PRAGMA wal_autocheckpoint=8192")
     for pragma in ("busy_timeout=60000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
         connection.execute(f"PRAGMA {pragma}")
