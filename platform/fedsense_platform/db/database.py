@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +42,15 @@ class Database:
             yield session
 
     def catch_up(self) -> None:
-        """Empties SQLite's log now, so that no upload's commit has to."""
+        """Starts to empty SQLite's log, so that no upload's commit has to."""
         if self._on_sqlite:
-            with self.engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+            threading.Thread(target=self._empty_log, name="checkpoint", daemon=True).start()
+
+    def _empty_log(self) -> None:
+        with suppress(OperationalError), self.engine.connect() as connection:
+            # The log starts over only if nothing was added meanwhile, so a quick pass follows.
+            for _ in range(2):
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
 
     def insert_if_new(self, table: type[Table]) -> Insert:
         insert = sqlite.insert(table) if self._on_sqlite else postgresql.insert(table)

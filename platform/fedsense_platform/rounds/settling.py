@@ -54,6 +54,8 @@ def settle(backend: Backend, current: Round) -> None:
         relayer = backend.relayer()
         pinned.result()
     watch.lap("ipfs")
+    # While the chain works, this process has nothing to do.
+    backend.db.catch_up()
     settled = relayer.settle(settlement)
     if current.last:
         relayer.refund(report.task)
