@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def _sized(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
-        click.option("--only", default="", metavar="TEXT", help="Only those that contain it."),
+        click.option("--only", multiple=True, help="Those that start so. Repeatable."),
         click.option(
             "--keep",
             type=click.Path(file_okay=False, path_type=Path),
@@ -59,14 +59,14 @@ def _compare(
     participants: int,
     rounds: int,
     keep: Path | None,
-    only: str,
+    only: tuple[str, ...],
     repeats: int,
 ) -> None:
     from fedsense_cli.timing.comparing import compare
     from fedsense_cli.timing.homes import Size
 
     forget_own_services()
-    chosen = [name for name in names if only in name]
+    chosen = [name for name in names if name.startswith(only or "")]
     with TemporaryDirectory(prefix="fedsense-bench-") as folder:
         found = compare(chosen, asker, keep or Path(folder), Size(participants, rounds), repeats)
     figures = ("small_ms", "large_ms", "first_ms")
