@@ -1,6 +1,5 @@
 """A kubo node's API. Only this module imports ipfshttpclient, which participants do not install."""
 
-import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -36,7 +35,7 @@ class IpfsStore:
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._timeout = timeout
         self._offline = offline
-        self._local = threading.local()
+        self._idle: list[Any] = []
 
     def add(self, content: bytes) -> str:
         return self.add_many([content])[0]
@@ -78,9 +77,12 @@ class IpfsStore:
 
     @contextmanager
     def _client(self) -> Iterator[Any]:
-        if not hasattr(self._local, "client"):
+        """One that no other thread is using."""
+        try:
+            client = self._idle.pop()
+        except IndexError:
             # `connect()` refuses any recent daemon for its version.
-            self._local.client = ipfshttpclient.Client(
+            client = ipfshttpclient.Client(
                 self._multiaddr,
                 chunk_size=BLOCK_BYTES,
                 session=True,
@@ -88,12 +90,13 @@ class IpfsStore:
                 timeout=self._timeout,
             )
         try:
-            yield self._local.client
+            yield client
         except (exceptions.ErrorResponse, exceptions.StatusError) as error:
             raise FedsenseError(f"IPFS at {self._host} refused a request: {error}") from None
         except (exceptions.Error, requests.RequestException) as error:
             cause = type(error).__name__
             raise UnreachableError(f"IPFS at {self._host} is out of reach ({cause})") from None
+        self._idle.append(client)
 
 
 class _File(BytesIO):

@@ -8,6 +8,7 @@ from typing import TypeVar
 from sqlalchemy import Update, select, update
 
 from fedsense.errors import BadInputError, FedsenseError, NotFoundError, UnreachableError
+from fedsense.round.report import Report
 from fedsense.round.rulebook import Rulebook
 from fedsense.spec.published import Spec
 from fedsense.wire.messages import Domain
@@ -55,6 +56,7 @@ class Backend:
         lock = _RelayerLock(self.signals)
         self._relayer = Relayer(self.ledger, self.coordinator, lock, patience(settings))
         self.spec = lru_cache(1024)(self._spec)
+        self.report = lru_cache(4)(lambda cid: Report.parse(self.objects.get(cid)))
         self.rulebook = lru_cache(64)(lambda task_id: Rulebook(self.spec(task_id)))
 
     def deployment(self) -> Deployment:

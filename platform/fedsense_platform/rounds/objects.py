@@ -77,6 +77,7 @@ class Objects:
             held = dict(connection.execute(_COPIES, listed).all()) if all_fit else {}
         with ThreadPoolExecutor(1) as meanwhile:
             meanwhile.submit(lambda: self._finish_pinning(held, held) if held else self.pin(cids))
+            meanwhile.submit(self._db.catch_up)
             yield lambda cid: held.get(cid) or self.read(cid)
 
     def _finish_pinning(self, last_batch: Mapping[str, bytes], cids: Iterable[str]) -> None:

@@ -79,7 +79,7 @@ def open_empty_round(backend: Backend, task: Task) -> None:
 
 
 def latest_report(backend: Backend, task: Task) -> Report | None:
-    return Report.parse(backend.objects.get(task.head)) if task.settled else None
+    return backend.report(task.head) if task.settled else None
 
 
 def latest_tallies(backend: Backend, task: Task) -> dict[str, Tally]:

@@ -6,7 +6,6 @@ from sqlalchemy import delete, select
 
 from fedsense.errors import BadInputError, ForbiddenError, TooLateError
 from fedsense.round.edge_reports import EdgeReport, digest_of_submissions
-from fedsense.round.report import Report
 from fedsense.topologies.edges.parcels import Parcel
 from fedsense.topologies.edges.vetting import vet_sum, vet_verdicts
 from fedsense.wire.cid import cid_of
@@ -112,7 +111,7 @@ def _kept_by(backend: Backend, task_id: int, number: int, edge: str) -> frozense
         settled = session.get(Round, (task_id, number))
     if settled is None or settled.report is None:
         raise TooLateError(f"round {number} is not settled")
-    report = Report.parse(backend.objects.get(settled.report))
+    report = backend.report(settled.report)
     return frozenset(
         cid for it in report.edges if it.edge == edge for cid in it.kept(report.receipts)
     )

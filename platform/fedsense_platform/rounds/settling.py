@@ -45,7 +45,7 @@ def settle(backend: Backend, current: Round) -> None:
     assert current.report is not None
     watch = Stopwatch(current.opened_at, current.stages)
     watch.lap("record")
-    report = Report.parse(backend.objects.get(current.report))
+    report = backend.report(current.report)
     updates = backend.rulebook(report.task).intake.objects(report.uploads)
     named = [current.report, report.outcome.model, report.sealed_histories, *updates]
     with ThreadPoolExecutor(1) as meanwhile:
@@ -54,8 +54,6 @@ def settle(backend: Backend, current: Round) -> None:
         relayer = backend.relayer()
         pinned.result()
     watch.lap("ipfs")
-    # While the chain works, this process has nothing to do.
-    backend.db.catch_up()
     settled = relayer.settle(settlement)
     if current.last:
         relayer.refund(report.task)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from fedsense.errors import FedsenseError
-from fedsense.round.report import Report
 from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import Reason
 from fedsense.topologies import Topology
@@ -102,7 +101,7 @@ def _counted(task: Task, *, latest: bool) -> str | None:
 
 @lru_cache(maxsize=16)
 def _map(platform: Backend, topology: Coalitions, report: str) -> Map:
-    decision = Report.parse(platform.objects.get(report)).outcome.decision
+    decision = platform.report(report).outcome.decision
     profiles, rings = profiles_in(decision.verdicts), rings_in(decision.tallies)
     easts, norths = zip(*((it.east, it.north) for it in profiles.values()), strict=True)
     west, top, across = min(easts), max(norths), max(easts) - min(easts)
@@ -132,7 +131,7 @@ def _map(platform: Backend, topology: Coalitions, report: str) -> Map:
 
 @lru_cache(maxsize=16)
 def _groups(platform: Backend, cid: str) -> Groups:
-    report = Report.parse(platform.objects.get(cid))
+    report = platform.report(cid)
     members: dict[int, dict[str, dict[str, int]]] = defaultdict(dict)
     for verdict in report.outcome.decision.verdicts:
         if verdict.measurement.fault is None:
