@@ -53,4 +53,5 @@ def _initialise(kubo: Path, repository: Path) -> None:
 
 
 def _environment(repository: Path) -> dict[str, str]:
-    return {"IPFS_PATH": str(repository), "IPFS_TELEMETRY": "off"}
+    # Its heap is small, so by default Go would collect garbage several times for each round.
+    return {"IPFS_PATH": str(repository), "IPFS_TELEMETRY": "off", "GOGC": "300"}

@@ -1,7 +1,7 @@
 """The platform's objects on IPFS, each safe in the database until IPFS has it on disk."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from time import time
@@ -25,8 +25,9 @@ _TIDYING_SECONDS = 5
 _COPY = select(ObjectCopy.content).filter_by(cid=bindparam("cid"))
 _CIDS = bindparam("cids", type_=String, expanding=True)
 _COPIES = select(ObjectCopy.cid, ObjectCopy.content).where(ObjectCopy.cid.in_(_CIDS))
+_UNPINNED_COPIES = _COPIES.join(StoredObject).where(StoredObject.pinned_at.is_(None))
 _SIZE = select(func.sum(StoredObject.size)).where(StoredObject.cid.in_(_CIDS))
-_MARK_PINNED = update(StoredObject).where(StoredObject.cid.in_(_CIDS))
+_NOTE_PINNED = update(StoredObject).where(StoredObject.cid.in_(_CIDS))
 
 
 class Objects:
@@ -55,18 +56,25 @@ class Objects:
             run(self._insert_copy, [{"cid": cid, "content": it} for cid, it in named])
 
     def pin(self, cids: Collection[str], *, again: bool = False) -> None:
-        """Skips whatever has been pinned already, unless told to do it `again`."""
+        self.send(cids, again=again)
+        with self._db.writing() as session:
+            self.note_pinned(session, cids)
+
+    def send(self, cids: Collection[str], *, again: bool = False) -> None:
+        """To IPFS. Skips whatever is noted as pinned, unless told to do it `again`."""
         batch: dict[str, bytes] = {}
-        with self._db.reading() as session:
-            copies = _COPIES.params(cids=list(cids))
-            if not again:
-                copies = copies.join(StoredObject).where(StoredObject.pinned_at.is_(None))
-            for cid, content in session.execute(copies, execution_options={"yield_per": 8}):
+        copies = (_COPIES if again else _UNPINNED_COPIES).execution_options(yield_per=8)
+        with self._db.engine.connect() as connection:
+            for cid, content in connection.execute(copies, {"cids": list(cids)}):
                 batch[cid] = content
                 if sum(map(len, batch.values())) > _BATCH_BYTES:
                     self._ipfs.add_named(batch)
                     batch = {}
-        self._finish_pinning(batch, cids)
+        self._ipfs.add_named(batch)
+
+    def note_pinned(self, session: Session, cids: Collection[str]) -> None:
+        """Their copies are dropped a while later."""
+        session.connection().execute(_NOTE_PINNED, {"cids": list(cids), "pinned_at": time()})
 
     @contextmanager
     def pinning(self, cids: Collection[str]) -> Iterator[Callable[[str], bytes]]:
@@ -75,15 +83,19 @@ class Objects:
         with self._db.engine.connect() as connection:
             all_fit = (connection.scalar(_SIZE, listed) or 0) <= _BATCH_BYTES
             held = dict(connection.execute(_COPIES, listed).all()) if all_fit else {}
-        with ThreadPoolExecutor(1) as meanwhile:
-            meanwhile.submit(lambda: self._finish_pinning(held, held) if held else self.pin(cids))
-            meanwhile.submit(self._db.catch_up)
-            yield lambda cid: held.get(cid) or self.read(cid)
 
-    def _finish_pinning(self, last_batch: Mapping[str, bytes], cids: Iterable[str]) -> None:
-        self._ipfs.add_named(last_batch)
-        with self._db.writing() as session:
-            session.connection().execute(_MARK_PINNED, {"cids": list(cids), "pinned_at": time()})
+        def pin() -> None:
+            if all_fit:
+                self._ipfs.add_named(held)
+            else:
+                self.send(cids)
+            with self._db.writing() as session:
+                self.note_pinned(session, cids)
+            self._db.catch_up()
+
+        with ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(pin)
+            yield lambda cid: held.get(cid) or self.read(cid)
 
     def get(self, cid: str) -> bytes:
         """For what many ask for at once, such as a round's model: one reads, the rest wait."""

@@ -46,13 +46,11 @@ def settle(backend: Backend, current: Round) -> None:
     watch = Stopwatch(current.opened_at, current.stages)
     watch.lap("record")
     report = backend.report(current.report)
-    updates = backend.rulebook(report.task).intake.objects(report.uploads)
-    named = [current.report, report.outcome.model, report.sealed_histories, *updates]
     with ThreadPoolExecutor(1) as meanwhile:
-        pinned = meanwhile.submit(backend.objects.pin, {cid for cid in named if cid})
+        sent = meanwhile.submit(backend.objects.send, _objects_of(backend, report, current.report))
         settlement = settlement_for(report, current.report, last=current.last)
         relayer = backend.relayer()
-        pinned.result()
+        sent.result()
     watch.lap("ipfs")
     settled = relayer.settle(settlement)
     if current.last:
@@ -80,6 +78,11 @@ def describe_settlement(current: Round, report: Report | None, settled: Settled)
         outcome = report.outcome
         current.accepted = sum(len(it.members) for it in outcome.decision.verdicts if it.accepted)
         current.score = None if outcome.score is None else outcome.score / ONE
+
+
+def _objects_of(backend: Backend, report: Report, cid: str) -> set[str]:
+    updates = backend.rulebook(report.task).intake.objects(report.uploads)
+    return set(filter(None, [cid, report.outcome.model, report.sealed_histories, *updates]))
 
 
 def _index(backend: Backend, report: Report, settled: Settled, watch: Stopwatch) -> None:
@@ -113,5 +116,6 @@ def _index(backend: Backend, report: Report, settled: Settled, watch: Stopwatch)
         elif current.void and task.status == Status.RUNNING:
             task.status, task.note = Status.STALLED, f"round {report.round} was void"
         session.execute(note_block(event))
+        backend.objects.note_pinned(session, _objects_of(backend, report, task.head))
     counts = {"updates": current.receipts, "accepted": current.accepted, "gas": current.gas_used}
     log.info("round settled", extra={"task": report.task, "round": report.round, **counts})
