@@ -111,6 +111,8 @@ def test_a_merkle_tree_is_padded_with_zero_hashes():
     tree = MerkleTree([a, b, c])
     assert tree.root == digest(digest(a + b) + digest(c + zero)).hex()
     assert tree.proof(2) == [zero, digest(a + b)]
+    five, eight = MerkleTree([a, b, c, a, b]), MerkleTree([a, b, c, a, b, zero, zero, zero])
+    assert (five.root, five.proof(4)) == (eight.root, eight.proof(4))
 
 
 @pytest.mark.parametrize(("size", "count"), [(1, 1), (33, 2), (12_800, 128), (10**6, 489)])

@@ -1,4 +1,4 @@
-"""Models as deltas, from a running platform."""
+"""Models as deltas or with their turn, from a running platform."""
 
 from types import SimpleNamespace
 
@@ -6,7 +6,7 @@ import pytest
 
 from fedsense.api import TurnQuery
 from fedsense.codecs.deltas import make_delta
-from fedsense.errors import NotFoundError
+from fedsense.errors import BadInputError, NotFoundError
 from fedsense_cli.operators import acting_as
 from fedsense_client.downloads import ModelDownloads
 from tests.platform.crowd import gather
@@ -59,3 +59,23 @@ def test_only_the_tasks_own_models_have_deltas(played):
     for new, old in ((played.new, spec), (spec, played.old)):
         with pytest.raises(NotFoundError):
             played.hand.session.delta(new, old, 10**6)
+
+
+def test_a_small_model_comes_with_the_turn_of_one_who_used_the_last(played, monkeypatch):
+    hand, second = played.hand, TurnQuery(opened=1, settled=1)
+    downloads = ModelDownloads(hand.platform, hand.spec)
+    downloads.model(played.old, hand.session)
+    monkeypatch.setattr(hand.platform.http, "fetch", None)
+
+    assert downloads.turn(hand.session, second).model == played.new
+    assert downloads.model(played.new, hand.session).cid == played.new
+    assert hand.session.turn_with_model(TurnQuery(opened=2, settled=1, wait=0))[1] == b""
+
+
+def test_a_model_with_another_root_than_its_turns_is_refused(played):
+    hand, second = played.hand, TurnQuery(opened=1, settled=1)
+    downloads = ModelDownloads(hand.platform, hand.spec)
+    old, turn = downloads.model(played.old, hand.session), hand.session.turn(second)
+    false = SimpleNamespace(turn_with_model=lambda _: (turn, old.content))
+    with pytest.raises(BadInputError, match="another model"):
+        downloads.turn(false, second)

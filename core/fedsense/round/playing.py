@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import Self
 
 from fedsense.round.contributions import Contribution
-from fedsense.round.judging import Appraiser, decide
+from fedsense.round.judging import Appraiser, Decision, decide
 from fedsense.round.report import Outcome
 from fedsense.round.rulebook import Rulebook
 from fedsense.rules.aggregation import Sum, step
@@ -64,9 +64,13 @@ class Round:
         trier: Trier = try_here,
         turnout: Turnout = NO_TURNOUT,
     ) -> None:
-        self._turnout = turnout
         self._rulebook, self._track, self._selected = rulebook, track, selected
-        self._contributions = sorted(contributions, key=lambda contribution: contribution.name)
+        self._reference, self._trier, self._turnout = reference, trier, turnout
+        self._take_in(sorted(contributions, key=lambda contribution: contribution.name))
+
+    def _take_in(self, contributions: Sequence[Contribution]) -> None:
+        """They are in order of name. A topology's own round overrides this, not the constructor."""
+        rulebook, track, self._contributions = self._rulebook, self._track, contributions
         self._curator = rulebook.regime.curator(rulebook, track.tallies)
         screened = {it.name: self._curator.screen(track.model, it) for it in self._contributions}
         self._faults = {name: it for name, it in screened.items() if isinstance(it, Reason)}
@@ -75,11 +79,11 @@ class Round:
             base=track.model,
             names=list(self._updates),
             updates=list(self._updates.values()),
-            reference=reference,
+            reference=self._reference,
             histories=dict(track.histories),
             first_layer=lambda: rulebook.first_layer,
             class_layer=lambda: rulebook.class_layer,
-            trier=trier,
+            trier=self._trier,
         )
 
     def measure(self) -> list[Case]:
@@ -103,19 +107,14 @@ class Round:
             self._turnout,
         )
         lap("measure")
-        track = self._track
-        if not decision.void:
-            accepted = [verdict for verdict in decision.verdicts if verdict.accepted]
-            model = step(track.model, self._sum(accepted)) if accepted else track.model
-            remembered = self._rulebook.intake.remembered(self._scene.histories)
-            track = Track(model, decision.tallies, remembered)
-        reference, histories = self._scene.reference, track.packed_histories
+        track = self._track if decision.void else self._stepped(decision)
+        histories = track.packed_histories
         outcome = Outcome(
             decision=decision,
             model=track.model.cid,
             model_root=track.model.tree.root,
             histories=sha256(histories).hexdigest() if histories else None,
-            score=written_down(reference.score(track.model.floats)) if reference else None,
+            score=self._score(track.model),
         )
         lap("sum")
         return outcome, track
@@ -125,6 +124,15 @@ class Round:
         accepted = replace(self._scene, names=list(scales), updates=updates)
         worth = self._rulebook.payout.appraise(accepted, [scale / ONE for scale in scales.values()])
         return [written_down(value) for value in worth]
+
+    def _stepped(self, decision: Decision) -> Track:
+        accepted = [verdict for verdict in decision.verdicts if verdict.accepted]
+        model = step(self._track.model, self._sum(accepted)) if accepted else self._track.model
+        remembered = self._rulebook.intake.remembered(self._scene.histories)
+        return Track(model, decision.tallies, remembered)
+
+    def _score(self, model: Model) -> int | None:
+        return written_down(self._reference.score(model.floats)) if self._reference else None
 
     def _sum(self, accepted: Sequence[Verdict]) -> Sum:
         named = {each.name: each for each in self._contributions}

@@ -1,3 +1,5 @@
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -178,3 +180,17 @@ def test_fedfs_sets_every_other_deadline_by_the_time_that_most_need():
 def test_a_claim_is_refused_where_it_cannot_work(changes, message):
     with pytest.raises(BadInputError, match=message):
         task_with("q-fedavg", **changes)
+
+
+@pytest.mark.parametrize("name", ["fedprox", "scaffold"])
+def test_a_learner_lets_go_of_each_rounds_model_without_the_collector(name):
+    task = task_with(name, train=WHOLE_BATCHES)
+    [learner], base = learners(task, [readings(1)]), replace(task.track.model)
+    held = weakref.ref(base)
+    gc.disable()
+    try:
+        learner.update(base, 1)
+        del base
+        assert held() is None
+    finally:
+        gc.enable()

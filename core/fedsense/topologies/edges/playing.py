@@ -9,10 +9,7 @@ import numpy as np
 from fedsense.round.contributions import Contribution
 from fedsense.round.judging import Appraiser
 from fedsense.round.playing import Round, Track
-from fedsense.round.rulebook import Rulebook
 from fedsense.rules.aggregation import Sum
-from fedsense.rules.trials import Trier, try_here
-from fedsense.rules.turnout import NO_TURNOUT, Turnout
 from fedsense.rules.verdicts import Case, Verdict
 from fedsense.topologies.edges.relayed import (
     EDGE,
@@ -22,7 +19,6 @@ from fedsense.topologies.edges.relayed import (
     judge_at_edge,
     worth_of,
 )
-from fedsense.training.evaluator import Evaluator
 
 
 class EdgeResult(NamedTuple):
@@ -51,17 +47,8 @@ class EdgeRound(Round):
 class CloudRound(Round):
     """Its contributions are edges' sums, and its measurements those that the edges signed."""
 
-    def __init__(
-        self,
-        rulebook: Rulebook,
-        track: Track,
-        selected: Sequence[str],
-        contributions: Sequence[Contribution],
-        reference: Evaluator | None,
-        trier: Trier = try_here,
-        turnout: Turnout = NO_TURNOUT,
-    ) -> None:
-        super().__init__(rulebook, track, selected, [], reference, trier, turnout)
+    def _take_in(self, contributions: Sequence[Contribution]) -> None:
+        super()._take_in([])
         self._edges = [each for each in contributions if isinstance(each, EdgeSum)]
 
     def measure(self) -> list[Case]:

@@ -12,13 +12,10 @@ from fedsense.round.judging import Appraiser
 from fedsense.round.measuring import screen
 from fedsense.round.playing import Round, Track
 from fedsense.round.report import Outcome
-from fedsense.round.rulebook import Rulebook
 from fedsense.rules.aggregation import Term, step
 from fedsense.rules.aggregation.trimming import MiddleMean
 from fedsense.rules.bearings import take_bearings
 from fedsense.rules.integers import ONE
-from fedsense.rules.trials import Trier, try_here
-from fedsense.rules.turnout import NO_TURNOUT, Turnout
 from fedsense.rules.verdicts import Case, Reason, Verdict
 from fedsense.topologies.forks import forks_of
 from fedsense.topologies.forks.envoys import lots
@@ -32,7 +29,6 @@ from fedsense.topologies.forks.judging import (
     heats,
 )
 from fedsense.topologies.forks.splitting import leavers
-from fedsense.training.evaluator import Evaluator
 from fedsense.wire.forest import Forest, Group, Note, mark_of
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Model
@@ -53,21 +49,13 @@ class _Party(NamedTuple):
 
 
 class ForkedRound(Round):
-    def __init__(
-        self,
-        rulebook: Rulebook,
-        track: Track,
-        selected: Sequence[str],
-        contributions: Sequence[Contribution],
-        reference: Evaluator | None,
-        trier: Trier = try_here,
-        turnout: Turnout = NO_TURNOUT,
-    ) -> None:
-        self._forks, self._rulebook, self._before = forks_of(rulebook), rulebook, track
+    def _take_in(self, contributions: Sequence[Contribution]) -> None:
+        rulebook, track = self._rulebook, self._track
+        self._forks = forks_of(rulebook)
         self._forest = Forest.of(track.model)
         self._histories = _by_track(track.histories, len(self._forest.groups) + 1)
         self._notes: dict[str, Note] = {}
-        given = [self._read(each) for each in sorted(contributions, key=lambda each: each.name)]
+        given = [self._read(each) for each in contributions]
         forest = self._forest
         self._tracks = {who: forest.track_of(it.group, who) for who, it in self._notes.items()}
         self._parties: list[_Party] = []
@@ -82,11 +70,11 @@ class ForkedRound(Round):
                 Track(forest.model_of(number), heat.tallies, self._histories[number]),
                 heat.selected,
                 [each for each in given if self._tracks[each.name] == number],
-                reference,
-                trier,
-                turnout,
+                self._reference,
+                self._trier,
+                self._turnout,
             )
-            for number, heat in heats(rulebook, track.tallies, selected, self._tracks).items()
+            for number, heat in heats(rulebook, track.tallies, self._selected, self._tracks).items()
         }
 
     def measure(self) -> list[Case]:
@@ -104,7 +92,7 @@ class ForkedRound(Round):
             for number, each in self._rounds.items()
         }
         lap("measure")
-        before = self._before
+        before = self._track
         decisions = {at: outcome.decision for at, (outcome, _) in played.items()}
         decision = combined(self._rulebook, before.tallies, decisions)
         after = before
@@ -126,7 +114,7 @@ class ForkedRound(Round):
 
     def _read(self, contribution: Contribution) -> Contribution:
         """Takes down its note. In the first round there is one model, and so no note."""
-        update, given = contribution.update, self._before.model
+        update, given = contribution.update, self._track.model
         self._notes[contribution.name] = Note(0, 0, b"")
         if isinstance(update, Reason) or given.annex is None:
             return contribution
