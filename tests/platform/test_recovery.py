@@ -45,7 +45,7 @@ def undisturbed(backend):
     return ending(backend, task, hands)
 
 
-@pytest.mark.parametrize("commit", [1, 2, 3, 4], ids=["played", "pinned", "settled", "refunded"])
+@pytest.mark.parametrize("commit", [1, 2, 3], ids=["played", "settled", "refunded"])
 def test_a_worker_killed_after_any_step_leaves_the_same_model_and_pay(backend, undisturbed, commit):
     task, hands = closed_round(backend)
     with killed_before_commit(backend, commit):

@@ -45,12 +45,13 @@ class PlausibilityCheck(Record):
         if layer := scene.first_layer():
             whitening = scene.reference and scene.reference.whitening
             signs = secret_signs(layer.rows, scene.weights, scene.histories)[:, None]
-            changes = (_fewer_rows(_matrix(it, layer) * signs, _ROWS) for it in scene.weights)
+            signed = (it[layer.span].reshape(layer.rows, -1) * signs for it in scene.weights)
+            changes = (_fewer_rows(matrix, layer, _ROWS) for matrix in signed)
             for first in range(0, len(scene.updates), _AT_ONCE):
                 batch, places = list(islice(changes, _AT_ONCE)), slice(first, first + _AT_ONCE)
                 figures[0, places] = [_texture(change) for change in batch]
                 if whitening:
-                    fewer = [_fewer_rows(change, _WHITENED_ROWS) for change in batch]
+                    fewer = [_fewer_rows(change, layer, _WHITENED_ROWS) for change in batch]
                     figures[1, places] = whitening.log_gains(np.array(fewer, np.float32))
         return {"texture": figures[0], "whitened": figures[1]}
 
@@ -64,12 +65,8 @@ class PlausibilityCheck(Record):
         return weigh(cases, excesses, tally, Reason.IMPLAUSIBLE, self.widest_percent)
 
 
-def _matrix(values: NDArray[np.int16], layer: Layer) -> NDArray[np.int16]:
-    return values[layer.span].reshape(layer.rows, layer.columns)
-
-
-def _fewer_rows(matrix: NDArray[Any], rows: int) -> NDArray[np.int64]:
-    return fold(matrix.ravel(), rows * matrix.shape[1]).reshape(-1, matrix.shape[1])
+def _fewer_rows(matrix: NDArray[Any], layer: Layer, rows: int) -> NDArray[np.int64]:
+    return fold(matrix.ravel(), rows * layer.columns).reshape(-1, layer.columns)
 
 
 def _texture(change: NDArray[np.int64]) -> float:
