@@ -23,7 +23,7 @@ from fedsense.wire.records import Record
 
 # Rows are added up, with random signs, until this many are left.
 _ROWS, _WHITENED_ROWS = 64, 32
-_AT_ONCE = 10
+_VALUES_AT_ONCE = 1 << 21
 # Both keep the figures smooth where directions are empty, or all equal.
 _RIDGE, _FLATTEST = 1e-4, 1.0
 # One pattern alone gives 2.1 or more. Someone with a single class honestly comes to about that too,
@@ -47,8 +47,9 @@ class PlausibilityCheck(Record):
             signs = secret_signs(layer.rows, scene.weights, scene.histories)[:, None]
             signed = (it[layer.span].reshape(layer.rows, -1) * signs for it in scene.weights)
             changes = (_fewer_rows(matrix, layer, _ROWS) for matrix in signed)
-            for first in range(0, len(scene.updates), _AT_ONCE):
-                batch, places = list(islice(changes, _AT_ONCE)), slice(first, first + _AT_ONCE)
+            at_once = _VALUES_AT_ONCE // (_ROWS * layer.columns) + 1
+            for first in range(0, len(scene.updates), at_once):
+                batch, places = list(islice(changes, at_once)), slice(first, first + at_once)
                 figures[0, places] = [_texture(change) for change in batch]
                 if whitening:
                     fewer = [_fewer_rows(change, layer, _WHITENED_ROWS) for change in batch]
