@@ -22,7 +22,9 @@ class TrustCheck:
         from fedsense.training.learner import Trainer
 
         reference = scene.evaluator
-        trainer = Trainer(reference.problem, reference.examples, (self.name, scene.base.cid))
+        # An auditor trains again, and training magnifies a GPU's rounding past the tolerance.
+        seed = self.name, scene.base.cid
+        trainer = Trainer(reference.problem, reference.examples, seed, device="cpu")
         trusted = trainer.change(scene.base, 0)[WEIGHTS].astype(np.float64)
         length = np.linalg.norm(trusted)
         rows = (update.sections[WEIGHTS].values.astype(np.float64) for update in scene.updates)
