@@ -1,5 +1,6 @@
 """A round's trials, spread over workers that have homes of their own."""
 
+from itertools import count
 from unittest.mock import Mock
 
 import pytest
@@ -8,6 +9,7 @@ from fedsense.files import write_private
 from fedsense.round.report import Report
 from fedsense_platform.backend import Backend
 from fedsense_platform.settings import Settings
+from fedsense_worker import sharding
 from fedsense_worker.sharding import try_shard
 from tests.platform.by_hand import full_audit, joined_task, play
 
@@ -64,3 +66,13 @@ def test_a_shard_whose_worker_dies_is_measured_without_waiting(backend, alone, m
     assert decision(backend, claim_and_die) == alone
     # Once in each of the two passes.
     assert [call.args[1] for call in looks.call_args_list].count("done:0") == 2
+
+
+def test_a_few_updates_are_spread_once_they_have_proved_slow(backend, alone, monkeypatch):
+    queued = []
+    monkeypatch.setattr(backend.settings, "shard_updates", 100)
+    monkeypatch.setattr(sharding, "perf_counter", count(step=60).__next__)
+
+    assert decision(backend, lambda *shard: queued.append(shard[-1])) == alone
+    # The filter's pass showed the pace, so only the appraisal's was spread.
+    assert queued == ["0", "1", "2"]

@@ -10,6 +10,8 @@ import secrets
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from dataclasses import replace
+from time import perf_counter
+from weakref import WeakKeyDictionary
 
 from fedsense.rules.trials import Trials, try_here
 from fedsense.training.evaluator import Evaluator
@@ -24,18 +26,21 @@ log = logging.getLogger(__name__)
 
 _FORMAT = "fedsense-trials/1"
 _KEPT_SECONDS = 3600
-# Updates that are tried between two looks at whether another worker has finished their shard.
-_STEP = 10
+# How often, in the course of a shard, to look whether another worker has finished it.
+_LOOKS = 10
 _MEASURED = "measured shard %s of round %d of task %d"
+# For each task's reference, how many updates this process last tried in a shard's worth of time.
+_PACE, _SHARD_SECONDS = WeakKeyDictionary[Evaluator, int](), 1.0
 
 
 def spread(
     backend: Backend, task: Task, reference: Evaluator, trials: Trials, updates: Sequence[Update]
 ) -> list[float]:
-    size = backend.settings.shard_updates
+    most = backend.settings.shard_updates
+    size = min(_PACE.get(reference, most), most)
     # Another worker opens a shard's updates by itself.
     if len(updates) < 2 * size or not backend.rulebook(task.id).intake.opens_singly:
-        return try_here(reference, trials, updates)
+        return _timed(reference, trials, updates)
     redis, job = backend.signals.redis, f"fedsense:trials:{secrets.token_hex(8)}"
     spans = {str(at): slice(at, at + size) for at in range(0, len(updates), size)}
     # The anchor may be a mean of updates, which Redis must not be able to read.
@@ -49,7 +54,7 @@ def spread(
 
     def here(span: slice) -> list[float]:
         part = replace(trials, names=trials.names[span], factors=trials.factors[span])
-        return try_here(reference, part, updates[span])
+        return _timed(reference, part, updates[span])
 
     def measured(shard: str, step: int) -> list[float]:
         """Another worker must open a shard's updates first, so it may be the slower at it."""
@@ -64,9 +69,17 @@ def spread(
 
     # Others start from the first shard, and whoever deletes a shard has claimed it.
     losses = {shard: measured(shard, size) for shard in reversed(spans) if redis.hdel(job, shard)}
-    losses |= {shard: measured(shard, _STEP) for shard in reversed(spans) if shard not in losses}
+    step = -(-size // _LOOKS)
+    losses |= {shard: measured(shard, step) for shard in reversed(spans) if shard not in losses}
     redis.delete(job)
     return [loss for shard in spans for loss in losses[shard]]
+
+
+def _timed(reference: Evaluator, trials: Trials, updates: Sequence[Update]) -> list[float]:
+    started = perf_counter()
+    losses = try_here(reference, trials, updates)
+    _PACE[reference] = max(int(len(updates) * _SHARD_SECONDS / (perf_counter() - started)), 1)
+    return losses
 
 
 def try_shard(backend: Backend, task_id: int, round_number: int, job: str, shard: str) -> None:
