@@ -16,6 +16,7 @@ import requests
 from fedsense_cli.services import chain, control, ports
 from fedsense_cli.services.process import eventually
 from fedsense_cli.services.state import RunFolder
+from fedsense_client import Platform
 from fedsense_platform.settings import Settings
 from tests.conftest import CHAIN_PROGRAM, FEDSENSE
 
@@ -113,6 +114,8 @@ def test_services_that_were_up_are_left_as_they_were(cli, public):
 def test_killed_services_come_back_with_the_chain_intact(public):
     before = pids(public.home)
     block = chain.call(public.chain_url, "eth_getBlockByNumber", "latest", False)
+    contract = Platform(public.local_url).domain.contract
+    code = chain.call(public.chain_url, "eth_getCode", contract, "latest")
 
     for pid in before.values():
         os.kill(pid, signal.SIGKILL)
@@ -120,6 +123,7 @@ def test_killed_services_come_back_with_the_chain_intact(public):
     assert eventually(lambda: len(set(pids(public.home).values()) - set(before.values())) == 5, 90)
     again = chain.call(public.chain_url, "eth_getBlockByNumber", block["number"], False)
     assert again["hash"] == block["hash"]
+    assert chain.call(public.chain_url, "eth_getCode", contract, "latest") == code != "0x"
 
 
 def test_second_home_recovers_from_a_killed_supervisor_and_a_taken_port(public, home):

@@ -37,6 +37,8 @@ class Objects:
         self._insert_copy = db.insert_if_new(ObjectCopy)
         self._recent = LRUCache[str, bytes](_CACHE_BYTES, getsizeof=len)
         self._recent_lock = threading.Lock()
+        # What this process has put on IPFS, and has yet to note in the database.
+        self._sent = set[str]()
 
     def keep(
         self, session: Session, content: bytes, cid: str | None = None, *, is_update: bool = False
@@ -61,41 +63,45 @@ class Objects:
             self.note_pinned(session, cids)
 
     def send(self, cids: Collection[str], *, again: bool = False) -> None:
-        """To IPFS. Skips whatever is noted as pinned, unless told to do it `again`."""
+        """To IPFS. Skips whatever is known to be there, unless told to do it `again`."""
         batch: dict[str, bytes] = {}
         copies = (_COPIES if again else _UNPINNED_COPIES).execution_options(yield_per=8)
+        wanted = [cid for cid in cids if again or cid not in self._sent]
         with self._db.engine.connect() as connection:
-            for cid, content in connection.execute(copies, {"cids": list(cids)}):
+            for cid, content in connection.execute(copies, {"cids": wanted}):
                 batch[cid] = content
                 if sum(map(len, batch.values())) > _BATCH_BYTES:
-                    self._ipfs.add_named(batch)
+                    self._add(batch)
                     batch = {}
-        self._ipfs.add_named(batch)
+        self._add(batch)
 
     def note_pinned(self, session: Session, cids: Collection[str]) -> None:
         """Their copies are dropped a while later."""
         session.connection().execute(_NOTE_PINNED, {"cids": list(cids), "pinned_at": time()})
+        self._sent.difference_update(cids)
 
     @contextmanager
-    def pinning(self, cids: Collection[str]) -> Iterator[Callable[[str], bytes]]:
-        """Tries to pin them during the block, and gives a `read` that shares their copies."""
+    def sending(self, by_cid: Mapping[str, bytes]) -> Iterator[None]:
+        """Tries to get them to IPFS during the block, so that `send` has nothing left to do."""
+        with ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(self._add, by_cid)
+            yield
+
+    @contextmanager
+    def sending_kept(self, cids: Collection[str]) -> Iterator[Callable[[str], bytes]]:
+        """As `sending`, with a `read` that shares their copies where all fit in memory."""
         listed = {"cids": list(cids)}
         with self._db.engine.connect() as connection:
             all_fit = (connection.scalar(_SIZE, listed) or 0) <= _BATCH_BYTES
             held = dict(connection.execute(_COPIES, listed).all()) if all_fit else {}
-
-        def pin() -> None:
-            if all_fit:
-                self._ipfs.add_named(held)
-            else:
-                self.send(cids)
-            with self._db.writing() as session:
-                self.note_pinned(session, cids)
-            self._db.catch_up()
-
         with ThreadPoolExecutor(1) as meanwhile:
-            meanwhile.submit(pin)
+            meanwhile.submit(lambda: self._add(held) if all_fit else self.send(cids))
+            meanwhile.submit(self._db.catch_up)
             yield lambda cid: held.get(cid) or self.read(cid)
+
+    def _add(self, by_cid: Mapping[str, bytes]) -> None:
+        self._ipfs.add_named(by_cid)
+        self._sent.update(by_cid)
 
     def get(self, cid: str) -> bytes:
         """For what many ask for at once, such as a round's model: one reads, the rest wait."""

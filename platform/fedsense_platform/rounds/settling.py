@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from time import time
 
 from sqlalchemy import update
@@ -11,6 +10,7 @@ from fedsense.api import Status
 from fedsense.round.report import Report
 from fedsense.rules.integers import ONE
 from fedsense.stopwatch import Stopwatch
+from fedsense.wire.cid import cid_of
 from fedsense_chain.relayer import Settled
 from fedsense_chain.translation import settlement_for
 from fedsense_platform.backend import Backend, note_block
@@ -28,14 +28,15 @@ def record_report(
 ) -> None:
     """Fixes a closed round's report, with the objects that it names. The first one stands."""
     stopping = backend.spec(report.task).settings.stopping
-    with backend.db.writing() as session:
+    cid = cid_of(content := report.to_bytes())
+    contents = {**others, cid: content}
+    with backend.objects.sending(contents), backend.db.writing() as session:
         task = session.get_one(Task, report.task, with_for_update=True)
         current = session.get_one(Round, (report.task, report.round))
         if current.phase != Phase.CLOSED:
             return
-        backend.objects.keep_named(session, others)
-        current.report = backend.objects.keep(session, report.to_bytes())
-        current.phase, current.stages = Phase.REPORTED, watch.seconds
+        backend.objects.keep_named(session, contents)
+        current.report, current.phase, current.stages = cid, Phase.REPORTED, watch.seconds
         completed = task.completed + (not report.outcome.decision.void)
         done = completed >= task.rounds or stops_early(session, stopping, report)
         current.last = task.status == Status.STOPPING or done
@@ -46,13 +47,10 @@ def settle(backend: Backend, current: Round) -> None:
     watch = Stopwatch(current.opened_at, current.stages)
     watch.lap("record")
     report = backend.report(current.report)
-    with ThreadPoolExecutor(1) as meanwhile:
-        sent = meanwhile.submit(backend.objects.send, _objects_of(backend, report, current.report))
-        settlement = settlement_for(report, current.report, last=current.last)
-        relayer = backend.relayer()
-        sent.result()
+    backend.objects.send(_objects_of(backend, report, current.report))
     watch.lap("ipfs")
-    settled = relayer.settle(settlement)
+    relayer = backend.relayer()
+    settled = relayer.settle(settlement_for(report, current.report, last=current.last))
     if current.last:
         relayer.refund(report.task)
     _index(backend, report, settled, watch)
