@@ -47,6 +47,7 @@ def _tidy() -> None:
     adopt_interrupted(backend)
     backend.objects.drop_old_copies()
     retention.apply_daily(backend)
+    backend.db.catch_up()
 
 
 def _start_logging(**_: object) -> None:

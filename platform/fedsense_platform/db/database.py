@@ -15,6 +15,7 @@ from sqlalchemy.orm import Session, sessionmaker
 from fedsense_platform.db.tables import Table
 
 _POSTGRESQL_DISK_FULL = "53100"
+_LOG_BYTES = 16 << 20
 
 
 class Database:
@@ -24,6 +25,7 @@ class Database:
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
         self._on_sqlite = self.engine.dialect.name == "sqlite"
         self._writer: AbstractContextManager[Any] = nullcontext()
+        self._logged_bytes = 0
         if self._on_sqlite:
             Path(self.engine.url.database or "").touch(mode=0o600)
             event.listen(self.engine, "connect", _configure_sqlite)
@@ -41,9 +43,11 @@ class Database:
                 session.connection().exec_driver_sql("BEGIN IMMEDIATE")
             yield session
 
-    def catch_up(self) -> None:
-        """Starts to empty SQLite's log, so that no upload's commit has to."""
-        if self._on_sqlite:
+    def catch_up(self, written_bytes: int = _LOG_BYTES) -> None:
+        """Starts to empty SQLite's log once it is long, so that no upload's commit has to."""
+        self._logged_bytes += written_bytes
+        if self._on_sqlite and self._logged_bytes >= _LOG_BYTES:
+            self._logged_bytes = 0
             threading.Thread(target=self._empty_log, name="checkpoint", daemon=True).start()
 
     def _empty_log(self) -> None:
@@ -77,7 +81,7 @@ def is_disk_full(error: OperationalError) -> bool:
 def _configure_sqlite(connection: Any, record: object) -> None:
     # Updates are stored here, and large pages take a third of the time to write.
     connection.execute("PRAGMA page_size=32768")
-    # `catch_up` empties the log after each round. Only one of over 256 MB needs this.
+    # In pages, which make 256 MB. `catch_up` usually comes first.
     connection.execute("PRAGMA wal_autocheckpoint=8192")
     for pragma in ("busy_timeout=60000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
         connection.execute(f"PRAGMA {pragma}")

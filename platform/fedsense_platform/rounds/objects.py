@@ -92,11 +92,12 @@ class Objects:
         """As `sending`, with a `read` that shares their copies where all fit in memory."""
         listed = {"cids": list(cids)}
         with self._db.engine.connect() as connection:
-            all_fit = (connection.scalar(_SIZE, listed) or 0) <= _BATCH_BYTES
+            size = int(connection.scalar(_SIZE, listed) or 0)
+            all_fit = size <= _BATCH_BYTES
             held = dict(connection.execute(_COPIES, listed).all()) if all_fit else {}
         with ThreadPoolExecutor(1) as meanwhile:
             meanwhile.submit(lambda: self._add(held) if all_fit else self.send(cids))
-            meanwhile.submit(self._db.catch_up)
+            meanwhile.submit(self._db.catch_up, size)
             yield lambda cid: held.get(cid) or self.read(cid)
 
     def _add(self, by_cid: Mapping[str, bytes]) -> None:
