@@ -18,7 +18,7 @@ def play_round(backend: Backend, task: Task) -> None:
     closed = ClosedRound(backend, task)
     rulebook, key, uploads = backend.rulebook(task.id), backend.task_key(task), closed.uploads
     # IPFS takes the updates in while they are measured. Settling makes up for any failure.
-    with backend.objects.sending_kept(set(rulebook.intake.objects(uploads))) as read:
+    with backend.objects.sending(set(rulebook.intake.objects(uploads))) as read:
         contributions = rulebook.intake.open(uploads, read, key)
         track, reference = _track(backend, task, key), reference_of(backend, task.id)
         closed.watch.lap("unseal")

@@ -10,7 +10,7 @@ const MOST_NODES_KEPT = 50_000;
 const isNode = ({ key, value }) => value && key.toString("latin1").startsWith(TRIE_PREFIX);
 
 // Ganache reads and writes its state trie on disk, node by node, for every account of a settlement.
-// Nothing refers to a new node until its block is saved, so they go to disk with the next other write.
+// Nothing refers to a new node until its block is saved, so nodes go to disk with the next block.
 class TrieCachingStore extends LevelDown {
   #nodes = new Map();
   #unwritten = [];
@@ -24,7 +24,8 @@ class TrieCachingStore extends LevelDown {
     const kept = this.#nodes.get(key.toString("latin1"));
     if (kept) return queueMicrotask(() => done(null, Buffer.from(kept)));
     super._get(key, options, (error, value) => {
-      if (isNode({ key, value }) && !this.#nodes.has(key.toString("latin1"))) this.#keep(key, value);
+      const isNew = !this.#nodes.has(key.toString("latin1"));
+      if (isNew && isNode({ key, value })) this.#keep(key, value);
       done(error, value);
     });
   }

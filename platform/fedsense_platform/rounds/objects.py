@@ -81,15 +81,8 @@ class Objects:
         self._sent.difference_update(cids)
 
     @contextmanager
-    def sending(self, by_cid: Mapping[str, bytes]) -> Iterator[None]:
-        """Tries to get them to IPFS during the block, so that `send` has nothing left to do."""
-        with ThreadPoolExecutor(1) as meanwhile:
-            meanwhile.submit(self._add, by_cid)
-            yield
-
-    @contextmanager
-    def sending_kept(self, cids: Collection[str]) -> Iterator[Callable[[str], bytes]]:
-        """As `sending`, with a `read` that shares their copies where all fit in memory."""
+    def sending(self, cids: Collection[str]) -> Iterator[Callable[[str], bytes]]:
+        """Tries to `send` them during the block, and gives a `read` that shares their copies."""
         listed = {"cids": list(cids)}
         with self._db.engine.connect() as connection:
             size = int(connection.scalar(_SIZE, listed) or 0)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from time import time
 
 from sqlalchemy import update
@@ -10,7 +11,6 @@ from fedsense.api import Status
 from fedsense.round.report import Report
 from fedsense.rules.integers import ONE
 from fedsense.stopwatch import Stopwatch
-from fedsense.wire.cid import cid_of
 from fedsense_chain.relayer import Settled
 from fedsense_chain.translation import settlement_for
 from fedsense_platform.backend import Backend, note_block
@@ -28,15 +28,14 @@ def record_report(
 ) -> None:
     """Fixes a closed round's report, with the objects that it names. The first one stands."""
     stopping = backend.spec(report.task).settings.stopping
-    cid = cid_of(content := report.to_bytes())
-    contents = {**others, cid: content}
-    with backend.objects.sending(contents), backend.db.writing() as session:
+    with backend.db.writing() as session:
         task = session.get_one(Task, report.task, with_for_update=True)
         current = session.get_one(Round, (report.task, report.round))
         if current.phase != Phase.CLOSED:
             return
-        backend.objects.keep_named(session, contents)
-        current.report, current.phase, current.stages = cid, Phase.REPORTED, watch.seconds
+        backend.objects.keep_named(session, others)
+        current.report = backend.objects.keep(session, report.to_bytes())
+        current.phase, current.stages = Phase.REPORTED, watch.seconds
         completed = task.completed + (not report.outcome.decision.void)
         done = completed >= task.rounds or stops_early(session, stopping, report)
         current.last = task.status == Status.STOPPING or done
@@ -47,10 +46,13 @@ def settle(backend: Backend, current: Round) -> None:
     watch = Stopwatch(current.opened_at, current.stages)
     watch.lap("record")
     report = backend.report(current.report)
-    backend.objects.send(_objects_of(backend, report, current.report))
+    with ThreadPoolExecutor(1) as meanwhile:
+        sent = meanwhile.submit(backend.objects.send, _objects_of(backend, report, current.report))
+        settlement = settlement_for(report, current.report, last=current.last)
+        relayer = backend.relayer()
+        sent.result()
     watch.lap("ipfs")
-    relayer = backend.relayer()
-    settled = relayer.settle(settlement_for(report, current.report, last=current.last))
+    settled = relayer.settle(settlement)
     if current.last:
         relayer.refund(report.task)
     _index(backend, report, settled, watch)
