@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsense.rules.integers import ONE
+from fedsense.rules.split import find_split
+from fedsense.wire.layout import Layer
 from fedsense.wire.tensors import Tensors
 
 Integers = NDArray[np.int64]
@@ -42,6 +44,8 @@ class Bearings(NamedTuple):
     course: Integers
     # its author's earlier updates.
     habit: Integers
+    # And whether the crowd is split by class, so that no one way is forwards.
+    split: bool
 
 
 def take_bearings(
@@ -49,6 +53,7 @@ def take_bearings(
     updates: Iterable[NDArray[np.int16]],
     model: NDArray[np.int32],
     histories: Tensors,
+    class_layer: Layer | None = None,
 ) -> Bearings:
     """Adds the round to the histories. Goes through the updates more than once."""
     first_round = _ORIGIN not in histories
@@ -64,7 +69,9 @@ def take_bearings(
     # Each row's largest is the update's cosine with itself, so this is the others' median.
     middle = (len(pairs) - 1) // 2
     course = progress + np.partition(pairs, middle, axis=1)[:, middle]
-    false_start = _FALSE_START if first_round and np.median(course) > _CLEAR_START else -2 * ONE
+    split = class_layer is not None and find_split(pairs, updates, class_layer, histories)
+    clear_start = first_round and not split and np.median(course) > _CLEAR_START
+    false_start = _FALSE_START if clear_start else -2 * ONE
     habits = [
         _keep_habit(histories, _HABIT + name, direction, int(cosine), false_start)
         for name, direction, cosine in zip(names, directions, course, strict=True)
@@ -76,6 +83,7 @@ def take_bearings(
         last_step=_millionths(directions @ _direction(position - last)),
         course=course,
         habit=np.array(habits),
+        split=split,
     )
 
 

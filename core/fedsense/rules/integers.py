@@ -21,6 +21,13 @@ def median(values: Sequence[int]) -> int:
     return percentile(values, 50)
 
 
+def core_of(values: Sequence[int]) -> list[int]:
+    """The two thirds that are nearest the median."""
+    first = median(values)
+    nearest = sorted(values, key=lambda value: (abs(value - first), value))
+    return nearest[: (2 * len(values) + 2) // 3]
+
+
 def apportion(total: int, claims: Sequence[int]) -> list[int]:
     """Shares of `total` in proportion to the claims, adding up exactly.
 

@@ -77,7 +77,8 @@ class Scene:
 
     @cached_property
     def bearings(self) -> Bearings:
-        return take_bearings(self.names, self.weights, self.base.sections[WEIGHTS], self.histories)
+        model = self.base.sections[WEIGHTS]
+        return take_bearings(self.names, self.weights, model, self.histories, self.class_layer())
 
     def model_with(self, change: Floats) -> Floats:
         return {name: values + change[name] for name, values in self.base.floats.items()}

@@ -9,7 +9,7 @@ from math import isqrt
 from pydantic import PositiveInt
 
 from fedsense.rules.checks import Finding, Tally
-from fedsense.rules.integers import ONE, median, percentile
+from fedsense.rules.integers import ONE, core_of, median, percentile
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
 
@@ -43,9 +43,7 @@ def centre_and_spread(values: Sequence[int], percent: int = 35) -> tuple[int, in
 
 def middle_and_spread(values: Sequence[int]) -> tuple[int, int]:
     """For values that may be too high or too low: those of the two thirds nearest the median."""
-    first = median(values)
-    nearest = sorted(values, key=lambda value: (abs(value - first), value))
-    nearest = nearest[: (2 * len(values) + 2) // 3]
+    nearest = core_of(values)
     return median(nearest), _spread(nearest, median(nearest))
 
 

@@ -15,6 +15,7 @@ from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.checks.norm import CLIP_PERCENT, clipping_scales
 from fedsense.rules.integers import CEILING, ONE, median
 from fedsense.rules.scene import Scene
+from fedsense.rules.split import is_split
 from fedsense.rules.suspicion import NARROWEST, Limit, centre_and_spread, sparing_the_few, weigh
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
@@ -47,7 +48,9 @@ class CalibratedRoni(Record):
         after = np.array(scene.losses(base, factors, forgive_skew=True))
         harm = np.log(after + _LEAST_LOSS) - np.log(before + _LEAST_LOSS)
         latitude, course = scene.evaluator.kind.latitude, scene.bearings.course
-        lag = (median(course.tolist()) - course).clip(0, _FAR_BEHIND)
+        # A split crowd has no course to fall behind.
+        farthest = 0 if scene.bearings.split else _FAR_BEHIND
+        lag = (median(course.tolist()) - course).clip(0, farthest)
         figures = {"harm": harm / latitude, "course": course, "habit": scene.bearings.habit}
         # A kind with latitude has made that allowance already.
         return figures | ({"lag": lag} if latitude == 1 else {})
@@ -56,34 +59,42 @@ class CalibratedRoni(Record):
         harms = [case.measurement.approximate["harm"] for case in cases]
         centre, spread = centre_and_spread(harms)
         reach = self.limit.reach(spread)
-        if not tally and -_QUICK_START < centre < -_MOST_HELP:
-            tally |= {_DOUBTED + name: 1 for name in _false_starters(cases)}
+        if not tally and _has_no_course(cases, centre):
+            starts = zip(cases, harms, strict=True)
+            tally |= {_DOUBTED + case.name: 1 for case, harm in starts if harm > _CLEAR_HARM}
         tally |= {
             _HELPED + case.name: 1 for case, harm in zip(cases, harms, strict=True) if harm < 0
         }
-        _review_doubts(cases, tally)
-        excesses = [_excess(case, centre, reach, tally) for case in cases]
+        doubted = _still_doubted(cases, tally)
+        # In a split crowd, the holders of a hard class start as badly, so doubt costs only weight.
+        accused = set() if is_split(cases) else doubted
+        tally |= {case.name: NARROWEST for case in cases if case.name in accused}
+        excesses = [
+            (harm - min(centre, 0)) * ONE // reach
+            if case.name in accused
+            else _excess(case, centre, reach, tally)
+            for case, harm in zip(cases, harms, strict=True)
+        ]
         findings = sparing_the_few(
             weigh(cases, excesses, tally, Reason.HARMFUL, self.widest_percent)
         )
         for at, case in enumerate(cases):
             if harms[at] == CEILING:
                 findings[at] = Finding(Reason.OUT_OF_RANGE)
-            elif _DOUBTED + case.name in tally:
+            elif case.name in doubted:
                 findings[at] = findings[at]._replace(trust=_TRUST_IN_DOUBT)
         return findings
 
 
-def _false_starters(cases: Sequence[Case]) -> list[str]:
+def _has_no_course(cases: Sequence[Case], centre: int) -> bool:
     """Where people hold different classes, the first round has no course to judge by. Whoever then
-    harms an untrained classifier, which most help, is doubted: little weight, and no allowance."""
-    figures = [case.measurement for case in cases]
-    if "lag" not in figures[0].exact or median([it.exact["course"] for it in figures]) > _FORWARD:
-        return []
-    return [case.name for case in cases if case.measurement.approximate["harm"] > _CLEAR_HARM]
+    harms the untrained classifier is doubted: little weight, and no allowance."""
+    figures = [case.measurement.exact for case in cases]
+    unclear = "lag" in figures[0] and median([it["course"] for it in figures]) <= _FORWARD
+    return is_split(cases) or (unclear and -_QUICK_START < centre < -_MOST_HELP)
 
 
-def _review_doubts(cases: Sequence[Case], tally: Tally) -> None:
+def _still_doubted(cases: Sequence[Case], tally: Tally) -> set[str]:
     """Later on, honest harm is as large as a flipped update's, so passing clears nobody. Helping
     does, and so does sending something new, as a mended sensor would."""
     doubted = [case for case in cases if _DOUBTED + case.name in tally]
@@ -91,14 +102,11 @@ def _review_doubts(cases: Sequence[Case], tally: Tally) -> None:
     for case in doubted:
         if _HELPED + case.name in tally or 2 * case.measurement.exact["habit"] < usual_habit:
             del tally[_DOUBTED + case.name]
-        else:
-            tally[case.name] = NARROWEST
+    return {case.name for case in doubted if _DOUBTED + case.name in tally}
 
 
 def _excess(case: Case, centre: int, reach: int, tally: Tally) -> int:
     figures = case.measurement
-    if _DOUBTED + case.name in tally:
-        return (figures.approximate["harm"] - min(centre, 0)) * ONE // reach
     # On a forward course, helping less than the others is no harm.
     par = max(centre, 0) if figures.exact["course"] > _FORWARD else centre
     share = ONE

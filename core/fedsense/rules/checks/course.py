@@ -4,14 +4,19 @@ Its *course* is its cosine with all the model's progress so far, plus its median
 round's other updates. Early in a task every honest course is forwards. Later, people in a minority
 honestly pull back, so a poor course alone costs weight and no pay. What gives an attacker away is
 having pulled back while the way was clear, or turning against its own earlier updates.
+
+In a crowd that is split by class the way is never clear, so a course alone proves nothing.
 """
 
 from collections.abc import Sequence
 from typing import ClassVar
 
+import numpy as np
+
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.scene import Scene
+from fedsense.rules.split import favour, is_split
 from fedsense.rules.suspicion import centre_and_spread, sparing_the_few, trust
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
@@ -28,6 +33,8 @@ _SLIGHT = ONE // 30
 # Without a proven record, pulling back as hard as this is refused at once.
 _REVERSE = -3 * ONE // 8
 _SPREADS, _FIRST_ROUND = 3, 4
+# Training on one class can honestly do much harm, so only this much of it counts against merit.
+_MOST_HARM, _NO_MERIT = ONE // 4, -ONE // 3
 
 
 class CourseCheck(Record):
@@ -35,10 +42,16 @@ class CourseCheck(Record):
     needs_reference: ClassVar[bool] = False
 
     def measure(self, scene: Scene) -> Figures:
-        return {"course": scene.bearings.course, "habit": scene.bearings.habit}
+        figures = {"course": scene.bearings.course, "habit": scene.bearings.habit}
+        if scene.bearings.split and (layer := scene.class_layer()):
+            figures["favour"] = np.array([favour(values, layer) for values in scene.weights])
+        return figures
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         courses = [case.measurement.exact["course"] for case in cases]
+        if is_split(cases):
+            turns = zip(cases, _turned(cases, courses), strict=True)
+            return [_among_camps(case, tally, turned=turned) for case, turned in turns]
         typical, spread = _typical_and_spread(courses)
         clarity = max(typical - _CLEAR, 0)
         if not tally:
@@ -75,6 +88,18 @@ def _first_record(case: Case, *, clear: bool) -> int:
     if clear:
         return _DISSENTER if course < -_MARGIN and harm < -_SLIGHT else 0
     return _PROVEN_RECORD if harm < _SLIGHT else 0
+
+
+def _among_camps(case: Case, tally: Tally, *, turned: bool) -> Finding:
+    """An honest update favours its few classes, or has many and so goes with the crowd and helps
+    the reference. Whoever sets out doing none of these is refused for as long as that lasts."""
+    figures = case.measurement
+    harm = min(figures.approximate.get("harm", 0), _MOST_HARM)
+    merit = figures.exact["favour"] + figures.exact["course"] - harm
+    first = tally.setdefault(case.name, merit)
+    if turned or (first < _NO_MERIT and merit < 0):
+        return Finding(Reason.BACKWARDS, blame=turned or merit < _NO_MERIT)
+    return Finding()
 
 
 def _turned(cases: Sequence[Case], courses: Sequence[int]) -> list[bool]:

@@ -29,8 +29,12 @@ class DuplicateCheck(Record):
 
     def measure(self, scene: Scene) -> Figures:
         """Twins get the same number: the place in the round of the first of them."""
-        first = twins(scene.bearings.pairs, self.closer).argmax(axis=1)
-        return {"twin": first, "habit": scene.bearings.habit}
+        pairs = scene.bearings.pairs
+        alike = twins(pairs, self.closer)
+        if scene.bearings.split:
+            # The only two holders of a class may well be the closest of all.
+            alike &= pairs >= ONE - _SAME
+        return {"twin": alike.argmax(axis=1), "habit": scene.bearings.habit}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
         groups = defaultdict(list)

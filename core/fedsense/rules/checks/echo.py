@@ -15,6 +15,7 @@ from fedsense.rules.checks import Check, Figures, Finding, Tally
 from fedsense.rules.checks.duplicates import CLOSER, twins
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.scene import Scene
+from fedsense.rules.split import is_split
 from fedsense.rules.suspicion import Limit, accumulate, centre_and_spread
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.records import Record
@@ -22,6 +23,9 @@ from fedsense.wire.records import Record
 # Where all are this alike, as with few classes or few inputs, nobody can stand out.
 _LEAST_GAP, _LEAST_CLIQUE_GAP = 2 * ONE // 7, 2 * ONE // 5
 _PLAINER = ONE // 5
+# In a split crowd the usual update is plain, and a plain one's echo counts at only this percentage:
+# whoever has the crowd's own mix of classes all but repeats it.
+_WHERE_SPLIT = -ONE // 15, 75
 # No cosine passes 1, so excesses stay small, and a newcomer's level starts near the limit.
 _START = 7 * ONE // 8
 # With fewer bits for each weight, even a perfect echo has a cosine of only a third or a half.
@@ -50,12 +54,13 @@ class EchoCheck(Record):
         # People with the same few classes honestly form cliques. Their updates have fewer patterns
         # than is usual, where jitter adds some.
         textures = [case.measurement.approximate["texture"] for case in cases]
-        plainest = median(textures) + _PLAINER
+        plainer, percent = _WHERE_SPLIT if is_split(cases) else (_PLAINER, 100)
+        plainest = median(textures) + plainer
         cliques = self._excesses(
             [case.measurement.exact["clique"] for case in cases], 60, _LEAST_CLIQUE_GAP
         )
         excesses = [
-            max(echo, clique if texture < plainest else 0)
+            max(echo, clique) if texture < plainest else echo * percent // 100
             for echo, clique, texture in zip(echoes, cliques, textures, strict=True)
         ]
         return accumulate(cases, excesses, tally, Reason.UNORIGINAL, start=_START)

@@ -2,7 +2,8 @@
 
 Each row of the last layer learns what one class looks like. With labels that have traded places, a
 row's change is more like what the model has learnt of another class than of its own. Honest people
-confuse a few classes, so the figure is a mean over all of them.
+confuse a few classes, so the figure is a mean over all of them. In a crowd that is split by class
+there is no figure, as most rows of an update are then mere mirrors of one.
 """
 
 from collections.abc import Sequence
@@ -15,15 +16,15 @@ from numpy.typing import NDArray
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.integers import ONE
 from fedsense.rules.scene import Scene
+from fedsense.rules.split import class_rows
 from fedsense.rules.suspicion import Limit, accumulate, centre_and_spread
 from fedsense.rules.verdicts import Case, Reason
-from fedsense.wire.layout import WEIGHTS, Layer
+from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.records import Record
 
 _ORIGIN, _GROWN = "labels/origin", "grown"
 # With fewer, one confused pair is most of them, and wrong labels show in the course instead.
 _FEWEST_CLASSES = 4
-_MOST_CLASSES, _MOST_COLUMNS = 128, 256
 _SOFTNESS, _BALANCINGS = 0.1, 8
 
 
@@ -35,18 +36,20 @@ class LabelCheck(Record):
 
     def measure(self, scene: Scene) -> Figures:
         layer = scene.class_layer()
-        if layer is None or layer.rows < _FEWEST_CLASSES:
+        if layer is None or layer.rows < _FEWEST_CLASSES or scene.bearings.split:
             return {}
-        position = _rows(scene.base.sections[WEIGHTS], layer)
+        position = class_rows(scene.base.sections[WEIGHTS], layer)
         progress = position.astype(np.float64) - scene.histories.setdefault(
             _ORIGIN, position.copy()
         )
         if not progress.any():
             progress = reduce(
-                np.add, (_contrasts(_rows(values, layer)) for values in scene.weights)
+                np.add, (_contrasts(class_rows(values, layer)) for values in scene.weights)
             )
         learnt = _contrasts(progress)
-        swaps = [_swap(_contrasts(_rows(values, layer)) @ learnt.T) for values in scene.weights]
+        swaps = [
+            _swap(_contrasts(class_rows(values, layer)) @ learnt.T) for values in scene.weights
+        ]
         return {"swap": np.array(swaps)}
 
     def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
@@ -60,11 +63,6 @@ class LabelCheck(Record):
         reach = self.limit.reach(spread, unit=grown + 3 * max(centre, 0))
         excesses = [(swap - centre) * ONE // reach for swap in swaps]
         return accumulate(cases, excesses, tally, Reason.MISLABELLED)
-
-
-def _rows(values: NDArray[Any], layer: Layer) -> NDArray[Any]:
-    matrix = values[layer.span].reshape(layer.rows, -1)
-    return matrix[:: layer.rows // _MOST_CLASSES + 1, :: layer.columns // _MOST_COLUMNS + 1]
 
 
 def _contrasts(rows: NDArray[Any]) -> NDArray[np.float64]:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.integers import ONE
 from fedsense.rules.scene import Scene
+from fedsense.rules.split import is_split
 from fedsense.rules.suspicion import Limit, accumulate, middle_and_spread
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.layout import Layer
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 # A cosine over very few rows is mostly chance.
 _FEWEST_ROWS, _MOST_ROWS = 8, 48
 _MOST_EXAMPLES = 2000
+# An offset starts within its class's range, so what lies beyond the ranges understates a fault.
+_STRESS = 3 * ONE // 2
 _RANGES: WeakKeyDictionary["Evaluator", tuple[float, float]] = WeakKeyDictionary()
 
 
@@ -50,14 +53,17 @@ class OffsetCheck(Record):
         if "offset" not in cases[0].measurement.approximate:
             return [Finding()] * len(cases)
         offsets = [case.measurement.approximate["offset"] for case in cases]
+        unexplained = [case.measurement.approximate["unexplained"] for case in cases]
         middle, spread = middle_and_spread(offsets)
-        reach = self.limit.reach(spread)
         # An offset that one class alone would give has twice the room.
-        rooms = [1 if case.measurement.approximate["unexplained"] else 2 for case in cases]
-        excesses = [
-            abs(offset - middle) * ONE // (room * reach)
-            for offset, room in zip(offsets, rooms, strict=True)
+        distances = [
+            abs(offset - middle) * (ONE if beyond else ONE // 2)
+            for offset, beyond in zip(offsets, unexplained, strict=True)
         ]
+        if is_split(cases):
+            # The middle is only the largest camp's, so only what no class explains counts.
+            distances = list(map(min, distances, (beyond * _STRESS for beyond in unexplained)))
+        excesses = [distance // self.limit.reach(spread) for distance in distances]
         return accumulate(cases, excesses, tally, Reason.MISCALIBRATED)
 
 

@@ -16,6 +16,7 @@ from fedsense.rules.bearings import fold, secret_signs
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.scene import Scene
+from fedsense.rules.split import is_split
 from fedsense.rules.suspicion import Limit, weigh
 from fedsense.rules.verdicts import Case, Reason
 from fedsense.wire.layout import Layer
@@ -29,6 +30,8 @@ _RIDGE, _FLATTEST = 1e-4, 1.0
 # One pattern alone gives 2.1 or more. Someone with a single class honestly comes to about that too,
 # but only where the usual update has few patterns as well.
 _FEW_PATTERNS, _FEWEST_PATTERNS = 39 * ONE // 20, 21 * ONE // 10
+_FEWEST_WHERE_SPLIT = 43 * ONE // 20
+_AIMED = 2 * ONE // 5
 
 
 class PlausibilityCheck(Record):
@@ -60,7 +63,11 @@ class PlausibilityCheck(Record):
         textures = [case.measurement.approximate["texture"] for case in cases]
         gains = [case.measurement.approximate["whitened"] for case in cases]
         noisy = self.noisy.excesses([-texture for texture in textures])
-        allowed = min(max(median(textures) + ONE, _FEW_PATTERNS), _FEWEST_PATTERNS)
+        fewest = _FEWEST_PATTERNS
+        if is_split(cases):
+            fewest = _FEWEST_WHERE_SPLIT
+            noisy = [0 if _has_aim(case) else it for case, it in zip(cases, noisy, strict=True)]
+        allowed = min(max(median(textures) + ONE, _FEW_PATTERNS), fewest)
         repetitive = self.repetitive.excesses([max(it, allowed) for it in textures])
         excesses = list(map(max, noisy, repetitive, self.whitened.excesses(gains)))
         return weigh(cases, excesses, tally, Reason.IMPLAUSIBLE, self.widest_percent)
@@ -68,6 +75,13 @@ class PlausibilityCheck(Record):
 
 def _fewer_rows(matrix: NDArray[Any], layer: Layer, rows: int) -> NDArray[np.int64]:
     return fold(matrix.ravel(), rows * layer.columns).reshape(-1, layer.columns)
+
+
+def _has_aim(case: Case) -> bool:
+    """A class whose readings lie about the mean leaves little pattern either. Unlike noise, such
+    an update is like its author's earlier ones, or if it is the first, favours that class."""
+    figures = case.measurement.exact
+    return (figures["habit"] or figures["favour"]) > _AIMED
 
 
 def _texture(change: NDArray[np.int64]) -> float:

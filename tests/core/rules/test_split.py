@@ -1,0 +1,99 @@
+"""Crowds in which each person holds nearly one class of a few."""
+
+import numpy as np
+import pytest
+
+from fedsense.data.examples import Examples
+from fedsense.round.drafting import draft_task, reference_evaluator
+from fedsense.round.playing import Track
+from fedsense.round.rulebook import Rulebook
+from fedsense.rules.integers import ONE
+from fedsense.rules.split import favour, find_split
+from fedsense.rules.verdicts import Reason
+from fedsense.training.learner import Learner
+from fedsense.wire.layout import Layer
+from tests.core.tasks import address, contributions, play, reasons, settings
+
+LABELS = np.array(list("abcd"))
+CHANNELS = 12
+# Like seasons: two classes lie far apart, and the other two are alike, between them.
+_RNG = np.random.default_rng(0)
+CENTRES = np.outer([1.2, 0, -1.2, 0], _RNG.normal(size=CHANNELS)) + _RNG.normal(0, 0.15, (4, 12))
+HELD = [0] * 6 + [2] * 6 + [1] * 2 + [3] * 2
+EVEN = [None] * len(HELD)
+
+
+def readings(seed, held=None):
+    rng = np.random.default_rng(seed)
+    which = rng.integers(len(LABELS), size=240)
+    if held is not None:
+        which[rng.integers(20) :] = held
+    values = CENTRES[which] + rng.normal(size=(len(which), CHANNELS))
+    return Examples(values.astype(np.float32), np.arange(len(which)), 1, LABELS[which])
+
+
+def decisions(held, *, flipped=(), reference=True, rounds=6):
+    data = {"features": [f"x{at}" for at in range(CHANNELS)], "target": "y", "window": 1}
+    train = {"optimizer": "sgd", "lr": 0.1, "steps": 8}
+    task = settings(data=data, model={"hidden": [32]}, train=train, payout={"name": "equal"})
+    draft = draft_task(task, readings(1000), seed=1)
+    blueprint = draft.blueprint.model_copy(update={"has_reference": reference})
+    evaluator = reference_evaluator(blueprint, draft.reference) if reference else None
+    rulebook, track = Rulebook(blueprint), Track(draft.model)
+    learners = [Learner(blueprint, readings(at, own), address(at)) for at, own in enumerate(held)]
+    for number in range(1, rounds + 1):
+        changes = [learner.change(track.model, number) for learner in learners]
+        for at in flipped:
+            changes[at] = {"weights": -changes[at]["weights"]}
+        given = contributions([rulebook.codec.quantise(change) for change in changes])
+        decision, track = play(rulebook, given, track, evaluator)
+        yield decision
+
+
+@pytest.mark.parametrize("reference", [True, False])
+@pytest.mark.parametrize("held", [HELD, [0, 0, 0, 2, 1], [0, 1, 2, 3]])
+def test_everyone_is_paid_in_every_round(held, reference):
+    for decision in decisions(held, reference=reference):
+        assert set(reasons(decision)) == {Reason.ACCEPTED}
+
+
+def test_flipped_signs_are_refused_and_the_smallest_camps_are_not():
+    flipped = (0, 1, 6, 7)
+    expected = [Reason.BACKWARDS if at in flipped else Reason.ACCEPTED for at in range(len(HELD))]
+    for decision in decisions(HELD, flipped=flipped):
+        assert reasons(decision) == expected
+
+
+@pytest.mark.parametrize(("held", "split"), [(HELD, True), (EVEN, False)])
+def test_attackers_do_not_make_an_even_crowd_seem_split(held, split):
+    (first,) = decisions(held, flipped=range(5), rounds=1)
+    assert ("favour" in first.verdicts[0].measurement.exact) == split
+
+
+def crowd(classes):
+    """Each update raises the row of its own class."""
+    updates = [np.repeat(np.arange(4) == own, 8).astype(np.int16) * 32767 for own in classes]
+    pairs = np.where(np.equal.outer(classes, classes), ONE, 0)
+    return pairs, updates, Layer(slice(0, 32), 4, 8)
+
+
+def test_the_finding_stands_until_a_round_is_twice_as_large():
+    histories = {}
+    rounds = [[0, 0, 0], [0, 0, 1, 1, 2], [0, 0, 1, 1, 2, 2], [0] * 11, [0] * 12]
+    found = [find_split(*crowd(classes), histories) for classes in rounds]
+    assert found == [False, False, True, True, False]
+
+
+def test_camps_of_updates_with_many_patterns_are_no_split():
+    pairs, _, layer = crowd([0, 0, 1, 1, 2, 2])
+    varied = np.random.default_rng(0).integers(-32768, 32767, (6, 32), np.int16)
+    assert not find_split(pairs, varied, layer, {})
+
+
+@pytest.mark.parametrize(
+    ("biases", "expected"),
+    [([32767, 0, 0, 0], 577_350), ([0, 9, 9, 9], -577_351), ([5, 5, -5, -5], 0), ([7] * 4, 0)],
+)
+def test_favour_is_the_skewness_of_the_biases(biases, expected):
+    layer = Layer(slice(0, 0), 4, 0, bias=slice(0, 4))
+    assert favour(np.array(biases, np.int16), layer) == pytest.approx(expected, abs=ONE // 100)
