@@ -21,7 +21,7 @@ from fedsense.wire.tensors import Tensors
 
 _FINDING = "split/finding"
 _APART, _OPPOSED = ONE // 2, -ONE // 20
-_NARROW = 11 * ONE // 20
+_BEYOND_EVEN, _FOR_EACH_CLASS, _NARROW_ENOUGH = 7 * ONE // 60, ONE // 11, 4 * ONE // 5
 _MOST_CLASSES, _MOST_COLUMNS = 128, 256
 
 
@@ -31,7 +31,7 @@ def find_split(
     """A trained model blurs the camps, so the finding stands until a round is twice as large."""
     split, heard = histories.get(_FINDING, (False, 0))
     if len(pairs) >= 2 * heard:
-        split = _has_camps(pairs) and _usual_narrowness(updates, layer) > _NARROW
+        split = _has_camps(pairs) and _usual_narrowness(updates, layer) > _narrow(layer.rows)
         histories[_FINDING] = np.array([split, len(pairs)], np.int32)
     return bool(split)
 
@@ -61,6 +61,13 @@ def _has_camps(pairs: NDArray[np.int64]) -> bool:
     ranked, count = np.sort(pairs, axis=1), len(pairs)
     far, near = ranked[:, count // 3], ranked[:, -min(max(count // 10, 2), count)]
     return 2 * int(np.sum((near - far > _APART) | (far < _OPPOSED))) > count
+
+
+def _narrow(classes: int) -> int:
+    """Clearly beyond an update that teaches all classes evenly. And the more classes there are,
+    the less often a direction is wrong by chance, so the narrower it must be."""
+    even = ONE // max(classes - 1, 1)
+    return min(max(even + _BEYOND_EVEN, classes * _FOR_EACH_CLASS), _NARROW_ENOUGH)
 
 
 def _usual_narrowness(updates: Iterable[NDArray[np.int16]], layer: Layer) -> int:

@@ -85,9 +85,9 @@ def test_the_finding_stands_until_a_round_is_twice_as_large():
 
 
 def test_camps_of_updates_with_many_patterns_are_no_split():
-    pairs, _, layer = crowd([0, 0, 1, 1, 2, 2])
-    varied = np.random.default_rng(0).integers(-32768, 32767, (6, 32), np.int16)
-    assert not find_split(pairs, varied, layer, {})
+    pairs, *_ = crowd([0, 0, 1, 1, 2, 2])
+    varied = np.random.default_rng(0).integers(-32768, 32767, (6, 256), np.int16)
+    assert not find_split(pairs, varied, Layer(slice(0, 256), 4, 64), {})
 
 
 @pytest.mark.parametrize(
@@ -97,3 +97,12 @@ def test_camps_of_updates_with_many_patterns_are_no_split():
 def test_favour_is_the_skewness_of_the_biases(biases, expected):
     layer = Layer(slice(0, 0), 4, 0, bias=slice(0, 4))
     assert favour(np.array(biases, np.int16), layer) == pytest.approx(expected, abs=ONE // 100)
+
+
+@pytest.mark.parametrize(("classes", "split"), [(4, True), (10, False)])
+def test_updates_of_two_patterns_are_narrow_only_among_few_classes(classes, split):
+    pairs, *_ = crowd([0, 0, 1, 1, 2, 2])
+    rows = np.zeros((classes, 2), np.int16)
+    rows[:4] = [[900, 0], [-900, 0], [0, 500], [0, -500]]
+    layer = Layer(slice(0, rows.size), classes, 2)
+    assert find_split(pairs, [rows.ravel()] * 6, layer, {}) == split
