@@ -53,7 +53,7 @@ class Settings(BaseSettings):
     chain_program: Literal["ganache", "anvil"] = "ganache"
     chain_folder: Path | None = None
     worker_processes: int = Field(2, ge=1)
-    shard_updates: int = Field(100, ge=1)
+    shard_updates: int = Field(1000, ge=1)
     """A round of two such shards or more is measured by all the workers."""
     hung_after: Seconds = Field(120, gt=0)
     """The supervisor restarts a service that has not answered for this long."""

@@ -31,16 +31,27 @@ _LOOKS = 10
 _MEASURED = "measured shard %s of round %d of task %d"
 # For each task's reference, how many updates this process last tried in a shard's worth of time.
 _PACE, _SHARD_SECONDS = WeakKeyDictionary[Evaluator, int](), 1.0
+_WORTH_A_SAMPLE = 20
 
 
 def spread(
     backend: Backend, task: Task, reference: Evaluator, trials: Trials, updates: Sequence[Update]
 ) -> list[float]:
+
+    def here(span: slice) -> list[float]:
+        started = perf_counter()
+        part = replace(trials, names=trials.names[span], factors=trials.factors[span])
+        losses = try_here(reference, part, updates[span])
+        _PACE[reference] = max(int(len(losses) * _SHARD_SECONDS / (perf_counter() - started)), 1)
+        return losses
+
+    if reference not in _PACE and len(updates) >= _WORTH_A_SAMPLE:
+        here(slice(2))
     most = backend.settings.shard_updates
     size = min(_PACE.get(reference, most), most)
     # Another worker opens a shard's updates by itself.
     if len(updates) < 2 * size or not backend.rulebook(task.id).intake.opens_singly:
-        return _timed(reference, trials, updates)
+        return here(slice(None))
     redis, job = backend.signals.redis, f"fedsense:trials:{secrets.token_hex(8)}"
     spans = {str(at): slice(at, at + size) for at in range(0, len(updates), size)}
     # The anchor may be a mean of updates, which Redis must not be able to read.
@@ -51,10 +62,6 @@ def spread(
         described = [trials.names[span], trials.factors[span], trials.forgive_skew]
         redis.hset(job, shard, json.dumps(described))
         backend.signals.queue_shard(task.id, task.settled + 1, job, shard)
-
-    def here(span: slice) -> list[float]:
-        part = replace(trials, names=trials.names[span], factors=trials.factors[span])
-        return _timed(reference, part, updates[span])
 
     def measured(shard: str, step: int) -> list[float]:
         """Another worker must open a shard's updates first, so it may be the slower at it."""
@@ -73,13 +80,6 @@ def spread(
     losses |= {shard: measured(shard, step) for shard in reversed(spans) if shard not in losses}
     redis.delete(job)
     return [loss for shard in spans for loss in losses[shard]]
-
-
-def _timed(reference: Evaluator, trials: Trials, updates: Sequence[Update]) -> list[float]:
-    started = perf_counter()
-    losses = try_here(reference, trials, updates)
-    _PACE[reference] = max(int(len(updates) * _SHARD_SECONDS / (perf_counter() - started)), 1)
-    return losses
 
 
 def try_shard(backend: Backend, task_id: int, round_number: int, job: str, shard: str) -> None:
