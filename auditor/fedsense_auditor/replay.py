@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 
+from fedsense.errors import BadInputError
 from fedsense.round.contributions import Contribution
 from fedsense.round.drafting import open_reference
 from fedsense.round.playing import Round, Track
@@ -77,11 +78,14 @@ class Replayer:
         self, number: int, report: Report, before: Track, sealed: Mapping[str, bytes]
     ) -> None:
         """Of a round that the report says the rules cannot play."""
-        notes = self._notes
+        notes, contributions = self._notes, None
         try:
             contributions = self._rulebook.intake.open(report.uploads, sealed.__getitem__, self.key)
             outcome, _ = self._round(report, before, contributions).play()
         except Exception as error:
+            # A record that the rules refuse is the coordinator's own word, and so its fault.
+            if contributions is None and isinstance(error, BadInputError):
+                raise
             why = f"the rules give no result: they fail here too, by {cause_of(error)}"
             notes.skip(NEED_THE_KEY, number, why)
             return

@@ -92,7 +92,7 @@ class IpfsStore:
         try:
             yield client
         except (exceptions.ErrorResponse, exceptions.StatusError) as error:
-            raise FedsenseError(f"IPFS at {self._host} refused a request: {error}") from None
+            raise UnreachableError(f"IPFS at {self._host} refused a request: {error}") from None
         except (exceptions.Error, requests.RequestException) as error:
             cause = type(error).__name__
             raise UnreachableError(f"IPFS at {self._host} is out of reach ({cause})") from None

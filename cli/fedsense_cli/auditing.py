@@ -147,4 +147,6 @@ def describe(result: Audit) -> str:
         place = f"{result.domain.contract} on chain {result.domain.chain_id}"
         lines += ["", f"Contract: {place}", f"Head: {result.head}"]
     verdict = "passed" if result.ok else "FAILED"
+    if result.ok and any(each.outcome == "partial" for each in result.checks):
+        verdict = "passed, with some checks only partly made"
     return "\n".join([*lines, "", f"{kind} audit of {subject}, {result.rounds} rounds: {verdict}."])

@@ -50,7 +50,7 @@ class Transport:
     def __init__(self, link: Link, token: str | None = None) -> None:
         self.url = link.platform
         self._base_path = urlsplit(self.url).path
-        self.token = token
+        self.token = token and token.strip()
         self.session = requests.Session()
         self.session.max_redirects = 0
         # Bodies and headers, of whoever borrows the session too.
@@ -99,14 +99,14 @@ class Transport:
                 assert_same_host=False,
                 timeout=_TIMEOUT,
                 preload_content=False,
-                decode_content=False,
             ) as response:
                 self._count(target, sent, len(data or b""))
                 is_ok = response.status < HTTPStatus.MULTIPLE_CHOICES
                 content = self._content(response, most if is_ok else _LARGEST_ANSWER)
         except urllib3.exceptions.SSLError as error:
             raise UnreachableError(f"no trusted connection to {self.url}: {error}") from None
-        except urllib3.exceptions.HTTPError as error:
+        # A `ValueError` names the header that it refuses, which may hold the token.
+        except (urllib3.exceptions.HTTPError, requests.RequestException, ValueError) as error:
             raise UnreachableError(f"cannot reach {self.url} ({type(error).__name__})") from None
         if not is_ok:
             raise error_for(response.status, self._complaint(response.status, content))
@@ -122,7 +122,7 @@ class Transport:
         return cast(urllib3.HTTPConnectionPool, pool)
 
     def _content(self, response: urllib3.BaseHTTPResponse, most: int) -> bytes:
-        content = response.read(most + 1)
+        content = response.read(most + 1, decode_content="Content-Encoding" in response.headers)
         if len(content) > most:
             response.close()
             raise BadInputError(f"{self.url} sent more than the {most:,} bytes expected")
@@ -153,7 +153,6 @@ class Transport:
             response.iter_content = partial(self._whole, response)  # type: ignore[method-assign]
 
     def _whole(self, response: requests.Response, *_: object) -> Iterator[bytes]:
-        response.raw.decode_content = True
         try:
             yield self._content(response.raw, _LARGEST_ANSWER)
         except urllib3.exceptions.HTTPError as error:

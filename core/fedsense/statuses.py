@@ -31,5 +31,6 @@ def status_of(error: FedsenseError) -> int:
 
 
 def error_for(status: int, message: str) -> FedsenseError:
-    is_servers_fault = status >= HTTPStatus.INTERNAL_SERVER_ERROR
-    return _ERRORS.get(status, UnreachableError if is_servers_fault else BadInputError)(message)
+    """A redirection, such as a proxy's page during maintenance, is worth another try too."""
+    is_askers_fault = HTTPStatus.BAD_REQUEST <= status < HTTPStatus.INTERNAL_SERVER_ERROR
+    return _ERRORS.get(status, BadInputError if is_askers_fault else UnreachableError)(message)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import requests
 
-from fedsense.errors import FedsenseError, UnreachableError
+from fedsense.errors import UnreachableError
 from fedsense.wire.cid import BLOCK_BYTES, cid_of
 from fedsense_chain.errors import UnavailableError
 from fedsense_chain.ipfs import IpfsStore
@@ -62,7 +62,7 @@ def test_missing_and_oversized_content_is_unavailable(store):
 
 
 def test_a_wrong_token_and_a_dead_node_are_told_apart(ipfs, closed_port):
-    with pytest.raises(FedsenseError, match="refused a request"):
+    with pytest.raises(UnreachableError, match="refused a request"):
         IpfsStore(ipfs.url, "wrong").add(b"x")
     with pytest.raises(UnreachableError, match="out of reach"):
         IpfsStore(f"http://127.0.0.1:{closed_port}").get(cid_of(b"x"), 1)

@@ -29,6 +29,6 @@ def test_an_error_crosses_http(raised, status, raised_again):
 
 
 def test_only_failures_that_may_pass_invite_another_try():
-    statuses = (400, 401, 405, 408, 413, 429, 500, 502)
+    statuses = (302, 400, 401, 405, 408, 413, 429, 500, 502)
     passing = [each for each in statuses if isinstance(error_for(each, ""), UnreachableError)]
-    assert passing == [408, 429, 500, 502]
+    assert passing == [302, 408, 429, 500, 502]

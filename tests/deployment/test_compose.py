@@ -89,7 +89,7 @@ def test_a_worker_s_own_home_keeps_the_platform_s_patience(cli, tmp_path):
     Settings.remember(first, confirmations=12, keep_updates="90d").relayer_secret()
     command = ("serve", "worker-home", tmp_path / "second", "--home", first)
     assert "PostgreSQL" in cli(*command).stderr
-    assert cli(*command, env=given).status == 0
+    assert "set redis_host, ipfs_host, chain_host" in cli(*command, env=given).stdout
     copied = Settings.load(tmp_path / "second")
     assert (copied.confirmations, copied.keep_updates) == (12, 90 * 86400)
     assert copied.database_url.endswith("@db.example.org:5432/fedsense")

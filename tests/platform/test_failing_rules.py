@@ -10,8 +10,10 @@ from fedsense_auditor import audit
 from fedsense_auditor.sums import read_sum
 from fedsense_platform.rounds import inbox, steering
 from fedsense_platform.rounds.reindexing import rebuild
+from fedsense_worker import closed, failing
 from fedsense_worker.advancing import advance
 from tests.platform.by_hand import full_audit, joined_task, play, send_updates
+from tests.platform.test_masking import Crowd, url  # noqa: F401
 
 
 @pytest.fixture(scope="module")
@@ -98,3 +100,19 @@ def test_an_outage_is_never_taken_for_the_rules_failing(backend, flaw):
         advance(backend, task.id)
 
     assert (backend.task(task.id).settled, backend.task(task.id).note) == (1, str(flaw.error))
+
+
+def test_a_coordinators_false_record_is_no_failure_of_the_rules(backend, url, monkeypatch):  # noqa: F811
+    crowd, honest = Crowd(backend, url, 5), closed.round_groups
+    crowd.upload(crowd.hands)
+    advance(backend, crowd.task.id)
+    crowd.answer(crowd.hands)
+
+    def emptied(*place):
+        return [it.model_copy(update={"survivors": (), "answers": ()}) for it in honest(*place)]
+
+    monkeypatch.setattr(closed, "round_groups", emptied)
+    failing._record_unjudged(backend, backend.task(crowd.task.id), "KeyError in x, line 1")
+    advance(backend, crowd.task.id)
+
+    assert not full_audit(backend, crowd.task).ok

@@ -13,6 +13,7 @@ from fedsense_platform.backend import Backend, RewoundError
 from fedsense_platform.db.accounts import new_token
 from fedsense_platform.db.tables import StoredObject, Table
 from fedsense_platform.rounds import publishing
+from fedsense_platform.rounds.reindexing import rebuild
 from fedsense_worker.advancing import advance, take_step
 from tests.platform.by_hand import joined_task, killed_before_commit, new_operator, send_updates
 from tests.platform.crowd import draft
@@ -54,6 +55,16 @@ def test_a_worker_killed_after_any_step_leaves_the_same_model_and_pay(backend, u
 
     assert undisturbed[0] == Status.FINISHED
     assert ending(backend, task, hands) == undisturbed
+
+
+def test_a_round_that_reindexing_finishes_loses_its_copies_too(backend):
+    task, _ = closed_round(backend)
+    with killed_before_commit(backend, 2):
+        advance(backend, task.id)
+    rebuild(backend)
+
+    with backend.db.reading() as session:
+        assert session.get_one(StoredObject, backend.task(task.id).model).pinned_at
 
 
 def test_two_deliveries_at_once_settle_once_even_without_the_lock(backend, undisturbed):

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 import click
 
@@ -71,7 +72,7 @@ def keys(
 def worker_home(invocation: Invocation, folder: Path) -> None:
     """Write a home for a worker on another machine: this one's settings, and the relayer's key."""
     from fedsense.files import write_private
-    from fedsense_platform.settings import Settings
+    from fedsense_platform.settings import LOOPBACK, Settings
 
     if not (invocation.home / "keys" / "relayer").exists():
         raise BadInputError(f"{invocation.home} holds no platform: name one with --home")
@@ -83,10 +84,16 @@ def worker_home(invocation: Invocation, folder: Path) -> None:
     write_private(folder / "keys" / "relayer", settings.relayer_secret())
     shared = settings.model_dump(mode="json", exclude_defaults=True, exclude=_OF_THIS_MACHINE)
     Settings.remember(folder, **shared | {"supervised": False})
+    stores = ("database", "redis", "ipfs", "chain")
+    local = [it for it in stores if urlsplit(getattr(settings, f"{it}_url")).hostname == LOOPBACK]
+    then = "Move it to the other machine, and there"
+    if local:
+        hosts = ", ".join(f"{store}_host" for store in local)
+        then = f"It works only on this machine. For another, set {hosts} and write it again. Here"
     invocation.result(
-        {"home": str(folder)},
+        {"home": str(folder), "on_loopback": local},
         f"Wrote {folder}. Whoever reads it can spend the operators' tokens.\n"
-        "Move it to the other machine, and there: fedsense serve start worker --home FOLDER",
+        f"{then}: fedsense serve start worker --home FOLDER",
     )
 
 

@@ -25,7 +25,8 @@ class TrieCachingStore extends LevelDown {
     if (kept) return queueMicrotask(() => done(null, Buffer.from(kept)));
     super._get(key, options, (error, value) => {
       const isNew = !this.#nodes.has(key.toString("latin1"));
-      if (isNew && isNode({ key, value })) this.#keep(key, value);
+      const hasRoom = this.#nodes.size <= MOST_NODES_KEPT;
+      if (isNew && hasRoom && isNode({ key, value })) this.#keep(key, value);
       done(error, value);
     });
   }

@@ -1,7 +1,7 @@
 """Encryption to a task's key, by HPKE (RFC 9180) with X25519, HKDF-SHA256 and AES-256-GCM."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import lru_cache
 from typing import Self
 
 from cryptography.exceptions import InvalidTag
@@ -42,14 +42,15 @@ class SealingKey:
 
     @property
     def public_key(self) -> str:
-        return self._private_key.public_key().public_bytes_raw().hex()
+        return _private_key(self.secret).public_key().public_bytes_raw().hex()
 
     def open(self, sealed: bytes, purpose: str) -> bytes:
         try:
-            return _SUITE.decrypt(sealed, self._private_key, info=purpose.encode())
+            return _SUITE.decrypt(sealed, _private_key(self.secret), info=purpose.encode())
         except (InvalidTag, ValueError):
             raise BadInputError("it was not sealed to this key for this purpose") from None
 
-    @cached_property
-    def _private_key(self) -> X25519PrivateKey:
-        return X25519PrivateKey.from_private_bytes(self.secret)
+
+@lru_cache
+def _private_key(secret: bytes) -> X25519PrivateKey:
+    return X25519PrivateKey.from_private_bytes(secret)

@@ -45,7 +45,8 @@ class Database:
 
     def catch_up(self, written_bytes: int = _LOG_BYTES) -> None:
         """Starts to empty SQLite's log once it is long, so that no upload's commit has to."""
-        self._logged_bytes += written_bytes
+        # A round's rows take about a megabyte, however small its updates.
+        self._logged_bytes += max(written_bytes, 1 << 20)
         if self._on_sqlite and self._logged_bytes >= _LOG_BYTES:
             self._logged_bytes = 0
             threading.Thread(target=self._empty_log, name="checkpoint", daemon=True).start()
@@ -83,5 +84,6 @@ def _configure_sqlite(connection: Any, record: object) -> None:
     connection.execute("PRAGMA page_size=32768")
     # In pages, which make 256 MB. `catch_up` usually comes first.
     connection.execute("PRAGMA wal_autocheckpoint=8192")
+    connection.execute(f"PRAGMA journal_size_limit={8 * _LOG_BYTES}")
     for pragma in ("busy_timeout=60000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
         connection.execute(f"PRAGMA {pragma}")

@@ -6,7 +6,7 @@ from fedsense_auditor.disputes import press_challenge, press_receipt
 from fedsense_chain.records import Status as ChainStatus
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Phase, Round, Task
-from fedsense_platform.rounds.settling import settle
+from fedsense_platform.rounds.settling import pin_if_reported, settle
 
 
 def relay_dispute(backend: Backend, receipt: Receipt) -> Dispute:
@@ -35,6 +35,7 @@ def note_halt(backend: Backend, task_id: int) -> bool:
             task.status, task.note = Status.HALTED, "a fault was proven to the contract"
             task.due_at = 0.0
     backend.signals.announce(task_id)
+    pin_if_reported(backend, task_id, state.round)
     return True
 
 

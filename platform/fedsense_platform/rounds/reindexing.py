@@ -33,7 +33,7 @@ from fedsense_platform.db.tables import (
 from fedsense_platform.rounds.disputes import note_halt
 from fedsense_platform.rounds.ending import describe_end
 from fedsense_platform.rounds.publishing import adopt_interrupted
-from fedsense_platform.rounds.settling import describe_settlement
+from fedsense_platform.rounds.settling import describe_settlement, pin_if_reported
 
 log = logging.getLogger(__name__)
 
@@ -163,6 +163,7 @@ class _Rebuilder:
 
     def _index(self, settled: SettledRound, before: Report | None) -> Report | None:
         backend, end = self._backend, settled.end
+        pin_if_reported(backend, self._id, end.round)
         report = self._report(settled)
         self._adopt(end.outcome.model, f"the model of round {end.round}")
         if report is not None and report.sealed_histories:

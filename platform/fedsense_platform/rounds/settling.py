@@ -58,6 +58,14 @@ def settle(backend: Backend, current: Round) -> None:
     _index(backend, report, settled, watch)
 
 
+def pin_if_reported(backend: Backend, task_id: int, number: int) -> None:
+    """For a round that `settle` will not finish, whose copies would otherwise stay for good."""
+    with backend.db.reading() as session:
+        current = session.get(Round, (task_id, number))
+    if current is not None and current.phase == Phase.REPORTED and current.report:
+        backend.objects.pin(_objects_of(backend, backend.report(current.report), current.report))
+
+
 def refund_when_due(backend: Backend, task: Task) -> None:
     """Returns what is left to the operator. The bond waits for the dispute window to close."""
     backend.relayer().refund(task.id)

@@ -9,6 +9,7 @@ from flask import Response, request
 
 from fedsense import api
 from fedsense.errors import BadInputError, ForbiddenError
+from fedsense.topologies import model_file_bytes
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.signing import Claim
 from fedsense_platform.rounds import inbox, masking, members
@@ -70,9 +71,9 @@ def turn_with_model(task_id: int, query_data: api.TurnQuery) -> Response:
     """The turn, in `Fedsense-Turn`. If it is a new one, a model of up to 1 MiB is the body."""
     turn = _next_turn(task_id, query_data)
     is_new = turn.asked and turn.opened > query_data.opened
-    model = backend().objects.get(turn.model) if is_new else b""
+    is_small = model_file_bytes(backend().spec(task_id)) <= api.SMALL_MODEL_BYTES
     return Response(
-        model if len(model) <= api.SMALL_MODEL_BYTES else b"",
+        backend().objects.get(turn.model) if is_new and is_small else b"",
         headers={api.TURN_HEADER: turn.model_dump_json()},
         mimetype=OCTETS,
     )
