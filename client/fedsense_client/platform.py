@@ -192,11 +192,10 @@ class Membership:
     def turn_with_model(self, query: api.TurnQuery) -> tuple[api.Turn, bytes]:
         """As `turn`, with the model's file if a new round asks for an update and it is small."""
         path, params = f"{api.PREFIX}{self._path}/turn/model", query.model_dump()
-        headers, content = self._http.exchange(
-            "GET", path, api.SMALL_MODEL_BYTES, params=params, headers=self._headers
-        )
-        turn = headers.get(api.TURN_HEADER, "").encode()
-        return api.Turn.parse(turn, f"the answer from {self._http.url}"), content
+        most = api.SMALL_MODEL_BYTES + LIMITS.document_bytes
+        answer = self._http.fetch("GET", path, most, params=params, headers=self._headers)
+        turn, _, model = answer.partition(b"\n")
+        return api.Turn.parse(turn, f"the answer from {self._http.url}"), model
 
     def delta(self, cid: str, since: str, most: int) -> bytes:
         """For `fedsense.codecs.deltas`. Nothing vouches for it but the CID of the result."""

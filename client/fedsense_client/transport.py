@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from http import HTTPStatus
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 from urllib.parse import urlencode, urlsplit
 
 import requests
@@ -22,11 +22,6 @@ Expected = TypeVar("Expected", bound=Record)
 _LARGEST_ANSWER = 32 << 20
 _LONGEST_MESSAGE = 2000
 _TIMEOUT = urllib3.Timeout(connect=10, read=6 * LONGEST_POLL_SECONDS)
-
-
-class Reply(NamedTuple):
-    headers: Mapping[str, str]
-    content: bytes
 
 
 class _PinnedAdapter(HTTPAdapter):
@@ -69,20 +64,17 @@ class Transport:
         answer = self.fetch(method, PREFIX + path, **request)
         return expected.parse(answer, f"the answer from {self.url}")
 
-    def fetch(self, method: str, path: str, most: int = _LARGEST_ANSWER, **request: Any) -> bytes:
-        return self.exchange(method, path, most, **request).content
-
-    def exchange(
+    def fetch(
         self,
         method: str,
         path: str,
-        most: int,
+        most: int = _LARGEST_ANSWER,
         *,
         params: Mapping[str, object] | None = None,
         headers: Mapping[str, str] | None = None,
         data: bytes | None = None,
         json: Any = None,
-    ) -> Reply:
+    ) -> bytes:
         target = self._base_path + path + (f"?{urlencode(params)}" if params else "")
         sent = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         sent |= headers or {}
@@ -110,7 +102,7 @@ class Transport:
             raise UnreachableError(f"cannot reach {self.url} ({type(error).__name__})") from None
         if not is_ok:
             raise error_for(response.status, self._complaint(response.status, content))
-        return Reply(response.headers, content)
+        return content
 
     @cached_property
     def _pool(self) -> urllib3.HTTPConnectionPool:

@@ -13,8 +13,8 @@ from fedsense.wire.records import Address, Cid, Digest, Record
 PREFIX = "/api/v1"
 # An upload's body is the sealed update, so its signed statement travels in this header.
 SUBMISSION_HEADER = "Fedsense-Submission"
-# Likewise for a turn that comes with its model. Up to this size, that spares a request.
-TURN_HEADER, SMALL_MODEL_BYTES = "Fedsense-Turn", 1 << 20
+# A model of up to this size may come with its turn, which spares a request.
+SMALL_MODEL_BYTES = 1 << 20
 LONGEST_POLL_SECONDS = 20
 # How long an agent waits, at most, before it tries an unreachable platform again.
 LONGEST_RETRY_SECONDS = 5

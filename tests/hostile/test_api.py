@@ -16,7 +16,7 @@ from tests.platform.crowd import gather
 
 CHECKS = [not_a_server_error, status_code_conformance, response_schema_conformance]
 # These would wait for news of a live task, or end it.
-ON_A_STOPPED_TASK = ("/next", "/turn", "/stop", "/session")
+ON_A_STOPPED_TASK = ("/next", "/turn", "/turn/model", "/stop", "/session")
 # It jumps back to its start until its gas is gone.
 ENDLESS_CODE = "0x5b600056"
 

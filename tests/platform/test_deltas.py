@@ -65,10 +65,11 @@ def test_a_small_model_comes_with_the_turn_of_one_who_used_the_last(played, monk
     hand, second = played.hand, TurnQuery(opened=1, settled=1)
     downloads = ModelDownloads(hand.platform, hand.spec)
     downloads.model(played.old, hand.session)
-    monkeypatch.setattr(hand.platform.http, "fetch", None)
 
     assert downloads.turn(hand.session, second).model == played.new
-    assert downloads.model(played.new, hand.session).cid == played.new
+    with monkeypatch.context() as offline:
+        offline.setattr(hand.platform.http, "fetch", None)
+        assert downloads.model(played.new, hand.session).cid == played.new
     assert hand.session.turn_with_model(TurnQuery(opened=2, settled=1, wait=0))[1] == b""
 
 

@@ -292,7 +292,7 @@ def test_anyone_sees_a_platform_alter_what_an_edge_signed(backend, new_town, mon
         verdicts = tuple(each.model_copy(update={"worth": 5}) for each in first.verdicts)
         return [EdgeReport.model_copy(first, update={"verdicts": verdicts}), second]
 
-    monkeypatch.setattr("fedsense_worker.playing.round_edges", altered)
+    monkeypatch.setattr("fedsense_worker.closed.round_edges", altered)
     town.play()
     (finding,) = town.audit(full=False).findings
     assert "did not sign that report" in finding.message

@@ -68,15 +68,12 @@ def turn(task_id: int, query_data: api.TurnQuery) -> api.Turn:
 @routes.input(api.TurnQuery, location="query")
 @routes.output(FileSchema(**BYTES), content_type=OCTETS)
 def turn_with_model(task_id: int, query_data: api.TurnQuery) -> Response:
-    """The turn, in `Fedsense-Turn`. If it is a new one, a model of up to 1 MiB is the body."""
+    """The turn as a line of JSON. If it is a new one, a model of up to 1 MiB follows."""
     turn = _next_turn(task_id, query_data)
     is_new = turn.asked and turn.opened > query_data.opened
     is_small = model_file_bytes(backend().spec(task_id)) <= api.SMALL_MODEL_BYTES
-    return Response(
-        backend().objects.get(turn.model) if is_new and is_small else b"",
-        headers={api.TURN_HEADER: turn.model_dump_json()},
-        mimetype=OCTETS,
-    )
+    model = backend().objects.get(turn.model) if is_new and is_small else b""
+    return Response(turn.to_bytes() + b"\n" + model, mimetype=OCTETS)
 
 
 @routes.post("/tasks/<id:task_id>/updates")
