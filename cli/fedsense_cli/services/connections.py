@@ -6,6 +6,7 @@ until when it will wait, and the worker's own loop wakes those that are overdue 
 
 import errno
 import logging
+import select
 import socket
 from collections import defaultdict
 from contextlib import suppress
@@ -21,6 +22,7 @@ from fedsense.limits import LIMITS
 
 log = logging.getLogger(__name__)
 
+_LINGER_MS = 500
 _MEGABYTE = 1_000_000
 _SECONDS_PER_BYTE = LIMITS.seconds_per_megabyte / _MEGABYTE
 _TOO_SLOW = Failure(
@@ -89,6 +91,11 @@ class _Connection(TConn):  # type: ignore[misc]
             self.sock = self.parser.unreader.sock = _PacedSocket(self.sock)
         self.sock.patience = LIMITS.stall_seconds
 
+    def has_more_within(self, milliseconds: int) -> bool:
+        waiting = select.poll()
+        waiting.register(self.sock.fileno(), select.POLLIN)
+        return bool(self.parser.unreader.buf.getvalue() or waiting.poll(milliseconds))
+
     def wake_if_overdue(self, now: float) -> None:
         sock = self.sock
         if not isinstance(sock, _PacedSocket):
@@ -127,6 +134,9 @@ class FairWorker(ThreadWorker):  # type: ignore[misc]
 
     def handle(self, conn: _Connection) -> Any:
         kept = super().handle(conn)
+        # An agent's next request often comes soon. Waiting spares it two changes of thread.
+        while kept is True and self.alive and conn.has_more_within(_LINGER_MS):
+            kept = super().handle(conn)
         if not kept:
             close_graceful(getattr(conn.sock, "wrapped", conn.sock))
         return kept

@@ -6,7 +6,9 @@ from functools import cached_property, lru_cache
 from typing import Annotated, Self
 
 from coincurve import PrivateKey, PublicKey
-from eth_hash.auto import keccak
+
+# The default back end lets go of the interpreter four times a hash, which slows a busy server.
+from eth_hash.backends.pysha3 import keccak256 as keccak
 from pydantic import FailFast
 
 from fedsense.wire.cid import cid_from_bytes, cid_to_bytes
