@@ -113,10 +113,11 @@ class Agent:
                 self._tell(Event(Step.SETTLED, turn.settled))
             if turn.status.is_over:
                 return turn.status
-            if turn.opened <= known.opened and turn.settled <= known.settled:
+            is_new = turn.opened > known.opened
+            if not is_new and turn.settled <= known.settled:
                 # A platform that answers at once, with no news, must not keep a core busy.
                 self._stopping.wait(asked_at + _SHORTEST_IDLE_POLL_SECONDS - monotonic())
-            elif turn.asked and turn.opened > known.opened and not self._receipts.has(turn.opened):
+            elif turn.asked and is_new and not self._receipts.ends_with(turn.opened):
                 self._take_turn(membership, turn)
                 if self._is_last_round:
                     self.stop()

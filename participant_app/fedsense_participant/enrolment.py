@@ -99,7 +99,7 @@ class TaskFolder:
 
     @property
     def receipts(self) -> ReceiptBook:
-        return ReceiptBook(self.path / "receipts", self.offer.domain)
+        return ReceiptBook(self.path, self.offer.domain)
 
     def platform(self) -> Platform:
         """It is taken to be the deployment that was joined, so nothing is signed for another."""

@@ -1,11 +1,20 @@
 """A participant's receipts for one task. They are its proof in a dispute."""
 
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal
 
+from fedsense.errors import BadInputError
 from fedsense.files import write_private
+from fedsense.limits import LIMITS
 from fedsense.wire.messages import Domain, Receipt
 from fedsense.wire.records import Record
+
+_PLACE = attrgetter("author", "task", "round")
 
 
 class KeptReceipt(Record):
@@ -14,23 +23,56 @@ class KeptReceipt(Record):
     receipt: Receipt
 
 
+def read_receipts(path: Path) -> list[KeptReceipt]:
+    """A book's file, or any of its lines that someone has copied out."""
+    with path.open("rb") as file:
+        return _parsed(iter(partial(file.readline, LIMITS.document_bytes), b""), path)
+
+
 class ReceiptBook:
+    """A line for each, since adding to a file takes a third of the time of making one."""
+
     def __init__(self, folder: Path, domain: Domain) -> None:
-        self._folder, self._domain = folder, domain
+        self._path, self._domain = folder / "receipts.jsonl", domain
+        self._is_ready = False
 
     def add(self, receipt: Receipt) -> None:
-        kept = KeptReceipt(domain=self._domain, receipt=receipt)
-        write_private(self._path(receipt.submission.round), kept.to_bytes())
+        """For one agent at a time."""
+        if not self._is_ready:
+            write_private(self._path, b"".join(self._lines()))
+        # After a write that was cut short, the file must be mended before the next.
+        self._is_ready = False
+        with self._path.open("ab") as file:
+            file.write(KeptReceipt(domain=self._domain, receipt=receipt).to_bytes() + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        self._is_ready, self._latest = True, receipt.submission.round
 
-    def has(self, round_number: int) -> bool:
-        return self._path(round_number).exists()
+    def ends_with(self, round_number: int) -> bool:
+        return round_number == self._latest
 
     def __len__(self) -> int:
-        return sum(1 for _ in self._folder.glob("round-*.json"))
+        return len(self._lines())
 
     def all(self) -> list[Receipt]:
-        paths = sorted(self._folder.glob("round-*.json"))
-        return [KeptReceipt.parse(path.read_bytes(), str(path)).receipt for path in paths]
+        return [kept.receipt for kept in _parsed(self._lines(), self._path)]
 
-    def _path(self, round_number: int) -> Path:
-        return self._folder / f"round-{round_number:06}.json"
+    @cached_property
+    def _latest(self) -> int | None:
+        """A damaged line must not keep the agent from work: sending again gets the same receipt."""
+        with suppress(BadInputError, IndexError):
+            return KeptReceipt.parse(self._lines()[-1]).receipt.submission.round
+        return None
+
+    def _lines(self) -> list[bytes]:
+        """Without a last one that is being written, or that a crash cut short."""
+        lines = self._path.read_bytes().splitlines(keepends=True) if self._path.exists() else []
+        return [line for line in lines if line.endswith(b"\n")]
+
+
+def _parsed(lines: Iterable[bytes], path: Path) -> list[KeptReceipt]:
+    """The last for each author, task and round."""
+    numbered = enumerate(lines, 1)
+    read = (KeptReceipt.parse(line, f"{path}, line {at}") for at, line in numbered if line.strip())
+    by_place = {_PLACE(kept.receipt.submission): kept for kept in read}
+    return list(by_place.values())

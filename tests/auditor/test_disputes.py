@@ -15,7 +15,7 @@ from fedsense_chain.disputes import answer_sum
 from fedsense_chain.events import SumChallenged
 from fedsense_chain.records import Status
 from fedsense_participant import verification
-from fedsense_participant.receipts import KeptReceipt, ReceiptBook
+from fedsense_participant.receipts import ReceiptBook
 from fedsense_participant.verification import Fate, last_verification, verify_on
 from tests.auditor.coordinator import Coordinator, caught, let_the_window_pass, small_draft
 from tests.auditor.test_cheats import less_pay, with_verdict
@@ -85,11 +85,10 @@ def test_never_settling_does_not_save_the_pay(
     # With no platform anywhere: a stranger's gas, and the chain.
     (gas := tmp_path / "gas.key").write_text(world.funded().secret.hex())
     (earner := tmp_path / "earner.key").write_text(coordinator.people[-1].secret.hex())
-    (kept := tmp_path / "receipt.json").write_bytes(
-        KeptReceipt(domain=world.domain, receipt=own).to_bytes()
-    )
+    [kept] = tmp_path.rglob("receipts.jsonl")
     direct = ["--rpc", world.url, "--contract", world.ledger.address, "--gas-key", gas, "--json"]
-    assert cli("dispute", "receipt", kept, *direct).json["stage"] == "proven"
+    assert "name one with --round" in cli("dispute", "receipt", kept, *direct).stderr
+    assert cli("dispute", "receipt", kept, "--round", 2, *direct).json["stage"] == "proven"
     let_the_window_pass(world)
     press_receipt(world.stranger, own)
     claimed = cli("ledger", "claim", coordinator.task, "--key", earner, *direct).json

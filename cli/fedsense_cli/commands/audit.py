@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from fedsense.wire.messages import Receipt
     from fedsense_auditor import Audit
     from fedsense_auditor.auditing import OnRound
-    from fedsense_participant.receipts import KeptReceipt
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
@@ -35,7 +34,7 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
     "receipt_files",
     type=EXISTING_FILE,
     multiple=True,
-    help="A participant's receipt, which must be recorded.",
+    help="A file of a participant's receipts, which must be recorded.",
 )
 @located
 @device
@@ -62,8 +61,9 @@ def audit(
     if html and not html.parent.is_dir():
         raise BadInputError(f"there is no folder {html.parent} to write {html.name} in")
     from fedsense_cli.auditing import describe
+    from fedsense_participant.receipts import read_receipts
 
-    receipts = [kept.receipt for kept in read_receipts(receipt_files)]
+    receipts = [kept.receipt for file in receipt_files for kept in read_receipts(file)]
     with progress("Audit") as bar:
 
         def on_round(done: int, total: int) -> None:
@@ -83,15 +83,6 @@ def audit(
     invocation.result(result.model_dump(mode="json"), lambda: describe(result))
     if not result.ok:
         raise click.exceptions.Exit(1)
-
-
-def read_receipts(files: tuple[Path, ...]) -> list["KeptReceipt"]:
-    from fedsense.limits import LIMITS
-    from fedsense_participant.receipts import KeptReceipt
-
-    for file in files:
-        LIMITS.enforce("document_bytes", file.stat().st_size, str(file))
-    return [KeptReceipt.parse(file.read_bytes(), str(file)) for file in files]
 
 
 def _of_task(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from fedsense.errors import BadInputError, FedsenseError
-from fedsense_cli.commands.audit import EXISTING_FILE, read_receipts
+from fedsense_cli.commands.audit import EXISTING_FILE
 from fedsense_cli.commands.task import task_id
 from fedsense_cli.options import Invocation, common
 from fedsense_cli.places import Where, located
@@ -29,17 +29,25 @@ def dispute(invocation: Invocation) -> None:
 
 @dispute.command()
 @click.argument("file", type=EXISTING_FILE)
+@click.option("--round", "number", type=int, help="Which, if the file holds several receipts.")
 @gas_key
 @located
 @common
-def receipt(invocation: Invocation, file: Path, gas_key: Path | None, where: Where) -> None:
+def receipt(
+    invocation: Invocation, file: Path, number: int | None, gas_key: Path | None, where: Where
+) -> None:
     """Show that a receipt was left out of its round, or that the round was never settled."""
     from fedsense_auditor.disputes import press_receipt, receipt_dispute
     from fedsense_chain.relayer import Relayer
     from fedsense_cli.auditing import ledger_at
     from fedsense_cli.relaying import relay_for
+    from fedsense_participant.receipts import read_receipts
 
-    [kept] = read_receipts((file,))
+    found = [it for it in read_receipts(file) if number in (None, it.receipt.submission.round)]
+    if len(found) != 1:
+        which = ": name one with --round" if number is None else f" of round {number}"
+        raise BadInputError(f"{file} holds {len(found)} receipts{which}")
+    [kept] = found
     contract = where.contract or kept.domain.contract
     ledger = ledger_at(invocation.home, where._replace(contract=contract))
     relay = relay_for(invocation.home, where, ledger, gas_key)
