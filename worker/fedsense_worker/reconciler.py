@@ -14,7 +14,7 @@ from fedsense_platform.rounds.signals import WORKER_ALIVE_KEY
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.5
-_TICKS_BETWEEN_WATCHING, _TICKS_BETWEEN_TIDYING = 20, 60
+_TICKS_BETWEEN_SIGNS_OF_LIFE, _TICKS_BETWEEN_WATCHING, _TICKS_BETWEEN_TIDYING = 3, 20, 60
 
 # An idle platform does little else than this, so it is built once and skips the ORM.
 _DUE = select(Task.id).where(Task.due_at <= bindparam("now"))
@@ -23,7 +23,8 @@ _DUE = select(Task.id).where(Task.due_at <= bindparam("now"))
 def reconcile_for_ever(backend: Backend, queue_tidying: Callable[[], object]) -> None:
     for tick in count():
         try:
-            backend.signals.redis.set(WORKER_ALIVE_KEY, 1, ex=5)
+            if tick % _TICKS_BETWEEN_SIGNS_OF_LIFE == 0:
+                backend.signals.redis.set(WORKER_ALIVE_KEY, 1, ex=5)
             queue_due_tasks(backend)
             if tick % _TICKS_BETWEEN_TIDYING == 0:
                 queue_tidying()

@@ -17,6 +17,8 @@ def prepare(settings: Settings) -> Command:
         f"port {settings.redis_port}",
         f"requirepass {settings.secret('redis').hex()}",
         'save ""',
+        # Its housekeeping, ten times a second by default, is a quarter of an idle platform's work.
+        "hz 2",
     ]
     write_private(config, "\n".join(lines) + "\n")
     return Command([program("redis-server"), config])
