@@ -1,4 +1,4 @@
-"""Each round's model: whole on a fast link, and otherwise as a delta from the one before."""
+"""Each round's model: with its turn or whole on a fast link, and otherwise as a delta."""
 
 from contextlib import suppress
 from time import perf_counter

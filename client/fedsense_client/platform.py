@@ -198,7 +198,7 @@ class Membership:
         return api.Turn.parse(turn, f"the answer from {self._http.url}"), model
 
     def delta(self, cid: str, since: str, most: int) -> bytes:
-        """For `fedsense.codecs.deltas`. Nothing vouches for it but the CID of the result."""
+        """For `fedsense.codecs.deltas`. Nothing vouches for it until the result is checked."""
         path = f"{api.PREFIX}{self._path}/models/{cid}/since/{since}"
         return self._http.fetch("GET", path, most, headers=self._headers)
 

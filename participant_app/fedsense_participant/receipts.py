@@ -1,6 +1,7 @@
 """A participant's receipts for one task. They are its proof in a dispute."""
 
 import os
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property, partial
@@ -39,7 +40,7 @@ class ReceiptBook:
     def add(self, receipt: Receipt) -> None:
         """For one agent at a time."""
         if not self._is_ready:
-            write_private(self._path, b"".join(self._lines()))
+            write_private(self._path, b"".join(line + b"\n" for line in self._lines()))
         # After a write that was cut short, the file must be mended before the next.
         self._is_ready = False
         with self._path.open("ab") as file:
@@ -59,20 +60,28 @@ class ReceiptBook:
 
     @cached_property
     def _latest(self) -> int | None:
-        """A damaged line must not keep the agent from work: sending again gets the same receipt."""
-        with suppress(BadInputError, IndexError):
-            return KeptReceipt.parse(self._lines()[-1]).receipt.submission.round
-        return None
+        return next(map(_round_of, self._lines()[-1:]), None)
 
     def _lines(self) -> list[bytes]:
         """Without a last one that is being written, or that a crash cut short."""
-        lines = self._path.read_bytes().splitlines(keepends=True) if self._path.exists() else []
-        return [line for line in lines if line.endswith(b"\n")]
+        *whole, rest = (self._path.read_bytes() if self._path.exists() else b"").split(b"\n")
+        return whole if _round_of(rest) is None else [*whole, rest]
+
+
+def _round_of(line: bytes) -> int | None:
+    """A damaged line must not keep an agent from work: sending again gets the same receipt."""
+    with suppress(BadInputError):
+        return _parse(line).receipt.submission.round
+    return None
+
+
+def _parse(line: bytes, subject: str = "") -> KeptReceipt:
+    return KeptReceipt.parse(line.removeprefix(BOM_UTF8), subject)
 
 
 def _parsed(lines: Iterable[bytes], path: Path) -> list[KeptReceipt]:
     """The last for each author, task and round."""
     numbered = enumerate(lines, 1)
-    read = (KeptReceipt.parse(line, f"{path}, line {at}") for at, line in numbered if line.strip())
+    read = (_parse(line, f"{path}, line {at}") for at, line in numbered if line.strip())
     by_place = {_PLACE(kept.receipt.submission): kept for kept in read}
     return list(by_place.values())

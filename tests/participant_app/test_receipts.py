@@ -37,3 +37,14 @@ def test_a_copied_line_reads_and_a_damaged_one_is_named(tmp_path):
     copy.write_bytes(line + b"\n{")
     with pytest.raises(BadInputError, match="line 2"):
         read_receipts(copy)
+
+
+def test_a_book_that_an_editor_has_saved_loses_nothing(tmp_path):
+    ReceiptBook(tmp_path, DOMAIN).add(receipt(1))
+    path = tmp_path / "receipts.jsonl"
+    path.write_text(path.read_text().strip(), encoding="utf-8-sig")
+
+    book = ReceiptBook(tmp_path, DOMAIN)
+    assert book.ends_with(1)
+    book.add(receipt(2))
+    assert book.all() == [receipt(1), receipt(2)]

@@ -26,7 +26,7 @@ _BUILDING = threading.Lock()
 
 
 @cache
-def _use_one_thread() -> None:
+def _ready_this_process() -> None:
     """Float sums depend on their split over threads, and BLAS threads spin on a busy machine."""
     torch.set_num_threads(1)
     threadpool_limits(1, "blas")
@@ -56,7 +56,7 @@ class Problem:
         LIMITS.enforce("parameters", sum(self.sizes.values()), "the model")
 
     def network(self, seed: int = 0, device: torch.device | str = "cpu") -> Network:
-        _use_one_thread()
+        _ready_this_process()
         with _BUILDING, torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             module = self.architecture.build(self._dimensions)

@@ -144,10 +144,8 @@ class _Desk:
         """Closes the round once nobody is awaited, and says whether it did."""
         if not self._changes:
             return False
-        run, phase = (
-            self._session.connection().execute,
-            Phase.OPEN if self._is_open else Phase.CLOSED,
-        )
+        run = self._session.connection().execute
+        phase = Phase.OPEN if self._is_open else Phase.CLOSED
         self._backend.objects.keep_named(self._session, self._sealed, is_update=True)
         run(_SET_SEAT, self._changes)
         counts = {"receipts": self._count, "awaited": self._awaited, "phase": phase}
