@@ -27,7 +27,10 @@ class KeptReceipt(Record):
 def read_receipts(path: Path) -> list[KeptReceipt]:
     """A book's file, or any of its lines that someone has copied out."""
     with path.open("rb") as file:
-        return _parsed(iter(partial(file.readline, LIMITS.document_bytes), b""), path)
+        found = _parsed(iter(partial(file.readline, LIMITS.document_bytes), b""), path)
+    if not found:
+        raise BadInputError(f"{path} holds no receipt")
+    return found
 
 
 class ReceiptBook:

@@ -37,6 +37,9 @@ def test_a_copied_line_reads_and_a_damaged_one_is_named(tmp_path):
     copy.write_bytes(line + b"\n{")
     with pytest.raises(BadInputError, match="line 2"):
         read_receipts(copy)
+    copy.write_bytes(b"")
+    with pytest.raises(BadInputError, match="holds no receipt"):
+        read_receipts(copy)
 
 
 def test_a_book_that_an_editor_has_saved_loses_nothing(tmp_path):
