@@ -117,7 +117,7 @@ class Agent:
             if not is_new and turn.settled <= known.settled:
                 # A platform that answers at once, with no news, must not keep a core busy.
                 self._stopping.wait(asked_at + _SHORTEST_IDLE_POLL_SECONDS - monotonic())
-            elif turn.asked and is_new and not self._receipts.ends_with(turn.opened):
+            elif turn.asked and is_new and not self._receipts.has(turn.opened):
                 self._take_turn(membership, turn)
                 if self._is_last_round:
                     self.stop()

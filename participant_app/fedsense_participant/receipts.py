@@ -50,10 +50,12 @@ class ReceiptBook:
             file.write(KeptReceipt(domain=self._domain, receipt=receipt).to_bytes() + b"\n")
             file.flush()
             os.fsync(file.fileno())
-        self._is_ready, self._latest = True, receipt.submission.round
+        self._is_ready = True
+        self._rounds.add(receipt.submission.round)
 
-    def ends_with(self, round_number: int) -> bool:
-        return round_number == self._latest
+    def has(self, round_number: int) -> bool:
+        """As of the first time that this was asked, and what this book has added since."""
+        return round_number in self._rounds
 
     def __len__(self) -> int:
         return len(self._lines())
@@ -62,8 +64,8 @@ class ReceiptBook:
         return [kept.receipt for kept in _parsed(self._lines(), self._path)]
 
     @cached_property
-    def _latest(self) -> int | None:
-        return next(map(_round_of, self._lines()[-1:]), None)
+    def _rounds(self) -> set[int | None]:
+        return set(map(_round_of, self._lines()))
 
     def _lines(self) -> list[bytes]:
         """Without a last one that is being written, or that a crash cut short."""

@@ -22,9 +22,9 @@ def test_a_line_that_a_crash_cut_short_costs_no_other_receipt(tmp_path):
     path.write_bytes(path.read_bytes()[:-20])
 
     book = ReceiptBook(tmp_path, DOMAIN)
-    assert (len(book), book.ends_with(1), book.ends_with(2)) == (1, True, False)
+    assert (len(book), book.has(1), book.has(2)) == (1, True, False)
     book.add(receipt(3))
-    assert book.ends_with(3)
+    assert book.has(3)
     assert book.all() == [kept.receipt for kept in read_receipts(path)] == [receipt(1), receipt(3)]
     assert path.stat().st_mode & 0o777 == 0o600
 
@@ -48,6 +48,6 @@ def test_a_book_that_an_editor_has_saved_loses_nothing(tmp_path):
     path.write_text(path.read_text().strip(), encoding="utf-8-sig")
 
     book = ReceiptBook(tmp_path, DOMAIN)
-    assert book.ends_with(1)
+    assert book.has(1)
     book.add(receipt(2))
     assert book.all() == [receipt(1), receipt(2)]
