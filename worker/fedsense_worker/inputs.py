@@ -1,6 +1,6 @@
-"""What a worker reads to measure a round: receipts, opened updates and the reference data."""
+"""What a worker reads to measure a round: opened updates and the reference data."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import lru_cache
 
 from sqlalchemy import select
@@ -13,21 +13,14 @@ from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Seat
 
 
-def round_receipts(
+def opened_updates(
     backend: Backend, task_id: int, round_number: int, authors: Collection[str]
-) -> list[Receipt]:
-    """In order of number."""
+) -> list[Contribution]:
     seats = select(Seat.receipt).filter_by(task_id=task_id, round=round_number)
     with backend.db.reading() as session:
-        found = session.scalars(seats.where(Seat.address.in_(authors))).all()
-    return sorted((Receipt.parse(each) for each in found if each), key=lambda each: each.number)
-
-
-def opened_updates(
-    backend: Backend, task_id: int, receipts: Sequence[Receipt]
-) -> list[Contribution]:
+        receipts = session.scalars(seats.where(Seat.address.in_(authors))).all()
     rulebook, key = backend.rulebook(task_id), backend.task_key(backend.task(task_id))
-    submissions = [receipt.submission for receipt in receipts]
+    submissions = [Receipt.parse(each).submission for each in receipts if each]
     return open_submissions(rulebook, submissions, backend.objects.read, key)
 
 

@@ -20,7 +20,7 @@ from fedsense.wire.tensors import pack_tensors, unpack_tensors
 from fedsense.wire.update import Update
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Task
-from fedsense_worker.inputs import opened_updates, reference_of, round_receipts
+from fedsense_worker.inputs import opened_updates, reference_of
 
 log = logging.getLogger(__name__)
 
@@ -91,8 +91,8 @@ def try_shard(backend: Backend, task_id: int, round_number: int, job: str, shard
     names, factors, forgive_skew = json.loads(described)
     key = backend.task_key(backend.task(task_id))
     anchor = unpack_tensors(key.open(b64decode(sealed), _FORMAT), _FORMAT)
-    receipts = round_receipts(backend, task_id, round_number, names)
-    opened = {each.name: each.update for each in opened_updates(backend, task_id, receipts)}
+    contributions = opened_updates(backend, task_id, round_number, names)
+    opened = {each.name: each.update for each in contributions}
     updates = [update for name in names if isinstance(update := opened[name], Update)]
     reference = reference_of(backend, task_id)
     assert reference is not None

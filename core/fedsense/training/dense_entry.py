@@ -68,17 +68,17 @@ class DenseEntry:
         factor: float = 1.0,
     ) -> Tensor:
         """Those of `model + factor * update`, given the model's own `product`."""
-        weights, scale = network.flat(WEIGHTS), 0.0
-        for span in slice(self._layer.span.start), slice(self._layer.span.stop, None):
-            part = model[WEIGHTS][span]
-            if update is not None:
-                values, exponent = update.sections[WEIGHTS]
-                scale = factor * 2.0 ** (exponent - FRACTION_BITS[WEIGHTS])
-                part = part + values[span] * np.float32(scale)
-            weights[span] = torch.from_numpy(part)
+        weights, start = network.flat(WEIGHTS), model[WEIGHTS]
+        others = slice(self._layer.span.start), slice(self._layer.span.stop, None)
         if update is None:
+            for span in others:
+                weights[span] = torch.from_numpy(start[span])
             hidden = product + weights[self._layer.bias]
         else:
+            values, exponent = update.sections[WEIGHTS]
+            scale = factor * 2.0 ** (exponent - FRACTION_BITS[WEIGHTS])
+            for span in others:
+                weights[span] = torch.from_numpy(start[span] + values[span] * np.float32(scale))
             hidden = self._product_of(update).float()
             torch.add(product, hidden, alpha=scale, out=hidden).add_(weights[self._layer.bias])
         for layer in islice(cast(nn.Sequential, network.module), 2, None):

@@ -40,12 +40,10 @@ class Objects:
         # What this process has put on IPFS, and has yet to note in the database.
         self._sent = set[str]()
 
-    def keep(
-        self, session: Session, content: bytes, cid: str | None = None, *, is_update: bool = False
-    ) -> str:
+    def keep(self, session: Session, content: bytes) -> str:
         """Durable once the session commits. `pin` then puts it on IPFS."""
-        cid = cid or cid_of(content)
-        self.keep_named(session, {cid: content}, is_update=is_update)
+        cid = cid_of(content)
+        self.keep_named(session, {cid: content})
         return cid
 
     def keep_named(

@@ -33,7 +33,7 @@ def receive(backend: Backend, parcel: Parcel, sealed_sum: bytes) -> list[Receipt
         if earlier is not None and earlier.sum != report.sum:
             for table in (ObjectCopy, StoredObject):
                 session.execute(delete(table).filter_by(cid=earlier.sum))
-        backend.objects.keep(session, sealed_sum, report.sum)
+        backend.objects.keep_named(session, {report.sum: sealed_sum})
         edge.report = report.to_bytes()
         if current.receipts == backend.rulebook(report.task).places:
             current.awaited = 0
@@ -50,7 +50,7 @@ def take_over(backend: Backend, task_id: int, number: int, edge: str, content: b
     if cid not in _kept_by(backend, task_id, number, edge):
         raise ForbiddenError(f"round {number} names no {cid} that this edge keeps")
     with backend.db.writing() as session:
-        backend.objects.keep(session, content, cid, is_update=True)
+        backend.objects.keep_named(session, {cid: content}, is_update=True)
     backend.objects.pin([cid])
 
 
