@@ -96,7 +96,11 @@ def test_odd_data_is_asked_about_and_pointed_out_before_training(
     expect(page.get_by_text("One question about your data")).to_be_visible()
     check_page("participant-question")
     click(page, "Day first")
-    page.get_by_label("Your column for temperature").select_option("porch")
+    column = page.get_by_label("Your column for temperature")
+    expect(column).to_be_visible()
+    # The script that sends a choice loads after the form shows.
+    page.wait_for_load_state()
+    column.select_option("porch")
     expect(page.get_by_text("The wrong unit?")).to_be_visible()
     expect(page.get_by_role("button", name="Start anyway")).to_be_visible()
     page.get_by_label("Your unit for temperature").select_option("°F")
