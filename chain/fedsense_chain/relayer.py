@@ -21,7 +21,7 @@ from fedsense_chain.events import (
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.pages import PAGE, pack_pages, root_of, terms_hash
 from fedsense_chain.records import Settlement, Status, Terms
-from fedsense_chain.sender import Lock, Patience, Sender
+from fedsense_chain.sender import Journal, Lock, Patience, Sender
 
 _Kind = TypeVar("_Kind", bound=Event)
 
@@ -71,14 +71,15 @@ class Relayer:
         signer: Signer,
         lock: Lock | None = None,
         patience: Patience | None = None,
+        journal: Journal | None = None,
     ) -> None:
         self.ledger = ledger
         self.address = signer.address
-        self._sender = Sender(ledger.rpc, signer, lock, patience)
+        self.sender = Sender(ledger.rpc, signer, lock, patience, journal)
 
     def mint(self, owner: str, amount: int) -> None:
         """For the deployer of a development token. Unlike the other calls, it adds each time."""
-        self._sender.send(self.ledger.token, TOKEN.call("mint", owner, amount), gas=100_000)
+        self.sender.send(self.ledger.token, TOKEN.call("mint", owner, amount), gas=100_000)
 
     def publish(self, operator: Signer, terms: Terms) -> TaskPublished:
         """The operator must hold the escrow and the bond, and the relayer be the coordinator."""
@@ -176,18 +177,18 @@ class Relayer:
         permit = TOKEN.call("permit", owner, self.ledger.address, *[_UNLIMITED] * 2, v, r, s)
         # Another thread may have sent the same permit. If none did, taking the tokens will say so.
         with suppress(RevertError):
-            self._sender.send(self.ledger.token, permit, gas)
+            self.sender.send(self.ledger.token, permit, gas)
 
     def transact(self, function: str, *arguments: object, gas: int | None = None) -> Transaction:
         """Any function of the ledger, by its name in Solidity."""
         address, data = self.ledger.address, LEDGER.call(function, *arguments)
         try:
-            mined = self._sender.send(address, data, gas)
+            mined = self.sender.send(address, data, gas)
         except RevertError as error:
             if error.name not in _TOO_EARLY:
                 raise
-            self._sender.make_block()
-            mined = self._sender.send(address, data, gas)
+            self.sender.make_block()
+            mined = self.sender.send(address, data, gas)
         events = [event_from_log(log) for log in mined["logs"] if log["address"].lower() == address]
         return Transaction(mined["transactionHash"], int(mined["gasUsed"], 16), events)
 

@@ -6,7 +6,7 @@ import time
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from eth_account import Account
 from eth_keys.datatypes import PrivateKey
@@ -39,12 +39,39 @@ class Patience:
     most_markup: float = 4
 
 
+class Outgoing(NamedTuple):
+    """A transaction, but for its fees. Without `to` it creates a contract."""
+
+    nonce: int
+    to: str | None
+    data: bytes
+    gas: int
+
+
+class Journal(Protocol):
+    """A durable record of one key's transactions, from which a chain can be sent them again."""
+
+    def next_nonce(self) -> int:
+        """The one after the last that is known to have been mined."""
+
+    def sending(self, transaction: Outgoing) -> None:
+        """Before any node hears of it."""
+
+    def mined(self, nonce: int, block: int, block_hash: str) -> None: ...
+
+
 class Sender:
     """Threads may share a sender. Processes that share its key must share a `lock` too."""
 
     def __init__(
-        self, rpc: Rpc, signer: Signer, lock: Lock | None = None, patience: Patience | None = None
+        self,
+        rpc: Rpc,
+        signer: Signer,
+        lock: Lock | None = None,
+        patience: Patience | None = None,
+        journal: Journal | None = None,
     ) -> None:
+        self._journal = journal
         self.address = signer.address
         self._rpc = rpc
         self._key = PrivateKey(signer.secret)
@@ -65,6 +92,13 @@ class Sender:
             raise RevertError(f"transaction {mined['transactionHash']} failed")
         return mined
 
+    def resend(self, transaction: Outgoing) -> None:
+        """For a chain that has lost it. It keeps its nonce, so it cannot run twice."""
+        with self._threads, self._processes:
+            count, price, tip = self._rpc.attempt(self._nonce_and_fees)
+            if int(must(count), 16) == transaction.nonce:
+                self._record_and_mine(transaction, _fees(int(must(price), 16), tip))
+
     def make_block(self) -> None:
         """An idle development chain knows the time only as of its last block."""
         self.send(self.address, b"", _TRANSFER_GAS)
@@ -73,24 +107,40 @@ class Sender:
     def _chain_id(self) -> int:
         return int(self._rpc.call("eth_chainId"), 16)
 
-    def _try(self, call: dict[str, str], gas: int | None) -> Mined | None:
-        """None if the nonce went to another transaction, so that the call is still to be sent."""
+    @property
+    def _nonce_and_fees(self) -> list[Request]:
         # The mined count, not the pending one: what a crash left pending is waited for or replaced.
-        wanted = [
+        return [
             Request("eth_getTransactionCount", [self.address, "latest"]),
             Request("eth_gasPrice"),
             Request("eth_maxPriorityFeePerGas"),
-            *([] if gas else [Request("eth_estimateGas", [call])]),
         ]
+
+    def _try(self, call: dict[str, str], gas: int | None) -> Mined | None:
+        """None if the nonce went to another transaction, so that the call is still to be sent."""
+        wanted = [*self._nonce_and_fees, *([] if gas else [Request("eth_estimateGas", [call])])]
         count, price, tip, *estimate = self._rpc.attempt(wanted)
         nonce, fees = int(must(count), 16), _fees(int(must(price), 16), tip)
-        fields: dict[str, Any] = {"chainId": self._chain_id, "nonce": nonce}
+        if self._journal and nonce < self._journal.next_nonce():
+            raise UnreachableError(f"the chain does not yet show all that {self.address} has sent")
         if nonce == 0:
             # Ganache runs a resent transaction twice if its nonce is 0, so that one does nothing.
-            self._mine(fields | {"to": from_hex(self.address), "gas": _TRANSFER_GAS}, fees)
+            self._record_and_mine(Outgoing(0, self.address, b"", _TRANSFER_GAS), fees)
             return None
-        fields["gas"] = gas or int(must(estimate[0]), 16) * 5 // 4
-        return self._mine(fields | {"to": from_hex(call.get("to", "")), "data": call["data"]}, fees)
+        gas = gas or int(must(estimate[0]), 16) * 5 // 4
+        transaction = Outgoing(nonce, call.get("to"), from_hex(call["data"]), gas)
+        return self._record_and_mine(transaction, fees)
+
+    def _record_and_mine(self, transaction: Outgoing, fees: dict[str, int]) -> Mined | None:
+        if self._journal:
+            self._journal.sending(transaction)
+        to = from_hex(transaction.to or "")
+        mined = self._mine(transaction._asdict() | {"chainId": self._chain_id, "to": to}, fees)
+        if self._journal and mined:
+            self._journal.mined(
+                transaction.nonce, int(mined["blockNumber"], 16), mined["blockHash"]
+            )
+        return mined
 
     def _mine(self, fields: dict[str, Any], fees: dict[str, int]) -> Mined | None:
         patience, hashes = self._patience, [self._broadcast(fields | fees)]
