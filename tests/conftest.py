@@ -41,6 +41,8 @@ def _own_environment(tmp_path_factory):
         for name in Settings.model_fields:
             patch.delenv(f"FEDSENSE_{name.upper()}", raising=False)
         patch.setenv("FEDSENSE_HOME", str(tmp_path_factory.mktemp("default-home")))
+        patch.delenv("FEDSENSE_BACKUP_PASSPHRASE", raising=False)
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         patch.setenv("FEDSENSE_CHAIN_PROGRAM", CHAIN_PROGRAM)
         yield
 

@@ -188,6 +188,10 @@ def test_keys_stay_closed_to_others_and_the_stores_secrets_stay_behind(backend, 
     assert (home / "keys/relayer").read_bytes() == backend.settings.relayer_secret()
     assert not any(each.stat().st_mode & 0o077 for each in (backup, home, *home.rglob("*")))
     assert not {"database_url", "redis_url"} & Settings.stored(home).keys()
+    with ZipFile(backup) as archive:
+        readable = b"".join(map(archive.read, archive.namelist()))
+    for secret in (backend.settings.relayer_secret(), backend.settings.chain_url.encode()):
+        assert secret not in readable
 
 
 def test_an_edge_in_the_platforms_home_comes_back_with_it(backend, backup, tmp_path):
@@ -208,9 +212,9 @@ def test_a_damaged_or_newer_backup_leaves_the_home_empty(backup, tmp_path):
     content[200] ^= 1
     (tmp_path / "damaged").write_bytes(content)
     with ZipFile(tmp_path / "newer", "w") as archive:
-        archive.writestr("manifest.json", json.dumps({"format": "fedsense-backup/2"}))
+        archive.writestr("manifest.json", json.dumps({"format": "fedsense-backup/3"}))
 
-    for name, cause in (("damaged", "is damaged"), ("newer", "fedsense-backup/2")):
+    for name, cause in (("damaged", "is damaged"), ("newer", "fedsense-backup/3")):
         with pytest.raises(BadInputError, match=cause):
             restore(tmp_path / name, tmp_path / "home")
         assert list((tmp_path / "home").iterdir()) == []

@@ -1,7 +1,7 @@
 """`backup`, `restore`, `reindex`, `prune`, `withdraw` and `doctor`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,19 +11,34 @@ import click
 from fedsense.errors import BadInputError, FedsenseError, NotFoundError
 from fedsense.wire.amounts import format_amount
 from fedsense_cli.options import Invocation, common
-from fedsense_cli.output import table
+from fedsense_cli.output import note, table
 from fedsense_cli.places import checked_address
 
 if TYPE_CHECKING:
     from fedsense_cli.maintenance.backups import Manifest
     from fedsense_platform.settings import Settings
 
+_passphrase_file = click.option(
+    "--passphrase-file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A file that holds the passphrase. [default: $FEDSENSE_BACKUP_PASSPHRASE]",
+)
+
 
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, resolve_path=True, path_type=Path))
+@_passphrase_file
+@click.option("--ask-passphrase", is_flag=True, help="Type the passphrase.")
 @common
-def backup(invocation: Invocation, file: Path) -> None:
-    """Write the home's platform, edge and participant to a new zip file. They may be running."""
+def backup(
+    invocation: Invocation, file: Path, passphrase_file: Path | None, ask_passphrase: bool
+) -> None:
+    """Write the home's platform, edge and participant to a new, encrypted file.
+
+    They may be running. Unless you give a passphrase, the home generates one, and keeps it in
+    keys/backup-passphrase. No backup opens without it, so keep a copy off this machine.
+    """
+    from fedsense_cli.maintenance import passphrases
     from fedsense_cli.maintenance.backups import back_up, has_a_node
     from fedsense_platform.settings import SETTINGS_FILE
 
@@ -32,21 +47,26 @@ def backup(invocation: Invocation, file: Path) -> None:
         raise BadInputError(f"{file} exists already: name a new file")
     if not file.parent.is_dir():
         raise BadInputError(f"there is no folder {file.parent} to write {file.name} in")
-    if (home / SETTINGS_FILE).exists():
-        _expect_a_saved_chain(_existing(home))
-        with _stores(home) as settings:
-            made = back_up(home, file, settings)
-    elif has_a_node(home):
-        made = back_up(home, file)
-    else:
+    has_a_platform = (home / SETTINGS_FILE).exists()
+    if not (has_a_platform or has_a_node(home)):
         raise BadInputError(f"{home} holds no platform, edge or participant: name one with --home")
-    warning = (
-        "It is not encrypted. Whoever reads it has the home's keys, and can spend their tokens."
-    )
+    chosen = passphrases.ask(repeat=True) if ask_passphrase else passphrases.given(passphrase_file)
+    if has_a_platform:
+        _expect_a_saved_chain(_existing(home))
+    with _stores(home) if has_a_platform else nullcontext() as settings:
+        made = back_up(home, file, settings, chosen)
+    kept_in = str(home / passphrases.IN_THE_HOME) if chosen is None else None
     invocation.result(
-        {"file": str(file), **made.model_dump()},
-        "\n".join([f"Wrote {file}, with:", *_contents(made), warning]),
+        {"file": str(file), "passphrase_file": kept_in, **made.model_dump()},
+        "\n".join([f"Wrote {file}, encrypted, with:", *_contents(made)]),
     )
+    if kept_in:
+        # On standard error, so that it reaches the owner of a job that discards its output.
+        note(
+            f"The backup opens only with the passphrase in {kept_in}. Copy that off this machine, "
+            "such as to a password manager, and not beside the backup. If this machine is lost "
+            "and you have no copy, nobody can open the backup."
+        )
     if made.missing:
         raise FedsenseError(
             f"the backup lacks {len(made.missing):,} objects that IPFS has lost, such as "
@@ -56,12 +76,16 @@ def backup(invocation: Invocation, file: Path) -> None:
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@_passphrase_file
 @common
-def restore(invocation: Invocation, file: Path) -> None:
-    """Unpack a backup into a new, empty home."""
-    from fedsense_cli.maintenance import backups
+def restore(invocation: Invocation, file: Path, passphrase_file: Path | None) -> None:
+    """Unpack a backup into a new, empty home.
 
-    made = backups.restore(file, invocation.home)
+    A passphrase that was generated on this machine is found. Any other is asked for, unless given.
+    """
+    from fedsense_cli.maintenance import backups, passphrases
+
+    made = backups.restore(file, invocation.home, passphrases.given(passphrase_file))
     lines = [
         f"Unpacked the backup of {made.made_at} into {invocation.home}:",
         *_contents(made),

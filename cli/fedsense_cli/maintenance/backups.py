@@ -1,26 +1,26 @@
-"""A backup is one zip file that holds a home: its platform, its edge and its participant."""
+"""A backup is one encrypted file that holds a home: its platform, its edge and its participant."""
 
-import json
-import os
+import shutil
 import tempfile
-import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Final, Literal
-from zipfile import BadZipFile, ZipFile
+from typing import TYPE_CHECKING, Literal
+
+from filelock import FileLock
 
 from fedsense.errors import BadInputError, FedsenseError
 from fedsense.files import private_folder
 from fedsense.wire.records import Address, Record
-from fedsense_cli.maintenance.mirror import ATTEMPTS, Mirror, files_in
+from fedsense_cli.maintenance import archives, passphrases
+from fedsense_cli.maintenance.mirror import ATTEMPTS, Mirror, files_in, sync, tree
 
 if TYPE_CHECKING:
     from fedsense_platform.settings import Settings
 
-FORMAT: Final = "fedsense-backup/1"
-
-_MANIFEST = "manifest.json"
 _KEYS, _EDGE, _PARTICIPANT = "keys", "edge", "participant"
 # A new home makes its own. So a restored platform can never write to the old one's database.
 _STORES_SECRETS = {"chain", "database", "ipfs", "redis"}
@@ -31,7 +31,7 @@ _PASSING = ("*.lock", ".*", "progress.json")
 
 
 class Manifest(Record):
-    format: Literal["fedsense-backup/1"] = FORMAT
+    format: Literal["fedsense-backup/1", "fedsense-backup/2"] = archives.FORMAT
     fedsense: str
     made_at: str
     # None where the home has no platform.
@@ -51,44 +51,31 @@ def has_a_node(home: Path) -> bool:
     return (home / _EDGE).is_dir() or (home / _PARTICIPANT).is_dir()
 
 
-def back_up(home: Path, path: Path, platform: "Settings | None" = None) -> Manifest:
+def back_up(
+    home: Path, path: Path, platform: "Settings | None" = None, passphrase: str | None = None
+) -> Manifest:
     """All of the home may go on working. The stores of its `platform` must answer."""
+    secret = passphrases.for_backup(home, passphrase)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".fedsense-") as folder:
-        staged, described = Path(folder), {}
-        (staged / "backup").touch(0o600)
-        with ZipFile(staged / "backup", "w") as archive:
-            if platform is not None:
-                from fedsense_cli.maintenance import platform_part
-
-                described = platform_part.add(archive, platform, staged)
-            keys = [key for key in _kept(home / _KEYS) if key.name not in _STORES_SECRETS]
-            # After the database, so that every receipt in it has its update. These never change.
-            originals = _kept(home / _EDGE)
-            for file in keys + originals:
-                archive.write(file, file.relative_to(home))
-            own = _copy_participant(home / _PARTICIPANT, staged / _PARTICIPANT)
-            for file in own:
-                archive.write(file, file.relative_to(staged))
-            manifest = Manifest(
-                fedsense=version("fedsense"),
-                made_at=datetime.now(UTC).isoformat(timespec="seconds"),
-                edge_files=len(originals),
-                participant_files=len(own),
-                **described,
-            )
-            archive.writestr(_MANIFEST, manifest.to_bytes())
-        with (staged / "backup").open("rb") as whole:
-            os.fsync(whole.fileno())
-        (staged / "backup").rename(path)
+        (unfinished := Path(folder) / "backup").touch(0o600)
+        with (
+            _staging(home) as staged,
+            unfinished.open("wb") as file,
+            archives.packing(file, secret) as archive,
+        ):
+            manifest = _add_home(archive, home, platform, staged)
+        sync(unfinished)
+        unfinished.rename(path)
+    sync(path.parent)
     return manifest
 
 
-def restore(path: Path, home: Path) -> Manifest:
-    """Unpacks into an empty home."""
+def restore(path: Path, home: Path, passphrase: str | None = None) -> Manifest:
+    """Unpacks into an empty home, durably."""
     _expect_empty(home)
     with tempfile.TemporaryDirectory(dir=private_folder(home), prefix=".restoring-") as name:
         staged = Path(name)
-        manifest = _unpack(path, staged)
+        manifest = _unpack(path, staged, passphrase)
         if manifest.contract is not None:
             from fedsense_cli.maintenance import platform_part
 
@@ -99,6 +86,46 @@ def restore(path: Path, home: Path) -> Manifest:
         for part in (_KEYS, _EDGE, _PARTICIPANT):
             if (staged / part).exists():
                 (staged / part).rename(home / part)
+    sync(home, home.parent)
+    return manifest
+
+
+@contextmanager
+def _staging(home: Path) -> Iterator[Path]:
+    """A folder for unencrypted copies. It is in the home, which holds the same secrets already."""
+    staged = home / ".backup"
+    with FileLock(home / ".backup.lock", mode=0o600):
+        shutil.rmtree(staged, ignore_errors=True)  # What a killed backup left.
+        try:
+            yield private_folder(staged)
+        finally:
+            shutil.rmtree(staged)
+
+
+def _add_home(
+    archive: archives.Archive, home: Path, platform: "Settings | None", staged: Path
+) -> Manifest:
+    described = {}
+    if platform is not None:
+        from fedsense_cli.maintenance import platform_part
+
+        described = platform_part.add(archive, platform, staged)
+    keys = [key for key in _kept(home / _KEYS) if key.name not in _STORES_SECRETS]
+    # After the database, so that every receipt in it has its update. These never change.
+    originals = _kept(home / _EDGE)
+    for file in keys + originals:
+        archive.add_file(file.relative_to(home), file)
+    own = _copy_participant(home / _PARTICIPANT, staged / _PARTICIPANT)
+    for file in own:
+        archive.add_file(file.relative_to(staged), file)
+    manifest = Manifest(
+        fedsense=version("fedsense"),
+        made_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        edge_files=len(originals),
+        participant_files=len(own),
+        **described,
+    )
+    archive.add_bytes(archives.MANIFEST, manifest.to_bytes())
     return manifest
 
 
@@ -128,18 +155,9 @@ def _expect_empty(folder: Path) -> None:
         )
 
 
-def _unpack(path: Path, folder: Path) -> Manifest:
-    """Every file is checked against its checksum, and closed to other users."""
-    try:
-        with ZipFile(path) as archive:
-            described = json.loads(archive.read(_MANIFEST))
-            if described["format"] != FORMAT:
-                raise BadInputError(
-                    f"{path} is in the format {described['format']}. This fedsense reads {FORMAT}"
-                )
-            archive.extractall(folder)
-    except (BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
-        raise BadInputError(f"{path} is damaged, or not a fedsense backup: {error}") from None
-    for each in folder.rglob("*"):
+def _unpack(path: Path, folder: Path, passphrase: str | None) -> Manifest:
+    archives.unpack(path, folder, partial(passphrases.for_restore, passphrase))
+    for each in tree(folder):
         each.chmod(0o700 if each.is_dir() else 0o600)
-    return Manifest.parse(described, f"the manifest of {path}")
+        sync(each)
+    return Manifest.parse((folder / archives.MANIFEST).read_bytes(), f"the manifest of {path}")

@@ -5,14 +5,14 @@ import shutil
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED, ZipFile
 
 from sqlalchemy import select
 
 from fedsense.errors import BadInputError, FedsenseError
 from fedsense.files import private_folder, write_private
 from fedsense_chain.errors import UnavailableError
-from fedsense_cli.maintenance.mirror import ATTEMPTS, Mirror, files_in
+from fedsense_cli.maintenance.archives import Archive
+from fedsense_cli.maintenance.mirror import ATTEMPTS, Mirror, files_in, sync, tree
 from fedsense_cli.output import progress
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.copying import copy_rows, snapshot
@@ -36,17 +36,17 @@ _SETTINGS_LEFT_BEHIND = {
 _CERTIFICATE = ("tls_cert", "tls_key")
 
 
-def add(archive: ZipFile, settings: Settings, staged: Path) -> dict[str, Any]:
+def add(archive: Archive, settings: Settings, staged: Path) -> dict[str, Any]:
     """Returns what the manifest says of it. The stores must answer."""
     backend, copy = Backend(settings), Database(f"sqlite:///{staged / 'platform.db'}")
     copy.migrate()
     chain_block = _copy_one_moment(backend, copy, staged / _CHAIN)
     count, missing = _add_objects(archive, copy, backend)
     copy.engine.dispose()
-    archive.write(staged / "platform.db", DATABASE, ZIP_DEFLATED)
+    archive.add_file(DATABASE, staged / "platform.db")
     for file in files_in(staged / _CHAIN):
-        archive.write(file, file.relative_to(staged))
-    archive.writestr(SETTINGS_FILE, json.dumps(_portable_settings(settings.home)))
+        archive.add_file(file.relative_to(staged), file)
+    archive.add_bytes(SETTINGS_FILE, json.dumps(_portable_settings(settings.home)).encode())
     counts = {"chain_block": chain_block, "objects": count, "missing": missing}
     return backend.domain.model_dump() | counts
 
@@ -63,7 +63,9 @@ def put_in_place(staged: Path, home: Path) -> None:
     # This first: a home that lacks any other part then refuses to start, or to pay.
     (staged / RESTORED).rename(home / RESTORED)
     for program in (staged / _CHAIN).glob("*"):
-        shutil.move(program, private_folder(chain_folder(home)))
+        # To another volume, a move is a copy.
+        sync(*tree(Path(shutil.move(program, private_folder(chain_folder(home))))))
+        sync(chain_folder(home), chain_folder(home).parent)
     write_private(home / SETTINGS_FILE, json.dumps(stored, indent=2) + "\n")
 
 
@@ -91,14 +93,14 @@ def _copy_one_moment(backend: Backend, copy: Database, chain: Path) -> int | Non
     raise FedsenseError("the chain kept changing as it was copied: run `fedsense down` first")
 
 
-def _add_objects(archive: ZipFile, copy: Database, backend: Backend) -> tuple[int, tuple[str, ...]]:
+def _add_objects(archive: Archive, copy: Database, backend: Backend) -> tuple[int, tuple[str, ...]]:
     with copy.reading() as session:
         cids = session.scalars(select(StoredObject.cid)).all()
     objects, missing = Objects(copy, backend.ipfs), []
     with progress("Objects", len(cids)) as bar:
         for cid in cids:
             try:
-                archive.writestr(f"{OBJECTS}/{cid}", objects.read(cid))
+                archive.add_bytes(f"{OBJECTS}/{cid}", objects.read(cid))
             except UnavailableError:
                 missing.append(cid)
             bar.advance()
