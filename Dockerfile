@@ -12,7 +12,7 @@ RUN --mount=target=/source pip install --constraint /tmp/requirements.lock "/sou
 # A new volume takes the owner and mode of the folder that it is first mounted on.
 RUN useradd --uid 10001 --create-home fedsense \
     && install --directory --owner fedsense --group fedsense --mode 700 \
-        /data /opt/programs /stores/chain /stores/ipfs /stores/redis /stores/database
+        /config /data /opt/programs /stores/chain /stores/ipfs /stores/redis /stores/database
 USER 10001
 WORKDIR /home/fedsense
 RUN fedsense serve install && rm -rf /opt/programs/downloads ~/.npm

@@ -36,8 +36,10 @@ x-logging: &logging
   driver: local
   options: { max-size: 10m, max-file: "4" }
 
+# One image for all, so that none is left on old code. `keys` builds it.
 x-fedsense: &fedsense
-  build: .
+  image: ${COMPOSE_PROJECT_NAME:-fedsense}:local
+  pull_policy: never
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -65,6 +67,7 @@ x-health: &health
 services:
   keys:
     <<: *fedsense
+    build: .
     command:
       - fedsense
       - serve
@@ -159,13 +162,17 @@ services:
   # For `backup` and `restore`, which need the chain's files too.
   maintenance:
     <<: *server
+    # On a new machine, a restore comes before anything else has built the image.
+    build: .
     profiles: [maintenance]
     command: [fedsense, backup, --help]
     environment:
       <<: *platform
       FEDSENSE_CHAIN_FOLDER: /stores/chain/chain
+      XDG_CONFIG_HOME: /config
     volumes:
       - home:/data
+      - backup-passphrases:/config
       - chain:/stores/chain
 
 networks:
@@ -179,3 +186,5 @@ volumes:
   redis: {}
   database: {}
   database-password: {}
+  # Named, so that a restore under another project's name finds it too.
+  backup-passphrases: { name: fedsense-backup-passphrases }

@@ -1,7 +1,8 @@
 """Runs docker-compose.yml's services as plain processes, with the file's commands and settings.
 
 A volume becomes a folder, a service's name becomes `localhost`, and a port becomes a free one.
-Each service sees only what it mounts, and a read-only mount is a copy that must not change.
+Each service sees only what it mounts, and a read-only mount is a copy that must not change. Its
+keys/ folder is the volume's own, to which other services go on adding.
 """
 
 import json
@@ -139,7 +140,10 @@ class Stack(ExitStack):
         if not mount.get("read_only"):
             target.symlink_to(self.volume(mount["source"]))
             return
-        before = contents(shutil.copytree(self.volume(mount["source"]), target))
+        volume = self.volume(mount["source"])
+        shutil.copytree(volume, target, ignore=shutil.ignore_patterns("keys"))
+        (target / "keys").symlink_to(volume / "keys")
+        before = contents(target)
 
         def expect_unchanged():
             assert contents(target) == before

@@ -42,8 +42,18 @@ def test_only_the_tls_port_is_published_and_no_service_is_root():
     dockerfile = (ROOT / "Dockerfile").read_text()
     assert re.findall("^USER (.*)", dockerfile, re.MULTILINE) == ["10001"]
     # Docker would give a volume at any other place to root.
-    ours = [each for each in services.values() if "build" in each]
+    ours = [each for each in services.values() if each["image"] == services["keys"]["image"]]
     assert {mount["target"] for each in ours for mount in each["volumes"]} <= {*dockerfile.split()}
+
+
+def test_one_build_renews_every_service_and_none_is_pulled():
+    services = validated()["services"]
+    del services["postgres"]
+    assert {(each["image"], each["pull_policy"]) for each in services.values()} == {
+        ("fedsense:local", "never")
+    }
+    started = [name for name, each in services.items() if "profiles" not in each]
+    assert [name for name in started if "build" in services[name]] == ["keys"]
 
 
 def test_an_own_certificate_reaches_the_web_server(tmp_path):
@@ -107,7 +117,9 @@ def test_a_backup_taken_in_mid_round_goes_on_in_a_new_home(stack, cli, tmp_path,
     stack.close()
 
     home = tmp_path / "home"
-    assert cli("restore", tmp_path / "backup.zip", "--home", home).status == 0
+    stack.volume("home").rename(tmp_path / "lost")
+    spares = {"XDG_CONFIG_HOME": stack.volume("backup-passphrases")}
+    assert cli("restore", tmp_path / "backup.zip", "--home", home, env=spares).status == 0
     monkeypatch.delenv("FEDSENSE_CHAIN_PROGRAM")
     # The old certificate, invitations, tokens and sessions all still serve.
     with control.running(home) as settings:
@@ -117,4 +129,4 @@ def test_a_backup_taken_in_mid_round_goes_on_in_a_new_home(stack, cli, tmp_path,
                 hand.play(number)
         assert operator.watch(task, 2).status == Status.FINISHED
         assert [audit_at_home(settings, each) for each in (1, task)] == ["pass", "pass"]
-    assert (made["format"], made["missing"]) == ("fedsense-backup/1", [])
+    assert (made["format"], made["missing"]) == ("fedsense-backup/2", [])
