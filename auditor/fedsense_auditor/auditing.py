@@ -3,18 +3,19 @@
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
+from fedsense.errors import UnreachableError
 from fedsense.privacy.terms import beyond_audit
 from fedsense.wire.messages import Domain, Receipt
 from fedsense.wire.sealing import SealingKey
 from fedsense_auditor.checks import NEED_THE_KEY, NEED_THE_SPEC, Check
 from fedsense_auditor.history import History, Live, history_faults, read_history
 from fedsense_auditor.promises import expect_issued, promise_faults
-from fedsense_auditor.results import Audit, Notes, RoundSummary
+from fedsense_auditor.results import Audit, Notes, RoundSummary, reaching_stores
 from fedsense_auditor.rounds import RoundChecker
 from fedsense_auditor.shelf import open_shelf
 from fedsense_auditor.terms import read_rules
 from fedsense_chain.content import ContentStore
-from fedsense_chain.errors import RevertError
+from fedsense_chain.errors import RevertError, RpcError
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.records import Settlement, Status, TaskState
 
@@ -28,6 +29,7 @@ _BEYOND_ANY_AUDIT = (
 )
 
 
+@reaching_stores()
 def audit(
     ledger: Ledger,
     store: ContentStore,
@@ -42,8 +44,8 @@ def audit(
     """Makes the public checks, and with the task's `key` all of them.
 
     `receipts` are any that participants hold, and `seen` is the `heads` of an earlier audit.
-    Whatever is wrong with the record is a finding. Only a wrong argument, or a service that is out
-    of reach, raises.
+    Whatever is wrong with the record is a finding. Only a wrong argument, or a store that is out
+    of reach before anything is found, raises.
     """
     notes = Notes()
     _check_contract(ledger, notes)
@@ -80,7 +82,14 @@ def examine(
         _note_what_is_under_way(live.state, notes)
     if key is None:
         notes.skip(NEED_THE_KEY, None, "measurements and models are replayed only with the key")
-    name = _check_rounds(history, live, expired, store, notes, key, on_round)
+    try:
+        name, finished = _check_rounds(history, live, expired, store, notes, key, on_round), True
+    except (UnreachableError, RpcError) as error:
+        if not notes.findings:
+            raise
+        # Or a coordinator could hide what was found by failing on its next object.
+        name, finished = None, False
+        notes.skip([Check.TERMS, *NEED_THE_SPEC], None, f"could not check the rest: {error}")
     afterwards()
     return Audit(
         ok=not notes.findings,
@@ -95,6 +104,7 @@ def examine(
         findings=tuple(sorted(notes.findings, key=lambda each: (each.round or 0, each.number))),
         not_checked=(*notes.omissions(), *notes.limits, *_limits(history, bool(seen))),
         history=tuple(map(_summary, history.settlements)),
+        finished=finished,
     )
 
 

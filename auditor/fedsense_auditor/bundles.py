@@ -77,7 +77,7 @@ def export_bundle(
                 on_history=writer.begin,
             )
             writer.end()
-        if result.head is not None:
+        if result.head is not None and result.finished:
             staged.replace(path)
     return result
 

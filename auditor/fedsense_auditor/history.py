@@ -56,9 +56,9 @@ def read_history(ledger: Ledger, task: int) -> tuple[History, Live]:
         TaskEvent, task=task, first_block=state.published_block, last_block=block
     )
     published = next((each for each in events if isinstance(each, TaskPublished)), None)
-    if published is None:
-        raise UnreachableError(f"this node does not serve the events of task {task}")
     rounds = settled_rounds(events)
+    if published is None or len(rounds) < state.round - 1:
+        raise UnreachableError(f"this node does not serve all the events of task {task}")
     history = History(
         domain=ledger.domain,
         task=task,
@@ -76,8 +76,9 @@ def past_dispute(
     ledger: Ledger, state: TaskState, settled: Sequence[RoundSettled], block: int
 ) -> frozenset[int]:
     """The rounds that the contract takes no new challenge of, by the chain's clock at a block."""
-    found = ledger.block(block)
-    now = found.time if found else 0
+    if (found := ledger.block(block)) is None:
+        raise UnreachableError(f"this node does not serve block {block}")
+    now = found.time
     return frozenset(each.round for each in settled if now > each.record.settled_at + state.window)
 
 

@@ -10,11 +10,13 @@ from fedsense.errors import FedsenseError, UnreachableError
 from fedsense.wire.messages import Domain
 from fedsense.wire.records import Cid, Digest, Record
 from fedsense_auditor.checks import Check
+from fedsense_chain.errors import RpcError
 
 CheckOutcome = Literal["pass", "fail", "partial", "skipped"]
 
 # A hostile report must not be able to flood the answer.
 _MOST_FINDINGS, _LONGEST_MESSAGE = 10, 400
+_NO_VERDICT = "could not check: "
 
 
 class Finding(Record):
@@ -59,6 +61,18 @@ class Audit(Record):
     findings: tuple[Finding, ...]
     not_checked: tuple[str, ...]
     history: tuple[RoundSummary, ...]
+    # False where a store went out of reach, once there were findings to report.
+    finished: bool = True
+
+
+@contextmanager
+def reaching_stores() -> Iterator[None]:
+    """A store that fails, or a node that refuses to answer, shows nothing about the record."""
+    try:
+        yield
+    except (UnreachableError, RpcError) as error:
+        cause = str(error).removeprefix(_NO_VERDICT)
+        raise UnreachableError(_NO_VERDICT + cause) from None
 
 
 class Notes:
@@ -98,7 +112,7 @@ class Notes:
         self._made.add(check)
         try:
             yield
-        except (UnreachableError, ImportError, OSError):
+        except (UnreachableError, RpcError, ImportError, OSError):
             raise
         except FedsenseError as error:
             self.fail(check, round, str(error))

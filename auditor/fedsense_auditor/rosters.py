@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 from fedsense.rules.evidence import Evidence
 from fedsense.rules.reputation import Roster
@@ -45,7 +46,7 @@ class Rosters:
         candidates = list(roster.evidence)
         try:
             held = read_roster(live.ledger, self._spec, self._operator, candidates, roster.block)
-        except RpcError:
+        except (RpcError, BadInputError):  # Some nodes answer as if there were no contract then.
             yield from self._against_own_rounds(number, roster, "this node keeps no past state")
         else:
             yield from _mismatches(roster.evidence, held.evidence)

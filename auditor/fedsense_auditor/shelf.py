@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from fedsense_auditor.checks import Check
 from fedsense_auditor.results import Notes
-from fedsense_chain.content import ContentStore
+from fedsense_chain.content import ContentStore, NotLocatedError
 from fedsense_chain.errors import UnavailableError
 
 _FETCHED_AT_ONCE = 4
@@ -41,16 +41,16 @@ class Shelf:
 
     def _fetch(
         self, cid: str, max_bytes: int, keep: Callable[[bytes], bytes] = bytes
-    ) -> bytes | UnavailableError:
+    ) -> bytes | UnavailableError | NotLocatedError:
         try:
             return keep(self._store.get(cid, max_bytes))
-        except UnavailableError as error:
+        except (UnavailableError, NotLocatedError) as error:
             return error
 
     def _noted(
         self,
         subject: str,
-        found: bytes | UnavailableError,
+        found: bytes | UnavailableError | NotLocatedError,
         round: int | None,
         excuse: str = "",
     ) -> bytes | None:
@@ -59,6 +59,8 @@ class Shelf:
             return found
         if excuse:
             self._notes.skip([Check.OBJECTS], round, excuse)
+        elif isinstance(found, NotLocatedError):
+            raise NotLocatedError(f"{subject}: {found}")
         else:
             self._notes.fail(Check.OBJECTS, round, f"{subject}: {found}")
         return None

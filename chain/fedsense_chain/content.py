@@ -3,26 +3,32 @@
 import time
 from collections.abc import Iterable
 from functools import partial
+from http import HTTPStatus
 from typing import Protocol
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import requests
 from urllib3.exceptions import HTTPError, ReadTimeoutError
 
-from fedsense.errors import UnreachableError
+from fedsense.errors import FedsenseError, UnreachableError
 from fedsense.wire.cid import cid_of
 from fedsense_chain.errors import UnavailableError
 
 # A large file on a slow link is given time, but a trickle is not.
 _LEAST_BYTES_PER_SECOND = 16_000
+_SEARCHED_IN_VAIN = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT)
+
+
+class NotLocatedError(UnreachableError):
+    """A store did not find the content of a CID in time, which does not show that nobody has it."""
 
 
 class ContentStore(Protocol):
     def get(self, cid: str, max_bytes: int) -> bytes:
         """The bytes that hash to `cid`.
 
-        Raises `UnavailableError` if the store lacks them, is too slow, or gives other or more
-        bytes; and `UnreachableError` if the store itself is down.
+        Raises `UnavailableError` if their keeper says that it lacks them, or the store gives other
+        or more bytes. Any other failure is an `UnreachableError`, and says nothing of the content.
         """
 
 
@@ -37,23 +43,47 @@ class Gateway:
         self._timeout = timeout
 
     def get(self, cid: str, max_bytes: int) -> bytes:
-        url = f"{self._url}/ipfs/{quote(cid, safe='')}"
         try:
-            with self._session.get(
-                url, stream=True, timeout=self._timeout, allow_redirects=False
-            ) as response:
-                if response.status_code in (429, 502, 503):
-                    raise UnreachableError(f"{self._url} answered with HTTP {response.status_code}")
-                if response.status_code != 200:
-                    raise UnavailableError(f"{cid} is unavailable: HTTP {response.status_code}")
+            with self._ask(cid) as response:
+                if response.status_code != HTTPStatus.OK:
+                    raise self._refusal(cid, response)
                 # `read1` gives whatever has come, where `iter_content` would wait out a trickle.
                 read = partial(response.raw.read1, 1 << 20, decode_content=True)
                 return read_verified(cid, iter(read, b""), max_bytes, self._timeout)
         except (requests.ReadTimeout, ReadTimeoutError):
             raise too_slow(cid) from None
-        except (requests.RequestException, HTTPError) as error:
+        # requests raises `ValueError` at a redirection to an address that it cannot read.
+        except (requests.RequestException, HTTPError, ValueError) as error:
             cause = type(error).__name__
             raise UnreachableError(f"{self._url} is out of reach ({cause})") from None
+
+    def _ask(self, cid: str) -> requests.Response:
+        """Follows one redirection alone: kubo's, to the content's own subdomain of the gateway.
+
+        Any other would let a stranger's server aim requests at this machine's network.
+        """
+        get = partial(self._session.get, stream=True, timeout=self._timeout, allow_redirects=False)
+        response = get(f"{self._url}/ipfs/{quote(cid, safe='')}")
+        gateway = urlsplit(self._url)
+        subdomain = f"{cid}.ipfs.{gateway.netloc}"
+        moved = f"{gateway.scheme}://{subdomain}/"
+        if not response.is_redirect or response.headers["Location"] != moved:
+            return response
+        response.close()
+        if gateway.hostname == "localhost":  # Not every system resolves its subdomains.
+            return get(f"{self._url}/", headers={"Host": subdomain})
+        return get(moved)
+
+    def _refusal(self, cid: str, response: requests.Response) -> FedsenseError:
+        status = response.status_code
+        # Platforms and edges keep what they serve, and refuse in JSON. A gateway only searches.
+        is_keeper = response.headers.get("Content-Type") == "application/json"
+        if status == HTTPStatus.NOT_FOUND and is_keeper:
+            return UnavailableError(f"{cid} is unavailable: HTTP {status}")
+        if status in _SEARCHED_IN_VAIN:
+            return NotLocatedError(f"{self._url} did not find {cid} (HTTP {status})")
+        moved = f", to {response.headers['Location'][:200]!r}" if response.is_redirect else ""
+        return UnreachableError(f"{self._url} answered with HTTP {status}{moved}")
 
 
 def read_verified(cid: str, pieces: Iterable[bytes], max_bytes: int, timeout: float) -> bytes:
@@ -72,5 +102,5 @@ def read_verified(cid: str, pieces: Iterable[bytes], max_bytes: int, timeout: fl
     return content
 
 
-def too_slow(cid: str) -> UnavailableError:
-    return UnavailableError(f"{cid} is unavailable: it did not arrive in time")
+def too_slow(cid: str) -> NotLocatedError:
+    return NotLocatedError(f"{cid} did not arrive in time")

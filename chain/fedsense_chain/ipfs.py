@@ -13,11 +13,13 @@ from ipfshttpclient import exceptions
 
 from fedsense.errors import FedsenseError, UnreachableError
 from fedsense.wire.cid import BLOCK_BYTES, cid_of
-from fedsense_chain.content import read_verified, too_slow
+from fedsense_chain.content import NotLocatedError, read_verified, too_slow
 from fedsense_chain.errors import UnavailableError
 
 # ipfshttpclient passes urllib3 a retired option, about which a user can do nothing.
 warnings.filterwarnings("ignore", "The 'strict' parameter", FutureWarning, "urllib3")
+
+_LINKS_ONLY = {"resolve-type": "false", "size": "false"}
 
 
 class IpfsStore:
@@ -66,14 +68,24 @@ class IpfsStore:
     def get(self, cid: str, max_bytes: int) -> bytes:
         with self._client() as client:
             try:
-                stream = client.cat(cid, length=max_bytes + 1, stream=True, offline=self._offline)
-                with stream as pieces:
-                    return read_verified(cid, pieces, max_bytes, self._timeout)
-            # An error of requests' own comes once a reply has begun: a later block is missing.
-            except (exceptions.TimeoutError, requests.RequestException):
+                return self._read(client, cid, max_bytes)
+            except exceptions.TimeoutError:
                 raise too_slow(cid) from None
             except exceptions.ErrorResponse as error:
-                raise UnavailableError(f"{cid} is unavailable: {error}") from None
+                if self._offline or "not found locally" in str(error):
+                    raise UnavailableError(f"{cid} is unavailable: {error}") from None
+                raise NotLocatedError(f"IPFS at {self._host} did not find {cid}: {error}") from None
+
+    def _read(self, client: Any, cid: str, max_bytes: int) -> bytes:
+        stream = client.cat(cid, length=max_bytes + 1, stream=True, offline=self._offline)
+        try:
+            with stream as pieces:
+                return read_verified(cid, pieces, max_bytes, self._timeout)
+        except (exceptions.Error, requests.RequestException):
+            # A reply breaks off alike when a later block is missing and when the node goes down.
+            for link in client.ls(cid, opts=_LINKS_ONLY, offline=True)["Objects"][0]["Links"] or []:
+                client.cat(link["Hash"], offline=self._offline)
+            raise too_slow(cid) from None
 
     @contextmanager
     def _client(self) -> Iterator[Any]:

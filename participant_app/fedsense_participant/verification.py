@@ -9,7 +9,7 @@ from pathlib import Path
 from time import time
 from typing import Literal
 
-from fedsense.errors import BadInputError
+from fedsense.errors import BadInputError, UnreachableError
 from fedsense.files import write_private
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.wire.amounts import format_amount
@@ -18,6 +18,7 @@ from fedsense.wire.records import Digest, Record
 from fedsense_auditor.keys import named_auditors
 from fedsense_auditor.promises import entry_for
 from fedsense_auditor.public import settlement_faults
+from fedsense_auditor.results import reaching_stores
 from fedsense_chain.content import ContentStore, Gateway
 from fedsense_chain.errors import UnavailableError
 from fedsense_chain.events import RoundEvent, RoundSettled, SettledRound, settled_rounds
@@ -110,18 +111,22 @@ def verify(platform: Platform, offer: Offer, receipts: ReceiptBook, folder: Path
         return verify_on(ledger, store, offer, receipts, folder)
 
 
+@reaching_stores()
 def verify_on(
     ledger: Ledger, store: ContentStore, offer: Offer, receipts: ReceiptBook, folder: Path
 ) -> Verification:
     """Through any node and store, for an owner who would not take the platform's word."""
     before = last_verification(folder)
     known, rewritten = _still_standing(ledger, before)
+    outage = None
     # A rewritten chain may well have lost the task, or the contract itself.
     with suppress(BadInputError) if rewritten else nullcontext():
-        _check_unsure(ledger, store, offer, receipts.all(), known)
+        outage = _check_unsure(ledger, store, offer, receipts.all(), known)
     after = Verification(receipts=tuple(known[each] for each in sorted(known)), rewritten=rewritten)
     if after != before:
         write_private(folder / _FILE, after.to_bytes())
+    if outage and not after.alerts:
+        raise outage
     return after
 
 
@@ -163,23 +168,32 @@ def _check_unsure(
     offer: Offer,
     receipts: list[Receipt],
     known: dict[int, CheckedReceipt],
-) -> None:
+) -> UnreachableError | None:
+    """Returns why a report could not be fetched. What the chain alone can show is still checked."""
     sure = {number for number, it in known.items() if it.anchor and it.fate != Fate.NO_REPORT}
     unsure = {each.submission.round: each for each in receipts if each.submission.round not in sure}
     if not unsure:
-        return
+        return None
     state, first = ledger.task(offer.task), min(unsure)
     earlier = [each.anchor.block for each in known.values() if each.anchor and each.round < first]
     since = max(earlier, default=state.published_block)
     # A node reads every block of a range, so each round is looked for only where it can be.
     ends = ledger.events(RoundSettled, task=offer.task, first_block=since)
     blocks = {end.round: end.block for end in ends if end.round < state.round}
+    outage = None
     for number, receipt in unsure.items():
         first_checked_at = known[number].first_checked_at if number in known else time()
-        if settled := _settlement(ledger, offer.task, number, blocks, since):
-            known[number] = _recorded(store, receipt, settled, first_checked_at)
-        else:
+        if not (settled := _settlement(ledger, offer.task, number, blocks, since)):
             known[number] = _unsettled(offer, number, state, first_checked_at)
+            continue
+        if number in known and known[number].fate != Fate.NO_REPORT:
+            del known[number]  # It is neither pending nor overdue any more.
+        if outage is None or entry_for(receipt, settled.settlement) is None:
+            try:
+                known[number] = _recorded(store, receipt, settled, first_checked_at)
+            except UnreachableError as error:
+                outage = error
+    return outage
 
 
 def _settlement(

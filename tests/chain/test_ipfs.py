@@ -80,7 +80,7 @@ def test_a_node_that_searches_for_ever_is_given_up_on(tmp_path_factory):
     online = SimpleNamespace(prepare=prepare_online, is_ready=launcher.is_ready)
     with _serving("ipfs", online, tmp_path_factory) as settings:
         node, missing = (settings.ipfs_url, settings.ipfs_token), cid_of(b"nobody holds this")
-        with pytest.raises(UnavailableError, match="in time"):
+        with pytest.raises(UnreachableError, match="in time"):
             IpfsStore(*node, timeout=0.5).get(missing, 100)
         with pytest.raises(UnavailableError, match="not found"):
             IpfsStore(*node, offline=True).get(missing, 100)

@@ -175,9 +175,8 @@ def test_edges_give_the_flat_sum_pay_each_person_and_pass_the_audit(backend, new
     town.stop(0, 1)
     assert audit_bundle(bundle, key=key).ok
     assert town.audit(full=False).ok
-    missing = town.audit().findings
-    assert {each.check for each in missing} == {"objects"}
-    assert all(town.keys[0].auditor.address in each.message for each in missing)
+    with pytest.raises(UnreachableError, match=f"could not check.*{town.keys[0].auditor.address}"):
+        town.audit()
 
 
 def test_when_an_edge_dies_its_people_move_and_are_judged_with_the_others(backend, new_town):

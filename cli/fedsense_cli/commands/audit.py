@@ -60,11 +60,12 @@ def audit(
         raise BadInputError("--head goes with --bundle")
     if html and not html.parent.is_dir():
         raise BadInputError(f"there is no folder {html.parent} to write {html.name} in")
+    from fedsense_auditor.results import reaching_stores
     from fedsense_cli.auditing import describe
     from fedsense_participant.receipts import read_receipts
 
     receipts = [kept.receipt for file in receipt_files for kept in read_receipts(file)]
-    with progress("Audit") as bar:
+    with reaching_stores(), progress("Audit") as bar:
 
         def on_round(done: int, total: int) -> None:
             bar.update(done=done, total=total)
@@ -75,7 +76,8 @@ def audit(
             assert task is not None
             result = _of_task(invocation.home, where, task, full, key, export, receipts, on_round)
     if export:
-        note(f"The bundle is in {export}." if result.head else "There is no record to export.")
+        is_whole = result.head and result.finished
+        note(f"The bundle is in {export}." if is_whole else "There is no whole record to export.")
     if html:
         from fedsense_auditor.page import render_page
 

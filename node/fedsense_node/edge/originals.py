@@ -3,11 +3,11 @@
 from contextlib import suppress
 from pathlib import Path
 
-from fedsense.errors import BadInputError, FedsenseError, NotFoundError
+from fedsense.errors import BadInputError, NotFoundError, UnreachableError
 from fedsense.files import write_private
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.wire.cid import cid_of
-from fedsense_chain.content import ContentStore, Gateway
+from fedsense_chain.content import ContentStore, Gateway, NotLocatedError
 from fedsense_chain.errors import UnavailableError
 from fedsense_client import Platform
 from fedsense_node.edge.uplink import Uplink
@@ -58,7 +58,7 @@ class WithEdges:
     def get(self, cid: str, max_bytes: int) -> bytes:
         try:
             content = self._store.get(cid, max_bytes)
-        except UnavailableError:
+        except (UnavailableError, NotLocatedError):
             if cid not in self._keepers:
                 raise
             return self._from_edge(self._keepers[cid], cid, max_bytes)
@@ -82,8 +82,8 @@ class WithEdges:
                 self._gateways[url] = Gateway(server.link.platform, session=server.http.session)
             if gateway := self._gateways[url]:
                 return gateway.get(cid, max_bytes)
-        except UnavailableError as error:
+        except (UnavailableError, BadInputError) as error:
             raise UnavailableError(f"the edge does not give it: {error}") from None
-        except FedsenseError:
+        except UnreachableError:
             self._gateways[url] = None
-        raise UnavailableError(f"the edge is out of reach at {url!r}")
+        raise NotLocatedError(f"the edge is out of reach at {url!r}")

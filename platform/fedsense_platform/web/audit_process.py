@@ -12,6 +12,7 @@ from fedsense_chain.ledger import Ledger
 from fedsense_platform.settings import Settings
 
 _LONGEST_SECONDS = 900
+_ANSWER_SECONDS = 15
 
 
 def main(home: str, contract: str, task: str) -> None:
@@ -19,8 +20,10 @@ def main(home: str, contract: str, task: str) -> None:
     signal.alarm(_LONGEST_SECONDS)
     settings = Settings.load(home)
     # The stores themselves, and not the platform's index or copies of them.
-    ledger = Ledger(settings.chain_url, contract)
-    store = IpfsStore(settings.ipfs_url, settings.ipfs_token or None, offline=True)
+    ledger = Ledger(settings.chain_url, contract, timeout=_ANSWER_SECONDS)
+    store = IpfsStore(
+        settings.ipfs_url, settings.ipfs_token or None, timeout=_ANSWER_SECONDS, offline=True
+    )
     try:
         result = audit(ledger, store, int(task), on_round=lambda done, _: _tell(done=done))
     except FedsenseError as error:

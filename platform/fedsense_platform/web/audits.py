@@ -31,7 +31,7 @@ class Run:
     ended_at: float | None = None
     result: Audit | None = None
     # Why there is no result. A process that runs out of time or memory says nothing itself.
-    error: str = "the audit took more time or memory than this platform gives it"
+    error: str = "could not check: it took more time or memory than this platform gives an audit"
 
 
 class Audits:
@@ -61,7 +61,7 @@ class Audits:
             try:
                 self._follow(run)
             except (OSError, ValueError):
-                run.error = "the audit's process failed"
+                run.error = "could not check: the audit's process failed"
             with self._lock:
                 run.ended_at = time()
                 self._finished[run.task_id] = self._unfinished.pop(run.task_id)

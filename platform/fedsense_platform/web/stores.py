@@ -7,7 +7,8 @@ from weakref import WeakValueDictionary
 import requests
 from flask import Blueprint, Response, jsonify, request
 
-from fedsense.errors import UnreachableError
+from fedsense.errors import NotFoundError, UnreachableError
+from fedsense_chain.errors import UnavailableError
 from fedsense_platform.web.context import backend
 
 routes = Blueprint("stores", __name__)
@@ -48,9 +49,11 @@ _turns_lock = threading.Lock()
 @routes.get("/ipfs/<cid>")
 def content(cid: str) -> Response:
     headers = {"Cache-Control": "public, max-age=31536000, immutable"}
-    return Response(
-        backend().objects.get(cid), mimetype="application/octet-stream", headers=headers
-    )
+    try:
+        found = backend().objects.get(cid)
+    except UnavailableError as error:
+        raise NotFoundError(str(error)) from None
+    return Response(found, mimetype="application/octet-stream", headers=headers)
 
 
 @routes.post("/rpc")
