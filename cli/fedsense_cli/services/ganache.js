@@ -2,6 +2,7 @@
 const inPackage = (path) => require(`${process.env.GANACHE_PACKAGE}/${path}`);
 const LevelDown = inPackage("node_modules/leveldown");
 const secp256k1 = inPackage("node_modules/secp256k1");
+const { startClock } = require("./ganache-clock.js");
 const endpoint = new URL(process.env.GANACHE_URL);
 
 const TRIE_PREFIX = "!T!";
@@ -46,12 +47,14 @@ class TrieCachingStore extends LevelDown {
     const others = operations.filter((operation) => !isNode(operation));
     if (!others.length) return queueMicrotask(done);
     // One at a time, so that no block gets to the disk before its nodes.
-    this.#writing = this.#writing.then(() => this.#write(others, options)).then(done);
+    this.#writing = this.#writing.then(() => this.#write(others)).then(done);
   }
 
-  async #write(others, options) {
+  // A block is one batch, and Ganache answers for its transaction once the batch is synced.
+  async #write(others) {
     const nodes = this.#unwritten.splice(0);
-    const error = await new Promise((done) => super._batch([...nodes, ...others], options, done));
+    const batch = [...nodes, ...others];
+    const error = await new Promise((done) => super._batch(batch, { sync: true }, done));
     if (error) this.#unwritten.unshift(...nodes);
     if (this.#nodes.size > MOST_NODES_KEPT && !this.#unwritten.length) this.#nodes.clear();
     return error;
@@ -86,17 +89,24 @@ amend("class AsyncEventEmitter extends", ({ AsyncEventEmitter: { prototype } }) 
   };
 });
 
+const store = new TrieCachingStore(process.env.GANACHE_DATABASE);
 const server = require(process.env.GANACHE_PACKAGE).server({
   // Ganache lets any caller, from any web origin, rewrite the chain. Only the path keeps them out.
   server: { rpcEndpoint: endpoint.pathname, ws: false },
   chain: { hardfork: "shanghai", chainId: 1337, networkId: 1337 },
-  database: { db: new TrieCachingStore(process.env.GANACHE_DATABASE) },
+  database: { db: store },
   wallet: { totalAccounts: 0, lock: true },
   logging: { quiet: true },
 });
 
-process.once("SIGTERM", () => server.close().finally(() => process.exit()));
-server.listen(Number(endpoint.port), endpoint.hostname).catch((error) => {
+async function serve() {
+  const saveTime = await startClock(server.provider, store);
+  const stop = () => saveTime().then(() => server.close());
+  process.once("SIGTERM", () => stop().finally(() => process.exit()));
+  await server.listen(Number(endpoint.port), endpoint.hostname);
+}
+
+serve().catch((error) => {
   console.error(error.message);
   process.exit(1);
 });
