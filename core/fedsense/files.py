@@ -28,11 +28,27 @@ def read_or_create(path: Path, generate: Callable[[], bytes]) -> bytes:
 
 
 def private_folder(path: Path) -> Path:
-    """Create `path` and its missing parents, all closed to other users."""
+    """Create `path` and its missing parents, durably, and all closed to other users."""
     if not path.is_dir():
         private_folder(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
+        sync(path.parent)
     return path
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's content, or the names in a folder, would survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def sync_tree(folder: Path) -> None:
+    """`sync` a folder and all that is in it, for files that another program or library wrote."""
+    for path in (*folder.rglob("*"), folder):
+        sync(path)
 
 
 @contextmanager
@@ -47,8 +63,4 @@ def _staged(path: Path, content: bytes | str) -> Iterator[Path]:
         yield Path(name)
     finally:
         Path(name).unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync(path.parent)

@@ -2,10 +2,11 @@
 
 import json
 import secrets
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, ValidationError
+from pydantic import Field, IPvAnyAddress, StringConstraints, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from fedsense.errors import BadInputError
@@ -47,6 +48,9 @@ class Settings(BaseSettings):
     chain_host: str = LOOPBACK
     ipfs_host: str = LOOPBACK
     redis_host: str = LOOPBACK
+    ipfs_swarm_port: Port = 0
+    """Where other IPFS nodes can fetch from the home's own. It is offline while this is 0."""
+    ipfs_swarm_host: IPvAnyAddress = IPv4Address("0.0.0.0")
     database_host: str = ""
     """A PostgreSQL server whose password is the home's `database` secret."""
     database_port: Port = 5432

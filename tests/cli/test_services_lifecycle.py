@@ -13,12 +13,16 @@ import psutil
 import pytest
 import requests
 
+from fedsense_cli.operators import acting_as
 from fedsense_cli.services import chain, control, ports
+from fedsense_cli.services import ipfs as kubo
 from fedsense_cli.services.process import eventually
 from fedsense_cli.services.state import RunFolder
 from fedsense_client import Platform
 from fedsense_platform.settings import Settings
+from tests.cli.serving import serving
 from tests.conftest import CHAIN_PROGRAM, FEDSENSE
+from tests.platform.crowd import gather
 
 NAMES = {"chain", "ipfs", "redis", "web", "worker"}
 # Not the address of the plain listener, yet no other machine can reach it.
@@ -48,10 +52,12 @@ def home(tmp_path):
 
 @pytest.fixture(scope="module")
 def public(cli, tmp_path_factory):
-    """The settings of a home that `up --public-url` started."""
+    """The settings of a home that `up --public-url --ipfs-online` started."""
     home = tmp_path_factory.mktemp("public")
     url = f"https://{PUBLIC_HOST}:{ports.free_port()}"
-    done = cli("up", "--home", home, "--public-url", url, env={"FEDSENSE_TLS_HOST": PUBLIC_HOST})
+    Settings.remember(home, ipfs_swarm_host="127.0.0.1")
+    options = ("--public-url", url, "--ipfs-online", ports.free_port())
+    done = cli("up", "--home", home, *options, env={"FEDSENSE_TLS_HOST": PUBLIC_HOST})
     assert done.status == 0, done.stderr
     yield Settings.load(home)
     assert cli("down", "--home", home, "--json").json == {"stopped": True}
@@ -86,7 +92,31 @@ def test_only_the_expected_ports_are_open(public):
     }
 
     local = (public.web_port, public.chain_port, public.ipfs_port, public.redis_port)
+    local += (public.ipfs_swarm_port,)
     assert listening == {(PUBLIC_HOST, public.tls_port)} | {("127.0.0.1", port) for port in local}
+
+
+def test_another_ipfs_node_fetches_a_task_and_audits_it(cli, public, tmp_path):
+    with acting_as(public, "online") as operator:
+        task, hands = gather(operator, 3)
+        for number in (1, 2):
+            for hand in hands:
+                hand.play(number)
+        assert operator.watch(task, 1).status.is_over
+    address = cli("status", "--home", public.home, "--json").json["ipfs_address"]
+    # It has no way to find a peer, so all that it fetches is from the one that it is given.
+    Settings.remember(tmp_path, ipfs_swarm_host="127.0.0.1", ipfs_swarm_port=ports.free_port())
+
+    with serving("ipfs", kubo, tmp_path) as (own, _):
+        headers = {"Authorization": f"Bearer {own.ipfs_token}"}
+        api = f"{own.ipfs_url}/api/v0"
+        assert requests.post(f"{api}/swarm/connect?arg={address}", headers=headers, timeout=30).ok
+        where = ("--rpc", public.chain_url, "--contract", operator.domain.contract, "--ipfs", api)
+        options = ("--full", "--home", public.home, "--json")
+        done = cli("audit", task, *where, *options, env={"FEDSENSE_IPFS_TOKEN": own.ipfs_token})
+
+    assert (done.status, done.json["rounds"], done.json["full"]) == (0, 2, True)
+    assert requests.post(f"{public.ipfs_url}/api/v0/id", timeout=10).status_code == 403
 
 
 def test_secrets_stay_out_of_arguments_and_logs(public):
@@ -177,14 +207,18 @@ def test_named_service_that_is_out_of_reach_is_named(cli, home):
     assert "hunter2" not in done.stderr
 
 
-def test_taken_web_port_is_named_and_not_remembered(cli, home):
+@pytest.mark.parametrize(
+    ("option", "key"), [("--port", "web_port"), ("--ipfs-online", "ipfs_swarm_port")]
+)
+def test_taken_port_is_named_and_not_remembered(cli, home, option, key):
+    Settings.remember(home, ipfs_swarm_host="127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as other:
         port = other.getsockname()[1]
-        done = cli("up", "--home", home, "--port", port)
+        done = cli("up", "--home", home, option, port)
 
     assert done.status == 2
     assert f"port {port}: Address already in use" in done.stderr
-    assert Settings.load(home).web_port != port
+    assert getattr(Settings.load(home), key) != port
 
 
 def test_stale_records_never_get_another_process_killed(cli, home):

@@ -41,6 +41,13 @@ def public_changes(
 @click.option("--port", type=click.IntRange(1, 65535), help="The platform's port on loopback.")
 @certificate_options
 @click.option("--loopback", is_flag=True, help="Forget the public URL.")
+@click.option(
+    "--ipfs-online",
+    metavar="PORT",
+    type=click.IntRange(1, 65535),
+    help="Let other IPFS nodes fetch the tasks' objects on this port, such as 4001.",
+)
+@click.option("--ipfs-offline", is_flag=True, help="Close that port again.")
 @common
 def up(
     invocation: Invocation,
@@ -49,6 +56,8 @@ def up(
     cert: Path | None,
     key: Path | None,
     loopback: bool,
+    ipfs_online: int | None,
+    ipfs_offline: bool,
 ) -> None:
     """Start the local services.
 
@@ -60,11 +69,15 @@ def up(
 
     if public_url and loopback:
         raise BadInputError("give --public-url or --loopback, not both")
+    if ipfs_online and ipfs_offline:
+        raise BadInputError("give --ipfs-online or --ipfs-offline, not both")
     changes = public_changes(invocation.home, public_url, cert, key)
     if loopback:
         changes |= tls.LOOPBACK_ONLY
     if port:
         changes["web_port"] = port
+    if ipfs_online or ipfs_offline:
+        changes["ipfs_swarm_port"] = ipfs_online
     settings = control.up(invocation.home, changes)
     _report(invocation, settings)
     if not owner_has_password(settings):
@@ -91,9 +104,9 @@ def status(invocation: Invocation) -> None:
 
 
 def _report(invocation: Invocation, settings: "Settings") -> None:
-    from fedsense_cli.services import control
+    from fedsense_cli.services import control, ipfs
 
-    report = control.status(settings)
+    report, swarm = control.status(settings), ipfs.swarm_address(settings)
     rows = [
         (name, "ok" if service["ok"] else "down", service["pid"] or "-")
         for name, service in report["services"].items()
@@ -103,7 +116,10 @@ def _report(invocation: Invocation, settings: "Settings") -> None:
         lines += ["", f"Platform: {settings.url}", f"Auditors' RPC: {settings.rpc_url}"]
         if settings.tls_fingerprint:
             lines.append(f"Certificate's SHA-256: {settings.tls_fingerprint}")
-    invocation.result({**report, "tls_fingerprint": settings.tls_fingerprint}, "\n".join(lines))
+        if swarm:
+            lines.append(f"IPFS node: {swarm}")
+    public = {"tls_fingerprint": settings.tls_fingerprint, "ipfs_address": swarm}
+    invocation.result(report | public, "\n".join(lines))
     if failing := control.failing(report):
         raise UnreachableError(
             f"no answer from {', '.join(failing)}. `fedsense up` starts the services; "

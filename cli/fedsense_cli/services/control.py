@@ -125,6 +125,8 @@ def _start(home: Path, changes: Changes) -> Settings:
     before = Settings.stored(home)
     try:
         settings = Settings.remember(home, **changes)
+        if changes.get("ipfs_swarm_port") and "ipfs" in settings.external:
+            raise BadInputError("only the home's own IPFS node can be put online, not `ipfs_url`")
         own = [name for name in STORES if name not in settings.external]
         settings = ports.claim(settings, ["web", *own])
         for name, store in STORES.items():

@@ -34,6 +34,10 @@ def claim(settings: Settings, services: Iterable[str]) -> Settings:
     is_public = settings.tls_port and "web_port" in chosen
     if is_public and (obstacle := _obstacle(settings.tls_host, settings.tls_port, chosen.values())):
         raise BadInputError(f"cannot serve {settings.url} on port {settings.tls_port}: {obstacle}")
+    swarm = str(settings.ipfs_swarm_host), settings.ipfs_swarm_port
+    is_online = settings.ipfs_swarm_port and "ipfs_port" in chosen
+    if is_online and (obstacle := _obstacle(*swarm, [*chosen.values(), settings.tls_port])):
+        raise BadInputError(f"IPFS cannot go online on port {settings.ipfs_swarm_port}: {obstacle}")
     return Settings.remember(settings.home, **chosen)
 
 

@@ -62,6 +62,7 @@ def cached(name: str, install: Callable[[Path], None]) -> Path:
             note(f"Installing {name} into {cache}")
             shutil.rmtree(folder, ignore_errors=True)
             install(private_folder(folder))
+            os.sync()  # Thousands of files, which a disk would take minutes to sync one by one.
             write_private(marker, "")
     return folder
 
