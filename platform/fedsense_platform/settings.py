@@ -70,6 +70,9 @@ class Settings(BaseSettings):
     resend_after: Seconds = Field(30, gt=0)
     give_up_after: Seconds = Field(600, gt=0)
 
+    public_rpc_calls: int = Field(10_000, ge=100)
+    """How many calls a day `/rpc` may pass on to the provider in `chain_url`."""
+
     keep_updates: Seconds | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

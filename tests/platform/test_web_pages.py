@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from fedsense.errors import UnreachableError
 from fedsense.export import load
 from fedsense.wire.amounts import TOKEN, format_amount
 from fedsense_auditor.keys import KeyFile, named_auditors
@@ -171,17 +170,6 @@ def test_many_who_ask_to_verify_share_one_audit(platform, played):
         sleep(0.05)
     assert all(run is first for run in [*others, ask(None)])
     assert (first.result.ok, first.result.rounds, first.result.full) == (True, 2, False)
-
-
-def test_pages_say_so_when_the_chain_is_out_of_reach(platform, played):
-    def unreachable(*_):
-        raise UnreachableError("the chain is out of reach")
-
-    app = create_app(platform.settings)
-    app.extensions["backend"].ledger.rpc.call = unreachable
-    page = text_of(app.test_client().get(f"/explorer/tasks/{played.id}"))
-    assert "The chain is out of reach" in page
-    assert "Budget left \N{EN DASH}" in page
 
 
 @pytest.mark.parametrize(

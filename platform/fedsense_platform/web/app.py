@@ -8,10 +8,9 @@ from werkzeug.routing import IntegerConverter
 
 from fedsense import api
 from fedsense.limits import LIMITS
-from fedsense_platform.backend import Backend
 from fedsense_platform.rounds.attendance import Attendance
 from fedsense_platform.settings import Settings
-from fedsense_platform.web import stores
+from fedsense_platform.web import gateway
 from fedsense_platform.web.api import (
     deltas,
     disputing,
@@ -28,7 +27,10 @@ from fedsense_platform.web.errors import answer_errors
 from fedsense_platform.web.monitoring import monitor
 from fedsense_platform.web.openapi import complete_document
 from fedsense_platform.web.pages.installing import add_pages
+from fedsense_platform.web.rpc import routes as rpc
+from fedsense_platform.web.rpc.upstream import Upstream
 from fedsense_platform.web.throttle import Throttle
+from fedsense_platform.web.timeouts import WebBackend
 
 
 class _IdConverter(IntegerConverter):
@@ -48,9 +50,10 @@ def create_app(settings: Settings | None = None) -> APIFlask:
     app.config.update(MAX_CONTENT_LENGTH=LIMITS.document_bytes, VALIDATION_ERROR_STATUS_CODE=400)
     app.request_class = BoundedRequest
     app.url_map.converters["id"] = _IdConverter
-    backend = app.extensions["backend"] = Backend(settings or Settings.load())
+    backend = app.extensions["backend"] = WebBackend(settings or Settings.load())
     app.extensions["bulletin"] = Bulletin(backend)
     app.extensions["audits"] = Audits(backend)
+    app.extensions["upstream"] = Upstream(backend)
     attendance = app.extensions["attendance"] = Attendance(backend)
     threading.Thread(target=attendance.keep_for_ever, name="attendance", daemon=True).start()
 
@@ -59,7 +62,8 @@ def create_app(settings: Settings | None = None) -> APIFlask:
     answer_errors(app)
     for part in (reading, operating, participating, deltas, masking, edges, disputing):
         app.register_blueprint(part.routes, url_prefix=api.PREFIX)
-    app.register_blueprint(stores.routes)
+    app.register_blueprint(gateway.routes)
+    app.register_blueprint(rpc.routes)
     complete_document(app)
     add_pages(app, backend.settings)
 

@@ -7,7 +7,6 @@ import fedsense_ui
 from fedsense_platform.db.sign_ins import LIFETIMES, SHORTEST_PASSWORD
 from fedsense_platform.db.tables import Purpose
 from fedsense_platform.settings import Settings
-from fedsense_platform.web import stores
 from fedsense_platform.web.pages import (
     account,
     covering,
@@ -20,13 +19,14 @@ from fedsense_platform.web.pages import (
     signing_in,
     tracks,
 )
+from fedsense_platform.web.rpc import routes as rpc
 from fedsense_platform.web.wizard import views as wizard
 
 
 def add_pages(app: Flask, settings: Settings) -> None:
     """Call it once the API's routes are registered. They take no cookie, so need no CSRF token."""
     for routes in app.blueprints.values():
-        if isinstance(routes, APIBlueprint) or routes is stores.routes:
+        if isinstance(routes, APIBlueprint) or routes is rpc.routes:
             fedsense_ui.csrf.exempt(routes)
     cookie = f"fedsense-{settings.web_port}"
     fedsense_ui.install(app, secret=settings.secret("cookies"), cookie=cookie)
