@@ -1,6 +1,8 @@
 """HTTP to one platform: pinned TLS, bounded answers, and failures as fedsense errors."""
 
-from collections.abc import Iterator, Mapping
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from http import HTTPStatus
 from typing import Any, TypeVar, cast
@@ -18,10 +20,42 @@ from fedsense.wire.records import Record
 from fedsense_client.links import Link
 
 Expected = TypeVar("Expected", bound=Record)
+Answer = TypeVar("Answer")
+
+# Longer than a supervisor takes to notice a hung web server, and to start another.
+RESTART_SECONDS = 300
 
 _LARGEST_ANSWER = 32 << 20
 _LONGEST_MESSAGE = 2000
 _TIMEOUT = urllib3.Timeout(connect=10, read=6 * LONGEST_POLL_SECONDS)
+_LONGEST_PAUSE_SECONDS = 2
+_NOT_CONNECTED = (urllib3.exceptions.NewConnectionError, urllib3.exceptions.ConnectTimeoutError)
+
+_log = logging.getLogger(__name__)
+
+
+class _NotSentError(UnreachableError):
+    """No connection was made, so the request cannot have had any effect."""
+
+
+def retrying(
+    request: Callable[[], Answer],
+    seconds: float = RESTART_SECONDS,
+    on: type[UnreachableError] = UnreachableError,
+) -> Answer:
+    """Repeats a request through an outage of up to so many seconds."""
+    pause, until = 0.1, None
+    while True:
+        try:
+            return request()
+        except on as error:
+            if until is None and seconds:
+                _log.warning("Waiting for the platform: %s", error)
+            until = until or time.monotonic() + seconds
+            if time.monotonic() >= until:
+                raise
+        time.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
 
 class _PinnedAdapter(HTTPAdapter):
@@ -46,6 +80,8 @@ class Transport:
         self.url = link.platform
         self._base_path = urlsplit(self.url).path
         self.token = token and token.strip()
+        # For how many seconds a request waits out an outage.
+        self.patience = 0.0
         self.session = requests.Session()
         self.session.max_redirects = 0
         # Bodies and headers, of whoever borrows the session too.
@@ -64,11 +100,16 @@ class Transport:
         answer = self.fetch(method, PREFIX + path, **request)
         return expected.parse(answer, f"the answer from {self.url}")
 
-    def fetch(
+    def fetch(self, method: str, path: str, most: int = _LARGEST_ANSWER, **request: Any) -> bytes:
+        """A request that changes anything is never repeated once it may have arrived."""
+        once = partial(self._fetch_once, method, path, most, **request)
+        return retrying(once, self.patience, UnreachableError if method == "GET" else _NotSentError)
+
+    def _fetch_once(
         self,
         method: str,
         path: str,
-        most: int = _LARGEST_ANSWER,
+        most: int,
         *,
         params: Mapping[str, object] | None = None,
         headers: Mapping[str, str] | None = None,
@@ -99,7 +140,8 @@ class Transport:
             raise UnreachableError(f"no trusted connection to {self.url}: {error}") from None
         # A `ValueError` names the header that it refuses, which may hold the token.
         except (urllib3.exceptions.HTTPError, requests.RequestException, ValueError) as error:
-            raise UnreachableError(f"cannot reach {self.url} ({type(error).__name__})") from None
+            kind = _NotSentError if isinstance(error, _NOT_CONNECTED) else UnreachableError
+            raise kind(f"cannot reach {self.url} ({type(error).__name__})") from None
         if not is_ok:
             raise error_for(response.status, self._complaint(response.status, content))
         return content

@@ -22,6 +22,7 @@ from fedsense.threads import expect_many_threads
 from fedsense.training.learner import Contributor
 from fedsense.wire.signing import Signer
 from fedsense_client import Link, Platform
+from fedsense_client.transport import RESTART_SECONDS, retrying
 from fedsense_lab.fleet import Fleet, Site
 from fedsense_lab.partial_work import Hourglass
 from fedsense_lab.results import PlayedRound, Result, summarise
@@ -31,6 +32,8 @@ from fedsense_lab.venues import Venue, venue_for
 from fedsense_participant.agent import Agent, Event
 from fedsense_participant.offer import read_offer
 from fedsense_participant.receipts import ReceiptBook
+
+_SECONDS_TO_STOP = 10
 
 
 class Player(NamedTuple):
@@ -85,9 +88,11 @@ def run_teams(
 
     `platform` carries the operator's token. If the run is cut short, the task is stopped.
     """
+    platform.http.patience = RESTART_SECONDS
     task = platform.publish(draft)
     try:
-        invitation = Link.parse(platform.invite(task.id).url).invitation
+        # A second invitation would cost nothing.
+        invitation = Link.parse(retrying(lambda: platform.invite(task.id)).url).invitation
         link = Link(platform.link.platform, task.id, invitation)
         with (
             venue.hosting(platform, task.id) if venue else nullcontext(),
@@ -96,6 +101,7 @@ def run_teams(
             task = follow(platform, task, on_round, check_agents)
     finally:
         if not task.status.is_over:
+            platform.http.patience = _SECONDS_TO_STOP
             with suppress(FedsenseError):
                 platform.stop(task.id)
     return task
@@ -182,7 +188,7 @@ def _host_apart(team: Team, link: Link, folder: Path, failures: "Queue[str]") ->
 def _start_agents(team: Team, link: Link, folder: Path, failures: "Queue[str]") -> None:
     assert link.task is not None
     expect_many_threads()
-    offer = read_offer(Platform(link), link.task)
+    offer = retrying(partial(read_offer, Platform(link), link.task))
 
     def take_part(name: str, agent: Agent) -> None:
         try:

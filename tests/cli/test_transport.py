@@ -5,10 +5,14 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from werkzeug import Response
 
 from fedsense.errors import BadInputError, UnreachableError
 from fedsense_client.links import Link
 from fedsense_client.transport import Transport
+from tests.chain.conftest import closed_port, serve
+
+__all__ = ["closed_port", "serve"]
 
 ANSWERS = {
     "/packed": (200, {"Content-Encoding": "gzip"}, gzip.compress(b"a" * 1000)),
@@ -58,3 +62,26 @@ def test_a_token_loses_its_line_end_and_is_never_quoted(link):
 def test_an_impossible_address_is_out_of_reach():
     with pytest.raises(UnreachableError):
         Transport(Link("http://127.0.0.1:99999")).fetch("GET", "/")
+
+
+def test_with_patience_only_a_read_is_repeated_once_it_may_have_arrived(serve):
+    asked = []
+
+    def recovering(environ, start):
+        asked.append(environ["REQUEST_METHOD"])
+        return Response("ok", 200 if len(asked) == 4 else 503)(environ, start)
+
+    http = Transport(Link(serve(recovering)))
+    http.patience = 60
+    with pytest.raises(UnreachableError):
+        http.fetch("POST", "/top-up")
+    assert http.fetch("GET", "/") == b"ok"
+    assert asked == ["POST", "GET", "GET", "GET"]
+
+
+def test_patience_covers_a_refused_connection_and_has_an_end(closed_port, caplog):
+    http = Transport(Link(f"http://127.0.0.1:{closed_port}"))
+    http.patience = 0.2
+    with pytest.raises(UnreachableError, match="cannot reach"):
+        http.fetch("POST", "/top-up")
+    assert caplog.text.count("Waiting for the platform") == 1

@@ -1,6 +1,7 @@
 """Commands that run a task file's fleet."""
 
 import secrets
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -69,8 +70,9 @@ def run(
         result = run_and_audit(settings, fleet)
         if export and result.task:
             from fedsense_client import Platform
+            from fedsense_client.transport import retrying
 
-            write_model(Platform(settings.local_url).export(result.task), export)
+            write_model(retrying(partial(Platform(settings.local_url).export, result.task)), export)
     invocation.result(result.model_dump(), describe(result))
     if result.audit != "pass":
         raise click.exceptions.Exit(1)

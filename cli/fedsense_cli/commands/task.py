@@ -162,9 +162,11 @@ def top_up(invocation: Invocation, task_id: int, rounds: int, url: str | None) -
 def stop(invocation: Invocation, task_id: int, url: str | None) -> None:
     """Settle the open round, end the task and refund its escrow."""
     from fedsense_cli.operators import operating
+    from fedsense_client.transport import RESTART_SECONDS
 
     with operating(invocation.home, url, task_id) as platform:
         info = platform.stop(task_id)
+        platform.http.patience = RESTART_SECONDS
         # The open round, and perhaps an empty one to end on.
         for _ in range(2):
             info = platform.watch(task_id, info.settled)
