@@ -13,6 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from fedsense_chain.node import node_at
 from fedsense_cli.services import broker, chain, control, ports
 from fedsense_cli.services import ipfs as kubo
 from fedsense_cli.services.process import Process
@@ -62,6 +63,8 @@ def _serving(name, service, tmp_path_factory):
 def chain_url(tmp_path_factory):
     """Ganache, or anvil when FEDSENSE_TEST_CHAIN=anvil. It has no accounts: see `fund`."""
     with _serving("chain", chain, tmp_path_factory) as settings:
+        # Otherwise only Ganache is, and a test that rewinds anvil would wait for the lost blocks.
+        node_at(settings.chain_url).is_development = True
         yield settings.chain_url
 
 

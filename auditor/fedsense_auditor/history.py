@@ -11,13 +11,11 @@ from fedsense.wire.records import Digest, Record
 from fedsense_chain.events import (
     FaultProven,
     RoundSettled,
-    TaskEvent,
-    TaskPublished,
-    settled_rounds,
 )
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.pages import head_of, next_head
 from fedsense_chain.records import Settlement, TaskState, Terms
+from fedsense_chain.search import TaskSearch
 
 
 class History(Record):
@@ -50,15 +48,9 @@ class Live:
 
 def read_history(ledger: Ledger, task: int) -> tuple[History, Live]:
     """As of one block, so that a task may go on while it is audited."""
-    block = ledger.block_number()
-    state = ledger.task(task, block)
-    events = ledger.events(
-        TaskEvent, task=task, first_block=state.published_block, last_block=block
-    )
-    published = next((each for each in events if isinstance(each, TaskPublished)), None)
-    rounds = settled_rounds(events)
-    if published is None or len(rounds) < state.round - 1:
-        raise UnreachableError(f"this node does not serve all the events of task {task}")
+    search = TaskSearch(ledger, task)
+    block, state = search.block, search.state
+    published, rounds = ledger.publication(task), search.rounds()
     history = History(
         domain=ledger.domain,
         task=task,
@@ -67,9 +59,8 @@ def read_history(ledger: Ledger, task: int) -> tuple[History, Live]:
         head=state.head,
     )
     blocks = [published.block, *(each.end.block for each in rounds)]
-    faults = [each for each in events if isinstance(each, FaultProven)]
     expired = past_dispute(ledger, state, [each.end for each in rounds], block)
-    return history, Live(ledger, state, blocks, faults, expired)
+    return history, Live(ledger, state, blocks, search.faults(), expired)
 
 
 def past_dispute(

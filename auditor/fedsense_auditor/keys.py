@@ -86,17 +86,16 @@ class KeyFile(Record):
                 "save it first with `fedsense auditor task-key`"
             )
         address = self.signer.address
-        for grant in ledger.events(AuditorGranted, task=task):
-            if grant.auditor == address:
-                sealed = bytes.fromhex(grant.sealed_key)
-                try:
-                    secret = self._sealing_key.open(sealed, _grant_purpose(task, address))
-                except BadInputError:
-                    secret = b""
-                if len(secret) != 32:
-                    raise ForbiddenError(f"the grant of task {task} holds no key for this auditor")
-                return SealingKey(secret)
-        raise ForbiddenError(f"{address} is not a named auditor of task {task}")
+        if (grant := ledger.grant(task, address)) is None:
+            raise ForbiddenError(f"{address} is not a named auditor of task {task}")
+        sealed = bytes.fromhex(grant.sealed_key)
+        try:
+            secret = self._sealing_key.open(sealed, _grant_purpose(task, address))
+        except BadInputError:
+            secret = b""
+        if len(secret) != 32:
+            raise ForbiddenError(f"the grant of task {task} holds no key for this auditor")
+        return SealingKey(secret)
 
     @property
     def _sealing_key(self) -> SealingKey:

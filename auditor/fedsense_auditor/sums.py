@@ -1,6 +1,6 @@
 """A round's sum as the contract sees it: the chain's weights, and the updates that have any."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,22 +17,20 @@ from fedsense.wire.model import Model
 from fedsense.wire.sealing import SealingKey
 from fedsense.wire.update import Update
 from fedsense_chain.content import ContentStore
+from fedsense_chain.events import SettledRound
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.records import Entry
 
 
 @dataclass(frozen=True, eq=False)
-class RecordedSum:
-    """What an auditor looks through for a chunk to challenge, and a coordinator answers from."""
+class SealedUpdates:
+    """Opens a round's updates, each when it is asked for."""
 
     rulebook: Rulebook
     store: ContentStore
     key: SealingKey
-    entries: Iterable[Entry]
-    old: Model
-    new: Model
 
-    def update_of(self, entry: Entry) -> Update:
+    def __call__(self, entry: Entry) -> Update:
         submission = entry.submission
         sealed = self.store.get(submission.update, self.rulebook.upload_bytes)
         update = open_submission(self.rulebook, submission, sealed, self.key).update
@@ -40,35 +38,53 @@ class RecordedSum:
             raise FedsenseError(f"the update of {submission.author} has weight, but is {update}")
         return update
 
+
+@dataclass(frozen=True, eq=False)
+class RecordedSum:
+    """What an auditor looks through for a chunk to challenge, and a coordinator answers from."""
+
+    settled: SettledRound
+    old: Model
+    new: Model
+    update_of: SealedUpdates
+
     def wrong_chunks(self) -> list[int]:
-        sections = sorted(self.old.sizes)
-        terms = [
-            Term(self.update_of(entry), dict(zip(sections, entry.weights, strict=True)))
-            for entry in self.entries
-            if any(entry.weights)
-        ]
-        right = step(self.old, self.rulebook.aggregator.sum(terms)) if terms else self.old
-        return differing_chunks(right, self.new)
+        """One update at a time, since a linear rule's sum is the sum of its parts."""
+        sections, aggregator = sorted(self.old.sizes), self.update_of.rulebook.aggregator
+        total = None
+        for entry in self.settled.settlement.entries:
+            if any(entry.weights):
+                weights = dict(zip(sections, entry.weights, strict=True))
+                part = aggregator.sum([Term(self.update_of(entry), weights)])
+                total = part if total is None else total + part
+        return differing_chunks(self.old if total is None else step(self.old, total), self.new)
 
 
 def read_sum(
-    ledger: Ledger, store: ContentStore, task: int, round: int, key: SealingKey
+    ledger: Ledger,
+    store: ContentStore,
+    task: int,
+    round: int,
+    key: SealingKey,
+    transactions: Mapping[int, Sequence[str]] | None = None,
 ) -> RecordedSum:
-    terms, settled = ledger.publication(task).terms, ledger.round(task, round)
+    """`transactions` are those that settled this round and the one before, by round, if known."""
+    known = transactions or {}
+    terms, settled = ledger.publication(task).terms, ledger.round(task, round, known.get(round, ()))
     if settled is None:
         raise BadInputError(f"round {round} of task {task} is not settled")
     if settled.end.outcome.void or not terms.linear:
         raise BadInputError(
             f"round {round} is void, or its task has no sum that the contract can redo"
         )
-    before = ledger.round(task, round - 1)
+    before = ledger.round(task, round - 1, known.get(round - 1, ()))
     spec = Spec.parse(store.get(terms.spec, LIMITS.document_bytes), "the spec")
     LIMITS.enforce("parameters", sum(spec.sizes.values()), "the spec's model")
     old, new = (
         Model.from_bytes(store.get(cid, model_file_bytes(spec)), spec.sizes)
         for cid in (before.end.outcome.model if before else terms.model, settled.end.outcome.model)
     )
-    return RecordedSum(Rulebook(spec), store, key, settled.settlement.entries, old, new)
+    return RecordedSum(settled, old, new, SealedUpdates(Rulebook(spec), store, key))
 
 
 def differing_chunks(one: Model, other: Model) -> list[int]:

@@ -6,7 +6,7 @@ from fedsense_chain.ledger import Ledger
 from fedsense_chain.rpc import Rpc
 from fedsense_chain.sender import Journal, Lock, Patience, Sender
 
-# Creation costs 200 gas for each byte of code and 16 to send it; the rest is the constructor.
+# On a development chain, creation costs 200 gas for each byte of code and 16 to send it.
 _GAS_PER_BYTE, _CONSTRUCTOR_GAS = 220, 300_000
 
 

@@ -1,15 +1,14 @@
 """The three cases that the contract decides. Any key with gas can relay an accusation."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
 
 from fedsense.errors import BadInputError
 from fedsense.wire import signing
-from fedsense.wire.layout import chunks
 from fedsense.wire.messages import Receipt
 from fedsense.wire.model import Model
 from fedsense.wire.signing import Signer
 from fedsense.wire.update import Update
+from fedsense_chain.answers import Answer
 from fedsense_chain.events import (
     Burned,
     Credited,
@@ -20,26 +19,9 @@ from fedsense_chain.events import (
     SumUpheld,
     WrongedListed,
 )
-from fedsense_chain.pages import PAGE, PageProof, page_proof
+from fedsense_chain.pages import page_proof
 from fedsense_chain.records import ChallengeKey, Entry, Status
 from fedsense_chain.relayer import Relayer
-
-# An answer is cut into transactions of about half this much gas.
-_ANSWER_GAS = 12_000_000
-_OPENING_GAS, _VALUE_GAS = 30_000, 160
-
-
-class Opening(NamedTuple):
-    leaf: bytes
-    siblings: list[bytes]
-
-
-class Addends(NamedTuple):
-    section: int
-    first: int
-    end: int
-    proof: PageProof
-    openings: list[Opening]
 
 
 def prove_omission(relayer: Relayer, receipt: Receipt) -> FaultProven:
@@ -115,44 +97,11 @@ def answer_sum(
     new: Model,
     load_update: Callable[[Entry], Update],
 ) -> SumUpheld:
-    """The coordinator's answer. It loads each update with weight once. A rerun starts afresh."""
-    settled = _settled(relayer, challenge.task, challenge.round)
-    record, pages = settled.end.record, settled.packed_pages
-    entries, index = settled.settlement.entries, challenge.chunk
-    name, section, span = chunks(old.sizes)[index]
-    sums = [0] * len(old.sections[name][span])
-
-    for step in _steps(entries, section, len(sums)):
-        before, openings = sums, []
-        for entry in (entries[number] for number in step):
-            if weight := entry.weights[section]:
-                update = load_update(entry)
-                values = update.sections[name].values[span]
-                leaf = update.chunk_salt(index) + values.tobytes()
-                openings.append(Opening(leaf, update.tree.proof(index)))
-                pairs = zip(sums, values.tolist(), strict=True)
-                sums = [total + weight * value for total, value in pairs]
-        addends = Addends(section, step.start, step.stop, page_proof(pages, step.start), openings)
-        relayer.transact("addToSum", challenge, record, before, addends, gas=_ANSWER_GAS)
-
-    models = [
-        Opening(bytes([section]) + model.sections[name][span].tobytes(), model.tree.proof(index))
-        for model in (old, new)
-    ]
-    sent = relayer.transact("upholdSum", challenge, record, sums, *models, gas=_ANSWER_GAS)
-    return sent.one(SumUpheld)
-
-
-def _steps(entries: Sequence[Entry], section: int, length: int) -> list[range]:
-    """Runs of entries that lie on one page and fit one transaction."""
-    most = _ANSWER_GAS // 2 // (_OPENING_GAS + _VALUE_GAS * length)
-    steps, first, opened = [], 0, 0
-    for end, entry in enumerate(entries, start=1):
-        opened += entry.weights[section] > 0
-        if opened == most or end % PAGE == 0 or end == len(entries):
-            steps.append(range(first, end))
-            first, opened = end, 0
-    return steps
+    """The coordinator's whole answer, or what an earlier attempt left of it."""
+    key = ChallengeKey(task=challenge.task, round=challenge.round, auditor=challenge.auditor)
+    settled = _settled(relayer, key.task, key.round)
+    answer = Answer(key, challenge.chunk, settled, (old, new), load_update)
+    return next(filter(None, answer.steps(relayer)))
 
 
 def _settled(relayer: Relayer, task: int, round: int) -> SettledRound:

@@ -1,27 +1,26 @@
 """Reading a deployed ledger. It needs no key, and only the methods in `rpc.READ_METHODS`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import requests
 
-from fedsense.errors import BadInputError
+from fedsense.errors import BadInputError, UnreachableError
 from fedsense.rules.evidence import Evidence
 from fedsense.wire.cid import cid_to_bytes
 from fedsense.wire.messages import Domain
 from fedsense_chain.abi import LEDGER, TOKEN, Interface
 from fedsense_chain.errors import RevertError, RpcError
 from fedsense_chain.events import (
-    KINDS,
+    AuditorGranted,
     Event,
-    RoundEvent,
     SettledRound,
-    TaskEvent,
     TaskPublished,
     event_from_log,
     settled_rounds,
 )
+from fedsense_chain.node import MOST_BLOCKS_BEHIND
 from fedsense_chain.records import (
     Account,
     ChallengeKey,
@@ -30,7 +29,9 @@ from fedsense_chain.records import (
     Share,
     TaskState,
 )
-from fedsense_chain.rpc import Request, Rpc, from_hex, to_hex
+from fedsense_chain.releases import is_released, is_released_creation
+from fedsense_chain.rpc import Request, Rpc, can_pay, from_hex, to_hex
+from fedsense_chain.search import TaskSearch, events_in, query_for
 
 _Kind = TypeVar("_Kind", bound=Event)
 
@@ -71,40 +72,46 @@ class Ledger:
         return int(self.view("deployedBlock"))
 
     def code_is_ours(self) -> bool:
-        """Whether the deployed code is, byte for byte, what this version ships."""
-        return from_hex(self.rpc.call("eth_getCode", self.address, "latest")) == LEDGER.runtime
+        """Whether the deployed code is, byte for byte, what a release has shipped."""
+        return is_released(from_hex(self.rpc.call("eth_getCode", self.address, self.rpc.latest())))
 
     def creation_is_ours(self) -> bool | None:
         """Other creation code could leave our code behind, and any balances it liked.
 
         None if the node has dropped the block that would tell.
         """
-        block = self.rpc.call("eth_getBlockByNumber", _tag(self.deployed_block), True)
+        from web3.utils.address import get_create_address
+
+        number = self.deployed_block
+        try:
+            block = self._block(number, transactions=True)
+        except RpcError:
+            block = None
         if block is None:
-            return None if self.deployed_block <= self.block_number() else False
-        ours = to_hex(LEDGER.creation(self.token))
+            return None if number <= self.block_number() else False
+        # A contract's address follows from its creator and nonce, so no old receipt is needed.
         return any(
-            self.rpc.call("eth_getTransactionReceipt", each["hash"])["contractAddress"].lower()
+            get_create_address(each["from"], cast(Any, int(each["nonce"], 16))).lower()
             == self.address
             for each in block["transactions"]
-            if each["to"] is None and each["input"] == ours
+            if each.get("to") is None and is_released_creation(from_hex(each.get("input", "")))
         )
 
     def block_number(self) -> int:
-        return int(self.rpc.call("eth_blockNumber"), 16)
+        return self.rpc.head()
 
     def block(self, number: int | None = None) -> Block | None:
-        found = self.rpc.call("eth_getBlockByNumber", _tag(number), False)
-        if found is None:
+        """None if the node has no such block, even after the time by which a server may lag."""
+        if (found := self._block(number, transactions=False)) is None:
             return None
         return Block(int(found["number"], 16), found["hash"], int(found["timestamp"], 16))
 
     def has_gas(self, address: str) -> bool:
-        return int(self.rpc.call("eth_getBalance", address, "latest"), 16) > 0
+        return can_pay(self.rpc, address)
 
     def gas_used(self, transactions: Sequence[str]) -> list[int]:
-        wanted = [Request("eth_getTransactionReceipt", [each]) for each in transactions]
-        return [int(receipt["gasUsed"], 16) for receipt in self.rpc.batch(wanted)]
+        """0 for a transaction that the node does not know, as geth does not an old one."""
+        return [int(each["gasUsed"], 16) if each else 0 for each in self._receipts(transactions)]
 
     def task_count(self) -> int:
         return int(self.view("taskCount"))
@@ -173,31 +180,36 @@ class Ledger:
         last_block: int | None = None,
     ) -> list[_Kind]:
         """Events of a kind, or of a family such as `Event` or `TaskEvent`, oldest first."""
-        family = Event if task is None else TaskEvent if round is None else RoundEvent
-        names = [
-            name
-            for name, each in KINDS.items()
-            if issubclass(each, kind) and issubclass(each, family)
-        ]
-        numbers = [] if task is None else [task] if round is None else [task, round]
-        topics = [list(map(LEDGER.topic, names)), *(to_hex(each.to_bytes(32)) for each in numbers)]
         if first_block is None:
             first_block = self.deployed_block if task is None else self.task(task).published_block
         if last_block is None:
             last_block = self.block_number()
-        events = map(event_from_log, self._logs(topics, first_block, last_block))
-        return [event for event in events if isinstance(event, kind)]
+        logs = query_for(self, (kind,), task, round).scan(first_block, last_block)
+        return list(events_in(logs, kind))
 
     def publication(self, task: int) -> TaskPublished:
         block = self.task(task).published_block
-        return self.events(TaskPublished, task=task, first_block=block, last_block=block)[0]
+        for _ in self.rpc.while_lagging():
+            if found := self.events(TaskPublished, task=task, first_block=block, last_block=block):
+                return found[0]
+        raise UnreachableError(f"this node does not serve the events of task {task}")
+
+    def grant(self, task: int, auditor: str) -> AuditorGranted | None:
+        return TaskSearch(self, task).grant(auditor)
 
     def rounds(self, task: int, last_block: int | None = None) -> list[SettledRound]:
-        return settled_rounds(self.events(RoundEvent, task=task, last_block=last_block))
+        return TaskSearch(self, task, last_block).rounds()
 
-    def round(self, task: int, round: int) -> SettledRound | None:
-        """None until the round is settled."""
-        return next(iter(settled_rounds(self.events(RoundEvent, task=task, round=round))), None)
+    def round(self, task: int, round: int, transactions: Sequence[str] = ()) -> SettledRound | None:
+        """None until the round is settled. Its `transactions`, if known, spare a search."""
+        if transactions and all(receipts := self._receipts(transactions)):
+            logs = (log for each in receipts for log in each["logs"])
+            events = [event_from_log(log) for log in logs if log["address"].lower() == self.address]
+            for found in settled_rounds(events):
+                is_whole = len(found.settlement.entries) == found.end.record.count
+                if is_whole and (found.end.task, found.end.round) == (task, round):
+                    return found
+        return TaskSearch(self, task).round(round)
 
     def view(self, function: str, *arguments: object, block: int | None = None) -> Any:
         return self._view(LEDGER, self.address, function, arguments, block)
@@ -213,7 +225,7 @@ class Ledger:
         arguments: Sequence[object],
         block: int | None,
     ) -> Any:
-        method, params = _call(address, interface.call(function, *arguments), block)
+        method, params = _call(address, interface.call(function, *arguments), self._tag(block))
         return interface.result(function, from_hex(self.rpc.call(method, *params)))
 
     def _accounts(
@@ -225,7 +237,8 @@ class Ledger:
         if block is None and len(groups) > 1:
             block = self.block_number()
         calls = [LEDGER.call("accounts", each, group) for each in operators for group in groups]
-        answers = iter(self.rpc.batch([_call(self.address, data, block) for data in calls]))
+        tag = self._tag(block)
+        answers = iter(self.rpc.batch([_call(self.address, data, tag) for data in calls]))
         found = []
         for _ in operators:
             held: dict[str, Account] = {}
@@ -235,31 +248,26 @@ class Ledger:
             found.append((clock, held))
         return found
 
-    def _logs(self, topics: Sequence[object], first: int, last: int) -> Iterator[dict[str, Any]]:
-        """Providers word their limits on ranges differently, so any refusal halves the range."""
-        span = last - first + 1
-        while first <= last:
-            end = min(first + span - 1, last)
-            blocks = {"fromBlock": hex(first), "toBlock": hex(end)}
-            try:
-                logs = self.rpc.call(
-                    "eth_getLogs", {"address": self.address, "topics": topics, **blocks}
-                )
-            except RpcError:
-                if end == first:
-                    raise
-                span = (end - first + 1) // 2
-            else:
-                yield from logs
-                first = end + 1
+    def _block(self, number: int | None, *, transactions: bool) -> Any:
+        for _ in self.rpc.while_lagging():
+            if found := self.rpc.call("eth_getBlockByNumber", self._tag(number), transactions):
+                if number is not None:
+                    self.rpc.node.saw_block(number)
+                return found
+            if number is not None and abs(number - self.block_number()) > MOST_BLOCKS_BEHIND:
+                break
+        return None
+
+    def _receipts(self, transactions: Sequence[str]) -> list[Any]:
+        wanted = [Request("eth_getTransactionReceipt", [each]) for each in transactions]
+        return [None if isinstance(each, RpcError) else each for each in self.rpc.attempt(wanted)]
+
+    def _tag(self, block: int | None) -> str:
+        return self.rpc.latest() if block is None else hex(block)
 
 
-def _tag(block: int | None) -> str:
-    return "latest" if block is None else hex(block)
-
-
-def _call(address: str, data: bytes, block: int | None) -> Request:
-    return Request("eth_call", [{"to": address, "data": to_hex(data)}, _tag(block)])
+def _call(address: str, data: bytes, tag: str) -> Request:
+    return Request("eth_call", [{"to": address, "data": to_hex(data)}, tag])
 
 
 def _unpack_account(packed: int) -> Account:

@@ -21,6 +21,10 @@ class PageProof(NamedTuple):
     page: bytes
 
 
+def entry_bytes(sections: int) -> int:
+    return _WEIGHTS_AT + _WEIGHT_BYTES * sections
+
+
 def pack_pages(entries: Sequence[Entry]) -> list[bytes]:
     """A round without entries has one empty page."""
     starts = range(0, max(len(entries), 1), PAGE)
@@ -30,7 +34,7 @@ def pack_pages(entries: Sequence[Entry]) -> list[bytes]:
 def unpack_page(
     page: bytes, *, task: int, round: int, base_root: str, sections: int
 ) -> list[Entry]:
-    size = _WEIGHTS_AT + _WEIGHT_BYTES * sections
+    size = entry_bytes(sections)
     starts = range(0, len(page), size)
     return [_unpack(page[at : at + size], task, round, base_root) for at in starts]
 

@@ -1,6 +1,7 @@
 """Writing to a ledger. The relayer's key pays the gas, and others authorise by signature."""
 
 from contextlib import suppress
+from time import time
 from typing import NamedTuple, TypeVar
 
 from fedsense.errors import BadInputError
@@ -26,7 +27,7 @@ from fedsense_chain.sender import Journal, Lock, Patience, Sender
 _Kind = TypeVar("_Kind", bound=Event)
 
 _UNLIMITED = 2**256 - 1
-# Well above what a settlement uses, so that it needs no estimate. Unused gas is not paid for.
+# Well above what a settlement uses, so that a development chain is spared an estimate.
 _SETTLEMENT_GAS, _ENTRY_GAS = 300_000, 40_000
 # Refusals that may only mean that the chain's last block is old.
 _TOO_EARLY = {
@@ -35,6 +36,7 @@ _TOO_EARLY = {
     "SumsNotOverdue",
     "TasksNothingToRefund",
 }
+_IDLE_SECONDS = 60
 # Refusals that mean that another attempt at the same settlement came first.
 _OVERTAKEN = {"RoundsNotOpen", "RoundsOutOfOrder", "TasksNotRunning"}
 
@@ -105,9 +107,9 @@ class Relayer:
     def grant_auditor(
         self, operator: Signer, task: int, *, auditor: str, public_key: str, sealed_key: bytes
     ) -> AuditorGranted:
-        for grant in self.ledger.events(AuditorGranted, task=task):
-            if (grant.auditor, grant.public_key) == (auditor, public_key):
-                return grant
+        grant = self.ledger.grant(task, auditor)
+        if grant and grant.public_key == public_key:
+            return grant
         signature = signing.sign_grant(
             operator,
             self.ledger.domain,
@@ -185,12 +187,19 @@ class Relayer:
         try:
             mined = self.sender.send(address, data, gas)
         except RevertError as error:
-            if error.name not in _TOO_EARLY:
+            if error.name not in _TOO_EARLY or not self._may_be_idle():
                 raise
             self.sender.make_block()
             mined = self.sender.send(address, data, gas)
         events = [event_from_log(log) for log in mined["logs"] if log["address"].lower() == address]
         return Transaction(mined["transactionHash"], int(mined["gasUsed"], 16), events)
+
+    def _may_be_idle(self) -> bool:
+        """Otherwise the chain knows the time, and a block of our own would be gas for nothing."""
+        if self.ledger.rpc.is_development:
+            return True
+        latest = self.ledger.block()
+        return latest is None or abs(time() - latest.time) > _IDLE_SECONDS
 
     def _send_page(self, settlement: Settlement, pages: list[bytes], index: int) -> Transaction:
         first = index * PAGE

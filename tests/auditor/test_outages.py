@@ -12,7 +12,6 @@ from fedsense.wire.cid import BLOCK_BYTES
 from fedsense_auditor import audit, export_bundle
 from fedsense_chain.content import Gateway, NotLocatedError
 from fedsense_chain.errors import UnavailableError
-from fedsense_chain.events import RoundSettled
 from fedsense_chain.ipfs import IpfsStore
 from fedsense_chain.ledger import Ledger
 from fedsense_cli.services import ipfs as kubo
@@ -113,14 +112,17 @@ def test_a_chain_that_stops_answering_at_any_point_gives_no_finding(honest, serv
     assert 5 < answers < 99
 
 
-def test_a_node_that_lacks_a_round_s_events_gives_no_finding(honest):
-    class Behind(Ledger):
-        def events(self, *arguments, **named):
-            found = super().events(*arguments, **named)
-            return found[: max(at for at, it in enumerate(found) if isinstance(it, RoundSettled))]
+def test_a_node_that_lacks_a_round_s_events_gives_no_finding(honest, monkeypatch):
+    ledger = Ledger(honest.world.url, honest.ledger.address)
+    call = ledger.rpc.call
 
+    def behind(method, *params):
+        found = call(method, *params)
+        return found[:-1] if method == "eth_getLogs" and len(found) > 1 else found
+
+    monkeypatch.setattr(ledger.rpc, "call", behind)
     with pytest.raises(UnreachableError, match="could not check"):
-        audit(Behind(honest.world.url, honest.ledger.address), honest.store, honest.task)
+        audit(ledger, honest.store, honest.task)
 
 
 def test_a_later_outage_hides_no_finding_and_writes_no_bundle(honest, tmp_path):

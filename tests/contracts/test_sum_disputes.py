@@ -4,8 +4,8 @@ import pytest
 
 from fedsense.wire.layout import chunks
 from fedsense.wire.signing import sign_challenge
-from fedsense_chain import disputes
-from fedsense_chain.disputes import Addends, Opening
+from fedsense_chain import answers, disputes
+from fedsense_chain.answers import Addends, Answer, Opening
 from fedsense_chain.pages import PAGE, pack_pages, page_proof
 from fedsense_chain.records import ChallengeKey, Fault, Status
 from tests.chain.world import (
@@ -67,6 +67,7 @@ def test_one_unit_off_costs_the_bond(world, task):
     challenge = task.challenge(auditor)
     with refused("SumsWrong"):
         task.answer(challenge)
+    assert world.ledger.block_number() == challenge.block
 
     world.wait(WINDOW // 2 + 1)
     with refused("SumsNotOverdue"):
@@ -126,21 +127,21 @@ def test_a_cheat_cannot_bend_its_answer(world, task):
         uphold(convenient)
     with refused("SumsBadOpening"):
         uphold(zeros, old=new)
+    values = [each.sections["weights"].values[span].astype(int) for each in updates]
+    with refused("SumsWrong"):
+        uphold(sum(it.weights[1] * v for it, v in zip(entries, values, strict=True)).tolist())
 
 
-def test_an_answer_cut_short_is_made_again(world, task, monkeypatch):
-    monkeypatch.setattr(disputes, "_OPENING_GAS", 5_000_000)
+def test_an_answer_cut_short_goes_on_from_the_contracts_progress(world, task, monkeypatch):
+    monkeypatch.setattr(answers, "_OPENING_GAS", 5_000_000)
     task.play(people(3))
-    challenge = task.challenge(task.auditor())
-    lost_root = task.settlement.entries[2].submission.update_root
-    lost = task.updates.pop(lost_root)
-    with pytest.raises(KeyError):
-        task.answer(challenge)
-    assert world.ledger.challenge(task.id, 1, challenge.auditor).summed == 2
+    challenge, settled = task.challenge(task.auditor()), world.ledger.round(task.id, 1)
+    steps = Answer(challenge, 1, settled, task.models, task.load_update).steps(world.relayer)
+    while world.ledger.challenge(task.id, 1, challenge.auditor).summed < 2:
+        next(steps)
 
-    task.updates[lost_root] = lost
-    task.answer(challenge)
-    assert not world.ledger.challenge(task.id, 1, challenge.auditor).open
+    block = world.ledger.block_number()
+    assert task.answer(challenge).block == block + 2
 
 
 def test_what_cannot_be_answered_cannot_be_challenged(world, task):

@@ -19,9 +19,9 @@ from fedsense.wire.model import Model
 from fedsense.wire.signing import domain_separator, submission_is_signed
 from fedsense.wire.update import Section, Update
 from fedsense_chain.abi import Interface
+from fedsense_chain.answers import Opening
 from fedsense_chain.compile import ARTIFACTS, SHIPPED, compile_contracts
 from fedsense_chain.deploy import create
-from fedsense_chain.disputes import Opening
 from fedsense_chain.pages import pack_pages
 from fedsense_chain.records import Entry
 from fedsense_chain.rpc import from_hex, to_hex

@@ -42,15 +42,15 @@ def is_ready(settings: Settings) -> bool:
 
 def fund(url: str, address: str) -> None:
     """See that `address` can pay for gas. Only a development chain gives the money away."""
-    balance = int(call(url, "eth_getBalance", address, "latest"), 16)
-    if balance > _GAS_MONEY // 2:
-        return
-    method = None
-    with suppress(FedsenseError):  # Some providers do not say what they run.
-        method = _SET_BALANCE.get(call(url, "web3_clientVersion").partition("/")[0])
-    if method:
-        call(url, method, address, hex(_GAS_MONEY), timeout=60)
-    elif not balance:
+    # Some providers do not say what they run, and any may be too busy to.
+    with suppress(FedsenseError):
+        if method := _SET_BALANCE.get(call(url, "web3_clientVersion").partition("/")[0]):
+            if int(call(url, "eth_getBalance", address, "latest"), 16) <= _GAS_MONEY // 2:
+                call(url, method, address, hex(_GAS_MONEY), timeout=60)
+            return
+    from fedsense_chain.rpc import Rpc, can_pay  # It loads web3.
+
+    if not can_pay(Rpc(url), address):
         raise BadInputError(f"the account {address} cannot pay for gas: send it the chain's coin")
 
 
