@@ -3,6 +3,7 @@
 import hmac
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from http import HTTPMethod, HTTPStatus
 from time import perf_counter, time
 from typing import Any
@@ -23,9 +24,11 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from fedsense.api import Status
+from fedsense.errors import FedsenseError
 from fedsense.rules.verdicts import Reason
 from fedsense.wire.amounts import TOKEN
 from fedsense_platform.backend import Backend
+from fedsense_platform.challenges import OpenChallenge, WatcherStatus
 from fedsense_platform.db.tables import Phase, Round, Seat, StoredObject, Task
 from fedsense_platform.health import STORES, UNSETTLED, Health
 
@@ -116,12 +119,23 @@ class _Platform(Collector):
             up.add_metric([name], ok)
         yield up
         if checks["chain"]:
-            coins = self._backend.gas_money() / 10**18
-            yield GaugeMetricFamily("fedsense_relayer_coins", "What is left for gas.", coins)
+            # The check may be minutes old, and the other metrics matter most in an outage.
+            with suppress(FedsenseError):
+                coins = self._health.gas_money() / 10**18
+                yield GaugeMetricFamily("fedsense_relayer_coins", "What is left for gas.", coins)
+        if checks["redis"] and (status := WatcherStatus.load(self._backend)):
+            yield from _challenges(status.challenges)
         if checks["database"]:
             with self._backend.db.reading() as session:
                 yield from _by_kind(session)
                 yield from _totals(session)
+
+
+def _challenges(unanswered: list[OpenChallenge]) -> Iterator[Metric]:
+    yield GaugeMetricFamily("fedsense_open_challenges", "Challenges to answer.", len(unanswered))
+    if unanswered:
+        left, meaning = unanswered[0].deadline - time(), "Until the first of them costs a bond."
+        yield GaugeMetricFamily("fedsense_challenge_seconds_left", meaning, left)
 
 
 def _by_kind(session: Session) -> Iterator[Metric]:
