@@ -24,11 +24,13 @@ def new_operator(backend):
     return create_operator(backend.db, secrets.token_hex(8))
 
 
-def joined_task(backend, operator=None, **changes):
+def joined_task(backend, operator=None, crowd=3, **changes):
     task = publishing.publish(
         backend, operator or new_operator(backend), draft(open=True, **changes)
     )
-    hands = [Hand(number, task.id, backend.spec(task.id), backend.domain) for number in range(3)]
+    hands = [
+        Hand(number, task.id, backend.spec(task.id), backend.domain) for number in range(crowd)
+    ]
     for hand in hands:
         session = token_hash(new_token())
         signature = sign_join(hand.signer, backend.domain, task=task.id, session_hash=session)
