@@ -40,12 +40,13 @@ def serving(app: Flask, host: str, port: int, tls: SSLContext | None = None) -> 
                 server.socket, server_side=True, do_handshake_on_connect=False
             )
             server.ssl_context = tls
-        threading.Thread(target=server.serve_forever, name=app.name, daemon=True).start()
+        thread = threading.Thread(target=server.serve_forever, name=app.name, daemon=True)
+        thread.start()
         try:
             yield port
         finally:
             server.shutdown()
-            server.server_close()
+            thread.join()  # It closes the socket as it ends, which frees the port.
 
 
 class _Handler(WSGIRequestHandler):

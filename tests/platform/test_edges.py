@@ -22,12 +22,16 @@ from fedsense_auditor import audit
 from fedsense_auditor.bundles import audit_bundle, export_bundle
 from fedsense_cli.commands.edge import _listening
 from fedsense_cli.services.ports import free_port
+from fedsense_cli.services.process import eventually
 from fedsense_client import Link, Platform
 from fedsense_node.edge.keys import edge_key
 from fedsense_node.edge.originals import WithEdges
 from fedsense_node.edge.server import Listening, at_work
 from fedsense_node.edge.uplink import Uplink
 from fedsense_participant.couriers.relayed import Relayed
+from fedsense_platform.db.copying import copy_rows, snapshot
+from fedsense_platform.db.database import Database
+from fedsense_platform.db.tables import Table
 from fedsense_platform.rounds import edges, steering
 from fedsense_platform.rounds.opening import latest_report
 from fedsense_worker.advancing import advance
@@ -343,3 +347,42 @@ def test_an_operator_names_an_edge_on_the_dashboard_and_it_serves_pinned_tls(
 def test_what_edges_cannot_sum_is_refused_at_publication(change):
     with pytest.raises(BadInputError, match="edges"):
         draft(topology="edge", **change)
+
+
+@pytest.mark.parametrize("undone", [1, 2])
+def test_running_edges_redo_the_rounds_that_a_restore_undid(
+    backend, new_town, tmp_path, monkeypatch, undone
+):
+    town, backup, refused = new_town(rounds=3), Database(f"sqlite:///{tmp_path / 'backup'}"), set()
+    town.open()
+    backup.migrate()
+    with snapshot(backend.db) as rows, backup.writing() as session:
+        copy_rows(rows, session.connection())
+    block = backend.ledger.rpc.call("evm_snapshot")
+    town.restart(1)  # The backup lacks its new session.
+    old = [town.play() for _ in range(undone - 1)]
+    town.open()
+    old.append(town.send(town.hands))
+
+    def down(backend, task, token):
+        refused.add(token)
+        raise UnreachableError("the platform is down")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(edges, "docket", down)
+        advance(backend, town.task.id)
+        town.open()
+        assert eventually(lambda: len(refused) == 2, 60)
+        patch.setattr(edges, "edge_with_token", down)
+        backend.ledger.rpc.call("evm_revert", block)
+        with snapshot(backup) as rows, backend.db.writing() as session:
+            for table in reversed(Table.metadata.sorted_tables):
+                session.execute(table.delete())
+            copy_rows(rows, session.connection())
+        backend.signals.announce(town.task.id)
+
+    receipts = town.play()
+
+    assert not {*receipts} & {*old[0]}
+    assert [len(each.verdicts) for each in town.report.edges] == [3, 3]
+    assert town.audit(receipts=receipts).ok

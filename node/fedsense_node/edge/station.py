@@ -7,6 +7,7 @@ whoever has none sends again.
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic
 
@@ -56,6 +57,8 @@ class Station:
         self._round: _Round | None = None
         self._changed, self._learning = threading.Condition(), threading.RLock()
         self._asked_at = 0.0
+        # After an outage, the platform may have been restored from a backup.
+        self._may_be_restored = False
         # Set once the task is over, or the platform will have no more of this edge.
         self.ended = threading.Event()
         self.failure: FedsenseError | None = None
@@ -118,6 +121,8 @@ class Station:
     def _playing(self, number: int) -> _Round:
         if self.failure:
             raise UnreachableError(f"this edge has stopped: {self.failure}")
+        with suppress(UnreachableError):
+            self._forget_if_undone()
         if not (self._round and self._round.start.round >= number):
             self._catch_up(lambda now: now.start.round >= number)
         if (now := self._round) is None or now.start.round != number:
@@ -130,6 +135,7 @@ class Station:
                 step()
             except UnreachableError as error:
                 log.warning("%s", error)
+                self._may_be_restored = True
                 self.ended.wait(_RETRY_SECONDS)
             except Exception as error:
                 # Its participants then move, as they would not from an edge that only hung.
@@ -141,14 +147,35 @@ class Station:
                 self.stop()
 
     def _follow(self) -> None:
-        docket = self.uplink.docket(after=self._round.start.round if self._round else 0)
+        self._forget_if_undone()
+        known = now.start.round if (now := self._round) else 0
+        docket = self.uplink.docket(after=known)
         if docket.status.is_over:
             self.stop()
+        elif docket.opened < known:
+            self._may_be_restored = True
         elif not (self._round and self._round.start.round >= docket.opened):
             self._learn(docket)
             if self._round is None or self._round.start.round < docket.opened:
                 # The round closed before this edge saw it open.
                 self.uplink.docket(after=docket.opened)
+
+    def _forget_if_undone(self) -> None:
+        """Drops the round that it holds, if the platform has lost that round or a receipt of it."""
+        if not self._may_be_restored:
+            return
+        with self._learning:
+            if self._may_be_restored and (now := self._round) and self._is_undone(now):
+                with self._changed:
+                    self._round = None
+                    self._changed.notify_all()
+            self._may_be_restored = False
+
+    def _is_undone(self, now: _Round) -> bool:
+        given, docket = set(now.receipts.values()), self.uplink.docket()
+        if docket.opened != now.start.round or not docket.seated:
+            return docket.opened < now.start.round
+        return not given <= set(docket.receipts) or self.uplink.start() != now.start
 
     def _relay(self) -> None:
         with self._changed:

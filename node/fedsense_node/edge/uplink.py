@@ -1,13 +1,19 @@
 """An edge's session with its platform."""
 
 import secrets
+from functools import partial
 from hashlib import sha256
+from typing import Any, TypeVar
 
 from fedsense.api import PREFIX, Granted, TurnQuery
+from fedsense.errors import ForbiddenError, UnreachableError
 from fedsense.topologies.edges.parcels import Docket, EdgeSession, Parcel, Receipts, Start
 from fedsense.wire.messages import Receipt
+from fedsense.wire.records import Record
 from fedsense.wire.signing import Signer
 from fedsense_client import Membership, Platform
+
+_Answer = TypeVar("_Answer", bound=Record)
 
 
 def name_edge(operator: Platform, task: int, edge_id: str) -> Granted:
@@ -23,24 +29,45 @@ class Uplink:
         """`url` is where the edge serves this task."""
         token = secrets.token_urlsafe(32)
         session_hash = sha256(token.encode()).hexdigest()
-        request = EdgeSession.signed(signer, platform.domain, task, url, session_hash)
-        platform.http.fetch(
-            "POST", f"{PREFIX}/tasks/{task}/edge/session", json=request.model_dump()
-        )
+        self._request = EdgeSession.signed(signer, platform.domain, task, url, session_hash)
         self.platform, self.task, self.signer, self.url = platform, task, signer, url
         self._session = Membership(platform.http, task, token)
+        self._saw_outage = False
+        self._open_session()
 
     def docket(self, after: int | None = None) -> Docket:
         """At once, or else when a round later than `after` opens or time runs out."""
         query = TurnQuery(wait=0) if after is None else TurnQuery(opened=after)
-        return self._session.call(Docket, "GET", "/edge/docket", params=query.model_dump())
+        return self._call(Docket, "GET", "/edge/docket", params=query.model_dump())
 
     def start(self) -> Start:
-        return self._session.call(Start, "GET", "/edge/start")
+        return self._call(Start, "GET", "/edge/start")
 
     def send(self, parcel: Parcel, sealed_sum: bytes) -> tuple[Receipt, ...]:
         content = parcel.packed_with(sealed_sum)
-        return self._session.call(Receipts, "POST", "/edge/parcels", data=content).receipts
+        return self._call(Receipts, "POST", "/edge/parcels", data=content).receipts
 
     def hand_over(self, number: int, content: bytes) -> None:
         self._session.send("POST", f"/edge/rounds/{number}/originals", data=content)
+
+    def _open_session(self) -> None:
+        path = f"{PREFIX}/tasks/{self.task}/edge/session"
+        self.platform.http.fetch("POST", path, json=self._request.model_dump())
+
+    def _call(self, expected: type[_Answer], method: str, path: str, **request: Any) -> _Answer:
+        call = partial(self._session.call, expected, method, path, **request)
+        after_outage = self._saw_outage
+        try:
+            try:
+                answer = call()
+            except ForbiddenError:
+                # A restored platform may not know this session. Otherwise another has replaced it.
+                if not after_outage:
+                    raise
+                self._open_session()
+                answer = call()
+        except UnreachableError:
+            self._saw_outage = True
+            raise
+        self._saw_outage = False
+        return answer
