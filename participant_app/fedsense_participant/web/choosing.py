@@ -10,7 +10,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug.utils import secure_filename
 
 from fedsense.errors import BadInputError
-from fedsense.files import private_folder
+from fedsense.files import private_folder, sync_tree
 from fedsense.spec.data import ReadOptions
 from fedsense_participant.feeds import stamp
 from fedsense_participant.web.context import Setup, context
@@ -63,6 +63,7 @@ def choose(setup_id: str) -> ResponseReturnValue:
     if upload := request.files.get("upload"):
         folder = private_folder(context().participant.home.path / "copies" / setup.id)
         upload.save(path := folder / (secure_filename(upload.filename or "") or "readings"))
+        sync_tree(folder)
     else:
         given = request.form.get("path", "").strip().strip("'\"")
         try:

@@ -15,7 +15,7 @@ from fedsense.data.inspection import Inspection, inspect
 from fedsense.data.loading import load_examples
 from fedsense.data.questions import AmbiguousInputError
 from fedsense.errors import NotFoundError
-from fedsense.files import private_folder, write_private
+from fedsense.files import private_folder, sync_tree, write_private
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.settings import TaskSettings
 from fedsense.templates import Template, template
@@ -69,6 +69,7 @@ class Sketch:
         folder = home / "drafts" / operator / str(secrets.randbelow(10**9))
         for file, upload in named.items():
             upload.save(private_folder(folder / "upload") / file)
+        sync_tree(folder)
         return cls(folder, State(template=name, file=min(named)))
 
     @classmethod
@@ -102,6 +103,7 @@ class Sketch:
         shutil.rmtree(self._models, ignore_errors=True)
         if upload:
             upload.save(private_folder(self._models) / _name(upload))
+            sync_tree(self._models)
         self._change(pretrained=_name(upload) if upload else None, checked=None)
 
     def check(self, values: Values) -> None:
