@@ -31,7 +31,7 @@ def press_receipt(relayer: Relayer, receipt: Receipt) -> Dispute:
     elif state.status == Status.RUNNING and not state.noticed_at:
         disputes.give_notice(relayer, receipt)
     elif share == Share.NONE and (
-        state.status == Status.HALTED or _has_passed(ledger, state.noticed_at + state.window)
+        state.status == Status.HALTED or has_passed(ledger, state.noticed_at + state.window)
     ):
         disputes.present_unsettled(relayer, receipt)
     if share == Share.OWED and _compensation_is_due(ledger, state):
@@ -50,11 +50,11 @@ def receipt_dispute(ledger: Ledger, receipt: Receipt) -> Dispute | None:
         return Dispute(task=task, round=number, stage=Stage.CREDITED, message=message)
     if share == Share.OWED:
         due = state.halted_at + state.window
-        message = f"The fault is proven. Ask again after {_moment(due)} for your compensation."
+        message = f"The fault is proven. Ask again after {moment(due)} for your compensation."
         return Dispute(task=task, round=number, stage=Stage.PROVEN, message=message, due_at=due)
     if state.status == Status.RUNNING and state.noticed_at and number >= state.round:
         due = state.noticed_at + state.window
-        message = f"The coordinator must settle by {_moment(due)}. If it has not, ask again then."
+        message = f"The coordinator must settle by {moment(due)}. If it has not, ask again then."
         return Dispute(task=task, round=number, stage=Stage.WAITING, message=message, due_at=due)
     if number < state.round and not _is_left_out(ledger, receipt):
         message = "The round is settled, and records this receipt."
@@ -88,7 +88,7 @@ def press_challenge(relayer: Relayer, challenge: SumChallenge) -> Dispute:
         if relayer.needs_permit(key.auditor, state.reward):
             relayer.permit(key.auditor, challenge.permit)
         disputes.relay_challenge(relayer, key, challenge.chunk, challenge.signature)
-    elif made.open and _has_passed(ledger, made.made_at + state.window):
+    elif made.open and has_passed(ledger, made.made_at + state.window):
         disputes.prove_wrong_sum(relayer, key)
     dispute = sum_dispute(ledger, key)
     assert dispute is not None
@@ -105,7 +105,7 @@ def sum_dispute(ledger: Ledger, key: ChallengeKey) -> Dispute | None:
         stage, due = Stage.WAITING, made.made_at + ledger.task(key.task).window
         message = (
             f"Chunk {made.chunk} is challenged, for a deposit of {deposit}. The coordinator must "
-            f"answer by {_moment(due)}. Ask again for the outcome."
+            f"answer by {moment(due)}. Ask again for the outcome."
         )
     elif any(
         upheld.auditor == key.auditor
@@ -137,14 +137,14 @@ def _is_left_out(ledger: Ledger, receipt: Receipt) -> bool:
 
 
 def _compensation_is_due(ledger: Ledger, state: TaskState) -> bool:
-    return not state.open_challenges and _has_passed(ledger, state.halted_at + state.window)
+    return not state.open_challenges and has_passed(ledger, state.halted_at + state.window)
 
 
-def _has_passed(ledger: Ledger, moment: int) -> bool:
+def has_passed(ledger: Ledger, moment: int) -> bool:
     """Spares the gas of asking too early. An idle chain's last block may be long past."""
     latest = ledger.block()
     return max(latest.time if latest else 0, int(time())) > moment
 
 
-def _moment(seconds: int) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"
+def moment(seconds: int) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC on the chain"

@@ -12,11 +12,16 @@ from fedsense_cli.operators import reader
 from fedsense_cli.places import Where
 from fedsense_client import Platform
 
+_RAW_KEY_BYTES = 32
+
 
 def read_signer(path: Path) -> Signer:
-    """An auditor's key file, or a private key in hexadecimal as wallets export it."""
+    """An auditor's key file, a home's relayer key, or a key in hexadecimal as wallets export it."""
     with path.open("rb") as file:
-        digits = re.fullmatch(rb"\s*(?:0x)?([0-9a-fA-F]{64})\s*", file.read(100))
+        content = file.read(100)
+    if len(content) == _RAW_KEY_BYTES:
+        return usable_signer(content.hex())
+    digits = re.fullmatch(rb"\s*(?:0x)?([0-9a-fA-F]{64})\s*", content)
     return usable_signer(digits[1].decode()) if digits else KeyFile.read(path).signer
 
 

@@ -6,13 +6,15 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field
 
 from fedsense.rules.verdicts import Reason
+from fedsense.spec.settings import MOST_ROUNDS
 from fedsense.wire.declarations import SignedDeclaration
-from fedsense.wire.messages import Domain, Signature, Uint32
+from fedsense.wire.messages import Domain, Receipt, Signature, Uint32
 from fedsense.wire.records import Address, Cid, Digest, Record
 
 PREFIX = "/api/v1"
 # An upload's body is the sealed update, so its signed statement travels in this header.
 SUBMISSION_HEADER = "Fedsense-Submission"
+RECEIPT_HEADER = "Fedsense-Receipt"
 # A model of up to this size may come with its turn, which spares a request.
 SMALL_MODEL_BYTES = 1 << 20
 LONGEST_POLL_SECONDS = 20
@@ -136,6 +138,8 @@ class JoinRequest(Record):
     invitation: Annotated[str, Field(max_length=200)] | None = None
     # A task whose rules ask for one selects only those who gave it.
     declaration: SignedDeclaration | None = None
+    # Shows a platform that was restored, and has forgotten this key, that it was a member.
+    receipt: Receipt | None = None
 
 
 class Since(Record):
@@ -162,10 +166,12 @@ class Turn(Answer):
     seconds_left: float
     # The least that an accepted update will earn: one amount, or one for each item of a menu.
     assured: tuple[int, ...] = ()
+    # Whether the platform was restored, and asks for any receipt of round `settled + 1`.
+    recall: bool = False
 
 
 class TopUp(Record):
-    rounds: Annotated[int, Field(ge=1, le=100_000)]
+    rounds: Annotated[int, Field(ge=1, le=MOST_ROUNDS)]
 
 
 class Claimed(Answer):

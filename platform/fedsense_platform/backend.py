@@ -1,17 +1,18 @@
 """One process's connections to the platform's services, and what it caches from them."""
 
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import lru_cache
 from typing import TypeVar
 
-from sqlalchemy import Update, select, update
+from redis import RedisError
+from sqlalchemy import select
 
-from fedsense.errors import BadInputError, FedsenseError, NotFoundError, UnreachableError
+from fedsense.errors import BadInputError, NotFoundError, UnreachableError
 from fedsense.round.report import Report
 from fedsense.round.rulebook import Rulebook
 from fedsense.spec.published import Spec
-from fedsense.wire.messages import Domain
+from fedsense.wire.messages import Domain, Receipt
 from fedsense.wire.sealing import SealingKey
 from fedsense.wire.signing import Signer
 from fedsense_chain.events import Event
@@ -20,7 +21,8 @@ from fedsense_chain.pins import IpfsNode
 from fedsense_chain.relayer import Relayer
 from fedsense_chain.sender import Patience
 from fedsense_platform.db.database import Database
-from fedsense_platform.db.tables import Deployment, Operator, Publication, Task
+from fedsense_platform.db.journal import TransactionJournal
+from fedsense_platform.db.tables import Deployment, Member, Operator, Publication, Seat, Task
 from fedsense_platform.rounds.objects import Objects
 from fedsense_platform.rounds.signals import Signals
 from fedsense_platform.schema import expect_our_tables
@@ -32,7 +34,7 @@ _Kind = TypeVar("_Kind", bound=Event)
 _ROOM_FOR_A_BLOCK = 50_000_000
 
 
-class RewoundError(FedsenseError):
+class RewoundError(UnreachableError):
     """The chain no longer holds a block that this platform wrote."""
 
 
@@ -54,7 +56,10 @@ class Backend:
         self.domain = Domain(chain_id=deployment.chain_id, contract=deployment.contract)
         self.ledger = Ledger(settings.chain_url, deployment.contract)
         lock = _RelayerLock(self.signals)
-        self._relayer = Relayer(self.ledger, self.coordinator, lock, patience(settings))
+        self.journal = TransactionJournal(self.db)
+        self._relayer = Relayer(
+            self.ledger, self.coordinator, lock, patience(settings), self.journal
+        )
         self.spec = lru_cache(1024)(self._spec)
         self.report = lru_cache(4)(lambda cid: Report.parse(self.objects.get(cid)))
         self.rulebook = lru_cache(64)(lambda task_id: Rulebook(self.spec(task_id)))
@@ -78,24 +83,42 @@ class Backend:
         with self.db.reading() as session:
             return Signer(session.get_one(Operator, address).secret)
 
+    def unsettled_receipts(self, task: Task) -> list[Receipt]:
+        """All that are known for its next round to settle, in order."""
+        seated = select(Seat.receipt).filter_by(task_id=task.id, round=task.settled + 1)
+        recalled = select(Member.recalled_receipt).filter_by(task_id=task.id)
+        with self.db.reading() as session:
+            found = {*session.scalars(seated), *session.scalars(recalled)}
+        receipts = (Receipt.parse(each) for each in found if each)
+        unsettled = (each for each in receipts if each.submission.round == task.settled + 1)
+        return sorted(unsettled, key=lambda each: each.number)
+
     def relayer(self) -> Relayer:
         """Refuses while the chain lacks this platform's last block, so nothing is paid twice."""
         self._expect_room()
-        deployment = self.deployment()
-        block = self.ledger.block(deployment.last_block)
-        if block is None or block.hash != deployment.last_block_hash:
+        if not self.chain_is_whole():
+            self.signals.queue_resend()
             raise RewoundError(
-                f"the chain has lost block {deployment.last_block}, which this platform wrote. "
-                "Nothing more is paid until the chain is restored"
+                f"the chain has lost block {self.deployment().last_block}, which this platform "
+                "wrote. Nothing more is paid until a worker has sent it again"
             )
         return self._relayer
+
+    def chain_is_whole(self) -> bool:
+        deployment = self.deployment()
+        block = self.ledger.block(deployment.last_block)
+        return block is not None and block.hash == deployment.last_block_hash
 
     def gas_money(self) -> int:
         return int(self.ledger.rpc.call("eth_getBalance", self.coordinator.address, "latest"), 16)
 
-    def confirmed_block(self) -> int:
-        """The latest block that the chain is trusted not to replace."""
+    def deep_block(self) -> int:
+        """The latest block that the chain is trusted not to replace, as its node now shows it."""
         return max(self.ledger.block_number() - self.settings.confirmations + 1, 0)
+
+    def confirmed_block(self) -> int:
+        """The same, but never before this platform's last write, which a node may lag behind."""
+        return max(self.deep_block(), self.deployment().last_block)
 
     def confirmed(self, event: _Kind) -> _Kind:
         """Sending waits for confirmations, but an event that is found after a crash may lack them.
@@ -126,15 +149,6 @@ def patience(settings: Settings) -> Patience:
     return Patience(settings.confirmations, settings.resend_after, settings.give_up_after)
 
 
-def note_block(event: Event) -> Update:
-    """The statement that remembers an event's block as the last one written."""
-    return (
-        update(Deployment)
-        .where(Deployment.last_block < event.block)
-        .values(last_block=event.block, last_block_hash=event.block_hash)
-    )
-
-
 class _RelayerLock(ExitStack):
     """Can be entered again and again, by one thread at a time."""
 
@@ -143,5 +157,7 @@ class _RelayerLock(ExitStack):
         self._signals = signals
 
     def __enter__(self) -> "_RelayerLock":
-        self.enter_context(self._signals.lock("relayer"))
+        # A challenge must be answered without Redis too. Nonces keep calls from running twice.
+        with suppress(RedisError):
+            self.enter_context(self._signals.lock("relayer"))
         return self

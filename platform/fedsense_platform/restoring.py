@@ -5,13 +5,14 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from fedsense.errors import BadInputError
 from fedsense_chain.ipfs import IpfsStore
 from fedsense_platform.db.copying import copy_rows, snapshot
 from fedsense_platform.db.database import Database
-from fedsense_platform.db.tables import Deployment
+from fedsense_platform.db.tables import Deployment, Task
+from fedsense_platform.rounds import recall
 from fedsense_platform.schema import migrate
 from fedsense_platform.settings import Settings
 
@@ -38,8 +39,13 @@ def finish_restoring(settings: Settings, db: Database) -> None:
         ipfs = IpfsStore(settings.ipfs_url, settings.ipfs_token or None)
         for batch in _batches((home / OBJECTS).glob("*")):
             ipfs.add_many(batch)
-        os.sync()  # IPFS does not.
+        os.sync()  # A node that is not the home's own may not.
         copy_rows(rows, session.connection())
+        if "chain" in settings.external:
+            recall.begin(session)
+        else:
+            session.execute(update(Deployment).values(was_rolled_back=True))
+            session.execute(update(Task).values(was_restored=True))
     source.engine.dispose()
     (home / DATABASE).unlink()
     shutil.rmtree(home / RESTORED)

@@ -1,4 +1,4 @@
-"""Refusing a database whose tables are another version's, before any query fails on them."""
+"""Bringing a database's tables up to date, or refusing it before any query fails on them."""
 
 from collections.abc import Iterator
 
@@ -16,12 +16,14 @@ def migrate(db: Database) -> None:
         db.migrate()
     except CommandError as error:
         raise _mismatch(db, f"its migrations are unknown here ({error})") from None
-    expect_our_tables(db)
+    if difference := next(_differences(db), None):
+        raise _mismatch(db, difference)
 
 
 def expect_our_tables(db: Database) -> None:
-    if difference := next(_differences(db), None):
-        raise _mismatch(db, difference)
+    """An earlier release's are migrated. Alembic is slow to load, so only then."""
+    if any(_differences(db)):
+        migrate(db)
 
 
 def _differences(db: Database) -> Iterator[str]:

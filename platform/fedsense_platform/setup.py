@@ -2,20 +2,18 @@
 
 import logging
 import sys
+from time import time
 
 from sqlalchemy import select
 
-from fedsense.errors import BadInputError, FedsenseError
-from fedsense.wire.amounts import DECIMALS
+from fedsense.errors import FedsenseError
 from fedsense.wire.signing import Signer
-from fedsense_chain.abi import TOKEN
-from fedsense_chain.deploy import deploy
-from fedsense_chain.errors import RevertError, RpcError
-from fedsense_chain.ledger import Ledger
-from fedsense_chain.rpc import Rpc, from_hex, to_hex
-from fedsense_platform.backend import Backend, RewoundError, patience
+from fedsense_platform.backend import Backend, RewoundError
+from fedsense_platform.db.accounts import OWNER, operator_named
 from fedsense_platform.db.database import Database
-from fedsense_platform.db.tables import Deployment
+from fedsense_platform.db.tables import Deployment, Operator, Task
+from fedsense_platform.deployment import expect_same_ledger, first_deployment
+from fedsense_platform.keyring import Keyring
 from fedsense_platform.logs import start_logging
 from fedsense_platform.restoring import finish_restoring
 from fedsense_platform.rounds.reindexing import catch_up
@@ -24,92 +22,46 @@ from fedsense_platform.settings import Settings
 
 log = logging.getLogger(__name__)
 
+_CLOCK_SLACK_SECONDS = 60
+
 
 def prepare(settings: Settings) -> None:
     settings.metrics_token()
-    db = Database(settings.database_url)
+    db, keyring = Database(settings.database_url), Keyring(settings.home)
     migrate(db)
     finish_restoring(settings, db)
-    with db.writing() as session:
-        if session.scalar(select(Deployment)) is None:
-            session.add(_first_deployment(settings))
-            return
+    with db.reading() as session:
+        is_empty = session.scalar(select(Deployment)) is None
+    if is_empty:
+        deployment = first_deployment(settings, db)
+        with db.writing() as session:
+            session.add(deployment)
+            for name, secret in keyring.operators().items():
+                session.merge(Operator(address=Signer(secret).address, name=name, secret=secret))
+    operator_named(db, OWNER)
     backend = Backend(settings)
-    _expect_same_ledger(backend)
+    expect_same_ledger(backend)
     try:
         catch_up(backend)
+        _set_chain_clock(backend)
     except RewoundError as error:  # The pages still serve, and each task says why it waits.
         log.error("%s", error)
+    backend.objects.copy_specs()
+    keyring.save(db)
 
 
-def _first_deployment(settings: Settings) -> Deployment:
-    relayer = Signer(settings.relayer_secret())
-    if settings.contract:
-        ledger = Ledger(settings.chain_url, settings.contract)
-        if not ledger.code_is_ours() or ledger.creation_is_ours() is False:
-            raise BadInputError(
-                f"FEDSENSE_CONTRACT: the chain has no ledger of this version of fedsense at "
-                f"{ledger.address}"
-            )
-        _expect_token(ledger, settings.reward_token)
-        _expect_usable(ledger.rpc, ledger.token)
-    else:
-        if settings.reward_token:
-            _expect_usable(Rpc(settings.chain_url), settings.reward_token)
-        token = settings.reward_token
-        ledger = deploy(settings.chain_url, relayer, token=token, patience=patience(settings))
-    # Not the latest block, which a shared chain may yet replace.
-    block = ledger.block(ledger.deployed_block)
-    assert block is not None
-    return Deployment(
-        contract=ledger.address,
-        chain_id=ledger.domain.chain_id,
-        coordinator=relayer.address,
-        mints=not (settings.contract or settings.reward_token),
-        last_block=block.number,
-        last_block_hash=block.hash,
-    )
-
-
-def _expect_same_ledger(backend: Backend) -> None:
-    """Tasks and earnings cannot move, so settings that name another ledger are a mistake."""
-    settings, held = backend.settings, backend.domain
-    named = (backend.ledger.domain.chain_id, settings.contract or held.contract)
-    if named != (held.chain_id, held.contract):
-        raise BadInputError(
-            f"this platform uses the contract {held.contract} on chain {held.chain_id}, but its "
-            f"settings give {named[1]} on chain {named[0]}. Another ledger needs a new home"
-        )
-    _expect_token(backend.ledger, settings.reward_token)
-
-
-def _expect_token(ledger: Ledger, token: str | None) -> None:
-    if token and token != ledger.token:
-        raise BadInputError(
-            f"FEDSENSE_REWARD_TOKEN is {token}, but the contract {ledger.address} pays in "
-            f"{ledger.token}, which cannot change"
-        )
-
-
-def _expect_usable(rpc: Rpc, token: str) -> None:
-    def view(function: str, *arguments: object) -> object:
-        call = {"to": token, "data": to_hex(TOKEN.call(function, *arguments))}
-        try:
-            return TOKEN.result(function, from_hex(rpc.call("eth_call", call, "latest")))
-        except (BadInputError, RevertError, RpcError):
-            return None
-
-    if (decimals := view("decimals")) is None:
-        raise BadInputError(f"the chain has no ERC-20 token at {token}")
-    if decimals != DECIMALS:
-        raise BadInputError(
-            f"the token {token} has {decimals} decimals, and fedsense needs {DECIMALS}: every "
-            "amount would be wrong"
-        )
-    if view("DOMAIN_SEPARATOR") is None or view("nonces", token) is None:
-        raise BadInputError(
-            f"the token {token} has no `permit` (ERC-2612), which operators need: they have no gas"
-        )
+def _set_chain_clock(backend: Backend) -> None:
+    """The home's own chain counts no time while it is down. It catches up if no window is open."""
+    settings = backend.settings
+    if "chain" in settings.external or settings.chain_program != "ganache":
+        return
+    latest = backend.ledger.block()
+    if latest is None or latest.time > time() - _CLOCK_SLACK_SECONDS:
+        return
+    with backend.db.reading() as session:
+        tasks = session.scalars(select(Task)).all()
+    if all(task.status.is_over and task.due_at is None for task in tasks):
+        backend.ledger.rpc.call("evm_setTime", int(time() * 1000))
 
 
 if __name__ == "__main__":

@@ -10,8 +10,15 @@ from fedsense.api import JoinRequest
 from fedsense.wire.model import Model
 from fedsense.wire.signing import sign_join
 from fedsense_auditor import audit
+from fedsense_cli.maintenance.backups import restore
+from fedsense_cli.maintenance.doctor import examine
+from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import create_operator, new_token, token_hash
-from fedsense_platform.rounds import inbox, members, publishing
+from fedsense_platform.db.database import Database
+from fedsense_platform.db.tables import Task
+from fedsense_platform.rounds import inbox, members, publishing, steering
+from fedsense_platform.settings import Settings
+from fedsense_platform.setup import prepare
 from fedsense_worker.advancing import advance, take_step
 from tests.platform.crowd import Hand, draft
 
@@ -32,10 +39,14 @@ def joined_task(backend, operator=None, crowd=3, **changes):
         Hand(number, task.id, backend.spec(task.id), backend.domain) for number in range(crowd)
     ]
     for hand in hands:
-        session = token_hash(new_token())
-        signature = sign_join(hand.signer, backend.domain, task=task.id, session_hash=session)
-        members.join(backend, task.id, JoinRequest(session_hash=session, signature=signature))
+        join(backend, task, hand)
     return task, hands
+
+
+def join(backend, task, hand):
+    session = token_hash(new_token())
+    signature = sign_join(hand.signer, backend.domain, task=task.id, session_hash=session)
+    members.join(backend, task.id, JoinRequest(session_hash=session, signature=signature))
 
 
 def send_updates(backend, task, hands):
@@ -56,6 +67,36 @@ def play(backend, task, hands):
     receipts = send_updates(backend, task, hands)
     advance(backend, task.id)
     return receipts
+
+
+def stop(backend, task):
+    """Without the pause that follows a round's first failure."""
+    steering.stop(backend, task.id)
+    for _ in range(2):
+        with backend.db.writing() as session:
+            session.get_one(Task, task.id).due_at = 0.0
+        advance(backend, task.id)
+
+
+def pass_window(backend, task):
+    backend.ledger.rpc.call("evm_increaseTime", backend.ledger.task(task.id).window + 1)
+    backend.ledger.rpc.call("evm_mine")
+
+
+def earnings(backend, task, hands):
+    accounts = backend.ledger.accounts(task.operator_address, [hand.address for hand in hands])
+    return [account.earned for account in accounts.values()]
+
+
+def restored(path, home, redis_url, database_url):
+    restore(path, home)
+    settings = Settings.remember(home, redis_url=redis_url, database_url=database_url)
+    prepare(settings)
+    return Backend(settings)
+
+
+def problems(settings):
+    return {each.check: each.problems for each in examine(settings) if each.problems}
 
 
 def full_audit(backend, task, receipts=()):
@@ -80,5 +121,7 @@ def killed_before_commit(backend, number):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(backend.db, "writing", dying)
+        # The journal's commits go uncounted, so that a number names a step of the task.
+        patch.setattr(backend.journal, "_db", Database(backend.settings.database_url))
         with pytest.raises(KilledError):
             yield

@@ -8,9 +8,10 @@ from fedsense.rules.payout.equal import Equal
 from fedsense.wire.amounts import TOKEN
 from fedsense_auditor import audit
 from fedsense_auditor.sums import read_sum
+from fedsense_platform.db.tables import Phase, Round, Task
 from fedsense_platform.rounds import inbox, steering
 from fedsense_platform.rounds.reindexing import rebuild
-from fedsense_worker import closed, failing
+from fedsense_worker import closed
 from fedsense_worker.advancing import advance
 from tests.platform.by_hand import full_audit, joined_task, play, send_updates
 from tests.platform.test_masking import Crowd, url  # noqa: F401
@@ -82,6 +83,14 @@ def test_the_cause_is_told_and_stop_pays_every_receipt_and_ends_the_task(backend
     assert [(it.number, it.round) for it in full_audit(backend, task).findings] == [(13, 2)]
 
 
+def test_a_task_that_is_paused_stays_failed(backend, flaw):
+    task, _ = failing_in_round_2(backend)
+    assert "KeyError" in steering.pause(backend, task.id).note
+    steering.stop(backend, task.id)
+    advance(backend, task.id)
+    assert (backend.task(task.id).status, flaw.raised) == (Status.STOPPED, 2)
+
+
 def test_a_mended_rule_judges_the_round_even_as_the_task_stops(backend, flaw):
     task, receipts = failing_in_round_2(backend)
     flaw.error = None
@@ -112,7 +121,9 @@ def test_a_coordinators_false_record_is_no_failure_of_the_rules(backend, url, mo
         return [it.model_copy(update={"survivors": (), "answers": ()}) for it in honest(*place)]
 
     monkeypatch.setattr(closed, "round_groups", emptied)
-    failing._record_unjudged(backend, backend.task(crowd.task.id), "KeyError in x, line 1")
+    with backend.db.writing() as session:
+        session.get_one(Round, (crowd.task.id, 1)).phase = Phase.FAILED
+        session.get_one(Task, crowd.task.id).failure = "KeyError in x, line 1"
     advance(backend, crowd.task.id)
 
     assert not full_audit(backend, crowd.task).ok

@@ -12,7 +12,6 @@ from fedsense.errors import BadInputError, NotFoundError
 from fedsense_auditor import audit_bundle, export_bundle
 from fedsense_chain.errors import UnavailableError
 from fedsense_cli.maintenance.backups import back_up, restore
-from fedsense_cli.maintenance.doctor import examine
 from fedsense_node.edge.keys import edge_key
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.database import Database
@@ -22,7 +21,15 @@ from fedsense_platform.rounds.reindexing import rebuild
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
 from fedsense_worker.advancing import advance
-from tests.platform.by_hand import full_audit, joined_task, model_of, play, send_updates
+from tests.platform.by_hand import (
+    full_audit,
+    joined_task,
+    model_of,
+    play,
+    problems,
+    restored,
+    send_updates,
+)
 
 # The chain and the reports do not say these.
 TIMES = {"opened_at", "deadline_at", "served_at", "settled_at", "due_at", "pinned_at", "stages"}
@@ -55,17 +62,6 @@ def index(backend):
         }
 
 
-def restored(path, home, redis_url, database_url):
-    restore(path, home)
-    settings = Settings.remember(home, redis_url=redis_url, database_url=database_url)
-    prepare(settings)
-    return Backend(settings)
-
-
-def problems(settings):
-    return {each.check: each.problems for each in examine(settings) if each.problems}
-
-
 def test_an_older_database_catches_up_and_pays_nothing_twice(
     new_backend, new_database, redis_url, tmp_path
 ):
@@ -87,6 +83,8 @@ def test_an_older_database_catches_up_and_pays_nothing_twice(
     assert new.ledger.block_number() == height
     assert members.invite(new, task.id)[0] == 2
 
+    steering.resume(new, task.id)
+    advance(new, task.id)
     receipts += play(new, task, hands)
     accounts = new.ledger.accounts(task.operator_address, [hand.address for hand in hands])
     assert new.task(task.id).status == Status.FINISHED
@@ -112,6 +110,7 @@ def test_a_round_whose_objects_are_lost_is_never_opened_again(
     new = restored(tmp_path / "backup.zip", tmp_path / "home", redis_url, new_database())
     for hand in hands:
         new.signals.mark_online(task.id, hand.address)
+    steering.resume(new, task.id)
     advance(new, task.id)
     assert [(each.number, each.phase) for each in index(new)["rounds"]] == [(1, "settled")]
     assert old.task(task.id).head in new.task(task.id).note

@@ -9,7 +9,7 @@ from sqlalchemy import update
 
 from fedsense.api import Status
 from fedsense.wire.amounts import TOKEN
-from fedsense_platform.backend import Backend, RewoundError
+from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import new_token
 from fedsense_platform.db.tables import StoredObject, Table
 from fedsense_platform.rounds import publishing
@@ -105,17 +105,3 @@ def test_a_copy_is_dropped_only_once_ipfs_has_the_object(backend):
 def test_migrations_give_the_tables_that_the_code_expects(backend):
     with backend.db.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Table.metadata) == []
-
-
-def test_nothing_is_paid_once_the_chain_has_lost_a_block(backend):
-    # Last in this module, since it leaves the platform unable to write.
-    snapshot = backend.ledger.rpc.call("evm_snapshot")
-    task, _ = closed_round(backend)
-    backend.ledger.rpc.call("evm_revert", snapshot)
-    height = backend.ledger.block_number()
-
-    advance(backend, task.id)
-    assert "the chain has lost block" in backend.task(task.id).note
-    assert backend.ledger.block_number() == height
-    with pytest.raises(RewoundError):
-        backend.relayer()

@@ -12,9 +12,9 @@ from fedsense.errors import FedsenseError
 from fedsense_chain.errors import RevertError
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Phase, Round, Task
-from fedsense_platform.rounds import disputes, inbox, masking, opening, settling
+from fedsense_platform.rounds import disputes, inbox, opening, recall, refunds, settling, steering
 from fedsense_platform.rounds.signals import BusyError
-from fedsense_worker.failing import try_round
+from fedsense_worker.failing import record_unjudged, try_round
 
 log = logging.getLogger(__name__)
 
@@ -46,20 +46,30 @@ def take_step(backend: Backend, task_id: int) -> bool:
     with backend.db.reading() as session:
         current = session.get(Round, (task_id, task.settled + 1))
     if task.status.is_over:
-        settling.refund_when_due(backend, task)
+        refunds.refund_when_due(backend, task)
         return False
+    if task.is_topping_up or _may_be_last(task, current):
+        task = steering.finish_top_up(backend, task_id)
+    if task.recall:
+        return recall.take_step(backend, task, current)
     if current is None:
         return _between_rounds(backend, task)
     match current.phase:
         case Phase.OPEN:
             return inbox.close_if_due(backend, task_id)
         case Phase.CLOSED:
-            if masking.awaits_answers(backend, task, current):
-                return False
-            return try_round(backend, task)
+            return try_round(backend, task, current)
+        case Phase.FAILED:
+            record_unjudged(backend, task)
         case Phase.REPORTED:
             _settle(backend, task, current)
     return True
+
+
+def _may_be_last(task: Task, current: Round | None) -> bool:
+    """A top-up may have been mined after its sender had died, or given up."""
+    is_closed = current is not None and current.phase == Phase.CLOSED
+    return is_closed and task.completed + 1 >= task.rounds
 
 
 def _between_rounds(backend: Backend, task: Task) -> bool:

@@ -1,23 +1,34 @@
 """The Celery application: `celery --app=fedsense_worker.app:app worker`."""
 
 import gc
+import logging
 import os
 import threading
 from functools import cache, partial
 
 from celery.signals import setup_logging, worker_ready
 
+from fedsense.errors import FedsenseError
 from fedsense.training.device import CUDA_KILOBYTES
 from fedsense_platform.backend import Backend
 from fedsense_platform.logs import start_logging
 from fedsense_platform.rounds import retention
 from fedsense_platform.rounds.publishing import adopt_interrupted
-from fedsense_platform.rounds.signals import ADVANCE_TASK, SHARD_TASK, WATCH_TASK, celery_app
+from fedsense_platform.rounds.reindexing import mend_chain
+from fedsense_platform.rounds.signals import (
+    ADVANCE_TASK,
+    RESEND_TASK,
+    SHARD_TASK,
+    WATCH_TASK,
+    celery_app,
+)
 from fedsense_platform.settings import Settings
 from fedsense_worker.advancing import advance
 from fedsense_worker.reconciler import reconcile_for_ever
 from fedsense_worker.sharding import try_shard
 from fedsense_worker.watching import watch
+
+log = logging.getLogger(__name__)
 
 app = celery_app(Settings.load().redis_url)
 # In kilobytes. A huge round leaves memory in pieces that no later one reuses, so its process goes.
@@ -42,6 +53,13 @@ def _watch() -> None:
     watch(_backend(os.getpid()))
 
 
+def _resend() -> None:
+    try:
+        mend_chain(_backend(os.getpid()))
+    except FedsenseError as error:
+        log.error("%s", error)
+
+
 def _tidy() -> None:
     backend = _backend(os.getpid())
     adopt_interrupted(backend)
@@ -62,6 +80,7 @@ def _start_reconciler(**_: object) -> None:
 app.task(_advance, name=ADVANCE_TASK)
 app.task(_shard, name=SHARD_TASK)
 app.task(_watch, name=WATCH_TASK)
+app.task(_resend, name=RESEND_TASK)
 tidy = app.task(_tidy, name="fedsense.tidy")
 setup_logging.connect(_start_logging)
 worker_ready.connect(_start_reconciler)

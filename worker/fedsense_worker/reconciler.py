@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Callable
 from itertools import count
+from math import inf
 from time import sleep, time
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, select, update
 
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Task
@@ -21,8 +22,13 @@ _DUE = select(Task.id).where(Task.due_at <= bindparam("now"))
 
 
 def reconcile_for_ever(backend: Backend, queue_tidying: Callable[[], object]) -> None:
+    # The clock may have been set back while no worker ran.
+    last = inf
     for tick in count():
         try:
+            if (now := time()) < last - _TICK_SECONDS:
+                reschedule(backend)
+            last = now
             if tick % _TICKS_BETWEEN_SIGNS_OF_LIFE == 0:
                 backend.signals.redis.set(WORKER_ALIVE_KEY, 1, ex=5)
             queue_due_tasks(backend)
@@ -33,6 +39,13 @@ def reconcile_for_ever(backend: Backend, queue_tidying: Callable[[], object]) ->
         except Exception as error:
             log.warning("the reconciler will try again: %r", error)
         sleep(_TICK_SECONDS)
+
+
+def reschedule(backend: Backend) -> None:
+    """Times that were noted before the clock went back may now be far ahead."""
+    with backend.db.writing() as session:
+        session.execute(update(Task).where(Task.due_at > time()).values(due_at=0.0))
+    backend.signals.renew_leases()
 
 
 def queue_due_tasks(backend: Backend) -> None:

@@ -89,30 +89,50 @@ def relay(invocation: Invocation, file: Path, gas_key: Path | None, where: Where
 @ledger.command()
 @task_id
 @click.option("--gas-key", type=EXISTING_FILE, required=True, help="Any key that has gas.")
+@click.option(
+    "--key", type=EXISTING_FILE, help="The operator's key, to end a task that is still running."
+)
+@click.option(
+    "--receipts",
+    type=EXISTING_FILE,
+    multiple=True,
+    help="A participant's receipts, to pay it for the round that was left open. Repeatable.",
+)
 @located
 @common
-def refund(invocation: Invocation, task_id: int, gas_key: Path, where: Where) -> None:
-    """Return to an operator what is due of its escrow and bond, should its platform be gone."""
-    from contextlib import suppress
-
-    from fedsense_chain.disputes import abandon
-    from fedsense_chain.errors import RevertError
+def refund(
+    invocation: Invocation,
+    task_id: int,
+    gas_key: Path,
+    key: Path | None,
+    receipts: tuple[Path, ...],
+    where: Where,
+) -> None:
+    """Pay what a task owes and return the rest, should its platform be gone. Repeat until done."""
+    from fedsense_auditor.disputes import moment
+    from fedsense_auditor.release import release_funds
     from fedsense_chain.records import Status
     from fedsense_cli.auditing import ledger_at
-    from fedsense_cli.relaying import own_relayer
+    from fedsense_cli.relaying import own_relayer, read_signer
+    from fedsense_participant.receipts import read_receipts
 
-    chain = ledger_at(invocation.home, where)
-    relayer = own_relayer(chain, gas_key)
-    if chain.task(task_id).status == Status.RUNNING:
-        with suppress(RevertError):  # Its coordinator still has time.
-            abandon(relayer, task_id)
-    refunded, state = relayer.refund(task_id), chain.task(task_id)
-    amount, held = refunded.escrow + refunded.bond if refunded else 0, state.escrow + state.bond
+    chain, operator = ledger_at(invocation.home, where), read_signer(key) if key else None
+    if operator and operator.address != (owner := chain.task(task_id).operator):
+        raise BadInputError(f"{key} is not the key of task {task_id}'s operator, {owner}")
+    kept = (each.receipt for file in receipts for each in read_receipts(file))
+    own = [each for each in kept if each.submission.task == task_id]
+    amount, state, due_at = release_funds(own_relayer(chain, gas_key), task_id, operator, own)
+    held = state.escrow + state.bond
     text = (
         f"Returned {format_amount(amount)} tokens to {state.operator}. The task is "
         f"{state.status.name.lower()}, and {format_amount(held)} tokens are still held."
     )
-    invocation.result({"amount": amount, "held": held, "operator": state.operator}, text)
+    if state.status == Status.RUNNING and not state.noticed_at:
+        text += " To end it, give its operator's key in --key."
+    elif due_at:
+        text += f" Run this again after {moment(due_at)}."
+    answer = {"amount": amount, "held": held, "operator": state.operator, "due_at": due_at}
+    invocation.result(answer, text)
 
 
 @ledger.command()

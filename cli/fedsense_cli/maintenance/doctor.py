@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from time import time
 from typing import NamedTuple
 
@@ -13,12 +15,14 @@ from cryptography import x509
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
-from fedsense.errors import FedsenseError, NotFoundError
-from fedsense_chain.errors import UnavailableError
+from fedsense.errors import FedsenseError
+from fedsense_auditor.disputes import moment
+from fedsense_chain.records import Status
 from fedsense_cli.services import control
 from fedsense_platform.backend import Backend, RewoundError
 from fedsense_platform.db.tables import Round, Task
 from fedsense_platform.health import UNSETTLED
+from fedsense_platform.rounds.losses import Loss, losses_of
 from fedsense_platform.rounds.reindexing import lagging
 from fedsense_platform.settings import Settings
 
@@ -27,6 +31,8 @@ _CERTIFICATE_NOTICE = timedelta(days=14)
 # About a hundred rounds of fifty participants.
 _LEAST_GAS = 75_000_000
 _OVERDUE_SECONDS = 300
+_LOSSES_NAMED = 5
+_KIND = attrgetter("has_copy", "stops_the_task")
 
 
 class Problem(NamedTuple):
@@ -54,7 +60,9 @@ def examine(settings: Settings) -> list[Result]:
         (home.chain, {"chain"}),
         (home.gas, {"chain"}),
         (home.index, {"chain"}),
+        (home.disputes, {"chain"}),
         (home.objects, {"ipfs"}),
+        (home.rules, set()),
         (home.tasks, set()),
     ):
         if without := sorted(lacking & {"database", *needed}):
@@ -69,6 +77,20 @@ def _made(check: Callable[[], Iterator[Problem]]) -> Result:
         return Result(check.__name__, list(check()))
     except (FedsenseError, OSError) as error:
         return Result(check.__name__, [Problem(str(error), "mend that, and look again")])
+
+
+def _loss(task: Task, losses: list[Loss], has_copy: bool, stops_the_task: bool) -> Problem:
+    named = "; ".join(f"{each.subject}, {each.cid}" for each in losses[:_LOSSES_NAMED])
+    more = f"; and {len(losses) - _LOSSES_NAMED:,} more" if len(losses) > _LOSSES_NAMED else ""
+    mend = "pin it from another node and run `fedsense reindex`, or restore a backup"
+    if has_copy:
+        cost, mend = "IPFS lacks what the database has of", "run `fedsense reindex`"
+    elif stops_the_task:
+        cost = "IPFS lacks what is needed to go on with"
+        mend += f". Failing that, `fedsense task stop {task.id}` pays what is owed and refunds"
+    else:
+        cost = "IPFS lacks what is needed to audit, or answer a challenge of,"
+    return Problem(f"{cost} task {task.id}: {named}{more}", mend)
 
 
 class _Home:
@@ -132,8 +154,8 @@ class _Home:
             cause = str(getattr(error, "orig", error)).splitlines()[0]
             yield Problem(
                 f"the database cannot be read: {cause}",
-                "see that it is up, and that `fedsense up` has set it up. If it is damaged, "
-                "restore a backup",
+                "see that it is up, and that `fedsense up` has set it up. If it is lost or "
+                "damaged, restore a backup, or start with an empty one, which is filled from the chain",
             )
 
     def chain(self) -> Iterator[Problem]:
@@ -142,8 +164,8 @@ class _Home:
         except RewoundError as error:
             yield Problem(
                 str(error),
-                "run `fedsense reindex`, which lets payments go on if the chain mined the same "
-                "transactions again. Otherwise restore the chain, or a backup",
+                "a running worker does that by itself, and so does `fedsense reindex`, which "
+                "says so if it cannot",
             )
 
     def gas(self) -> Iterator[Problem]:
@@ -164,23 +186,53 @@ class _Home:
                 yield Problem(message, "run `fedsense reindex`")
 
     def objects(self) -> Iterator[Problem]:
+        for task in self._unsettled_tasks():
+            losses = losses_of(self._backend, task)
+            by_kind = groupby(sorted(losses, key=_KIND), _KIND)
+            for (has_copy, stops_the_task), group in by_kind:
+                yield _loss(task, list(group), has_copy, stops_the_task)
+
+    def rules(self) -> Iterator[Problem]:
+        backend = self._backend
+        for task in self._unsettled_tasks():
+            try:
+                backend.rulebook(task.id)
+                if backend.task_key(task).public_key != backend.spec(task.id).task_key:
+                    raise FedsenseError("the database holds another key for it than its spec names")
+            except FedsenseError as error:
+                yield Problem(
+                    f"task {task.id} cannot be run here: {error}",
+                    f"mend that. `fedsense ledger refund {task.id}` frees its money without it",
+                )
+
+    def disputes(self) -> Iterator[Problem]:
+        for task in self._unsettled_tasks():
+            state = self._backend.ledger.task(task.id)
+            if state.status == Status.RUNNING and state.noticed_at and not task.recall:
+                yield Problem(
+                    f"task {task.id} has been given notice, and halts unless round {state.round} "
+                    f"is settled by {moment(state.noticed_at + state.window)}",
+                    "resume or stop the task",
+                )
+
+    def _unsettled_tasks(self) -> list[Task]:
+        """Those with rounds to go, or with money still in the contract."""
         with self._backend.db.reading() as session:
-            tasks = [each for each in session.scalars(select(Task)) if not each.status.is_over]
-        for task in tasks:
-            for cid in dict.fromkeys((task.spec, task.model, task.head)):
-                try:
-                    self._backend.objects.read(cid)
-                except (NotFoundError, UnavailableError):
-                    yield Problem(
-                        f"task {task.id} cannot go on without {cid}, which IPFS lacks",
-                        "pin it from another node and run `fedsense reindex`, or restore a backup",
-                    )
+            tasks = session.scalars(select(Task).order_by(Task.id))
+            return [each for each in tasks if not each.status.is_over or each.due_at is not None]
 
     def tasks(self) -> Iterator[Problem]:
+        held = [it for it in self._unsettled_tasks() if it.recall or it.failure]
+        for task in (each for each in held if not each.status.is_over):
+            yield Problem(
+                f"task {task.id} is held up: {task.note or 'its platform was restored'}",
+                f"`fedsense task resume {task.id}` tries to go on, and `fedsense task stop "
+                f"{task.id}` ends it",
+            )
         overdue = select(Round).where(*UNSETTLED, Round.deadline_at < time() - _OVERDUE_SECONDS)
         with self._backend.db.reading() as session:
             rounds = session.scalars(overdue).all()
-        for each in rounds:
+        for each in (it for it in rounds if it.task_id not in {task.id for task in held}):
             minutes = (time() - each.deadline_at) / 60
             why = self._backend.task(each.task_id).note or "no worker has taken it up"
             yield Problem(

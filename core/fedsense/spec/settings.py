@@ -20,6 +20,8 @@ Moment = Annotated[
 ]
 Crowd = Annotated[int, Field(ge=1, le=LIMITS.participants)]
 
+MOST_ROUNDS = 100_000
+
 
 class ModelChoice(Options):
     type: str = "mlp"
@@ -95,7 +97,7 @@ class TaskSettings(Record):
     name: Annotated[str, Field(min_length=1, max_length=120)]
     description: Annotated[str, Field(max_length=2000)] = ""
     kind: str
-    rounds: Annotated[int, Field(ge=1, le=100_000)] = 20
+    rounds: Annotated[int, Field(ge=1, le=MOST_ROUNDS)] = 20
     deadline: Annotated[Seconds, Field(ge=1)] = 600
     min_updates: Crowd = 3
     min_participants: Crowd = 3

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from sqlalchemy import delete, select
 
 from fedsense.errors import BadInputError, ForbiddenError
@@ -26,6 +28,11 @@ def token_hash(token: str) -> str:
     return sha256(token.encode()).hexdigest()
 
 
+def child_secret(parent: bytes, purpose: str) -> bytes:
+    """Whoever has the parent can make it again. It says nothing of the parent."""
+    return HKDF(SHA256(), 32, None, f"fedsense/1 {purpose}".encode()).derive(parent)
+
+
 def find_operator(db: Database, name: str) -> Operator | None:
     with db.reading() as session:
         return session.scalar(select(Operator).filter_by(name=name))
@@ -44,7 +51,10 @@ def operator_named(db: Database, name: str) -> Operator:
 def create_operator(db: Database, name: str) -> Operator:
     if not re.fullmatch(r"[A-Za-z0-9._@-]{1,64}", name):
         raise BadInputError("a name is 1 to 64 letters, digits and the marks . _ @ -")
-    signer = Signer.generate()
+    if name == OWNER:
+        signer = Signer.generate()
+    else:
+        signer = Signer(child_secret(operator_named(db, OWNER).secret, f"operator {name}"))
     operator = Operator(address=signer.address, name=name, secret=signer.secret)
     with db.writing() as session:
         if session.scalar(select(Operator).filter_by(name=name)):

@@ -21,7 +21,14 @@ _LOG_BYTES = 16 << 20
 class Database:
     def __init__(self, url: str) -> None:
         # Parameters hold keys, which must not reach a log by way of an error.
-        self.engine = create_engine(url, pool_size=16, pool_timeout=120, hide_parameters=True)
+        self.engine = create_engine(
+            url,
+            pool_size=16,
+            pool_timeout=120,
+            hide_parameters=True,
+            # A server that restarts leaves the pool with dead connections.
+            pool_pre_ping=not url.startswith("sqlite"),
+        )
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
         self._on_sqlite = self.engine.dialect.name == "sqlite"
         self._writer: AbstractContextManager[Any] = nullcontext()

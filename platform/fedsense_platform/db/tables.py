@@ -12,9 +12,21 @@ from fedsense.rules.verdicts import Reason
 
 class Phase(StrEnum):
     OPEN = "open"
+    # It was open, and gives no receipts until those that were forgotten are back.
+    HELD = "held"
     CLOSED = "closed"
+    # It will never be judged, and its task ends on it.
+    FAILED = "failed"
     REPORTED = "reported"
     SETTLED = "settled"
+
+
+class Recall(StrEnum):
+    """After a restore, a task asks its members for the receipts that it may have forgotten."""
+
+    ASKING = "asking"
+    # Its operator will wait for no more answers.
+    WAIVED = "waived"
 
 
 class Purpose(StrEnum):
@@ -45,6 +57,7 @@ class Table(DeclarativeBase):
         Phase: _by_value(Phase),
         Purpose: _by_value(Purpose),
         Reason: _by_value(Reason),
+        Recall: _by_value(Recall),
         Status: _by_value(Status),
     }
 
@@ -61,6 +74,20 @@ class Deployment(Table):
     mints: Mapped[bool]
     last_block: Mapped[int] = mapped_column(BigInteger)
     last_block_hash: Mapped[str]
+    # Whether the chain itself has been put back to a backup, which undid what came after.
+    was_rolled_back: Mapped[bool] = mapped_column(default=False)
+
+
+class SentTransaction(Table):
+    """One of the relayer's, saved before it is sent. It has a block once it is confirmed."""
+
+    __tablename__ = "transactions"
+
+    nonce: Mapped[int] = mapped_column(BigInteger, primary_key=True, autoincrement=False)
+    block: Mapped[int | None] = mapped_column(BigInteger)
+    recipient: Mapped[str | None] = mapped_column(String(42))
+    gas: Mapped[int] = mapped_column(BigInteger)
+    data: Mapped[bytes]
 
 
 class Operator(Table):
@@ -131,6 +158,13 @@ class Task(Table):
     # When a worker next has something to do for the task.
     due_at: Mapped[float | None] = mapped_column(default=0.0, index=True)
     transaction: Mapped[str]
+    # Why its closed round could not be judged, when that was last tried.
+    failure: Mapped[str | None]
+    # Whether the chain may have more rounds for it than `rounds`.
+    is_topping_up: Mapped[bool] = mapped_column(default=False)
+    # Whether it may have had members that the database does not know.
+    was_restored: Mapped[bool] = mapped_column(default=False)
+    recall: Mapped[Recall | None]
 
 
 class Invitation(Table):
@@ -158,6 +192,11 @@ class Member(Table):
     mask_key: Mapped[bytes | None]
     # The edge that it means to send to.
     edge: Mapped[str | None] = mapped_column(String(42))
+    # It let a deadline pass, and has sent nothing since. Rounds ask it, and do not wait for it.
+    is_unresponsive: Mapped[bool] = mapped_column(default=False)
+    # When it answered its task's recall, and with which receipt.
+    recall_answered_at: Mapped[float | None]
+    recalled_receipt: Mapped[bytes | None]
 
 
 class Edge(Table):

@@ -1,7 +1,8 @@
 """A round's time runs only while the platform can take updates, so an outage costs nobody.
 
 Each web server vouches for the open rounds once a second, and a worker closes a round only once
-its deadline has been vouched for. A gap moves the deadline.
+its deadline has been vouched for. A gap moves the deadline, and so does a clock that jumps either
+way: the round keeps the time that it had left.
 """
 
 import logging
@@ -60,10 +61,12 @@ class Attendance:
             with self._backend.db.writing() as session:
                 now = time()
                 for task_id, number, served_at in running:
-                    gap = max(now - served_at, 0)
-                    is_outage = self._interrupted or gap > _OUTAGE_SECONDS
+                    gap = now - served_at
+                    is_outage = self._interrupted or abs(gap) > _OUTAGE_SECONDS
                     # Agents take a while to notice that the platform is back.
                     owed = gap + LONGEST_RETRY_SECONDS if is_outage else 0
+                    if owed:
+                        session.execute(update(Task).filter_by(id=task_id).values(due_at=0.0))
                     session.execute(
                         update(Round)
                         # Unless another web server came first.

@@ -2,7 +2,7 @@
 
 from fedsense.api import Granted
 from fedsense_auditor.keys import AuditorId, named_auditors, seal_task_key
-from fedsense_platform.backend import Backend, note_block
+from fedsense_platform.backend import Backend
 from fedsense_platform.rounds.funding import mint_up_to
 
 
@@ -21,8 +21,6 @@ def grant(backend: Backend, task_id: int, auditor_id: str, *, deposit: bool = Fa
         sealed_key=seal_task_key(backend.task_key(task), task_id, auditor),
     )
     backend.confirmed(granted)
-    with backend.db.writing() as session:
-        session.execute(note_block(granted))
     if deposit:
         mint_up_to(backend, auditor.address, backend.spec(task_id).settings.reward)
     return Granted(auditor=auditor.address, transaction=granted.transaction)

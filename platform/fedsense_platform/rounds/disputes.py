@@ -1,16 +1,19 @@
 """Relaying disputes for those who have no gas, and taking note of a task that one has halted."""
 
 from fedsense.api import Dispute, Stage, Status, SumChallenge
+from fedsense.errors import BadInputError
 from fedsense.wire.messages import Receipt
 from fedsense_auditor.disputes import press_challenge, press_receipt
 from fedsense_chain.records import Status as ChainStatus
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Phase, Round, Task
+from fedsense_platform.db.tables import Phase, Round, Seat, Task
 from fedsense_platform.rounds.settling import pin_if_reported, settle
 
 
 def relay_dispute(backend: Backend, receipt: Receipt) -> Dispute:
     backend.task(receipt.submission.task)
+    if backend.deployment().was_rolled_back:
+        _expect_not_undone(backend, receipt)
     return _watched(backend, press_receipt(backend.relayer(), receipt))
 
 
@@ -32,11 +35,25 @@ def note_halt(backend: Backend, task_id: int) -> bool:
     with backend.db.writing() as session:
         task = session.get_one(Task, task_id, with_for_update=True)
         if task.status != Status.HALTED:
-            task.status, task.note = Status.HALTED, "a fault was proven to the contract"
-            task.due_at = 0.0
+            why = (
+                "a round was never settled" if state.bond else "a fault was proven to the contract"
+            )
+            task.status, task.note, task.due_at = Status.HALTED, why, 0.0
     backend.signals.announce(task_id)
     pin_if_reported(backend, task_id, state.round)
     return True
+
+
+def _expect_not_undone(backend: Backend, receipt: Receipt) -> None:
+    """The contract cannot tell a receipt from before a rollback from one that was left out."""
+    submission = receipt.submission
+    with backend.db.reading() as session:
+        seat = session.get(Seat, (submission.task, submission.round, submission.author))
+    if seat is None or seat.receipt != receipt.to_bytes():
+        raise BadInputError(
+            f"this platform and its chain were restored from a backup, which undid round "
+            f"{submission.round} and this receipt with it. A running agent is asked for it again"
+        )
 
 
 def _watched(backend: Backend, dispute: Dispute) -> Dispute:

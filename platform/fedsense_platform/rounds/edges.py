@@ -85,7 +85,9 @@ def edges_at_work(backend: Backend, task_id: int) -> list[EdgeInfo]:
 def attach(backend: Backend, task_id: int, member: str, edge: str) -> None:
     with backend.db.writing() as session:
         _named(session, task_id, edge)
-        session.execute(update(Member).filter_by(task_id=task_id, address=member).values(edge=edge))
+        own = update(Member).filter_by(task_id=task_id, address=member)
+        # An agent attaches again whenever an edge has found its update too late.
+        session.execute(own.values(edge=edge, is_unresponsive=False))
 
 
 def receipt_of(backend: Backend, task_id: int, number: int, member: str) -> Receipt | None:

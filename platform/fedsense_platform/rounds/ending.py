@@ -11,19 +11,13 @@ from fedsense.rules.verdicts import Reason
 from fedsense.spec.settings import Stopping
 from fedsense_platform.db.tables import Phase, Round, Seat, Task
 
-_FAILED = "the rules failed on round"
-
 
 def failure_note(number: int, cause: str) -> str:
     return (
-        f"{_FAILED} {number}: {cause}. The worker's log has more. It is tried again now and then, "
-        "and stopping the task shares that round's reward equally"
+        f"the rules failed on round {number}: {cause}. `fedsense doctor` or the worker's log has "
+        "more. It is tried again now and then, and stopping the task shares that round's reward "
+        "equally"
     )
-
-
-def rules_have_failed(task: Task) -> bool:
-    """When its closed round was last tried."""
-    return task.note.startswith(_FAILED)
 
 
 def stops_early(session: Session, stopping: Stopping, report: Report) -> bool:
@@ -36,11 +30,11 @@ def stops_early(session: Session, stopping: Stopping, report: Report) -> bool:
 
 def describe_end(session: Session, stopping: Stopping, task: Task) -> None:
     """Once its last round is settled."""
-    task.status, task.note = Status.FINISHED, ""
+    task.status, task.note, task.recall = Status.FINISHED, "", None
     unjudged = select(Seat.round).filter_by(task_id=task.id, reason=Reason.UNJUDGED)
     if number := session.scalar(unjudged.limit(1)):
         task.status = Status.STOPPED
-        task.note = f"{_FAILED} {number}, so its reward was shared equally"
+        task.note = f"the rules failed on round {number}, so its reward was shared equally"
         return
     if task.completed >= task.rounds:
         return

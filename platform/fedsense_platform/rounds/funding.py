@@ -8,8 +8,7 @@ from fedsense.wire.amounts import format_amount
 from fedsense.wire.signing import Signer, sign_permit
 from fedsense_chain.abi import TOKEN
 from fedsense_chain.relayer import Relayer
-from fedsense_chain.sender import Sender
-from fedsense_platform.backend import Backend, patience
+from fedsense_platform.backend import Backend
 
 _NO_DEADLINE = 2**256 - 1
 
@@ -59,11 +58,9 @@ def withdraw(backend: Backend, operator: str, payout: str) -> int:
             deadline=_NO_DEADLINE,
         )
         parts = int(signature[128:], 16), signature[:64], signature[64:128]
-        sender = Sender(ledger.rpc, backend.coordinator, patience=patience(backend.settings))
         for call in (
             TOKEN.call("permit", operator, relayer, amount, _NO_DEADLINE, *parts),
             TOKEN.call("transferFrom", operator, payout, amount),
         ):
-            with backend.signals.lock("relayer"):
-                sender.send(ledger.token, call)
+            backend.relayer().sender.send(ledger.token, call)
     return amount

@@ -1,6 +1,6 @@
 """Taking in updates. A receipt is signed only in the transaction that stores its update."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache, partial
 from time import time
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.signing import sign_receipt, submission_is_signed
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Phase, Round, Seat, Task
+from fedsense_platform.db.tables import Member, Phase, Round, Seat, Task
 
 _MOST_BYTES_AT_ONCE = 16 << 20
 
@@ -54,7 +54,18 @@ def receive(
         raise BadInputError("the submission's signature is not its author's")
     if cid_of(sealed) != submission.update:
         raise BadInputError("the upload is not the update that was signed: their CIDs differ")
-    return _turnstile(backend, submission.task, submission.round)(upload)
+    try:
+        return _turnstile(backend, submission.task, submission.round)(upload)
+    except TooLateError:
+        note_responsive(backend, submission.task, [submission.author])
+        raise
+
+
+def note_responsive(backend: Backend, task_id: int, people: Collection[str]) -> None:
+    """They have sent an update, in time or not, so rounds wait for them again."""
+    theirs = update(Member).filter_by(task_id=task_id).where(Member.address.in_(people))
+    with backend.db.writing() as session:
+        session.execute(theirs.values(is_unresponsive=False))
 
 
 @lru_cache(maxsize=64)
@@ -174,6 +185,8 @@ def close_if_due(backend: Backend, task_id: int) -> bool:
         current.phase = Phase.CLOSED
         seats = select(Seat.address).filter_by(task_id=task_id, round=current.number)
         silent = session.scalars(seats.filter_by(update=None, passed=False)).all()
+        theirs = update(Member).filter_by(task_id=task_id).where(Member.address.in_(silent))
+        session.execute(theirs.values(is_unresponsive=True))
     # They are selected again once they ask for a turn.
     backend.signals.mark_offline(task_id, silent)
     return True

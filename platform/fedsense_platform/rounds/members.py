@@ -8,6 +8,7 @@ from fedsense.wire.signing import join_signer
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import new_token, token_hash
 from fedsense_platform.db.tables import Invitation, Member
+from fedsense_platform.rounds.recall import is_ours
 from fedsense_platform.rounds.turnout import location_key, redeclare, vetted
 
 # Every request of an agent runs this, so it is built once.
@@ -57,6 +58,11 @@ def join(backend: Backend, task_id: int, request: JoinRequest) -> None:
         raise BadInputError("the request to join has no valid signature")
     declared = vetted(backend, task_id, address, request.declaration)
     is_open, key = backend.spec(task_id).settings.open, location_key(backend, task)
+    was_a_member = (
+        task.was_restored
+        and request.receipt is not None
+        and is_ours(backend, request.receipt, task_id, address)
+    )
     with backend.db.writing() as session:
         member = session.get(Member, (task_id, address), with_for_update=True)
         if member is None:
@@ -65,14 +71,14 @@ def join(backend: Backend, task_id: int, request: JoinRequest) -> None:
                 task_id=task_id, token_hash=given, revoked=False
             )
             invitation_id = session.scalar(valid)
-            if invitation_id is None and not is_open:
+            if invitation_id is None and not (is_open or was_a_member):
                 raise ForbiddenError(
                     f"task {task_id} is by invitation, and this link has none that is valid: "
                     "ask its operator for one"
                 )
             member = Member(task_id=task_id, address=address, invitation_id=invitation_id)
             session.add(member)
-        member.session_hash = request.session_hash
+        member.session_hash, member.is_unresponsive = request.session_hash, False
         redeclare(member, declared, key)
 
 

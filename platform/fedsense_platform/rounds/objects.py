@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from time import time
 
 from cachetools import LRUCache
@@ -14,13 +14,14 @@ from fedsense.errors import FedsenseError, NotFoundError
 from fedsense.wire.cid import cid_of
 from fedsense_chain.ipfs import IpfsStore
 from fedsense_platform.db.database import Database
-from fedsense_platform.db.tables import ObjectCopy, StoredObject
+from fedsense_platform.db.tables import ObjectCopy, Publication, StoredObject
 
 _CACHE_BYTES = 64 << 20
 _BATCH_BYTES = 64 << 20
 # Twice the time after which Linux writes back a dirty page.
 _ON_DISK_AFTER_SECONDS = 60
 _TIDYING_SECONDS = 5
+_CIDS_AT_ONCE = 5_000
 
 _COPY = select(ObjectCopy.content).filter_by(cid=bindparam("cid"))
 _CIDS = bindparam("cids", type_=String, expanding=True)
@@ -109,6 +110,24 @@ class Objects:
         """For what is read once."""
         return self._copy(cid) or self._from_ipfs(cid)
 
+    def send_copies(self) -> None:
+        """Puts back whatever IPFS has lost and the database still has."""
+        with self._db.reading() as session:
+            cids = session.scalars(select(ObjectCopy.cid)).all()
+        for at in range(0, len(cids), _CIDS_AT_ONCE):
+            self.send(cids[at : at + _CIDS_AT_ONCE], again=True)
+
+    def copy_specs(self) -> None:
+        """A task cannot even be stopped without its spec, so the database keeps each for good."""
+        lacking = select(Publication.spec).where(Publication.spec.not_in(select(ObjectCopy.cid)))
+        with self._db.reading() as session:
+            cids = session.scalars(lacking).all()
+        for cid in cids:
+            with suppress(FedsenseError):
+                content = self._from_ipfs(cid)
+                with self._db.writing() as session:
+                    self.keep(session, content)
+
     def drop_old_copies(self) -> None:
         """Works for a few seconds at most, since a round may be waiting for the worker."""
         until = time() + _TIDYING_SECONDS
@@ -121,12 +140,14 @@ class Objects:
         )
         with self._db.reading() as session:
             cids = set(session.scalars(old.limit(50)))
-        lost = {cid for cid in cids if not self._is_on_ipfs(cid)}
+            copied = session.scalars(select(ObjectCopy.cid).where(ObjectCopy.cid.in_(cids))).all()
+        lost = {cid for cid in copied if not self._is_on_ipfs(cid)}
         if lost:
             self.pin(lost, again=True)
         if safe := cids - lost:
             with self._db.writing() as session:
-                session.execute(delete(ObjectCopy).where(ObjectCopy.cid.in_(safe)))
+                needless = ObjectCopy.cid.in_(safe), ObjectCopy.cid.not_in(select(Publication.spec))
+                session.execute(delete(ObjectCopy).where(*needless))
                 session.execute(
                     update(StoredObject).where(StoredObject.cid.in_(safe)).values(pinned_at=None)
                 )

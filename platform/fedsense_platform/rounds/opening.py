@@ -1,6 +1,6 @@
 """Opening a round: waiting for its time and for enough people, then selecting from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from time import time
 
@@ -16,12 +16,15 @@ from fedsense.rules.reputation import Roster, standings
 from fedsense_chain.translation import read_roster
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Member, Phase, Round, Seat, Task
+from fedsense_platform.rounds.inbox import note_responsive
 from fedsense_platform.rounds.masking import is_masked, seat_groups
 from fedsense_platform.rounds.turnout import declarations_of
 
 # Arrivals prompt a look at once. This is in case their message is lost.
 _LOOK_AGAIN_SECONDS = 10
 _LONGEST_PAUSE_AFTER_VOID = 3600
+# Another machine's clock may be this far ahead.
+_CLOCK_SLACK_SECONDS = 3
 
 
 def open_round(backend: Backend, task: Task) -> None:
@@ -33,49 +36,78 @@ def open_round(backend: Backend, task: Task) -> None:
 
     fewest = backend.rulebook(task.id).intake.fewest
     needed = max(fewest, 0 if task.settled else settings.min_participants)
-    candidates = _candidates(backend, task)
+    candidates, unresponsive = _candidates(backend, task)
     if len(candidates) < needed:
         note = f"{len(candidates)} of the {needed} participants needed are online"
         return _wait(backend, task, idle, note, time() + _LOOK_AGAIN_SECONDS)
+    roster, selected = _select(backend, task, candidates)
+    if len(selected) < fewest:
+        note = f"only {len(selected)} of those online are in good enough standing"
+        return _wait(backend, task, idle, note, time() + _LOOK_AGAIN_SECONDS)
+    # A round that needs them to count waits for them too.
+    excused = unresponsive if len(set(selected) - unresponsive) >= fewest else set()
+    return _open(backend, task, roster, selected, excused, Phase.OPEN)
 
+
+def reopen_round(backend: Backend, task: Task, holders: set[str]) -> bool:
+    """Holds a round like one that was forgotten, if the rules select all who have its receipts."""
+    online, unresponsive = _candidates(backend, task)
+    for candidates in (holders.union(online), holders):
+        roster, selected = _select(backend, task, sorted(candidates))
+        if holders <= set(selected):
+            _open(backend, task, roster, selected, unresponsive - holders, Phase.HELD)
+            return True
+    return False
+
+
+def open_empty_round(backend: Backend, task: Task, phase: Phase = Phase.CLOSED) -> None:
+    """Only a settlement ends a task, so stopping between rounds settles one that asks nobody."""
+    roster = Roster(block=backend.confirmed_block(), operator=task.operator_address, evidence={})
+    with _unchanged(backend, task) as (session, current):
+        if current is not None:
+            session.add(empty := _next_round(task, roster, 0, time()))
+            empty.phase = phase
+
+
+def _select(backend: Backend, task: Task, candidates: list[str]) -> tuple[Roster, Sequence[str]]:
     spec, number, block = backend.spec(task.id), task.settled + 1, backend.confirmed_block()
     roster = read_roster(backend.ledger, spec, task.operator_address, candidates, block)
-    tallies = latest_tallies(backend, task)
-    rulebook = backend.rulebook(task.id)
+    rulebook, tallies = backend.rulebook(task.id), latest_tallies(backend, task)
     if rulebook.asks:
         declared, key = declarations_of(backend, task.id), backend.task_key(task)
         roster = with_declarations(
             rulebook, roster, declared, tallies, task=task.id, number=number, key=key
         )
-    selected = rulebook.select(number, roster, tallies)
-    if len(selected) < fewest:
-        note = f"only {len(selected)} of those online are in good enough standing"
-        return _wait(backend, task, idle, note, time() + _LOOK_AGAIN_SECONDS)
+    return roster, rulebook.select(number, roster, tallies)
 
-    held = standings(roster, tallies.get(LINKS, {}))
+
+def _open(
+    backend: Backend,
+    task: Task,
+    roster: Roster,
+    selected: Sequence[str],
+    excused: set[str],
+    phase: Phase,
+) -> None:
+    rulebook, tallies = backend.rulebook(task.id), latest_tallies(backend, task)
+    held, number = standings(roster, tallies.get(LINKS, {})), task.settled + 1
+    place = {"task_id": task.id, "round": number}
     seats = [
-        {"task_id": task.id, "round": number, "address": who, "reputation": held[who].fused.score}
+        place | {"address": who, "reputation": held[who].fused.score, "passed": who in excused}
         for who in selected
     ]
     with _unchanged(backend, task) as (session, current):
         if current is not None:
             deadline_at = time() + rulebook.deadline(number, tallies)
             session.add(opened := _next_round(task, roster, len(selected), deadline_at))
+            opened.phase, opened.awaited = phase, len(set(selected) - excused)
             prospect = rulebook.prospect(number, len(selected), tallies)
             opened.assured = rulebook.payout.assured(prospect)
             session.execute(insert(Seat), seats)
             seat_groups(backend, session, task, selected)
-            current.status, current.note, current.due_at = Status.RUNNING, "", deadline_at
-    return None
-
-
-def open_empty_round(backend: Backend, task: Task) -> None:
-    """Only a settlement ends a task, so stopping between rounds settles one that asks nobody."""
-    roster = Roster(block=backend.confirmed_block(), operator=task.operator_address, evidence={})
-    with _unchanged(backend, task) as (session, current):
-        if current is not None:
-            session.add(empty := _next_round(task, roster, 0, time()))
-            empty.phase = Phase.CLOSED
+            current.note, current.due_at = "", deadline_at
+            if current.status not in (Status.PAUSED, Status.STOPPING):
+                current.status = Status.RUNNING
 
 
 def latest_report(backend: Backend, task: Task) -> Report | None:
@@ -105,6 +137,8 @@ def _earliest_start(backend: Backend, task: Task) -> float:
         previous = session.get(Round, (task.id, task.settled))
         if previous is None:
             return settings.start_at.timestamp() if settings.start_at else 0.0
+        if (previous.settled_at or 0) > time() + _CLOCK_SLACK_SECONDS:
+            previous = _not_after_now(backend, previous)
         start = previous.opened_at + settings.round_every
         if not previous.void:
             return start
@@ -115,22 +149,37 @@ def _earliest_start(backend: Backend, task: Task) -> float:
     return max(start, (previous.settled_at or 0) + pause)
 
 
-def _candidates(backend: Backend, task: Task) -> list[str]:
-    """Members who are online. Those who sent the last round an update count, if Redis forgot."""
-    members = (
-        select(Member.address).filter_by(task_id=task.id).where(Member.session_hash.is_not(None))
-    )
+def _not_after_now(backend: Backend, settled: Round) -> Round:
+    """The clock has gone back since, and the next round must not wait for it to catch up."""
+    with backend.db.writing() as session:
+        row = session.get_one(Round, (settled.task_id, settled.number))
+        row.opened_at, row.settled_at = min(row.opened_at, time()), time()
+    return row
+
+
+def _candidates(backend: Backend, task: Task) -> tuple[list[str], set[str]]:
+    """Members who are online, and those that are unresponsive.
+
+    Whoever sent the last round an update counts as online, in case Redis forgot.
+    """
+    members = select(Member.address, Member.is_unresponsive).filter_by(task_id=task.id)
+    members = members.where(Member.session_hash.is_not(None))
     if backend.rulebook(task.id).asks:
         members = members.where(Member.declaration.is_not(None))
     if is_masked(backend, task.id):
         members = members.where(Member.mask_key.is_not(None))
-    senders = select(Seat.address).filter_by(task_id=task.id, round=task.settled)
+    seats = select(Seat.address).filter_by(task_id=task.id, round=task.settled)
     with backend.db.reading() as session:
         online = backend.signals.online(task.id)
+        senders = set(session.scalars(seats.where(Seat.update.is_not(None))))
         previous = session.get(Round, (task.id, task.settled))
         if previous is not None and time() - (previous.settled_at or 0) < _LOOK_AGAIN_SECONDS:
-            online.update(session.scalars(senders.where(Seat.update.is_not(None))))
-        return sorted(online.intersection(session.scalars(members)))
+            online |= senders
+        rows = session.execute(members).all()
+    unresponsive = {who for who, is_unresponsive in rows if is_unresponsive}
+    if unresponsive & senders:
+        note_responsive(backend, task.id, unresponsive & senders)
+    return sorted(online.intersection(who for who, _ in rows)), unresponsive - senders
 
 
 def _wait(backend: Backend, task: Task, status: Status, note: str, until: float) -> None:

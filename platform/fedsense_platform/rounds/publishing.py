@@ -5,16 +5,20 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import func, select
 
-from fedsense.errors import UnreachableError
+from fedsense.errors import NotFoundError, UnreachableError
 from fedsense.kinds import KINDS
 from fedsense.limits import LIMITS
 from fedsense.spec.published import Spec
 from fedsense.wire.cid import cid_of
 from fedsense.wire.sealing import REFERENCE_PURPOSE, SealingKey, seal
+from fedsense_chain.errors import UnavailableError
 from fedsense_chain.events import TaskPublished
+from fedsense_chain.records import Terms
 from fedsense_chain.translation import terms_for
-from fedsense_platform.backend import Backend, note_block
-from fedsense_platform.db.tables import Operator, Publication, Task
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.journal import note_block
+from fedsense_platform.db.tables import Operator, Publication, Recall, Task
+from fedsense_platform.keyring import Keyring, new_task_key
 from fedsense_platform.rounds.funding import funded, to_mint
 
 if TYPE_CHECKING:
@@ -25,6 +29,13 @@ _MOST_TRUSTED_BY_DEFAULT = 16
 
 
 def publish(backend: Backend, operator: Operator, draft: "Draft") -> Task:
+    with backend.signals.lock(f"publish:{operator.address}"):
+        terms = _store(backend, operator, draft)
+    with funded(backend, operator.address, terms.escrow + terms.bond) as (relayer, signer):
+        return _index(backend, relayer.publish(signer, terms))
+
+
+def _store(backend: Backend, operator: Operator, draft: "Draft") -> Terms:
     from fedsense.round.drafting import vet_draft  # It loads torch.
 
     blueprint, baseline = vet_draft(draft)
@@ -32,7 +43,9 @@ def publish(backend: Backend, operator: Operator, draft: "Draft") -> Task:
     if settings.trusted_operators is None:
         trusted = _other_operators(backend, operator.address)
         settings = settings.model_copy(update={"trusted_operators": trusted})
-    key = SealingKey.generate()
+    earlier = select(func.count(Publication.spec)).filter_by(operator_address=operator.address)
+    with backend.db.reading() as session:
+        key = new_task_key(operator, draft.model.cid, blueprint.seed, session.scalar(earlier) or 0)
     reference = draft.reference and seal(draft.reference, key.public_key, REFERENCE_PURPOSE)
     spec = Spec(
         **dict(blueprint) | {"settings": settings},
@@ -43,7 +56,6 @@ def publish(backend: Backend, operator: Operator, draft: "Draft") -> Task:
     content = spec.to_bytes()
     LIMITS.enforce("document_bytes", len(content), "the task's spec")
 
-    kind = KINDS.member(settings.kind)
     terms = terms_for(
         spec, cid_of(content), draft.model.tree.root, operator.address, backend.coordinator.address
     )
@@ -53,20 +65,51 @@ def publish(backend: Backend, operator: Operator, draft: "Draft") -> Task:
     with backend.db.writing() as session:
         contents = filter(None, (content, draft.model.content, reference, draft.shared))
         cids = [backend.objects.keep(session, each) for each in contents]
-        publication = Publication(
-            spec=cids[0],
-            operator_address=operator.address,
-            task_key=key.secret,
-            baseline=baseline,
-            metric=kind.metric,
-            baseline_name=kind.baseline_name,
-            initial_model=spec.initial_model,
-            reference=spec.reference,
-        )
-        session.add(publication)
+        session.add(_publication(terms, spec, key, baseline))
+    Keyring(backend.settings.home).save(backend.db)
     backend.objects.pin(cids)
-    with funded(backend, operator.address, terms.escrow + terms.bond) as (relayer, signer):
-        return _index(backend, relayer.publish(signer, terms))
+    return terms
+
+
+def adopt_forgotten(backend: Backend, published: TaskPublished) -> None:
+    """Indexes a task of this platform's that a restore, or the loss of the database, forgot."""
+    terms = published.terms
+    with backend.db.reading() as session:
+        operator = session.get(Operator, terms.operator)
+    if operator is None:
+        raise NotFoundError(
+            f"its operator {terms.operator} is unknown: add that operator again under the same "
+            "name, and run `fedsense reindex`"
+        )
+    spec = Spec.parse(content := backend.ipfs.get(terms.spec, LIMITS.document_bytes))
+    if (key := Keyring(backend.settings.home).task_key(operator, spec)) is None:
+        raise NotFoundError("its key is lost")
+    baseline = None
+    if spec.reference:
+        from fedsense.round.drafting import open_reference  # It loads torch.
+
+        with suppress(UnavailableError):
+            sealed = backend.ipfs.get(spec.reference, LIMITS.data_bytes)
+            reference = open_reference(spec, sealed, key)
+            baseline = reference.baseline() if reference else None
+    with backend.db.writing() as session:
+        backend.objects.keep(session, content)
+        session.merge(_publication(terms, spec, key, baseline))
+    _index(backend, published, recall=Recall.ASKING, was_restored=True)
+
+
+def _publication(terms: Terms, spec: Spec, key: SealingKey, baseline: float | None) -> Publication:
+    kind = KINDS.member(spec.settings.kind)
+    return Publication(
+        spec=terms.spec,
+        operator_address=terms.operator,
+        task_key=key.secret,
+        baseline=baseline,
+        metric=kind.metric,
+        baseline_name=kind.baseline_name,
+        initial_model=spec.initial_model,
+        reference=spec.reference,
+    )
 
 
 def adopt_interrupted(backend: Backend) -> None:
@@ -80,7 +123,7 @@ def adopt_interrupted(backend: Backend) -> None:
                 _index(backend, backend.ledger.publication(task_id))
 
 
-def _index(backend: Backend, published: TaskPublished) -> Task:
+def _index(backend: Backend, published: TaskPublished, **state: object) -> Task:
     terms = backend.confirmed(published).terms
     row = {
         "id": published.task,
@@ -94,8 +137,8 @@ def _index(backend: Backend, published: TaskPublished) -> Task:
         "transaction": published.transaction,
     }
     with backend.db.writing() as session:
-        session.execute(backend.db.insert_if_new(Task), row)
-        session.execute(note_block(published))
+        session.execute(backend.db.insert_if_new(Task), row | state)
+        session.execute(note_block(published.block, published.block_hash))
     return backend.task(published.task)
 
 

@@ -1,4 +1,4 @@
-"""Writing the index anew from the chain and IPFS, which are the record. It sends no transaction."""
+"""Writing the index anew from the chain and IPFS, which are the record."""
 
 import logging
 from contextlib import suppress
@@ -18,11 +18,12 @@ from fedsense.rules.turnout import Timing
 from fedsense.spec.published import Spec
 from fedsense.spec.settings import Stopping
 from fedsense_chain.errors import UnavailableError
-from fedsense_chain.events import RoundSettled, SettledRound, TaskPublished
+from fedsense_chain.events import RoundSettled, SettledRound
 from fedsense_chain.relayer import Settled
-from fedsense_platform.backend import Backend, RewoundError, note_block
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.journal import note_block
 from fedsense_platform.db.tables import (
-    Deployment,
+    Member,
     Phase,
     Publication,
     Round,
@@ -30,9 +31,11 @@ from fedsense_platform.db.tables import (
     StoredObject,
     Task,
 )
+from fedsense_platform.rounds import recall
 from fedsense_platform.rounds.disputes import note_halt
 from fedsense_platform.rounds.ending import describe_end
-from fedsense_platform.rounds.publishing import adopt_interrupted
+from fedsense_platform.rounds.publishing import adopt_forgotten, adopt_interrupted
+from fedsense_platform.rounds.resend import resend_lost
 from fedsense_platform.rounds.settling import describe_settlement, pin_if_reported
 
 log = logging.getLogger(__name__)
@@ -50,13 +53,34 @@ def catch_up(backend: Backend) -> None:
 
     Otherwise the platform would open such a round again, and give receipts that it cannot honour.
     """
-    backend.relayer()
-    rebuilt = Rebuilt()
-    for task in lagging(backend):
-        _Rebuilder(backend, task.id, rebuilt).run(first=task.settled + 1)
-        log.info("task %d has caught up with the chain", task.id)
+    mend_chain(backend)
+    rebuilt, known = Rebuilt(), _tasks(backend)
+    if behind := [task.id for task in lagging(backend)]:
+        with backend.db.writing() as session:
+            recall.begin(session, Task.id.in_(behind))
+    _adopt_forgotten(backend, rebuilt, after=known[-1].id if known else 0)
+    for task in _tasks(backend):
+        if task.recall and not task.status.is_over:
+            _list_publication(backend, task.spec)
+            _Rebuilder(backend, task.id, rebuilt).run(first=task.settled + 1)
     for problem in rebuilt.problems:
         log.error("%s", problem)
+
+
+def mend_chain(backend: Backend) -> None:
+    """Sends the chain any blocks that it has lost, and indexes their rounds where they now are."""
+    if not resend_lost(backend):
+        return
+    for task in _tasks(backend):
+        moved = select(Round.number, Round.transactions).filter_by(task_id=task.id)
+        with backend.db.reading() as session:
+            indexed = dict(session.execute(moved.filter_by(phase=Phase.SETTLED)).all())
+        on_chain = {it.end.round: it.transactions for it in backend.ledger.rounds(task.id)}
+        if changed := [number for number in indexed if indexed[number] != on_chain.get(number)]:
+            _Rebuilder(backend, task.id, Rebuilt()).run(first=min(changed))
+        published = backend.ledger.publication(task.id).transaction
+        with backend.db.writing() as session:
+            session.execute(update(Task).filter_by(id=task.id).values(transaction=published))
 
 
 def lagging(backend: Backend) -> list[Task]:
@@ -75,53 +99,42 @@ def lagging(backend: Backend) -> list[Task]:
 
 def rebuild(backend: Backend) -> Rebuilt:
     """Every task and settled round. Safe while the platform runs."""
-    try:
-        backend.relayer()
-    except RewoundError:
-        _accept_moved_blocks(backend)
+    mend_chain(backend)
     rebuilt = Rebuilt()
+    _adopt_forgotten(backend, rebuilt, after=0)
     with backend.db.reading() as session:
-        publications = session.scalars(select(Publication)).all()
-    for each in publications:
-        for cid in filter(None, (each.spec, each.initial_model, each.reference)):
-            with suppress(UnavailableError):  # A publication may have got no further.
-                _list_object(backend, cid)
-        with suppress(NotFoundError, UnavailableError):
-            if shared := Spec.parse(backend.objects.read(each.spec)).shared:
-                _list_object(backend, shared)
-    adopt_interrupted(backend)
-    tasks = _tasks(backend)
-    for task in tasks:
+        specs = session.scalars(select(Publication.spec)).all()
+    for spec in specs:
+        _list_publication(backend, spec)
+    for task in _tasks(backend):
         _Rebuilder(backend, task.id, rebuilt).run(first=1)
-    known = {task.id for task in tasks}
-    rebuilt.problems += [
-        f"task {each.task} is this platform's, but the database lacks its key, so it cannot go on"
-        for each in backend.ledger.events(TaskPublished, last_block=backend.confirmed_block())
-        if each.terms.coordinator == backend.coordinator.address and each.task not in known
-    ]
+    backend.objects.copy_specs()
+    backend.objects.send_copies()
     return rebuilt
 
 
-def _accept_moved_blocks(backend: Backend) -> None:
-    """A chain may replace blocks and mine their transactions again. Then no payment is lost."""
-    ledger, number = backend.ledger, backend.confirmed_block()
-    if not ledger.code_is_ours():
-        raise RewoundError("the chain has lost the contract: restore the chain")
-    for task in _tasks(backend):
-        on_chain = ledger.task_of(task.operator_address, task.spec) == task.id
-        if on_chain and task.settled:
-            last = ledger.round(task.id, task.settled)
-            # Each report names the one before, so the last vouches for them all.
-            on_chain = last is not None and last.end.outcome.report == task.head
-        if not on_chain or ledger.task(task.id, number).rounds < task.rounds:
-            raise RewoundError(
-                f"the chain has lost part of task {task.id}, which this platform wrote: restore "
-                "the chain, or a backup that is no newer than it"
-            )
-    block = ledger.block(number)
-    assert block is not None
-    with backend.db.writing() as session:
-        session.execute(update(Deployment).values(last_block=number, last_block_hash=block.hash))
+def _adopt_forgotten(backend: Backend, rebuilt: Rebuilt, after: int) -> None:
+    """The ledger may be other coordinators' too."""
+    adopt_interrupted(backend)
+    ledger, known = backend.ledger, {task.id for task in _tasks(backend)}
+    for number in sorted(set(range(after + 1, ledger.task_count() + 1)) - known):
+        if ledger.task(number).coordinator == backend.coordinator.address:
+            try:
+                adopt_forgotten(backend, ledger.publication(number))
+            except (NotFoundError, UnavailableError) as error:
+                rebuilt.problems.append(
+                    f"task {number} is this platform's, but cannot go on: {error}. "
+                    f"`fedsense ledger refund {number}` frees its money"
+                )
+
+
+def _list_publication(backend: Backend, cid: str) -> None:
+    with suppress(NotFoundError, UnavailableError):  # A publication may have got no further.
+        _list_object(backend, cid)
+        spec = Spec.parse(backend.objects.read(cid))
+        for each in filter(None, (spec.initial_model, spec.reference, spec.shared)):
+            with suppress(UnavailableError):
+                _list_object(backend, each)
 
 
 def _list_object(backend: Backend, cid: str, *, is_update: bool = False) -> None:
@@ -183,10 +196,16 @@ class _Rebuilder:
             if report is not None:
                 tallies = before.outcome.decision.tallies if before else {}
                 _seat(session, current, report, tallies.get(LINKS, {}))
+            # A node may have forgotten an old transaction's receipt.
+            gas_used = gas_used or current.gas_used or 0
             describe_settlement(current, report, Settled(end, gas_used, settled.transactions))
+            people = report.roster.evidence if report else _authors(settled)
+            if task.recall and people:
+                members = [{"task_id": task.id, "address": who} for who in people]
+                session.execute(backend.db.insert_if_new(Member), members)
             if end.round >= task.settled:
                 _move_on(session, task, end, self._stopping())
-            session.execute(note_block(end))
+            session.execute(note_block(end.block, end.block_hash))
         self._rebuilt.rounds += 1
         return report
 
@@ -233,7 +252,13 @@ class _Rebuilder:
         self._rebuilt.problems.append(f"task {self._id}: IPFS lacks {subject}, {cid}")
 
 
+def _authors(settled: SettledRound) -> list[str]:
+    return [entry.submission.author for entry in settled.settlement.entries]
+
+
 def _move_on(session: Session, task: Task, end: RoundSettled, stopping: Stopping) -> None:
+    if end.round > task.settled:
+        task.failure = None
     task.settled, task.head = end.round, end.outcome.report
     task.model, task.model_root = end.outcome.model, end.outcome.model_root
     counted = select(func.count(Round.number)).filter_by(task_id=task.id, void=False)

@@ -13,14 +13,12 @@ from fedsense.rules.integers import ONE
 from fedsense.stopwatch import Stopwatch
 from fedsense_chain.relayer import Settled
 from fedsense_chain.translation import settlement_for
-from fedsense_platform.backend import Backend, note_block
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.journal import note_block
 from fedsense_platform.db.tables import Phase, Round, Seat, Task
 from fedsense_platform.rounds.ending import describe_end, stops_early
 
 log = logging.getLogger(__name__)
-
-# A chain's clock may be a little behind this machine's.
-_CLOCK_MARGIN_SECONDS = 60
 
 
 def record_report(
@@ -31,11 +29,12 @@ def record_report(
     with backend.db.writing() as session:
         task = session.get_one(Task, report.task, with_for_update=True)
         current = session.get_one(Round, (report.task, report.round))
-        if current.phase != Phase.CLOSED:
+        if current.phase != (Phase.CLOSED if report.failure is None else Phase.FAILED):
             return
         backend.objects.keep_named(session, others)
         current.report = backend.objects.keep(session, report.to_bytes())
         current.phase, current.stages = Phase.REPORTED, watch.seconds
+        task.failure = None
         completed = task.completed + (not report.outcome.decision.void)
         done = completed >= task.rounds or stops_early(session, stopping, report)
         current.last = task.status == Status.STOPPING or done
@@ -64,16 +63,6 @@ def pin_if_reported(backend: Backend, task_id: int, number: int) -> None:
         current = session.get(Round, (task_id, number))
     if current is not None and current.phase == Phase.REPORTED and current.report:
         backend.objects.pin(_objects_of(backend, backend.report(current.report), current.report))
-
-
-def refund_when_due(backend: Backend, task: Task) -> None:
-    """Returns what is left to the operator. The bond waits for the dispute window to close."""
-    backend.relayer().refund(task.id)
-    state = backend.ledger.task(task.id)
-    free_at = max(state.settled_at, state.halted_at) + state.window
-    due_at = max(free_at, time()) + _CLOCK_MARGIN_SECONDS if state.escrow + state.bond else None
-    with backend.db.writing() as session:
-        session.execute(update(Task).filter_by(id=task.id).values(due_at=due_at))
 
 
 def describe_settlement(current: Round, report: Report | None, settled: Settled) -> None:
@@ -123,7 +112,7 @@ def _index(backend: Backend, report: Report, settled: Settled, watch: Stopwatch)
             describe_end(session, stopping, task)
         elif current.void and task.status == Status.RUNNING:
             task.status, task.note = Status.STALLED, f"round {report.round} was void"
-        session.execute(note_block(event))
+        session.execute(note_block(event.block, event.block_hash))
         backend.objects.note_pinned(session, _objects_of(backend, report, task.head))
     counts = {"updates": current.receipts, "accepted": current.accepted, "gas": current.gas_used}
     log.info("round settled", extra={"task": report.task, "round": report.round, **counts})

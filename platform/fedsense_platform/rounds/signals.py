@@ -15,6 +15,7 @@ from fedsense.api import LONGEST_POLL_SECONDS
 
 ADVANCE_TASK = "fedsense.advance"
 WATCH_TASK = "fedsense.watch"
+RESEND_TASK = "fedsense.resend"
 SHARD_TASK = "fedsense.shard"
 CHANGES_CHANNEL = "fedsense:changed"
 WORKER_ALIVE_KEY = "fedsense:worker-alive"
@@ -67,6 +68,9 @@ class Signals:
     def unqueue_watch(self) -> None:
         self.redis.delete("fedsense:queued:watch")
 
+    def queue_resend(self) -> None:
+        self._queue_once("resend", _LEASE_SECONDS, RESEND_TASK)
+
     def queue_shard(self, task_id: int, round_number: int, job: str, shard: str) -> None:
         with suppress(OperationalError, RedisError):
             self._celery.send_task(SHARD_TASK, (task_id, round_number, job, shard))
@@ -93,6 +97,12 @@ class Signals:
     def online(self, task_id: int) -> set[str]:
         key, since = f"fedsense:online:{task_id}", time() - _ONLINE_SECONDS
         return set(cast(list[str], self.redis.zrangebyscore(key, since, "+inf")))
+
+    def renew_leases(self) -> None:
+        """Redis expires keys by the wall clock, so setting that back would prolong them."""
+        for kind in ("lock", "queued"):
+            for key in self.redis.scan_iter(f"fedsense:{kind}:*"):
+                self.redis.expire(key, _LEASE_SECONDS)
 
     def is_locked(self, name: str) -> bool:
         return bool(self.redis.exists(f"fedsense:lock:{name}"))

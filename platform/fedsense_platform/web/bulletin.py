@@ -34,6 +34,7 @@ class Notice:
     assured: tuple[int, ...] = ()
     # Whether the round has closed, and asked its masked groups for their answers.
     unmasking: bool = False
+    recall: bool = False
 
 
 @dataclass
@@ -101,7 +102,7 @@ class Bulletin:
             is_open = current is not None and current.phase == Phase.OPEN
             return Notice(
                 status=task.status,
-                opened=current.number if current else task.settled,
+                opened=current.number if current and current.phase != Phase.HELD else task.settled,
                 settled=task.settled,
                 model=task.model,
                 model_root=task.model_root,
@@ -109,6 +110,7 @@ class Bulletin:
                 deadline_at=current.deadline_at if current else 0.0,
                 assured=tuple(current.assured) if current else (),
                 unmasking=current is not None and current.answers_awaited is not None,
+                recall=task.recall is not None,
             )
 
     def _listen(self) -> None:

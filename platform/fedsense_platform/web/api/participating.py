@@ -12,7 +12,7 @@ from fedsense.errors import BadInputError, ForbiddenError
 from fedsense.topologies import model_file_bytes
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.signing import Claim
-from fedsense_platform.rounds import inbox, masking, members
+from fedsense_platform.rounds import inbox, masking, members, recall
 from fedsense_platform.rounds.claims import relay_claim
 from fedsense_platform.web.api.auth import member_auth
 from fedsense_platform.web.bulletin import Notice
@@ -26,6 +26,12 @@ _SUBMISSION = {
     "in": "header",
     "required": True,
     "content": {"application/json": {"schema": Submission.model_json_schema()}},
+}
+_RECEIPT = {
+    "name": api.RECEIPT_HEADER,
+    "in": "header",
+    "description": "The receipt as JSON, exactly as it was given.",
+    "schema": {"type": "string"},
 }
 
 
@@ -98,6 +104,18 @@ def submit(task_id: int) -> Receipt:
     return inbox.receive(backend(), submission, sealed, monotonic() - began_at)
 
 
+@routes.post("/tasks/<id:task_id>/recall")
+@described(requestBody=body(OCTETS, BYTES), parameters=[_RECEIPT])
+@routes.auth_required(member_auth)
+@routes.output(EmptySchema, status_code=HTTPStatus.NO_CONTENT)
+def answer_recall(task_id: int) -> None:
+    """After a restore, hand back the open round's receipt with its sealed update, or neither."""
+    header, subject = request.headers.get(api.RECEIPT_HEADER), f"the {api.RECEIPT_HEADER} header"
+    receipt = Receipt.parse(header.encode(), subject) if header else None
+    request.max_content_length = backend().rulebook(task_id).upload_bytes
+    recall.answer(backend(), task_id, _member(), receipt, request.get_data())
+
+
 @routes.post("/claims")
 @routes.input(Claim)
 @routes.output(api.Claimed)
@@ -124,6 +142,7 @@ def _next_turn(task_id: int, query: api.TurnQuery) -> api.Turn:
         model_root=now.model_root,
         seconds_left=max(now.deadline_at - time(), 0),
         assured=now.assured,
+        recall=now.recall,
     )
 
 

@@ -1,0 +1,78 @@
+"""Getting a task's money out of the contract, when its rounds are over or its coordinator is gone.
+
+Each call takes whichever steps are due, so it is simply repeated until done. Any key with gas can
+send them, and the money goes only to the operator and to those whom the task owes.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from fedsense.wire.messages import Receipt
+from fedsense.wire.signing import Signer
+from fedsense_auditor.disputes import has_passed
+from fedsense_chain import disputes
+from fedsense_chain.errors import RevertError
+from fedsense_chain.events import SumChallenged, WrongedListed
+from fedsense_chain.records import Share, Status, TaskState
+from fedsense_chain.relayer import Relayer
+
+# After this long without a settlement, the contract needs no notice.
+_LONGEST_SILENCE = 365 * 86_400
+
+
+class Released(NamedTuple):
+    refunded: int
+    state: TaskState
+    # When the next step is due, by the chain's clock. None once the contract holds nothing.
+    due_at: int | None
+
+
+def release_funds(
+    relayer: Relayer, task: int, operator: Signer | None = None, receipts: Sequence[Receipt] = ()
+) -> Released:
+    """The `operator`'s key gives a running task notice. Its open round's `receipts` are paid."""
+    ledger = relayer.ledger
+    if (state := ledger.task(task)).status == Status.RUNNING:
+        if operator is not None and not state.noticed_at:
+            disputes.give_operator_notice(relayer, operator, task)
+        elif has_passed(ledger, _due_at(state)):
+            with suppress(RevertError):  # The chain's clock is behind this machine's.
+                disputes.abandon(relayer, task)
+        state = ledger.task(task)
+    if state.status == Status.HALTED:
+        _pay_what_is_owed(relayer, task, state, receipts)
+    refunded, state = relayer.refund(task), ledger.task(task)
+    is_empty = not state.escrow + state.bond + state.compensation
+    amount = refunded.escrow + refunded.bond if refunded else 0
+    return Released(amount, state, None if is_empty else _due_at(state))
+
+
+def _pay_what_is_owed(
+    relayer: Relayer, task: int, state: TaskState, receipts: Sequence[Receipt]
+) -> None:
+    ledger = relayer.ledger
+    for receipt in receipts:
+        is_unsettled = receipt.submission.round >= state.round
+        if is_unsettled and ledger.share(task, receipt.submission.author) == Share.NONE:
+            with suppress(RevertError):  # Its window has closed.
+                disputes.present_unsettled(relayer, receipt)
+    if not has_passed(ledger, _due_at(state)):
+        return
+    # Any of these may be too early by the chain's clock, and is then left for the next call.
+    with suppress(RevertError):
+        # A challenge that nobody decides would hold the escrow for ever.
+        for made in ledger.events(SumChallenged, task=task) if state.open_challenges else ():
+            if ledger.challenge(task, made.round, made.auditor).open:
+                disputes.prove_wrong_sum(relayer, made)
+        for listed in ledger.events(WrongedListed, task=task) if ledger.task(task).wronged else ():
+            if ledger.share(task, listed.participant) == Share.OWED:
+                disputes.compensate(relayer, task, listed.participant)
+        if ledger.task(task).compensation:
+            disputes.burn_unowed(relayer, task)
+
+
+def _due_at(state: TaskState) -> int:
+    if state.status == Status.RUNNING:
+        return (state.noticed_at or state.settled_at + _LONGEST_SILENCE) + state.window
+    return max(state.settled_at, state.halted_at) + state.window

@@ -1,0 +1,176 @@
+"""Getting back the receipts that a restore forgot, before their round goes on.
+
+A chain that outlived the database still has a round open, for which receipts may be out. To settle
+it without one would cost the bond, so the task first asks every member what it holds.
+"""
+
+from collections.abc import Sequence
+from time import time
+
+from sqlalchemy import ColumnElement, select, update
+from sqlalchemy.orm import Session
+
+from fedsense.api import LONGEST_RETRY_SECONDS, Status
+from fedsense.errors import BadInputError, NotFoundError
+from fedsense.wire.cid import cid_of
+from fedsense.wire.messages import Receipt
+from fedsense.wire.signing import receipt_signer
+from fedsense_chain.errors import UnavailableError
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import Member, Phase, Recall, Round, Seat, Task
+from fedsense_platform.rounds import opening
+from fedsense_platform.rounds.disputes import note_halt
+from fedsense_platform.rounds.masking import is_masked
+from fedsense_platform.rounds.refunds import free_funds
+
+# After the first answer, running agents that the database does not know have this long to call.
+_GRACE_SECONDS = 2 * LONGEST_RETRY_SECONDS
+_LOOK_AGAIN_SECONDS, _ASK_THE_CHAIN_SECONDS = 10, 600
+_NOT_WHOLE = "a restore lost part of the round's record"
+
+
+def begin(session: Session, *which: ColumnElement[bool]) -> None:
+    """For those of the tasks that are not over."""
+    live = [it.id for it in session.scalars(select(Task).where(*which)) if not it.status.is_over]
+    asking = {"recall": Recall.ASKING, "was_restored": True, "due_at": 0.0}
+    session.execute(update(Task).where(Task.id.in_(live)).values(asking))
+    session.execute(update(Member).where(Member.task_id.in_(live)).values(recall_answered_at=None))
+    held = update(Round).where(Round.task_id.in_(live), Round.phase == Phase.OPEN)
+    session.execute(held.values(phase=Phase.HELD))
+
+
+def answer(
+    backend: Backend, task_id: int, address: str, receipt: Receipt | None, sealed: bytes
+) -> None:
+    """A member's word on what it holds for the chain's open round. `sealed` may be empty."""
+    if receipt is not None and not is_ours(backend, receipt, task_id, address):
+        raise BadInputError("that is not a receipt of this task for this participant")
+    with backend.db.writing() as session:
+        task = session.get_one(Task, task_id, with_for_update=True)
+        if task.recall is None:
+            return
+        member = session.get_one(Member, (task_id, address))
+        member.recall_answered_at, task.due_at = member.recall_answered_at or time(), 0.0
+        if receipt is not None and receipt.submission.round == task.settled + 1:
+            member.recalled_receipt = receipt.to_bytes()
+            if cid_of(sealed) == (cid := receipt.submission.update):
+                backend.objects.keep_named(session, {cid: sealed}, is_update=True)
+    backend.signals.queue_advance(task_id)
+
+
+def is_ours(backend: Backend, receipt: Receipt, task_id: int, address: str) -> bool:
+    is_theirs = (receipt.submission.task, receipt.submission.author) == (task_id, address)
+    return is_theirs and receipt_signer(backend.domain, receipt) == backend.coordinator.address
+
+
+def take_step(backend: Backend, task: Task, current: Round | None) -> bool:
+    """Ends the recall if it can, and says whether it did."""
+    if current is not None and current.phase != Phase.HELD:
+        # It had closed by the backup, so no receipt can have followed.
+        return _end(backend, task, [])
+    with backend.db.reading() as session:
+        members = session.scalars(select(Member).filter_by(task_id=task.id)).all()
+    receipts = backend.unsettled_receipts(task)
+    answers = [it.recall_answered_at for it in members if it.recall_answered_at is not None]
+    if task.recall == Recall.ASKING:
+        if not answers or len(answers) < len(members):
+            return _wait(backend, task, _awaiting(task, len(answers), len(members)))
+        if 0 <= (waited := time() - min(answers)) < _GRACE_SECONDS:
+            note = _awaiting(task, len(answers), len(members))
+            return _note(backend, task, note, _GRACE_SECONDS - waited)
+    if [each.number for each in receipts] != list(range(len(receipts))):
+        gap = f"a receipt of round {task.settled + 1} that was given before the restore is not back"
+        return _wait(backend, task, f"{gap}. If it never is, stop the task: that keeps its bond")
+    if current is None and receipts and not _reopen(backend, task, receipts):
+        return _end_unjudged(backend, task, receipts)
+    if current is not None and len(receipts) > current.receipts and not _is_direct(backend, task):
+        return _end_unjudged(backend, task, receipts)
+    return _end(backend, task, receipts)
+
+
+def _awaiting(task: Task, answered: int, members: int) -> str:
+    return (
+        f"after a restore, {answered:,} of its {members:,} known members have said whether they "
+        f"hold a receipt for round {task.settled + 1}. It goes on once all have. Resuming it goes "
+        "on without the rest, and a receipt of theirs could then cost the bond"
+    )
+
+
+def _wait(backend: Backend, task: Task, note: str) -> bool:
+    """A task that is stopping has the contract halt it instead, which risks nothing."""
+    if task.status != Status.STOPPING:
+        return _note(backend, task, note, _LOOK_AGAIN_SECONDS)
+    free_funds(backend, task)
+    if note_halt(backend, task.id):
+        return True
+    note += ". Notice is given, so the escrow returns within two dispute windows in any case"
+    window = backend.spec(task.id).settings.dispute_window
+    return _note(backend, task, note, min(_ASK_THE_CHAIN_SECONDS, window / 10))
+
+
+def _note(backend: Backend, task: Task, note: str, seconds: float) -> bool:
+    with backend.db.writing() as session:
+        current = session.get_one(Task, task.id, with_for_update=True)
+        current.note, current.due_at = note, time() + seconds
+    return False
+
+
+def _is_direct(backend: Backend, task: Task) -> bool:
+    return backend.rulebook(task.id).intake.takes_uploads
+
+
+def _reopen(backend: Backend, task: Task, receipts: Sequence[Receipt]) -> bool:
+    """Masks and edges leave more of a round with the platform than its updates."""
+    if is_masked(backend, task.id) or not _is_direct(backend, task):
+        return False
+    try:
+        return opening.reopen_round(backend, task, {each.submission.author for each in receipts})
+    except (NotFoundError, UnavailableError):
+        return False
+
+
+def _end_unjudged(backend: Backend, task: Task, receipts: Sequence[Receipt]) -> bool:
+    if task.status != Status.STOPPING:
+        return _wait(
+            backend,
+            task,
+            f"{_NOT_WHOLE}, so round {task.settled + 1} cannot be judged. Stopping the task "
+            "shares that round's reward equally",
+        )
+    opening.open_empty_round(backend, task, Phase.HELD)
+    return _end(backend, task, receipts, failure=_NOT_WHOLE)
+
+
+def _end(
+    backend: Backend, task: Task, receipts: Sequence[Receipt], failure: str | None = None
+) -> bool:
+    deadline = backend.spec(task.id).settings.deadline
+    with backend.db.writing() as session:
+        held = session.get_one(Task, task.id, with_for_update=True)
+        current = session.get(Round, (task.id, task.settled + 1))
+        if current is None or current.phase == Phase.HELD:
+            if backend.unsettled_receipts(task) != receipts or (receipts and current is None):
+                return True  # Another came back, or the task changed, meanwhile.
+            if current is not None:
+                _seat(session, current, receipts)
+                current.served_at, current.deadline_at = time(), time() + deadline
+                is_full = current.receipts >= backend.rulebook(task.id).places
+                is_open = current.awaited and not is_full and held.status != Status.STOPPING
+                current.phase = Phase.OPEN if is_open else Phase.CLOSED
+                if failure:
+                    current.phase, held.failure = Phase.FAILED, failure
+        held.recall, held.note, held.due_at = None, "", 0.0
+        session.execute(update(Member).filter_by(task_id=task.id).values(recalled_receipt=None))
+    return True
+
+
+def _seat(session: Session, current: Round, receipts: Sequence[Receipt]) -> None:
+    for receipt in receipts:
+        place = {"task_id": current.task_id, "round": current.number}
+        who = receipt.submission.author
+        if (seat := session.get(Seat, (*place.values(), who))) is None:
+            session.add(seat := Seat(**place, address=who, reputation=0, passed=True))
+        if seat.receipt is None:
+            seat.receipt, seat.update = receipt.to_bytes(), receipt.submission.update
+            current.awaited = max(current.awaited - (not seat.passed), 0)
+    current.receipts = len(receipts)

@@ -1,0 +1,190 @@
+"""A platform that has forgotten receipts which its chain would still hold it to."""
+
+import pytest
+
+from fedsense.api import Status
+from fedsense.errors import BadInputError, TooLateError
+from fedsense.wire.amounts import TOKEN
+from fedsense_auditor.disputes import press_receipt
+from fedsense_cli.maintenance.backups import back_up
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.accounts import create_operator
+from fedsense_platform.rounds import inbox, recall, steering
+from fedsense_platform.rounds.reindexing import rebuild
+from fedsense_platform.settings import Settings
+from fedsense_platform.setup import prepare
+from fedsense_worker.advancing import advance
+from tests.platform.by_hand import (
+    earnings,
+    full_audit,
+    join,
+    joined_task,
+    model_of,
+    pass_window,
+    play,
+    restored,
+    send_updates,
+    stop,
+)
+
+
+@pytest.fixture(autouse=True)
+def _no_grace(monkeypatch):
+    monkeypatch.setattr(recall, "_GRACE_SECONDS", 0)
+
+
+@pytest.fixture
+def old(new_backend):
+    return new_backend()
+
+
+@pytest.fixture
+def backup(old, tmp_path, redis_url, new_database):
+    """`backup()` makes one, and gives a function that restores it."""
+
+    def make():
+        back_up(old.settings.home, tmp_path / "backup.zip", old.settings)
+        return lambda: restored(
+            tmp_path / "backup.zip", tmp_path / "new", redis_url, new_database()
+        )
+
+    return make
+
+
+def hand_back(old, new, receipt):
+    submission = receipt.submission
+    sealed = old.objects.read(submission.update)
+    recall.answer(new, submission.task, submission.author, receipt, sealed)
+
+
+def expect_no_dispute(backend, receipts):
+    for receipt in receipts:
+        with pytest.raises(BadInputError, match="records this receipt"):
+            press_receipt(backend.relayer(), receipt)
+
+
+def test_a_round_that_the_backup_never_saw_is_settled_with_its_receipts(old, backup):
+    task, hands = joined_task(old, rounds=2, defence={})
+    restore = backup()
+    receipts = play(old, task, hands) + send_updates(old, task, hands[::-1])
+    new = restore()
+
+    for receipt in receipts[3:5]:
+        hand_back(old, new, receipt)
+        advance(new, task.id)
+    assert "2 of its 3 known members" in new.task(task.id).note
+    with pytest.raises(TooLateError):
+        inbox.receive(new, *hands[0].prepare(model_of(new, task), 2))
+    hand_back(old, new, receipts[5])
+    advance(new, task.id)
+
+    assert new.task(task.id).status == Status.FINISHED
+    expect_no_dispute(new, receipts)
+    assert {each.outcome for each in full_audit(new, task, receipts).checks} == {"pass"}
+
+
+def test_a_round_that_was_open_goes_on_with_the_receipts_given_since(old, backup):
+    task, hands = joined_task(old, rounds=1)
+    for hand in hands:
+        old.signals.mark_online(task.id, hand.address)
+    receipts = send_updates(old, task, hands[:1])
+    restore = backup()
+    receipts += send_updates(old, task, hands[1:2])
+    new = restore()
+
+    with pytest.raises(BadInputError, match="not a receipt of this task for this participant"):
+        recall.answer(new, task.id, hands[2].address, receipts[1], b"")
+    for receipt in receipts:
+        hand_back(old, new, receipt)
+    recall.answer(new, task.id, hands[2].address, None, b"")
+    advance(new, task.id)
+    receipts += play(new, task, hands[2:])
+
+    assert [each.number for each in receipts] == [0, 1, 2]
+    expect_no_dispute(new, receipts)
+    assert full_audit(new, task, receipts).ok
+
+
+def test_stopping_without_every_answer_keeps_the_bond_and_pays_those_known(old, backup):
+    task, hands = joined_task(old, rounds=3, dispute_window="1h")
+    restore = backup()
+    receipts = send_updates(old, task, hands)
+    new = restore()
+    hand_back(old, new, receipts[0])
+
+    stop(new, task)
+    assert "Notice is given" in new.task(task.id).note
+    pass_window(new, task)
+    advance(new, task.id)
+    assert new.task(task.id).status == Status.HALTED
+    # Whoever was away is paid too, and cannot take the bond.
+    press_receipt(new.relayer(), receipts[2])
+    pass_window(new, task)
+    advance(new, task.id)
+    assert earnings(new, task, hands) == [50 * TOKEN, 0, 50 * TOKEN]
+    assert new.ledger.balance(task.operator_address) == (200 + 200) * TOKEN
+
+
+def test_a_missing_number_holds_the_round_even_when_the_operator_resumes(old, backup):
+    task, hands = joined_task(old)
+    restore = backup()
+    receipts = send_updates(old, task, hands)
+    new = restore()
+    hand_back(old, new, receipts[1])
+    steering.resume(new, task.id)
+    advance(new, task.id)
+    assert "is not back" in new.task(task.id).note
+
+    hand_back(old, new, receipts[0])
+    advance(new, task.id)
+    assert new.task(task.id).recall is None
+
+
+def test_a_receipt_that_is_back_without_its_update_is_paid_on_stopping(old, backup):
+    task, hands = joined_task(old, train={"steps": 3})
+    restore = backup()
+    receipts = send_updates(old, task, hands)
+    new = restore()
+    for receipt in receipts:
+        recall.answer(new, task.id, receipt.submission.author, receipt, b"")
+    advance(new, task.id)
+    stop(new, task)
+
+    assert earnings(new, task, hands) == [100 * TOKEN // 3] * 3
+    assert new.ledger.task(task.id).escrow == 0
+    expect_no_dispute(new, receipts)
+
+
+def test_a_backup_holds_the_keys_of_operators_and_tasks_that_came_after_it(old, backup):
+    restore = backup()
+    task, hands = joined_task(old, create_operator(old.db, "later"))
+    receipts = play(old, task, hands)
+    new = restore()
+    assert "add that operator again" in rebuild(new).problems[0]
+
+    create_operator(new.db, "later")
+    assert rebuild(new).problems == []
+    assert new.task_key(new.task(task.id)) == old.task_key(task)
+    for hand in hands:
+        join(new, task, hand)
+        recall.answer(new, task.id, hand.address, None, b"")
+    advance(new, task.id)
+    receipts += play(new, task, hands)
+    assert new.task(task.id).status == Status.FINISHED
+    assert full_audit(new, task, receipts).ok
+
+
+def test_a_home_that_has_lost_its_database_finds_its_tasks_on_the_chain(old, new_database):
+    task, hands = joined_task(old, rounds=5, defence={})
+    play(old, task, hands)
+    home = old.settings.home
+    settings = Settings.remember(home, database_url=new_database() or f"sqlite:///{home}/new.db")
+    prepare(settings)
+    new = Backend(settings)
+    assert (new.ledger.address, new.task(task.id).settled) == (old.ledger.address, 1)
+
+    steering.resume(new, task.id)
+    stop(new, task)
+    assert new.ledger.balance(task.operator_address) >= 400 * TOKEN
+    assert new.operator_key(task.operator_address) == old.operator_key(task.operator_address)
+    assert full_audit(new, task).ok

@@ -1,0 +1,145 @@
+"""Whatever is lost, a task's money comes out of the contract."""
+
+import pytest
+from sqlalchemy import delete
+
+from fedsense.api import Status
+from fedsense.wire.amounts import TOKEN
+from fedsense.wire.signing import Signer
+from fedsense_chain import disputes
+from fedsense_participant.receipts import ReceiptBook
+from fedsense_platform.db.tables import ObjectCopy
+from fedsense_platform.rounds import steering
+from fedsense_platform.rounds.disputes import note_halt
+from fedsense_platform.rounds.reindexing import rebuild
+from fedsense_worker.advancing import advance
+from fedsense_worker.inputs import reference_of
+from tests.platform.by_hand import (
+    earnings,
+    full_audit,
+    joined_task,
+    pass_window,
+    play,
+    problems,
+    send_updates,
+    stop,
+)
+
+
+@pytest.fixture(scope="module")
+def backend(new_backend):
+    return new_backend()
+
+
+def lose(backend, cids, copies_too=True):
+    if copies_too:
+        with backend.db.writing() as session:
+            session.execute(delete(ObjectCopy).where(ObjectCopy.cid.in_(cids)))
+    backend.ipfs.unpin(set(cids))
+    backend.ipfs.collect_garbage()
+    backend.report.cache_clear()
+    reference_of.cache_clear()
+    backend.objects._recent.clear()
+
+
+@pytest.mark.parametrize("lost", ["histories", "update", "model", "report", "reference"])
+def test_a_lost_object_is_named_and_stop_pays_the_open_round(backend, lost):
+    # A model of its own, so that no other task shares an object with it.
+    task, hands = joined_task(backend, rounds=5, defence={}, model={"hidden": [4 + len(lost)]})
+    play(backend, task, hands)
+    receipts, now = send_updates(backend, task, hands), backend.task(task.id)
+    cid = {
+        "histories": backend.report(now.head).sealed_histories,
+        "update": receipts[1].submission.update,
+        "model": now.model,
+        "report": now.head,
+        "reference": backend.spec(task.id).reference,
+    }[lost]
+    lose(backend, [cid])
+    before = earnings(backend, task, hands)
+
+    advance(backend, task.id)
+    assert cid in backend.task(task.id).note
+    [named] = [each for each in problems(backend.settings)["objects"] if cid in each.message]
+    assert f"fedsense task stop {task.id}" in named.mend
+    stop(backend, task)
+
+    assert backend.task(task.id).status == Status.STOPPED
+    assert earnings(backend, task, hands) == [each + 100 * TOKEN // 3 for each in before]
+    assert backend.ledger.task(task.id).escrow == 0
+    assert not any(each.number == 12 for each in full_audit(backend, task, receipts).findings)
+
+
+def test_a_task_stops_between_rounds_with_all_of_ipfs_lost(new_backend):
+    backend = new_backend()
+    task, hands = joined_task(backend, rounds=5, model={"hidden": [3]})
+    play(backend, task, hands)
+    now = backend.task(task.id)
+    lose(backend, [now.head, now.model, backend.spec(task.id).reference])
+    lose(backend, [task.spec], copies_too=False)
+    backend.spec.cache_clear()
+
+    stop(backend, task)
+    assert backend.task(task.id).status == Status.STOPPED
+    assert backend.ledger.task(task.id).escrow == 0
+
+
+def test_what_the_database_still_has_is_put_back(new_backend):
+    backend = new_backend()
+    task, hands = joined_task(backend, model={"hidden": [2]})
+    receipts = play(backend, task, hands)
+    lose(backend, [receipts[0].submission.update], copies_too=False)
+
+    assert "fedsense reindex" in problems(backend.settings)["objects"][0].mend
+    rebuild(backend)
+    assert "objects" not in problems(backend.settings)
+    assert full_audit(backend, task).findings == ()
+
+
+def test_the_operators_key_frees_a_task_whose_platform_is_gone(backend, cli, fund, tmp_path):
+    task, hands = joined_task(backend, rounds=5, dispute_window="1h")
+    book = ReceiptBook(tmp_path, backend.domain)
+    for receipt in send_updates(backend, task, hands)[:2]:
+        book.add(receipt)
+    (tmp_path / "gas").write_text((gas := Signer.generate()).secret.hex())
+    fund(gas.address)
+    [key] = (
+        each
+        for each in backend.settings.home.glob("keys/operator-*")
+        if Signer(bytes.fromhex(each.read_text())).address == task.operator_address
+    )
+    where = ("--rpc", backend.settings.chain_url, "--contract", backend.ledger.address)
+    command = ("ledger", "refund", task.id, *where, "--gas-key", tmp_path / "gas")
+    assert "give its operator's key" in cli(*command).stdout
+    assert cli(*command, "--key", tmp_path / "gas").status == 2
+
+    command += ("--key", key, "--receipts", tmp_path / "receipts.jsonl", "--json")
+    for _ in range(2):
+        assert cli(*command).json["due_at"]
+        pass_window(backend, task)
+    assert cli(*command).json | {"operator": ""} == {
+        "amount": (400 + 200) * TOKEN,
+        "held": 0,
+        "operator": "",
+        "due_at": None,
+    }
+    assert earnings(backend, task, hands) == [50 * TOKEN, 50 * TOKEN, 0]
+
+
+def test_a_halted_task_pays_its_open_round_and_empties_itself(backend):
+    task, hands = joined_task(backend, rounds=5, dispute_window="1h")
+    receipts = send_updates(backend, task, hands)
+    steering.pause(backend, task.id)
+    disputes.give_notice(backend.relayer(), receipts[0])
+    assert "notice" in problems(backend.settings)["disputes"][0].message
+    pass_window(backend, task)
+    disputes.abandon(backend.relayer(), task.id)
+    note_halt(backend, task.id)
+
+    advance(backend, task.id)
+    pass_window(backend, task)
+    advance(backend, task.id)
+    state = backend.ledger.task(task.id)
+    assert (state.escrow, state.bond, state.compensation) == (0, 0, 0)
+    assert sum(earnings(backend, task, hands)) == 100 * TOKEN
+    assert backend.task(task.id).due_at is None
