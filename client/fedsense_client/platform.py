@@ -14,6 +14,7 @@ from fedsense.errors import BadInputError, NotFoundError
 from fedsense.limits import LIMITS
 from fedsense.spec.published import Spec
 from fedsense.topologies import TOPOLOGIES, model_file_bytes
+from fedsense.topologies.edges.parcels import Delivery
 from fedsense.wire.cid import cid_of
 from fedsense.wire.declarations import SignedDeclaration
 from fedsense.wire.messages import Domain, Receipt, Submission
@@ -162,6 +163,7 @@ class Platform:
         signer: Signer,
         invitation: str | None = None,
         declaration: SignedDeclaration | None = None,
+        receipt: Receipt | None = None,
     ) -> "Membership":
         token = secrets.token_urlsafe(32)
         session_hash = sha256(token.encode()).hexdigest()
@@ -171,8 +173,11 @@ class Platform:
             signature=signature,
             invitation=invitation,
             declaration=declaration,
+            receipt=receipt,
         )
-        self.http.fetch("POST", f"{api.PREFIX}/tasks/{task}/session", json=request.model_dump())
+        # An earlier release's platform refuses a key that it does not know.
+        fields = request.model_dump(exclude=None if receipt else {"receipt"})
+        self.http.fetch("POST", f"{api.PREFIX}/tasks/{task}/session", json=fields)
         return Membership(self.http, task, token)
 
 
@@ -208,6 +213,15 @@ class Membership:
         return self._http.call(
             Receipt, "POST", f"{self._path}/updates", data=sealed, headers=headers
         )
+
+    def receipt(self, number: int) -> Receipt | None:
+        """The one that the platform knows it gave for a round."""
+        return self.call(Delivery, "GET", f"/rounds/{number}/receipt").receipt
+
+    def answer_recall(self, receipt: Receipt | None, sealed: bytes) -> None:
+        held = {api.RECEIPT_HEADER: receipt.to_bytes().decode()} if receipt else {}
+        path = f"{api.PREFIX}{self._path}/recall"
+        self._http.fetch("POST", path, data=sealed, headers=self._headers | held)
 
     def call(self, expected: type[Expected], method: str, path: str, **request: Any) -> Expected:
         """Any other request of the session. `path` follows the task's."""

@@ -12,6 +12,7 @@ from fedsense.api import LONGEST_RETRY_SECONDS, Status, Turn, TurnQuery
 from fedsense.errors import (
     BadInputError,
     FedsenseError,
+    ForbiddenError,
     NoUpdateError,
     TooLateError,
     UnreachableError,
@@ -38,6 +39,8 @@ class Step(StrEnum):
     SUBMITTED = "submitted"
     MISSED = "missed"
     SETTLED = "settled"
+    # It holds a receipt that its disk will not take, and tries again until it does.
+    UNSAVED = "unsaved"
     OFFLINE = "offline"
     ONLINE = "online"
 
@@ -72,6 +75,8 @@ class Agent:
         self._stopping = threading.Event()
         self._membership: Membership | None = None
         self._offline = self._is_last_round = False
+        # Since its last turn. The platform may have been restored from a backup meanwhile.
+        self._saw_outage = False
         self._courier = courier_for(offer)(platform, offer, signer, self._persist)
         self._courier.preferred = edge
 
@@ -81,15 +86,38 @@ class Agent:
         declaration = declare(
             offer.rulebook, self._wishes, signer, offer.domain, offer.task, offer.spec.task_key
         )
+        join = partial(self._platform.join, offer.task, signer, invitation, declaration)
         try:
-            membership = self._membership = self._persist(
-                lambda: self._platform.join(offer.task, signer, invitation, declaration)
-            )
-            self._courier.prepare(membership)
-            self._tell(Event(Step.JOINED))
-            return self._take_turns(membership)
+            while True:
+                membership = self._membership = self._join(join)
+                self._courier.prepare(membership)
+                self._tell(Event(Step.JOINED))
+                try:
+                    return self._take_turns(membership)
+                except ForbiddenError:
+                    # Otherwise another agent with this key has taken its place.
+                    if not self._saw_outage:
+                        raise
+                    self._expect_same_task()
         except StoppedError:
             return None
+
+    def _join(self, join: Callable[..., Membership]) -> Membership:
+        try:
+            membership = self._persist(join)
+        except ForbiddenError:
+            # A restored platform may know neither this key nor its invitation.
+            if (receipt := self._receipts.latest()) is None:
+                raise
+            self._expect_same_task()
+            membership = self._persist(partial(join, receipt))
+        self._saw_outage = False
+        return membership
+
+    def _expect_same_task(self) -> None:
+        platform, offer = self._platform, self._offer
+        if self._persist(lambda: platform.spec(platform.task(offer.task).spec)) != offer.spec:
+            raise BadInputError(f"the platform has lost task {offer.task}, and reused its number")
 
     def stop(self) -> None:
         """Safe from any thread. Tells the platform, so that no round waits for this agent."""
@@ -103,7 +131,7 @@ class Agent:
         self._is_last_round = True
 
     def _take_turns(self, membership: Membership) -> Status:
-        known = TurnQuery()
+        known, has_answered = TurnQuery(), False
         while True:
             asked_at = monotonic()
             turn = self._persist(partial(self._turn, membership, known))
@@ -113,16 +141,27 @@ class Agent:
                 self._tell(Event(Step.SETTLED, turn.settled))
             if turn.status.is_over:
                 return turn.status
-            is_new = turn.opened > known.opened
+            after_outage, self._saw_outage = self._saw_outage, False
+            if turn.recall and (after_outage or not has_answered):
+                held = self._receipts.of_round(turn.settled + 1)
+                sealed = self._receipts.last_upload() if held else b""
+                self._persist(partial(membership.answer_recall, held, sealed))
+            has_answered = turn.recall
+            is_new = turn.opened != known.opened or after_outage
             if not is_new and turn.settled <= known.settled:
                 # A platform that answers at once, with no news, must not keep a core busy.
                 self._stopping.wait(asked_at + _SHORTEST_IDLE_POLL_SECONDS - monotonic())
-            elif turn.asked and is_new and not self._receipts.has(turn.opened):
+            elif turn.asked and is_new and not self._has_delivered(membership, turn.opened):
                 self._take_turn(membership, turn)
                 if self._is_last_round:
                     self.stop()
             news = {"opened": turn.opened, "settled": turn.settled}
             known = TurnQuery.parse(news, "the platform's answer")
+
+    def _has_delivered(self, membership: Membership, number: int) -> bool:
+        """A restored platform may have forgotten the receipt, and then the round is done again."""
+        has_receipt = self._receipts.has(number)
+        return has_receipt and self._persist(partial(membership.receipt, number)) is not None
 
     def _turn(self, membership: Membership, known: TurnQuery) -> Turn:
         """After an outage it does not wait for news, so that the owner sees the outage end."""
@@ -150,7 +189,17 @@ class Agent:
 
     def _keep(self, receipt: Receipt, number: int) -> None:
         self._check(receipt, number)
-        self._receipts.add(receipt)
+        while True:
+            try:
+                self._receipts.add(receipt)
+                break
+            except OSError as error:
+                self._tell(
+                    Event(Step.UNSAVED, number, f"a receipt cannot be saved: {error.strerror}")
+                )
+                if self._stopping.wait(LONGEST_RETRY_SECONDS):
+                    raise StoppedError from None
+        self._receipts.keep_upload(self._courier.last_upload)
         self._tell(Event(Step.SUBMITTED, number))
 
     def _check(self, receipt: Receipt, number: int) -> None:
@@ -166,7 +215,7 @@ class Agent:
             try:
                 answer = request()
             except UnreachableError as error:
-                self._offline = True
+                self._offline = self._saw_outage = True
                 self._tell(Event(Step.OFFLINE, detail=str(error)))
                 self._stopping.wait(pause)
                 pause = min(2 * pause, LONGEST_RETRY_SECONDS)

@@ -38,7 +38,7 @@ class ReceiptBook:
 
     def __init__(self, folder: Path, domain: Domain) -> None:
         self._path, self._domain = folder / "receipts.jsonl", domain
-        self._is_ready = False
+        self._upload, self._is_ready = folder / "last-upload", False
 
     def add(self, receipt: Receipt) -> None:
         """For one agent at a time."""
@@ -52,6 +52,22 @@ class ReceiptBook:
             os.fsync(file.fileno())
         self._is_ready = True
         self._rounds.add(receipt.submission.round)
+
+    def keep_upload(self, sealed: bytes) -> None:
+        """For a platform that is restored before the round settles. Its CID shows any damage."""
+        with suppress(OSError):
+            self._upload.write_bytes(sealed)
+
+    def last_upload(self) -> bytes:
+        return self._upload.read_bytes() if self._upload.exists() else b""
+
+    def of_round(self, round_number: int) -> Receipt | None:
+        """The last, since a restored platform may give a round's receipts anew."""
+        lines = (line for line in reversed(self._lines()) if _round_of(line) == round_number)
+        return next((_parse(line).receipt for line in lines), None)
+
+    def latest(self) -> Receipt | None:
+        return self.of_round(max(filter(None, self._rounds), default=0))
 
     def has(self, round_number: int) -> bool:
         """As of the first time that this was asked, and what this book has added since."""

@@ -155,7 +155,7 @@ class _Home:
             yield Problem(
                 f"the database cannot be read: {cause}",
                 "see that it is up, and that `fedsense up` has set it up. If it is lost or "
-                "damaged, restore a backup, or start with an empty one, which is filled from the chain",
+                "damaged, restore a backup, or start with an empty one, which the chain fills",
             )
 
     def chain(self) -> Iterator[Problem]:

@@ -26,6 +26,8 @@ class Persist(Protocol):
 class Direct:
     # In a task with edges, the address of one to use while it works, however far away it is.
     preferred: str | None = None
+    # What it last sent the platform itself.
+    last_upload = b""
 
     def __init__(self, platform: Platform, offer: Offer, signer: Signer, persist: Persist) -> None:
         self.platform, self.offer, self.signer, self.persist = platform, offer, signer, persist
@@ -52,6 +54,7 @@ class Direct:
         return self.send(membership, submission, sealed)
 
     def send(self, membership: Membership, submission: Submission, sealed: bytes) -> Receipt:
+        self.last_upload = sealed
         return self.persist(lambda: membership.submit(submission, sealed))
 
     def finish(self, membership: Membership, number: int) -> None:

@@ -27,15 +27,24 @@ from fedsense_participant.offer import Offer
 class Masked(Direct):
     def __init__(self, platform: Platform, offer: Offer, signer: Signer, persist: Persist) -> None:
         super().__init__(platform, offer, signer, persist)
-        self._intake, self._masker = Grouped(offer.rulebook), Masker()
-        self._key = MaskKey.signed(signer, offer.domain, offer.task, self._masker.public_key)
-        self._group = Group(keys=())
+        self._intake, self._group = Grouped(offer.rulebook), Group(keys=())
+        self._new_key()
+
+    def _new_key(self) -> None:
+        offer, self._masker, self._masked_until = self.offer, Masker(), 0
+        self._key = MaskKey.signed(self.signer, offer.domain, offer.task, self._masker.public_key)
 
     def prepare(self, membership: Membership) -> None:
         self.persist(partial(membership.send, "PUT", "/mask-key", json=self._key.model_dump()))
 
     def begin(self, membership: Membership, number: int, model: str) -> Model:
         seating = self.persist(partial(membership.call, Seating, "GET", f"/rounds/{number}/group"))
+        if number <= self._masked_until:
+            # A restored platform plays a round again, and the same key would give the same masks.
+            self._new_key()
+        if self._key not in seating.keys:
+            self.prepare(membership)
+            raise NoUpdateError("its group was drawn before the platform had this agent's key")
         self._group = self._checked(seating, number)
         return super().begin(membership, number, model)
 
@@ -43,6 +52,7 @@ class Masked(Direct):
         self, membership: Membership, number: int, base: Model, update: Update, rows: int
     ) -> Receipt:
         offer, circle = self.offer, self._group.circle(self.offer.task, number)
+        self._masked_until = number
         masked = self._masker.mask(circle, in_units(update))
         sealed = self._intake.envelope.seal(
             masked, offer.spec.task_key, circle, self.signer.address
@@ -66,8 +76,6 @@ class Masked(Direct):
         group, offer = Group(keys=seating.keys), self.offer
         if group.addresses not in draw_groups(number, seating.selected, self._intake.size):
             raise NoUpdateError("the platform named another group than the draw gives")
-        if self._key not in group.keys:
-            raise NoUpdateError("its group was drawn before this agent started")
         others = (key for key in group.keys if key != self._key)
         if not all(key.is_signed(offer.domain, offer.task) for key in others):
             raise NoUpdateError("the platform passed on a masking key that its owner did not sign")

@@ -69,7 +69,7 @@ class Relayed(Direct):
                 return self._by_edge(membership, upload)
             except UnreachableError:
                 # The edge may have failed only after its parcel arrived.
-                if receipt := membership.call(Delivery, "GET", f"/rounds/{number}/receipt").receipt:
+                if receipt := membership.receipt(number):
                     return receipt
                 self._expect_open(membership, number)
                 raise
