@@ -14,10 +14,10 @@ from fedsense.wire.messages import Receipt
 from fedsense.wire.signing import Signer
 from fedsense_auditor.promises import entry_for
 from fedsense_chain import disputes
-from fedsense_chain.events import SumUpheld
 from fedsense_chain.ledger import Ledger
-from fedsense_chain.records import ChallengeKey, Share, Status, TaskState
+from fedsense_chain.records import ChallengeKey, Fault, Share, Status, TaskState
 from fedsense_chain.relayer import Relayer, sign_permit
+from fedsense_chain.search import TaskSearch
 
 
 def press_receipt(relayer: Relayer, receipt: Receipt) -> Dispute:
@@ -107,9 +107,9 @@ def sum_dispute(ledger: Ledger, key: ChallengeKey) -> Dispute | None:
             f"Chunk {made.chunk} is challenged, for a deposit of {deposit}. The coordinator must "
             f"answer by {moment(due)}. Ask again for the outcome."
         )
-    elif any(
-        upheld.auditor == key.auditor
-        for upheld in ledger.events(SumUpheld, task=key.task, round=key.round)
+    elif not any(
+        (each.fault, each.round, each.prover) == (Fault.WRONG_SUM, key.round, key.auditor)
+        for each in TaskSearch(ledger, key.task).faults()
     ):
         stage = Stage.DISMISSED
         message = f"The contract redid chunk {made.chunk} and found it right. You lost {deposit}."

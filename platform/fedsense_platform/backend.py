@@ -55,6 +55,8 @@ class Backend:
             )
         self.domain = Domain(chain_id=deployment.chain_id, contract=deployment.contract)
         self.ledger = Ledger(settings.chain_url, deployment.contract)
+        if "chain" not in settings.external:
+            self.ledger.rpc.node.is_development = True
         lock = _RelayerLock(self.signals)
         self.journal = TransactionJournal(self.db)
         self._relayer = Relayer(

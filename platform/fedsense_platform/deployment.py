@@ -8,6 +8,7 @@ from fedsense_chain.deploy import deploy
 from fedsense_chain.errors import RevertError, RpcError
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.rpc import Rpc, from_hex, to_hex
+from fedsense_chain.suitability import expect_suitable_chain
 from fedsense_platform.backend import Backend, patience
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.journal import TransactionJournal
@@ -19,6 +20,7 @@ from fedsense_platform.settings import Settings
 def first_deployment(settings: Settings, db: Database) -> Deployment:
     """For an empty database, which may be in the place of a lost one."""
     relayer, mints = Signer(settings.relayer_secret()), False
+    expect_suitable_chain(settings.chain_url, relayer, settings.confirmations)
     if earlier := _earlier_ledger(settings):
         ledger, mints = earlier
     elif settings.contract:

@@ -26,7 +26,7 @@ from fedsense_platform.settings import Settings
 from fedsense_worker.advancing import advance
 from fedsense_worker.reconciler import reconcile_for_ever
 from fedsense_worker.sharding import try_shard
-from fedsense_worker.watching import watch
+from fedsense_worker.watching import watch, watch_for_ever
 
 log = logging.getLogger(__name__)
 
@@ -73,8 +73,11 @@ def _start_logging(**_: object) -> None:
 
 
 def _start_reconciler(**_: object) -> None:
-    arguments = (_backend(os.getpid()), partial(tidy.apply_async, expires=10))
-    threading.Thread(target=reconcile_for_ever, args=arguments, daemon=True).start()
+    backend = _backend(os.getpid())
+    reconcile = partial(reconcile_for_ever, backend, partial(tidy.apply_async, expires=10))
+    # On a thread of its own, so that neither a long round nor Redis delays an answer.
+    for work in (reconcile, partial(watch_for_ever, backend)):
+        threading.Thread(target=work, daemon=True).start()
 
 
 app.task(_advance, name=ADVANCE_TASK)

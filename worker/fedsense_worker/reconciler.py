@@ -15,7 +15,7 @@ from fedsense_platform.rounds.signals import WORKER_ALIVE_KEY
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.5
-_TICKS_BETWEEN_SIGNS_OF_LIFE, _TICKS_BETWEEN_WATCHING, _TICKS_BETWEEN_TIDYING = 3, 20, 60
+_TICKS_BETWEEN_SIGNS_OF_LIFE, _TICKS_BETWEEN_TIDYING = 3, 60
 
 # An idle platform does little else than this, so it is built once and skips the ORM.
 _DUE = select(Task.id).where(Task.due_at <= bindparam("now"))
@@ -34,8 +34,6 @@ def reconcile_for_ever(backend: Backend, queue_tidying: Callable[[], object]) ->
             queue_due_tasks(backend)
             if tick % _TICKS_BETWEEN_TIDYING == 0:
                 queue_tidying()
-            if tick % _TICKS_BETWEEN_WATCHING == 0:
-                backend.signals.queue_watch()
         except Exception as error:
             log.warning("the reconciler will try again: %r", error)
         sleep(_TICK_SECONDS)

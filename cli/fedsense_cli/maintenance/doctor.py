@@ -20,6 +20,7 @@ from fedsense_auditor.disputes import moment
 from fedsense_chain.records import Status
 from fedsense_cli.services import control
 from fedsense_platform.backend import Backend, RewoundError
+from fedsense_platform.challenges import unanswered
 from fedsense_platform.db.tables import Round, Task
 from fedsense_platform.health import UNSETTLED
 from fedsense_platform.rounds.losses import Loss, losses_of
@@ -206,6 +207,12 @@ class _Home:
                 )
 
     def disputes(self) -> Iterator[Problem]:
+        for each in unanswered(self._backend):
+            yield Problem(
+                f"a challenge of round {each.round} of task {each.task} takes its bond unless it "
+                f"is answered by {moment(each.deadline)}",
+                "a running worker answers it. If this stays, see the worker's log",
+            )
         for task in self._unsettled_tasks():
             state = self._backend.ledger.task(task.id)
             if state.status == Status.RUNNING and state.noticed_at and not task.recall:

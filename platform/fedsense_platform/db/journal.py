@@ -1,6 +1,6 @@
 """Every transaction of the relayer, so that a chain that loses some can be sent them again."""
 
-from sqlalchemy import Update, delete, insert, select, update
+from sqlalchemy import Update, delete, select, update
 
 from fedsense_chain.sender import Outgoing
 from fedsense_platform.db.database import Database
@@ -16,7 +16,7 @@ _LAST_MINED = (
 
 class TransactionJournal:
     def __init__(self, db: Database) -> None:
-        self._db = db
+        self._db, self._insert = db, db.insert_if_new(SentTransaction)
 
     def next_nonce(self) -> int:
         with self._db.engine.connect() as connection:
@@ -27,8 +27,9 @@ class TransactionJournal:
         nonce, recipient, data, gas = transaction
         row = {"nonce": nonce, "recipient": recipient, "data": data, "gas": gas}
         with self._db.writing() as session:
-            session.connection().execute(delete(SentTransaction).filter_by(nonce=nonce))
-            session.connection().execute(insert(SentTransaction), row)
+            run = session.connection().execute
+            run(delete(SentTransaction).filter_by(nonce=nonce, block=None))
+            run(self._insert, row)
 
     def mined(self, nonce: int, block: int, block_hash: str) -> None:
         with self._db.writing() as session:

@@ -16,6 +16,7 @@ from fedsense_chain.events import TaskPublished
 from fedsense_chain.records import Terms
 from fedsense_chain.translation import terms_for
 from fedsense_platform.backend import Backend
+from fedsense_platform.challenges import expect_answerable
 from fedsense_platform.db.journal import note_block
 from fedsense_platform.db.tables import Operator, Publication, Recall, Task
 from fedsense_platform.keyring import Keyring, new_task_key
@@ -61,6 +62,7 @@ def _store(backend: Backend, operator: Operator, draft: "Draft") -> Terms:
     )
     # Refuse before anything is stored.
     backend.relayer()
+    expect_answerable(backend, terms, spec.sizes)
     to_mint(backend, operator.address, terms.escrow + terms.bond)
     with backend.db.writing() as session:
         contents = filter(None, (content, draft.model.content, reference, draft.shared))

@@ -8,7 +8,6 @@ from time import time
 from sqlalchemy import delete, select
 
 from fedsense_auditor.history import past_dispute
-from fedsense_chain.events import RoundSettled
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import ObjectCopy, Round, Seat, StoredObject
 
@@ -83,5 +82,5 @@ def _past_dispute(backend: Backend, task: int) -> frozenset[int]:
     state = ledger.task(task, block)
     if state.open_challenges:
         return frozenset()
-    settled = ledger.events(RoundSettled, task=task, last_block=block)
+    settled = [each.end for each in ledger.rounds(task, block)]
     return past_dispute(ledger, state, settled, block)
