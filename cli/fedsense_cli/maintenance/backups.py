@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Literal
 from filelock import FileLock
 
 from fedsense.errors import BadInputError, FedsenseError
-from fedsense.files import private_folder
+from fedsense.files import private_folder, sync, sync_tree
 from fedsense.wire.records import Address, Record
 from fedsense_cli.maintenance import archives, passphrases
-from fedsense_cli.maintenance.mirror import ATTEMPTS, Mirror, files_in, sync, tree
+from fedsense_cli.maintenance.mirror import ATTEMPTS, Mirror, files_in
 
 if TYPE_CHECKING:
     from fedsense_platform.settings import Settings
@@ -86,7 +86,7 @@ def restore(path: Path, home: Path, passphrase: str | None = None) -> Manifest:
         for part in (_KEYS, _EDGE, _PARTICIPANT):
             if (staged / part).exists():
                 (staged / part).rename(home / part)
-    sync(home, home.parent)
+    sync(home)
     return manifest
 
 
@@ -157,7 +157,7 @@ def _expect_empty(folder: Path) -> None:
 
 def _unpack(path: Path, folder: Path, passphrase: str | None) -> Manifest:
     archives.unpack(path, folder, partial(passphrases.for_restore, passphrase))
-    for each in tree(folder):
+    for each in folder.rglob("*"):
         each.chmod(0o700 if each.is_dir() else 0o600)
-        sync(each)
+    sync_tree(folder)
     return Manifest.parse((folder / archives.MANIFEST).read_bytes(), f"the manifest of {path}")

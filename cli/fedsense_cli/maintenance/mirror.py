@@ -1,6 +1,5 @@
-"""Copying a folder as it was at one moment, and making a copy durable."""
+"""Copying a folder as it was at one moment."""
 
-import os
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,20 +12,6 @@ ATTEMPTS = 20
 
 def files_in(folder: Path) -> list[Path]:
     return sorted(each for each in folder.rglob("*") if each.is_file())
-
-
-def tree(folder: Path) -> list[Path]:
-    return [folder, *folder.rglob("*")]
-
-
-def sync(*paths: Path) -> None:
-    """Returns once these files, or the names in these folders, would survive a power cut."""
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 class Mirror:

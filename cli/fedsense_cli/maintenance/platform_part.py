@@ -9,10 +9,10 @@ from typing import Any
 from sqlalchemy import select
 
 from fedsense.errors import BadInputError, FedsenseError
-from fedsense.files import private_folder, write_private
+from fedsense.files import private_folder, sync, sync_tree, write_private
 from fedsense_chain.errors import UnavailableError
 from fedsense_cli.maintenance.archives import Archive
-from fedsense_cli.maintenance.mirror import ATTEMPTS, Mirror, files_in, sync, tree
+from fedsense_cli.maintenance.mirror import ATTEMPTS, Mirror, files_in
 from fedsense_cli.output import progress
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.copying import copy_rows, snapshot
@@ -64,8 +64,8 @@ def put_in_place(staged: Path, home: Path) -> None:
     (staged / RESTORED).rename(home / RESTORED)
     for program in (staged / _CHAIN).glob("*"):
         # To another volume, a move is a copy.
-        sync(*tree(Path(shutil.move(program, private_folder(chain_folder(home))))))
-        sync(chain_folder(home), chain_folder(home).parent)
+        sync_tree(Path(shutil.move(program, private_folder(chain_folder(home)))))
+        sync(chain_folder(home))
     write_private(home / SETTINGS_FILE, json.dumps(stored, indent=2) + "\n")
 
 
