@@ -72,7 +72,8 @@ class IpfsStore:
             except exceptions.TimeoutError:
                 raise too_slow(cid) from None
             except exceptions.ErrorResponse as error:
-                if self._offline or "not found locally" in str(error):
+                # A platform's node asks for a token. Any other may never have had the content.
+                if self._offline or (self._headers and "not found locally" in str(error)):
                     raise UnavailableError(f"{cid} is unavailable: {error}") from None
                 raise NotLocatedError(f"IPFS at {self._host} did not find {cid}: {error}") from None
 
