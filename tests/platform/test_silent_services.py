@@ -88,9 +88,10 @@ def test_every_request_gets_a_notice_while_the_stores_are_suspended(settings):
     pages = of_the_task + [f"/explorer/{each}" for each in (f"tasks/{task.id}", *elsewhere)]
     operator = Platform(settings.url, account.api.http.token)
     another = draft(rounds=2)
-    with ThreadPoolExecutor(32) as pool, suspended(settings, "chain", "ipfs", "redis"):
+    with ThreadPoolExecutor(40) as pool, suspended(settings, "chain", "ipfs", "redis"):
         of_the_chain = [pool.submit(page, path) for path in pages]
         of_the_chain += [pool.submit(logs) for _ in range(16)]
+        of_the_chain += [pool.submit(page, "/explorer/contracts") for _ in range(8)]
         of_the_chain += [
             pool.submit(refusal, read_offer, Platform(settings.url), task.id),
             pool.submit(refusal, operator.publish, another),

@@ -20,7 +20,7 @@ class WebBackend(Backend):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._for_pages, self._for_actions = (
-            Ledger(settings.chain_url, self.domain.contract, timeout=seconds)
+            _PromptLedger(settings.chain_url, self.domain.contract, timeout=seconds)
             for seconds in (PAGE_SECONDS, ACTION_SECONDS)
         )
         self.objects = Objects(self.db, _PromptIpfs(settings))
@@ -42,6 +42,16 @@ class WebBackend(Backend):
         if has_request_context():
             g.is_sending = True
         return relayer
+
+
+class _PromptLedger(Ledger):
+    _token = ""
+
+    @property
+    def token(self) -> str:
+        """Python 3.11's `cached_property` would make requests wait out the timeout one by one."""
+        self._token = self._token or str(self.view("token"))
+        return self._token
 
 
 class _PromptIpfs(IpfsNode):
