@@ -130,3 +130,12 @@ def test_a_backup_taken_in_mid_round_goes_on_in_a_new_home(stack, cli, tmp_path,
         assert operator.watch(task, 2).status == Status.FINISHED
         assert [audit_at_home(settings, each) for each in (1, task)] == ["pass", "pass"]
     assert (made["format"], made["missing"]) == ("fedsense-backup/2", [])
+
+
+def test_an_online_ipfs_node_publishes_its_swarm_port_alone():
+    node = validated("deploy/ipfs-online.yml")["services"]["ipfs"]
+    [port] = node["ports"]
+    assert (str(port["target"]), "outside" in node["networks"]) == (
+        node["environment"]["FEDSENSE_IPFS_SWARM_PORT"],
+        True,
+    )
