@@ -122,6 +122,9 @@ def verify_on(
     # A rewritten chain may well have lost the task, or the contract itself.
     with suppress(BadInputError) if rewritten else nullcontext():
         outage = _check_unsure(ledger, store, offer, receipts.all(), known)
+    # A round that was sent again is in another block, but its head shows that nothing changed.
+    heads = {each.anchor.head for each in known.values() if each.anchor}
+    rewritten = tuple(anchor for anchor in rewritten if anchor.head not in heads)
     after = Verification(receipts=tuple(known[each] for each in sorted(known)), rewritten=rewritten)
     if after != before:
         write_private(folder / _FILE, after.to_bytes())

@@ -165,3 +165,21 @@ def test_a_participant_is_not_alarmed_by_an_outage_and_still_sees_an_omission(
     assert owner.fates() == [Fate.OMITTED]
     coordinator.store = store
     assert owner.fates() == [Fate.RECORDED, Fate.OMITTED]
+
+
+def test_a_round_that_is_settled_alike_in_another_block_is_no_rewrite(coordinator, tmp_path):
+    owner, rpc = Owner(coordinator, tmp_path), coordinator.ledger.rpc
+    owner.keep(receipts := coordinator.collect())
+    report, before = coordinator.judge(receipts), dict(vars(coordinator))
+    snapshot = rpc.call("evm_snapshot")
+    coordinator.settle(report)
+    first = owner.verify().receipts[-1].anchor
+
+    rpc.call("evm_revert", snapshot)
+    assert "rewritten" in owner.verify().alerts[0]
+    vars(coordinator).update(before)
+    rpc.call("evm_mine")
+    coordinator.settle(report)
+
+    found = owner.verify()
+    assert (found.alerts, found.receipts[-1].anchor.block) == ([], first.block + 1)
