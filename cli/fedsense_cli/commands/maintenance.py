@@ -96,6 +96,11 @@ def restore(invocation: Invocation, file: Path, passphrase_file: Path | None) ->
             "Its first start loads the objects, and the database: into SQLite, unless its "
             "settings name an empty PostgreSQL database."
         )
+    if made.contract and made.chain_block is None:
+        lines.append(
+            "Each running task then waits until its members have said which receipts they hold: "
+            "see docs/recovery.md."
+        )
     invocation.result({"home": str(invocation.home), **made.model_dump()}, "\n".join(lines))
 
 
