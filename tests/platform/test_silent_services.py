@@ -20,9 +20,13 @@ from fedsense_client import Platform
 from fedsense_lab.demo import write_demo
 from fedsense_participant.offer import read_offer
 from fedsense_platform.db.tables import ObjectCopy
+from fedsense_platform.web.app import create_app
+from tests.chain.conftest import closed_port
 from tests.conftest import FEDSENSE
 from tests.platform.crowd import draft
 from tests.platform.visitors import Account, text_of
+
+__all__ = ["closed_port"]
 
 # Between the 10 s that a request may wait for a store, and the 30 s or more that a worker does.
 NO_ANSWER_SECONDS = 28
@@ -104,3 +108,13 @@ def test_every_request_gets_a_notice_while_the_stores_are_suspended(settings):
     assert "Budget left \N{EN DASH}" in of_the_chain[3].result()
     assert "IPFS node does not answer" in of_ipfs.result()
     assert (operator.task(task.id).rounds, operator.tasks()[0].id) == (3, task.id)
+
+
+def test_verify_could_not_check_without_ipfs(settings, closed_port, monkeypatch):
+    task = Account(SimpleNamespace(url=settings.url, settings=settings)).api.publish(draft()).id
+    app = create_app(settings)
+    monkeypatch.setenv("FEDSENSE_IPFS_URL", f"http://127.0.0.1:{closed_port}")
+    (audits := app.extensions["audits"]).ask(app.extensions["backend"].task(task))
+    assert eventually(lambda: audits.latest(task).ended_at, 60)
+    page = text_of(app.test_client().get(f"/explorer/tasks/{task}/audit"))
+    assert ("Could not check: IPFS at" in page, "Failed" in page) == (True, False)

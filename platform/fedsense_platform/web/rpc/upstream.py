@@ -46,7 +46,7 @@ class Upstream:
         self._lock = threading.Lock()
         self._turns = WeakValueDictionary[str | None, threading.Semaphore]()
         self._shared: TTLCache[str, str] = TTLCache(_SHARED_BYTES, _SHARED_SECONDS, getsizeof=len)
-        self._newest_receipt, self._version = 0, ""
+        self._newest_receipt = 0
         self._answered_at = self._timed_out_at = -float("inf")
 
     def ask(self, address: str | None, method: str, params: Any) -> Answer:
@@ -55,16 +55,12 @@ class Upstream:
         with self._turn(address, _CALLS_AT_ONCE):
             if self._timed_out_at > max(asked_at, self._answered_at):
                 raise UnreachableError("the platform's chain does not answer")
-            if method == _SEND and self._is_ganache:
+            rpc = self._backend.ledger.rpc
+            if method == _SEND and rpc.is_development:
                 return self._send_checked(params)
-            if "chain" in self._backend.settings.external and not self._is_ganache:
+            if "chain" in self._backend.settings.external and not rpc.is_development:
                 return self._within_budget(address, method, params)
             return self._forward(method, params)
-
-    @property
-    def _is_ganache(self) -> bool:
-        self._version = self._version or str(self._post("web3_clientVersion", []).get("result"))
-        return self._version.startswith("Ganache")
 
     def _turn(self, whose: str | None, at_once: int) -> threading.Semaphore:
         with self._lock:
