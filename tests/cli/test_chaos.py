@@ -1,12 +1,15 @@
-"""A task with real agents, on a home whose processes are killed and frozen."""
+"""Tasks with real agents, on a home that is killed, frozen, damaged and restored."""
 
 import os
+import random
 import signal
+from contextlib import closing
 
 import pytest
 
-from fedsense_cli import chaos
-from fedsense_cli.services import control
+from fedsense_cli.chaos import run_chaos
+from fedsense_cli.chaos.site import new_site
+from fedsense_cli.chaos.trial import FAULTS, Trial
 from fedsense_cli.services.process import eventually
 from fedsense_cli.services.state import RunFolder
 from fedsense_cli.services.watchdog import Watchdog
@@ -16,35 +19,49 @@ needs_ganache = pytest.mark.skipif(CHAIN_PROGRAM == "anvil", reason="anvil loses
 
 
 @pytest.fixture(scope="module")
-def settings(tmp_path_factory, new_database):
-    home = tmp_path_factory.mktemp("chaos")
-    with control.running(home, {"database_url": new_database()}) as started:
+def site(tmp_path_factory, new_database):
+    folder = tmp_path_factory.mktemp("chaos")
+    with new_site(folder, {"database_url": new_database()}, with_disk=True) as started:
         yield started
 
 
 @needs_ganache
-def test_each_part_is_killed_and_every_receipt_is_settled_once(settings):
-    found = chaos.run_chaos(settings, kills=6, seed=1, burst=6)
+def test_no_fault_loses_a_receipt_pays_twice_or_stops_the_work(site):
+    faults = [each for each in FAULTS if each != "power"]
 
-    assert found["kills"] == dict.fromkeys(chaos.VICTIMS, 1)
+    found = run_chaos(site, faults, kills=len(faults), seed=3, burst=len(faults))
+
+    assert found["kills"] == dict.fromkeys(faults, 1)
+    assert found["receipts"] >= 8
+    assert found["receipts_undone_by_restores"] >= 4
+    assert found["ok"], found
+
+
+@needs_ganache
+def test_a_power_cut_loses_no_block_and_no_receipt(site):
+    if site.disk is None:
+        pytest.skip("a power cut needs the right to mount a disk image")
+
+    found = run_chaos(site, ["power"], kills=1, seed=1)
+
     assert found["receipts"] >= 8
     assert found["ok"], found
 
 
 @needs_ganache
-def test_a_task_outlives_killing_everything_at_once_and_then_a_frozen_service(settings):
-    folder = RunFolder(settings.home)
-    with chaos.trial(settings) as running:
+def test_a_task_outlives_killing_everything_at_once_and_then_a_frozen_service(site):
+    folder = RunFolder(site.home)
+    with closing(Trial(site, random.Random(1))) as trial:
+        trial.begin_task()
         for pid in [folder.supervisor(), *(each["pid"] for each in folder.processes().values())]:
             os.kill(pid, signal.SIGKILL)
         assert eventually(lambda: not folder.supervisor(), 30)
 
-        with control.running(settings.home, {"hung_after": 4}):
-            frozen = folder.processes()["redis"]["pid"]
-            os.kill(frozen, signal.SIGSTOP)
-            running.seconds_to_move()
-            assert folder.processes()["redis"]["pid"] != frozen
-            found = running.finish()
+        site.start({"hung_after": 4})
+        (frozen := site.process("redis")).suspend()
+        trial.seconds_to_move()
+        assert site.process("redis") != frozen
+        found = trial.finish()
     assert found["ok"], found
 
 

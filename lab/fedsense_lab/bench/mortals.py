@@ -40,11 +40,16 @@ class Mortals:
         settings = TaskSettings.parse(_TASK | {"min_participants": count})
         self.task = platform.publish(draft_task(settings, _waves("reference"), seed=1)).id
         self._link = Link.parse(platform.invite(self.task).url)
-        self._offer, self._folder = read_offer(platform, self.task), folder
+        self._offer, self._folder = read_offer(platform, self.task), folder / f"task-{self.task}"
         # They share one import of torch, so a restart costs little.
         self._context = multiprocessing.get_context("forkserver")
         self._context.set_forkserver_preload([__name__])
-        self._processes = [self._start(number) for number in range(count)]
+        self._count = count
+        self.start()
+
+    def start(self) -> None:
+        """All of them, as after `close`."""
+        self._processes = [self._start(number) for number in range(self._count)]
 
     def kill(self, number: int) -> None:
         self.expect_alive()

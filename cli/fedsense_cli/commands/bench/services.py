@@ -1,14 +1,18 @@
 """Benchmarks of a whole platform. Each starts its own, in a home that is then thrown away."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
+from fedsense.errors import BadInputError
 from fedsense_cli.benching import (
     chain_program,
     count,
     counting_rounds,
+    forget_own_services,
     mnist_folder,
+    prefer_cpu,
     show,
     throwaway_platform,
 )
@@ -173,16 +177,41 @@ def idle(invocation: Invocation, seconds: int, chain: str) -> None:
 
 
 @click.command()
-@count("--kills", 100)
+@count("--kills", 100, "How many faults.")
+@click.option(
+    "--fault",
+    "faults",
+    metavar="NAME",
+    multiple=True,
+    help="Repeatable: chain, ipfs, redis, web, worker or agent is killed; power is cut; the chain "
+    "loses its tail; restore; an object is unpinned, or lost for good. [default: all]",
+)
 @count("--burst", 1, "Kills that follow each other without waiting for the task to move again.")
 @count("--seed", 1, least=0)
 @common
-def chaos(invocation: Invocation, kills: int, burst: int, seed: int) -> None:
-    """Kill services and agents at random, and check that nothing is lost or paid twice."""
+def chaos(
+    invocation: Invocation, kills: int, faults: tuple[str, ...], burst: int, seed: int
+) -> None:
+    """Bring random faults on a platform, and check that nothing is lost, paid twice or stuck."""
     from fedsense_cli.chaos import run_chaos
+    from fedsense_cli.chaos.site import new_site
+    from fedsense_cli.chaos.trial import FAULTS
 
-    with throwaway_platform("ganache") as stand, progress("Kills", kills) as bar:
-        found = run_chaos(stand.settings, kills, seed, burst, lambda done: bar.update(done=done))
+    if unknown := set(faults) - set(FAULTS):
+        raise BadInputError(f"there is no fault {min(unknown)!r}: choose from {', '.join(FAULTS)}")
+    prefer_cpu()
+    forget_own_services()
+    with (
+        TemporaryDirectory(prefix="fedsense-chaos-") as folder,
+        new_site(Path(folder), {}, with_disk="power" in (faults or FAULTS)) as site,
+        progress("Faults", kills) as bar,
+    ):
+        if "power" in faults and site.disk is None:
+            raise BadInputError("--fault power needs the right to mount a disk image")
+        chosen = faults or [each for each in FAULTS if site.disk or each != "power"]
+        found = run_chaos(site, chosen, kills, seed, burst, lambda done: bar.update(done=done))
+    for finding in found["findings"]:
+        note(finding)
     show(invocation, found)
     if not found["ok"]:
         raise click.exceptions.Exit(1)
