@@ -163,7 +163,9 @@ class Platform:
         signer: Signer,
         invitation: str | None = None,
         declaration: SignedDeclaration | None = None,
+        *,
         receipt: Receipt | None = None,
+        resumes: bool = False,
     ) -> "Membership":
         token = secrets.token_urlsafe(32)
         session_hash = sha256(token.encode()).hexdigest()
@@ -174,9 +176,10 @@ class Platform:
             invitation=invitation,
             declaration=declaration,
             receipt=receipt,
+            resumes=resumes,
         )
         # An earlier release's platform refuses a key that it does not know.
-        fields = request.model_dump(exclude=None if receipt else {"receipt"})
+        fields = request.model_dump(exclude=None if receipt or resumes else {"receipt", "resumes"})
         self.http.fetch("POST", f"{api.PREFIX}/tasks/{task}/session", json=fields)
         return Membership(self.http, task, token)
 

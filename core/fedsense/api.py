@@ -140,6 +140,8 @@ class JoinRequest(Record):
     declaration: SignedDeclaration | None = None
     # Shows a platform that was restored, and has forgotten this key, that it was a member.
     receipt: Receipt | None = None
+    # Only if a restore forgot the last session, and not if another agent has taken its place.
+    resumes: bool = False
 
 
 class Since(Record):

@@ -88,36 +88,29 @@ class Agent:
         )
         join = partial(self._platform.join, offer.task, signer, invitation, declaration)
         try:
+            try:
+                membership = self._persist(join)
+            except ForbiddenError as refusal:
+                membership = self._join_after_restore(join, refusal)
             while True:
-                membership = self._membership = self._join(join)
+                self._membership = membership
                 self._courier.prepare(membership)
                 self._tell(Event(Step.JOINED))
                 try:
                     return self._take_turns(membership)
-                except ForbiddenError:
-                    # Otherwise another agent with this key has taken its place.
-                    if not self._saw_outage:
-                        raise
-                    self._expect_same_task()
+                except ForbiddenError as refusal:
+                    membership = self._join_after_restore(join, refusal)
         except StoppedError:
             return None
 
-    def _join(self, join: Callable[..., Membership]) -> Membership:
+    def _join_after_restore(
+        self, join: Callable[..., Membership], refusal: ForbiddenError
+    ) -> Membership:
+        """A restored platform may not know this session, this key, or even its invitation."""
         try:
-            membership = self._persist(join)
-        except ForbiddenError:
-            # A restored platform may know neither this key nor its invitation.
-            if (receipt := self._receipts.latest()) is None:
-                raise
-            self._expect_same_task()
-            membership = self._persist(partial(join, receipt))
-        self._saw_outage = False
-        return membership
-
-    def _expect_same_task(self) -> None:
-        platform, offer = self._platform, self._offer
-        if self._persist(lambda: platform.spec(platform.task(offer.task).spec)) != offer.spec:
-            raise BadInputError(f"the platform has lost task {offer.task}, and reused its number")
+            return self._persist(partial(join, receipt=self._receipts.latest(), resumes=True))
+        except BadInputError:
+            raise refusal from None
 
     def stop(self) -> None:
         """Safe from any thread. Tells the platform, so that no round waits for this agent."""

@@ -45,7 +45,7 @@ def finish_restoring(settings: Settings, db: Database) -> None:
             recall.begin(session)
         else:
             session.execute(update(Deployment).values(was_rolled_back=True))
-            session.execute(update(Task).values(was_restored=True))
+            recall.note_restored(session, list(session.scalars(select(Task.id))))
     source.engine.dispose()
     (home / DATABASE).unlink()
     shutil.rmtree(home / RESTORED)

@@ -18,7 +18,7 @@ from fedsense_chain.errors import RevertError
 from fedsense_client import Platform
 from fedsense_participant.couriers.masked import Masked
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Round
+from fedsense_platform.db.tables import Member, Round
 from fedsense_platform.rounds import auditors, masking
 from fedsense_platform.rounds.attendance import Attendance
 from fedsense_platform.rounds.opening import latest_report
@@ -232,3 +232,18 @@ def test_anyone_can_see_that_groups_were_not_drawn_fairly(backend, url, monkeypa
         crowd.play()
     (finding,) = audit(backend.ledger, backend.ipfs, crowd.task.id).findings
     assert "not those that the draw gives" in finding.message
+
+
+def test_a_round_that_is_played_again_is_never_masked_with_the_same_key(backend, url):
+    crowd = Crowd(backend, url, 5)
+    who = next(iter(crowd.hands))
+    crowd.upload([who])
+
+    def key_on_the_platform():
+        with backend.db.reading() as session:
+            return session.get_one(Member, (crowd.task.id, who)).mask_key
+
+    first = key_on_the_platform()
+    with pytest.raises(NoUpdateError, match="before the platform had this agent's key"):
+        crowd.upload([who])
+    assert key_on_the_platform() != first

@@ -194,6 +194,8 @@ class Member(Table):
     edge: Mapped[str | None] = mapped_column(String(42))
     # It let a deadline pass, and has sent nothing since. Rounds ask it, and do not wait for it.
     is_unresponsive: Mapped[bool] = mapped_column(default=False)
+    # It has not joined since a restore, so it may have a newer session than this.
+    is_from_backup: Mapped[bool] = mapped_column(default=False)
     # When it answered its task's recall, and with which receipt.
     recall_answered_at: Mapped[float | None]
     recalled_receipt: Mapped[bytes | None]

@@ -65,6 +65,9 @@ def join(backend: Backend, task_id: int, request: JoinRequest) -> None:
     )
     with backend.db.writing() as session:
         member = session.get(Member, (task_id, address), with_for_update=True)
+        is_forgotten = member.is_from_backup if member else task.was_restored
+        if request.resumes and not is_forgotten:
+            raise _session_ended(task_id)
         if member is None:
             given = token_hash(request.invitation or "")
             valid = select(Invitation.id).filter_by(
@@ -78,7 +81,8 @@ def join(backend: Backend, task_id: int, request: JoinRequest) -> None:
                 )
             member = Member(task_id=task_id, address=address, invitation_id=invitation_id)
             session.add(member)
-        member.session_hash, member.is_unresponsive = request.session_hash, False
+        member.session_hash = request.session_hash
+        member.is_unresponsive = member.is_from_backup = False
         redeclare(member, declared, key)
 
 
@@ -86,8 +90,12 @@ def member_with_token(backend: Backend, task_id: int, token: str) -> str:
     with backend.db.engine.connect() as connection:
         address = connection.scalar(_IN_SESSION, {"task": task_id, "session": token_hash(token)})
     if address is None:
-        raise ForbiddenError(f"this session of task {task_id} has ended: join again")
+        raise _session_ended(task_id)
     return address
+
+
+def _session_ended(task_id: int) -> ForbiddenError:
+    return ForbiddenError(f"this session of task {task_id} has ended: join again")
 
 
 def leave(backend: Backend, task_id: int, address: str) -> None:

@@ -29,11 +29,17 @@ _LOOK_AGAIN_SECONDS, _ASK_THE_CHAIN_SECONDS = 10, 600
 _NOT_WHOLE = "a restore lost part of the round's record"
 
 
+def note_restored(session: Session, tasks: Sequence[int]) -> None:
+    """Their members and sessions may be out of date."""
+    session.execute(update(Task).where(Task.id.in_(tasks)).values(was_restored=True))
+    session.execute(update(Member).where(Member.task_id.in_(tasks)).values(is_from_backup=True))
+
+
 def begin(session: Session, *which: ColumnElement[bool]) -> None:
     """For those of the tasks that are not over."""
     live = [it.id for it in session.scalars(select(Task).where(*which)) if not it.status.is_over]
-    asking = {"recall": Recall.ASKING, "was_restored": True, "due_at": 0.0}
-    session.execute(update(Task).where(Task.id.in_(live)).values(asking))
+    note_restored(session, live)
+    session.execute(update(Task).where(Task.id.in_(live)).values(recall=Recall.ASKING, due_at=0.0))
     session.execute(update(Member).where(Member.task_id.in_(live)).values(recall_answered_at=None))
     held = update(Round).where(Round.task_id.in_(live), Round.phase == Phase.OPEN)
     session.execute(held.values(phase=Phase.HELD))

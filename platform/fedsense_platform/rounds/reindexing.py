@@ -201,7 +201,8 @@ class _Rebuilder:
             describe_settlement(current, report, Settled(end, gas_used, settled.transactions))
             people = report.roster.evidence if report else _authors(settled)
             if task.recall and people:
-                members = [{"task_id": task.id, "address": who} for who in people]
+                member = {"task_id": task.id, "is_from_backup": True}
+                members = [member | {"address": who} for who in people]
                 session.execute(backend.db.insert_if_new(Member), members)
             if end.round >= task.settled:
                 _move_on(session, task, end, self._stopping())

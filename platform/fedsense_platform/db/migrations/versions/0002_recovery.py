@@ -22,6 +22,7 @@ def upgrade() -> None:
         ("tasks", "is_topping_up"),
         ("tasks", "was_restored"),
         ("members", "is_unresponsive"),
+        ("members", "is_from_backup"),
     ):
         op.add_column(
             table, sa.Column(flag, sa.Boolean(), nullable=False, server_default=sa.false())
