@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from fedsense.wire.messages import Receipt
+from fedsense.errors import BadInputError
+from fedsense.wire.messages import Conduct, Receipt
 from fedsense.wire.signing import Signer
 from fedsense_auditor.disputes import has_passed
 from fedsense_chain import disputes
 from fedsense_chain.errors import RevertError
 from fedsense_chain.events import SumChallenged, WrongedListed
-from fedsense_chain.records import Share, Status, TaskState
+from fedsense_chain.records import Entry, Outcome, Settlement, Share, Status, TaskState
 from fedsense_chain.relayer import Relayer
 
 # After this long without a settlement, the contract needs no notice.
@@ -46,6 +47,34 @@ def release_funds(
     is_empty = not state.escrow + state.bond + state.compensation
     amount = refunded.escrow + refunded.bond if refunded else 0
     return Released(amount, state, None if is_empty else _due_at(state))
+
+
+def close_task(relayer: Relayer, task: int, receipts: Sequence[Receipt]) -> None:
+    """With the coordinator's key, ends a task on its open round, whose reward the receipts share.
+
+    That frees the escrow at once. A receipt that is not among these can then take the bond.
+    """
+    ledger = relayer.ledger
+    if (state := ledger.task(task)).status != Status.RUNNING:
+        return
+    held = {it.number: it.submission for it in receipts if it.submission.round == state.round}
+    if missing := sorted(set(range(len(held))) - held.keys()):
+        raise BadInputError(
+            f"receipt {missing[0]} of round {state.round} is not among these, though a later one is"
+        )
+    void = len(held) < max(state.min_updates, 1) or state.completed >= state.rounds
+    pay, weights = 0 if void else state.reward // len(held), (0,) * state.sections
+    entries = tuple(
+        Entry(submission=held[number], conduct=Conduct.NEUTRAL, pay=pay, weights=weights)
+        for number in range(len(held))
+    )
+    terms, before = ledger.publication(task).terms, ledger.round(task, state.round - 1)
+    # There is no report to name, so the round repeats the one before, as an audit will say.
+    report, model = terms.spec, terms.model
+    if before is not None:
+        report, model = before.end.outcome.report, before.end.outcome.model
+    outcome = Outcome(report=report, model=model, model_root=state.model_root, void=void, last=True)
+    relayer.settle(Settlement(task=task, round=state.round, entries=entries, outcome=outcome))
 
 
 def _pay_what_is_owed(

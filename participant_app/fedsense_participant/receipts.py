@@ -63,11 +63,15 @@ class ReceiptBook:
 
     def of_round(self, round_number: int) -> Receipt | None:
         """The last, since a restored platform may give a round's receipts anew."""
-        lines = (line for line in reversed(self._lines()) if _round_of(line) == round_number)
-        return next((_parse(line).receipt for line in lines), None)
+        given = (each for each in reversed(self.every()) if each.submission.round == round_number)
+        return next(given, None)
 
     def latest(self) -> Receipt | None:
-        return self.of_round(max(filter(None, self._rounds), default=0))
+        return next(reversed(self.every()), None)
+
+    def every(self) -> list[Receipt]:
+        """With those that were replaced, and without damaged lines."""
+        return [_parse(line).receipt for line in self._lines() if _round_of(line) is not None]
 
     def has(self, round_number: int) -> bool:
         """As of the first time that this was asked, and what this book has added since."""

@@ -126,6 +126,26 @@ def test_the_operators_key_frees_a_task_whose_platform_is_gone(backend, cli, fun
     assert earnings(backend, task, hands) == [50 * TOKEN, 50 * TOKEN, 0]
 
 
+def test_the_relayers_key_alone_closes_a_task_at_once(new_backend, cli, tmp_path):
+    backend = new_backend()
+    task, hands = joined_task(backend, rounds=5)
+    play(backend, task, hands)
+    before, book = earnings(backend, task, hands), ReceiptBook(tmp_path, backend.domain)
+    first, *others = send_updates(backend, task, hands)
+    for receipt in others:
+        book.add(receipt)
+    command = (
+        *("ledger", "refund", task.id, "--close", "--receipts", tmp_path / "receipts.jsonl"),
+        *("--rpc", backend.settings.chain_url, "--contract", backend.ledger.address),
+        *("--gas-key", backend.settings.home / "keys/relayer", "--json"),
+    )
+    assert "receipt 0 of round 2 is not among these" in cli(*command).json["error"]
+
+    book.add(first)
+    assert cli(*command).json["held"] == backend.ledger.task(task.id).bond
+    assert earnings(backend, task, hands) == [each + 100 * TOKEN // 3 for each in before]
+
+
 def test_a_halted_task_pays_its_open_round_and_empties_itself(backend):
     task, hands = joined_task(backend, rounds=5, dispute_window="1h")
     receipts = send_updates(backend, task, hands)

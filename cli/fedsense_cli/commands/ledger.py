@@ -98,6 +98,12 @@ def relay(invocation: Invocation, file: Path, gas_key: Path | None, where: Where
     multiple=True,
     help="A participant's receipts, to pay it for the round that was left open. Repeatable.",
 )
+@click.option(
+    "--close",
+    is_flag=True,
+    help="End a running task at once, with its platform's keys/relayer as --gas-key. A receipt of "
+    "the open round that is not in --receipts can then take the bond.",
+)
 @located
 @common
 def refund(
@@ -106,11 +112,12 @@ def refund(
     gas_key: Path,
     key: Path | None,
     receipts: tuple[Path, ...],
+    close: bool,
     where: Where,
 ) -> None:
     """Pay what a task owes and return the rest, should its platform be gone. Repeat until done."""
     from fedsense_auditor.disputes import moment
-    from fedsense_auditor.release import release_funds
+    from fedsense_auditor.release import close_task, release_funds
     from fedsense_chain.records import Status
     from fedsense_cli.auditing import ledger_at
     from fedsense_cli.relaying import own_relayer, read_signer
@@ -121,7 +128,10 @@ def refund(
         raise BadInputError(f"{key} is not the key of task {task_id}'s operator, {owner}")
     kept = (each.receipt for file in receipts for each in read_receipts(file))
     own = [each for each in kept if each.submission.task == task_id]
-    amount, state, due_at = release_funds(own_relayer(chain, gas_key), task_id, operator, own)
+    relayer = own_relayer(chain, gas_key)
+    if close:
+        close_task(relayer, task_id, own)
+    amount, state, due_at = release_funds(relayer, task_id, operator, own)
     held = state.escrow + state.bond
     text = (
         f"Returned {format_amount(amount)} tokens to {state.operator}. The task is "
