@@ -33,8 +33,8 @@ from tests.platform.by_hand import (
 
 # The chain and the reports do not say these.
 TIMES = {"opened_at", "deadline_at", "served_at", "settled_at", "due_at", "pinned_at", "stages"}
-# Only an open round has a use for these.
-PASSING = {"assured", "lost_seconds"}
+# Only a task that is running has a use for these.
+PASSING = {"assured", "lost_seconds", "was_restored"}
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,7 @@ from fedsense_auditor.disputes import press_receipt
 from fedsense_cli.maintenance.backups import back_up
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import create_operator
+from fedsense_platform.db.tables import Recall
 from fedsense_platform.rounds import inbox, recall, steering
 from fedsense_platform.rounds.reindexing import rebuild
 from fedsense_platform.settings import Settings
@@ -150,6 +151,38 @@ def test_a_receipt_that_is_back_without_its_update_is_paid_on_stopping(old, back
     advance(new, task.id)
     stop(new, task)
 
+    assert earnings(new, task, hands) == [100 * TOKEN // 3] * 3
+    assert new.ledger.task(task.id).escrow == 0
+    expect_no_dispute(new, receipts)
+
+
+def test_a_round_that_the_old_platform_settles_late_is_not_opened_again(old, backup):
+    task, hands = joined_task(old)
+    restore = backup()
+    receipts = send_updates(old, task, hands)
+    new = restore()
+    advance(old, task.id)
+    for receipt in receipts:
+        hand_back(old, new, receipt)
+    advance(new, task.id)
+    assert "`fedsense reindex` mends" in new.task(task.id).note
+
+    rebuild(new)
+    assert (new.task(task.id).settled, new.task(task.id).recall) == (1, Recall.ASKING)
+
+
+def test_a_round_that_cannot_be_put_together_is_paid_on_stopping(old, backup, monkeypatch):
+    task, hands = joined_task(old, rounds=3)
+    restore = backup()
+    receipts = send_updates(old, task, hands)
+    new = restore()
+    monkeypatch.setattr(recall, "is_masked", lambda *_: True)
+    for receipt in receipts:
+        hand_back(old, new, receipt)
+    advance(new, task.id)
+    assert "cannot be judged" in new.task(task.id).note
+
+    stop(new, task)
     assert earnings(new, task, hands) == [100 * TOKEN // 3] * 3
     assert new.ledger.task(task.id).escrow == 0
     expect_no_dispute(new, receipts)

@@ -179,10 +179,8 @@ class _Home:
             )
 
     def index(self) -> Iterator[Problem]:
-        for task in lagging(self._backend):
-            # A worker may have moved it on in the meantime.
-            now = self._backend.task(task.id)
-            if (now.settled, now.rounds) == (task.settled, task.rounds):
+        for task, _ in lagging(self._backend):
+            if not task.is_topping_up:
                 message = f"the chain has taken task {task.id} further than the database"
                 yield Problem(message, "run `fedsense reindex`")
 

@@ -39,6 +39,7 @@ def note_halt(backend: Backend, task_id: int) -> bool:
                 "a round was never settled" if state.bond else "a fault was proven to the contract"
             )
             task.status, task.note, task.due_at = Status.HALTED, why, 0.0
+            task.recall = task.failure = None
     backend.signals.announce(task_id)
     pin_if_reported(backend, task_id, state.round)
     return True

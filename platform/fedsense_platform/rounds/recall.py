@@ -71,27 +71,49 @@ def is_ours(backend: Backend, receipt: Receipt, task_id: int, address: str) -> b
 
 def take_step(backend: Backend, task: Task, current: Round | None) -> bool:
     """Ends the recall if it can, and says whether it did."""
-    if current is not None and current.phase != Phase.HELD:
-        # It had closed by the backup, so no receipt can have followed.
-        return _end(backend, task, [])
-    with backend.db.reading() as session:
-        members = session.scalars(select(Member).filter_by(task_id=task.id)).all()
-    receipts = backend.unsettled_receipts(task)
-    answers = [it.recall_answered_at for it in members if it.recall_answered_at is not None]
-    if task.recall == Recall.ASKING:
+    # A round that had closed by the backup can have given no receipt since.
+    was_closed, number = current is not None and current.phase != Phase.HELD, task.settled + 1
+    if task.recall == Recall.ASKING and not was_closed:
+        with backend.db.reading() as session:
+            asked = select(Member.recall_answered_at).filter_by(task_id=task.id)
+            members = session.scalars(asked).all()
+        answers = [each for each in members if each is not None]
+        note = _awaiting(task, len(answers), len(members))
         if not answers or len(answers) < len(members):
-            return _wait(backend, task, _awaiting(task, len(answers), len(members)))
+            return _wait(backend, task, note, _LOOK_AGAIN_SECONDS)
         if 0 <= (waited := time() - min(answers)) < _GRACE_SECONDS:
-            note = _awaiting(task, len(answers), len(members))
             return _note(backend, task, note, _GRACE_SECONDS - waited)
+
+    receipts = backend.unsettled_receipts(task)
+    if obstacle := _obstacle(backend, task, current, receipts):
+        return _wait(backend, task, f"{obstacle}. Stopping the task keeps its bond")
+    if current is None:
+        is_whole = not receipts or _reopen(backend, task, receipts)
+    else:
+        is_whole = len(receipts) == current.receipts or _is_direct(backend, task)
+    if is_whole:
+        return _end(backend, task, receipts)
+    if task.status != Status.STOPPING:
+        unjudged = "Stopping the task shares that round's reward equally"
+        return _wait(backend, task, f"{_NOT_WHOLE}, so round {number} cannot be judged. {unjudged}")
+    opening.open_empty_round(backend, task, Phase.HELD)
+    return _end(backend, task, receipts, failure=_NOT_WHOLE)
+
+
+def _obstacle(
+    backend: Backend, task: Task, current: Round | None, receipts: Sequence[Receipt]
+) -> str | None:
+    """Why the contract would not take the round with these receipts."""
+    state, number = backend.ledger.task(task.id), task.settled + 1
+    if current is not None and current.phase == Phase.REPORTED:
+        return None
+    if state.round != number:
+        return f"the chain has gone past round {number}, which `fedsense reindex` mends"
+    if state.recorded:
+        return f"round {number} was partly settled by a report that a restore has lost"
     if [each.number for each in receipts] != list(range(len(receipts))):
-        gap = f"a receipt of round {task.settled + 1} that was given before the restore is not back"
-        return _wait(backend, task, f"{gap}. If it never is, stop the task: that keeps its bond")
-    if current is None and receipts and not _reopen(backend, task, receipts):
-        return _end_unjudged(backend, task, receipts)
-    if current is not None and len(receipts) > current.receipts and not _is_direct(backend, task):
-        return _end_unjudged(backend, task, receipts)
-    return _end(backend, task, receipts)
+        return f"a receipt of round {number} that was given before a restore is not back"
+    return None
 
 
 def _awaiting(task: Task, answered: int, members: int) -> str:
@@ -102,10 +124,10 @@ def _awaiting(task: Task, answered: int, members: int) -> str:
     )
 
 
-def _wait(backend: Backend, task: Task, note: str) -> bool:
+def _wait(backend: Backend, task: Task, note: str, seconds: float = _ASK_THE_CHAIN_SECONDS) -> bool:
     """A task that is stopping has the contract halt it instead, which risks nothing."""
     if task.status != Status.STOPPING:
-        return _note(backend, task, note, _LOOK_AGAIN_SECONDS)
+        return _note(backend, task, note, seconds)
     free_funds(backend, task)
     if note_halt(backend, task.id):
         return True
@@ -133,18 +155,6 @@ def _reopen(backend: Backend, task: Task, receipts: Sequence[Receipt]) -> bool:
         return opening.reopen_round(backend, task, {each.submission.author for each in receipts})
     except (NotFoundError, UnavailableError):
         return False
-
-
-def _end_unjudged(backend: Backend, task: Task, receipts: Sequence[Receipt]) -> bool:
-    if task.status != Status.STOPPING:
-        return _wait(
-            backend,
-            task,
-            f"{_NOT_WHOLE}, so round {task.settled + 1} cannot be judged. Stopping the task "
-            "shares that round's reward equally",
-        )
-    opening.open_empty_round(backend, task, Phase.HELD)
-    return _end(backend, task, receipts, failure=_NOT_WHOLE)
 
 
 def _end(

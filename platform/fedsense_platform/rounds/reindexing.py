@@ -55,12 +55,10 @@ def catch_up(backend: Backend) -> None:
     """
     mend_chain(backend)
     rebuilt, known = Rebuilt(), _tasks(backend)
-    if behind := [task.id for task in lagging(backend)]:
-        with backend.db.writing() as session:
-            recall.begin(session, Task.id.in_(behind))
+    behind = {task.id for task in _recall_lagging(backend)}
     _adopt_forgotten(backend, rebuilt, after=known[-1].id if known else 0)
     for task in _tasks(backend):
-        if task.recall and not task.status.is_over:
+        if task.id in behind or task.recall:
             _list_publication(backend, task.spec)
             _Rebuilder(backend, task.id, rebuilt).run(first=task.settled + 1)
     for problem in rebuilt.problems:
@@ -83,24 +81,34 @@ def mend_chain(backend: Backend) -> None:
             session.execute(update(Task).filter_by(id=task.id).values(transaction=published))
 
 
-def lagging(backend: Backend) -> list[Task]:
-    """Tasks that the chain has taken further, apart from a settlement that a worker will index."""
+def lagging(backend: Backend) -> list[tuple[Task, bool]]:
+    """Tasks that the chain has taken further, each with whether by rounds or only by a top-up."""
     behind = []
-    for task in _tasks(backend):
-        if not task.status.is_over:
-            state = backend.ledger.task(task.id)
-            with backend.db.reading() as session:
-                current = session.get(Round, (task.id, task.settled + 1))
-            in_flight = current is not None and current.phase == Phase.REPORTED
-            if state.round - 1 > task.settled + in_flight or state.rounds > task.rounds:
-                behind.append(task)
+    for task_id in (each.id for each in _tasks(backend) if not each.status.is_over):
+        # The chain first, so that what a worker settles meanwhile is not taken for forgotten.
+        state = backend.ledger.task(task_id)
+        with backend.db.reading() as session:
+            current = session.get(Round, (task_id, state.round - 1))
+        task = backend.task(task_id)
+        in_flight = current is not None and current.phase == Phase.REPORTED
+        if (by_rounds := state.round - 1 > task.settled + in_flight) or state.rounds > task.rounds:
+            behind.append((task, by_rounds))
     return behind
+
+
+def _recall_lagging(backend: Backend) -> list[Task]:
+    """A database that lacks a task's rounds may lack its receipts too."""
+    behind = lagging(backend)
+    with backend.db.writing() as session:
+        recall.begin(session, Task.id.in_([task.id for task, by_rounds in behind if by_rounds]))
+    return [task for task, _ in behind]
 
 
 def rebuild(backend: Backend) -> Rebuilt:
     """Every task and settled round. Safe while the platform runs."""
     mend_chain(backend)
     rebuilt = Rebuilt()
+    _recall_lagging(backend)
     _adopt_forgotten(backend, rebuilt, after=0)
     with backend.db.reading() as session:
         specs = session.scalars(select(Publication.spec)).all()
