@@ -1,0 +1,114 @@
+"""Today's rules, replayed on rounds that a release played. A failure means that they drifted."""
+
+import json
+import os
+import subprocess
+import sys
+from functools import cache
+from zipfile import ZipFile
+
+import pytest
+
+from fedsense.codecs import CODECS
+from fedsense.rules.checks import course
+from fedsense.rules.defences import DEFENCES
+from fedsense.rules.payout import PAYOUTS
+from fedsense.rules.selection import SELECTORS
+from fedsense.rules.verdicts import Reason
+from fedsense.topologies import TOPOLOGIES
+from fedsense.training.trainers import TRAINERS
+from tests.released import stored
+from tests.released.stored import BUNDLES, PLUG_IN, as_released, full_audit
+
+
+@pytest.mark.parametrize("name", BUNDLES)
+def test_a_bundle_passes_in_full(name, monkeypatch):
+    monkeypatch.syspath_prepend(PLUG_IN)
+
+    result, then = full_audit(name), as_released(name)
+
+    assert list(map(str, result.findings)) == []
+    assert (result.ok, result.full, result.rounds) == (True, True, then["rounds"])
+    assert {check.name: check.outcome for check in result.checks}.items() >= then["checks"].items()
+
+
+def test_an_older_processor_and_more_threads_raise_no_alarm():
+    elsewhere = {
+        "OMP_NUM_THREADS": "3",
+        "ATEN_CPU_CAPABILITY": "default",
+        "MKL_ENABLE_INSTRUCTIONS": "SSE4_2",
+        "ONEDNN_MAX_CPU_ISA": "SSE41",
+        "OPENBLAS_CORETYPE": "Nehalem",
+    }
+    printed = subprocess.check_output(
+        [sys.executable, "-P", stored.__file__], env=os.environ | elsewhere
+    )
+
+    assert json.loads(printed) == {name: [] for name in BUNDLES}
+
+
+def test_a_retuned_filter_is_noticed(monkeypatch):
+    monkeypatch.setattr(course, "_PROVEN_RECORD", course._PROVEN_RECORD + 1)
+
+    assert "verdicts" in {finding.check for finding in full_audit("classifier").findings}
+
+
+@cache
+def documents(name):
+    """A bundle's spec and reports, as plain JSON."""
+    with ZipFile(BUNDLES[name]) as archive:
+        history = json.loads(archive.read("history.json"))
+        cids = [it["outcome"]["report"] for it in history["settlements"]]
+        spec, *reports = (
+            json.loads(archive.read(f"ipfs/{cid}")) for cid in (history["terms"]["spec"], *cids)
+        )
+    return spec, reports
+
+
+def decisions(name):
+    return [report["outcome"]["decision"] for report in documents(name)[1]]
+
+
+def reasons(name):
+    return {verdict["reason"] for it in decisions(name) for verdict in it["verdicts"]}
+
+
+def tallied(name, check):
+    return [pair for it in decisions(name) for pair in it["tallies"].get(check, {}).items()]
+
+
+@pytest.mark.parametrize(
+    "family", [CODECS, DEFENCES, PAYOUTS, SELECTORS, TOPOLOGIES, TRAINERS], ids=lambda it: it.key
+)
+def test_every_method_has_a_bundle(family):
+    chosen = {documents(name)[0]["settings"][family.key]["name"] for name in BUNDLES}
+
+    assert chosen >= set(family.names())
+
+
+def test_every_reason_was_given():
+    given = set().union(*map(reasons, BUNDLES))
+    groups = [it for decision in decisions("masks") for it in decision["verdicts"]]
+
+    # A group's members are told these two. The record has the group's own reason, and its culprits.
+    assert set(Reason) - given == {Reason.GROUP_REFUSED, Reason.SUSPECTED}
+    assert any(it["culprits"] and it["reason"] != Reason.ACCEPTED for it in groups)
+
+
+def test_every_mode_of_the_default_filter_was_in_force():
+    def measured(name):
+        measurement = decisions(name)[0]["verdicts"][0]["measurement"]
+        return measurement["exact"].keys() | measurement["approximate"].keys()
+
+    assert measured("classifier") >= {"harm", "lag", "swap", "offset"}
+    assert measured("forecast") & {"harm", "lag", "swap", "offset"} == {"harm"}
+    assert measured("no-reference") & {"harm", "offset"} == {"offset"}
+    assert measured("split-crowd") & {"favour", "harm", "swap"} == {"favour", "harm"}
+    assert measured("split-crowd-no-reference") & {"favour", "harm"} == {"favour"}
+    assert "favour" not in measured("no-clear-course")
+    assert any(key.startswith("doubted/") for key, _ in tallied("no-clear-course", "roni"))
+    assert any(key.startswith("spiked/") for key, _ in tallied("classifier", "norm"))
+    assert any(key.startswith("passes/") for key, _ in tallied("heads-only", "course"))
+    assert min(record for _, record in tallied("local-privacy", "heading")) <= -5_000_000
+    assert max(len(it["verdicts"]) for it in decisions("small-rounds")) < 6
+    assert Reason.UNORIGINAL in reasons("faint-echo")
