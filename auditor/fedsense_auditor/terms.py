@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+from fedsense.errors import UnreachableError
 from fedsense.limits import LIMITS
 from fedsense.round.rulebook import Rulebook
 from fedsense.spec.published import Spec
+from fedsense.spec.versions import NewerVersionError
 from fedsense.wire.model import Model
 from fedsense_auditor.checks import Check
 from fedsense_auditor.history import History
@@ -20,7 +22,11 @@ def read_rules(history: History, shelf: Shelf, notes: Notes) -> tuple[Spec, Rule
         notes.skip([Check.TERMS], None, "the spec cannot be read")
         return None
     with notes.making(Check.TERMS, None):
-        spec = Spec.parse(content, "the spec")
+        try:
+            spec = Spec.parse(content, "the spec")
+        except NewerVersionError as error:
+            # As with a store that is out of reach, nothing is shown about the record.
+            raise UnreachableError(f"could not check: {error}") from None
         if not spec.is_spelled_by(content):
             message = "the spec is not canonical JSON, so readers could disagree on what it says"
             notes.fail(Check.TERMS, None, message)

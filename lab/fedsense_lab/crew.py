@@ -67,7 +67,7 @@ class Crew:
                 role = Role(blueprint, group.index(site), len(group), rng)
                 examples = site.attack.poison(examples, role)
             learner = Learner(blueprint, examples, site.address)
-            TOPOLOGIES.pick(blueprint.settings.topology).equip(learner)
+            blueprint.method(TOPOLOGIES).equip(learner)
             if shared := self.fleet.draft.shared:
                 learner.share(unpack_reference(shared, blueprint.data_schema))
             self._learners[site.address, poisoned] = learner

@@ -35,7 +35,7 @@ class WatchedLearner(Learner):
     ) -> None:
         checked_problem(spec)
         super().__init__(spec, examples, address, counted)
-        TOPOLOGIES.pick(spec.settings.topology).equip(self)
+        spec.method(TOPOLOGIES).equip(self)
         self.on_step = on_step
 
     def use(self, examples: Examples) -> None:

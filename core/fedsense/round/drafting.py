@@ -18,6 +18,7 @@ from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TaskSettings
+from fedsense.spec.versions import newest_rules
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.memory import bounded_outputs
 from fedsense.training.pretrained import Pretrained
@@ -64,6 +65,7 @@ def draft_task(
             )
     public = draw_shared(settings, shared, sample, seed)
     blueprint = Blueprint(
+        rules_version=newest_rules(),
         settings=settings,
         seed=seed,
         data_schema=problem.schema,

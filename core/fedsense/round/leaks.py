@@ -50,7 +50,7 @@ def central_leaks(blueprint: Blueprint) -> Iterator[str]:
 
 def _either(blueprint: Blueprint) -> Iterator[str]:
     settings = blueprint.settings
-    trainer = TRAINERS.pick(settings.trainer)
+    trainer = blueprint.method(TRAINERS)
     if trainer.claims or not trainer.reads_only_gradients:
         yield f"rules out the {settings.trainer.name} trainer, which sends figures without noise"
     if settings.topology.name not in ("star", "edge"):

@@ -12,6 +12,7 @@ from fedsense.rules.checks.course import CourseCheck
 from fedsense.rules.heading import HeadingCheck
 from fedsense.rules.heads_only import for_sharing
 from fedsense.rules.turnout import Timing
+from fedsense.spec.family import Family
 from fedsense.spec.published import Blueprint
 from fedsense.wire.layout import WEIGHTS
 
@@ -95,4 +96,11 @@ class CentralRegime(_PrivateRegime):
         return PrivateCurator(rulebook, tallies)
 
 
-REGIMES = {"none": Regime, "local": LocalRegime, "central": CentralRegime}
+REGIMES = Family[Regime](
+    "regime",
+    {
+        "none": "fedsense.round.regimes:Regime",
+        "local": "fedsense.round.regimes:LocalRegime",
+        "central": "fedsense.round.regimes:CentralRegime",
+    },
+)

@@ -1,4 +1,4 @@
-"""A task's methods, looked up from its spec."""
+"""A task's methods, as its spec and its version of the rules choose them."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -36,19 +36,19 @@ class Rulebook:
         settings = blueprint.settings
         self.blueprint = blueprint
         self.settings = settings
-        self.topology = TOPOLOGIES.pick(settings.topology)
-        self.codec = CODECS.pick(settings.codec)
-        self.trainer = TRAINERS.pick(settings.trainer)
-        self.selector = SELECTORS.pick(settings.selection)
-        self.payout = PAYOUTS.pick(settings.payout)
-        self.defence = DEFENCES.pick(settings.defence)
+        self.topology = blueprint.method(TOPOLOGIES)
+        self.codec = blueprint.method(CODECS)
+        self.trainer = blueprint.method(TRAINERS)
+        self.selector = blueprint.method(SELECTORS)
+        self.payout = blueprint.method(PAYOUTS)
+        self.defence = blueprint.method(DEFENCES)
         checks = self.defence.checks(blueprint.has_reference)
         dtype, length = self.codec.shapes(blueprint.sizes)[WEIGHTS]
         checks = for_codec(checks, blueprint.sizes[WEIGHTS], np.dtype(dtype).itemsize * length)
         self.checks = self.topology.checks(for_sharing(settings, checks))
         if self.trainer.claims:
             self.checks = [*self.checks, ClaimCheck(self.trainer)]
-        self.regime = REGIMES[settings.privacy.mode](blueprint)
+        self.regime = REGIMES.at(blueprint.rules_version).member(settings.privacy.mode)(blueprint)
         self.checks, self.aggregator = self.regime.filter(self.checks, self.defence.aggregator())
 
     @cached_property

@@ -6,6 +6,7 @@ from typing import Any, Generic, Self, TypeVar, cast
 
 from pydantic import ConfigDict
 
+from fedsense.spec.versions import changed_methods, newest_rules
 from fedsense.wire.records import InvalidRecordError, Record, suggest
 
 Member = TypeVar("Member")
@@ -35,12 +36,14 @@ class Family(Generic[Member]):
     Installed packages add members through the entry point group `fedsense.<key>`.
     """
 
-    def __init__(self, key: str, members: Mapping[str, str]) -> None:
+    def __init__(self, key: str, members: Mapping[str, str], version: int | None = None) -> None:
         self.key = key
         self._group = f"fedsense.{key}"
-        self._built_in = {
-            name: EntryPoint(name, target, self._group) for name, target in members.items()
-        }
+        self._originals, self._version = members, version
+
+    def at(self, rules_version: int) -> Self:
+        """Its members for a task of that version. Otherwise they are those that a new task gets."""
+        return type(self)(self.key, self._originals, rules_version)
 
     def names(self) -> list[str]:
         return list(self._members())
@@ -71,6 +74,11 @@ class Family(Generic[Member]):
 
     def pick(self, choice: Choice) -> Member:
         return self.build(choice.name, choice.options)
+
+    @property
+    def _built_in(self) -> dict[str, EntryPoint]:
+        members = {**self._originals, **changed_methods(self.key, self._version or newest_rules())}
+        return {name: EntryPoint(name, target, self._group) for name, target in members.items()}
 
     def _members(self) -> dict[str, EntryPoint]:
         return {entry.name: entry for entry in entry_points(group=self._group)} | self._built_in

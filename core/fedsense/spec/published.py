@@ -1,12 +1,14 @@
 """The spec: a task's settings plus all that was fixed at publication. Its CID is on the chain."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from fedsense.limits import LIMITS
 from fedsense.spec.data import Summary
+from fedsense.spec.family import Family, Member
 from fedsense.spec.settings import TaskSettings
+from fedsense.spec.versions import expect_known, newest_rules
 from fedsense.wire.records import Cid, Digest, Record
 
 
@@ -57,7 +59,7 @@ class Blueprint(Record):
     """The part of a spec that learning and the rules depend on."""
 
     format: Literal[1] = 1
-    rules_version: Literal[1] = 1
+    rules_version: PositiveInt = 1
     settings: TaskSettings
     seed: int
     data_schema: Schema
@@ -66,6 +68,19 @@ class Blueprint(Record):
     # Examples in the clear, which everyone trains on.
     shared: Cid | None = None
     tolerance: Tolerance = Tolerance()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_of_a_known_version(cls, given: Any) -> Any:
+        """First of all, since a later version may have other fields."""
+        if isinstance(given, dict):
+            expect_known("format", given.get("format"), 1)
+            expect_known("rules version", given.get("rules_version"), newest_rules())
+        return given
+
+    def method(self, family: Family[Member]) -> Member:
+        """The member that the settings choose, as this task's version of the rules has it."""
+        return family.at(self.rules_version).pick(getattr(self.settings, family.key))
 
 
 class Spec(Blueprint):

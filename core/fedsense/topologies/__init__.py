@@ -91,5 +91,5 @@ TOPOLOGIES = Family[Topology](
 
 def model_file_bytes(blueprint: Blueprint) -> int:
     """A bound on the size of a task's model files, for reading one from a stranger."""
-    spare = TOPOLOGIES.pick(blueprint.settings.topology).spare_models
+    spare = blueprint.method(TOPOLOGIES).spare_models
     return largest_model_bytes(blueprint.sizes, spare)
