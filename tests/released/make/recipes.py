@@ -308,6 +308,6 @@ def drawn(seed):
 
 
 # The seeds whose rounds come nearest to thresholds that the tasks above leave far off.
-DRAWN = {f"drawn-{seed}": drawn(seed) for seed in ()}
+DRAWN = {f"drawn-{seed}": drawn(seed) for seed in (1, 30, 40, 48, 53, 67, 79, 81, 89, 99)}
 
 RECIPES = DEFAULT_FILTER | DRAWN | OTHER_METHODS
