@@ -51,7 +51,9 @@ def celery_app(redis_url: str) -> Celery:
 
 class Signals:
     def __init__(self, redis_url: str) -> None:
-        self.redis = Redis.from_url(redis_url, decode_responses=True, max_connections=10_000)
+        self.redis = Redis.from_url(
+            redis_url, decode_responses=True, max_connections=10_000, socket_timeout=5
+        )
         self._celery = celery_app(redis_url)
 
     def queue_advance(self, task_id: int) -> None:
