@@ -106,7 +106,7 @@ class Platform:
             report=settled.report if settled else None,
         )
         model = self.model(settled.model if settled else spec.initial_model, spec)
-        model = TOPOLOGIES.pick(spec.settings.topology).released(model, group)
+        model = spec.method(TOPOLOGIES).released(model, group)
         return ExportedModel.of(spec, model, provenance)
 
     def publish_file(self, path: Path | str, overrides: Iterable[str] = ()) -> api.TaskInfo:

@@ -14,6 +14,7 @@ from fedsense.api import Status
 from fedsense.errors import NotFoundError, UnreachableError
 from fedsense.round.report import Outcome
 from fedsense.round.unjudged import cause_of, unjudged
+from fedsense.spec.versions import NewerVersionError
 from fedsense_chain.errors import UnavailableError
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Phase, Round, Task
@@ -38,7 +39,7 @@ def try_round(backend: Backend, task: Task, current: Round) -> bool:
         if masking.awaits_answers(backend, task, current):
             return False
         play_round(backend, task)
-    except _OUTAGES:
+    except (*_OUTAGES, NewerVersionError):
         raise
     except _LOSSES as error:
         backend.ipfs.ping()  # A node that hangs has lost nothing.
