@@ -33,6 +33,7 @@ _TICK_SECONDS = 10
 # Providers charge for each look, so each task gets fewer the more tasks there are.
 _SECONDS_BETWEEN_LOOKS, _MORE_FOR_EACH_TASK = 90, 30
 _LOOKS_IN_A_WINDOW = 20
+_LONGEST_PAUSE_AFTER_FAILURE = 300
 # A status that is not renewed for this long shows that nobody is watching.
 _STATUS_SECONDS = 60
 
@@ -72,6 +73,7 @@ class _Watcher:
         self._backend = backend
         self._status = WatcherStatus()
         self._attempts: dict[OpenChallenge, _Attempt] = {}
+        self._halted: set[int] = set()
         self._without_bond: set[int] = set()
 
     def run(self) -> None:
@@ -94,7 +96,7 @@ class _Watcher:
         self._status.tasks = {each: held.get(each, WatchedTask()) for each in ids}
         usual = _SECONDS_BETWEEN_LOOKS + _MORE_FOR_EACH_TASK * len(ids)
         for task_id, task in self._status.tasks.items():
-            pause = max(min(usual, task.window / _LOOKS_IN_A_WINDOW), _TICK_SECONDS)
+            pause = _pause_for(task, usual)
             with self._reporting(task_id):
                 # A clock that was set back makes a look due, too.
                 if abs(time() - task.looked_at) >= pause or self._backend.ledger.rpc.is_development:
@@ -110,8 +112,9 @@ class _Watcher:
         task.challenges = (
             open_challenges(backend.ledger, task_id, likely) if state.open_challenges else []
         )
-        if state.status == Status.HALTED:
+        if state.status == Status.HALTED and task_id not in self._halted:
             note_halt(backend, task_id)
+            self._halted.add(task_id)
         if state.status != Status.RUNNING and not state.bond and not state.open_challenges:
             self._without_bond.add(task_id)
         if not self._is_failing(task):
@@ -129,7 +132,7 @@ class _Watcher:
     def _take_step(self, challenge: OpenChallenge) -> None:
         attempt, task = self._attempts[challenge], self._status.tasks[challenge.task]
         steps, attempt.steps = attempt.steps, None
-        pause = min(2**attempt.failures, task.window / _LOOKS_IN_A_WINDOW)
+        pause = min(2**attempt.failures, _pause_for(task, _LONGEST_PAUSE_AFTER_FAILURE))
         with self._reporting(challenge.task):
             attempt.answer = attempt.answer or self._read_answer(challenge)
             steps = steps or attempt.answer.steps(self._backend.relayer())
@@ -166,6 +169,10 @@ class _Watcher:
 
 
 _watcher = lru_cache(1)(_Watcher)
+
+
+def _pause_for(task: WatchedTask, usual: float) -> float:
+    return max(min(usual, task.window / _LOOKS_IN_A_WINDOW), _TICK_SECONDS)
 
 
 def _is_over(steps: Iterator[object]) -> bool:
