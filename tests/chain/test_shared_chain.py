@@ -1,6 +1,7 @@
 """The real chain behind a proxy that behaves as shared nodes do."""
 
 import json
+import secrets
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -43,7 +44,8 @@ def behind(world, serve):
             answers = list(map(answer, calls)) if isinstance(calls, list) else answer(calls)
             return Response(json.dumps(answers), content_type="application/json")
 
-        ledger = Ledger(serve(app), world.ledger.address, **options)
+        # A process remembers what it has learnt of a URL, and ports are used again.
+        ledger = Ledger(f"{serve(app)}/{secrets.token_hex(8)}", world.ledger.address, **options)
         ledger.round_trips = 0
         return ledger
 

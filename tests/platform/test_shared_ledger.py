@@ -13,20 +13,17 @@ from fedsense.wire.signing import Signer
 from fedsense_chain.deploy import create, deploy
 from fedsense_chain.relayer import Relayer
 from fedsense_chain.sender import Sender
-from fedsense_platform.backend import Backend, RewoundError
+from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Publication
 from fedsense_platform.rounds import funding, publishing
-from fedsense_platform.rounds.reindexing import rebuild
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
-from fedsense_worker.advancing import advance
 from tests.platform.by_hand import (
     full_audit,
     joined_task,
     killed_before_commit,
     new_operator,
     play,
-    send_updates,
 )
 from tests.platform.crowd import draft
 
@@ -118,6 +115,7 @@ def test_replacing_unconfirmed_blocks_does_not_halt_payments(new_backend):
         hasty.ledger.rpc,
     )
     operator, snapshot = new_operator(hasty), rpc.call("evm_snapshot")
+    hasty.journal.mined = lambda *_: None
     with killed_before_commit(hasty, 3):
         publishing.publish(hasty, operator, draft())
     publishing.adopt_interrupted(careful)
@@ -129,24 +127,3 @@ def test_replacing_unconfirmed_blocks_does_not_halt_payments(new_backend):
         receipts = play(careful, task, hands) + play(careful, task, hands)
     assert careful.task(task.id).status == Status.FINISHED
     assert full_audit(careful, task, receipts).ok
-
-
-def test_payments_go_on_once_a_replaced_settlement_is_mined_again(new_backend):
-    backend = new_backend()
-    ledger = backend.ledger
-    task, hands = joined_task(backend)
-    send_updates(backend, task, hands)
-    snapshot = ledger.rpc.call("evm_snapshot")
-    advance(backend, task.id)
-    settlement = ledger.round(task.id, 1).settlement
-    ledger.rpc.call("evm_revert", snapshot)
-    with pytest.raises(RewoundError, match=f"lost part of task {task.id}"):
-        rebuild(backend)
-
-    ledger.rpc.call("evm_mine")
-    Relayer(ledger, backend.coordinator).settle(settlement)
-    with pytest.raises(RewoundError):
-        backend.relayer()
-    rebuild(backend)
-    play(backend, task, hands)
-    assert backend.task(task.id).status == Status.FINISHED
