@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from glob import glob
 from itertools import islice
 from pathlib import Path
@@ -12,10 +13,13 @@ from fedsense.data.examples import Categories, Examples, concatenate
 from fedsense.data.loading import load_examples, load_split
 from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
+from fedsense.privacy.floor import can_take_part, fewest_examples
 from fedsense.round.drafting import Draft, draft_task
+from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import derive, generator
 from fedsense.spec.settings import DefenceChoice, TaskSettings
 from fedsense.spec.task_file import TaskFile
+from fedsense.training.problem import Problem
 from fedsense.wire.signing import Signer
 from fedsense_lab.attacks import Attack, attack_for
 from fedsense_lab.devices import ORDINARY, Device, dealt
@@ -64,15 +68,19 @@ class Fleet:
     sites: Sequence[Site]
     test: Examples
     oracle: bool = False
+    # For studies and benchmarks that cut sites down below what an agent would train on.
+    all_take_part: bool = False
 
-    @property
+    @cached_property
     def active(self) -> list[Site]:
         """Those with enough examples to take part."""
-        fewest = self.draft.blueprint.settings.data.min_windows
-        return [site for site in self.sites if len(site.train) >= fewest]
+        blueprint = self.draft.blueprint
+        return [it for it in self.sites if self.all_take_part or can_take_part(blueprint, it.train)]
 
 
-def assemble_fleet(task: TaskFile, *, simulated: bool = False) -> Fleet:
+def assemble_fleet(
+    task: TaskFile, *, simulated: bool = False, all_take_part: bool = False
+) -> Fleet:
     """Only a `simulated` fleet may have the oracle, or members who miss rounds by lot."""
     if not task.fleet:
         raise BadInputError("the task file has no [fleet] table to say who takes part")
@@ -116,12 +124,30 @@ def assemble_fleet(task: TaskFile, *, simulated: bool = False) -> Fleet:
         reference, trains = _set_aside(task.settings, trains, fleet.seed)
 
     sites, pooled_test = _in_populations(fleet, _sites(fleet, names, trains, tests), pooled_test)
-    sites = _with_devices(_with_roles(sites, fleet, attacks, data.min_windows), fleet, task)
-    settings = _for_fleet(task.settings, sites)
+    settings = task.settings
     if oracle:
         settings = settings.model_copy(update={"defence": DefenceChoice(name="none")})
+    outline = _outline(settings, reference)
+    able = [at for at, it in enumerate(sites) if all_take_part or can_take_part(outline, it.train)]
+    sites = _with_devices(_with_roles(sites, fleet, attacks, able), fleet, task)
+    # Cutting an uneven member's examples may have left it too few.
+    count = sum(all_take_part or can_take_part(outline, site.train) for site in sites)
+    settings = _for_fleet(outline, count, len(sites))
     draft = draft_task(settings, reference, fleet.seed, shared=shared, pretrained=task.pretrained)
-    return Fleet(fleet, draft, sites, pooled_test, oracle)
+    return Fleet(fleet, draft, sites, pooled_test, oracle, all_take_part)
+
+
+def _outline(settings: TaskSettings, reference: Examples | None) -> Blueprint:
+    """As much of the task as decides who has enough examples, which its other settings follow."""
+    problem = Problem(settings, KINDS.member(settings.kind).schema_for(settings, reference))
+    model = settings.model.completed_by(problem.architecture)
+    return Blueprint(
+        settings=settings.model_copy(update={"model": model}),
+        seed=0,
+        data_schema=problem.schema,
+        sizes=problem.sizes,
+        has_reference=reference is not None,
+    )
 
 
 def _matches(task: TaskFile, pattern: str, key: str) -> list[Path]:
@@ -177,9 +203,8 @@ def _in_populations(
 
 
 def _with_roles(
-    sites: list[Site], fleet: FleetSettings, attacks: Sequence[Attack], min_windows: int
+    sites: list[Site], fleet: FleetSettings, attacks: Sequence[Attack], able: list[int]
 ) -> list[Site]:
-    able = [at for at, site in enumerate(sites) if len(site.train) >= min_windows]
     hostile = sum(attackers.count for attackers in fleet.attackers)
     if hostile and hostile >= len(able):
         raise BadInputError(f"fleet.attackers takes {hostile} of a fleet of {len(able)}")
@@ -213,9 +238,9 @@ def _cut(examples: Examples, uneven: Uneven) -> Examples:
     return examples.take(slice(uneven.rows))
 
 
-def _for_fleet(settings: TaskSettings, sites: list[Site]) -> TaskSettings:
+def _for_fleet(outline: Blueprint, able: int, size: int) -> TaskSettings:
     """The task waits for the whole fleet, and hears no other operator, so that runs repeat."""
-    able = sum(len(site.train) >= settings.data.min_windows for site in sites)
+    settings = outline.settings
     stated = settings.model_fields_set
     needed = max(
         getattr(settings, key) if key in stated else 1
@@ -223,8 +248,9 @@ def _for_fleet(settings: TaskSettings, sites: list[Site]) -> TaskSettings:
     )
     if able < needed:
         raise BadInputError(
-            f"the task needs {needed} participants, and {able} of the fleet's {len(sites)} have "
-            f"data.min_windows = {settings.data.min_windows} examples"
+            f"the task needs {needed} participants, and {able} of the fleet's {size} have "
+            f"the {fewest_examples(outline):,} different examples that data.min_windows and the "
+            "privacy floor ask for"
         )
     changes = {"min_participants": able, "min_updates": min(settings.min_updates, able)}
     return settings.model_copy(update={**changes, "trusted_operators": ()})

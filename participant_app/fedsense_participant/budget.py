@@ -4,15 +4,13 @@ It belongs to the home and not to a key, because a new key does not make old rea
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
 from fedsense.errors import BadInputError, FedsenseError, NoUpdateError
 from fedsense.files import private_folder, write_private
-from fedsense.privacy.local import Plan, steps_per_reading
-from fedsense.privacy.modes import epsilon_after
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.model import Model
@@ -20,7 +18,11 @@ from fedsense.wire.records import Record
 from fedsense.wire.update import Update
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.locks import lock
+from fedsense_participant.spending import Sent, Spending, caught_up, priced
 
+Accounts = Mapping[str, Spending]
+
+_NONE: Accounts = {}
 _CAVEATS = {
     "central": "Updates went to a task whose platform adds the noise, and its epsilon does not "
     "hold against that platform, the operator or its auditors.",
@@ -32,28 +34,18 @@ class OverBudgetError(FedsenseError):
     """The next update would spend more privacy than its owner allows."""
 
 
-class Spending(Record):
-    name: str
-    mode: Literal["none", "local", "central"]
-    # As published. Local privacy draws this once, and the task's noise follows from it.
-    rows: int = 0
-    updates: int = 0
-    # For whatever unit the task's operator chose, and for a single reading.
-    epsilon: float = 0.0
-    reading_epsilon: float = 0.0
-    delta: float = 0.0
-    # The most steps that a reading has counted in, by its owner's reading options.
-    reach: int = 1
-
-
 class Balance(Record):
     """Epsilons are simply added, which holds however the tasks were chosen."""
 
-    format: Literal[1] = 1
+    # The second lists each account's rounds.
+    format: Literal[1, 2] = 2
     limit: float | None = None
     # Whether the limit is for a single reading, which no operator's choice of windows can stretch.
     per_reading: bool = False
     tasks: dict[str, Spending] = {}
+
+    def with_accounts(self, accounts: Accounts) -> "Balance":
+        return self.model_copy(update={"tasks": {**self.tasks, **accounts}})
 
     @property
     def spent(self) -> float:
@@ -113,33 +105,47 @@ class Budget:
         with self._held() as balance:
             self._keep(balance.model_copy(update={"limit": limit, "per_reading": per_reading}))
 
-    def refuse_excess(self, task: str, spending: Spending) -> Balance:
-        """The balance, were `spending` all that the task has spent."""
-        balance = self.balance()
-        after = balance.model_copy(update={"tasks": balance.tasks | {task: spending}})
+    def refuse_excess(self, task: str, spending: Spending, assumed: Accounts = _NONE) -> None:
+        """Were `spending` all that the task has spent, and `assumed` what some others have."""
+        after = self.balance().with_accounts({**assumed, task: spending})
         if after.limit is None:
-            return after
+            return
         way_out = "on the app's Privacy page, or with `fedsense participant budget`"
         if spending.mode == "none":
             raise OverBudgetError(
                 f"this task adds no noise, so no privacy budget covers it. Lift yours {way_out}"
             )
         if after.spent > after.limit:
+            doubt = ", with tasks that cannot be checked now counted in full" if assumed else ""
             raise OverBudgetError(
                 f"another update would take you to epsilon {after.spent:.3g}{after.unit_words}, "
-                f"past your budget of {after.limit:g}. You can raise it {way_out}"
+                f"past your budget of {after.limit:g}{doubt}. You can raise it {way_out}"
             )
+
+    def charge(
+        self, task: str, spending: Callable[[], Spending], assumed: Accounts = _NONE
+    ) -> Spending:
+        """`spending` is worked out under the lock, so that no charge overwrites another."""
+        with self._held() as balance:
+            self.refuse_excess(task, after := spending(), assumed)
+            self._keep_account(balance, task, after)
         return after
 
-    def charge(self, task: str, spending: Callable[[], Spending]) -> None:
-        """`spending` is worked out under the lock, so that no charge overwrites another."""
-        with self._held() as before:
-            if (after := self.refuse_excess(task, spending())) != before:
-                self._keep(after)
-
     def open_account(self, task: str, spending: Spending) -> None:
+        """Unless the file has one that is as far along."""
         with self._held() as balance:
-            self._keep(balance.model_copy(update={"tasks": {task: spending} | balance.tasks}))
+            if task not in balance.tasks or balance.tasks[task].is_behind(spending):
+                self._keep_account(balance, task, spending)
+
+    def catch_up(self, task: str, settings: TaskSettings, options: ReadOptions, sent: Sent) -> None:
+        """Whatever the limit, as these updates have left already."""
+        with self._held() as balance:
+            before = balance.tasks.get(task, Spending.nothing(settings))
+            self._keep_account(balance, task, caught_up(before, settings, options, sent))
+
+    def _keep_account(self, balance: Balance, task: str, spending: Spending) -> None:
+        if balance.tasks.get(task) != spending:
+            self._keep(balance.with_accounts({task: spending}))
 
     @contextmanager
     def _held(self) -> Iterator[Balance]:
@@ -147,67 +153,85 @@ class Budget:
             yield self.balance()
 
     def _keep(self, balance: Balance) -> None:
-        write_private(self._path, balance.to_bytes())
+        write_private(self._path, balance.model_copy(update={"format": 2}).to_bytes())
 
 
 class Meter:
-    """One task's way to the budget. An update is paid for, on disk, before anything can send it."""
+    """One task's way to the budget. An update is paid for, on disk, before anything can send it.
+
+    `recount` brings the budget up to date, and returns the most that the tasks which it could not
+    check may have spent.
+    """
 
     def __init__(
-        self, budget: Budget, task: str, settings: TaskSettings, options: ReadOptions | None = None
+        self,
+        budget: Budget,
+        task: str,
+        settings: TaskSettings,
+        options: ReadOptions | None = None,
+        recount: Callable[[], Accounts] = dict,
     ) -> None:
         self._budget, self._task, self._settings = budget, task, settings
-        self._reach = steps_per_reading(settings.data, options or ReadOptions())
+        self._options, self._recount = options or ReadOptions(), recount
         self._is_private = settings.privacy.mode != "none"
         # The model whose update is paid for. A private learner sends that same update again.
         self._paid_for: str | None = None
+        # The account as this meter last left it, once it has been recounted.
+        self._last: Spending | None = None
+        self._unchecked: Accounts = {}
 
     @property
     def counted(self) -> int | None:
         """The rows that were fixed for this task before a restart."""
         return self._spent.rows or None
 
+    def make_current(self) -> None:
+        """Recounts at first, and whenever the budget's file has gone back in time."""
+        if not self._is_private or (self._last and not self._spent.is_behind(self._last)):
+            return
+        if self._last:
+            self._budget.open_account(self._task, self._last)
+        self._unchecked = self._recount()
+        self._last = self._spent
+
     def admit(self, rows: int) -> None:
         """Raises unless the budget has room for an update, so that no round waits in vain."""
+        self.make_current()
+        if self._spent.updates >= self._settings.rounds:
+            return
         if self._is_private and self.counted is None:
             self._budget.open_account(self._task, self._spent.model_copy(update={"rows": rows}))
-        if self._spent.updates < self._settings.rounds:
-            self._budget.refuse_excess(self._task, self._next(rows))
+        self._budget.refuse_excess(self._task, self._next(rows), self._unchecked)
 
-    def paid(self, base: Model, rows: int, train: Callable[[], Update]) -> Update:
-        if self._is_private and base.cid == self._paid_for:
+    def paid(self, base: Model, number: int, rows: int, train: Callable[[], Update]) -> Update:
+        self.make_current()
+        if not self._is_private:
+            self._budget.charge(self._task, lambda: self._spent)
             return train()
-        self._paid_for = None
-        self._budget.refuse_excess(self._task, self._next(rows))
+        is_paid, self._paid_for = base.cid == self._paid_for, None
+
+        def after() -> Spending:
+            return (self._spent if is_paid else self._next(rows)).listing(number)
+
+        self._budget.refuse_excess(self._task, after(), self._unchecked)
         update = train()
-        self._budget.charge(self._task, lambda: self._next(rows))
-        self._paid_for = base.cid if self._is_private else None
+        self.make_current()
+        self._last = self._budget.charge(self._task, after, self._unchecked)
+        self._paid_for = base.cid
         return update
 
     @property
     def _spent(self) -> Spending:
-        nothing = Spending(name=self._settings.name, mode=self._settings.privacy.mode)
-        return self._budget.balance().tasks.get(self._task, nothing)
+        return self._budget.balance().tasks.get(self._task, Spending.nothing(self._settings))
 
     def _next(self, rows: int) -> Spending:
-        settings, spent = self._settings, self._spent
-        updates, reach = spent.updates + 1, max(spent.reach, self._reach)
-        if updates > settings.rounds:
-            raise NoUpdateError("you have sent all the updates that the task's epsilon covers")
-        if (epsilon := epsilon_after(settings, rows, updates)) is None:
+        spent = self._spent
+        if not self._is_private:
             return spent
-        is_local = spent.mode == "local"
-        reading = Plan(settings, rows).readings_epsilon(updates, reach) if is_local else epsilon
-        return Spending(
-            name=spent.name,
-            mode=spent.mode,
-            rows=rows,
-            updates=updates,
-            epsilon=max(epsilon, spent.epsilon),
-            reading_epsilon=reading,
-            delta=settings.privacy.delta,
-            reach=reach,
-        )
+        if spent.updates >= self._settings.rounds:
+            raise NoUpdateError("you have sent all the updates that the task's epsilon covers")
+        spent = spent.model_copy(update={"rows": rows})
+        return priced(spent, self._settings, self._options, spent.updates + 1)
 
 
 def account_of(folder: TaskFolder) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fedsense.privacy.floor import fewest_examples, floor_of
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.records import Record
 from fedsense_participant.exposure import anyone_sees, count_sent, holders_see, protection
@@ -37,7 +38,7 @@ def consent_to(offer: Offer, auditors: Sequence[str]) -> Consent:
         needs=_needs(offer),
         leaves=[*leaves, *what_is_declared(offer.rulebook)],
         readers=readers,
-        privacy=protection(offer.spec.settings),
+        privacy=protection(offer.spec),
         auditors=tuple(auditors),
     )
 
@@ -66,6 +67,7 @@ def _pays(offer: Offer) -> list[str]:
 def _needs(offer: Offer) -> list[str]:
     settings = offer.spec.settings
     data, train = settings.data, settings.train
+    floor, needed = floor_of(offer.spec), fewest_examples(offer.spec)
     if data.format == "table":
         named = [
             f"{name} ({data.units[name]})" if name in data.units else name for name in data.measured
@@ -73,14 +75,16 @@ def _needs(offer: Offer) -> list[str]:
         pace = f", at least every {in_words(data.step).removeprefix('1 ')}" if data.step else ""
         readings = f"Readings of {listed(named)}{pace}."
         steps = data.window + data.horizon
-        fewest = steps + (data.min_windows - 1) * data.stride
+        fewest = max(
+            steps + (needed - 1) * data.stride, floor.readings + data.horizon if floor else 0
+        )
         enough = (
-            f"At least {data.min_windows:,} windows, each a run of {steps:,} readings. With no "
+            f"At least {needed:,} windows, each a run of {steps:,} readings. With no "
             f"gaps, {in_words(fewest * data.step) if data.step else f'{fewest:,} rows'} give that."
         )
     else:
         readings = f"Labelled examples in {data.format} files."
-        enough = f"At least {data.min_windows:,} of them."
+        enough = f"At least {needed:,} of them."
     epochs = train.epochs or 1
     passes = f"{epochs} pass{'es' if epochs > 1 else ''} over your data"
     work = f"{train.steps:,} training steps" if train.steps else passes

@@ -17,6 +17,7 @@ from fedsense.spec.published import Spec
 from fedsense.wire.messages import Domain
 from fedsense.wire.records import Address, Record
 from fedsense_client import Link, Platform
+from fedsense_participant.disk import looks_full, no_room
 from fedsense_participant.locks import is_held, lock
 from fedsense_participant.offer import Offer
 from fedsense_participant.progress import Progress, State
@@ -70,6 +71,7 @@ class TaskFolder:
         self.path, self.name = path, path.name
         # Of the key that takes part.
         self.address = path.parent.parent.name
+        self.home = path.parents[2]
         self._enrolment = path / "enrolment.json"
         self._progress = path / "progress.json"
 
@@ -141,6 +143,9 @@ class TaskFolder:
             return last
         elif not self.is_running():
             state = State.STOPPED
+        elif looks_full(self.path):
+            # The agent cannot write that down.
+            return last.model_copy(update={"state": State.RESTING, "detail": no_room(self.home)})
         elif is_current:
             return last
         else:

@@ -1,11 +1,14 @@
 """Who can see what of a participant's data in a task, in plain words."""
 
+from fedsense.privacy.floor import floor_of
 from fedsense.privacy.terms import unit_protected
 from fedsense.round.rulebook import Rulebook
+from fedsense.spec.published import Blueprint
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.records import Record
-from fedsense_participant.budget import Spending, account_of
+from fedsense_participant.budget import account_of
 from fedsense_participant.home import Home
+from fedsense_participant.spending import Spending
 
 
 class Exposure(Record):
@@ -26,7 +29,18 @@ class Exposure(Record):
         return "\n  - ".join([title, *self.words])
 
 
-def protection(settings: TaskSettings) -> list[str]:
+def protection(blueprint: Blueprint) -> list[str]:
+    words = _of_noise(blueprint.settings)
+    if floor := floor_of(blueprint):
+        words.append(
+            f"Whatever the task asks, this machine blends at least {floor.examples:,} different "
+            "examples of yours into each update, so that none can simply be read back. With fewer "
+            "you sit out. An operator who rigs the model itself may still pick some out."
+        )
+    return words
+
+
+def _of_noise(settings: TaskSettings) -> list[str]:
     privacy = settings.privacy
     if privacy.mode == "none":
         return [
@@ -102,16 +116,14 @@ def exposures(home: Home) -> list[Exposure]:
     spent, found = home.budget.balance().tasks, []
     for folder in home.tasks():
         settings = folder.offer.spec.settings
-        spending = spent.get(
-            account_of(folder), Spending(name=settings.name, mode=settings.privacy.mode)
-        )
+        spending = spent.get(account_of(folder), Spending.nothing(settings))
         found.append(
             Exposure(
                 id=folder.name,
                 spending=spending,
                 task_epsilon=settings.privacy.epsilon,
                 words=[
-                    *protection(settings),
+                    *protection(folder.offer.spec),
                     holders_see(settings),
                     anyone_sees(folder.offer.rulebook),
                 ],

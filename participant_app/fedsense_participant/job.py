@@ -26,11 +26,13 @@ from fedsense.wire.signing import Signer
 from fedsense.wire.update import Update
 from fedsense_participant.agent import Agent, Event, Step
 from fedsense_participant.budget import Budget, Meter, OverBudgetError, account_of
+from fedsense_participant.disk import has_room, is_full, no_room
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.feeds import live, stamp
 from fedsense_participant.keeping import equip, keep
 from fedsense_participant.progress import Progress, State
 from fedsense_participant.readings import Readings, read_readings
+from fedsense_participant.recount import recount_before
 from fedsense_participant.restraint import Pace, Restraint
 from fedsense_participant.terms import wishes_of
 
@@ -63,7 +65,8 @@ class Job:
         self._signer, self._on_change = signer, on_change
         self._platform = folder.platform()
         settings = folder.offer.spec.settings
-        self._meter = Meter(budget, account_of(folder), settings, self.enrolment.options)
+        recount = partial(recount_before, budget, folder, signer)
+        self._meter = Meter(budget, account_of(folder), settings, self.enrolment.options, recount)
         last = folder.recorded_progress()
         self._sent_before = last.bytes_sent
         self._progress = Progress(
@@ -78,7 +81,8 @@ class Job:
         self._readings: Readings | None = None
         self._stamp: object = None
         self._deadline = self._wrap_up_at = self._trained_at = self._upload_seconds = 0.0
-        self._restraint, self._pace = Restraint(folder.path.parents[2]), Pace(None)
+        self._restraint, self._pace = Restraint(folder.home), Pace(None)
+        self._ended: Status | None = None
         self.ended_at: float | None = None
 
     @property
@@ -111,32 +115,71 @@ class Job:
         if readings.examples is None:
             raise NoUpdateError(readings.problems[0].message)
         with self._busy:
-            assert self._learner is not None
-            equip(self._learner, self.folder, self._platform)
-            train = partial(self._learner.update, base, round_number)
-            update = self._meter.paid(base, self.rows, train)
-            keep(self.folder, self._learner.kept)
+            train = partial(self._train, base, round_number)
+            try:
+                update = self._meter.paid(base, round_number, self.rows, train)
+            except UnreachableError as error:
+                raise NoUpdateError(f"your spent privacy cannot be recounted: {error}") from None
             self._trained_at = monotonic()
             return update
 
+    def _train(self, base: Model, round_number: int) -> Update:
+        assert self._learner is not None
+        equip(self._learner, self.folder, self._platform)
+        update = self._learner.update(base, round_number)
+        keep(self.folder, self._learner.kept)
+        return update
+
     def _run(self) -> None:
-        ended = failure = None
+        failure = None
         try:
-            # An agent that reaches one of the owner's limits leaves, and another follows it.
-            while not (ended or self._stopping.is_set()):
-                ended = self._sit_out() or self._rest() or self._take_part()
+            while not self._stopping.is_set() and not self._has_ended():
+                pass
         except FedsenseError as error:
             failure = error
+        except OSError as error:
+            failure = FedsenseError(str(error))
         except Exception as error:
             _log.exception("task %s failed", self.folder.name)
             failure = FedsenseError(f"a fault in fedsense: {error!r}")
-        if ended:
-            self.folder.change(ended=ended)
-        elif failure and not self._stopping.is_set():
+        if failure and not self._stopping.is_set():
             if self._agent:
                 self._agent.stop()
             self._tell(State.FAILED, str(failure), exit_status=failure.exit_status)
         self.ended_at = monotonic()
+
+    def _has_ended(self) -> bool:
+        """One agent's time. At one of the owner's limits or a full disk, another follows it."""
+        try:
+            self._recount()
+            self._ended = self._ended or self._sit_out() or self._rest() or self._take_part()
+            if self._ended:
+                self.folder.change(ended=self._ended)
+        except OSError as error:
+            if not is_full(error):
+                raise
+            self._wait_for_room()
+            return False
+        return self._ended is not None
+
+    def _recount(self) -> None:
+        """Before the learner is made, whose noise follows from the count that was published."""
+        while not self._stopping.is_set():
+            try:
+                self._meter.make_current()
+                return
+            except UnreachableError as error:
+                self._hear(Event(Step.OFFLINE, detail=str(error)))
+                self._stopping.wait(_LOOK_SECONDS)
+
+    def _wait_for_room(self) -> None:
+        """The agent leaves meanwhile, so that no round waits for it."""
+        if self._agent:
+            self._agent.stop()
+        self._tell(State.RESTING, no_room(self.folder.home))
+        size = model_file_bytes(self.folder.offer.spec)
+        while not self._stopping.wait(_LOOK_SECONDS) and not has_room(self.folder.path, 2 * size):
+            pass
 
     def _sit_out(self) -> Status | None:
         """Until there are enough readings. The platform does not count it as online meanwhile."""
@@ -205,7 +248,7 @@ class Job:
             # It has changed under us, and a logger's buffer may end in the middle of a number.
             readings = read_readings(spec, path, live(options) if self._readings else options)
             if readings.examples is not None and self._learner:
-                self._learner.use(readings.examples)
+                self._learner.take_up(readings.examples)
             elif readings.examples is not None:
                 # Here, so that torch is loaded only by a process that trains.
                 from fedsense_participant.training import WatchedLearner
@@ -258,6 +301,8 @@ class Job:
             case Step.OFFLINE if self._progress.state != State.OFFLINE:
                 self._online = {"state": self._progress.state, "detail": self._progress.detail}
                 self._tell(State.OFFLINE, event.detail)
+            case Step.UNSAVED:
+                self._tell(State.RESTING, event.detail)
             case Step.ONLINE:
                 self._tell(**self._online)
 

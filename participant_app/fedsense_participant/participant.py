@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -160,7 +161,8 @@ class Participant:
         }
         try:
             # First, since a chain that was rewritten may have lost the task.
-            folder.verify()
+            with suppress(OSError):  # A full disk only keeps the check from being saved.
+                folder.verify()
             known |= read_standing(folder.platform(), kept, self.home.address).as_json()
         except FedsenseError as error:
             known["unreachable"] = str(error)

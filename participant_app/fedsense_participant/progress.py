@@ -24,7 +24,7 @@ class State(StrEnum):
 _WORDS = {
     State.STARTING: "Reading your data.",
     State.SITTING_OUT: "Sitting out until you have enough readings. It is not held against you.",
-    State.RESTING: "Resting, to keep to your limits. It is not held against you.",
+    State.RESTING: "Resting. It is not held against you.",
     State.WAITING: "Waiting for the next round.",
     State.TRAINING: "Training for round {round}.",
     State.SUBMITTED: "Sent your update for round {round}, and kept its receipt.",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fedsense.data.examples import Examples
 from fedsense.data.problems import Problem, find_problems
+from fedsense.privacy.floor import shortfall
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Spec
 from fedsense_participant.feeds import has_rows, read_as_it_stands
@@ -32,9 +33,10 @@ def read_readings(spec: Spec, path: Path, options: ReadOptions) -> Readings:
     load = partial(load_examples, path, data, categories=schema.categories)
     examples = read_as_it_stands(load, path, options)
     problems = find_problems(examples, data, schema.summary)
-    return Readings(
-        len(examples), problems, examples if len(examples) >= data.min_windows else None
-    )
+    is_enough = len(examples) >= data.min_windows
+    if is_enough and (lack := shortfall(spec, examples)):
+        is_enough, problems = False, [Problem(kind="few", column=None, message=lack), *problems]
+    return Readings(len(examples), problems, examples if is_enough else None)
 
 
 def is_silent_sensor(path: Path) -> bool:

@@ -13,6 +13,7 @@ from filelock import BaseFileLock
 
 from fedsense.errors import FedsenseError
 from fedsense_participant.checking import Checker
+from fedsense_participant.disk import is_full, no_room
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.home import Home
 from fedsense_participant.job import Job
@@ -82,7 +83,7 @@ class Runner:
         with self._turn:
             self._feeds.close()
             for path in list(self._held):
-                self._release(path)
+                self._despite_faults(partial(self._release, path))
 
     def catch_up(self) -> None:
         """Acts on changed enrolments now, rather than within a moment."""
@@ -93,7 +94,7 @@ class Runner:
                 self._despite_faults(partial(self._feeds.tend, sensor))
             folders = self._folders()
             for path in self._held.keys() - {each.path for each in folders}:
-                self._release(path)
+                self._despite_faults(partial(self._release, path))
             for folder in folders:
                 self._despite_faults(partial(self._tend, folder))
 
@@ -121,9 +122,12 @@ class Runner:
         try:
             work()
         except (FedsenseError, OSError) as error:
-            if str(error) not in self._complaints:
-                self._complaints.add(str(error))
-                _log.error("%s", error)
+            # Each failed write names another temporary file.
+            is_disk = isinstance(error, OSError) and is_full(error)
+            complaint = no_room(self._home.path) if is_disk else str(error)
+            if complaint not in self._complaints:
+                self._complaints.add(complaint)
+                _log.error("%s", complaint)
 
     def _tend(self, folder: TaskFolder) -> None:
         enrolment = folder.enrolment()

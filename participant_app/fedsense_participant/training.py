@@ -54,6 +54,12 @@ def checked_problem(spec: Spec) -> Problem:
     problem = Problem(spec.settings, spec.data_schema)
     if problem.sizes != spec.sizes:
         raise BadInputError("the task's model is not of the size that its spec declares")
+    # The floor goes by the widths that the spec states, as publishing wrote them out.
+    stated = spec.settings.model
+    if stated.completed_by(problem.architecture).options.get("hidden") != stated.options.get(
+        "hidden"
+    ):
+        raise BadInputError("the task's spec does not state the widths of its model in full")
     return problem
 
 

@@ -43,20 +43,22 @@ def faults(folder):
 
 
 def scenes(folder):
-    for seed, (role, count) in enumerate({"train": 96, "reference": 20, "test": 12}.items()):
+    for seed, (role, count) in enumerate({"train": 192, "reference": 20, "test": 12}.items()):
         write_scenes(folder / "data/road_vehicles" / role, count, seed)
     (folder / "task.toml").write_text(template("road-vehicles").text)
-    return folder / "task.toml", ["fleet.size=3", "data.image_size=64", "data.min_windows=16"]
+    return folder / "task.toml", ["fleet.size=3", "data.image_size=64"]
 
 
 def roads(folder):
-    """Only drift is judged, so the same photographs may serve in every role."""
+    """Only drift is judged, so the same videos may serve in every role."""
     source = _shared("data/road_vehicles")
     (folder / "task.toml").write_text(template("road-vehicles").text)
     for role in ("train", "reference", "test"):
-        shutil.copytree(source / "valid", folder / "data/road_vehicles" / role)
+        shutil.copytree(
+            source / ("train" if role == "train" else "valid"), folder / "data/road_vehicles" / role
+        )
         shutil.copy(source / "data.yaml", folder / "data/road_vehicles" / role)
-    return folder / "task.toml", ["fleet.size=3", "data.min_windows=16"]
+    return folder / "task.toml", ["fleet.size=3"]
 
 
 def lab_scenario(name, *changes):

@@ -22,7 +22,7 @@ from tests.platform.test_web_wizard import submit, upload
 from tests.platform.visitors import Account, text_of
 
 CHANGES = [
-    *("rounds=4", "min_updates=2", "fleet.size=2", "data.image_size=64", "data.min_windows=16"),
+    *("rounds=4", "min_updates=2", "fleet.size=2", "data.image_size=64"),
     *("train.batch_size=8", "train.steps=10", "train.final_lr=0.001", 'codec.name="int8"'),
 ]
 
@@ -30,7 +30,7 @@ CHANGES = [
 @pytest.fixture(scope="module")
 def trained(cli, platform, tmp_path_factory):
     folder = tmp_path_factory.mktemp("roads")
-    for seed, (role, count) in enumerate({"train": 96, "reference": 20, "test": 12}.items()):
+    for seed, (role, count) in enumerate({"train": 128, "reference": 20, "test": 12}.items()):
         write_scenes(folder / "data/road_vehicles" / role, count, seed)
     (folder / "task.toml").write_text(template("road-vehicles").text)
     sets = [part for change in CHANGES for part in ("--set", change)]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from fedsense_lab.bench.inversion import Inversions
 from fedsense_lab.bench.leakage import Study
 from fedsense_lab.bench.privacy import trade_off
 from fedsense_lab.simulation import simulate
@@ -24,7 +25,7 @@ def task(tmp_path):
     """The labels are random, so whatever a model learns of them it has memorised."""
     rng = np.random.default_rng(0)
     for number in range(6):
-        rows = np.c_[rng.normal(size=(100, 40)), rng.integers(2, size=100)]
+        rows = np.c_[rng.normal(size=(300, 40)), rng.integers(2, size=300)]
         header = ",".join([*FEATURES, "y"])
         np.savetxt(tmp_path / f"{number}.csv", rows, "%.3g", ",", header=header, comments="")
     (tmp_path / "task.toml").write_text(TASK)
@@ -36,6 +37,14 @@ def test_inversion_works_on_a_plain_update_and_not_under_noise_or_masks(task):
     assert found["plain", "the upload"] == found["central", "the upload"] > 0.9
     assert found["local", "the upload"] == found["masked", "the upload"] == 0
     assert found["central", "the model"] == 0
+
+
+def test_inversion_recovers_inputs_without_the_floor_and_none_with_it(task):
+    study = Inversions(task, [], victims=1, iterations=200)
+    control, *held = study.results(["no-floor", "as-published", "one-step"], ["first"])
+    assert min(control["analytic"], control["optimised"]) >= control["inputs"] / 2
+    for each in held:
+        assert (each["inputs"], each["analytic"], each["optimised"]) == (256, 0, 0)
 
 
 def test_noise_and_masks_blunt_membership_inference(task):

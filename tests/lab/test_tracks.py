@@ -53,8 +53,8 @@ def crowd(tmp_path_factory):
 PLANTED = "fleet.populations.count=3"
 
 
-def fleet_of(file, *overrides):
-    return assemble_fleet(read_task_file(file, overrides))
+def fleet_of(file, *overrides, **options):
+    return assemble_fleet(read_task_file(file, overrides), **options)
 
 
 def test_forks_find_planted_groups_and_beat_fedavg(crowd):
@@ -77,8 +77,8 @@ def test_attackers_who_act_alike_are_not_paid_for_founding_a_group(crowd):
 
 def test_the_main_model_learns_from_every_group_before_the_merge(crowd):
     """Each population has one label, so a model of any one group gets a third right."""
-    classes = ['fleet.populations.differ="classes"', "data.min_windows=10"]
-    fleet = fleet_of(crowd, PLANTED, *classes, "fleet.size=30", "topology.merge_percent=1")
+    classes = ['fleet.populations.differ="classes"', "fleet.size=30", "topology.merge_percent=1"]
+    fleet = fleet_of(crowd, PLANTED, *classes, all_take_part=True)
     result = simulate(fleet)
     assert Forest.of(result.model).merged == 0
     assert result.topology.merged_score > 0.6

@@ -30,7 +30,9 @@ def budget(tmp_path):
 
 
 def send(meter, model):
-    return meter.paid(Model({"weights": np.array([model], np.int32)}), 1, lambda: "update")
+    return meter.paid(
+        Model({"weights": np.array([model], np.int32)}), model + 1, 1, lambda: "update"
+    )
 
 
 def test_tasks_share_one_budget_and_stop_short_of_it(budget):
@@ -63,7 +65,7 @@ def test_agents_that_train_at_once_cannot_both_take_the_last_of_it(budget):
     def race(name):
         with suppress(OverBudgetError):
             base = Model({"weights": np.zeros(1, np.int32)})
-            sent.append(Meter(budget, name, TASK).paid(base, 1, both_training.wait))
+            sent.append(Meter(budget, name, TASK).paid(base, 1, 1, both_training.wait))
 
     racers = [threading.Thread(target=race, args=(name,)) for name in "ab"]
     for each in racers:
@@ -75,7 +77,7 @@ def test_agents_that_train_at_once_cannot_both_take_the_last_of_it(budget):
 
 def test_two_agents_of_one_task_are_both_charged(budget):
     base = Model({"weights": np.zeros(1, np.int32)})
-    Meter(budget, "one", TASK).paid(base, 1, lambda: send(Meter(budget, "one", TASK), 1))
+    Meter(budget, "one", TASK).paid(base, 1, 1, lambda: send(Meter(budget, "one", TASK), 1))
     assert budget.balance().tasks["one"].updates == 2
 
 

@@ -100,16 +100,18 @@ def read_fleet(file: Path, overrides: tuple[str, ...], *, simulated: bool = Fals
 
     fleet = assemble_fleet(task, simulated=simulated)
     if idle := [site.name for site in fleet.sites if site not in fleet.active]:
-        note(f"Sitting out with fewer than data.min_windows examples: {', '.join(idle)}")
+        note(f"Sitting out with too few different examples: {', '.join(idle)}")
     caution(fleet.draft.blueprint)
     return fleet
 
 
 def caution(blueprint: "Blueprint") -> bool:
     """Whether there was any to give."""
-    from fedsense.privacy.terms import cautions
+    from fedsense.privacy.terms import cautions, floor_notes
     from fedsense.wire.layout import WEIGHTS
 
+    for each in floor_notes(blueprint):
+        note(each)
     for each in (found := cautions(blueprint.settings, blueprint.sizes[WEIGHTS])):
         note(each)
     return bool(found)

@@ -10,7 +10,7 @@ import click
 from fedsense.errors import BadInputError
 from fedsense_cli.commands.limiting import limits, terms
 from fedsense_cli.options import Invocation, common, invitation_from, reading_answers, with_answers
-from fedsense_cli.output import table
+from fedsense_cli.output import note, table
 
 if TYPE_CHECKING:
     from fedsense_participant import Participant
@@ -228,6 +228,7 @@ def budget(invocation: Invocation, epsilon: float | None, lift: bool, per_readin
     With a budget, agents stop before they pass it, and take no part in tasks that add no noise.
     """
     from fedsense_participant.exposure import exposures
+    from fedsense_participant.recount import recount_home
 
     home = at_home(invocation).home
     if lift and epsilon is not None:
@@ -236,11 +237,16 @@ def budget(invocation: Invocation, epsilon: float | None, lift: bool, per_readin
         raise BadInputError("--per-reading goes with a budget, such as 8")
     if lift or epsilon is not None:
         home.budget.set_limit(epsilon, per_reading=per_reading)
+    if recount_home(home.budget, home.path):
+        note("Some tasks are out of reach, so they may have spent more than is shown.")
     balance, tasks = home.budget.balance(), exposures(home)
     answer = {"budget": balance.limit, "spent": balance.spent, "left": balance.left}
     answer |= {"per_reading": balance.per_reading, "spent_per_reading": balance.spent_per_reading}
     text = "\n\n".join([balance.words, *(each.text for each in tasks)])
-    invocation.result(answer | {"tasks": [each.model_dump() for each in tasks]}, text)
+    invocation.result(
+        answer | {"tasks": [each.model_dump(exclude={"spending": {"rounds"}}) for each in tasks]},
+        text,
+    )
 
 
 @participant.command()

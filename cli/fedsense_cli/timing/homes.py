@@ -42,7 +42,7 @@ TASKS = {"full": 1, "edges": 2, "long": 3, "wide": 4, "coalitions": 5}
 _REGION = (56.8, -2.6, 57.7, -1.7)
 _RESOLUTION = 7
 _REFUSED_SHARE = 0.1
-_LIGHT_WORK = ("train.steps=1", "data.min_windows=8", 'fleet={attackers=[], partition="random"}')
+_LIGHT_WORK = ("train.steps=1", 'fleet={attackers=[], partition="random"}')
 
 
 class Size(NamedTuple):
@@ -72,7 +72,8 @@ def _fill(backend: Backend, operator: Platform, size: Size) -> None:
 
     def fleet(members: int, rounds: int, *changes: str) -> Fleet:
         counts = (f"fleet.size={members}", f"rounds={rounds}")
-        return assemble_fleet(read_task_file(file, (*_LIGHT_WORK, *counts, *changes)))
+        task = read_task_file(file, (*_LIGHT_WORK, *counts, *changes))
+        return assemble_fleet(task, all_take_part=True)
 
     covering = f'selection={{name="coverage", resolution={_RESOLUTION}, region={[*_REGION]}}}'
     for method in (covering, 'topology="edge"'):

@@ -2,7 +2,9 @@
 
 from fedsense.errors import BadInputError
 from fedsense.privacy.central import Calibration
+from fedsense.privacy.floor import floor_of
 from fedsense.privacy.local import windows_holding
+from fedsense.spec.published import Blueprint
 from fedsense.spec.settings import TaskSettings
 
 
@@ -39,6 +41,26 @@ def cautions(settings: TaskSettings, size: int) -> list[str]:
             "readings. That cannot be undone."
         )
     return found
+
+
+def floor_notes(blueprint: Blueprint) -> list[str]:
+    """What agents will insist on beyond the task's own settings, for its operator."""
+    data, train = blueprint.settings.data, blueprint.settings.train
+    if (floor := floor_of(blueprint)) is None:
+        return []
+    notes = []
+    if floor.examples > data.min_windows or (data.has_columns and floor.readings > floor.examples):
+        readings = f", from {floor.readings:,} readings or more" if data.has_columns else ""
+        notes.append(
+            f"To keep their readings private, participants sit out until they have "
+            f"{floor.examples:,} different examples{readings}. A wider model needs more."
+        )
+    if train.steps and train.steps * train.batch_size < floor.examples:
+        notes.append(
+            f"train.steps times train.batch_size is under {floor.examples:,}, so agents will "
+            "train in batches of that many."
+        )
+    return notes
 
 
 def _of_noise(settings: TaskSettings, size: int) -> list[str]:

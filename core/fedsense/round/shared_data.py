@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsense.data.examples import Examples
+from fedsense.data.fingerprints import fingerprints
 from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
 from fedsense.round.reference import pack_reference, unpack_reference
@@ -66,10 +67,4 @@ def _touching(examples: Examples, sealed: Examples, horizon: int) -> NDArray[np.
 
 
 def _fingerprints(examples: Examples) -> NDArray[np.uint64]:
-    """Equal for equal windows. Integers wrap, where floats would round by their place in memory."""
-    bits, rng = examples.readings.astype(np.float32).view(np.uint32), generator("fingerprints")
-    rows = np.einsum("ij,j->i", bits, rng.integers(2**64, size=bits.shape[1], dtype=np.uint64))
-    total = np.zeros(len(examples), np.uint64)
-    for step, key in enumerate(rng.integers(2**64, size=examples.window, dtype=np.uint64)):
-        total += rows[examples.starts + step] * (key | np.uint64(1))
-    return total
+    return fingerprints(examples, examples.readings.astype(np.float32))

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from fedsense.wire.records import Record
 
 DEFAULT_EPSILON = 8.0
+LARGEST_EPSILON, LARGEST_DELTA = 100, 1e-3
 
 _CENTRAL_STEPS = 50
 
@@ -17,12 +18,12 @@ Unit = Literal["window", "reading", "day", "week"]
 class PrivacySettings(Record):
     # Who adds noise: nobody, each participant, or the coordinator.
     mode: Literal["none", "local", "central"] = "none"
-    epsilon: Annotated[float, Field(ge=0.05, le=100)] | None = Field(
+    epsilon: Annotated[float, Field(ge=0.05, le=LARGEST_EPSILON)] | None = Field(
         None,
         title="Epsilon, for all rounds together",
         description="With noise, 8 unless you say. Smaller is more private, and learns less.",
     )
-    delta: Annotated[float, Field(ge=1e-9, le=1e-3)] = 1e-6
+    delta: Annotated[float, Field(ge=1e-9, le=LARGEST_DELTA)] = 1e-6
     # The longest that an example's gradient (local) or a whole update (central) may count for.
     clip: Annotated[float, Field(ge=0.001, le=100)] = 1.0
     # Local only: what epsilon protects. Central privacy protects all of a participant's readings.

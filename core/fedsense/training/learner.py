@@ -9,10 +9,12 @@ import numpy as np
 from fedsense.codecs import CODECS
 from fedsense.data.examples import Examples, concatenate
 from fedsense.errors import NoUpdateError
+from fedsense.privacy.floor import floor_of
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
 from fedsense.training.device import training_device
 from fedsense.training.lesson import Hook, Lesson
+from fedsense.training.mixing import Mixing
 from fedsense.training.problem import Problem
 from fedsense.training.protection import protection_for
 from fedsense.training.trainers import TRAINERS
@@ -74,13 +76,16 @@ class Trainer:
 
     def change(self, base: Model, round_number: int) -> Floats:
         """What local training does to the model. Repeating a call gives the same change."""
+        return self._trained(base, round_number)
+
+    def _trained(self, base: Model, round_number: int, *first: Hook) -> Floats:
         if self._latest is None or self._latest[0] != round_number:
             self._latest = round_number, self.kept
         kept, rng = dict(self._latest[1]), generator(*self._seed, round_number)
         self.network.load(base.floats | kept)
         lesson = Lesson(self.problem, self.network, self.dataset, base, round_number, rng, kept)
         lesson.has_time = self.has_time
-        for hook in (*self.hooks, self._method.prepare):
+        for hook in (*first, *self.hooks, self._method.prepare):
             hook(lesson)
         lesson.run(self.on_step)
 
@@ -117,6 +122,7 @@ class Learner(Trainer):
     ) -> None:
         """`counted` is the rows that it has already published in a task with local privacy."""
         problem = Problem(blueprint.settings, blueprint.data_schema)
+        self.floor = floor_of(blueprint)
         super().__init__(problem, examples, (blueprint.seed, "batches", address))
         self._encoder = CODECS.pick(blueprint.settings.codec).encoder()
         self.address, self.route = address, Route()
@@ -127,8 +133,18 @@ class Learner(Trainer):
     def rows(self) -> int:
         return self._protection.rows(super().rows)
 
+    def use(self, examples: Examples) -> None:
+        super().use(examples)
+        self.mixing = self.floor and Mixing(self.floor, examples)
+
+    def take_up(self, examples: Examples) -> None:
+        """Goes on with data that has changed. New examples wait until enough have come."""
+        self.use(self.floor.without_few_new(examples, self.examples) if self.floor else examples)
+
     def change(self, base: Model, round_number: int) -> Floats:
-        train = partial(super().change, self.route.start_from(base), round_number)
+        train = partial(self._trained, self.route.start_from(base), round_number)
+        if self.mixing:
+            train = partial(self.mixing.change, self.network, train)
         return self._protection.change(base, train)
 
     def update(self, base: Model, round_number: int) -> Update:

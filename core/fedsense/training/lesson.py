@@ -53,6 +53,8 @@ class Lesson:
         self.steps = self.train.steps or self.steps_per_epoch * (self.train.epochs or 1)
         self.taken = 0
 
+        # Batches without end, from which the planned ones or a trainer's own are taken.
+        self.draw: Iterator[Tensor] = self._shuffled()
         # Indices into the dataset. The lesson ends when they do.
         self.batches: Iterator[Tensor] = self._planned()
         # Adds a batch's gradient to `gradient`, which is zero by then.
@@ -75,12 +77,6 @@ class Lesson:
     def start(self) -> Tensor:
         """The shared weights as the round found them."""
         return torch.from_numpy(self.base.floats[WEIGHTS]).to(self.weights.device)
-
-    def shuffled(self) -> Iterator[Tensor]:
-        """Batches without end, of nearly equal size: one of a few examples would jolt the model."""
-        while True:
-            order = torch.from_numpy(self.rng.permutation(len(self.dataset)))
-            yield from order.tensor_split(self.steps_per_epoch)
 
     def losses(self, batch: Tensor) -> Tensor:
         inputs, targets = self.dataset.batch(batch, self.rng)
@@ -113,9 +109,15 @@ class Lesson:
         """Its parts refer back to it, so whole models would otherwise wait for the collector."""
         vars(self).clear()
 
+    def _shuffled(self) -> Iterator[Tensor]:
+        """Of nearly equal size: a batch of a few examples would jolt the model."""
+        while True:
+            order = torch.from_numpy(self.rng.permutation(len(self.dataset)))
+            yield from order.tensor_split(self.steps_per_epoch)
+
     def _planned(self) -> Iterator[Tensor]:
         # A generator, so that a hook may still change `steps`.
-        yield from islice(self.shuffled(), self.steps)
+        yield from islice(self.draw, self.steps)
 
     def _backward(self, batch: Tensor) -> None:
         torch.autograd.backward(self.losses(batch).mean())

@@ -94,7 +94,7 @@ def _tuned(
     lesson = Lesson(problem, network, dataset, model, 1, generator("personal"), {})
     optimizer = OPTIMIZERS[lesson.train.optimizer]
     lesson.step = optimizer(lesson.weights, lesson.gradient, lesson.train.lr / _GENTLER)
-    batches, steps = lesson.shuffled(), int(np.clip(lesson.steps, *_STEPS))
+    batches, steps = lesson.draw, int(np.clip(lesson.steps, *_STEPS))
     best, least, stale = start, chooser.loss(start), 0
     for _ in range(_STAGES):
         lesson.batches = islice(batches, steps)

@@ -1,5 +1,6 @@
 """What stands between a participant's examples and all that it sends, in each privacy mode."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Protocol
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from fedsense.models.network import Network
 from fedsense.privacy.central import Calibration
+from fedsense.privacy.floor import FEWEST_EXAMPLES
 from fedsense.privacy.local import Plan, noisy_count
 from fedsense.privacy.noise import Noise
 from fedsense.training.lesson import Lesson
@@ -70,7 +72,7 @@ class NoisyGradients(_OncePerModel):
 
         vet_model(network.module, problem.schema.shape)
         self._plan, clip = Plan(problem.settings, rows), problem.settings.privacy.clip
-        self._deviation = self._plan.noise * clip
+        self._deviation = max(self._plan.noise, _least_noise(self._plan)) * clip
         self._gradients = ClippedGradients(network.module, problem.kind.losses, clip)
         self._at_once = max(_GRADIENT_VALUES_AT_ONCE // _largest_held(network), 1)
         self._noise = Noise()
@@ -121,6 +123,14 @@ def protection_for(
             return TrustingCoordinator(problem)
         case "none":
             return Unprotected()
+
+
+def _least_noise(plan: Plan) -> float:
+    """A large epsilon, or a small chance of being sampled, allows next to no noise. Where a round
+    mixes few examples, its noise in each weight must match all that one of them adds."""
+    if min(plan.rows, plan.steps * plan.batch) >= FEWEST_EXAMPLES:
+        return 0.0
+    return math.sqrt(max(plan.steps * plan.rate, 1))
 
 
 def _largest_held(network: Network) -> int:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fedsense.data.examples import Examples, concatenate
 from fedsense.errors import BadInputError
@@ -26,13 +25,10 @@ from fedsense.training.evaluator import Evaluator
 from fedsense.training.learner import Learner
 from fedsense.training.problem import Problem
 from fedsense.wire.layout import FRACTION_BITS, WEIGHTS
+from fedsense_lab.bench.inversion import RECOVERED, correlations
+from fedsense_lab.bench.inversion_attacks import Matrix, divide_by_bias
 from fedsense_lab.fleet import Fleet, assemble_fleet
 from fedsense_lab.simulation import simulate
-
-Matrix = NDArray[Any]
-
-# A guess counts as the input from this correlation, once the mean input is taken from both.
-RECOVERED = 0.95
 
 _MODES = {"plain": "none", "local": "local", "central": "central", "masked": "none"}
 _GROUP = 5
@@ -79,24 +75,29 @@ class Study:
             inside, outside = map(site.train.take, np.array_split(order, 2))
             sites.append(replace(site, train=inside))
             self._outside.append(outside)
-        self._fleet = replace(fleet, sites=sites)
+        self._fleet = replace(fleet, sites=sites, all_take_part=True)
         blueprint = fleet.draft.blueprint
         self._problem = Problem(blueprint.settings, blueprint.data_schema)
         self._network = self._problem.network()
 
     def inversions(self, epsilon: float, batch: int) -> list[Inversion]:
-        """At the attack's best: one step of SGD on a few examples, with all of epsilon spent."""
+        """At the attack's best: one step of SGD on a few examples, with all of epsilon spent.
+
+        The floor is off, so that this shows what noise and masks do alone.
+        """
         train = {"optimizer": "sgd", "lr": 0.1, "batch_size": batch, "steps": 1}
         held = [site.train.take(slice(batch)) for site in self._fleet.sites]
         centre = self._inputs(concatenate(self._outside)).mean(axis=0)
         scored: dict[tuple[str, str], list[tuple[Matrix, Matrix, Matrix]]] = {}
         for mode in _MODES:
             draft = self._draft(mode, epsilon, rounds=1, train=train)
-            for at, view in _views(mode, draft, held):
-                guesses = self._invert(view.change)
+            for at, view in _views(mode, draft, held, has_floor=False):
+                guesses = divide_by_bias(self._network, view.change, len(centre))
+                if not len(guesses):
+                    raise BadInputError("the inversion needs a model whose first layer is dense")
                 inputs, others = self._inputs(held[at]), self._inputs(self._outside[at])[:batch]
-                own = _correlations(inputs - centre, guesses - centre)
-                chance = _correlations(others - centre, guesses - centre)
+                own = correlations(inputs - centre, guesses - centre)
+                chance = correlations(others - centre, guesses - centre)
                 found = (own.max(axis=1), chance.max(axis=1), guesses[own[0].argmax()])
                 scored.setdefault((mode, view.seen), []).append(found)
         shape, original = self._problem.schema.shape, self._inputs(held[0])[0]
@@ -150,18 +151,6 @@ class Study:
     def _inputs(self, examples: Examples) -> Matrix:
         return self._problem.kind.dataset(examples).inputs().flatten(1).double().numpy()
 
-    def _invert(self, change: Matrix) -> Matrix:
-        """A dense unit's weights move by its input times what its bias moves by. So one that only
-        one example of the batch excites gives that example exactly."""
-        layer, spans = self._network.first_layer(), self._network.spans[WEIGHTS]
-        name = next(name for name, span in spans.items() if layer and span == layer.span)
-        bias = spans.get(name.removesuffix("weight") + "bias")
-        if layer is None or bias is None or layer.columns != np.prod(self._problem.schema.shape):
-            raise BadInputError("the inversion needs a model whose first layer is dense")
-        rows, moved = change[layer.span].reshape(layer.rows, -1), change[bias].astype(np.float64)
-        guesses: Matrix = rows / np.where(moved, moved, np.inf)[:, None]
-        return guesses
-
     def _area(self, at: int, change: Matrix) -> float:
         """The chance that a member outranks a non-member: 0.5 is a coin's."""
         from scipy.stats import mannwhitneyu
@@ -177,10 +166,15 @@ class Study:
         return float(mannwhitneyu(*gains).statistic) / len(gains[0]) / len(gains[1])
 
 
-def _views(mode: str, draft: Draft, held: Sequence[Examples]) -> Iterator[tuple[int, View]]:
+def _views(
+    mode: str, draft: Draft, held: Sequence[Examples], *, has_floor: bool = True
+) -> Iterator[tuple[int, View]]:
     """Of the first round, for each participant in turn."""
     addresses = [f"0x{at + 1:040x}" for at in range(len(held))]
     learners = [Learner(draft.blueprint, *each) for each in zip(held, addresses, strict=True)]
+    if not has_floor:
+        for learner in learners:
+            learner.mixing = None
     updates = [learner.update(draft.model, 1) for learner in learners]
     if mode == "masked":
         for first in range(0, len(updates) - _GROUP + 1, _GROUP):
@@ -200,10 +194,3 @@ def _views(mode: str, draft: Draft, held: Sequence[Examples]) -> Iterator[tuple[
     step = track.model.floats[WEIGHTS] - draft.model.floats[WEIGHTS]
     for at in range(len(updates)):
         yield at, View("the model", step)
-
-
-def _correlations(inputs: Matrix, guesses: Matrix) -> Matrix:
-    """[inputs, guesses]"""
-    lengths = np.outer(np.linalg.norm(inputs, axis=1), np.linalg.norm(guesses, axis=1))
-    cosines: Matrix = inputs @ guesses.T / np.maximum(lengths, 1e-300)
-    return cosines

@@ -114,11 +114,7 @@ def _without_validation(fleet: Fleet) -> tuple[Fleet, dict[str, Examples]]:
         train, held[site.name] = hold_out(site.train)
         sites.append(replace(site, train=train))
     # Whoever had enough examples before still takes part.
-    blueprint = fleet.draft.blueprint
-    data = blueprint.settings.data.model_copy(update={"min_windows": 1})
-    settings = blueprint.settings.model_copy(update={"data": data})
-    draft = replace(fleet.draft, blueprint=blueprint.model_copy(update={"settings": settings}))
-    return replace(fleet, sites=sites, draft=draft), held
+    return replace(fleet, sites=sites, all_take_part=True), held
 
 
 def _thinned(examples: Examples) -> Examples:

@@ -10,6 +10,7 @@ from fedsense.data.problems import Problem
 from fedsense.data.questions import AmbiguousInputError
 from fedsense.data.units import conversion
 from fedsense.errors import BadInputError
+from fedsense.privacy.floor import fewest_examples
 from fedsense.spec.data import DataSettings, ReadOptions
 from fedsense.spec.published import Spec
 from fedsense_participant.feeds import read_as_it_stands
@@ -40,6 +41,7 @@ class Match:
 class Review:
     # With the suggested columns filled in.
     options: ReadOptions
+    needed: int
     inspection: Inspection | None = None
     matches: list[Match] = field(default_factory=list)
     question: AmbiguousInputError | None = None
@@ -65,7 +67,7 @@ class Review:
 
 
 def review(spec: Spec, path: Path, options: ReadOptions) -> Review:
-    data, found = spec.settings.data, Review(options)
+    data, found = spec.settings.data, Review(options, fewest_examples(spec))
     try:
         if data.format == "table" and not is_silent_sensor(path):
             found.inspection = read_as_it_stands(partial(inspect, path), path, options)

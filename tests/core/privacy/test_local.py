@@ -41,11 +41,11 @@ def test_each_example_counts_up_to_the_bound(model):
 
 
 def test_a_step_carries_the_noise_that_was_accounted_for():
-    train = {"optimizer": "sgd", "lr": 1, "steps": 1, "batch_size": 4}
+    train = {"optimizer": "sgd", "lr": 1, "steps": 1, "batch_size": 64}
     draft = drafted(train=train, privacy=LOCAL | {"clip": 0.5}, model={"hidden": [2000]})
     learners = [Learner(draft.blueprint, readings(0), address(0), counted=170) for _ in range(2)]
     one, other = (each.change(draft.model, 1)["weights"] for each in learners)
-    deviation = Plan(draft.blueprint.settings, 170).noise * 0.5 / 4
+    deviation = Plan(draft.blueprint.settings, 170).noise * 0.5 / 64
     assert one.std() == pytest.approx(deviation, rel=0.03)
     # Neither the task's seed nor the address gives the noise away.
     assert abs(np.corrcoef(one, other)[0, 1]) < 0.05

@@ -15,6 +15,8 @@ plot_to = click.option(
     "--plot", type=click.Path(dir_okay=False, path_type=Path), help="A PNG, SVG or PDF to draw."
 )
 _EPSILON = click.FloatRange(0.05, 100)
+_TRAINING = ("no-floor", "as-published", "one-step", "steep-steps", "gentle-steps")
+_MODELS = ("first", "last")
 
 
 @click.command()
@@ -114,4 +116,45 @@ def leakage(
     invocation.result(answer, "\n\n".join(tables))
 
 
-COMMANDS = (privacy, privacy_time, leakage)
+@click.command()
+@task_file
+@overrides
+@click.option(
+    "--training",
+    "cases",
+    type=click.Choice(_TRAINING),
+    multiple=True,
+    default=_TRAINING,
+    help="The settings to attack. By default, all.",
+)
+@click.option(
+    "--model",
+    "models",
+    type=click.Choice(_MODELS),
+    multiple=True,
+    default=_MODELS,
+    help="The round's model to train from. By default, both.",
+)
+@count("--victims", 2, "Participants to attack.")
+@count("--iterations", 300, "Steps of the optimising attack.")
+@common
+def inversion(
+    invocation: Invocation,
+    file: Path,
+    overrides: tuple[str, ...],
+    cases: tuple[str, ...],
+    models: tuple[str, ...],
+    victims: int,
+    iterations: int,
+) -> None:
+    """Try to solve updates for their inputs, where participants only just meet the floor."""
+    from fedsense_lab.bench.inversion import Inversions
+
+    study = Inversions(file, overrides, victims, iterations)
+    found = list(study.results(cases, models))
+    header = ["Model", "Training", "Inputs", "Analytic", "Optimised", "Unused", "By chance"]
+    rows = [[str(cell) for cell in each.values()] for each in found]
+    invocation.result({"floor": study.floor.examples, "attacks": found}, table(header, rows))
+
+
+COMMANDS = (privacy, privacy_time, leakage, inversion)

@@ -61,7 +61,7 @@ class LoAdaBoost(_ByLoss):
 
 def _boosted(lesson: "Lesson") -> Iterator["Tensor"]:
     """Half of the planned steps, and then more while the loss is above the last round's median."""
-    batches, planned = lesson.shuffled(), lesson.steps
+    batches, planned = lesson.draw, lesson.steps
     lesson.steps = most = max(3 * planned // 2, 1)
     yield from islice(batches, math.ceil(planned / 2))
     loss = lesson.claim = _loss_figure(lesson)

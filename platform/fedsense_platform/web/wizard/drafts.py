@@ -39,6 +39,8 @@ class Checked(Record):
 
     examples: int
     parameters: int
+    # What agents will insist on.
+    notes: tuple[str, ...] = ()
 
 
 class State(Record):
@@ -108,6 +110,8 @@ class Sketch:
 
     def check(self, values: Values) -> None:
         """Keep the form's values, and raise what is wrong with them."""
+        from fedsense.privacy.terms import floor_notes
+
         self._change(values=values, checked=None)
         try:
             draft, examples = self._draft()
@@ -115,7 +119,8 @@ class Sketch:
             self._change(question=_asked(error))
         else:
             parameters = sum(draft.blueprint.sizes.values())
-            self._change(checked=Checked(examples=examples, parameters=parameters))
+            notes = tuple(floor_notes(draft.blueprint))
+            self._change(checked=Checked(examples=examples, parameters=parameters, notes=notes))
 
     def settings(self) -> TaskSettings:
         return settings_from(self.state.values, self.template, self.state.found, self.state.read)

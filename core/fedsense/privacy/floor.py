@@ -1,0 +1,111 @@
+"""The floor on how many of a participant's examples an update mixes. No task can lower it.
+
+An update is a weighted sum over examples, and a sum of few can be solved for them.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsense.data.examples import Examples
+from fedsense.data.fingerprints import fingerprints
+from fedsense.spec.data import DataSettings
+from fedsense.spec.published import Blueprint
+from fedsense.wire.layout import WEIGHTS
+
+FEWEST_EXAMPLES = 64
+# Each unit of a layer gives one more equation in the examples.
+_EXAMPLES_PER_UNIT = 2
+# Windows that overlap much are nearly one example, so readings must fill this many end to end.
+_WINDOW_LENGTHS = 8
+# A sine and a cosine, which come after the measured columns.
+_COLUMNS_PER_CALENDAR_TERM = 2
+
+
+@dataclass(frozen=True)
+class Floor:
+    data: DataSettings
+    # Different examples of the participant's own.
+    examples: int
+
+    @property
+    def readings(self) -> int:
+        """Steps of a table that differ from the step before."""
+        return max(self.examples, _WINDOW_LENGTHS * self.data.window)
+
+    def identities(self, examples: Examples) -> NDArray[np.uint64]:
+        """Equal for examples that differ at most in their times, which are no secret."""
+        return fingerprints(examples, self.measured(examples.readings))
+
+    def shortfall(self, examples: Examples) -> str | None:
+        """Why no update may be made of these examples, in words for their owner."""
+        if (found := len(np.unique(self.identities(examples)))) < self.examples:
+            return _too_few(found, self.examples, "windows" if self.data.has_columns else "images")
+        if self.data.has_columns and (found := self._changes(examples)) < self.readings:
+            return _too_few(found, self.readings, "readings")
+        return None
+
+    def without_few_new(self, examples: Examples, before: Examples) -> Examples:
+        """The difference of two updates mixes only what was added, so that must meet the floor."""
+        is_new = ~np.isin(self.identities(examples), self.identities(before))
+        if not is_new.any() or not self.shortfall(examples.take(np.flatnonzero(is_new))):
+            return examples
+        known = examples.take(np.flatnonzero(~is_new))
+        return before if self.shortfall(known) else known
+
+    def measured(self, readings: NDArray[Any]) -> NDArray[Any]:
+        """Without the calendar's columns."""
+        terms = len(self.data.calendar) if self.data.has_columns else 0
+        return readings[..., : -_COLUMNS_PER_CALENDAR_TERM * terms or None]
+
+    def _changes(self, examples: Examples) -> int:
+        """A reading that fills the gap after it counts once, however small the task's step."""
+        size = len(examples.readings)
+        opened = np.bincount(examples.starts, minlength=size + 1)
+        closed = np.bincount(examples.starts + examples.window, minlength=size + 1)
+        used = self.measured(examples.readings)[np.cumsum(opened - closed)[:size] > 0]
+        return 1 + int((used[1:] != used[:-1]).any(axis=1).sum())
+
+
+def floor_of(blueprint: Blueprint) -> Floor | None:
+    """None under local privacy, where noise takes its place.
+
+    Central noise is added after the platform has read an update, and a platform can make up the
+    other members of a masked group, so neither lifts it.
+    """
+    settings, schema = blueprint.settings, blueprint.data_schema
+    if settings.privacy.mode == "local":
+        return None
+    hidden = settings.model.options.get("hidden")
+    widths = hidden if isinstance(hidden, list | tuple) else [hidden]
+    units = sum(width for width in widths if isinstance(width, int))
+    units = max(units, settings.data.horizon, len(schema.labels))
+    # A convolution or a lone head has too few weights to hold an example for each unit.
+    room = blueprint.sizes[WEIGHTS] // math.prod(schema.shape)
+    return Floor(settings.data, max(FEWEST_EXAMPLES, _EXAMPLES_PER_UNIT * min(units, room)))
+
+
+def fewest_examples(blueprint: Blueprint) -> int:
+    """That a participant needs, by the task's own demand and the floor."""
+    floor = floor_of(blueprint)
+    return max(blueprint.settings.data.min_windows, floor.examples if floor else 0)
+
+
+def can_take_part(blueprint: Blueprint, examples: Examples) -> bool:
+    is_enough = len(examples) >= blueprint.settings.data.min_windows
+    return is_enough and not shortfall(blueprint, examples)
+
+
+def shortfall(blueprint: Blueprint, examples: Examples) -> str | None:
+    floor = floor_of(blueprint)
+    return floor.shortfall(examples) if floor else None
+
+
+def _too_few(found: int, needed: int, things: str) -> str:
+    return (
+        f"There are {found:,} different {things}, and an update of this model must mix "
+        f"{needed:,}, or it could be solved for them. Add more, or wait for your data to grow."
+    )

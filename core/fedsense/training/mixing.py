@@ -1,0 +1,157 @@
+"""Holds a round's training to the floor, by measuring how many examples it mixed."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from fedsense.data.examples import Examples
+from fedsense.models.network import Network
+from fedsense.privacy.floor import Floor
+from fedsense.training.lesson import Hook, Lesson
+from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.model import Floats
+
+# Steps always differ somewhat in size, so weighted by it, this share of the floor is enough.
+_WEIGHTED_SHARE = 0.5
+# The most that one example may make up of a unit's change, in squared length.
+_LARGEST_SHARE = 0.5
+# From this share, the others may cancel or resemble it, so the change itself is compared with it.
+_LEADING_SHARE, _LARGEST_COSINE = 1 / 8, 0.9
+# Past this many pairs of an example and a unit, examples share their tallies.
+_MOST_TALLIES = 1 << 24
+
+
+class Mixing:
+    """Shared examples follow the participant's own in a dataset, and never count."""
+
+    def __init__(self, floor: Floor, own: Examples) -> None:
+        distinct, self._identity = np.unique(floor.identities(own), return_inverse=True)
+        self._distinct = len(distinct)
+        # Whoever has fewer than the floor sits out, and does not get this far.
+        self._needed = min(floor.examples, self._distinct)
+
+    def change(self, network: Network, train: Callable[[Hook], Floats]) -> Floats:
+        """As the task asks if that mixes enough examples, and else again in larger batches."""
+        with _tallying(network, len(self._identity)) as tally:
+            change = train(tally.watch)
+        if not self._is_enough(tally.by_example):
+            with _tallying(network, len(self._identity)) as tally:
+                change = train(partial(self._enlarge, tally))
+        tally.withhold_dominated(change[WEIGHTS])
+        return change
+
+    def _is_enough(self, by_example: NDArray[np.float64]) -> bool:
+        """By Kish's effective sample size, so one large step among small ones counts as little
+        more than its own batch."""
+        used = np.flatnonzero(by_example)
+        copies = np.bincount(self._identity[used])
+        if not np.isfinite(by_example[used]).all() or np.count_nonzero(copies) < self._needed:
+            return False
+        weights = np.bincount(self._identity[used], by_example[used]) / copies.clip(min=1)
+        return bool(weights.sum() ** 2 >= _WEIGHTED_SHARE * self._needed * (weights**2).sum())
+
+    def _enlarge(self, tally: "_Tally", lesson: Lesson) -> None:
+        """Every batch meets the floor alone, so that no step's size or number matters."""
+        if not lesson.train.steps:
+            per_epoch = min(lesson.steps_per_epoch, math.ceil(self._distinct / self._needed))
+            lesson.steps = per_epoch * (lesson.train.epochs or 1)
+        lesson.draw = self._large_batches(lesson)
+        lesson.backward = partial(_backward_in_parts, lesson)
+        tally.watch(lesson)
+
+    def _large_batches(self, lesson: Lesson) -> Iterator[Tensor]:
+        while True:
+            order = lesson.rng.permutation(len(lesson.dataset))
+            own = np.flatnonzero(order < len(self._identity))
+            _, firsts = np.unique(self._identity[order[own]], return_index=True)
+            enough = int(own[np.sort(firsts)[self._needed - 1]]) + 1
+            yield torch.from_numpy(order[: max(enough, lesson.train.batch_size)])
+
+
+class _Tally:
+    """How far each example moved the first shared layer, which sees inputs most directly."""
+
+    def __init__(self, network: Network, examples: int) -> None:
+        self.layer = next(iter(network.layers()), None)
+        units = self.layer.rows if self.layer else 1
+        self.by_example = np.zeros(examples)
+        self._by_unit = np.zeros((min(examples, _MOST_TALLIES // units), units), np.float32)
+        self._batch, self._pulls = np.empty(0, np.int64), list[Tensor]()
+
+    def watch(self, lesson: Lesson) -> None:
+        self._dataset = lesson.dataset
+        gradient = lesson.gradient[self.layer.span if self.layer else lesson.shared]
+        lesson.draw = map(self._begin_step, lesson.draw)
+        lesson.penalties.append(lambda: self._end_step(float(gradient.norm())))
+
+    def hear(self, layer: nn.Module, inputs: tuple[Tensor, ...], outputs: Tensor) -> None:
+        """An example moves a unit by its input times the gradient at that unit's output."""
+
+        def note(gradient: Tensor) -> None:
+            if gradient.ndim > 2:
+                units = gradient.movedim(-1, 1) if isinstance(layer, nn.Linear) else gradient
+                gradient = units.square().sum(dim=tuple(range(2, units.ndim))).sqrt()
+            self._pulls.append(gradient * inputs[0].detach().flatten(1).norm(dim=1, keepdim=True))
+
+        if outputs.requires_grad:
+            outputs.register_hook(note)  # type: ignore[no-untyped-call]
+
+    def withhold_dominated(self, change: NDArray[np.float32]) -> None:
+        """A unit that few examples excite mixes few, however many were trained on."""
+        if self.layer is None or not len(used := np.flatnonzero(self.by_example)):
+            return
+        slots, firsts = np.unique(used % len(self._by_unit), return_index=True)
+        energies = torch.from_numpy(self._by_unit[slots]).square()
+        largest, leaders = energies.max(dim=0)
+        shares = largest / energies.sum(dim=0)
+        rows = change[self.layer.span].reshape(self.layer.rows, -1)
+        dominated = (shares > _LARGEST_SHARE).numpy()
+        if self._dataset.inputs(slice(1)).numel() == self.layer.columns:
+            inputs = self._dataset.inputs(torch.from_numpy(used[firsts])[leaders]).flatten(1)
+            cosines = torch.cosine_similarity(torch.from_numpy(rows), inputs, eps=1e-30).abs()
+            dominated |= ((shares > _LEADING_SHARE) & (cosines > _LARGEST_COSINE)).numpy()
+        rows[dominated] = 0
+        if self.layer.bias:
+            change[self.layer.bias][dominated] = 0
+
+    def _begin_step(self, batch: Tensor) -> Tensor:
+        self._batch, self._pulls = batch.numpy(), []
+        return batch
+
+    def _end_step(self, size: float) -> None:
+        is_own = self._batch < len(self.by_example)
+        own = self._batch[is_own]
+        self.by_example[own] += size / len(self._batch)
+        # A plug-in may run the layer twice, or on something other than a batch of examples.
+        if sum(map(len, self._pulls)) == len(self._batch):
+            pulls = np.concatenate([each.cpu().numpy() for each in self._pulls])
+            self._by_unit[own % len(self._by_unit)] += np.abs(pulls[is_own])
+
+
+@contextmanager
+def _tallying(network: Network, examples: int) -> Iterator[_Tally]:
+    tally, spans = _Tally(network, examples), network.spans[WEIGHTS]
+    hooks = [
+        layer.register_forward_hook(tally.hear)
+        for name, layer in network.module.named_modules()
+        if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d)
+        and tally.layer
+        and spans.get(f"{name}.weight".lstrip(".")) == tally.layer.span
+    ]
+    try:
+        yield tally
+    finally:
+        for hook in hooks:
+            hook.remove()
+
+
+def _backward_in_parts(lesson: Lesson, batch: Tensor) -> None:
+    """In no more memory than the task's own batches take."""
+    for part in batch.tensor_split(math.ceil(len(batch) / lesson.train.batch_size)):
+        torch.autograd.backward(lesson.losses(part).sum() / len(batch))
