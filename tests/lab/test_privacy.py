@@ -25,7 +25,7 @@ def task(tmp_path):
     """The labels are random, so whatever a model learns of them it has memorised."""
     rng = np.random.default_rng(0)
     for number in range(6):
-        rows = np.c_[rng.normal(size=(300, 40)), rng.integers(2, size=300)]
+        rows = np.c_[rng.normal(size=(100, 40)), rng.integers(2, size=100)]
         header = ",".join([*FEATURES, "y"])
         np.savetxt(tmp_path / f"{number}.csv", rows, "%.3g", ",", header=header, comments="")
     (tmp_path / "task.toml").write_text(TASK)
@@ -40,11 +40,11 @@ def test_inversion_works_on_a_plain_update_and_not_under_noise_or_masks(task):
 
 
 def test_inversion_recovers_inputs_without_the_floor_and_none_with_it(task):
-    study = Inversions(task, [], victims=1, iterations=200)
+    study = Inversions(task, ["model.hidden=[32]"], victims=1, iterations=300)
     control, *held = study.results(["no-floor", "as-published", "one-step"], ["first"])
     assert min(control["analytic"], control["optimised"]) >= control["inputs"] / 2
     for each in held:
-        assert (each["inputs"], each["analytic"], each["optimised"]) == (256, 0, 0)
+        assert (each["inputs"], each["analytic"], each["optimised"]) == (64, 0, 0)
 
 
 def test_noise_and_masks_blunt_membership_inference(task):
@@ -59,7 +59,7 @@ def test_noise_and_masks_blunt_membership_inference(task):
     [("local", "clip=1"), ("local", "unit='reading'"), ("central", "clipping='adaptive'")],
 )
 def test_a_result_gives_the_epsilon_that_was_spent(task, mode, option):
-    overrides = ["train.batch_size=1000", f"privacy.{option}"]
+    overrides = ["model.hidden=[32]", "train.batch_size=1000", f"privacy.{option}"]
     plain, private = trade_off(task, overrides, mode, [3], simulate)
     assert plain["epsilon"] is None
     assert 2.95 < private["epsilon"] <= 3

@@ -32,16 +32,16 @@ class Mixing:
 
     def __init__(self, floor: Floor, own: Examples) -> None:
         distinct, self._identity = np.unique(floor.identities(own), return_inverse=True)
-        self._distinct = len(distinct)
+        self._own, self._distinct = own, len(distinct)
         # Whoever has fewer than the floor sits out, and does not get this far.
         self._needed = min(floor.examples, self._distinct)
 
     def change(self, network: Network, train: Callable[[Hook], Floats]) -> Floats:
         """As the task asks if that mixes enough examples, and else again in larger batches."""
-        with _tallying(network, len(self._identity)) as tally:
+        with _tallying(network, self._own) as tally:
             change = train(tally.watch)
         if not self._is_enough(tally.by_example):
-            with _tallying(network, len(self._identity)) as tally:
+            with _tallying(network, self._own) as tally:
                 change = train(partial(self._enlarge, tally))
         tally.withhold_dominated(change[WEIGHTS])
         return change
@@ -135,12 +135,15 @@ class _Tally:
 
 
 @contextmanager
-def _tallying(network: Network, examples: int) -> Iterator[_Tally]:
-    tally, spans = _Tally(network, examples), network.spans[WEIGHTS]
+def _tallying(network: Network, own: Examples) -> Iterator[_Tally]:
+    tally, spans = _Tally(network, len(own)), network.spans[WEIGHTS]
+    # A kernel that is smaller than an example sums over many of its places, and shows none.
+    is_wide = tally.layer and tally.layer.columns >= own.window * own.readings.shape[1]
+    kinds = (nn.Linear, nn.Conv1d, nn.Conv2d) if is_wide else (nn.Linear,)
     hooks = [
         layer.register_forward_hook(tally.hear)
         for name, layer in network.module.named_modules()
-        if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d)
+        if isinstance(layer, kinds)
         and tally.layer
         and spans.get(f"{name}.weight".lstrip(".")) == tally.layer.span
     ]

@@ -63,7 +63,7 @@ class Study:
     """Every member trains on half of its examples. The other half are the non-members."""
 
     def __init__(self, file: Path, overrides: Sequence[str]) -> None:
-        fleet = assemble_fleet(read_task_file(file, overrides), simulated=True)
+        fleet = assemble_fleet(read_task_file(file, overrides), simulated=True, all_take_part=True)
         if len(fleet.active) < _GROUP or set(fleet.draft.blueprint.sizes) != {WEIGHTS}:
             raise BadInputError(
                 f"the study needs {_GROUP} participants, and a model of weights alone"
@@ -75,7 +75,7 @@ class Study:
             inside, outside = map(site.train.take, np.array_split(order, 2))
             sites.append(replace(site, train=inside))
             self._outside.append(outside)
-        self._fleet = replace(fleet, sites=sites, all_take_part=True)
+        self._fleet = replace(fleet, sites=sites)
         blueprint = fleet.draft.blueprint
         self._problem = Problem(blueprint.settings, blueprint.data_schema)
         self._network = self._problem.network()
