@@ -151,6 +151,9 @@ class Platform:
         grant = api.Grant.parse({"auditor": auditor, "deposit": deposit}).model_dump()
         return self.http.call(api.Granted, "POST", f"/tasks/{task}/auditors", json=grant)
 
+    def auditors(self, task: int) -> list[str]:
+        return self.http.call(api.AuditorList, "GET", f"/tasks/{task}/auditors").auditors
+
     def dispute(self, receipt: Receipt) -> api.Dispute:
         return self.http.call(api.Dispute, "POST", "/disputes", json=receipt.model_dump())
 

@@ -192,6 +192,10 @@ class Granted(Answer):
     transaction: str
 
 
+class AuditorList(Answer):
+    auditors: list[Address]
+
+
 class SumChallenge(Record):
     """A named auditor's challenge, and its permit for the ledger to take the deposit."""
 

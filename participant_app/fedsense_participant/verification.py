@@ -141,6 +141,9 @@ def last_verification(folder: Path) -> Verification:
 
 def auditors(platform: Platform, task: int) -> list[str]:
     """The addresses that, besides the coordinator, can read each update of a task."""
+    # A platform of the first release does not list them.
+    with suppress(BadInputError):
+        return platform.auditors(task)
     with asking_chain(platform) as ledger:
         return [auditor.address for auditor in named_auditors(ledger, task)]
 

@@ -34,7 +34,7 @@ from tests.platform.by_hand import (
 # The chain and the reports do not say these.
 TIMES = {"opened_at", "deadline_at", "served_at", "settled_at", "due_at", "pinned_at", "stages"}
 # Only a task that is running has a use for these.
-PASSING = {"assured", "lost_seconds", "was_restored"}
+PASSING = {"assured", "lost_seconds", "was_restored", "auditors"}
 
 
 @pytest.fixture(scope="module")

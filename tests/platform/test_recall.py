@@ -6,11 +6,12 @@ from fedsense.api import Status
 from fedsense.errors import BadInputError, TooLateError
 from fedsense.wire.amounts import TOKEN
 from fedsense_auditor.disputes import press_receipt
+from fedsense_auditor.keys import KeyFile
 from fedsense_cli.maintenance.backups import back_up
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import create_operator
 from fedsense_platform.db.tables import Recall
-from fedsense_platform.rounds import inbox, recall, steering
+from fedsense_platform.rounds import auditors, inbox, recall, steering
 from fedsense_platform.rounds.reindexing import rebuild
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
@@ -186,6 +187,19 @@ def test_a_round_that_cannot_be_put_together_is_paid_on_stopping(old, backup, mo
     assert earnings(new, task, hands) == [100 * TOKEN // 3] * 3
     assert new.ledger.task(task.id).escrow == 0
     expect_no_dispute(new, receipts)
+
+
+def test_auditors_are_listed_without_logs_but_once_after_a_restore(old, backup, monkeypatch):
+    task, _ = joined_task(old)
+    first, second = (KeyFile.for_new_auditor().auditor for _ in range(2))
+    auditors.grant(old, task.id, str(first))
+    restore = backup()
+    auditors.grant(old, task.id, str(second))
+    new = restore()
+    assert auditors.auditors_of(new, task.id) == [first, second]
+
+    monkeypatch.delattr(auditors, "named_auditors")
+    assert auditors.auditors_of(old, task.id) == auditors.auditors_of(new, task.id)
 
 
 def test_a_backup_holds_the_keys_of_operators_and_tasks_that_came_after_it(old, backup):

@@ -12,11 +12,12 @@ from time import time
 from typing import NamedTuple
 
 from cryptography import x509
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from fedsense.errors import FedsenseError
 from fedsense_auditor.disputes import moment
+from fedsense_chain.answers import most_transactions
 from fedsense_chain.records import Status
 from fedsense_cli.services import control
 from fedsense_platform.backend import Backend, RewoundError
@@ -31,6 +32,8 @@ _LEAST_FREE_BYTES = 1 << 30
 _CERTIFICATE_NOTICE = timedelta(days=14)
 # About a hundred rounds of fifty participants.
 _LEAST_GAS = 75_000_000
+# Of an answer to a challenge, at the largest chunk.
+_GAS_OF_A_STEP = 4_500_000
 _OVERDUE_SECONDS = 300
 _LOSSES_NAMED = 5
 _KIND = attrgetter("has_copy", "stops_the_task")
@@ -172,11 +175,21 @@ class _Home:
     def gas(self) -> Iterator[Problem]:
         backend = self._backend
         price = int(backend.ledger.rpc.call("eth_gasPrice"), 16)
-        if (money := backend.gas_money()) < _LEAST_GAS * price:
+        needed = max([_LEAST_GAS, *map(self._gas_to_answer, self._unsettled_tasks())])
+        if (money := backend.gas_money()) < needed * price:
             yield Problem(
-                f"the relayer can pay for only {money // price:,} gas at today's price",
+                f"the relayer can pay for only {money // price:,} gas at today's price, and may "
+                f"need {needed:,}",
                 f"send the chain's coin to {backend.coordinator.address}",
             )
+
+    def _gas_to_answer(self, task: Task) -> int:
+        """A challenge of its largest round, if anyone can make one."""
+        with self._backend.db.reading() as session:
+            entries = session.scalar(select(func.max(Round.receipts)).filter_by(task_id=task.id))
+        if not entries or task.auditors == []:
+            return 0
+        return most_transactions(self._backend.spec(task.id).sizes, entries) * _GAS_OF_A_STEP
 
     def index(self) -> Iterator[Problem]:
         for task, _ in lagging(self._backend):

@@ -165,6 +165,8 @@ class Task(Table):
     # Whether it may have had members that the database does not know.
     was_restored: Mapped[bool] = mapped_column(default=False)
     recall: Mapped[Recall | None]
+    # The ids of all whom it has tried to name as auditors. None if only the chain's logs can say.
+    auditors: Mapped[list[str] | None] = mapped_column(default=list)
 
 
 class Invitation(Table):

@@ -97,7 +97,7 @@ def adopt_forgotten(backend: Backend, published: TaskPublished) -> None:
     with backend.db.writing() as session:
         backend.objects.keep(session, content)
         session.merge(_publication(terms, spec, key, baseline))
-    _index(backend, published, recall=Recall.ASKING, was_restored=True)
+    _index(backend, published, recall=Recall.ASKING, was_restored=True, auditors=None)
 
 
 def _publication(terms: Terms, spec: Spec, key: SealingKey, baseline: float | None) -> Publication:

@@ -39,7 +39,8 @@ def begin(session: Session, *which: ColumnElement[bool]) -> None:
     """For those of the tasks that are not over."""
     live = [it.id for it in session.scalars(select(Task).where(*which)) if not it.status.is_over]
     note_restored(session, live)
-    session.execute(update(Task).where(Task.id.in_(live)).values(recall=Recall.ASKING, due_at=0.0))
+    asking = {"recall": Recall.ASKING, "auditors": None, "due_at": 0.0}
+    session.execute(update(Task).where(Task.id.in_(live)).values(asking))
     session.execute(update(Member).where(Member.task_id.in_(live)).values(recall_answered_at=None))
     held = update(Round).where(Round.task_id.in_(live), Round.phase == Phase.OPEN)
     session.execute(held.values(phase=Phase.HELD))

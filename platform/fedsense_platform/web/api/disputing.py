@@ -22,6 +22,14 @@ def grant(task_id: int, json_data: api.Grant) -> api.Granted:
     return auditors.grant(backend(), task_id, json_data.auditor, deposit=json_data.deposit)
 
 
+@routes.get("/tasks/<id:task_id>/auditors")
+@routes.output(api.AuditorList)
+def named(task_id: int) -> api.AuditorList:
+    """Those who, besides the coordinator, can read each update of the task."""
+    found = auditors.auditors_of(backend(), task_id)
+    return api.AuditorList(auditors=[each.address for each in found])
+
+
 @routes.post("/disputes")
 @routes.input(Receipt)
 @routes.output(api.Dispute)

@@ -28,6 +28,7 @@ def upgrade() -> None:
             table, sa.Column(flag, sa.Boolean(), nullable=False, server_default=sa.false())
         )
     op.add_column("tasks", sa.Column("failure", sa.String(), nullable=True))
+    op.add_column("tasks", sa.Column("auditors", sa.JSON(), nullable=True))
     op.add_column("tasks", sa.Column("recall", sa.String(length=32), nullable=True))
     op.add_column("members", sa.Column("recall_answered_at", sa.Double(), nullable=True))
     op.add_column("members", sa.Column("recalled_receipt", sa.LargeBinary(), nullable=True))
