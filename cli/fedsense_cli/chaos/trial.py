@@ -144,6 +144,7 @@ class Trial:
         if any(cid in each.message and "task stop" in each.mend for each in problems):
             time.sleep(_DELIVERY_SECONDS)
             self._stop()
+            self._agents.expect_alive()
             self._notes.ended_by_a_loss.add(task)
             self.begin_task()
 
