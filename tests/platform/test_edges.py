@@ -1,5 +1,6 @@
 """Edges on the real stores: real edge servers, the agents' own couriers, and a worker's steps."""
 
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -386,3 +387,17 @@ def test_running_edges_redo_the_rounds_that_a_restore_undid(
     assert not {*receipts} & {*old[0]}
     assert [len(each.verdicts) for each in town.report.edges] == [3, 3]
     assert town.audit(receipts=receipts).ok
+
+
+def test_an_edge_comes_back_on_the_port_that_its_reports_name(new_town, caplog):
+    town = new_town()
+    first = town.urls[0]
+
+    town.stop(0)
+    with socket.create_server(("127.0.0.1", urlsplit(first).port)):
+        town.start(0)
+    assert f"port {urlsplit(first).port} is taken" in caplog.text
+    town.stop(0)
+    town.start(0)
+
+    assert town.urls[0] == first

@@ -21,7 +21,10 @@ _PEM = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.argument("tasks", metavar="TASK...", nargs=-1, type=click.IntRange(1, 10**9 - 1))
 @click.option("--url", help="The platform. [default: the home's]")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=0, help="On loopback. [default: any]"
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    help="On loopback. [default: the one that it first had]",
 )
 @click.option("--public", metavar="URL", help="Serve other machines, at this https:// address.")
 @click.option("--cert", type=_PEM, help="For --public. [default: one made here, and pinned]")

@@ -197,7 +197,7 @@ def _contents(made: "Manifest") -> Iterator[str]:
         chain = "not the chain, which is not this home's" if made.chain_block is None else chain
         yield f"  a platform: keys, settings, the database, {made.objects:,} objects, and {chain}"
     if made.edge_files:
-        yield f"  an edge: its key, and {made.edge_files - 1:,} objects that it keeps"
+        yield f"  an edge: its key and the objects that it keeps, in {made.edge_files:,} files"
     if made.participant_files:
         yield "  a participant: its key, tasks, receipts and privacy budget, and no readings"
 

@@ -1,5 +1,7 @@
 """An edge's HTTP interface, and starting it for some tasks."""
 
+import logging
+import socket
 import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +13,7 @@ from flask import Flask, Response, request
 
 from fedsense.api import PREFIX, SUBMISSION_HEADER
 from fedsense.errors import BadInputError, NotFoundError, UnreachableError
+from fedsense.files import read_or_create
 from fedsense.threads import expect_many_threads
 from fedsense.topologies.edges.parcels import Delivery, EdgeInfo
 from fedsense.wire.messages import Submission
@@ -22,6 +25,10 @@ from fedsense_node.edge.station import Station
 from fedsense_node.edge.uplink import Uplink
 from fedsense_node.serving import serving
 from fedsense_participant.offer import ledger_of, read_offer
+
+log = logging.getLogger(__name__)
+
+_PORT = "port"
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,10 @@ def at_work(
     """The edge whose key and originals are in `folder` serves these tasks during the block."""
     expect_many_threads()
     key, stations = edge_key(folder), dict[int, Station]()
-    with serving(_app(stations), listening.host, listening.port, listening.tls) as port:
+    port = listening.port or _first_port(folder / _PORT, listening.host)
+    with serving(_app(stations), listening.host, port, listening.tls) as port:
+        if listening.url is None:
+            read_or_create(folder / _PORT, lambda: str(port).encode())
         base, mark, pin = (listening.url or f"http://127.0.0.1:{port}").partition("#")
         try:
             for task in tasks:
@@ -56,6 +66,17 @@ def at_work(
         finally:
             for station in stations.values():
                 station.stop()
+
+
+def _first_port(file: Path, host: str) -> int:
+    """Reports say where the edge is, and audits look for its originals there. 0 is any port."""
+    port = int(file.read_bytes()) if file.exists() else 0
+    try:
+        socket.create_server((host, port)).close()
+    except OSError:
+        log.warning("port %d is taken, so audits of earlier rounds may not find this edge", port)
+        return 0
+    return port
 
 
 def _app(stations: dict[int, Station]) -> Flask:
