@@ -49,8 +49,9 @@ def floor_notes(blueprint: Blueprint) -> list[str]:
     if (floor := floor_of(blueprint)) is None:
         return []
     notes = []
-    if floor.examples > data.min_windows or (data.has_columns and floor.readings > floor.examples):
-        readings = f", from {floor.readings:,} readings or more" if data.has_columns else ""
+    is_longer = data.has_columns and floor.readings > floor.examples
+    if floor.examples > data.min_windows or is_longer:
+        readings = f", from {floor.readings:,} readings or more" if is_longer else ""
         notes.append(
             f"To keep their readings private, participants sit out until they have "
             f"{floor.examples:,} different examples{readings}. A wider model needs more."

@@ -124,7 +124,7 @@ class Learner(Trainer):
         problem = Problem(blueprint.settings, blueprint.data_schema)
         self.floor = floor_of(blueprint)
         super().__init__(problem, examples, (blueprint.seed, "batches", address))
-        self._encoder = CODECS.pick(blueprint.settings.codec).encoder()
+        self._method, self._encoder = blueprint.method(TRAINERS), blueprint.method(CODECS).encoder()
         self.address, self.route = address, Route()
         self._protection = protection_for(problem, self.network, len(examples), counted)
         self.hooks.append(self._protection.prepare)
