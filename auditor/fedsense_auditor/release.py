@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from fedsense.errors import BadInputError
+from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Conduct, Receipt
 from fedsense.wire.signing import Signer
 from fedsense_auditor.disputes import has_passed
@@ -20,6 +21,8 @@ from fedsense_chain.relayer import Relayer
 
 # After this long without a settlement, the contract needs no notice.
 _LONGEST_SILENCE = 365 * 86_400
+# No store holds this, so readers take the round's report for lost.
+_NO_REPORT = cid_of(b"fedsense: this round was closed without a report")
 
 
 class Released(NamedTuple):
@@ -68,13 +71,23 @@ def close_task(relayer: Relayer, task: int, receipts: Sequence[Receipt]) -> None
         Entry(submission=held[number], conduct=Conduct.NEUTRAL, pay=pay, weights=weights)
         for number in range(len(held))
     )
-    terms, before = ledger.publication(task).terms, ledger.round(task, state.round - 1)
-    # There is no report to name, so the round repeats the one before, as an audit will say.
-    report, model = terms.spec, terms.model
-    if before is not None:
-        report, model = before.end.outcome.report, before.end.outcome.model
-    outcome = Outcome(report=report, model=model, model_root=state.model_root, void=void, last=True)
+    before = ledger.round(task, state.round - 1)
+    model = before.end.outcome.model if before else ledger.publication(task).terms.model
+    outcome = Outcome(
+        report=_NO_REPORT, model=model, model_root=state.model_root, void=void, last=True
+    )
     relayer.settle(Settlement(task=task, round=state.round, entries=entries, outcome=outcome))
+
+
+def concede_challenges(relayer: Relayer, task: int) -> None:
+    """Gives up the bond to any that is overdue, since it holds a halted task's escrow too."""
+    ledger = relayer.ledger
+    if (state := ledger.task(task)).status == Status.HALTED and state.open_challenges:
+        for made in ledger.events(SumChallenged, task=task):
+            challenge = ledger.challenge(task, made.round, made.auditor)
+            if challenge.open and has_passed(ledger, challenge.made_at + state.window):
+                with suppress(RevertError):
+                    disputes.prove_wrong_sum(relayer, made)
 
 
 def _pay_what_is_owed(
@@ -90,10 +103,6 @@ def _pay_what_is_owed(
         return
     # Any of these may be too early by the chain's clock, and is then left for the next call.
     with suppress(RevertError):
-        # A challenge that nobody decides would hold the escrow for ever.
-        for made in ledger.events(SumChallenged, task=task) if state.open_challenges else ():
-            if ledger.challenge(task, made.round, made.auditor).open:
-                disputes.prove_wrong_sum(relayer, made)
         for listed in ledger.events(WrongedListed, task=task) if ledger.task(task).wronged else ():
             if ledger.share(task, listed.participant) == Share.OWED:
                 disputes.compensate(relayer, task, listed.participant)

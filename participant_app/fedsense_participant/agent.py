@@ -124,7 +124,7 @@ class Agent:
         self._is_last_round = True
 
     def _take_turns(self, membership: Membership) -> Status:
-        known, has_answered = TurnQuery(), False
+        known, recalled = TurnQuery(), None
         while True:
             asked_at = monotonic()
             turn = self._persist(partial(self._turn, membership, known))
@@ -135,11 +135,11 @@ class Agent:
             if turn.status.is_over:
                 return turn.status
             after_outage, self._saw_outage = self._saw_outage, False
-            if turn.recall and (after_outage or not has_answered):
+            if turn.recall and (after_outage or recalled != turn.settled):
                 held = self._receipts.of_round(turn.settled + 1)
                 sealed = self._receipts.last_upload() if held else b""
                 self._persist(partial(membership.answer_recall, held, sealed))
-            has_answered = turn.recall
+            recalled = turn.settled if turn.recall else None
             is_new = turn.opened != known.opened or after_outage
             if not is_new and turn.settled <= known.settled:
                 # A platform that answers at once, with no news, must not keep a core busy.

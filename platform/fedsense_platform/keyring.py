@@ -1,10 +1,9 @@
 """Operators' and tasks' keys, which must outlast the database.
 
-Each follows from the key of the home's owner, so a backup holds even those that are made after it.
+Each follows from the relayer's key, so a backup holds even those that are made after it.
 The home's keys folder has copies, and says which ledger they are for.
 """
 
-from itertools import count, islice
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +13,7 @@ from fedsense.files import read_or_create, write_private
 from fedsense.spec.published import Spec
 from fedsense.wire.records import Address, Record
 from fedsense.wire.sealing import SealingKey
+from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import child_secret
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import Deployment, Operator, Publication
@@ -53,21 +53,28 @@ class Keyring:
         files = sorted(self._folder.glob("operator-*"))
         return {file.name.removeprefix("operator-"): _secret_in(file) for file in files}
 
-    def task_key(self, operator: Operator, spec: Spec) -> SealingKey | None:
+    def task_key(self, seed: bytes, operator: str, spec: Spec) -> SealingKey | None:
         """That of a published spec, from its copy or else derived again."""
         if (path := self._folder / f"task-{spec.task_key}").exists():
             return SealingKey(_secret_in(path))
-        keys = (new_task_key(operator, spec.initial_model, spec.seed, serial) for serial in count())
-        tried = islice(keys, _MOST_TASKS_OF_AN_OPERATOR)
+        tried = (
+            new_task_key(seed, operator, spec.initial_model, spec.seed, serial)
+            for serial in range(_MOST_TASKS_OF_AN_OPERATOR)
+        )
         return next((key for key in tried if key.public_key == spec.task_key), None)
 
     def _keep(self, name: str, secret: bytes) -> None:
         read_or_create(self._folder / name, f"{secret.hex()}\n".encode)
 
 
-def new_task_key(operator: Operator, initial_model: str, seed: int, serial: int) -> SealingKey:
+def key_seed(backend: Backend) -> bytes:
+    domain = backend.domain
+    return child_secret(backend.coordinator.secret, f"keys {domain.chain_id} {domain.contract}")
+
+
+def new_task_key(seed: bytes, operator: str, model: str, task_seed: int, serial: int) -> SealingKey:
     """`serial` counts the operator's publications, so that no two have one key."""
-    return SealingKey(child_secret(operator.secret, f"task {initial_model} {seed} {serial}"))
+    return SealingKey(child_secret(seed, f"task {operator} {model} {task_seed} {serial}"))
 
 
 def _secret_in(path: Path) -> bytes:

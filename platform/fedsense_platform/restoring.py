@@ -5,13 +5,14 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sqlalchemy import select, update
+from sqlalchemy import delete, select, update
 
 from fedsense.errors import BadInputError
 from fedsense_chain.ipfs import IpfsStore
 from fedsense_platform.db.copying import copy_rows, snapshot
 from fedsense_platform.db.database import Database
-from fedsense_platform.db.tables import Deployment, Task
+from fedsense_platform.db.tables import Deployment, Publication, Task
+from fedsense_platform.keyring import Keyring
 from fedsense_platform.rounds import recall
 from fedsense_platform.schema import migrate
 from fedsense_platform.settings import Settings
@@ -30,6 +31,7 @@ def finish_restoring(settings: Settings, db: Database) -> None:
         return
     source = Database(f"sqlite:///{home / DATABASE}")
     migrate(source)
+    Keyring(home).save(source)
     with db.writing() as session, snapshot(source) as rows:
         if session.scalar(select(Deployment)) is not None:
             raise BadInputError(
@@ -42,6 +44,8 @@ def finish_restoring(settings: Settings, db: Database) -> None:
         os.sync()  # A node that is not the home's own may not.
         copy_rows(rows, session.connection())
         if "chain" in settings.external:
+            # These may have gone on since, so they are adopted from the chain as forgotten.
+            session.execute(delete(Publication).where(Publication.spec.not_in(select(Task.spec))))
             recall.begin(session)
         else:
             session.execute(update(Deployment).values(was_rolled_back=True))

@@ -4,7 +4,7 @@ import logging
 import sys
 from time import time
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from fedsense.errors import FedsenseError
 from fedsense.wire.signing import Signer
@@ -13,7 +13,7 @@ from fedsense_platform.db.accounts import OWNER, operator_named
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import Deployment, Operator, Task
 from fedsense_platform.deployment import expect_same_ledger, first_deployment
-from fedsense_platform.keyring import Keyring
+from fedsense_platform.keyring import Keyring, key_seed
 from fedsense_platform.logs import start_logging
 from fedsense_platform.restoring import finish_restoring
 from fedsense_platform.rounds.reindexing import catch_up
@@ -38,8 +38,10 @@ def prepare(settings: Settings) -> None:
             session.add(deployment)
             for name, secret in keyring.operators().items():
                 session.merge(Operator(address=Signer(secret).address, name=name, secret=secret))
-    operator_named(db, OWNER)
     backend = Backend(settings)
+    with db.writing() as session:
+        session.execute(update(Deployment).values(key_seed=key_seed(backend)))
+    operator_named(db, OWNER)
     expect_same_ledger(backend)
     try:
         catch_up(backend)

@@ -5,13 +5,15 @@ import pytest
 from fedsense.api import Status
 from fedsense.errors import BadInputError, TooLateError
 from fedsense.wire.amounts import TOKEN
+from fedsense.wire.signing import sign_receipt
 from fedsense_auditor.disputes import press_receipt
 from fedsense_auditor.keys import KeyFile
+from fedsense_auditor.release import close_task
 from fedsense_cli.maintenance.backups import back_up
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import create_operator
 from fedsense_platform.db.tables import Recall
-from fedsense_platform.rounds import auditors, inbox, recall, steering
+from fedsense_platform.rounds import auditors, inbox, publishing, recall, steering
 from fedsense_platform.rounds.reindexing import rebuild
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
@@ -21,13 +23,16 @@ from tests.platform.by_hand import (
     full_audit,
     join,
     joined_task,
+    killed_before_commit,
     model_of,
     pass_window,
     play,
+    problems,
     restored,
     send_updates,
     stop,
 )
+from tests.platform.crowd import draft
 
 
 @pytest.fixture(autouse=True)
@@ -202,11 +207,47 @@ def test_auditors_are_listed_without_logs_but_once_after_a_restore(old, backup, 
     assert auditors.auditors_of(old, task.id) == auditors.auditors_of(new, task.id)
 
 
+def test_a_publication_that_the_backup_caught_halfway_is_recalled(old, backup):
+    operator = create_operator(old.db, "city")
+    with killed_before_commit(old, 3):
+        publishing.publish(old, operator, draft(open=True))
+    restore = backup()
+    publishing.adopt_interrupted(old)
+    assert restore().task(1).recall == Recall.ASKING
+
+
+def test_no_round_opens_that_the_chain_has_settled(old):
+    task, hands = joined_task(old)
+    close_task(old.relayer(), task.id, [])
+    with pytest.raises(TooLateError):
+        send_updates(old, task, hands)
+    assert "fedsense reindex" in old.task(task.id).note
+
+    prepare(old.settings)
+    assert old.task(task.id).status == Status.STOPPED
+
+
+def test_ending_a_pause_waives_no_recall(old, backup):
+    task, _ = joined_task(old)
+    steering.pause(old, task.id)
+    assert steering.resume(backup()(), task.id).recall == Recall.ASKING
+
+
+def test_a_receipt_for_another_model_is_not_taken_back(old, backup):
+    task, hands = joined_task(old)
+    new = backup()()
+    submission, sealed = hands[0].prepare(model_of(old, task), 1, base_root="0" * 64)
+    receipt = sign_receipt(old.coordinator, old.domain, submission, 0)
+    recall.answer(new, task.id, hands[0].address, receipt, sealed)
+    assert new.unsettled_receipts(new.task(task.id)) == []
+
+
 def test_a_backup_holds_the_keys_of_operators_and_tasks_that_came_after_it(old, backup):
     restore = backup()
     task, hands = joined_task(old, create_operator(old.db, "later"))
     receipts = play(old, task, hands)
     new = restore()
+    assert "does not know it" in problems(new.settings)["index"][0].message
     assert "add that operator again" in rebuild(new).problems[0]
 
     create_operator(new.db, "later")

@@ -96,6 +96,14 @@ def test_the_next_round_does_not_wait_for_a_clock_that_went_back(backend):
     assert round_of(backend, task, 2).phase == Phase.OPEN
 
 
+def test_a_round_that_opened_in_the_future_holds_up_no_other(backend):
+    task, hands = joined_task(backend)
+    with time_machine.travel(time.time() + 3600):
+        send_updates(backend, task, hands)
+    advance(backend, task.id)
+    assert round_of(backend, task, 2).phase == Phase.OPEN
+
+
 def test_a_top_up_that_was_mined_as_the_server_died_counts(backend, monkeypatch):
     task, _ = joined_task(backend, rounds=3)
     with monkeypatch.context() as patch:

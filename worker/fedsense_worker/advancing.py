@@ -9,7 +9,7 @@ from sqlalchemy import update
 
 from fedsense.api import Status
 from fedsense.errors import FedsenseError
-from fedsense_chain.errors import RevertError
+from fedsense_chain.errors import ConflictError, RevertError
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Phase, Round, Task
 from fedsense_platform.rounds import disputes, inbox, opening, recall, refunds, settling, steering
@@ -88,7 +88,10 @@ def _between_rounds(backend: Backend, task: Task) -> bool:
 def _settle(backend: Backend, task: Task, current: Round) -> None:
     try:
         settling.settle(backend, current)
-    except RevertError:
+    except (ConflictError, RevertError):
+        if task.status == Status.STOPPING:
+            # If the contract never takes this round, notice is the only way to the escrow.
+            refunds.free_funds(backend, task)
         if not disputes.note_halt(backend, task.id):
             raise
 

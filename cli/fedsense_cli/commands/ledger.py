@@ -117,7 +117,7 @@ def refund(
 ) -> None:
     """Pay what a task owes and return the rest, should its platform be gone. Repeat until done."""
     from fedsense_auditor.disputes import moment
-    from fedsense_auditor.release import close_task, release_funds
+    from fedsense_auditor.release import close_task, concede_challenges, release_funds
     from fedsense_chain.records import Status
     from fedsense_cli.auditing import ledger_at
     from fedsense_cli.relaying import own_relayer, read_signer
@@ -131,6 +131,7 @@ def refund(
     relayer = own_relayer(chain, gas_key)
     if close:
         close_task(relayer, task_id, own)
+    concede_challenges(relayer, task_id)
     amount, state, due_at = release_funds(relayer, task_id, operator, own)
     held = state.escrow + state.bond
     text = (

@@ -1,4 +1,4 @@
-"""What can go wrong with a home, each with how to mend it. It changes nothing."""
+"""What can go wrong with a home, each with how to mend it."""
 
 import shutil
 import stat
@@ -16,6 +16,7 @@ from sqlalchemy import func, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from fedsense.errors import FedsenseError
+from fedsense.wire.amounts import format_amount
 from fedsense_auditor.disputes import moment
 from fedsense_chain.answers import most_transactions
 from fedsense_chain.records import Status
@@ -25,7 +26,7 @@ from fedsense_platform.challenges import unanswered
 from fedsense_platform.db.tables import Round, Task
 from fedsense_platform.health import UNSETTLED
 from fedsense_platform.rounds.losses import Loss, losses_of
-from fedsense_platform.rounds.reindexing import lagging
+from fedsense_platform.rounds.reindexing import forgotten, lagging
 from fedsense_platform.settings import Settings
 
 _LEAST_FREE_BYTES = 1 << 30
@@ -196,6 +197,14 @@ class _Home:
             if not task.is_topping_up:
                 message = f"the chain has taken task {task.id} further than the database"
                 yield Problem(message, "run `fedsense reindex`")
+        for number, state in forgotten(self._backend).items():
+            if held := state.escrow + state.bond:
+                yield Problem(
+                    f"task {number} holds {format_amount(held)} tokens on the chain, and the "
+                    "database does not know it",
+                    f"run `fedsense reindex`. Failing that, `fedsense ledger refund {number}` "
+                    "frees its money",
+                )
 
     def objects(self) -> Iterator[Problem]:
         for task in self._unsettled_tasks():

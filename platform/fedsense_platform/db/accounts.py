@@ -13,7 +13,7 @@ from sqlalchemy import delete, select
 from fedsense.errors import BadInputError, ForbiddenError
 from fedsense.wire.signing import Signer
 from fedsense_platform.db.database import Database
-from fedsense_platform.db.tables import ApiToken, Operator
+from fedsense_platform.db.tables import ApiToken, Deployment, Operator
 
 # The home's owner, who also publishes from the command line.
 OWNER = "local"
@@ -51,10 +51,9 @@ def operator_named(db: Database, name: str) -> Operator:
 def create_operator(db: Database, name: str) -> Operator:
     if not re.fullmatch(r"[A-Za-z0-9._@-]{1,64}", name):
         raise BadInputError("a name is 1 to 64 letters, digits and the marks . _ @ -")
-    if name == OWNER:
-        signer = Signer.generate()
-    else:
-        signer = Signer(child_secret(operator_named(db, OWNER).secret, f"operator {name}"))
+    with db.reading() as session:
+        seed = session.scalar(select(Deployment.key_seed))
+    signer = Signer(child_secret(seed, f"operator {name}")) if seed else Signer.generate()
     operator = Operator(address=signer.address, name=name, secret=signer.secret)
     with db.writing() as session:
         if session.scalar(select(Operator).filter_by(name=name)):

@@ -74,6 +74,8 @@ class Deployment(Table):
     mints: Mapped[bool]
     last_block: Mapped[int] = mapped_column(BigInteger)
     last_block_hash: Mapped[str]
+    # Follows from the relayer's key, and new operators' and tasks' keys follow from it.
+    key_seed: Mapped[bytes | None]
     # Whether the chain itself has been put back to a backup, which undid what came after.
     was_rolled_back: Mapped[bool] = mapped_column(default=False)
 

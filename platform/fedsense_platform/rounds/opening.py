@@ -44,6 +44,10 @@ def open_round(backend: Backend, task: Task) -> None:
     if len(selected) < fewest:
         note = f"only {len(selected)} of those online are in good enough standing"
         return _wait(backend, task, idle, note, time() + _LOOK_AGAIN_SECONDS)
+    if backend.ledger.task(task.id, roster.block).round != task.settled + 1:
+        # A receipt for a round that is settled already would cost the bond.
+        note = "the chain has taken it further than the database: run `fedsense reindex`"
+        return _wait(backend, task, idle, note, time() + _LOOK_AGAIN_SECONDS)
     # A round that needs them to count waits for them too.
     excused = unresponsive if len(set(selected) - unresponsive) >= fewest else set()
     return _open(backend, task, roster, selected, excused, Phase.OPEN)
@@ -137,7 +141,7 @@ def _earliest_start(backend: Backend, task: Task) -> float:
         previous = session.get(Round, (task.id, task.settled))
         if previous is None:
             return settings.start_at.timestamp() if settings.start_at else 0.0
-        if (previous.settled_at or 0) > time() + _CLOCK_SLACK_SECONDS:
+        if max(previous.opened_at, previous.settled_at or 0) > time() + _CLOCK_SLACK_SECONDS:
             previous = _not_after_now(backend, previous)
         start = previous.opened_at + settings.round_every
         if not previous.void:
@@ -153,7 +157,8 @@ def _not_after_now(backend: Backend, settled: Round) -> Round:
     """The clock has gone back since, and the next round must not wait for it to catch up."""
     with backend.db.writing() as session:
         row = session.get_one(Round, (settled.task_id, settled.number))
-        row.opened_at, row.settled_at = min(row.opened_at, time()), time()
+        row.settled_at = min(row.settled_at or time(), time())
+        row.opened_at = min(row.opened_at, row.settled_at)
     return row
 
 

@@ -19,7 +19,7 @@ from fedsense_platform.backend import Backend
 from fedsense_platform.challenges import expect_answerable
 from fedsense_platform.db.journal import note_block
 from fedsense_platform.db.tables import Operator, Publication, Recall, Task
-from fedsense_platform.keyring import Keyring, new_task_key
+from fedsense_platform.keyring import Keyring, key_seed, new_task_key
 from fedsense_platform.rounds.funding import funded, to_mint
 
 if TYPE_CHECKING:
@@ -46,7 +46,8 @@ def _store(backend: Backend, operator: Operator, draft: "Draft") -> Terms:
         settings = settings.model_copy(update={"trusted_operators": trusted})
     earlier = select(func.count(Publication.spec)).filter_by(operator_address=operator.address)
     with backend.db.reading() as session:
-        key = new_task_key(operator, draft.model.cid, blueprint.seed, session.scalar(earlier) or 0)
+        serial = session.scalar(earlier) or 0
+    key = new_task_key(key_seed(backend), operator.address, draft.model.cid, blueprint.seed, serial)
     reference = draft.reference and seal(draft.reference, key.public_key, REFERENCE_PURPOSE)
     spec = Spec(
         **dict(blueprint) | {"settings": settings},
@@ -84,7 +85,8 @@ def adopt_forgotten(backend: Backend, published: TaskPublished) -> None:
             "name, and run `fedsense reindex`"
         )
     spec = Spec.parse(content := backend.ipfs.get(terms.spec, LIMITS.document_bytes))
-    if (key := Keyring(backend.settings.home).task_key(operator, spec)) is None:
+    key = Keyring(backend.settings.home).task_key(key_seed(backend), operator.address, spec)
+    if key is None:
         raise NotFoundError("its key is lost")
     baseline = None
     if spec.reference:

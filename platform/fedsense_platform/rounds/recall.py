@@ -58,9 +58,11 @@ def answer(
             return
         member = session.get_one(Member, (task_id, address))
         member.recall_answered_at, task.due_at = member.recall_answered_at or time(), 0.0
-        if receipt is not None and receipt.submission.round == task.settled + 1:
+        sent = receipt.submission if receipt else None
+        # The contract refuses a round that holds an update to any other model.
+        if receipt and sent and (sent.round, sent.base_root) == (task.settled + 1, task.model_root):
             member.recalled_receipt = receipt.to_bytes()
-            if cid_of(sealed) == (cid := receipt.submission.update):
+            if cid_of(sealed) == (cid := sent.update):
                 backend.objects.keep_named(session, {cid: sealed}, is_update=True)
     backend.signals.queue_advance(task_id)
 

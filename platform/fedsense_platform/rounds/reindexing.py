@@ -19,6 +19,7 @@ from fedsense.spec.published import Spec
 from fedsense.spec.settings import Stopping
 from fedsense_chain.errors import UnavailableError
 from fedsense_chain.events import RoundSettled, SettledRound
+from fedsense_chain.records import TaskState
 from fedsense_chain.relayer import Settled
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.journal import note_block
@@ -121,19 +122,24 @@ def rebuild(backend: Backend) -> Rebuilt:
     return rebuilt
 
 
+def forgotten(backend: Backend, after: int = 0) -> dict[int, TaskState]:
+    """Its tasks on the chain that the database lacks. The ledger may be other platforms' too."""
+    numbers = set(range(after + 1, backend.ledger.task_count() + 1))
+    unknown = sorted(numbers.difference(task.id for task in _tasks(backend)))
+    states = {number: backend.ledger.task(number) for number in unknown}
+    return {n: it for n, it in states.items() if it.coordinator == backend.coordinator.address}
+
+
 def _adopt_forgotten(backend: Backend, rebuilt: Rebuilt, after: int) -> None:
-    """The ledger may be other coordinators' too."""
     adopt_interrupted(backend)
-    ledger, known = backend.ledger, {task.id for task in _tasks(backend)}
-    for number in sorted(set(range(after + 1, ledger.task_count() + 1)) - known):
-        if ledger.task(number).coordinator == backend.coordinator.address:
-            try:
-                adopt_forgotten(backend, ledger.publication(number))
-            except (NotFoundError, UnavailableError) as error:
-                rebuilt.problems.append(
-                    f"task {number} is this platform's, but cannot go on: {error}. "
-                    f"`fedsense ledger refund {number}` frees its money"
-                )
+    for number in forgotten(backend, after):
+        try:
+            adopt_forgotten(backend, backend.ledger.publication(number))
+        except (NotFoundError, UnavailableError) as error:
+            rebuilt.problems.append(
+                f"task {number} is this platform's, but cannot go on: {error}. "
+                f"`fedsense ledger refund {number}` frees its money"
+            )
 
 
 def _list_publication(backend: Backend, cid: str) -> None:
@@ -268,6 +274,10 @@ def _authors(settled: SettledRound) -> list[str]:
 def _move_on(session: Session, task: Task, end: RoundSettled, stopping: Stopping) -> None:
     if end.round > task.settled:
         task.failure = None
+        if task.recall:  # Any answers so far were about a round that is settled.
+            session.execute(
+                update(Member).filter_by(task_id=task.id).values(recall_answered_at=None)
+            )
     task.settled, task.head = end.round, end.outcome.report
     task.model, task.model_root = end.outcome.model, end.outcome.model_root
     counted = select(func.count(Round.number)).filter_by(task_id=task.id, void=False)

@@ -101,6 +101,7 @@ def _index(backend: Backend, report: Report, settled: Settled, watch: Stopwatch)
         if current.phase == Phase.SETTLED:
             return
         describe_settlement(current, report, settled)
+        current.report = event.outcome.report
         watch.lap("chain")
         current.settled_at, current.stages = time(), watch.seconds
         if seats:

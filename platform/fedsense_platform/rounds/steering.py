@@ -21,12 +21,13 @@ def pause(backend: Backend, task_id: int) -> Task:
 
 
 def resume(backend: Backend, task_id: int) -> Task:
-    """After a restore, it also waits no longer for members' receipts, even as it stops."""
+    """A task that is not paused, even one that is stopping, gives up waiting for its recall."""
     is_recalling = backend.task(task_id).recall is not None
     with _steered(backend, task_id, while_stopping=is_recalling) as (_, task):
-        task.recall = task.recall and Recall.WAIVED
         if task.status == Status.PAUSED:
             task.status = Status.RUNNING if task.settled else Status.WAITING
+        elif task.recall:
+            task.recall = Recall.WAIVED
     return task
 
 

@@ -27,6 +27,7 @@ def upgrade() -> None:
         op.add_column(
             table, sa.Column(flag, sa.Boolean(), nullable=False, server_default=sa.false())
         )
+    op.add_column("deployment", sa.Column("key_seed", sa.LargeBinary(), nullable=True))
     op.add_column("tasks", sa.Column("failure", sa.String(), nullable=True))
     op.add_column("tasks", sa.Column("auditors", sa.JSON(), nullable=True))
     op.add_column("tasks", sa.Column("recall", sa.String(length=32), nullable=True))
