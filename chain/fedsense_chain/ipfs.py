@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from io import BytesIO
+from math import ceil
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -19,6 +21,7 @@ from fedsense_chain.errors import UnavailableError
 # ipfshttpclient passes urllib3 a retired option, about which a user can do nothing.
 warnings.filterwarnings("ignore", "The 'strict' parameter", FutureWarning, "urllib3")
 
+_FILES_WORTH_A_REQUEST, _REQUESTS_AT_ONCE = 8, 4
 _LINKS_ONLY = {"resolve-type": "false", "size": "false"}
 
 
@@ -48,9 +51,14 @@ class IpfsStore:
         return cids
 
     def add_named(self, by_cid: Mapping[str, bytes]) -> None:
-        """Store and pin all of them in one request."""
-        if not by_cid:
-            return
+        """Store and pin all of them."""
+        named = list(by_cid.items())
+        # A node syncs one request's files in turn. Requests side by side share the disk's flushes.
+        count = min(ceil(len(named) / _FILES_WORTH_A_REQUEST), _REQUESTS_AT_ONCE)
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            list(pool.map(self._add_batch, [dict(named[at::count]) for at in range(count)]))
+
+    def _add_batch(self, by_cid: Mapping[str, bytes]) -> None:
         with self._client() as client:
             added = client.add(
                 *(_File(cid, content) for cid, content in by_cid.items()),

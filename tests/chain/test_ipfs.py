@@ -41,7 +41,7 @@ def test_cids_agree_with_kubo_on_a_tree_of_two_levels(ipfs):
 
 
 def test_a_batch_keeps_its_order_and_outlives_garbage_collection(store, ipfs):
-    contents = [b"one", b"two", b"one", b"three"]
+    contents = [b"one", b"two", b"one", b"three", *(b"%d" % number for number in range(40))]
     cids = store.add_many(contents)
     kubo(ipfs, "repo/gc")
     assert [store.get(cid, 5) for cid in cids] == contents
