@@ -3,10 +3,11 @@
 import pytest
 from sqlalchemy import delete
 
-from fedsense.api import Status
+from fedsense.api import Status, TurnQuery
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.signing import Signer
 from fedsense_chain import disputes
+from fedsense_client import Platform
 from fedsense_participant.receipts import ReceiptBook
 from fedsense_platform.db.tables import ObjectCopy
 from fedsense_platform.rounds import steering
@@ -24,6 +25,7 @@ from tests.platform.by_hand import (
     send_updates,
     stop,
 )
+from tests.platform.served import served
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +70,18 @@ def test_a_lost_object_is_named_and_stop_pays_the_open_round(backend, lost):
     assert earnings(backend, task, hands) == [each + 100 * TOKEN // 3 for each in before]
     assert backend.ledger.task(task.id).escrow == 0
     assert not any(each.number == 12 for each in full_audit(backend, task, receipts).findings)
+
+
+def test_a_lost_model_keeps_no_turn_from_an_agent(backend):
+    task, hands = joined_task(backend, model={"hidden": [1]})
+    lose(backend, [task.model])
+    with served(backend) as url:
+        sessions = [Platform(url).join(task.id, hand.signer) for hand in hands]
+        for session in sessions:
+            session.turn(TurnQuery(wait=0))
+        advance(backend, task.id)
+        turn, model = sessions[0].turn_with_model(TurnQuery())
+    assert (turn.asked, model) == (True, b"")
 
 
 def test_a_task_stops_between_rounds_with_all_of_ipfs_lost(new_backend):

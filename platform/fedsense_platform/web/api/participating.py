@@ -1,5 +1,6 @@
 """What a participant's agent does."""
 
+from contextlib import suppress
 from http import HTTPStatus
 from time import monotonic, time
 from typing import cast
@@ -8,10 +9,11 @@ from apiflask import APIBlueprint, EmptySchema, FileSchema
 from flask import Response, request
 
 from fedsense import api
-from fedsense.errors import BadInputError, ForbiddenError
+from fedsense.errors import BadInputError, ForbiddenError, NotFoundError
 from fedsense.topologies import model_file_bytes
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.signing import Claim
+from fedsense_chain.errors import UnavailableError
 from fedsense_platform.rounds import inbox, masking, members, recall
 from fedsense_platform.rounds.claims import relay_claim
 from fedsense_platform.web.api.auth import member_auth
@@ -78,7 +80,10 @@ def turn_with_model(task_id: int, query_data: api.TurnQuery) -> Response:
     turn = _next_turn(task_id, query_data)
     is_new = turn.asked and turn.opened > query_data.opened
     is_small = model_file_bytes(backend().spec(task_id)) <= api.SMALL_MODEL_BYTES
-    model = backend().objects.get(turn.model) if is_new and is_small else b""
+    model = b""
+    # An agent that must ask for a lost model misses one round, and hears of the next.
+    with suppress(NotFoundError, UnavailableError):
+        model = backend().objects.get(turn.model) if is_new and is_small else b""
     return Response(turn.to_bytes() + b"\n" + model, mimetype=OCTETS)
 
 
