@@ -311,7 +311,7 @@ class StoredObject(Table):
 
 
 class ObjectCopy(Table):
-    """An IPFS node may not sync its writes, so the database keeps a copy until they must be on disk."""
+    """An IPFS node may not sync its writes, so the database keeps a copy until it must have."""
 
     __tablename__ = "object_copies"
 
