@@ -58,7 +58,7 @@ def _graph(card: Card, module: nn.Module) -> tuple[nn.Module, dict[str, Tensor],
 
 
 def _quantised(graph: onnx.ModelProto) -> onnx.ModelProto:
-    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.quantization import QuantType, quantize_dynamic
 
     # It advises, on the root logger, a preparation that these small graphs do not need.
     def quiet(record: logging.LogRecord) -> bool:
@@ -67,7 +67,9 @@ def _quantised(graph: onnx.ModelProto) -> onnx.ModelProto:
     logging.root.addFilter(quiet)
     try:
         with tempfile.TemporaryDirectory() as folder:
-            quantize_dynamic(graph, path := Path(folder, "model.onnx"))
+            # Products with signed weights saturate on processors that have AVX2 and no VNNI.
+            path = Path(folder, "model.onnx")
+            quantize_dynamic(graph, path, weight_type=QuantType.QUInt8)
             return onnx.load(path)
     finally:
         logging.root.removeFilter(quiet)
