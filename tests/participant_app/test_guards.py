@@ -210,8 +210,12 @@ def test_a_rewritten_chain_is_noticed_unasked(platform, tmp_path):
         )
         me.take_part(folder)
         assert me.status(folder)["verified"] == 1
-        meddler.change = lambda *asked: rpc_result(
-            *asked, "eth_getBlockByNumber", lambda block: block | {"hash": "0x" + "11" * 32}
-        )
+
+        def rewritten(request, answer):
+            other_hash = {"hash": "0x" + "11" * 32}
+            answer = rpc_result(request, answer, "eth_getBlockByNumber", lambda it: it | other_hash)
+            return rpc_result(request, answer, "eth_getLogs", lambda logs: [])
+
+        meddler.change = rewritten
         with Runner(me.home, listener=Owner()):
             assert "The chain was rewritten" in eventually(lambda: Owner.alerts)[0]

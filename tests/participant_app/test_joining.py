@@ -184,7 +184,8 @@ def test_work_stops_at_the_owners_limit(publish, me, station, monkeypatch):
     assert len(folder.receipts) == 0
 
 
-def test_a_task_that_would_fill_the_memory_is_refused(publish, station, tmp_path, monkeypatch):
+def test_a_task_that_would_fill_the_memory_is_refused(publish, tmp_path, monkeypatch):
+    station = write_station(tmp_path / "long.csv", hours=4200)
     task = publish(model={"hidden": [2000]}, train={"batch_size": 300})
     monkeypatch.setattr("fedsense.limits.LIMITS.training_bytes", 10_000_000)
     with pytest.raises(Exception, match="FEDSENSE_MAX_TRAINING_BYTES") as refusal:

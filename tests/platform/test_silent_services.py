@@ -13,6 +13,7 @@ import pytest
 import requests
 
 from fedsense.errors import UnreachableError
+from fedsense_auditor.keys import KeyFile
 from fedsense_cli.services import control
 from fedsense_cli.services.process import eventually
 from fedsense_cli.services.state import RunFolder
@@ -70,6 +71,7 @@ def test_every_request_gets_a_notice_while_the_stores_are_suspended(settings):
     account = Account(SimpleNamespace(url=settings.url, settings=settings))
     task, visitor = account.api.publish(draft(rounds=3, open=True)), account.visitor()
     visitor.get(f"/dashboard/tasks/{task.id}")
+    account.api.grant(task.id, str(KeyFile.for_new_auditor().auditor))
     unread = account.api.spec(task.spec).initial_model
     with account.db.writing() as session:  # As it does a minute after IPFS has an object.
         session.execute(ObjectCopy.__table__.delete())
