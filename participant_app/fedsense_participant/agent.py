@@ -13,6 +13,7 @@ from fedsense.errors import (
     BadInputError,
     FedsenseError,
     ForbiddenError,
+    NotFoundError,
     NoUpdateError,
     TooLateError,
     UnreachableError,
@@ -164,7 +165,8 @@ class Agent:
     def _take_turn(self, membership: Membership, turn: Turn) -> None:
         try:
             self._contribute(membership, turn)
-        except NoUpdateError as error:
+        # The platform may have lost the model, or the task's shared examples.
+        except (NoUpdateError, NotFoundError) as error:
             self._persist(membership.pass_round)
             self._tell(Event(Step.MISSED, turn.opened, str(error)))
         except TooLateError as error:

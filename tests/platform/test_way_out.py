@@ -1,13 +1,18 @@
 """Whatever is lost, a task's money comes out of the contract."""
 
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+
 import pytest
 from sqlalchemy import delete
 
-from fedsense.api import Status, TurnQuery
+from fedsense.api import Status
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.signing import Signer
 from fedsense_chain import disputes
+from fedsense_cli.services.process import eventually
 from fedsense_client import Platform
+from fedsense_participant.agent import Agent, Step
 from fedsense_participant.receipts import ReceiptBook
 from fedsense_platform.db.tables import ObjectCopy
 from fedsense_platform.rounds import steering
@@ -25,7 +30,7 @@ from tests.platform.by_hand import (
     send_updates,
     stop,
 )
-from tests.platform.served import served
+from tests.platform.served import offer_of, published, served
 
 
 @pytest.fixture(scope="module")
@@ -72,16 +77,25 @@ def test_a_lost_object_is_named_and_stop_pays_the_open_round(backend, lost):
     assert not any(each.number == 12 for each in full_audit(backend, task, receipts).findings)
 
 
-def test_a_lost_model_keeps_no_turn_from_an_agent(backend):
-    task, hands = joined_task(backend, model={"hidden": [1]})
+@pytest.mark.parametrize("with_its_turn", [False, True])
+def test_an_agent_misses_a_round_whose_model_is_lost_and_stays(backend, tmp_path, with_its_turn):
+    task, [hand] = published(backend, 1, min_updates=1, model={"hidden": [1]})
     lose(backend, [task.model])
-    with served(backend) as url:
-        sessions = [Platform(url).join(task.id, hand.signer) for hand in hands]
-        for session in sessions:
-            session.turn(TurnQuery(wait=0))
-        advance(backend, task.id)
-        turn, model = sessions[0].turn_with_model(TurnQuery())
-    assert (turn.asked, model) == (True, b"")
+    missed = SimpleQueue()
+
+    def hear(event):
+        if event.step == Step.MISSED:
+            missed.put(event.detail)
+
+    with served(backend) as url, ThreadPoolExecutor(1) as pool:
+        offer, book = offer_of(backend, task), ReceiptBook(tmp_path, backend.domain)
+        agent = Agent(Platform(url), offer, hand.signer, hand.learner, book, hear)
+        agent._courier._downloads._was_wanted = with_its_turn
+        ended = pool.submit(agent.run)
+        assert eventually(lambda: advance(backend, task.id) or not missed.empty(), 30)
+        assert task.model in missed.get()
+        stop(backend, task)
+        assert ended.result(30) == Status.STOPPED
 
 
 def test_a_task_stops_between_rounds_with_all_of_ipfs_lost(new_backend):
