@@ -29,11 +29,12 @@ from fedsense_participant.budget import Budget, Meter, OverBudgetError, account_
 from fedsense_participant.disk import has_room, is_full, no_room
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.feeds import live, stamp
-from fedsense_participant.keeping import equip, keep
+from fedsense_participant.keeping import equip, keep, resumed
 from fedsense_participant.progress import Progress, State
 from fedsense_participant.readings import Readings, read_readings
 from fedsense_participant.recount import recount_before
 from fedsense_participant.restraint import Pace, Restraint
+from fedsense_participant.spending import Spending
 from fedsense_participant.terms import wishes_of
 
 if TYPE_CHECKING:
@@ -65,7 +66,11 @@ class Job:
         self._signer, self._on_change = signer, on_change
         self._platform = folder.platform()
         settings = folder.offer.spec.settings
-        recount = partial(recount_before, budget, folder, signer)
+
+        def recount() -> dict[str, Spending]:
+            # Asking the platform would end an agent's session, and by then the meter knows itself.
+            return recount_before(budget, folder, None if self._agent else signer)
+
         self._meter = Meter(budget, account_of(folder), settings, self.enrolment.options, recount)
         last = folder.recorded_progress()
         self._sent_before = last.bytes_sent
@@ -127,7 +132,7 @@ class Job:
         assert self._learner is not None
         equip(self._learner, self.folder, self._platform)
         update = self._learner.update(base, round_number)
-        keep(self.folder, self._learner.kept)
+        keep(self.folder, self._learner)
         return update
 
     def _run(self) -> None:
@@ -247,6 +252,8 @@ class Job:
             options = self.enrolment.options
             # It has changed under us, and a logger's buffer may end in the middle of a number.
             readings = read_readings(spec, path, live(options) if self._readings else options)
+            if self._learner is None:
+                readings = resumed(self.folder, readings)
             if readings.examples is not None and self._learner:
                 self._learner.take_up(readings.examples)
             elif readings.examples is not None:

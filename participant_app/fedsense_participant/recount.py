@@ -40,7 +40,9 @@ def recount_home(budget: Budget, home: Path, done: Domain | None = None) -> dict
     return unchecked
 
 
-def recount_before(budget: Budget, folder: TaskFolder, signer: Signer) -> dict[str, Spending]:
+def recount_before(
+    budget: Budget, folder: TaskFolder, signer: Signer | None
+) -> dict[str, Spending]:
     """As `recount_home`, for a task that is about to send. It fails without that task's ledger."""
     return _recount_ledger(budget, folder, signer) | recount_home(
         budget, folder.home, folder.offer.domain

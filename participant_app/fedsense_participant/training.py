@@ -51,7 +51,7 @@ def check_memory(problem: Problem, network: Network, dataset: Dataset) -> None:
 
 
 def checked_problem(spec: Spec) -> Problem:
-    problem = Problem(spec.settings, spec.data_schema)
+    problem = Problem(spec.settings, spec.data_schema, spec.rules_version)
     if problem.sizes != spec.sizes:
         raise BadInputError("the task's model is not of the size that its spec declares")
     # The floor goes by the widths that the spec states, as publishing wrote them out.

@@ -11,7 +11,9 @@ from fedsense.spec.data import ReadOptions
 from fedsense_participant import Participant
 from fedsense_participant.budget import Budget, Meter, OverBudgetError
 from fedsense_participant.participant import follow_link
+from fedsense_participant.progress import State
 from fedsense_participant.recount import recount_home
+from fedsense_participant.runner import Listener
 from fedsense_participant.spending import Sent, lost_terms
 from tests.core.tasks import settings
 from tests.participant_app.stations import Published, write_station
@@ -80,6 +82,20 @@ def test_a_task_that_cannot_be_checked_counts_in_full_against_the_limit(budget):
     with pytest.raises(OverBudgetError, match="cannot be checked"):
         send(Meter(budget, "one", TASK, recount=lambda: {"other": lost_terms(7)}), 0)
     send(Meter(budget, "one", TASK), 0)
+
+
+def test_an_agent_goes_on_when_its_file_is_lost_in_a_round(platform, tmp_path):
+    task, me = Published(platform.settings, tmp_path, **CENTRAL), Participant(tmp_path / "home")
+    folder = me.enrol(follow_link(task.url), write_station(tmp_path / "own.csv"), ReadOptions())
+
+    class Losing(Listener):
+        def changed(self, folder, progress):
+            if (progress.state, progress.round) == (State.TRAINING, 2):
+                (me.home.path / "privacy.json").unlink()
+
+    me.take_part(folder, Losing())
+    assert len(folder.receipts) == 3
+    assert me.home.budget.balance().spent == pytest.approx(2)
 
 
 def test_a_restored_home_counts_a_task_that_it_never_knew_before_it_sends(platform, tmp_path):

@@ -48,13 +48,16 @@ class Floor:
             return _too_few(found, self.readings, "readings")
         return None
 
-    def without_few_new(self, examples: Examples, before: Examples) -> Examples:
-        """The difference of two updates mixes only what was added, so that must meet the floor."""
-        is_new = ~np.isin(self.identities(examples), self.identities(before))
+    def without_few_new(self, examples: Examples, before: NDArray[np.uint64]) -> Examples | None:
+        """The difference of two updates mixes only what was added, so that must meet the floor.
+
+        `before` are the identities that were trained on. None if too few of those are left.
+        """
+        is_new = ~np.isin(self.identities(examples), before)
         if not is_new.any() or not self.shortfall(examples.take(np.flatnonzero(is_new))):
             return examples
         known = examples.take(np.flatnonzero(~is_new))
-        return before if self.shortfall(known) else known
+        return None if self.shortfall(known) else known
 
     def measured(self, readings: NDArray[Any]) -> NDArray[Any]:
         """Without the calendar's columns."""

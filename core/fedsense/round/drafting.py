@@ -127,7 +127,8 @@ def reference_evaluator(blueprint: Blueprint, reference: bytes | None) -> Evalua
     if reference is None:
         return None
     schema = blueprint.data_schema
-    return Evaluator(Problem(blueprint.settings, schema), unpack_reference(reference, schema))
+    problem = Problem(blueprint.settings, schema, blueprint.rules_version)
+    return Evaluator(problem, unpack_reference(reference, schema))
 
 
 def open_reference(blueprint: Blueprint, sealed: bytes | None, key: SealingKey) -> Evaluator | None:

@@ -17,7 +17,6 @@ from fedsense.training.lesson import Hook, Lesson
 from fedsense.training.mixing import Mixing
 from fedsense.training.problem import Problem
 from fedsense.training.protection import protection_for
-from fedsense.training.trainers import TRAINERS
 from fedsense.wire.layout import BACKBONE, CLAIM, WEIGHTS
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.tensors import Tensors
@@ -54,7 +53,7 @@ class Trainer:
         # What stays at home from one round to the next, such as a backbone that is not shared.
         self.kept: Tensors = {}
         self._latest: tuple[int, Tensors] | None = None
-        self._method = TRAINERS.pick(problem.settings.trainer)
+        self._method = problem.trainers.pick(problem.settings.trainer)
         self._seed = seed
         # Public examples that `use` adds to the participant's own.
         self.shared: Examples | None = None
@@ -121,10 +120,10 @@ class Learner(Trainer):
         self, blueprint: Blueprint, examples: Examples, address: str, counted: int | None = None
     ) -> None:
         """`counted` is the rows that it has already published in a task with local privacy."""
-        problem = Problem(blueprint.settings, blueprint.data_schema)
+        problem = Problem(blueprint.settings, blueprint.data_schema, blueprint.rules_version)
         self.floor = floor_of(blueprint)
         super().__init__(problem, examples, (blueprint.seed, "batches", address))
-        self._method, self._encoder = blueprint.method(TRAINERS), blueprint.method(CODECS).encoder()
+        self._encoder = blueprint.method(CODECS).encoder()
         self.address, self.route = address, Route()
         self._protection = protection_for(problem, self.network, len(examples), counted)
         self.hooks.append(self._protection.prepare)
@@ -139,7 +138,9 @@ class Learner(Trainer):
 
     def take_up(self, examples: Examples) -> None:
         """Goes on with data that has changed. New examples wait until enough have come."""
-        self.use(self.floor.without_few_new(examples, self.examples) if self.floor else examples)
+        if self.floor and self.mixing:
+            examples = self.floor.without_few_new(examples, self.mixing.identities) or self.examples
+        self.use(examples)
 
     def change(self, base: Model, round_number: int) -> Floats:
         train = partial(self._trained, self.route.start_from(base), round_number)

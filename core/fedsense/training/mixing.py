@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from fedsense.data.examples import Examples
+from fedsense.data.examples import Examples, Indices
 from fedsense.models.network import Network
 from fedsense.privacy.floor import Floor
 from fedsense.training.lesson import Hook, Lesson
@@ -25,14 +25,15 @@ _LARGEST_SHARE = 0.5
 _LEADING_SHARE, _LARGEST_COSINE = 1 / 8, 0.9
 # Past this many pairs of an example and a unit, examples share their tallies.
 _MOST_TALLIES = 1 << 24
+_MOST_WAITING = 1 << 17
 
 
 class Mixing:
     """Shared examples follow the participant's own in a dataset, and never count."""
 
     def __init__(self, floor: Floor, own: Examples) -> None:
-        distinct, self._identity = np.unique(floor.identities(own), return_inverse=True)
-        self._own, self._distinct = own, len(distinct)
+        self.identities, self._identity = np.unique(floor.identities(own), return_inverse=True)
+        self._own, self._distinct = own, len(self.identities)
         # Whoever has fewer than the floor sits out, and does not get this far.
         self._needed = min(floor.examples, self._distinct)
 
@@ -81,14 +82,19 @@ class _Tally:
         self.layer = next(iter(network.layers()), None)
         units = self.layer.rows if self.layer else 1
         self.by_example = np.zeros(examples)
-        self._by_unit = np.zeros((min(examples, _MOST_TALLIES // units), units), np.float32)
-        self._batch, self._pulls = np.empty(0, np.int64), list[Tensor]()
+        self._by_unit = torch.zeros(min(examples, _MOST_TALLIES // units), units)
+        # The step's examples, and for each part of it the gradients and the inputs' lengths.
+        self._batch, self._heard = np.empty(0, np.int64), list[tuple[Tensor, Tensor]]()
+        # Steps wait to be added up together, which costs far less than one at a time.
+        self._batches: list[Indices] = []
+        self._pulls: list[tuple[Tensor, Tensor]] = []
+        self._waiting = 0
 
     def watch(self, lesson: Lesson) -> None:
         self._dataset = lesson.dataset
-        gradient = lesson.gradient[self.layer.span if self.layer else lesson.shared]
+        self._gradient = lesson.gradient[self.layer.span if self.layer else lesson.shared]
         lesson.draw = map(self._begin_step, lesson.draw)
-        lesson.penalties.append(lambda: self._end_step(float(gradient.norm())))
+        lesson.penalties.append(self._end_step)
 
     def hear(self, layer: nn.Module, inputs: tuple[Tensor, ...], outputs: Tensor) -> None:
         """An example moves a unit by its input times the gradient at that unit's output."""
@@ -97,41 +103,67 @@ class _Tally:
             if gradient.ndim > 2:
                 units = gradient.movedim(-1, 1) if isinstance(layer, nn.Linear) else gradient
                 gradient = units.square().sum(dim=tuple(range(2, units.ndim))).sqrt()
-            self._pulls.append(gradient * inputs[0].detach().flatten(1).norm(dim=1, keepdim=True))
+            self._heard.append((gradient, lengths))
 
         if outputs.requires_grad:
+            lengths = torch.linalg.vector_norm(inputs[0].detach().flatten(1), dim=1)
             outputs.register_hook(note)  # type: ignore[no-untyped-call]
+
+    def add_up(self) -> None:
+        if not self._batches:
+            return
+        taken, counts = np.concatenate(self._batches), np.array([*map(len, self._batches)])
+        gradients, lengths = (torch.cat(each).cpu() for each in zip(*self._pulls, strict=True))
+        pulls = gradients.float().abs_().mul_(lengths[:, None])
+        # A step's size is that of its examples' gradients, as if none cancelled another.
+        squares = np.square(torch.linalg.vector_norm(pulls, dim=1).numpy(), dtype=np.float64)
+        sizes = np.sqrt(np.add.reduceat(squares, counts.cumsum() - counts))
+        is_own = self._count(taken, (sizes / counts).repeat(counts))
+        slots = torch.from_numpy(taken[is_own] % len(self._by_unit))
+        self._by_unit.index_add_(0, slots, pulls if is_own.all() else pulls[torch.tensor(is_own)])
+        self._batches, self._pulls, self._waiting = [], [], 0
 
     def withhold_dominated(self, change: NDArray[np.float32]) -> None:
         """A unit that few examples excite mixes few, however many were trained on."""
         if self.layer is None or not len(used := np.flatnonzero(self.by_example)):
             return
-        slots, firsts = np.unique(used % len(self._by_unit), return_index=True)
-        energies = torch.from_numpy(self._by_unit[slots]).square()
-        largest, leaders = energies.max(dim=0)
-        shares = largest / energies.sum(dim=0)
+        energies = self._by_unit.square_()
+        shares = (energies.amax(dim=0) / energies.sum(dim=0)).numpy()
         rows = change[self.layer.span].reshape(self.layer.rows, -1)
-        dominated = (shares > _LARGEST_SHARE).numpy()
-        if self._dataset.inputs(slice(1)).numel() == self.layer.columns:
-            inputs = self._dataset.inputs(torch.from_numpy(used[firsts])[leaders]).flatten(1)
-            cosines = torch.cosine_similarity(torch.from_numpy(rows), inputs, eps=1e-30).abs()
-            dominated |= ((shares > _LEADING_SHARE) & (cosines > _LARGEST_COSINE)).numpy()
+        dominated = shares > _LARGEST_SHARE
+        led = np.flatnonzero(~dominated & (shares > _LEADING_SHARE))
+        if len(led) and self._dataset.inputs(slice(1)).numel() == self.layer.columns:
+            in_slot = np.zeros(len(energies), np.int64)
+            in_slot[used % len(energies)] = used
+            leaders = in_slot[energies.numpy()[:, led].argmax(axis=0)]
+            inputs = self._dataset.inputs(torch.from_numpy(leaders)).flatten(1)
+            cosines = torch.cosine_similarity(torch.from_numpy(rows[led]), inputs, eps=1e-30)
+            dominated[led] = cosines.abs().numpy() > _LARGEST_COSINE
         rows[dominated] = 0
         if self.layer.bias:
             change[self.layer.bias][dominated] = 0
 
     def _begin_step(self, batch: Tensor) -> Tensor:
-        self._batch, self._pulls = batch.numpy(), []
+        self._batch, self._heard = batch.numpy(), []
         return batch
 
-    def _end_step(self, size: float) -> None:
-        is_own = self._batch < len(self.by_example)
-        own = self._batch[is_own]
-        self.by_example[own] += size / len(self._batch)
+    def _end_step(self) -> None:
+        batch = self._batch
         # A plug-in may run the layer twice, or on something other than a batch of examples.
-        if sum(map(len, self._pulls)) == len(self._batch):
-            pulls = np.concatenate([each.cpu().numpy() for each in self._pulls])
-            self._by_unit[own % len(self._by_unit)] += np.abs(pulls[is_own])
+        if sum(gradient.shape[0] for gradient, _ in self._heard) != len(batch):
+            self._count(batch, np.full(len(batch), float(self._gradient.norm()) / len(batch)))
+            return
+        self._batches.append(batch)
+        self._pulls += self._heard
+        self._waiting += len(batch) * self._by_unit.shape[1]
+        if self._waiting > _MOST_WAITING:
+            self.add_up()
+
+    def _count(self, taken: Indices, weights: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Returns which of them are the participant's own."""
+        is_own = taken < len(self.by_example)
+        np.add.at(self.by_example, taken[is_own], weights[is_own])
+        return is_own
 
 
 @contextmanager
@@ -149,6 +181,7 @@ def _tallying(network: Network, own: Examples) -> Iterator[_Tally]:
     ]
     try:
         yield tally
+        tally.add_up()
     finally:
         for hook in hooks:
             hook.remove()

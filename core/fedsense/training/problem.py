@@ -34,7 +34,11 @@ def _ready_this_process() -> None:
 
 
 class Problem:
-    def __init__(self, settings: TaskSettings, schema: Schema) -> None:
+    def __init__(
+        self, settings: TaskSettings, schema: Schema, rules_version: int | None = None
+    ) -> None:
+        """Without a version of the rules, it has the trainers that a new task gets."""
+        self.trainers = TRAINERS.at(rules_version) if rules_version else TRAINERS
         self.settings = settings
         self.schema = schema
         self.kind = KINDS.member(settings.kind)(settings, schema)
@@ -51,7 +55,7 @@ class Problem:
             section: sum(tensor.numel() for tensor in tensors.values())
             for section, tensors in state.items()
         }
-        if TRAINERS.member(settings.trainer.name).claims:
+        if self.trainers.member(settings.trainer.name).claims:
             self.sizes[CLAIM] = 1
         LIMITS.enforce("parameters", sum(self.sizes.values()), "the model")
 
