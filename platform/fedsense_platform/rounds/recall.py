@@ -81,10 +81,11 @@ def take_step(backend: Backend, task: Task, current: Round | None) -> bool:
             asked = select(Member.recall_answered_at).filter_by(task_id=task.id)
             members = session.scalars(asked).all()
         answers = [each for each in members if each is not None]
-        note = _awaiting(task, len(answers), len(members))
         if not answers or len(answers) < len(members):
+            note = _awaiting(task, len(answers), len(members))
             return _wait(backend, task, note, _LOOK_AGAIN_SECONDS)
         if 0 <= (waited := time() - min(answers)) < _GRACE_SECONDS:
+            note = "after a restore, it gives members whom it has forgotten a few seconds to call"
             return _note(backend, task, note, _GRACE_SECONDS - waited)
 
     receipts = backend.unsettled_receipts(task)
