@@ -98,13 +98,16 @@ class Backend:
     def relayer(self) -> Relayer:
         """Refuses while the chain lacks this platform's last block, so nothing is paid twice."""
         self._expect_room()
+        self.expect_whole_chain()
+        return self._relayer
+
+    def expect_whole_chain(self) -> None:
         if not self.chain_is_whole():
             self.signals.queue_resend()
             raise RewoundError(
                 f"the chain has lost block {self.deployment().last_block}, which this platform "
                 "wrote. Nothing more is paid until a worker has sent it again"
             )
-        return self._relayer
 
     def chain_is_whole(self) -> bool:
         deployment = self.deployment()

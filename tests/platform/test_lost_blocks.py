@@ -80,6 +80,28 @@ def test_a_settlement_that_lands_later_spoils_no_roster(backend, phase):
     assert indexed == [each.transactions for each in ledger.rounds(task.id)]
 
 
+@pytest.mark.parametrize("others_blocks", [0, 3])
+def test_a_loss_between_rounds_starts_the_resend(backend, monkeypatch, others_blocks):
+    rpc, queued = backend.ledger.rpc, []
+    monkeypatch.setattr(backend.signals, "queue_resend", lambda: queued.append(True))
+    task, hands = joined_task(backend)
+    send_updates(backend, task, hands)
+    steering.pause(backend, task.id)
+    snapshot = rpc.call("evm_snapshot")
+    advance(backend, task.id)
+    rpc.call("evm_revert", snapshot)
+    for _ in range(others_blocks):
+        rpc.call("evm_mine")
+
+    steering.resume(backend, task.id)
+    advance(backend, task.id)
+    assert "the chain has lost block" in backend.task(task.id).note
+    assert queued
+    mend_chain(backend)
+    play(backend, task, hands)
+    assert backend.task(task.id).status == Status.FINISHED
+
+
 def test_nothing_is_paid_while_the_chain_lacks_what_cannot_be_sent_again(new_backend):
     backend = new_backend()
     task, hands = joined_task(backend)

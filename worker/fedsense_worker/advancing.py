@@ -10,7 +10,7 @@ from sqlalchemy import update
 from fedsense.api import Status
 from fedsense.errors import FedsenseError
 from fedsense_chain.errors import ConflictError, RevertError
-from fedsense_platform.backend import Backend
+from fedsense_platform.backend import Backend, RewoundError
 from fedsense_platform.db.tables import Phase, Round, Task
 from fedsense_platform.rounds import disputes, inbox, opening, recall, refunds, settling, steering
 from fedsense_platform.rounds.signals import BusyError
@@ -30,7 +30,7 @@ def advance(backend: Backend, task_id: int) -> None:
                 pass
         except FedsenseError as error:
             log.warning("task %d cannot go on yet: %s", task_id, error)
-            _put_off(backend, task_id, str(error), _RETRY_SECONDS)
+            _put_off(backend, task_id, str(_root_cause(backend, error)), _RETRY_SECONDS)
         except RedisError:
             _put_off(backend, task_id, "a worker cannot reach its queue", _RETRY_SECONDS)
         except Exception:
@@ -94,6 +94,18 @@ def _settle(backend: Backend, task: Task, current: Round) -> None:
             refunds.free_funds(backend, task)
         if not disputes.note_halt(backend, task.id):
             raise
+
+
+def _root_cause(backend: Backend, error: FedsenseError) -> FedsenseError:
+    """A chain that has lost blocks fails any read of them. Finding that starts the resend."""
+    if not isinstance(error, RewoundError):
+        try:
+            backend.expect_whole_chain()
+        except RewoundError as rewound:
+            return rewound
+        except FedsenseError:
+            pass
+    return error
 
 
 def _put_off(backend: Backend, task_id: int, note: str, seconds: float) -> None:

@@ -62,6 +62,9 @@ def _resend() -> None:
 
 def _tidy() -> None:
     backend = _backend(os.getpid())
+    # An idle platform would not notice lost blocks otherwise. A provider charges for each look.
+    if "chain" not in backend.settings.external:
+        _resend()
     adopt_interrupted(backend)
     backend.objects.drop_old_copies()
     retention.apply_daily(backend)

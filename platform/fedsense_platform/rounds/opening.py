@@ -45,6 +45,7 @@ def open_round(backend: Backend, task: Task) -> None:
         note = f"only {len(selected)} of those online are in good enough standing"
         return _wait(backend, task, idle, note, time() + _LOOK_AGAIN_SECONDS)
     if backend.ledger.task(task.id, roster.block).round != task.settled + 1:
+        backend.expect_whole_chain()
         # A receipt for a round that is settled already would cost the bond.
         note = "the chain has taken it further than the database: run `fedsense reindex`"
         return _wait(backend, task, idle, note, time() + _LOOK_AGAIN_SECONDS)

@@ -18,8 +18,10 @@ log = logging.getLogger(__name__)
 
 def resend_lost(backend: Backend) -> bool:
     """Whether the chain had lost a block. Raises `RewoundError` if it cannot be made whole."""
+    if backend.chain_is_whole():
+        return False
     with backend.signals.lock("relayer"):
-        if backend.chain_is_whole():
+        if backend.chain_is_whole():  # Another process came first.
             return False
         _resend(backend)
         with backend.db.reading() as session:
