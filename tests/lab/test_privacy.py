@@ -40,11 +40,13 @@ def test_inversion_works_on_a_plain_update_and_not_under_noise_or_masks(task):
 
 
 def test_inversion_recovers_inputs_without_the_floor_and_none_with_it(task):
-    study = Inversions(task, ["model.hidden=[32]"], victims=1, iterations=300)
+    overrides = ["model.hidden=[32]", "fleet.partition='random'", "fleet.size=2"]
+    study = Inversions(task, overrides, trials=1, iterations=300)
     control, *held = study.results(["no-floor", "as-published", "one-step"], ["first"])
-    assert min(control["analytic"], control["optimised"]) >= control["inputs"] / 2
+    assert (control["inputs"], control["analytic"], control["optimised"]) == (2, 2, 2)
+    assert control["by_chance"] == 0
     for each in held:
-        assert (each["inputs"], each["analytic"], each["optimised"]) == (64, 0, 0)
+        assert (each["inputs"], each["recovered"]) == (128, 0)
 
 
 def test_noise_and_masks_blunt_membership_inference(task):

@@ -5,8 +5,8 @@ Each attack is scored as if it knew which of its guesses are right, which flatte
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,10 @@ from fedsense.errors import BadInputError
 from fedsense.privacy.floor import floor_of
 from fedsense.round.drafting import reference_evaluator
 from fedsense.spec.published import Blueprint
+from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TrainSettings
 from fedsense.spec.task_file import read_task_file
 from fedsense.training.learner import DivergedError, Learner
-from fedsense.training.problem import Problem
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Model
 from fedsense_lab.bench.inversion_attacks import Matrix, divide_by_bias, match_gradients
@@ -31,12 +31,12 @@ from fedsense_lab.simulation import simulate
 RECOVERED = 0.95
 # Readings are often alike, so it must also be this many times closer than any reference example.
 _CLOSER = 2
+_PERMUTATIONS = 10_000
 
 CONTROL = "no-floor"
-_CONTROL_EXAMPLES = 4
 _ONE_STEP = TrainSettings(optimizer="sgd", lr=0.1, batch_size=1, steps=1)
 _TRAINING = {
-    CONTROL: _ONE_STEP.model_copy(update={"batch_size": _CONTROL_EXAMPLES}),
+    CONTROL: _ONE_STEP,
     "as-published": None,
     "one-step": _ONE_STEP,
     "steep-steps": TrainSettings(optimizer="sgd", lr=0.5, batch_size=1, steps=512),
@@ -44,40 +44,49 @@ _TRAINING = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class _Victim:
-    held: Examples
-    # As many of its examples again, which it does not train on.
-    unused: Examples
-
-
 class Inversions:
-    def __init__(self, file: Path, overrides: Sequence[str], victims: int, iterations: int) -> None:
+    """Each trial takes two neighbouring stretches of a participant's examples, and trains on each
+    in turn. So the same inputs are scored once as members and once as non-members."""
+
+    def __init__(
+        self,
+        file: Path,
+        overrides: Sequence[str],
+        trials: int,
+        iterations: int,
+        *,
+        interleaved: bool = False,
+    ) -> None:
+        """With `interleaved`, one stretch's windows are dealt to both sides by lot. They then share
+        its level and shape, and members lead only where a single window shows."""
+        self._interleaved = interleaved
         self._fleet = assemble_fleet(read_task_file(file, overrides), simulated=True)
         blueprint, self._iterations = self._fleet.draft.blueprint, iterations
         floor = floor_of(blueprint)
         reference = reference_evaluator(blueprint, self._fleet.draft.reference)
         if floor is None or reference is None:
             raise BadInputError("the study needs reference data, and a task without local noise")
-        self.floor, self._problem = floor, Problem(blueprint.settings, blueprint.data_schema)
+        self.floor, self._problem = floor, reference.problem
         self._known = self._inputs(reference.examples)
-        self._victims = [self._victim(site.train) for site in self._fleet.active[:victims]]
+        rng, sites = generator(blueprint.seed, "inversion"), self._fleet.active
+        tries = (self._pair(sites[at % len(sites)].train, rng) for at in range(trials * len(sites)))
+        self._pairs = list(islice(filter(None, tries), trials))
+        if len(self._pairs) < trials:
+            raise BadInputError("the study needs a participant that meets the floor twice over")
 
     def results(self, cases: Sequence[str], models: Sequence[str]) -> Iterator[dict[str, Any]]:
-        """Counts of inputs, over all victims. `by_chance` is for the inputs that were not used.
+        """Counts of inputs, over all trials. Training that diverges sends nothing, and has none.
 
-        Training that diverges sends nothing, and so has no inputs.
+        `p` is how likely members would lead by so much if the trials' leads had random signs.
         """
         for name in models:
             model = self._fleet.draft.model if name == "first" else self._last_model
             for case in cases:
-                counts = np.sum([self._attack(case, model, it) for it in self._victims], axis=0)
-                keys = ("inputs", "analytic", "optimised", "unused", "by_chance")
-                yield {
-                    "model": name,
-                    "training": case,
-                    **dict(zip(keys, counts.tolist(), strict=True)),
-                }
+                trials = np.array([self._trial(case, model, *pair) for pair in self._pairs])
+                keys = ("inputs", "analytic", "optimised", "recovered", "by_chance")
+                counts = dict(zip(keys, trials.sum(axis=0).tolist(), strict=True))
+                p = _chance_of(trials[:, -2] - trials[:, -1])
+                yield {"model": name, "training": case, **counts, "p": p}
 
     @cached_property
     def _last_model(self) -> Model:
@@ -85,41 +94,62 @@ class Inversions:
         assert model is not None
         return model
 
-    def _victim(self, own: Examples) -> _Victim:
-        fewest = bisect_left(
-            range(len(own)),
-            True,
-            1,
-            key=lambda count: not self.floor.shortfall(own.take(slice(count))),
-        )
-        apart = own.starts >= own.starts[:fewest].max() + own.window + self.floor.data.horizon
-        apart |= own.starts + own.window + self.floor.data.horizon <= own.starts[:fewest].min()
-        return _Victim(own.take(slice(fewest)), own.take(np.flatnonzero(apart)[:fewest]))
+    def _pair(self, own: Examples, rng: np.random.Generator) -> tuple[Examples, Examples] | None:
+        """Of one size, at which each only just meets the floor."""
+        places, half = np.arange(len(own)), len(own) // 2
+        own = own.take(np.roll(places, rng.integers(len(own))))
+        if not _overlaps(own):
+            before, after = map(own.take, np.split(rng.permutation(places), [half]))
+        elif self._interleaved:
+            before, after = map(own.take, rng.permuted(places[: 2 * half].reshape(-1, 2), axis=1).T)
+        else:
+            # Outwards from the middle, with no reading in common.
+            apart = abs(own.starts - own.starts[half - 1]) >= own.window + self.floor.data.horizon
+            before, after = own.take(places[:half][::-1]), own.take(places[half:][apart[half:]])
+        size = max(map(self._fewest, (before, after)))
+        if size > min(len(before), len(after)):
+            return None
+        return before.take(slice(size)), after.take(slice(size))
 
-    def _attack(self, case: str, model: Model, victim: _Victim) -> list[int]:
-        held, blueprint = victim.held, self._with(_TRAINING[case])
+    def _fewest(self, own: Examples) -> int:
+        counts = range(len(own) + 1)
+        return bisect_left(
+            counts, True, 1, key=lambda count: not self.floor.shortfall(own.take(slice(count)))
+        )
+
+    def _trial(self, case: str, model: Model, one: Examples, other: Examples) -> list[int]:
         if case == CONTROL:
-            held = held.take(np.linspace(0, len(held) - 1, _CONTROL_EXAMPLES).astype(int))
+            one, other = one.take(slice(-1, None)), other.take(slice(-1, None))
+        turns = self._attack(case, model, one, other), self._attack(case, model, other, one)
+        return [first + second for first, second in zip(*turns, strict=True)]
+
+    def _attack(self, case: str, model: Model, held: Examples, unused: Examples) -> list[int]:
+        blueprint, members = self._with(_TRAINING[case]), self._inputs(held)
         learner = Learner(blueprint, held, "victim")
+        # A detector trains on images that are zoomed and tinted at random.
+        seen: list[Matrix] = []
         if case == CONTROL:
             learner.mixing = None
+            learner.network.module.register_forward_pre_hook(
+                lambda _, inputs: seen.append(inputs[0].cpu().double().numpy())
+            )
         try:
             change = learner.update(model, 1).floats()[WEIGHTS]
         except DivergedError:
             return [0] * 5
+        members = self._measured(seen[0]) if seen else members
         # Several steps act most like one gradient that is taken half-way (Zhu et al., 2023).
         along = 0 if blueprint.settings.train.steps == 1 else 0.5
         at = model.floats | {WEIGHTS: model.floats[WEIGHTS] + np.float32(along) * change}
         size = int(np.prod(self._problem.schema.shape))
         analytic = divide_by_bias(self._problem.network(), change, size)
-        overlaps = len(held.compact().readings) < len(held) * held.window
         optimised = np.concatenate([
             match_gradients(self._problem, at, change, held, self._iterations, as_series=as_series)
-            for as_series in sorted({False, overlaps})
+            for as_series in sorted({False, _overlaps(held)})
         ])  # fmt: skip
-        by_chance = self._recovered(victim.unused, np.concatenate([analytic, optimised]))
-        found = [self._recovered(held, guesses) for guesses in (analytic, optimised)]
-        return [len(held), *found, len(victim.unused), by_chance]
+        both = np.concatenate([analytic, optimised])
+        found = [self._recovered(members, guesses) for guesses in (analytic, optimised, both)]
+        return [len(held), *found, self._recovered(self._inputs(unused), both)]
 
     def _with(self, train: TrainSettings | None) -> Blueprint:
         blueprint = self._fleet.draft.blueprint
@@ -129,13 +159,12 @@ class Inversions:
         settings = blueprint.settings.model_copy(update={"train": train})
         return blueprint.model_copy(update={"settings": settings})
 
-    def _recovered(self, examples: Examples, guesses: Matrix) -> int:
-        if not len(examples) or not len(guesses):
+    def _recovered(self, inputs: Matrix, guesses: Matrix) -> int:
+        if not len(guesses):
             return 0
         centre = self._known.mean(axis=0)
-        inputs = self._inputs(examples) - centre
         best, known = (
-            correlations(inputs, each - centre).max(axis=1)
+            correlations(inputs - centre, each - centre).max(axis=1)
             for each in (self._measured(np.nan_to_num(guesses)), self._known)
         )
         # The square of the share of an input that the guess leaves unexplained.
@@ -148,6 +177,16 @@ class Inversions:
     def _measured(self, inputs: Matrix) -> Matrix:
         windows = inputs.reshape(-1, *self._problem.schema.shape)
         return self.floor.measured(windows).reshape(len(windows), -1)
+
+
+def _overlaps(examples: Examples) -> bool:
+    return bool((np.diff(np.sort(examples.starts)) < examples.window).any())
+
+
+def _chance_of(leads: Matrix) -> float:
+    """A one-sided permutation test."""
+    signs = generator("signs").choice([-1, 1], (_PERMUTATIONS, len(leads)))
+    return float(np.mean(signs @ leads >= leads.sum()))
 
 
 def correlations(inputs: Matrix, guesses: Matrix) -> Matrix:

@@ -1,5 +1,6 @@
 """Two ways to solve an update for the inputs behind it. Each returns guesses, one to a row."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ _RATES = (0.1, 0.3)
 _TINY = 1e-20
 # Guesses for each example. With some to spare, the search sticks less often.
 _SPARE = 2
+_HISTORY = 30
 
 
 def divide_by_bias(network: Network, change: Matrix, size: int) -> Matrix:
@@ -56,7 +58,7 @@ def match_gradients(
 
     rows = held.compact().starts[:, None] + np.arange(held.window)
     if not as_series:
-        rows = np.arange(_SPARE * rows.size).reshape(-1, held.window)
+        rows = np.arange(min(_SPARE, len(held)) * rows.size).reshape(-1, held.window)
     places = torch.from_numpy(rows.flatten())
     readings = torch.randn(rows.max() + 1, held.readings.shape[1], generator=draw)
     pulls = torch.randn(len(rows), problem.kind.outputs, generator=draw)
@@ -77,17 +79,36 @@ def match_gradients(
         wanted = [scale * torch.tensor(change[spans[at]]).view_as(it) for at, it in shared.items()]
         emphases = [_emphasis(each) for each in wanted]
         unknowns = [readings.mul_(0.3).requires_grad_(), pulls.mul_(0.1).requires_grad_()]
+        # The head's bias shows what the pulls add up to.
+        head = network.layers()[-1]
+        if head.bias and head.rows == pulls.shape[1]:
+            pulls.data += scale * torch.tensor(change[head.bias]) / len(pulls) - pulls.data.mean(0)
         groups = [{"params": it, "lr": lr} for it, lr in zip(unknowns, _RATES, strict=True)]
         optimizer = torch.optim.Adam(groups, betas=(0.9, 0.99))
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, iterations)
-        for _ in range(iterations):
+
+        def mismatch() -> Tensor:
             parts = zip(gradients(), wanted, emphases, strict=True)
             errors = [((found - goal) * by).square().sum() for found, goal, by in parts]
             optimizer.zero_grad()
-            torch.autograd.backward(torch.stack(errors).sum(), inputs=unknowns)
+            torch.autograd.backward(total := torch.stack(errors).sum(), inputs=unknowns)
+            return total.detach()
+
+        for _ in range(iterations):
+            mismatch()
             optimizer.step()
             schedule.step()
-    return windows().detach().flatten(1).double().numpy()
+        guesses = [windows().detach()]
+        # A recurrent layer's early steps weigh little, and only a second-order search finds them.
+        polish = torch.optim.LBFGS(
+            unknowns,
+            max_iter=iterations,
+            history_size=_HISTORY,
+            tolerance_change=0,
+            line_search_fn="strong_wolfe",
+        )
+        polish.step(mismatch)  # type: ignore[no-untyped-call]
+    return torch.cat([*guesses, windows().detach()]).flatten(1).double().numpy()
 
 
 def _emphasis(wanted: Tensor) -> Tensor:
@@ -103,6 +124,9 @@ def _soften(module: nn.Module) -> None:
     for layer in module.modules():
         if isinstance(layer, nn.ReLU):
             layer.forward = _Relu.apply  # type: ignore[method-assign]
+        elif isinstance(layer, nn.MaxPool2d) and layer.stride == layer.kernel_size:
+            size = np.broadcast_to(layer.kernel_size, 2).tolist()
+            layer.forward = partial(_MaxPool.apply, size)  # type: ignore[method-assign]
 
 
 class _Relu(torch.autograd.Function):
@@ -118,3 +142,28 @@ class _Relu(torch.autograd.Function):
         inputs: Tensor = context.saved_tensors[0]
         soft = torch.sigmoid(4 * inputs / inputs.detach().std().clamp(min=1e-9))
         return gradient * ((inputs > 0) + soft - soft.detach())
+
+
+class _MaxPool(torch.autograd.Function):
+    """Likewise, for which input is about to be the largest."""
+
+    @staticmethod
+    def forward(context: Any, size: list[int], inputs: Tensor) -> Tensor:
+        context.size, context.largest = size, nn.functional.max_pool2d(inputs, size, ceil_mode=True)
+        context.save_for_backward(inputs)
+        largest: Tensor = context.largest.clone()
+        return largest
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
+        inputs, size = context.saved_tensors[0], context.size
+
+        def spread(pooled: Tensor) -> Tensor:
+            full = pooled.repeat_interleave(size[0], dim=2).repeat_interleave(size[1], dim=3)
+            return full[..., : inputs.shape[2], : inputs.shape[3]]
+
+        gaps = inputs - spread(context.largest)
+        odds = (4 * gaps / inputs.detach().std().clamp(min=1e-9)).exp()
+        totals = nn.functional.avg_pool2d(odds, size, ceil_mode=True, divisor_override=1)
+        soft = odds / spread(totals)
+        return None, spread(gradient) * ((gaps == 0) + soft - soft.detach())

@@ -135,8 +135,11 @@ def leakage(
     default=_MODELS,
     help="The round's model to train from. By default, both.",
 )
-@count("--victims", 2, "Participants to attack.")
+@count("--trials", 2, "Pairs of updates to attack, from one participant after another.")
 @count("--iterations", 300, "Steps of the optimising attack.")
+@click.option(
+    "--interleaved", is_flag=True, help="Take non-members from the same hours as members."
+)
 @common
 def inversion(
     invocation: Invocation,
@@ -144,15 +147,16 @@ def inversion(
     overrides: tuple[str, ...],
     cases: tuple[str, ...],
     models: tuple[str, ...],
-    victims: int,
+    trials: int,
     iterations: int,
+    interleaved: bool,
 ) -> None:
     """Try to solve updates for their inputs, where participants only just meet the floor."""
     from fedsense_lab.bench.inversion import Inversions
 
-    study = Inversions(file, overrides, victims, iterations)
+    study = Inversions(file, overrides, trials, iterations, interleaved=interleaved)
     found = list(study.results(cases, models))
-    header = ["Model", "Training", "Inputs", "Analytic", "Optimised", "Unused", "By chance"]
+    header = ["Model", "Training", "Inputs", "Analytic", "Optimised", "Either", "By chance", "p"]
     rows = [[str(cell) for cell in each.values()] for each in found]
     invocation.result({"floor": study.floor.examples, "attacks": found}, table(header, rows))
 
