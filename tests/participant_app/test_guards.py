@@ -87,10 +87,10 @@ def test_a_sensor_is_heard_only_while_it_is_on_and_feeds_a_task(app, platform, t
     folder = me.enrol(follow_link(task.url), sensor.readings, ReadOptions())
     eventually(lambda: folder.progress().state == State.SITTING_OUT)
     start = time.time_ns()
-    rows = [{"name": "phone", "time": start + at * 10**9, "x": at % 7} for at in range(60)]
+    rows = [{"name": "phone", "time": start + at * 10**9, "x": at % 7} for at in range(100)]
     assert requests.post(url, json={"payload": rows}).ok
     eventually(lambda: folder.progress().state == State.OVER)
-    assert [receipt.submission.rows for receipt in folder.receipts.all()] == [59]
+    assert [receipt.submission.rows for receipt in folder.receipts.all()] == [99]
 
     session.post(bare(app, "/sensors/push/off"), fields)
     with pytest.raises(requests.ConnectionError):

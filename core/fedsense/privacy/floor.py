@@ -37,8 +37,17 @@ class Floor:
         return max(self.examples, _WINDOW_LENGTHS * self.data.window)
 
     def identities(self, examples: Examples) -> NDArray[np.uint64]:
-        """Equal for examples that differ at most in their times, which are no secret."""
-        return fingerprints(examples, self.measured(examples.readings))
+        """Equal for copies, and along a run of equal examples, which filling a gap can make.
+
+        A value that comes back at a later time is another example.
+        """
+        values = fingerprints(examples, self.measured(examples.readings))
+        if examples.times is None or not len(values):
+            return values
+        begins = np.r_[True, values[1:] != values[:-1]]
+        since = examples.times[begins][begins.cumsum() - 1]
+        stamps: NDArray[np.uint64] = since.astype("datetime64[us]").view(np.uint64)
+        return values ^ stamps
 
     def shortfall(self, examples: Examples) -> str | None:
         """Why no update may be made of these examples, in words for their owner."""

@@ -130,6 +130,17 @@ def test_windows_that_overlap_or_fill_gaps_count_for_the_readings_in_them():
     assert "20 different readings" in shortfall(blueprint, windows(series[:20].repeat(100, 0)))
 
 
+def test_few_values_count_each_time_they_come_back_but_not_while_they_last():
+    def switch(states):
+        at = np.arange(len(states))
+        values = np.repeat(states[:, None], COLUMNS, axis=1).astype(np.float32)
+        return Examples(values, at, 1, np.resize(["a", "b"], len(at)), at.astype("datetime64[s]"))
+
+    blueprint = drafted().blueprint
+    assert shortfall(blueprint, switch(np.arange(64) % 2)) is None
+    assert "63 different" in shortfall(blueprint, switch(np.arange(63).repeat(50) % 2))
+
+
 def test_new_examples_wait_until_they_meet_the_floor_among_themselves():
     draft, grown = drafted(), rows(1, 300)
     learner = Learner(draft.blueprint, grown.take(slice(200)), address(0))
