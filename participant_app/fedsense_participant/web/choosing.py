@@ -11,6 +11,7 @@ from werkzeug.utils import secure_filename
 
 from fedsense.errors import BadInputError
 from fedsense.files import private_folder, sync_tree
+from fedsense.privacy.floor import fewest_examples
 from fedsense.spec.data import ReadOptions
 from fedsense_participant.feeds import stamp
 from fedsense_participant.web.context import Setup, context
@@ -148,7 +149,9 @@ def _review(setup: Setup, patience: float) -> Review | None:
         fresh_for=inf,
         patience=patience,
     )
-    return Review(options, error=outcome.error) if outcome.error else outcome.value
+    if outcome.error:
+        return Review(options, fewest_examples(spec), error=outcome.error)
+    return outcome.value
 
 
 def _answered(options: ReadOptions) -> ReadOptions:
