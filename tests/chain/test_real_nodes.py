@@ -277,7 +277,11 @@ def test_a_usual_chain_is_suitable_and_the_probes_cost_nothing(world, behaving):
     node = behaving("size_limit", "log_limit", "pruned_state", "batch_limit", "lag")
     block = node.chain.head()
     expect_suitable_chain(node.url, Signer.generate(), confirmations=12)
-    assert node.chain.head() == block
+    # On a busy machine, anvil may still add a block for an earlier test's transaction.
+    later = (hex(number) for number in range(block + 1, node.chain.head() + 1))
+    blocks = [node.chain.call("eth_getBlockByNumber", number, True) for number in later]
+    senders = {each["from"].lower() for it in blocks for each in it["transactions"]}
+    assert senders <= {world.coordinator.address}
 
 
 def _l1_block_number(method, params):
