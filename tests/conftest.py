@@ -14,9 +14,9 @@ from types import SimpleNamespace
 import pytest
 
 from fedsense_chain.node import node_at
-from fedsense_cli.services import broker, chain, control, ports
-from fedsense_cli.services import ipfs as kubo
-from fedsense_cli.services.process import Process
+from fedsense_ops.services import broker, chain, control, ports
+from fedsense_ops.services import ipfs as kubo
+from fedsense_ops.services.process import Process
 from fedsense_platform.settings import Settings
 from tests import postgres
 
@@ -101,7 +101,7 @@ def new_database():
 @pytest.fixture(scope="session")
 def new_backend(tmp_path_factory, chain_url, fund, ipfs, redis_url, new_database):
     """`new_backend(**settings)` is a new home on the shared stores, with no web or worker."""
-    from fedsense.wire.signing import Signer
+    from fedsense.wire.signatures import Signer
     from fedsense_platform.backend import Backend
     from fedsense_platform.setup import prepare
 

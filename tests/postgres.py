@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from fedsense_cli.services.process import eventually
+from fedsense_ops.services.process import eventually
 
 
 def program(name):

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from fedsense.errors import UnreachableError
 from fedsense.privacy.terms import beyond_audit
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain, Receipt
-from fedsense.wire.sealing import SealingKey
 from fedsense_auditor.checks import NEED_THE_KEY, NEED_THE_SPEC, Check
 from fedsense_auditor.history import History, Live, history_faults, read_history
 from fedsense_auditor.promises import expect_issued, promise_faults

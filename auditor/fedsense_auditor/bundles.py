@@ -18,9 +18,9 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 from fedsense.errors import BadInputError, FedsenseError
 from fedsense.limits import LIMITS
 from fedsense.wire.cid import cid_of
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Receipt
 from fedsense.wire.records import Record
-from fedsense.wire.sealing import SealingKey
 from fedsense_auditor.auditing import OnRound, abandoned, audit, examine
 from fedsense_auditor.checks import Check
 from fedsense_auditor.history import History, Live

@@ -8,10 +8,10 @@ from time import time
 
 from fedsense.api import Dispute, Stage, SumChallenge
 from fedsense.errors import BadInputError, ForbiddenError
-from fedsense.wire import signing
+from fedsense.wire import signatures
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.messages import Receipt
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_auditor.promises import entry_for
 from fedsense_chain import disputes
 from fedsense_chain.ledger import Ledger
@@ -70,7 +70,7 @@ def sign_sum_challenge(
         round=round,
         chunk=chunk,
         auditor=auditor.address,
-        signature=signing.sign_challenge(
+        signature=signatures.sign_challenge(
             auditor, ledger.domain, task=task, round=round, chunk=chunk
         ),
         permit=sign_permit(ledger, auditor),
@@ -122,7 +122,7 @@ def sum_dispute(ledger: Ledger, key: ChallengeKey) -> Dispute | None:
 def _is_omitted(ledger: Ledger, state: TaskState, receipt: Receipt) -> bool:
     """Otherwise its round is still to be settled. Refuses a receipt that gives no cause."""
     number = receipt.submission.round
-    if signing.receipt_signer(ledger.domain, receipt) != state.coordinator:
+    if signatures.receipt_signer(ledger.domain, receipt) != state.coordinator:
         raise BadInputError("the receipt is not signed by the task's coordinator on this chain")
     if number >= state.round:
         return state.status == Status.FINISHED

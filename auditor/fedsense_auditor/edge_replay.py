@@ -6,17 +6,17 @@ import numpy as np
 
 from fedsense.round.contributions import open_submissions
 from fedsense.round.edge_reports import EdgeReport
-from fedsense.round.playing import Track
 from fedsense.round.report import Report
-from fedsense.topologies.edges.playing import EdgeRound
+from fedsense.round.run import ServerState
 from fedsense.topologies.edges.relayed import Relayed, worth_of
+from fedsense.topologies.edges.round import EdgeRound
 from fedsense_auditor.checks import NEED_THE_KEY, Check
 from fedsense_auditor.replay import Replayer
 
 
 class EdgeReplayer(Replayer):
     def check_uploads(
-        self, number: int, report: Report, before: Track, sealed: Mapping[str, bytes]
+        self, number: int, report: Report, before: ServerState, sealed: Mapping[str, bytes]
     ) -> None:
         for each in report.edges:
             needed = {*each.kept(report.receipts), each.histories_before} - {None}
@@ -28,16 +28,16 @@ class EdgeReplayer(Replayer):
                     self._notes.fail(check, number, f"edge {each.edge} signed falsely: {fault}")
 
     def _edge_faults(
-        self, edge: EdgeReport, report: Report, before: Track, sealed: Mapping[str, bytes]
+        self, edge: EdgeReport, report: Report, before: ServerState, sealed: Mapping[str, bytes]
     ) -> Iterator[tuple[Check, str]]:
-        rulebook, authors, worth = self._rulebook, set(edge.authors), worth_of([edge.verdicts])
+        methods, authors, worth = self._methods, set(edge.authors), worth_of([edge.verdicts])
         submissions = [each for each in report.uploads.submissions if each.author in authors]
-        contributions = open_submissions(rulebook, submissions, sealed.__getitem__, self.key)
+        contributions = open_submissions(methods, submissions, sealed.__getitem__, self.key)
         start, end = (
             self.track(before.model, before.tallies, sealed[cid] if cid else None)
             for cid in (edge.histories_before, edge.histories)
         )
-        again = EdgeRound(rulebook, start, edge.authors, contributions, self._reference)
+        again = EdgeRound(methods, start, edge.authors, contributions, self._reference)
         faults = list(self._case_faults(edge.verdicts, again.measure()))
         yield from ((Check.MEASUREMENTS, fault) for fault in faults)
         if faults:
@@ -55,6 +55,6 @@ class EdgeReplayer(Replayer):
         if result.verdicts != edge.verdicts:
             faults.append("its verdicts do not follow from its measurements")
         yield from ((Check.MEASUREMENTS, fault) for fault in faults)
-        sent = Relayed(rulebook).opened(edge, sealed[edge.sum], self.key).total.sections
+        sent = Relayed(methods).opened(edge, sealed[edge.sum], self.key).total.sections
         if not all(np.array_equal(sent[name], due) for name, due in result.total.sections.items()):
             yield Check.AGGREGATE, "its sum is not that of the updates that it accepted"

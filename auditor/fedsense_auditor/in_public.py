@@ -2,25 +2,25 @@
 
 from collections.abc import Iterator, Mapping
 
+from fedsense.round.methods import Methods
 from fedsense.round.report import Report
-from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
-from fedsense.rules.stopping import Plateau
+from fedsense.rules.early_stopping import Plateau
 from fedsense.spec.published import Spec
 from fedsense_auditor import public
 from fedsense_auditor.checks import Check
 from fedsense_auditor.history import History, Live
+from fedsense_auditor.participation import replay_faults, turnout_faults
 from fedsense_auditor.results import Notes
 from fedsense_auditor.rosters import Rosters
-from fedsense_auditor.turnout import replay_faults, turnout_faults
 from fedsense_chain.records import Settlement
 
 
 class PublicChecker:
     def __init__(
-        self, history: History, live: Live | None, rules: tuple[Spec, Rulebook], notes: Notes
+        self, history: History, live: Live | None, rules: tuple[Spec, Methods], notes: Notes
     ) -> None:
-        spec, self._rulebook = rules
+        spec, self._methods = rules
         self._history, self._notes = history, notes
         self._rosters = Rosters(history, live, spec, notes)
         self._plateau = Plateau(spec.settings.stopping)
@@ -34,16 +34,16 @@ class PublicChecker:
         base_root: str,
         tallies: Mapping[str, Tally] | None,
     ) -> None:
-        notes, rulebook, history = self._notes, self._rulebook, self._history
+        notes, methods, history = self._notes, self._methods, self._history
         signatures = public.signature_faults(
             report, settlement, history.domain, history.terms.coordinator, base_root
         )
         notes.make(Check.SIGNATURES, number, signatures)
-        notes.make(Check.SIGNATURES, number, rulebook.intake.faults(report, history.domain))
+        notes.make(Check.SIGNATURES, number, methods.intake.faults(report, history.domain))
         self._rosters.check(number, report.roster)
-        notes.make(Check.SELECTION, number, turnout_faults(rulebook, report, history.domain))
+        notes.make(Check.SELECTION, number, turnout_faults(methods, report, history.domain))
         notes.make(Check.SELECTION, number, replay_faults(report, self._serials))
-        notes.make(Check.SELECTION, number, rulebook.regime.disclosures(report.timings))
+        notes.make(Check.SELECTION, number, methods.regime.disclosures(report.timings))
         notes.make(Check.SETTLEMENT, number, public.settlement_faults(report, settlement))
         notes.make(Check.SETTLEMENT, number, self._ending_faults(report, settlement))
         if report.failure is not None:
@@ -54,10 +54,10 @@ class PublicChecker:
             ruled = [Check.SELECTION, Check.VERDICTS, Check.PAYMENTS]
             notes.skip(ruled, number, "the report before cannot be read")
             return
-        notes.make(Check.SELECTION, number, public.selection_faults(rulebook, report, tallies))
+        notes.make(Check.SELECTION, number, public.selection_faults(methods, report, tallies))
         recorded = report.outcome.decision
         with notes.making(Check.VERDICTS, number):
-            expected = public.decide_again(rulebook, report, tallies)
+            expected = public.decide_again(methods, report, tallies)
             notes.make(Check.VERDICTS, number, public.verdict_faults(recorded, expected))
             notes.make(Check.PAYMENTS, number, public.payment_faults(recorded, expected))
             return
@@ -70,11 +70,11 @@ class PublicChecker:
         uploads: Mapping[str, bytes],
         tallies: Mapping[str, Tally],
     ) -> None:
-        rulebook, notes = self._rulebook, self._notes
+        methods, notes = self._methods, self._notes
         with notes.making(Check.VERDICTS, number):
             try:
-                cases = rulebook.topology.public_cases(
-                    rulebook, report.uploads, uploads.__getitem__, tallies
+                cases = methods.topology.public_cases(
+                    methods, report.uploads, uploads.__getitem__, tallies
                 )
             except KeyError:
                 notes.skip([Check.VERDICTS], number, "an upload is unavailable")

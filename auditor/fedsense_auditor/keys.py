@@ -9,9 +9,9 @@ from pydantic import Field
 
 from fedsense.errors import BadInputError, ForbiddenError
 from fedsense.files import write_private
+from fedsense.wire.encryption import SealingKey, seal
 from fedsense.wire.records import Address, Digest, Record
-from fedsense.wire.sealing import SealingKey, seal
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_chain.errors import RpcError
 from fedsense_chain.events import AuditorGranted
 from fedsense_chain.ledger import Block, Ledger

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from fedsense.errors import BadInputError
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.messages import Receipt
-from fedsense.wire.signing import receipt_signer
+from fedsense.wire.signatures import receipt_signer
 from fedsense_auditor.history import History, Live
 from fedsense_chain.records import Entry, Fault, Settlement
 

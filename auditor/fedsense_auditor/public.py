@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from fedsense.errors import BadInputError
-from fedsense.round.judging import Decision
+from fedsense.round.judge import Decision
+from fedsense.round.methods import Methods
 from fedsense.round.report import Report
-from fedsense.round.rulebook import Rulebook
 from fedsense.round.unjudged import unjudged
 from fedsense.rules.checks import Tally
-from fedsense.rules.verdicts import Case, Verdict
+from fedsense.rules.verdicts import MeasuredUpdate, Verdict
 from fedsense.wire.messages import Domain
 from fedsense.wire.model import Model
 from fedsense.wire.records import Record
-from fedsense.wire.signing import receipt_signer, submission_is_signed
+from fedsense.wire.signatures import receipt_signer, submission_is_signed
 from fedsense.wire.update import MAX_EXPONENT
 from fedsense_chain.records import Settlement
 from fedsense_chain.translation import settlement_for
@@ -55,10 +55,10 @@ def signature_faults(
 
 
 def selection_faults(
-    rulebook: Rulebook, report: Report, tallies: Mapping[str, Tally]
+    methods: Methods, report: Report, tallies: Mapping[str, Tally]
 ) -> Iterator[str]:
     """Check 8."""
-    expected = rulebook.select(report.round, report.roster, tallies)
+    expected = methods.select(report.round, report.roster, tallies)
     for who in sorted(set(expected) - set(report.selected)):
         yield f"the rules select {who}, who was left out"
     for who in sorted(set(report.selected) - set(expected)):
@@ -69,22 +69,22 @@ def selection_faults(
         yield f"{who} took part without being selected"
 
 
-def recorded_cases(rulebook: Rulebook, report: Report) -> list[Case]:
+def recorded_cases(methods: Methods, report: Report) -> list[MeasuredUpdate]:
     """Each contribution as its members signed it, with what the report says was measured."""
     verdicts = {verdict.name: verdict for verdict in report.outcome.decision.verdicts}
     cases = []
-    for members in rulebook.intake.parties(report.uploads):
+    for members in methods.intake.parties(report.uploads):
         if (name := members[0].address) not in verdicts:
             raise BadInputError(f"the update of {name} has no verdict")
         measurement = verdicts[name].measurement
         exponents = measurement.exponents
         # The rules shift by these, and would try whatever number they were given.
         if measurement.fault is None and not (
-            exponents.keys() == rulebook.blueprint.sizes.keys()
+            exponents.keys() == methods.blueprint.sizes.keys()
             and all(0 <= exponent <= MAX_EXPONENT for exponent in exponents.values())
         ):
             raise BadInputError(f"the update of {name} has impossible exponents")
-        cases.append(Case(members=members, measurement=measurement))
+        cases.append(MeasuredUpdate(members=members, measurement=measurement))
     return cases
 
 
@@ -93,17 +93,17 @@ def recorded_worth(report: Report, names: Mapping[str, int]) -> list[int]:
     return [worth[name] for name in names]
 
 
-def decide_again(rulebook: Rulebook, report: Report, tallies: Mapping[str, Tally]) -> Decision:
+def decide_again(methods: Methods, report: Report, tallies: Mapping[str, Tally]) -> Decision:
     if report.failure is not None:
-        return unjudged(rulebook.blueprint, tallies, report.uploads.submissions)
-    cases = recorded_cases(rulebook, report)
-    return rulebook.topology.judge()(
-        rulebook,
+        return unjudged(methods.blueprint, tallies, report.uploads.submissions)
+    cases = recorded_cases(methods, report)
+    return methods.topology.judge()(
+        methods,
         tallies,
         report.selected,
         cases,
         lambda names: recorded_worth(report, names),
-        report.turnout,
+        report.participation,
     )
 
 
@@ -121,7 +121,7 @@ def verdict_faults(recorded: Decision, expected: Decision) -> Iterator[str]:
             yield f"the tally {name!r}, which later rounds go by, is not what the rules give"
 
 
-def misreadings(report: Report, measured: Sequence[Case]) -> Iterator[str]:
+def misreadings(report: Report, measured: Sequence[MeasuredUpdate]) -> Iterator[str]:
     """Check 9, where uploads are public."""
     recorded = {verdict.name: verdict.measurement for verdict in report.outcome.decision.verdicts}
     for case in measured:

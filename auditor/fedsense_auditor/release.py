@@ -11,7 +11,7 @@ from typing import NamedTuple
 from fedsense.errors import BadInputError
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Conduct, Receipt
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_auditor.disputes import has_passed
 from fedsense_chain import disputes
 from fedsense_chain.errors import RevertError

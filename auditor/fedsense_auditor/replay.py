@@ -5,37 +5,39 @@ from hashlib import sha256
 
 from fedsense.errors import BadInputError
 from fedsense.round.contributions import Contribution
-from fedsense.round.drafting import open_reference
-from fedsense.round.playing import Round, Track
+from fedsense.round.methods import Methods
 from fedsense.round.report import Report
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.run import Round, ServerState
 from fedsense.round.unjudged import cause_of
 from fedsense.rules.checks import Tally
 from fedsense.rules.integers import ONE
-from fedsense.rules.verdicts import Case
+from fedsense.rules.verdicts import MeasuredUpdate
+from fedsense.task.draft import open_reference
+from fedsense.wire.encryption import HISTORIES_PURPOSE, SealingKey
 from fedsense.wire.model import Model
-from fedsense.wire.sealing import HISTORIES_PURPOSE, SealingKey
 from fedsense_auditor.checks import NEED_THE_KEY, Check
+from fedsense_auditor.participation import mark_faults
 from fedsense_auditor.public import recorded_cases, recorded_worth
 from fedsense_auditor.results import Notes
 from fedsense_auditor.sums import differing_chunks
-from fedsense_auditor.turnout import mark_faults
 
 
 class Replayer:
     def __init__(
-        self, rulebook: Rulebook, key: SealingKey, sealed_reference: bytes | None, notes: Notes
+        self, methods: Methods, key: SealingKey, sealed_reference: bytes | None, notes: Notes
     ) -> None:
         self.key = key
-        self._rulebook, self._notes = rulebook, notes
-        self._tolerance = rulebook.blueprint.tolerance
-        self._reference = open_reference(rulebook.blueprint, sealed_reference, key)
+        self._methods, self._notes = methods, notes
+        self._tolerance = methods.blueprint.tolerance
+        self._reference = open_reference(methods.blueprint, sealed_reference, key)
 
-    def track(self, model: Model, tallies: Mapping[str, Tally], sealed: bytes | None) -> Track:
-        return Track.opened(model, tallies, sealed, self.key)
+    def track(
+        self, model: Model, tallies: Mapping[str, Tally], sealed: bytes | None
+    ) -> ServerState:
+        return ServerState.opened(model, tallies, sealed, self.key)
 
     def check_uploads(
-        self, number: int, report: Report, before: Track, sealed: Mapping[str, bytes]
+        self, number: int, report: Report, before: ServerState, sealed: Mapping[str, bytes]
     ) -> None:
         """Whatever others did to the updates before the coordinator had them."""
 
@@ -43,7 +45,7 @@ class Replayer:
         self,
         number: int,
         report: Report,
-        before: Track,
+        before: ServerState,
         contributions: Sequence[Contribution],
         model: Model | None,
         sealed_histories: bytes | None,
@@ -51,9 +53,9 @@ class Replayer:
         """The record's figures are compared with our own, and then the rules go on from them."""
         notes, recorded = self._notes, report.outcome
         again = self._round(report, before, contributions)
-        marks = mark_faults(self._rulebook, report, before.tallies, self.key)
+        marks = mark_faults(self._methods, report, before.tallies, self.key)
         notes.make(Check.MEASUREMENTS, number, marks)
-        cases = recorded_cases(self._rulebook, report)
+        cases = recorded_cases(self._methods, report)
         notes.make(Check.MEASUREMENTS, number, self._case_faults(cases, again.measure()))
 
         def appraise(scales: Mapping[str, int]) -> list[int]:
@@ -75,12 +77,12 @@ class Replayer:
             notes.make(Check.MEASUREMENTS, number, faults)
 
     def check_failure(
-        self, number: int, report: Report, before: Track, sealed: Mapping[str, bytes]
+        self, number: int, report: Report, before: ServerState, sealed: Mapping[str, bytes]
     ) -> None:
         """Of a round that the report says the rules cannot play."""
         notes, contributions = self._notes, None
         try:
-            contributions = self._rulebook.intake.open(report.uploads, sealed.__getitem__, self.key)
+            contributions = self._methods.intake.open(report.uploads, sealed.__getitem__, self.key)
             outcome, _ = self._round(report, before, contributions).play()
         except Exception as error:
             # A record that the rules refuse is the coordinator's own word, and so its fault.
@@ -94,17 +96,21 @@ class Replayer:
             notes.fail(Check.MEASUREMENTS, number, message)
         notes.skip([Check.AGGREGATE], number, "the report has no aggregate")
 
-    def _round(self, report: Report, before: Track, contributions: Sequence[Contribution]) -> Round:
-        return self._rulebook.topology.round_type()(
-            self._rulebook,
+    def _round(
+        self, report: Report, before: ServerState, contributions: Sequence[Contribution]
+    ) -> Round:
+        return self._methods.topology.round_type()(
+            self._methods,
             before,
             report.selected,
             contributions,
             self._reference,
-            turnout=report.turnout,
+            participation=report.participation,
         )
 
-    def _case_faults(self, recorded: Sequence[Case], measured: Sequence[Case]) -> Iterator[str]:
+    def _case_faults(
+        self, recorded: Sequence[MeasuredUpdate], measured: Sequence[MeasuredUpdate]
+    ) -> Iterator[str]:
         ours = {case.name: case.measurement for case in measured}
         for case in recorded:
             stated, found = case.measurement, ours[case.name]

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
+from fedsense.round.methods import Methods
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
-from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Tally
 from fedsense.spec.published import Spec
 from fedsense.topologies import model_file_bytes
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.model import Model
-from fedsense.wire.sealing import SealingKey
 from fedsense_auditor import public
 from fedsense_auditor.checks import NEED_THE_KEY, NEED_THE_REPORT, Check
 from fedsense_auditor.history import History, Live
@@ -60,12 +60,12 @@ class RoundChecker:
         self,
         history: History,
         live: Live | None,
-        rules: tuple[Spec, Rulebook],
+        rules: tuple[Spec, Methods],
         shelf: Shelf,
         notes: Notes,
     ) -> None:
         self._history, self._shelf, self._notes = history, shelf, notes
-        self._spec, self._rulebook = rules
+        self._spec, self._methods = rules
         self._public = PublicChecker(history, live, rules, notes)
         self._replayer: Replayer | None = None
 
@@ -73,7 +73,7 @@ class RoundChecker:
         """Yields the number of each round once it is checked, while the next is being fetched."""
         start = self._begin(key)
         full, settlements = self._replayer is not None, self._history.settlements
-        fetcher = UploadFetcher(self._rulebook, self._shelf, self._notes, expired, full)
+        fetcher = UploadFetcher(self._methods, self._shelf, self._notes, expired, full)
         orders = (self._order(fetcher, *each) for each in enumerate(settlements, start=1))
         for current, _ in pairwise(chain(orders, [None])):
             assert current is not None
@@ -138,10 +138,10 @@ class RoundChecker:
         from fedsense_auditor.edge_replay import EdgeReplayer
         from fedsense_auditor.replay import Replayer
 
-        replayer = Replayer if self._rulebook.intake.takes_uploads else EdgeReplayer
+        replayer = Replayer if self._methods.intake.takes_uploads else EdgeReplayer
         if sealed is not None or self._spec.reference is None:
             with self._notes.making(Check.MEASUREMENTS, None):
-                self._replayer = replayer(self._rulebook, key, sealed, self._notes)
+                self._replayer = replayer(self._methods, key, sealed, self._notes)
         if self._replayer is None:
             self._notes.skip(NEED_THE_KEY, None, "the reference data cannot be read")
 
@@ -176,7 +176,7 @@ class RoundChecker:
         if start.model is None or start.tallies is None or start.histories_are_lost:
             self._notes.skip(NEED_THE_KEY, number, "what the round started from cannot be read")
             return
-        if not sealed.keys() >= set(self._rulebook.intake.objects(uploads)):
+        if not sealed.keys() >= set(self._methods.intake.objects(uploads)):
             self._notes.skip(NEED_THE_KEY, number, "an update is unavailable, or not on the chain")
             return
         with self._notes.making(Check.MEASUREMENTS, number):
@@ -184,7 +184,7 @@ class RoundChecker:
             if report.failure is not None:
                 replayer.check_failure(number, report, before, sealed)
                 return
-            contributions = self._rulebook.intake.open(uploads, sealed.__getitem__, replayer.key)
+            contributions = self._methods.intake.open(uploads, sealed.__getitem__, replayer.key)
             replayer.check_uploads(number, report, before, sealed)
             sealed.close()
             replayer.check(number, report, before, contributions, end.model, end.sealed_histories)

@@ -8,13 +8,13 @@ import numpy as np
 from fedsense.errors import BadInputError, FedsenseError
 from fedsense.limits import LIMITS
 from fedsense.round.contributions import open_submission
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
 from fedsense.rules.aggregation import Term, step
 from fedsense.spec.published import Spec
 from fedsense.topologies import model_file_bytes
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.layout import chunks
 from fedsense.wire.model import Model
-from fedsense.wire.sealing import SealingKey
 from fedsense.wire.update import Update
 from fedsense_chain.content import ContentStore
 from fedsense_chain.events import SettledRound
@@ -26,14 +26,14 @@ from fedsense_chain.records import Entry
 class SealedUpdates:
     """Opens a round's updates, each when it is asked for."""
 
-    rulebook: Rulebook
+    methods: Methods
     store: ContentStore
     key: SealingKey
 
     def __call__(self, entry: Entry) -> Update:
         submission = entry.submission
-        sealed = self.store.get(submission.update, self.rulebook.upload_bytes)
-        update = open_submission(self.rulebook, submission, sealed, self.key).update
+        sealed = self.store.get(submission.update, self.methods.upload_bytes)
+        update = open_submission(self.methods, submission, sealed, self.key).update
         if not isinstance(update, Update):
             raise FedsenseError(f"the update of {submission.author} has weight, but is {update}")
         return update
@@ -50,7 +50,7 @@ class RecordedSum:
 
     def wrong_chunks(self) -> list[int]:
         """One update at a time, since a linear rule's sum is the sum of its parts."""
-        sections, aggregator = sorted(self.old.sizes), self.update_of.rulebook.aggregator
+        sections, aggregator = sorted(self.old.sizes), self.update_of.methods.aggregator
         total = None
         for entry in self.settled.settlement.entries:
             if any(entry.weights):
@@ -84,7 +84,7 @@ def read_sum(
         Model.from_bytes(store.get(cid, model_file_bytes(spec)), spec.sizes)
         for cid in (before.end.outcome.model if before else terms.model, settled.end.outcome.model)
     )
-    return RecordedSum(settled, old, new, SealedUpdates(Rulebook(spec), store, key))
+    return RecordedSum(settled, old, new, SealedUpdates(Methods(spec), store, key))
 
 
 def differing_chunks(one: Model, other: Model) -> list[int]:

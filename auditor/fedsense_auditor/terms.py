@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fedsense.errors import UnreachableError
 from fedsense.limits import LIMITS
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
 from fedsense.spec.published import Spec
 from fedsense.spec.versions import NewerVersionError
 from fedsense.wire.model import Model
@@ -16,7 +16,7 @@ from fedsense_chain.records import Terms
 from fedsense_chain.translation import terms_for
 
 
-def read_rules(history: History, shelf: Shelf, notes: Notes) -> tuple[Spec, Rulebook] | None:
+def read_rules(history: History, shelf: Shelf, notes: Notes) -> tuple[Spec, Methods] | None:
     content = shelf.get("the spec", history.terms.spec, LIMITS.document_bytes, None)
     if content is None:
         notes.skip([Check.TERMS], None, "the spec cannot be read")
@@ -31,9 +31,9 @@ def read_rules(history: History, shelf: Shelf, notes: Notes) -> tuple[Spec, Rule
             message = "the spec is not canonical JSON, so readers could disagree on what it says"
             notes.fail(Check.TERMS, None, message)
         LIMITS.enforce("parameters", sum(spec.sizes.values()), "the spec's model")
-        rulebook = Rulebook(spec)
-        LIMITS.enforce("data_bytes", rulebook.upload_bytes, "an update of this task")
-        return spec, rulebook
+        methods = Methods(spec)
+        LIMITS.enforce("data_bytes", methods.upload_bytes, "an update of this task")
+        return spec, methods
     return None
 
 

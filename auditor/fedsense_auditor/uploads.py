@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from fedsense.limits import LIMITS
 from fedsense.round.edge_reports import EdgeReport
+from fedsense.round.methods import Methods
 from fedsense.round.report import Report
-from fedsense.round.rulebook import Rulebook
-from fedsense.topologies.edges.parcels import largest_sum_bytes
-from fedsense.wire.sealing import SEAL_BYTES
+from fedsense.topologies.edges.messages import largest_sum_bytes
+from fedsense.wire.encryption import SEAL_BYTES
 from fedsense_auditor.checks import Check
 from fedsense_auditor.results import Notes
 from fedsense_auditor.shelf import Order, Shelf
@@ -33,16 +33,16 @@ class UploadFetcher:
     """Unless the audit is `full`, sealed objects are only shown to be available."""
 
     def __init__(
-        self, rulebook: Rulebook, shelf: Shelf, notes: Notes, expired: Collection[int], full: bool
+        self, methods: Methods, shelf: Shelf, notes: Notes, expired: Collection[int], full: bool
     ) -> None:
-        self._rulebook, self._shelf, self._notes = rulebook, shelf, notes
+        self._methods, self._shelf, self._notes = methods, shelf, notes
         self._expired, self._full = expired, full
         # Each edge's histories after the last round of its that counted, and their content.
         self._histories: dict[str, tuple[str | None, bytes | None]] = {}
 
     def order(self, number: int, settlement: Settlement) -> Coming:
-        coming, size = Coming(number, Stash(), []), self._rulebook.upload_bytes
-        if self._rulebook.intake.takes_uploads:
+        coming, size = Coming(number, Stash(), []), self._methods.upload_bytes
+        if self._methods.intake.takes_uploads:
             excuse = _EXPIRED if number in self._expired else ""
             for each in (entry.submission for entry in settlement.entries):
                 self._add(coming, f"the update of {each.author}", each.update, size, excuse)
@@ -61,18 +61,18 @@ class UploadFetcher:
         return coming.stash
 
     def _order_from(self, edge: EdgeReport, report: Report, coming: Coming) -> None:
-        rulebook, whose = self._rulebook, f"of edge {edge.edge}"
-        self._add(coming, f"the sum {whose}", edge.sum, largest_sum_bytes(rulebook.blueprint.sizes))
+        methods, whose = self._methods, f"of edge {edge.edge}"
+        self._add(coming, f"the sum {whose}", edge.sum, largest_sum_bytes(methods.blueprint.sizes))
         excuse = _EXPIRED if coming.number in self._expired else "" if self._full else _AT_THE_EDGES
         for cid in edge.kept(report.receipts):
             if cid == edge.histories:
                 self._add(coming, f"the histories {whose}", cid, LARGEST_SEALED_BYTES, excuse)
             else:
-                self._add(coming, f"an update {whose}", cid, rulebook.upload_bytes, excuse)
+                self._add(coming, f"an update {whose}", cid, methods.upload_bytes, excuse)
 
     def _add(self, coming: Coming, subject: str, cid: str, most: int, excuse: str = "") -> None:
         def keep(content: bytes) -> bytes:
-            if self._full or not self._rulebook.topology.seals_uploads:
+            if self._full or not self._methods.topology.seals_uploads:
                 coming.stash.put(cid, content)
             return b""
 

@@ -1,6 +1,6 @@
 """Putting the shipped contracts on a chain."""
 
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_chain.abi import LEDGER, TOKEN
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.rpc import Rpc

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from fedsense.errors import BadInputError
-from fedsense.wire import signing
+from fedsense.wire import signatures
 from fedsense.wire.messages import Receipt
 from fedsense.wire.model import Model
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense.wire.update import Update
 from fedsense_chain.answers import Answer
 from fedsense_chain.events import (
@@ -43,7 +43,7 @@ def give_notice(relayer: Relayer, receipt: Receipt) -> NoticeGiven:
 def give_operator_notice(relayer: Relayer, operator: Signer, task: int) -> NoticeGiven:
     ledger = relayer.ledger
     round = ledger.task(task).round
-    signature = signing.sign_notice(operator, ledger.domain, task=task, round=round)
+    signature = signatures.sign_notice(operator, ledger.domain, task=task, round=round)
     return relayer.transact("giveOperatorNotice", task, signature).one(NoticeGiven)
 
 
@@ -74,7 +74,9 @@ def challenge_sum(
     ledger = relayer.ledger
     relayer.allow(auditor, ledger.task(task).reward)
     key = ChallengeKey(task=task, round=round, auditor=auditor.address)
-    signature = signing.sign_challenge(auditor, ledger.domain, task=task, round=round, chunk=chunk)
+    signature = signatures.sign_challenge(
+        auditor, ledger.domain, task=task, round=round, chunk=chunk
+    )
     return relay_challenge(relayer, key, chunk, signature)
 
 

@@ -8,7 +8,7 @@ from eth_hash.auto import keccak
 
 from fedsense.wire.cid import cid_to_bytes
 from fedsense.wire.messages import Conduct, Domain, Submission
-from fedsense.wire.signing import domain_separator
+from fedsense.wire.signatures import domain_separator
 from fedsense_chain.abi import LEDGER, join_cid
 from fedsense_chain.records import Entry, Settlement, Terms
 

@@ -5,9 +5,9 @@ from time import time
 from typing import NamedTuple, TypeVar
 
 from fedsense.errors import BadInputError
-from fedsense.wire import signing
+from fedsense.wire import signatures
 from fedsense.wire.amounts import format_amount
-from fedsense.wire.signing import Claim, Signer
+from fedsense.wire.signatures import Claim, Signer
 from fedsense_chain.abi import LEDGER, TOKEN
 from fedsense_chain.errors import ConflictError, RevertError
 from fedsense_chain.events import (
@@ -89,7 +89,7 @@ class Relayer:
         if task is None:
             self.allow(operator, terms.escrow + terms.bond)
             digest = terms_hash(terms)
-            signature = signing.sign_publication(operator, self.ledger.domain, terms_hash=digest)
+            signature = signatures.sign_publication(operator, self.ledger.domain, terms_hash=digest)
             return self.transact("publish", terms, signature).one(TaskPublished)
         published = self.ledger.publication(task)
         if published.terms != terms:
@@ -101,7 +101,9 @@ class Relayer:
         state = self.ledger.task(task)
         if rounds != state.rounds:
             self.allow(operator, (rounds - state.rounds) * state.reward)
-            signature = signing.sign_top_up(operator, self.ledger.domain, task=task, rounds=rounds)
+            signature = signatures.sign_top_up(
+                operator, self.ledger.domain, task=task, rounds=rounds
+            )
             self.transact("topUp", task, rounds, signature)
 
     def grant_auditor(
@@ -110,7 +112,7 @@ class Relayer:
         grant = self.ledger.grant(task, auditor)
         if grant and grant.public_key == public_key:
             return grant
-        signature = signing.sign_grant(
+        signature = signatures.sign_grant(
             operator,
             self.ledger.domain,
             task=task,
@@ -230,7 +232,7 @@ class Relayer:
 
 def sign_permit(ledger: Ledger, owner: Signer) -> str:
     """What `Relayer.permit` takes, from a key that has tokens but no gas."""
-    return signing.sign_permit(
+    return signatures.sign_permit(
         owner,
         bytes.fromhex(ledger.token_view("DOMAIN_SEPARATOR")),
         spender=ledger.address,

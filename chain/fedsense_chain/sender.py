@@ -14,7 +14,7 @@ from eth_hash.auto import keccak
 from eth_keys.datatypes import PrivateKey
 
 from fedsense.errors import FedsenseError, UnreachableError
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_chain.errors import RevertError, RpcError
 from fedsense_chain.rpc import Request, Rpc, from_hex, must, to_hex
 

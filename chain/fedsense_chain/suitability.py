@@ -6,7 +6,7 @@ from hashlib import sha256
 from eth_account import Account
 
 from fedsense.errors import BadInputError
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_chain.errors import RevertError, RpcError
 from fedsense_chain.rpc import Rpc, from_hex, to_hex
 from fedsense_chain.sender import LARGEST_DATA

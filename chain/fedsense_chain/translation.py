@@ -6,8 +6,8 @@ A coordinator writes what these give, and an auditor expects it.
 import math
 from collections.abc import Sequence
 
+from fedsense.round.methods import Methods
 from fedsense.round.report import Report
-from fedsense.round.rulebook import Rulebook
 from fedsense.rules.reputation import Roster
 from fedsense.spec.published import Spec
 from fedsense.wire.layout import chunks
@@ -17,7 +17,7 @@ from fedsense_chain.records import Entry, Outcome, Settlement, Terms, least_bond
 
 def terms_for(spec: Spec, cid: str, model_root: str, operator: str, coordinator: str) -> Terms:
     """`cid` is that of the spec's stored bytes, which a later version might not write alike."""
-    settings, rulebook = spec.settings, Rulebook(spec)
+    settings, methods = spec.settings, Methods(spec)
     return Terms(
         operator=operator,
         coordinator=coordinator,
@@ -26,7 +26,7 @@ def terms_for(spec: Spec, cid: str, model_root: str, operator: str, coordinator:
         model_root=model_root,
         chunks=len(chunks(spec.sizes)),
         sections=len(spec.sizes),
-        linear=rulebook.aggregator.linear and rulebook.intake.opens_singly,
+        linear=methods.aggregator.linear and methods.intake.opens_singly,
         rounds=settings.rounds,
         reward=settings.reward,
         min_updates=settings.min_updates,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from fedsense.errors import BadInputError, NotFoundError, UnreachableError
-from fedsense.wire.sealing import SealingKey
+from fedsense.wire.encryption import SealingKey
 from fedsense_auditor import Audit, audit
 from fedsense_auditor.keys import KeyFile
 from fedsense_chain.content import ContentStore, Gateway

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def home_settings(home: Path) -> "Settings":
-    from fedsense_cli.services import web
+    from fedsense_ops.services import web
     from fedsense_platform.settings import SETTINGS_FILE, Settings
 
     if (home / SETTINGS_FILE).exists() and web.is_ready(settings := Settings.load(home)):

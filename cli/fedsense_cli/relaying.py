@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from fedsense.errors import BadInputError
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_auditor.keys import KeyFile, usable_signer
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.relayer import Relayer

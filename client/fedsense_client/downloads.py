@@ -3,7 +3,7 @@
 from contextlib import suppress
 from time import perf_counter
 
-from fedsense.api import Turn, TurnQuery
+from fedsense.api import RoundStatus, RoundStatusQuery
 from fedsense.codecs.deltas import apply_delta
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense.spec.published import Spec
@@ -22,13 +22,13 @@ class ModelDownloads:
     def __init__(self, platform: Platform, spec: Spec) -> None:
         self._platform, self._spec = platform, spec
         self._held: tuple[str, Model] | None = None
-        self._turn: Turn | None = None
+        self._turn: RoundStatus | None = None
         # Whether the model of the last turn was put to use, so that the next one's will be too.
         self._was_wanted = False
         # A busy machine makes its own platform seem far away.
         self.is_fast = platform.link.is_local
 
-    def turn(self, membership: Membership, query: TurnQuery) -> Turn:
+    def turn(self, membership: Membership, query: RoundStatusQuery) -> RoundStatus:
         """Brings a small model with it, unless a delta would be quicker."""
         if not self._was_wanted or self._prefers_delta():
             self._turn = membership.turn(query)

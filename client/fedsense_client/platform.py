@@ -14,18 +14,18 @@ from fedsense.errors import BadInputError, NotFoundError
 from fedsense.limits import LIMITS
 from fedsense.spec.published import Spec
 from fedsense.topologies import TOPOLOGIES, model_file_bytes
-from fedsense.topologies.edges.parcels import Delivery
+from fedsense.topologies.edges.messages import Delivery
 from fedsense.wire.cid import cid_of
 from fedsense.wire.declarations import SignedDeclaration
 from fedsense.wire.messages import Domain, Receipt, Submission
 from fedsense.wire.model import Model
-from fedsense.wire.signing import Claim, Signer, sign_join
+from fedsense.wire.signatures import Claim, Signer, sign_join
 from fedsense_client.links import Link
 from fedsense_client.transport import Expected, Transport
 
 if TYPE_CHECKING:
     from fedsense.export import ExportedModel
-    from fedsense.round.drafting import Draft
+    from fedsense.task.draft import Draft
 
 
 class Platform:
@@ -67,9 +67,9 @@ class Platform:
         path = f"/tasks/{task}/rounds"
         return self.http.call(api.RoundList, "GET", path, params={"after": after}).rounds
 
-    def seats(self, task: int, address: str, after: int = 0) -> list[api.SeatInfo]:
+    def seats(self, task: int, address: str, after: int = 0) -> list[api.AssignmentInfo]:
         path = f"/tasks/{task}/participants/{address}"
-        return self.http.call(api.SeatList, "GET", path, params={"after": after}).seats
+        return self.http.call(api.AssignmentList, "GET", path, params={"after": after}).seats
 
     def get(self, cid: str, max_bytes: int) -> bytes:
         """An IPFS object, checked against its CID."""
@@ -195,18 +195,18 @@ class Membership:
         self._path = f"/tasks/{task}"
         self._headers = {"Authorization": f"Bearer {token}"}
 
-    def turn(self, query: api.TurnQuery) -> api.Turn:
+    def turn(self, query: api.RoundStatusQuery) -> api.RoundStatus:
         """Waits for news. Asking is also what counts as being online."""
         path, params = f"{self._path}/turn", query.model_dump()
-        return self._http.call(api.Turn, "GET", path, params=params, headers=self._headers)
+        return self._http.call(api.RoundStatus, "GET", path, params=params, headers=self._headers)
 
-    def turn_with_model(self, query: api.TurnQuery) -> tuple[api.Turn, bytes]:
+    def turn_with_model(self, query: api.RoundStatusQuery) -> tuple[api.RoundStatus, bytes]:
         """As `turn`, with the model's file if a new round asks for an update and it is small."""
         path, params = f"{api.PREFIX}{self._path}/turn/model", query.model_dump()
         most = api.SMALL_MODEL_BYTES + LIMITS.document_bytes
         answer = self._http.fetch("GET", path, most, params=params, headers=self._headers)
         turn, _, model = answer.partition(b"\n")
-        return api.Turn.parse(turn, f"the answer from {self._http.url}"), model
+        return api.RoundStatus.parse(turn, f"the answer from {self._http.url}"), model
 
     def delta(self, cid: str, since: str, most: int) -> bytes:
         """For `fedsense.codecs.deltas`. Nothing vouches for it until the result is checked."""
@@ -255,7 +255,7 @@ def draft_file(path: Path | str, overrides: Iterable[str] = ()) -> "Draft":
     data, known = task.settings.data, None if reference is None else reference.categories
     shared = load_examples(task.shared, data, categories=known) if task.shared else None
     # Only now, so that a mistake in either file is told without waiting for torch.
-    from fedsense.round.drafting import draft_task
+    from fedsense.task.draft import draft_task
 
     seed, start = secrets.randbits(48), task.pretrained
     return draft_task(task.settings, reference, seed, shared=shared, pretrained=start)

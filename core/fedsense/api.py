@@ -113,7 +113,7 @@ class RoundList(Answer):
     rounds: list[RoundInfo]
 
 
-class SeatInfo(Answer):
+class AssignmentInfo(Answer):
     """One participant's settled round. Without a reason, no update came."""
 
     round: int
@@ -121,8 +121,8 @@ class SeatInfo(Answer):
     pay: int
 
 
-class SeatList(Answer):
-    seats: list[SeatInfo]
+class AssignmentList(Answer):
+    seats: list[AssignmentInfo]
 
 
 class Invitation(Answer):
@@ -148,7 +148,7 @@ class Since(Record):
     after: Count = 0
 
 
-class TurnQuery(Record):
+class RoundStatusQuery(Record):
     """The answer waits until a later round has opened or settled than these."""
 
     opened: Count = 0
@@ -156,7 +156,7 @@ class TurnQuery(Record):
     wait: Annotated[float, Field(ge=0, le=LONGEST_POLL_SECONDS)] = LONGEST_POLL_SECONDS
 
 
-class Turn(Answer):
+class RoundStatus(Answer):
     status: Status
     opened: int
     settled: int

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fedsense.round.reference import unpack_reference
 from fedsense.spec.seeds import generator
+from fedsense.task.reference import unpack_reference
 from fedsense.topologies import TOPOLOGIES
 from fedsense.training.learner import Contributor, Learner
 from fedsense.wire.layout import WEIGHTS

@@ -10,17 +10,17 @@ from typing import Annotated, NamedTuple
 from pydantic import Field, NonNegativeInt
 
 from fedsense.errors import BadInputError
-from fedsense.round.declaring import Wishes
-from fedsense.round.rulebook import Rulebook
-from fedsense.rules.turnout import Timing
+from fedsense.round.methods import Methods
+from fedsense.rules.participation import Timing
 from fedsense.spec.durations import Seconds
 from fedsense.spec.seeds import generator
+from fedsense.task.declarations import Bid
 
 # From round to round a machine's times vary by about this share.
 _JITTER = 0.1
 
 
-class Device(Wishes):
+class Device(Bid):
     count: NonNegativeInt = 1
     train: Seconds = 0.1
     upload: Seconds = 0.01
@@ -58,14 +58,14 @@ def dealt(devices: Sequence[Device], size: int, seed: int) -> list[Device]:
     return hands
 
 
-def race(rulebook: Rulebook, expected: Mapping[str, Timing | None], deadline: float) -> Race:
+def race(methods: Methods, expected: Mapping[str, Timing | None], deadline: float) -> Race:
     """Closes a round as a platform does: when all have reported, when full, or at the deadline."""
     timely = [
         (timing.total_ms, who, timing)
         for who, timing in expected.items()
         if timing and timing.total_ms <= deadline * 1000
     ]
-    taken = sorted(timely, key=lambda arrival: arrival[:2])[: rulebook.places]
-    is_complete = len(taken) == min(len(expected), rulebook.places)
+    taken = sorted(timely, key=lambda arrival: arrival[:2])[: methods.places]
+    is_complete = len(taken) == min(len(expected), methods.places)
     seconds = max((ms for ms, _, _ in taken), default=0) / 1000 if is_complete else deadline
     return Race({who: timing for _, who, timing in taken}, seconds)

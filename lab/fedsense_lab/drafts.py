@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from fedsense.round.drafting import Draft
 from fedsense.spec.settings import DefenceChoice, PayoutChoice
+from fedsense.task.draft import Draft
 
 
 def unappraised(draft: Draft, defence: str) -> Draft:

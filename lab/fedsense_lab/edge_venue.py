@@ -4,16 +4,16 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 
 from fedsense.round.contributions import Contribution
-from fedsense.round.drafting import reference_evaluator
-from fedsense.round.playing import Track
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
+from fedsense.round.run import ServerState
+from fedsense.task.draft import reference_evaluator
 from fedsense_client import Link, Platform
 from fedsense_lab.edges import EdgeHosts, SimulatedEdges, edge_count, edge_numbers
 from fedsense_lab.venues import Venue
 
 
 class BehindEdges(Venue):
-    def gathered(self, track: Track, contributions: list[Contribution]) -> list[Contribution]:
+    def gathered(self, track: ServerState, contributions: list[Contribution]) -> list[Contribution]:
         return self._simulated.relay(track, contributions)
 
     def hosting(self, operator: Platform, task: int) -> AbstractContextManager[None]:
@@ -30,4 +30,4 @@ class BehindEdges(Venue):
     def _simulated(self) -> SimulatedEdges:
         draft = self.fleet.draft
         reference = reference_evaluator(draft.blueprint, draft.reference)
-        return SimulatedEdges(self.fleet, Rulebook(draft.blueprint), reference)
+        return SimulatedEdges(self.fleet, Methods(draft.blueprint), reference)

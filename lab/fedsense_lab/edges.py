@@ -10,10 +10,10 @@ from pathlib import Path
 
 from fedsense.errors import FedsenseError
 from fedsense.round.contributions import Contribution
-from fedsense.round.playing import Track
-from fedsense.round.rulebook import Rulebook
-from fedsense.topologies.edges.playing import EdgeRound
+from fedsense.round.methods import Methods
+from fedsense.round.run import ServerState
 from fedsense.topologies.edges.relayed import EdgeSum
+from fedsense.topologies.edges.round import EdgeRound
 from fedsense.training.evaluator import Evaluator
 from fedsense.wire.tensors import Tensors
 from fedsense_auditor.keys import KeyFile
@@ -24,7 +24,7 @@ from fedsense_node.edge.uplink import name_edge
 
 
 def edge_count(fleet: Fleet) -> int:
-    return 0 if Rulebook(fleet.draft.blueprint).intake.takes_uploads else fleet.settings.edges
+    return 0 if Methods(fleet.draft.blueprint).intake.takes_uploads else fleet.settings.edges
 
 
 def edge_numbers(fleet: Fleet) -> dict[str, int]:
@@ -36,13 +36,13 @@ def edge_numbers(fleet: Fleet) -> dict[str, int]:
 class SimulatedEdges:
     """A fleet without edges passes its contributions straight through."""
 
-    def __init__(self, fleet: Fleet, rulebook: Rulebook, reference: Evaluator | None) -> None:
-        self._rulebook, self._reference, self._near = rulebook, reference, edge_numbers(fleet)
+    def __init__(self, fleet: Fleet, methods: Methods, reference: Evaluator | None) -> None:
+        self._methods, self._reference, self._near = methods, reference, edge_numbers(fleet)
         self._histories: dict[int, Tensors] = {}
         self._latest: dict[int, Tensors] = {}
-        self._track: Track | None = None
+        self._track: ServerState | None = None
 
-    def relay(self, track: Track, singles: list[Contribution]) -> list[Contribution]:
+    def relay(self, track: ServerState, singles: list[Contribution]) -> list[Contribution]:
         if not self._near:
             return singles
         # A void round leaves the very same track, and must leave the edges' histories too.
@@ -53,7 +53,7 @@ class SimulatedEdges:
             own = [each for each in singles if self._near[each.name] == edge]
             start = replace(track, histories=self._histories.get(edge, {}))
             names = [each.name for each in own]
-            result = EdgeRound(self._rulebook, start, names, own, self._reference).relay()
+            result = EdgeRound(self._methods, start, names, own, self._reference).relay()
             self._latest[edge] = result.track.histories
             sums.append(EdgeSum.of(result.verdicts, result.total))
         return sums

@@ -14,13 +14,13 @@ from fedsense.data.loading import load_examples, load_split
 from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
 from fedsense.privacy.floor import can_take_part, fewest_examples
-from fedsense.round.drafting import Draft, draft_task
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import derive, generator
 from fedsense.spec.settings import DefenceChoice, TaskSettings
 from fedsense.spec.task_file import TaskFile
+from fedsense.task.draft import Draft, draft_task
 from fedsense.training.problem import Problem
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_lab.attacks import Attack, attack_for
 from fedsense_lab.devices import ORDINARY, Device, dealt
 from fedsense_lab.fleet_settings import Attackers, FleetSettings, Uneven

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from fedsense.training.forking import own_choice
-from fedsense.wire.forest import Forest
+from fedsense.training.cluster_choice import own_choice
+from fedsense.wire.cluster_models import ClusterModels
 from fedsense.wire.model import Model
 from fedsense_lab.fleet import Site
 from fedsense_lab.results import PlayedRound, Result
@@ -18,7 +18,7 @@ class Forked(Venue):
     def finished(self, result: Result, played: Sequence[PlayedRound]) -> Result:
         """A site's own model is the one that fits its training data, the merged one included."""
         assert result.model is not None
-        forest = Forest.of(result.model)
+        forest = ClusterModels.of(result.model)
         groups: list[list[str]] = [[] for _ in forest.groups]
         own = {}
         for site in self.fleet.active:

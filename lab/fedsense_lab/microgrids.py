@@ -10,16 +10,16 @@ import numpy as np
 
 from fedsense.errors import BadInputError, NoUpdateError
 from fedsense.round.contributions import Contribution
-from fedsense.round.playing import Track
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
+from fedsense.round.run import ServerState
 from fedsense.rules.integers import ONE
 from fedsense.spec.seeds import generator
 from fedsense.topologies.coalitions import coalitions_of
 from fedsense.topologies.coalitions.anchors import Anchor, Card
 from fedsense.topologies.coalitions.formation import neighbours
+from fedsense.topologies.coalitions.gossip import Mixer
 from fedsense.topologies.coalitions.grid import Profile, watts
-from fedsense.topologies.coalitions.mixing import Mixer
-from fedsense.topologies.coalitions.witnessing import anchored, rings_in, rounds_in
+from fedsense.topologies.coalitions.witnesses import anchored, rings_in, rounds_in
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Model
@@ -50,8 +50,8 @@ class Microgrids(Venue):
             raise BadInputError("peers screen each other, so coalitions have no oracle defence")
         super().__init__(fleet, folder, crew)
         self._blueprint, self._places = fleet.draft.blueprint, places(fleet)
-        self._coalitions = coalitions_of(Rulebook(self._blueprint))
-        self._tracks = {site.address: Track(fleet.draft.model) for site in fleet.active}
+        self._coalitions = coalitions_of(Methods(self._blueprint))
+        self._tracks = {site.address: ServerState(fleet.draft.model) for site in fleet.active}
         self._anchors: dict[str, Anchor] = {}
         self._round = 1
 
@@ -59,7 +59,7 @@ class Microgrids(Venue):
         """Each starts its rounds from a model of its own."""
         return Crew(self.fleet)
 
-    def contribution(self, site: Site, track: Track, number: int) -> Contribution:
+    def contribution(self, site: Site, track: ServerState, number: int) -> Contribution:
         due = rounds_in(track.tallies) + 1
         if due == 1:
             card = Card(url="http://localhost:0", key="0" * 64, profile=self._profile(site))

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from fedsense.round.rulebook import Rulebook
-from fedsense.rules.turnout import Timing
+from fedsense.round.methods import Methods
+from fedsense.rules.participation import Timing
 from fedsense.training.trainers.fedfs import time_to_train
 from fedsense_lab.crew import Crew
 from fedsense_lab.fleet import Site
@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from fedsense_participant.agent import Event
 
 
-def shortened(rulebook: Rulebook, timing: Timing | None, deadline: float) -> Timing | None:
+def shortened(methods: Methods, timing: Timing | None, deadline: float) -> Timing | None:
     """What becomes of a device's time for all of its work, in a round with that deadline."""
-    if timing is None or not rulebook.trainer.partial:
+    if timing is None or not methods.trainer.partial:
         return timing
     train_ms = int(timing.train_ms * _share_done(timing, deadline))
     return Timing(train_ms=train_ms, upload_ms=timing.upload_ms)
@@ -31,13 +31,13 @@ def time_for(site: Site, number: int, deadline: float) -> Callable[[float], bool
 class Hourglass:
     """Holds a real agent to its device's pace, and to the real deadline."""
 
-    def __init__(self, rulebook: Rulebook, crew: Crew, site: Site) -> None:
-        self._rulebook, self._crew, self._site = rulebook, crew, site
+    def __init__(self, methods: Methods, crew: Crew, site: Site) -> None:
+        self._methods, self._crew, self._site = methods, crew, site
         self._seconds = 0.0
 
     def hear(self, event: "Event") -> None:
         # Only the start of training comes with a time.
-        if event.seconds_left and self._rulebook.trainer.partial:
+        if event.seconds_left and self._methods.trainer.partial:
             self._seconds = event.seconds_left
             until = monotonic() + time_to_train(self._seconds, 0)
             modelled = time_for(self._site, event.round, self._seconds)
@@ -45,7 +45,7 @@ class Hourglass:
             learner.has_time = lambda done: modelled(done) and monotonic() < until
 
     def fit(self, timing: Timing) -> Timing:
-        return shortened(self._rulebook, timing, self._seconds) or timing
+        return shortened(self._methods, timing, self._seconds) or timing
 
 
 def _share_done(timing: Timing | None, deadline: float) -> float:

@@ -10,8 +10,8 @@ from pydantic import Field, InstanceOf
 
 from fedsense.kinds import ManyScored
 from fedsense.privacy.modes import epsilon_after
-from fedsense.round.judging import Decision
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.judge import Decision
+from fedsense.round.methods import Methods
 from fedsense.rules.reputation import NEUTRAL, Roster, standings
 from fedsense.rules.verdicts import Member
 from fedsense.training.evaluator import Evaluator
@@ -84,7 +84,7 @@ class _Seat(NamedTuple):
 
 def summarise(fleet: Fleet, model: Model, played: Sequence[PlayedRound]) -> Result:
     blueprint = fleet.draft.blueprint
-    rulebook = Rulebook(blueprint)
+    methods = Methods(blueprint)
     problem = Problem(blueprint.settings, blueprint.data_schema)
     pooled = Evaluator(problem, fleet.test)
     predictions = pooled.predictions(model.floats)
@@ -95,7 +95,7 @@ def summarise(fleet: Fleet, model: Model, played: Sequence[PlayedRound]) -> Resu
     ]
     ratios = [site.score / site.baseline for site in sites if site.baseline]
 
-    counted = [_seats(fleet, rulebook, each) for each in played if not each.decision.void]
+    counted = [_seats(fleet, methods, each) for each in played if not each.decision.void]
     seats = [seat for each in counted for seat in each]
     attacked = [seat for each in counted if any(seat.attacking for seat in each) for seat in each]
     return Result(
@@ -116,11 +116,11 @@ def summarise(fleet: Fleet, model: Model, played: Sequence[PlayedRound]) -> Resu
         attackers_accepted=_share([(seat.accepted, 1) for seat in seats if seat.attacking]),
         attacker_pay_share=_share([(seat.attacking, seat.pay) for seat in attacked]),
         backdoor_success=backdoor_success(fleet, model),
-        epsilon=_largest_epsilon(rulebook, played),
+        epsilon=_largest_epsilon(methods, played),
         round_seconds=[each.seconds for each in played],
         gas_used=[each.gas_used for each in played],
         upload_bytes=[
-            sum(len(it.members) for it in each.decision.verdicts) * rulebook.upload_bytes
+            sum(len(it.members) for it in each.decision.verdicts) * methods.upload_bytes
             for each in played
         ],
     )
@@ -133,10 +133,10 @@ def backdoor_success(fleet: Fleet, model: Model) -> float | None:
     return max(successes, default=None)
 
 
-def _largest_epsilon(rulebook: Rulebook, played: Sequence[PlayedRound]) -> float | None:
+def _largest_epsilon(methods: Methods, played: Sequence[PlayedRound]) -> float | None:
     """From the public record. After a void round, agents send the same update again."""
-    settings = rulebook.settings
-    if not rulebook.intake.opens_singly:
+    settings = methods.settings
+    if not methods.intake.opens_singly:
         # Masks and edges keep counts and single updates off the record, so this is the bound.
         return settings.privacy.epsilon
     sent: dict[Member, set[int]] = defaultdict(set)
@@ -165,14 +165,14 @@ def _members(seats: Sequence[_Seat]) -> list[MemberResult]:
     ]
 
 
-def _seats(fleet: Fleet, rulebook: Rulebook, played: PlayedRound) -> list[_Seat]:
+def _seats(fleet: Fleet, methods: Methods, played: PlayedRound) -> list[_Seat]:
     """Everyone who was judged, or was online and left out although there was a place."""
     judged = {
         member.address: (verdict.accepted, pay)
         for verdict in played.decision.verdicts
         for member, pay in zip(verdict.members, verdict.pay, strict=True)
     }
-    had_room = len(played.selected) < rulebook.places
+    had_room = len(played.selected) < methods.places
     left_out = played.roster.evidence.keys() - set(played.selected) if had_room else set()
     # Not those who were too slow, or one too many in their cell.
     held = standings(played.roster, {}) if left_out else {}

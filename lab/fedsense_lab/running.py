@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 from fedsense.api import Status, TaskInfo
 from fedsense.errors import FedsenseError
-from fedsense.round.declaring import NO_WISHES, Wishes
-from fedsense.round.drafting import Draft
+from fedsense.round.methods import Methods
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
-from fedsense.round.rulebook import Rulebook
+from fedsense.task.declarations import NO_WISHES, Bid
+from fedsense.task.draft import Draft
 from fedsense.threads import expect_many_threads
 from fedsense.training.learner import Contributor
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_client import Link, Platform
 from fedsense_client.transport import RESTART_SECONDS, retrying
 from fedsense_lab.fleet import Fleet, Site
@@ -41,7 +41,7 @@ class Player(NamedTuple):
     signer: Signer
     contributor: Contributor
     on_event: Callable[[Event], None] = lambda event: None
-    wishes: Wishes = NO_WISHES
+    wishes: Bid = NO_WISHES
     # The address of the edge that it is near to.
     edge: str | None = None
     agent: Callable[..., Agent] = Agent
@@ -110,11 +110,11 @@ def run_teams(
 def _players(
     fleet: Fleet, folder: Path | None, sites: Sequence[Site], near: Mapping[str, str]
 ) -> list[Player]:
-    venue, rulebook = venue_for(fleet, folder), Rulebook(fleet.draft.blueprint)
+    venue, methods = venue_for(fleet, folder), Methods(fleet.draft.blueprint)
 
     def player(site: Site) -> Player:
         crew = venue.crew(site)
-        hourglass = Hourglass(rulebook, crew, site)
+        hourglass = Hourglass(methods, crew, site)
         return Player(
             site.name,
             site.signer,

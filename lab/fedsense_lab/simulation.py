@@ -6,13 +6,13 @@ from contextlib import suppress
 from itertools import count
 
 from fedsense.errors import FedsenseError, NoUpdateError
-from fedsense.round.drafting import reference_evaluator
-from fedsense.round.playing import Track
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
+from fedsense.round.run import ServerState
+from fedsense.rules.early_stopping import Plateau
 from fedsense.rules.evidence import Evidence
+from fedsense.rules.participation import Participation
 from fedsense.rules.reputation import Roster
-from fedsense.rules.stopping import Plateau
-from fedsense.rules.turnout import Turnout
+from fedsense.task.draft import reference_evaluator
 from fedsense.wire.model import Model
 from fedsense_lab.crew import Crew
 from fedsense_lab.fleet import Fleet
@@ -43,11 +43,11 @@ def play_rounds(
     fleet: Fleet, crew: Crew | None = None, venue: Venue | None = None
 ) -> Iterator[tuple[PlayedRound, Model]]:
     blueprint = fleet.draft.blueprint
-    rulebook, venue = Rulebook(blueprint), venue or venue_for(fleet, crew=crew)
+    methods, venue = Methods(blueprint), venue or venue_for(fleet, crew=crew)
     reference = reference_evaluator(blueprint, fleet.draft.reference)
     sites = {site.address: site for site in fleet.active}
-    evidence, stage = dict.fromkeys(sites, Evidence()), Stage(rulebook, sites)
-    track, counted, void_in_a_row = Track(fleet.draft.model), 0, 0
+    evidence, stage = dict.fromkeys(sites, Evidence()), Stage(methods, sites)
+    track, counted, void_in_a_row = ServerState(fleet.draft.model), 0, 0
     plateau = Plateau(blueprint.settings.stopping)
     for number in count(1):
         started = time.perf_counter()
@@ -55,19 +55,21 @@ def play_rounds(
         faded = {address: {_OPERATOR: evidence[address].at(counted)} for address in online}
         roster = Roster(block=0, operator=_OPERATOR, evidence=faded)
         roster = stage.declared(roster, number, track.tallies)
-        selected = rulebook.select(number, roster, track.tallies)
+        selected = methods.select(number, roster, track.tallies)
         timings, modelled_seconds = stage.race(selected, number, track.tallies)
-        contributions, deadline = [], rulebook.deadline(number, track.tallies)
+        contributions, deadline = [], methods.deadline(number, track.tallies)
         for address in sorted(timings):
             site = sites[address]
-            if rulebook.trainer.partial:
+            if methods.trainer.partial:
                 venue.crew(site).learner_of(site).has_time = time_for(site, number, deadline)
             with suppress(NoUpdateError):
                 contributions.append(venue.contribution(site, track, number))
-        turnout = Turnout.of(number, roster, {it.name: timings[it.name] for it in contributions})
-        contributions = venue.gathered(track, rulebook.intake.pool(number, selected, contributions))
-        closed = rulebook.topology.round_type()(
-            rulebook, track, selected, contributions, reference, turnout=turnout
+        participation = Participation.of(
+            number, roster, {it.name: timings[it.name] for it in contributions}
+        )
+        contributions = venue.gathered(track, methods.intake.pool(number, selected, contributions))
+        closed = methods.topology.round_type()(
+            methods, track, selected, contributions, reference, participation=participation
         )
         outcome, track = closed.play()
         decision = outcome.decision

@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from time import monotonic, sleep
 
 from fedsense.errors import TooLateError
-from fedsense.round.declaring import declare, with_declarations
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
 from fedsense.rules.checks import Tally
+from fedsense.rules.participation import Timing
 from fedsense.rules.reputation import Roster
-from fedsense.rules.turnout import Timing
+from fedsense.task.declarations import declare, with_declarations
 from fedsense.training.learner import Contributor
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain
 from fedsense.wire.model import Model
-from fedsense.wire.sealing import SealingKey
 from fedsense.wire.update import Update
 from fedsense_lab.devices import ORDINARY, Race, race
 from fedsense_lab.fleet import Site
@@ -24,20 +24,20 @@ NOWHERE = Domain(chain_id=0, contract="0x" + "0" * 40)
 class Stage:
     """What a platform does for a round's people before it has their updates."""
 
-    def __init__(self, rulebook: Rulebook, sites: Mapping[str, Site]) -> None:
-        self._rulebook, self._sites, self._key = rulebook, sites, SealingKey.generate()
+    def __init__(self, methods: Methods, sites: Mapping[str, Site]) -> None:
+        self._methods, self._sites, self._key = methods, sites, SealingKey.generate()
         task_key = self._key.public_key
         self._declarations = {
             who: signed
             for who, site in sites.items()
-            if (signed := declare(rulebook, site.device, site.signer, NOWHERE, 0, task_key))
+            if (signed := declare(methods, site.device, site.signer, NOWHERE, 0, task_key))
         }
 
     def declared(self, roster: Roster, number: int, tallies: Mapping[str, Tally]) -> Roster:
         if not self._declarations:
             return roster
         return with_declarations(
-            self._rulebook,
+            self._methods,
             roster,
             self._declarations,
             tallies,
@@ -47,16 +47,16 @@ class Stage:
         )
 
     def race(self, selected: Sequence[str], number: int, tallies: Mapping[str, Tally]) -> Race:
-        rulebook = self._rulebook
-        assured = rulebook.payout.assured(rulebook.prospect(number, len(selected), tallies))
+        methods = self._methods
+        assured = methods.payout.assured(methods.prospect(number, len(selected), tallies))
         devices = {who: self._sites[who].device for who in selected}
-        deadline = rulebook.deadline(number, tallies)
+        deadline = methods.deadline(number, tallies)
         expected = {
-            who: shortened(rulebook, device.timing(who, number), deadline)
+            who: shortened(methods, device.timing(who, number), deadline)
             for who, device in devices.items()
             if device.accepts(assured)
         }
-        return race(rulebook, expected, deadline)
+        return race(methods, expected, deadline)
 
 
 def paced(

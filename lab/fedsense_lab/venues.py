@@ -8,7 +8,7 @@ from statistics import fmean, median
 
 from fedsense.kinds import ManyScored
 from fedsense.round.contributions import Contribution
-from fedsense.round.playing import Track
+from fedsense.round.run import ServerState
 from fedsense.rules.verdicts import Member, Reason
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
@@ -35,7 +35,7 @@ class Venue:
     def crew(self, site: Site) -> Crew:
         return self._crew
 
-    def contribution(self, site: Site, track: Track, number: int) -> Contribution:
+    def contribution(self, site: Site, track: ServerState, number: int) -> Contribution:
         """In `simulate`."""
         members = [Member(address=site.address, rows=self.crew(site).learner_of(site).rows)]
         if self.fleet.oracle and site.attacks_in(number):
@@ -43,7 +43,7 @@ class Venue:
             return Contribution(members, Reason.EMPTY)
         return Contribution(members, self.crew(site).update(site, track.model, number))
 
-    def gathered(self, track: Track, contributions: list[Contribution]) -> list[Contribution]:
+    def gathered(self, track: ServerState, contributions: list[Contribution]) -> list[Contribution]:
         """In `simulate`, what reaches the platform of them."""
         return contributions
 

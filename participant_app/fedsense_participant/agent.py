@@ -8,7 +8,7 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from fedsense.api import LONGEST_RETRY_SECONDS, Status, Turn, TurnQuery
+from fedsense.api import LONGEST_RETRY_SECONDS, RoundStatus, RoundStatusQuery, Status
 from fedsense.errors import (
     BadInputError,
     FedsenseError,
@@ -18,9 +18,9 @@ from fedsense.errors import (
     TooLateError,
     UnreachableError,
 )
-from fedsense.round.declaring import NO_WISHES, Wishes, declare
+from fedsense.task.declarations import NO_WISHES, Bid, declare
 from fedsense.wire.messages import Receipt
-from fedsense.wire.signing import Signer, receipt_signer
+from fedsense.wire.signatures import Signer, receipt_signer
 from fedsense_client import Membership, Platform
 from fedsense_participant.couriers import courier_for
 from fedsense_participant.offer import Offer
@@ -67,7 +67,7 @@ class Agent:
         contributor: "Contributor",
         receipts: ReceiptBook,
         on_event: Callable[[Event], None] = lambda event: None,
-        wishes: Wishes = NO_WISHES,
+        wishes: Bid = NO_WISHES,
         edge: str | None = None,
     ) -> None:
         self._wishes = wishes
@@ -85,7 +85,7 @@ class Agent:
         """Until the task is over, or else None once `stop` is called. Outages are sat out."""
         offer, signer = self._offer, self._signer
         declaration = declare(
-            offer.rulebook, self._wishes, signer, offer.domain, offer.task, offer.spec.task_key
+            offer.methods, self._wishes, signer, offer.domain, offer.task, offer.spec.task_key
         )
         join = partial(self._platform.join, offer.task, signer, invitation, declaration)
         try:
@@ -125,7 +125,7 @@ class Agent:
         self._is_last_round = True
 
     def _take_turns(self, membership: Membership) -> Status:
-        known, recalled = TurnQuery(), None
+        known, recalled = RoundStatusQuery(), None
         while True:
             asked_at = monotonic()
             turn = self._persist(partial(self._turn, membership, known))
@@ -150,19 +150,19 @@ class Agent:
                 if self._is_last_round:
                     self.stop()
             news = {"opened": turn.opened, "settled": turn.settled}
-            known = TurnQuery.parse(news, "the platform's answer")
+            known = RoundStatusQuery.parse(news, "the platform's answer")
 
     def _has_delivered(self, membership: Membership, number: int) -> bool:
         """A restored platform may have forgotten the receipt, and then the round is done again."""
         has_receipt = self._receipts.has(number)
         return has_receipt and self._persist(partial(membership.receipt, number)) is not None
 
-    def _turn(self, membership: Membership, known: TurnQuery) -> Turn:
+    def _turn(self, membership: Membership, known: RoundStatusQuery) -> RoundStatus:
         """After an outage it does not wait for news, so that the owner sees the outage end."""
         query = known.model_copy(update={"wait": 0}) if self._offline else known
         return self._courier.turn(membership, query)
 
-    def _take_turn(self, membership: Membership, turn: Turn) -> None:
+    def _take_turn(self, membership: Membership, turn: RoundStatus) -> None:
         try:
             self._contribute(membership, turn)
         # The platform may have lost the model, or the task's shared examples.
@@ -172,7 +172,7 @@ class Agent:
         except TooLateError as error:
             self._tell(Event(Step.MISSED, turn.opened, str(error)))
 
-    def _contribute(self, membership: Membership, turn: Turn) -> None:
+    def _contribute(self, membership: Membership, turn: RoundStatus) -> None:
         courier, number = self._courier, turn.opened
         self._wishes.insist_on(turn.assured)
         self._tell(Event(Step.TRAINING, number, seconds_left=turn.seconds_left))

@@ -32,11 +32,11 @@ class Consent(Record):
 
 
 def consent_to(offer: Offer, auditors: Sequence[str]) -> Consent:
-    leaves, readers = offer.rulebook.topology.disclosures(_leaves(offer), _readers(offer, auditors))
+    leaves, readers = offer.methods.topology.disclosures(_leaves(offer), _readers(offer, auditors))
     return Consent(
-        pays=[*_pays(offer), *how_it_pays(offer.rulebook), *offer.rulebook.topology.pay_terms],
+        pays=[*_pays(offer), *how_it_pays(offer.methods), *offer.methods.topology.pay_terms],
         needs=_needs(offer),
-        leaves=[*leaves, *what_is_declared(offer.rulebook)],
+        leaves=[*leaves, *what_is_declared(offer.methods)],
         readers=readers,
         privacy=protection(offer.spec),
         auditors=tuple(auditors),
@@ -98,10 +98,10 @@ def _needs(offer: Offer) -> list[str]:
 
 def _leaves(offer: Offer) -> list[str]:
     sent = ["your key's address", "its signature"]
-    claim = offer.rulebook.trainer.claim
+    claim = offer.methods.trainer.claim
     count = count_sent(offer.spec.settings)
     return [
-        f"One encrypted update a round, of {offer.rulebook.upload_bytes:,} bytes: how training on "
+        f"One encrypted update a round, of {offer.methods.upload_bytes:,} bytes: how training on "
         "your readings changed the model.",
         f"With it, {listed([*sent, count] if count else sent)}.",
         *([f"A figure that anyone can see: {claim}."] if claim else []),
@@ -117,6 +117,6 @@ def _readers(offer: Offer, auditors: Sequence[str]) -> list[str]:
         else "So can any auditor whom the operator names. It has named none so far."
     )
     settings = offer.spec.settings
-    if not offer.rulebook.intake.takes_uploads:
+    if not offer.methods.intake.takes_uploads:
         named += " Those include its edges: the nearest takes your updates, and keeps them."
-    return [holders_see(settings), named, anyone_sees(offer.rulebook)]
+    return [holders_see(settings), named, anyone_sees(offer.methods)]

@@ -3,7 +3,7 @@
 from fedsense.api import Dispute, Stage
 from fedsense.errors import FedsenseError, NotFoundError
 from fedsense.wire.messages import Receipt
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_auditor.disputes import press_receipt, receipt_dispute
 from fedsense_chain.relayer import Relayer
 from fedsense_client import Platform

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from fedsense.errors import FedsenseError
-from fedsense.wire.signing import Signer, sign_claim
+from fedsense.wire.signatures import Signer, sign_claim
 from fedsense_chain.records import Earnings
 from fedsense_client import Platform
 from fedsense_participant.offer import asking_chain

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from fedsense.api import Status
 from fedsense.files import write_private
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Spec
 from fedsense.wire.messages import Domain
@@ -97,7 +97,7 @@ class TaskFolder:
         """As it was agreed to, whatever the platform says later."""
         kept, path = self.enrolment(), self.path / "spec.json"
         spec = Spec.parse(path.read_bytes(), str(path))
-        return Offer(kept.task, kept.domain, kept.operator, kept.coordinator, spec, Rulebook(spec))
+        return Offer(kept.task, kept.domain, kept.operator, kept.coordinator, spec, Methods(spec))
 
     @property
     def receipts(self) -> ReceiptBook:

@@ -2,7 +2,7 @@
 
 from fedsense.privacy.floor import floor_of
 from fedsense.privacy.terms import unit_protected
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
 from fedsense.spec.published import Blueprint
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.records import Record
@@ -93,8 +93,8 @@ def holders_see(settings: TaskSettings) -> str:
     return f"The platform and the task's operator can open your updates. {reveals}"
 
 
-def anyone_sees(rulebook: Rulebook) -> str:
-    settings = rulebook.settings
+def anyone_sees(methods: Methods) -> str:
+    settings = methods.settings
     seen = "Anyone can see the shared model and, under your key's address,"
     if settings.privacy.mode == "central":
         return (
@@ -104,7 +104,7 @@ def anyone_sees(rulebook: Rulebook) -> str:
     whose = "group's sum" if settings.privacy.secure_aggregation else "update"
     timed = "how long you took, " if settings.privacy.mode == "none" else ""
     seen += f" {count}{timed}a few measurements of each {whose}, your verdicts, reputation and pay."
-    if rulebook.intake.opens_singly:
+    if methods.intake.opens_singly:
         seen += (
             " If an auditor challenges a round, a small slice of each update becomes public too."
         )
@@ -125,7 +125,7 @@ def exposures(home: Home) -> list[Exposure]:
                 words=[
                     *protection(folder.offer.spec),
                     holders_see(settings),
-                    anyone_sees(folder.offer.rulebook),
+                    anyone_sees(folder.offer.methods),
                 ],
             )
         )

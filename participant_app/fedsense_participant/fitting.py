@@ -18,7 +18,7 @@ def fitting_model(folder: TaskFolder, problem: "Problem", shared: Model) -> Mode
         return Model.from_bytes(path.read_bytes(), problem.sizes)
     if shared.annex is None:
         return shared
-    from fedsense.training.forking import own_choice
+    from fedsense.training.cluster_choice import own_choice
     from fedsense.training.learner import Trainer
 
     kept = folder.enrolment()

@@ -8,7 +8,7 @@ from eth_utils.address import is_checksum_address, is_hex_address
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense.files import find_home, read_or_create, write_private
 from fedsense.wire.records import Address, Record
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_participant.budget import Budget
 from fedsense_participant.enrolment import TaskFolder, folder_name
 from fedsense_participant.offer import Offer

@@ -22,7 +22,7 @@ from fedsense.limits import LIMITS
 from fedsense.topologies import model_file_bytes
 from fedsense.training.trainers.fedfs import time_to_train
 from fedsense.wire.model import Model
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense.wire.update import Update
 from fedsense_participant.agent import Agent, Event, Step
 from fedsense_participant.budget import Budget, Meter, OverBudgetError, account_of
@@ -225,7 +225,7 @@ class Job:
     @property
     def _round_bytes(self) -> int:
         offer = self.folder.offer
-        return model_file_bytes(offer.spec) + offer.rulebook.upload_bytes
+        return model_file_bytes(offer.spec) + offer.methods.upload_bytes
 
     def _new_agent(self, make: Callable[..., Agent] = Agent) -> Agent:
         offer, receipts, wishes = self.folder.offer, self.folder.receipts, wishes_of(self.folder)

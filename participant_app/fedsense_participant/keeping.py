@@ -8,7 +8,7 @@ from fedsense.errors import NoUpdateError, UnreachableError
 from fedsense.files import write_private
 from fedsense.limits import LIMITS
 from fedsense.privacy.floor import floor_of
-from fedsense.round.reference import unpack_reference
+from fedsense.task.reference import unpack_reference
 from fedsense.wire.tensors import Tensors, pack_tensors, unpack_tensors
 from fedsense_client import Platform
 from fedsense_participant.enrolment import TaskFolder

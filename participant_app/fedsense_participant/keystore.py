@@ -6,7 +6,7 @@ from eth_account import Account
 from pydantic_core import from_json
 
 from fedsense.errors import BadInputError
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 
 SHORTEST_PASSWORD = 8
 LARGEST_KEYSTORE_BYTES = 64 << 10

@@ -9,7 +9,7 @@ from eth_abi.exceptions import DecodingError
 from fedsense.api import TaskInfo
 from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
 from fedsense.spec.published import Spec
 from fedsense.wire.messages import Domain
 from fedsense_chain.ledger import Ledger
@@ -24,7 +24,7 @@ class Offer:
     operator: str
     coordinator: str
     spec: Spec
-    rulebook: Rulebook
+    methods: Methods
 
 
 def ledger_of(platform: Platform) -> Ledger:
@@ -51,7 +51,7 @@ def read_offer(platform: Platform, task: int) -> Offer:
     LIMITS.enforce("parameters", sum(spec.sizes.values()), f"the model of task {task}")
     if terms != terms_for(spec, terms.spec, terms.model_root, terms.operator, terms.coordinator):
         raise BadInputError(f"task {task} is on the chain with other terms than its spec promises")
-    return Offer(task, ledger.domain, terms.operator, terms.coordinator, spec, Rulebook(spec))
+    return Offer(task, ledger.domain, terms.operator, terms.coordinator, spec, Methods(spec))
 
 
 def joinable_tasks(platform: Platform) -> list[TaskInfo]:

@@ -56,7 +56,7 @@ class Participant:
         self.home, self._job = Home(home), job
 
     def expect_to_run(self, offer: Offer) -> None:
-        if (command := offer.rulebook.topology.command) != self._job.command:
+        if (command := offer.methods.topology.command) != self._job.command:
             raise BadInputError(f"people take part in this task with `fedsense {command}`")
 
     def enrol(self, invitation: Invitation, data: Path, options: ReadOptions) -> TaskFolder:
@@ -223,7 +223,7 @@ def join(
     path, answers = Path(data).expanduser(), ReadOptions.parse(options, "reading options")
     read_readings(invitation.offer.spec, path, answers)
     typed = {name: "" if it is None else str(it) for name, it in (terms or {}).items()}
-    set_terms(participant.home.folder_for(invitation.offer), invitation.offer.rulebook, typed)
+    set_terms(participant.home.folder_for(invitation.offer), invitation.offer.methods, typed)
     folder = participant.enrol(invitation, path, answers)
     participant.take_part(folder)
     return participant.status(folder)

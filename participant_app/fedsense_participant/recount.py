@@ -11,7 +11,7 @@ from fedsense.errors import BadInputError, FedsenseError
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.messages import Domain, Submission
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_chain.events import TaskPublished
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.records import Status

@@ -138,7 +138,7 @@ class Runner:
                 self._record(held)
                 return
             self._release(folder.path)
-        if enrolment.is_active and folder.offer.rulebook.topology.command == self._job.command:
+        if enrolment.is_active and folder.offer.methods.topology.command == self._job.command:
             self._take_up(folder)
 
     def _take_up(self, folder: TaskFolder) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fedsense.api import SeatInfo, TaskInfo
+from fedsense.api import AssignmentInfo, TaskInfo
 from fedsense.rules.integers import ONE
 from fedsense.rules.reputation import opinion
 from fedsense.rules.verdicts import Reason
@@ -51,7 +51,7 @@ def earnings_as_json(earnings: Earnings) -> dict[str, int]:
     return earnings.model_dump() | {"unclaimed": earnings.unclaimed}
 
 
-def verdict_of(seat: SeatInfo) -> RoundVerdict:
+def verdict_of(seat: AssignmentInfo) -> RoundVerdict:
     advice = seat.reason.advice if seat.reason else _NO_UPDATE
     return RoundVerdict(round=seat.round, reason=seat.reason, advice=advice, pay=seat.pay)
 

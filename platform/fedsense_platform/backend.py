@@ -9,12 +9,12 @@ from redis import RedisError
 from sqlalchemy import select
 
 from fedsense.errors import BadInputError, NotFoundError, UnreachableError
+from fedsense.round.methods import Methods
 from fedsense.round.report import Report
-from fedsense.round.rulebook import Rulebook
 from fedsense.spec.published import Spec
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain, Receipt
-from fedsense.wire.sealing import SealingKey
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_chain.events import Event
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.pins import IpfsNode
@@ -64,7 +64,7 @@ class Backend:
         )
         self.spec = lru_cache(1024)(self._spec)
         self.report = lru_cache(4)(lambda cid: Report.parse(self.objects.get(cid)))
-        self.rulebook = lru_cache(64)(lambda task_id: Rulebook(self.spec(task_id)))
+        self.methods = lru_cache(64)(lambda task_id: Methods(self.spec(task_id)))
 
     def deployment(self) -> Deployment:
         with self.db.reading() as session:

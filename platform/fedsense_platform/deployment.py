@@ -2,7 +2,7 @@
 
 from fedsense.errors import BadInputError
 from fedsense.wire.amounts import DECIMALS
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_chain.abi import TOKEN
 from fedsense_chain.deploy import deploy
 from fedsense_chain.errors import RevertError, RpcError

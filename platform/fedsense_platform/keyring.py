@@ -11,8 +11,8 @@ from sqlalchemy import select
 
 from fedsense.files import read_or_create, write_private
 from fedsense.spec.published import Spec
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.records import Address, Record
-from fedsense.wire.sealing import SealingKey
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import child_secret
 from fedsense_platform.db.database import Database

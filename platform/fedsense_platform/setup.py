@@ -7,7 +7,7 @@ from time import time
 from sqlalchemy import select, update
 
 from fedsense.errors import FedsenseError
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_platform.backend import Backend, RewoundError
 from fedsense_platform.db.accounts import OWNER, operator_named
 from fedsense_platform.db.database import Database

@@ -3,17 +3,17 @@
 from functools import cache
 
 from fedsense.round.contributions import seal_update
-from fedsense.round.drafting import draft_task, reference_evaluator
 from fedsense.round.intake import Uploads
-from fedsense.round.playing import Track
+from fedsense.round.methods import Methods
 from fedsense.round.report import Report
-from fedsense.round.rulebook import Rulebook
-from fedsense.rules.turnout import Timing, Turnout
+from fedsense.round.run import ServerState
+from fedsense.rules.participation import Participation, Timing
 from fedsense.spec.published import Spec
 from fedsense.spec.seeds import derive
+from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.training.learner import Learner
-from fedsense.wire.sealing import HISTORIES_PURPOSE, REFERENCE_PURPOSE, SealingKey, seal
-from fedsense.wire.signing import Signer, sign_receipt, sign_submission
+from fedsense.wire.encryption import HISTORIES_PURPOSE, REFERENCE_PURPOSE, SealingKey, seal
+from fedsense.wire.signatures import Signer, sign_receipt, sign_submission
 from fedsense_auditor import audit
 from fedsense_auditor.keys import KeyFile, seal_task_key
 from fedsense_chain.translation import read_roster, settlement_for, terms_for
@@ -59,7 +59,7 @@ class Coordinator:
             initial_model=model,
             reference=reference,
         )
-        self.rulebook = Rulebook(self.spec)
+        self.methods = Methods(self.spec)
         self.reference = reference_evaluator(self.spec, draft.reference)
         self.previous = store.add(spell(self.spec))
         due = terms_for(
@@ -72,7 +72,7 @@ class Coordinator:
         self.terms = changed(due, **terms)
         world.relayer.mint(self.operator.address, self.terms.escrow + self.terms.bond)
         self.task = world.relayer.publish(self.operator, self.terms).task
-        self.track, self.round = Track(draft.model), 1
+        self.track, self.round = ServerState(draft.model), 1
         self.reports, self.tracks = [], []
         self._open()
 
@@ -85,10 +85,10 @@ class Coordinator:
 
     def submit(self, author, sealed=None):
         learner = Learner(self.spec, self.readings_of(author), author.address)
-        self.rulebook.topology.equip(learner)
+        self.methods.topology.equip(learner)
         update = learner.update(self.track.model, self.round)
         place = (self.task, self.round, author.address)
-        sealed = sealed or seal_update(self.rulebook, update, self.spec.task_key, *place)
+        sealed = sealed or seal_update(self.methods, update, self.spec.task_key, *place)
         return sign_submission(
             author,
             self.world.domain,
@@ -111,15 +111,20 @@ class Coordinator:
 
     def judge(self, receipts, cases=lambda measured: measured, worth=lambda measured: measured):
         """`cases` and `worth` may change what was measured. The rules then go on from that."""
-        contributions = self.rulebook.intake.open(
+        contributions = self.methods.intake.open(
             Uploads(self.task, self.round, submissions(receipts)),
             lambda cid: self.store.get(cid, 10**6),
             self.key,
         )
         timings = {each.name: self.timing for each in contributions}
-        turnout = Turnout.of(self.round, self.roster, timings)
-        played = self.rulebook.topology.round_type()(
-            self.rulebook, self.track, self.selected, contributions, self.reference, turnout=turnout
+        participation = Participation.of(self.round, self.roster, timings)
+        played = self.methods.topology.round_type()(
+            self.methods,
+            self.track,
+            self.selected,
+            contributions,
+            self.reference,
+            participation=participation,
         )
         outcome, self.after = played.play(
             cases(played.measure()), lambda scales: worth(played.appraise(scales))
@@ -139,7 +144,7 @@ class Coordinator:
         )
 
     def with_model(self, report, model):
-        self.after = Track(model, self.after.tallies, self.after.histories)
+        self.after = ServerState(model, self.after.tallies, self.after.histories)
         outcome = changed(report.outcome, model=model.cid, model_root=model.tree.root)
         return changed(report, outcome=outcome)
 
@@ -180,7 +185,7 @@ class Coordinator:
     def _open(self, online=PEOPLE):
         candidates, block = sorted(each.address for each in online), self.ledger.block_number()
         self.roster = read_roster(self.ledger, self.spec, self.operator.address, candidates, block)
-        self.selected = self.rulebook.select(self.round, self.roster, self.track.tallies)
+        self.selected = self.methods.select(self.round, self.roster, self.track.tallies)
 
 
 def caught(result):

@@ -2,13 +2,13 @@
 
 import pytest
 
-from fedsense.round.drafting import reference_evaluator
-from fedsense.round.reference import pack_reference
 from fedsense.rules.evidence import Evidence
 from fedsense.rules.verdicts import Reason
+from fedsense.task.draft import reference_evaluator
+from fedsense.task.reference import pack_reference
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Conduct
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_auditor import Check, audit
 from fedsense_auditor.checks import NEED_THE_KEY
 from fedsense_chain.abi import LEDGER

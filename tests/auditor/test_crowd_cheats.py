@@ -2,17 +2,17 @@
 
 import pytest
 
-from fedsense.round.declaring import Wishes, declare, with_declarations
 from fedsense.round.unjudged import unjudged
+from fedsense.rules.participation import Timing
 from fedsense.rules.selection.cells import cell_at
-from fedsense.rules.turnout import Timing
+from fedsense.task.declarations import Bid, declare, with_declarations
 from fedsense.wire.declarations import Declaration
 from fedsense_auditor import Check
 from tests.auditor.coordinator import PEOPLE, Coordinator, caught, small_draft
 from tests.chain.world import changed
 
 WISHES = [
-    Wishes(cell=f"{cell_at(57 + at // 3, -2, 6):x}", cost=10.0 * at, watts=at, item=3)
+    Bid(cell=f"{cell_at(57 + at // 3, -2, 6):x}", cost=10.0 * at, watts=at, item=3)
     for at in range(len(PEOPLE))
 ]
 VICTIM = PEOPLE[1].address
@@ -23,17 +23,17 @@ class Declaring(Coordinator):
         super()._open(online)
         place = (self.world.domain, self.task, self.spec.task_key)
         declared = {
-            signer.address: declare(self.rulebook, wishes, signer, *place)
+            signer.address: declare(self.methods, wishes, signer, *place)
             for signer, wishes in zip(PEOPLE, WISHES, strict=True)
         }
-        given = (self.rulebook, self.roster, declared, self.track.tallies)
-        if self.rulebook.asks:
+        given = (self.methods, self.roster, declared, self.track.tallies)
+        if self.methods.asks:
             self.roster = with_declarations(*given, task=self.task, number=self.round, key=self.key)
         self.select()
 
     def select(self, **changes):
         self.roster = changed(self.roster, **changes)
-        self.selected = self.rulebook.select(self.round, self.roster, self.track.tallies)
+        self.selected = self.methods.select(self.round, self.roster, self.track.tallies)
 
 
 def forge_a_declaration(coordinator):
@@ -129,7 +129,7 @@ def test_a_declaration_that_was_replaced_cannot_come_back(world, store):
     coordinator = Declaring(world, store, small_draft(defence={"name": "none"}, **FLI))
     older = coordinator.roster.declarations
     place = (world.domain, coordinator.task, coordinator.spec.task_key)
-    newer = declare(coordinator.rulebook, Wishes(cost=35, serial=1), PEOPLE[1], *place)
+    newer = declare(coordinator.methods, Bid(cost=35, serial=1), PEOPLE[1], *place)
     for declared in (older, older | {VICTIM: newer}, older):
         coordinator.select(declarations=declared)
         coordinator.play()

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from fedsense.errors import BadInputError, ForbiddenError, UnreachableError
 from fedsense.spec.published import Tolerance
 from fedsense.wire.cid import cid_of
-from fedsense.wire.sealing import SealingKey
-from fedsense.wire.signing import Signer, sign_receipt
+from fedsense.wire.encryption import SealingKey
+from fedsense.wire.signatures import Signer, sign_receipt
 from fedsense_auditor import Check, audit
 from fedsense_auditor.auditing import examine
 from fedsense_auditor.history import read_history

@@ -7,15 +7,15 @@ import pytest
 
 from fedsense.api import Stage, Status
 from fedsense.errors import BadInputError, ForbiddenError, TooLateError
-from fedsense.round.rulebook import Rulebook
-from fedsense.wire.signing import Signer, sign_receipt
+from fedsense.round.methods import Methods
+from fedsense.wire.signatures import Signer, sign_receipt
 from fedsense_auditor.disputes import press_challenge, sign_sum_challenge, sum_dispute
 from fedsense_auditor.keys import KeyFile
 from fedsense_chain.records import ChallengeKey
 from fedsense_chain.relayer import Relayer
 from fedsense_cli.operators import acting_as
-from fedsense_cli.services.chain import fund
 from fedsense_client import Platform
+from fedsense_ops.services.chain import fund
 from fedsense_participant.disputes import dispute, dispute_so_far
 from fedsense_participant.offer import ledger_of, read_offer
 from fedsense_participant.receipts import ReceiptBook
@@ -33,7 +33,7 @@ def operator(platform):
 def finished(operator):
     """Two of its five participants try to make the sums unanswerable."""
     task, hands = gather(operator, 5)
-    spoilt = [{"update_root": "ab" * 32}, {"sealed": bytes(Rulebook(hands[0].spec).upload_bytes)}]
+    spoilt = [{"update_root": "ab" * 32}, {"sealed": bytes(Methods(hands[0].spec).upload_bytes)}]
     receipts = [
         hand.play(number, **changes)
         for number in (1, 2)

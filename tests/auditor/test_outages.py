@@ -14,8 +14,8 @@ from fedsense_chain.content import Gateway, NotLocatedError
 from fedsense_chain.errors import UnavailableError
 from fedsense_chain.ipfs import IpfsStore
 from fedsense_chain.ledger import Ledger
-from fedsense_cli.services import ipfs as kubo
-from fedsense_cli.services import ports
+from fedsense_ops.services import ipfs as kubo
+from fedsense_ops.services import ports
 from fedsense_participant.verification import Fate, last_verification
 from tests.auditor.coordinator import caught, let_the_window_pass
 from tests.auditor.test_disputes import Owner

@@ -3,7 +3,7 @@
 import pytest
 
 from fedsense.rules.aggregation.noisy import Release
-from fedsense.rules.turnout import Timing
+from fedsense.rules.participation import Timing
 from fedsense_auditor import Check
 from fedsense_chain.disputes import challenge_sum
 from fedsense_chain.errors import RevertError

@@ -12,14 +12,14 @@ from eth_hash.auto import keccak
 
 from fedsense.codecs import pack_update, unpack_update
 from fedsense.codecs.int16 import Int16
-from fedsense.round.judging import Decision, decide
+from fedsense.round.judge import Decision, decide
 from fedsense.spec.seeds import derive
 from fedsense.wire.cid import cid_of, cid_to_bytes
+from fedsense.wire.encryption import SealingKey, update_purpose
 from fedsense.wire.layout import chunks
 from fedsense.wire.messages import Receipt
 from fedsense.wire.model import Model
-from fedsense.wire.sealing import SealingKey, update_purpose
-from fedsense.wire.signing import domain_separator, receipt_signer, submission_is_signed
+from fedsense.wire.signatures import domain_separator, receipt_signer, submission_is_signed
 from fedsense_auditor.history import History
 from fedsense_chain.pages import pack_pages
 from tests.core.tasks import bare_rulebook

@@ -4,14 +4,14 @@ import pytest
 
 from fedsense.api import Stage
 from fedsense.errors import BadInputError
-from fedsense.round.drafting import draft_task
 from fedsense.rules.verdicts import Reason
+from fedsense.task.draft import draft_task
 from fedsense.topologies.coalitions import anchors
 from fedsense.topologies.coalitions.anchors import Anchor, Card, Scope, Statement
 from fedsense.topologies.coalitions.grid import Profile
-from fedsense.wire.forest import Forest, Group
+from fedsense.wire.cluster_models import ClusterModels, Group
 from fedsense.wire.messages import Conduct
-from fedsense.wire.signing import sign_submission
+from fedsense.wire.signatures import sign_submission
 from fedsense_auditor.disputes import press_challenge, sign_sum_challenge
 from fedsense_auditor.sums import read_sum
 from fedsense_chain.disputes import answer_sum
@@ -49,7 +49,7 @@ def with_figures(name, **figures):
 def test_a_round_that_forks_passes_its_audit_and_a_challenge_of_its_sum(world, store):
     c = Forking(world, store)
     c.play()
-    assert len(Forest.of(c.track.model).groups) == 2
+    assert len(ClusterModels.of(c.track.model).groups) == 2
     assert all(c.earned(each.address) for each in PEOPLE)
     assert caught(c.audit()) == set()
 
@@ -64,17 +64,17 @@ def test_a_round_that_forks_passes_its_audit_and_a_challenge_of_its_sum(world, s
 
 def test_cheats_on_a_fork_are_caught(world, store):
     c = Forking(world, store)
-    report, forest = c.judge(c.collect()), Forest.of(c.after.model)
+    report, forest = c.judge(c.collect()), ClusterModels.of(c.after.model)
     groups = [forest.groups[0], Group(one_unit_off(forest.groups[1].model, "weights", 0))]
-    c.settle(c.with_model(report, Forest(forest.main, groups, forest.rounds).packed()))
+    c.settle(c.with_model(report, ClusterModels(forest.main, groups, forest.rounds).packed()))
     c.settle(c.judge(c.collect(), with_figures(PEOPLE[0].address, misfit=1)))
     assert caught(c.audit()) == {("aggregate", 2), ("measurements", 3)}
 
 
 def test_nobody_is_blamed_for_training_on_a_false_fork(world, store):
     c = Forking(world, store)
-    true, forest = c.track, Forest.of(c.track.model)
-    c.track = type(true)(Forest(forest.main, forest.groups[::-1], forest.rounds).packed())
+    true, forest = c.track, ClusterModels.of(c.track.model)
+    c.track = type(true)(ClusterModels(forest.main, forest.groups[::-1], forest.rounds).packed())
     misled = c.submit(PEOPLE[0])
     c.track = true
     report = c.judge(c.issue([misled, *map(c.submit, PEOPLE[1:])]))

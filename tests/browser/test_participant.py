@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from fedsense.spec.data import ReadOptions
 from fedsense.wire.amounts import TOKEN
-from fedsense.wire.signing import Signer, sign_receipt, sign_submission
+from fedsense.wire.signatures import Signer, sign_receipt, sign_submission
 from fedsense_chain.ledger import Ledger
 from fedsense_client import Link, Platform
 from fedsense_participant import Participant, verification

@@ -15,10 +15,10 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 
 from fedsense_chain.node import node_at
 from fedsense_chain.rpc import Rpc, from_hex
-from fedsense_cli.services import chain, ports
-from fedsense_cli.services.process import Process
-from fedsense_cli.services.programs import node_modules
-from fedsense_cli.services.service import Command
+from fedsense_ops.services import chain, ports
+from fedsense_ops.services.process import Process
+from fedsense_ops.services.programs import node_modules
+from fedsense_ops.services.service import Command
 from fedsense_platform.settings import Settings
 
 BEHAVIOURS = (

@@ -10,7 +10,7 @@ from fedsense.errors import UnreachableError
 from fedsense.wire.cid import BLOCK_BYTES, cid_of
 from fedsense_chain.errors import UnavailableError
 from fedsense_chain.ipfs import IpfsStore
-from fedsense_cli.services import ipfs as launcher
+from fedsense_ops.services import ipfs as launcher
 from tests.conftest import _serving
 
 

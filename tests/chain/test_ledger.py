@@ -6,7 +6,7 @@ from fedsense.errors import BadInputError, UnreachableError
 from fedsense.rules.evidence import Evidence
 from fedsense.rules.reputation import opinion
 from fedsense.wire.messages import Conduct
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_chain import events
 from fedsense_chain.errors import ConflictError, RevertError
 from fedsense_chain.ledger import Ledger

@@ -9,7 +9,7 @@ from fedsense.errors import BadInputError, FedsenseError, UnreachableError
 from fedsense.limits import LIMITS
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.layout import chunks
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_chain import abi, disputes, releases
 from fedsense_chain.abi import LEDGER
 from fedsense_chain.answers import Addends, Opening, most_transactions, openings_per_step
@@ -24,7 +24,7 @@ from fedsense_chain.rpc import Request, Rpc
 from fedsense_chain.search import TaskSearch
 from fedsense_chain.sender import LARGEST_DATA, Patience
 from fedsense_chain.suitability import expect_suitable_chain
-from fedsense_cli.services.chain import fund
+from fedsense_ops.services.chain import fund
 from tests.chain.provider import KEPT, LOG_RANGE, Provider, anvil, refusal
 from tests.chain.world import Task, World, people, refused
 

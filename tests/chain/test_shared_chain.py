@@ -13,7 +13,7 @@ from hexbytes import HexBytes
 from werkzeug import Request, Response
 
 from fedsense.errors import FedsenseError, UnreachableError
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_chain.errors import RpcError
 from fedsense_chain.events import Event
 from fedsense_chain.ledger import Ledger
@@ -175,7 +175,7 @@ MINTER = """
 import json, sys
 from concurrent.futures import ThreadPoolExecutor
 from filelock import FileLock
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.relayer import Relayer
 

@@ -3,15 +3,15 @@
 import pytest
 from eth_account import Account
 
-from fedsense.wire import signing
+from fedsense.wire import signatures
 from fedsense.wire.cid import cid_of, cid_to_bytes
 from fedsense.wire.messages import Domain
 from tests.chain.world import changed, mirrored
 
-SIGNER = signing.Signer(b"\x01" * 32)
+SIGNER = signatures.Signer(b"\x01" * 32)
 DOMAIN = Domain(chain_id=1337, contract="0x" + "c0" * 20)
 HASH, OTHER = b"\xab" * 32, "0x" + "0b" * 20
-SUBMISSION = signing.sign_submission(
+SUBMISSION = signatures.sign_submission(
     SIGNER,
     DOMAIN,
     task=1,
@@ -57,12 +57,12 @@ def reference_signature(struct, members):
         (
             "Receipt",
             {"Submission submission": SUBMISSION_MEMBERS, "uint32 number": 4},
-            signing.sign_receipt(SIGNER, DOMAIN, SUBMISSION, 4).signature,
+            signatures.sign_receipt(SIGNER, DOMAIN, SUBMISSION, 4).signature,
         ),
         (
             "Join",
             {"uint32 task": 1, "bytes32 sessionHash": HASH},
-            signing.sign_join(SIGNER, DOMAIN, task=1, session_hash=HASH.hex()),
+            signatures.sign_join(SIGNER, DOMAIN, task=1, session_hash=HASH.hex()),
         ),
         (
             "Claim",
@@ -72,7 +72,7 @@ def reference_signature(struct, members):
                 "address[] operators": [OTHER, DOMAIN.contract],
                 "uint256 nonce": 5,
             },
-            signing.sign_claim(
+            signatures.sign_claim(
                 SIGNER, DOMAIN, payout=OTHER, operators=[OTHER, DOMAIN.contract], nonce=5
             ).signature,
         ),
@@ -84,7 +84,7 @@ def reference_signature(struct, members):
                 "bytes32 publicKey": HASH,
                 "bytes sealedKey": b"key",
             },
-            signing.sign_grant(
+            signatures.sign_grant(
                 SIGNER, DOMAIN, task=1, auditor=OTHER, public_key=HASH.hex(), sealed_key=b"key"
             ),
         ),
@@ -101,22 +101,22 @@ def test_a_signer_has_its_ethereum_address_and_hides_its_secret():
 
 
 def test_receipts_and_joins_name_their_signer():
-    receipt = signing.sign_receipt(SIGNER, DOMAIN, SUBMISSION, 0)
-    assert signing.receipt_signer(DOMAIN, receipt) == SIGNER.address
-    assert signing.receipt_signer(DOMAIN, changed(receipt, number=1)) != SIGNER.address
-    assert not signing.receipt_signer(
+    receipt = signatures.sign_receipt(SIGNER, DOMAIN, SUBMISSION, 0)
+    assert signatures.receipt_signer(DOMAIN, receipt) == SIGNER.address
+    assert signatures.receipt_signer(DOMAIN, changed(receipt, number=1)) != SIGNER.address
+    assert not signatures.receipt_signer(
         DOMAIN, changed(receipt, signature=mirrored(receipt.signature))
     )
 
     join = {"task": 1, "session_hash": HASH.hex()}
-    signature = signing.sign_join(SIGNER, DOMAIN, **join)
-    assert signing.join_signer(DOMAIN, **join, signature=signature) == SIGNER.address
+    signature = signatures.sign_join(SIGNER, DOMAIN, **join)
+    assert signatures.join_signer(DOMAIN, **join, signature=signature) == SIGNER.address
     for broken in ("", "zz", signature[:-2], signature + "00"):
-        assert signing.join_signer(DOMAIN, **join, signature=broken) is None
+        assert signatures.join_signer(DOMAIN, **join, signature=broken) is None
 
 
 def test_a_second_spelling_of_the_cid_is_not_signed():
     cid = SUBMISSION.update
     respelled = cid[:-1] + chr(ord(cid[-1]) + 1)
     assert cid_to_bytes(respelled) == cid_to_bytes(cid)
-    assert not signing.submission_is_signed(DOMAIN, changed(SUBMISSION, update=respelled))
+    assert not signatures.submission_is_signed(DOMAIN, changed(SUBMISSION, update=respelled))

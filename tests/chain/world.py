@@ -12,7 +12,7 @@ from fedsense.wire.cid import cid_of
 from fedsense.wire.layout import chunks
 from fedsense.wire.messages import Conduct
 from fedsense.wire.model import Model
-from fedsense.wire.signing import Signer, sign_claim, sign_receipt, sign_submission
+from fedsense.wire.signatures import Signer, sign_claim, sign_receipt, sign_submission
 from fedsense.wire.update import Section, Update
 from fedsense_chain.deploy import deploy
 from fedsense_chain.disputes import answer_sum, challenge_sum

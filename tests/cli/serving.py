@@ -3,8 +3,8 @@
 from contextlib import contextmanager
 from functools import partial
 
-from fedsense_cli.services import ports
-from fedsense_cli.services.process import Process
+from fedsense_ops.services import ports
+from fedsense_ops.services.process import Process
 from fedsense_platform.settings import Settings
 
 

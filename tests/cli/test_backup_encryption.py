@@ -9,10 +9,10 @@ from zipfile import ZipFile
 import pytest
 
 from fedsense.errors import BadInputError
-from fedsense_cli.maintenance import archives
-from fedsense_cli.maintenance.backups import back_up, restore
-from fedsense_cli.maintenance.passphrases import Passphrase
 from fedsense_node.edge.keys import edge_key
+from fedsense_ops.backup import archives
+from fedsense_ops.backup.backups import back_up, restore
+from fedsense_ops.backup.passphrases import Passphrase
 
 CHOSEN = "caf\u00e9 au lait, no sugar"
 

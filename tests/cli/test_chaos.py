@@ -10,9 +10,9 @@ import pytest
 from fedsense_cli.chaos import run_chaos
 from fedsense_cli.chaos.site import new_site
 from fedsense_cli.chaos.trial import FAULTS, Trial
-from fedsense_cli.services.process import eventually
-from fedsense_cli.services.state import RunFolder
-from fedsense_cli.services.watchdog import Watchdog
+from fedsense_ops.services.process import eventually
+from fedsense_ops.services.state import RunFolder
+from fedsense_ops.services.watchdog import Watchdog
 from tests.conftest import CHAIN_PROGRAM
 
 needs_ganache = pytest.mark.skipif(CHAIN_PROGRAM == "anvil", reason="anvil loses its state")
@@ -67,7 +67,7 @@ def test_a_task_outlives_killing_everything_at_once_and_then_a_frozen_service(si
 
 def test_a_worker_is_not_blamed_for_redis_and_a_new_process_starts_afresh(monkeypatch):
     clock, silent = [0], {"redis", "worker", "web"}
-    monkeypatch.setattr("fedsense_cli.services.watchdog.monotonic", lambda: clock[0])
+    monkeypatch.setattr("fedsense_ops.services.watchdog.monotonic", lambda: clock[0])
     watchdog = Watchdog(lambda name: name not in silent, patience=10)
     steady = [("redis", 1), ("worker", 2), ("chain", 3)]
 

@@ -13,7 +13,7 @@ import pytest
 from fedsense.errors import BadInputError
 from fedsense.export import load
 from fedsense.models import MODELS
-from fedsense.round.drafting import draft_task
+from fedsense.task.draft import draft_task
 from tests.core.tasks import readings, settings
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "plug-in"

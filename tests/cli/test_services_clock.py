@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from fedsense_cli.services import chain
+from fedsense_ops.services import chain
 from tests.cli.serving import serving
 
 DAY = 86_400

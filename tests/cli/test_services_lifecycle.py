@@ -14,11 +14,11 @@ import pytest
 import requests
 
 from fedsense_cli.operators import acting_as
-from fedsense_cli.services import chain, control, ports
-from fedsense_cli.services import ipfs as kubo
-from fedsense_cli.services.process import eventually
-from fedsense_cli.services.state import RunFolder
 from fedsense_client import Platform
+from fedsense_ops.services import chain, control, ports
+from fedsense_ops.services import ipfs as kubo
+from fedsense_ops.services.process import eventually
+from fedsense_ops.services.state import RunFolder
 from fedsense_platform.settings import Settings
 from tests.cli.serving import serving
 from tests.conftest import CHAIN_PROGRAM, FEDSENSE

@@ -8,14 +8,14 @@ import pytest
 
 from fedsense.files import private_folder
 from fedsense.wire.cid import BLOCK_BYTES
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_chain.deploy import deploy
 from fedsense_chain.errors import UnavailableError
 from fedsense_chain.pins import IpfsNode
 from fedsense_cli.chaos.disk import CannotMountError, new_disk
-from fedsense_cli.services import chain, ipfs, programs
 from fedsense_node.edge.keys import edge_key
 from fedsense_node.edge.originals import Originals
+from fedsense_ops.services import chain, ipfs, programs
 from fedsense_platform.settings import Settings
 from tests.cli.serving import serving
 

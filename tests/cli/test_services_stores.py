@@ -6,7 +6,7 @@ import pytest
 import redis
 import requests
 
-from fedsense_cli.services import chain
+from fedsense_ops.services import chain
 from tests.conftest import CHAIN_PROGRAM
 
 

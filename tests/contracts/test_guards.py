@@ -2,7 +2,7 @@
 
 import pytest
 
-from fedsense.wire import signing
+from fedsense.wire import signatures
 from fedsense.wire.messages import Conduct
 from fedsense_chain.errors import RevertError
 from fedsense_chain.pages import PAGE, pack_pages, terms_hash
@@ -92,7 +92,7 @@ def test_pages_come_whole_in_order_and_share_one_budget(world, task):
 def test_only_the_operator_spends_its_tokens_and_each_signature_once(world, task):
     relayer, domain, operator, (thief,) = world.relayer, world.domain, task.operator, people(1)
     relayer.mint(operator.address, 10 * REWARD)
-    signed = signing.sign_publication(operator, domain, terms_hash=terms_hash(task.terms))
+    signed = signatures.sign_publication(operator, domain, terms_hash=terms_hash(task.terms))
     with refused("TasksAlreadyPublished"):
         relayer.transact("publish", task.terms, signed)
     with refused("WrongSigner"):
@@ -108,7 +108,7 @@ def test_only_the_operator_spends_its_tokens_and_each_signature_once(world, task
             thief, task.id, auditor=thief.address, public_key="00" * 32, sealed_key=b""
         )
 
-    signed = signing.sign_top_up(operator, domain, task=task.id, rounds=4)
+    signed = signatures.sign_top_up(operator, domain, task=task.id, rounds=4)
     with refused("WrongSigner"):
         relayer.transact("topUp", task.id, 5, signed)
     relayer.transact("topUp", task.id, 4, signed)
@@ -120,19 +120,19 @@ def test_a_relayed_claim_pays_only_where_signed_and_only_once(world, task):
     earner, thief = people(2)
     task.play([earner])
     order = {"payout": earner.address, "operators": [task.operator.address], "nonce": 0}
-    claim = signing.sign_claim(earner, world.domain, **order)
+    claim = signatures.sign_claim(earner, world.domain, **order)
     for forged in [
         changed(claim, payout=thief.address),
-        changed(signing.sign_claim(thief, world.domain, **order), earner=earner.address),
-        signing.sign_claim(earner, changed(world.domain, chain_id=1), **order),
+        changed(signatures.sign_claim(thief, world.domain, **order), earner=earner.address),
+        signatures.sign_claim(earner, changed(world.domain, chain_id=1), **order),
     ]:
-        assert not signing.claim_is_signed(world.domain, forged)
+        assert not signatures.claim_is_signed(world.domain, forged)
         with refused("WrongSigner"):
             world.stranger.claim(forged)
     with refused("AccountsBadPayout"):
         world.claim(earner, claim.operators, payout=world.ledger.address)
 
-    assert signing.claim_is_signed(world.domain, claim)
+    assert signatures.claim_is_signed(world.domain, claim)
     assert world.stranger.claim(claim) == REWARD // 2
     task.play([earner])
     with refused("WrongSigner"):

@@ -3,7 +3,7 @@
 import pytest
 
 from fedsense.errors import BadInputError
-from fedsense.wire.signing import sign_receipt
+from fedsense.wire.signatures import sign_receipt
 from fedsense_chain import disputes
 from fedsense_chain.events import Burned
 from fedsense_chain.pages import PAGE, PageProof, pack_pages, page_proof

@@ -3,7 +3,7 @@
 import pytest
 
 from fedsense.wire.layout import chunks
-from fedsense.wire.signing import sign_challenge
+from fedsense.wire.signatures import sign_challenge
 from fedsense_chain import answers, disputes
 from fedsense_chain.answers import Addends, Answer, Opening
 from fedsense_chain.pages import PAGE, pack_pages, page_proof

@@ -16,7 +16,7 @@ from fedsense.rules.evidence import Evidence
 from fedsense.wire.merkle import MerkleTree
 from fedsense.wire.messages import Conduct, Domain, Submission
 from fedsense.wire.model import Model
-from fedsense.wire.signing import domain_separator, submission_is_signed
+from fedsense.wire.signatures import domain_separator, submission_is_signed
 from fedsense.wire.update import Section, Update
 from fedsense_chain.abi import Interface
 from fedsense_chain.answers import Opening
@@ -26,7 +26,7 @@ from fedsense_chain.pages import pack_pages
 from fedsense_chain.records import Entry
 from fedsense_chain.rpc import from_hex, to_hex
 from fedsense_chain.sender import Sender
-from fedsense_cli.services.programs import program
+from fedsense_ops.services.programs import program
 
 VECTORS = {
     path.stem: json.loads(path.read_text())

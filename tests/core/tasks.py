@@ -4,12 +4,12 @@ import numpy as np
 
 from fedsense.data.examples import Examples
 from fedsense.round.contributions import Contribution
-from fedsense.round.drafting import draft_task, reference_evaluator
-from fedsense.round.playing import Round, Track
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
+from fedsense.round.run import Round, ServerState
 from fedsense.rules.verdicts import Member
 from fedsense.spec.published import Blueprint, Scale, Schema
 from fedsense.spec.settings import TaskSettings
+from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.training.learner import Learner
 from fedsense.wire.model import Model
 from fedsense.wire.update import Section, Update
@@ -47,14 +47,16 @@ def bare_rulebook(size=2, defence="none", **changes):
         sizes={"weights": size},
         has_reference=False,
     )
-    return Rulebook(blueprint)
+    return Methods(blueprint)
 
 
-def play(rulebook, given, track=None, reference=None):
-    sizes = rulebook.blueprint.sizes
-    track = track or Track(Model({name: np.zeros(size, np.int32) for name, size in sizes.items()}))
+def play(methods, given, track=None, reference=None):
+    sizes = methods.blueprint.sizes
+    track = track or ServerState(
+        Model({name: np.zeros(size, np.int32) for name, size in sizes.items()})
+    )
     selected = [member.address for each in given for member in each.members]
-    outcome, track = Round(rulebook, track, selected, given, reference).play()
+    outcome, track = Round(methods, track, selected, given, reference).play()
     return outcome.decision, track
 
 
@@ -82,12 +84,12 @@ class LearningTask:
     def __init__(self, **changes):
         defaults = {"model": {"hidden": [8]}, "train": {"lr": 0.02, "steps": 10}}
         draft = draft_task(settings(**defaults | changes), readings(1000), seed=1)
-        self.rulebook, self.track = Rulebook(draft.blueprint), Track(draft.model)
+        self.methods, self.track = Methods(draft.blueprint), ServerState(draft.model)
         self.reference = reference_evaluator(draft.blueprint, draft.reference)
 
     def updates(self, flipped):
         """One from each participant, who has this share of its labels wrong."""
-        blueprint = self.rulebook.blueprint
+        blueprint = self.methods.blueprint
         learners = [
             Learner(blueprint, readings(at, flipped=share), address(at))
             for at, share in enumerate(flipped)
@@ -95,7 +97,7 @@ class LearningTask:
         return [learner.update(self.track.model, 1) for learner in learners]
 
     def attempt(self, given):
-        return play(self.rulebook, given, self.track, self.reference)
+        return play(self.methods, given, self.track, self.reference)
 
     def advance(self, flipped):
         decision, self.track = self.attempt(contributions(self.updates(flipped)))

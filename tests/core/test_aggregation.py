@@ -3,7 +3,7 @@ import pytest
 
 from fedsense.rules.aggregation import SHARE_BITS, Term, step
 from fedsense.rules.aggregation.fedavg import FedAvg
-from fedsense.rules.aggregation.trimming import MiddleMean
+from fedsense.rules.aggregation.trimmed_mean import MiddleMean
 from fedsense.rules.integers import apportion
 from fedsense.wire.model import Model
 from tests.core.tasks import update

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedsense.errors import BadInputError
-from fedsense.round.drafting import draft_task
+from fedsense.task.draft import draft_task
 from fedsense.topologies.coalitions.formation import Formation, neighbours
 from fedsense.topologies.coalitions.grid import Grid, Profile
 from tests.core import tasks

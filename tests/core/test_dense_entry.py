@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from fedsense.codecs.int16 import Int16
-from fedsense.round.drafting import reference_evaluator
+from fedsense.task.draft import reference_evaluator
 from fedsense.wire.layout import WEIGHTS
 from fedsense_lab.bench.workloads import untrained
 

@@ -8,22 +8,22 @@ from zstandard import ZstdCompressor
 
 from fedsense.errors import BadInputError
 from fedsense.round.edge_reports import UNSIGNED, EdgeReport
-from fedsense.round.playing import Track
+from fedsense.round.run import ServerState
 from fedsense.rules.aggregation import Sum, Term, step
-from fedsense.rules.turnout import Timing
+from fedsense.rules.participation import Timing
 from fedsense.rules.verdicts import Measurement, Reason
-from fedsense.topologies.edges.parcels import Parcel, open_sum, seal_sum
-from fedsense.topologies.edges.playing import CloudRound, EdgeRound
+from fedsense.topologies.edges.messages import PartialAggregate, open_sum, seal_sum
 from fedsense.topologies.edges.relayed import EdgeSum
-from fedsense.topologies.edges.vetting import vet_verdicts
+from fedsense.topologies.edges.round import CloudRound, EdgeRound
+from fedsense.topologies.edges.validation import vet_verdicts
 from fedsense.wire.cid import cid_of
+from fedsense.wire.encryption import SealingKey, seal
 from fedsense.wire.messages import Submission
 from fedsense.wire.model import Model
-from fedsense.wire.sealing import SealingKey, seal
 from tests.core.tasks import address, bare_rulebook, contributions, update
 
 RULEBOOK = bare_rulebook(50, "default", topology="edge")
-TRACK = Track(Model({"weights": np.zeros(50, np.int32)}))
+TRACK = ServerState(Model({"weights": np.zeros(50, np.int32)}))
 
 
 def crowd(count):
@@ -95,8 +95,8 @@ def test_no_report_of_an_edge_can_break_the_platforms_judging(change):
 
     def vet(verdicts):
         report = EdgeReport(verdicts=verdicts, histories_before=None, **place | unchecked)
-        parcel = Parcel(report=report, submissions=submissions, timings=[Timing()] * 4)
-        vet_verdicts(RULEBOOK, {}, Parcel.unpacked(parcel.packed_with(b""), 4)[0])
+        parcel = PartialAggregate(report=report, submissions=submissions, timings=[Timing()] * 4)
+        vet_verdicts(RULEBOOK, {}, PartialAggregate.unpacked(parcel.packed_with(b""), 4)[0])
 
     first, *rest = relayed(people).verdicts
     vet([first, *rest])

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from fedsense.data.examples import Examples
-from fedsense.round.drafting import draft_task, reference_evaluator
-from fedsense.round.playing import Track
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
+from fedsense.round.run import ServerState
+from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.training.learner import Learner
 from fedsense.training.optimizers import OPTIMIZERS
 from tests.core.tasks import LearningTask, address, contributions, play, readings, settings
@@ -33,24 +33,27 @@ def test_each_model_learns_to_classify(model):
 def test_each_model_learns_to_beat_persistence(model):
     chosen = {"model": {"type": model, "hidden": [8]}, "train": {"lr": 0.02, "steps": 20}}
     draft = draft_task(settings(kind="forecast", defence={"name": "none"}, **chosen), waves(9), 1)
-    reference, track = reference_evaluator(draft.blueprint, draft.reference), Track(draft.model)
+    reference, track = (
+        reference_evaluator(draft.blueprint, draft.reference),
+        ServerState(draft.model),
+    )
     learners = [Learner(draft.blueprint, waves(at), address(at)) for at in range(2)]
     for number in range(3):
         given = contributions([learner.update(track.model, number) for learner in learners])
-        _, track = play(Rulebook(draft.blueprint), given, track, reference)
+        _, track = play(Methods(draft.blueprint), given, track, reference)
     assert reference.score(track.model.floats) < 0.1 * reference.baseline()
 
 
 def test_training_repeats_exactly_and_differs_between_rounds():
     task = LearningTask()
-    learner = Learner(task.rulebook.blueprint, readings(0), address(0))
+    learner = Learner(task.methods.blueprint, readings(0), address(0))
     first, second, again = (learner.change(task.track.model, n)["weights"] for n in (1, 2, 1))
     assert first.tolist() == again.tolist() != second.tolist()
 
 
 def test_what_rounding_loses_is_sent_later():
     task = LearningTask()
-    learner = Learner(task.rulebook.blueprint, readings(0), address(0))
+    learner = Learner(task.methods.blueprint, readings(0), address(0))
     change = {"weights": np.full_like(task.track.model.floats["weights"], 0.4 / 2**22)}
     sent = [learner.encode(change).sections["weights"].values[0] for _ in range(5)]
     assert sent == [0, 1, 0, 1, 0]

@@ -8,8 +8,8 @@ import torch
 from fedsense.data.examples import Examples
 from fedsense.errors import BadInputError
 from fedsense.export import ExportedModel
-from fedsense.round.drafting import draft_task, reference_evaluator
 from fedsense.spec.settings import TaskSettings
+from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.training.learner import Trainer
 from fedsense.wire.model import Model
 

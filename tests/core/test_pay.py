@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedsense.round.playing import Track
-from fedsense.round.rulebook import LINKS
+from fedsense.round.methods import LINKS
+from fedsense.round.run import ServerState
 from fedsense.rules.integers import CEILING, ONE
 from fedsense.rules.payout import PAYOUTS
 from fedsense.training.learner import Learner
@@ -59,8 +59,8 @@ def test_inflating_the_longest_update_does_not_change_pay(round_of_five):
 
 def test_a_past_of_missed_rounds_does_not_change_pay(round_of_five):
     task, updates, paid = round_of_five
-    missed = Track(task.track.model, {LINKS: {address(0): ONE // 2}})
-    assert pay(play(task.rulebook, contributions(updates), missed, task.reference)[0]) == paid
+    missed = ServerState(task.track.model, {LINKS: {address(0): ONE // 2}})
+    assert pay(play(task.methods, contributions(updates), missed, task.reference)[0]) == paid
 
 
 @pytest.mark.parametrize("rule", ["marginal", "shapley"])
@@ -95,7 +95,7 @@ def test_worth_is_the_textbook_figure_for_three(rule):
 
 def test_someone_offline_half_the_time_is_paid_like_its_twin():
     task, earned = LearningTask(defence={"name": "none"}), []
-    blueprint = task.rulebook.blueprint
+    blueprint = task.methods.blueprint
     # The first and the last hold the same readings, and the last comes to even rounds only.
     learners = [Learner(blueprint, readings(at % 7), address(at)) for at in range(8)]
     for number in range(20):

@@ -8,7 +8,7 @@ import pytest
 from fedsense.rules.checks.krum import KrumCheck
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.integers import ONE
-from fedsense.rules.verdicts import Case, Measurement, Member, Reason
+from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member, Reason
 from fedsense.training.learner import Trainer
 from fedsense.wire.messages import Conduct
 from tests.core.tasks import (
@@ -37,7 +37,9 @@ def result(defence, peer):
 def judged(defence, kind, figures, tally=None, **options):
     """The findings of a defence's last check on figures written by hand."""
     cases = [
-        Case(members=[Member(address=address(at), rows=1)], measurement=Measurement(**{kind: each}))
+        MeasuredUpdate(
+            members=[Member(address=address(at), rows=1)], measurement=Measurement(**{kind: each})
+        )
         for at, each in enumerate(figures)
     ]
     check = DEFENCES.build(defence, options).checks(True)[-1]
@@ -85,7 +87,7 @@ def test_foolsgold_drops_twins_pardons_their_neighbour_and_divides_by_everyone()
 
 
 def test_foolsgold_finds_sybils_by_their_sketched_history_when_one_round_hides_them():
-    rng, rulebook, track, seen = (
+    rng, methods, track, seen = (
         np.random.default_rng(0),
         bare_rulebook(9000, "foolsgold"),
         None,
@@ -94,7 +96,7 @@ def test_foolsgold_finds_sybils_by_their_sketched_history_when_one_round_hides_t
     aim = rng.normal(size=9000) * 50
     for _ in range(12):
         rows = rng.normal(size=(5, 9000)) * 100 + np.outer([1, 1, 0, 0, 0], aim)
-        decision, track = play(rulebook, contributions([update(row) for row in rows]), track)
+        decision, track = play(methods, contributions([update(row) for row in rows]), track)
         seen.append(reasons(decision))
     assert (seen[0], seen[-1]) == ([ACCEPTED] * 5, [Reason.LOOKALIKE] * 2 + [ACCEPTED] * 3)
     assert {(each.dtype.name, len(each)) for each in track.histories.values()} == {("int64", 2039)}
@@ -102,8 +104,8 @@ def test_foolsgold_finds_sybils_by_their_sketched_history_when_one_round_hides_t
 
 @pytest.mark.parametrize("blame", [False, True])
 def test_a_round_of_nothing_but_copies_counts_only_if_nobody_is_blamed(blame):
-    rulebook = bare_rulebook(defence={"name": "foolsgold", "blame": blame})
-    decision, track = play(rulebook, contributions([update([3, 4])] * 3))
+    methods = bare_rulebook(defence={"name": "foolsgold", "blame": blame})
+    decision, track = play(methods, contributions([update([3, 4])] * 3))
     assert (decision.void, weights(track), pay(decision)) == (blame, [0, 0], [0, 0, 0])
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedsense.round.rulebook import LINKS
+from fedsense.round.methods import LINKS
 from fedsense.rules.evidence import UNIT, Evidence
 from fedsense.rules.integers import ONE
 from fedsense.rules.reputation import Roster, next_link, opinion, standings
@@ -32,20 +32,20 @@ def roster(own, others=None):
 
 
 def selected(own, others=None, number=1, links=None, **selection):
-    rulebook = bare_rulebook(selection=selection)
+    methods = bare_rulebook(selection=selection)
     tallies = {LINKS: links or {}, COUNTED: {"round": number - 1}}
-    return rulebook.select(number, roster(own, others), tallies)
+    return methods.select(number, roster(own, others), tallies)
 
 
 def live(conduct_in, count, online=lambda at, clock: True, size=5, **changes):
     """Who is selected in each round, when the first behaves as told and the others well."""
-    rulebook, held, history = bare_rulebook(**changes), [Evidence()] * size, []
+    methods, held, history = bare_rulebook(**changes), [Evidence()] * size, []
     for clock in range(1, count + 1):
         present = {
             address(at): {US: held[at].at(clock - 1)} for at in range(size) if online(at, clock)
         }
         tallies = {COUNTED: {"round": clock - 1}}
-        chosen = rulebook.select(clock, Roster(block=0, operator=US, evidence=present), tallies)
+        chosen = methods.select(clock, Roster(block=0, operator=US, evidence=present), tallies)
         for at in range(size):
             if address(at) in chosen:
                 held[at] = held[at].after(Conduct.GOOD if at else conduct_in(clock), clock)
@@ -105,8 +105,8 @@ def test_lasting_misconduct_is_shut_out_of_most_rounds():
 
 
 def test_bans_never_leave_too_few_for_a_round_to_count():
-    rulebook, own = bare_rulebook(min_updates=3), [seen(0, 9), seen(0, 3), seen(5), seen(5)]
-    assert rulebook.select(1, roster(own), {}) == [address(1), address(2), address(3)]
+    methods, own = bare_rulebook(min_updates=3), [seen(0, 9), seen(0, 3), seen(5), seen(5)]
+    assert methods.select(1, roster(own), {}) == [address(1), address(2), address(3)]
 
 
 def test_going_quiet_neither_ends_a_ban_nor_earns_one():

@@ -6,9 +6,9 @@ from torch import nn
 
 from fedsense.errors import BadInputError
 from fedsense.round.contributions import Contribution
-from fedsense.round.judging import decide
-from fedsense.round.playing import Track
-from fedsense.rules.verdicts import Case, Member, Reason
+from fedsense.round.judge import decide
+from fedsense.round.run import ServerState
+from fedsense.rules.verdicts import MeasuredUpdate, Member, Reason
 from fedsense.training.learner import DivergedError, Learner
 from fedsense.wire.messages import Conduct
 from fedsense.wire.model import Model
@@ -94,7 +94,7 @@ def test_a_zero_update_among_five_earns_nothing_and_no_blame():
 
 @pytest.mark.parametrize("wild", [update([1, 1], exponent=16), update([0, 1000])])
 def test_an_update_out_of_range_is_refused_without_a_filter(wild):
-    near_the_top = Track(Model({"weights": np.array([0, 2**31 - 100], np.int32)}))
+    near_the_top = ServerState(Model({"weights": np.array([0, 2**31 - 100], np.int32)}))
     decision, track = play(bare_rulebook(), contributions([update([4, 2]), wild]), near_the_top)
     assert reasons(decision) == [Reason.ACCEPTED, Reason.OUT_OF_RANGE]
     assert weights(track) == [4, 2**31 - 98]
@@ -117,7 +117,7 @@ def test_a_change_that_is_not_a_number_is_never_sent():
     task = LearningTask()
     change = {"weights": np.full_like(task.track.model.floats["weights"], np.nan)}
     with pytest.raises(DivergedError):
-        Learner(task.rulebook.blueprint, readings(0), address(0)).encode(change)
+        Learner(task.methods.blueprint, readings(0), address(0)).encode(change)
 
 
 @pytest.mark.parametrize("defence", ["default", "roni+foolsgold"])
@@ -134,9 +134,11 @@ def test_the_published_measurements_alone_give_the_same_decision(defence):
     task = LearningTask(defence={"name": defence})
     played = task.advance([0, 0, 0, 0, 1])
     recorded = type(played).parse(played.to_bytes()).verdicts
-    cases = [Case(members=each.members, measurement=each.measurement) for each in recorded]
+    cases = [
+        MeasuredUpdate(members=each.members, measurement=each.measurement) for each in recorded
+    ]
     worth = {verdict.name: verdict.worth for verdict in recorded}
-    replayed = decide(task.rulebook, {}, list(worth), cases, lambda who: [worth[n] for n in who])
+    replayed = decide(task.methods, {}, list(worth), cases, lambda who: [worth[n] for n in who])
     assert replayed == played
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 from fedsense.errors import BadInputError
-from fedsense.round.drafting import draft_task
 from fedsense.spec.published import Blueprint
 from fedsense.spec.task_file import read_task_file
+from fedsense.task.draft import draft_task
 from tests.core.tasks import readings
 
 TASK = """

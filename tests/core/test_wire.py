@@ -12,11 +12,11 @@ from fedsense.round.contributions import open_submission, seal_update
 from fedsense.rules.verdicts import Member, Reason
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.cid import cid_from_bytes, cid_of, cid_to_bytes
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.layout import chunks
 from fedsense.wire.merkle import MerkleTree
 from fedsense.wire.messages import Submission
 from fedsense.wire.model import Model
-from fedsense.wire.sealing import SealingKey
 from fedsense.wire.tensors import pack_tensors, unpack_tensors
 from fedsense.wire.update import Update
 from tests.core.tasks import address, bare_rulebook, update
@@ -150,14 +150,12 @@ def test_amounts_are_shown_to_the_last_unit(units, text):
     ],
 )
 def test_a_sealed_update_opens_only_as_what_was_signed(claimed, fault):
-    rulebook, key, sent = bare_rulebook(), SealingKey.generate(), update([1, -2])
-    sealed = seal_update(rulebook, sent, key.public_key, 1, 2, address(0))
+    methods, key, sent = bare_rulebook(), SealingKey.generate(), update([1, -2])
+    sealed = seal_update(methods, sent, key.public_key, 1, 2, address(0))
     signed = {"task": 1, "round": 2, "author": address(0), "update_root": sent.tree.root}
     rest = {"base_root": "0" * 64, "update": cid_of(sealed), "rows": 5, "signature": "0" * 130}
 
-    opened = open_submission(
-        rulebook, Submission.parse(signed | rest | claimed), sealed, key
-    ).update
+    opened = open_submission(methods, Submission.parse(signed | rest | claimed), sealed, key).update
 
-    assert len(sealed) == rulebook.upload_bytes
+    assert len(sealed) == methods.upload_bytes
     assert opened == fault if fault else opened.sections["weights"].values.tolist() == [1, -2]

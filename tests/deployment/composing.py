@@ -14,9 +14,9 @@ from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 
-from fedsense_cli.services import ports, programs
-from fedsense_cli.services.process import Process
-from fedsense_cli.services.service import Command
+from fedsense_ops.services import ports, programs
+from fedsense_ops.services.process import Process
+from fedsense_ops.services.service import Command
 from tests import postgres
 from tests.conftest import FEDSENSE
 

@@ -7,8 +7,8 @@ import pytest
 
 from fedsense.api import Status
 from fedsense_cli.auditing import audit_at_home
-from fedsense_cli.services import control, ports
 from fedsense_client import Platform
+from fedsense_ops.services import control, ports
 from fedsense_platform.backend import Backend
 from fedsense_platform.settings import Settings
 from tests.deployment.composing import ROOT, Stack, contents, validated

@@ -9,9 +9,9 @@ from fedsense_auditor import export_bundle
 from fedsense_auditor.keys import KeyFile
 from fedsense_cli.auditing import Home
 from fedsense_cli.operators import acting_as
-from fedsense_cli.services import control
-from fedsense_cli.services.state import RunFolder
 from fedsense_lab.running import run_fleet
+from fedsense_ops.services import control
+from fedsense_ops.services.state import RunFolder
 from tests.gpu.scenarios import SCENARIOS, fleet_of, task_of
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")

@@ -14,15 +14,15 @@ from select import select
 import pytest
 import requests
 
-from fedsense_cli.services import ports, tls
-from fedsense_cli.services.process import eventually
-from fedsense_cli.services.web import is_ready
+from fedsense_ops.services import ports, tls
+from fedsense_ops.services.process import eventually
+from fedsense_ops.services.web import is_ready
 from fedsense_platform.settings import LOOPBACK, Settings
 
 MOST = 20
 SERVER = """
 from flask import Flask, request
-from fedsense_cli.services.web_server import Settings, WebServer
+from fedsense_ops.services.web_server import Settings, WebServer
 import time
 
 app = Flask("mock")

@@ -9,10 +9,10 @@ import pytest
 
 from fedsense.data.loading import load_examples
 from fedsense.errors import BadInputError
-from fedsense.round.drafting import draft_task
 from fedsense.spec.data import DataSettings
 from fedsense.spec.published import Spec
 from fedsense.spec.task_file import read_task_file
+from fedsense.task.draft import draft_task
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Model
 from fedsense_client import Link

@@ -12,9 +12,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from fedsense.codecs import pack_update, unpack_update
 from fedsense.errors import BadInputError
-from fedsense.round.drafting import Draft, draft_task, vet_draft
 from fedsense.spec.published import Blueprint
 from fedsense.spec.task_file import read_task_file
+from fedsense.task.draft import Draft, draft_task, vet_draft
 from fedsense.wire.cid import cid_from_bytes, cid_of, cid_to_bytes
 from fedsense.wire.records import Cid
 from tests.auditor.coordinator import small_draft
@@ -37,8 +37,8 @@ def classifier():
 @seeded(200)
 @given(st.data())
 def test_an_update_is_refused_or_has_the_shape_of_the_model(data):
-    rulebook = tasks.bare_rulebook(size=4)
-    whole = pack_update(rulebook.codec, tasks.update([1, 2, 3, 4]))
+    methods = tasks.bare_rulebook(size=4)
+    whole = pack_update(methods.codec, tasks.update([1, 2, 3, 4]))
     end = 8 + int.from_bytes(whole[:8], "little")
 
     def with_header(header):
@@ -47,7 +47,7 @@ def test_an_update_is_refused_or_has_the_shape_of_the_model(data):
     headers = altered(json.loads(whole[8:end]), JSON_VALUES | st.sampled_from(["BF16", "F64"]))
     content = data.draw(damaged(whole) | headers.map(with_header))
     with capped_memory(), suppress(BadInputError):
-        [section] = unpack_update(rulebook.codec, content, {"weights": 4}).sections.values()
+        [section] = unpack_update(methods.codec, content, {"weights": 4}).sections.values()
         assert (section.values.dtype, section.values.shape) == (np.int16, (4,))
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from fedsense.errors import BadInputError, FedsenseError
 from fedsense.spec.task_file import read_task_file
-from fedsense.training.lesson import Lesson
+from fedsense.training.local_training import LocalTraining
 from fedsense_lab.study import arms
 from fedsense_lab.study.plan import Study
 from fedsense_lab.study.trial import run_trial
@@ -109,7 +109,9 @@ def test_only_the_federation_pays_for_privacy(file):
 
 def test_every_arm_trains_on_the_shared_examples(file, monkeypatch):
     fleet, sizes = planned(file, "data.shared_rows=30").fleets["season"], []
-    monkeypatch.setattr(Lesson, "run", lambda lesson, on_step: sizes.append(len(lesson.dataset)))
+    monkeypatch.setattr(
+        LocalTraining, "run", lambda lesson, on_step: sizes.append(len(lesson.dataset))
+    )
     next(arms.local(fleet, fleet.sites[0]))
     next(arms.centralised(fleet))
     own = [len(site.train) for site in fleet.sites]
@@ -118,7 +120,7 @@ def test_every_arm_trains_on_the_shared_examples(file, monkeypatch):
 
 def test_every_arm_takes_as_many_steps(file, monkeypatch):
     fleet, taken = planned(file).fleets["season"], []
-    monkeypatch.setattr(Lesson, "run", lambda lesson, on_step: taken.append(lesson.steps))
+    monkeypatch.setattr(LocalTraining, "run", lambda lesson, on_step: taken.append(lesson.steps))
     for site in fleet.sites:
         list(arms.local(fleet, site))
     assert sum(taken) == 4 * 4 * 10

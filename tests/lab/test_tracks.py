@@ -7,8 +7,8 @@ import tomli_w
 
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense.spec.task_file import read_task_file
-from fedsense.topologies.forks.envoys import lots
-from fedsense.wire.forest import Forest, is_envoy
+from fedsense.topologies.forks.delegates import lots
+from fedsense.wire.cluster_models import ClusterModels, is_envoy
 from fedsense_cli.commands.lab import run_and_audit
 from fedsense_client import Platform
 from fedsense_lab.bench.tracks import measure_coalitions, measure_forks
@@ -80,7 +80,7 @@ def test_the_main_model_learns_from_every_group_before_the_merge(crowd):
     classes = ['fleet.populations.differ="classes"', "fleet.size=30", "topology.merge_percent=1"]
     fleet = fleet_of(crowd, PLANTED, *classes, all_take_part=True)
     result = simulate(fleet)
-    assert Forest.of(result.model).merged == 0
+    assert ClusterModels.of(result.model).merged == 0
     assert result.topology.merged_score > 0.6
 
 

@@ -11,14 +11,14 @@ import requests
 from fedsense.api import Status
 from fedsense.errors import ForbiddenError, NotFoundError
 from fedsense.export import load
-from fedsense.round.drafting import draft_task
 from fedsense.spec.published import Spec
+from fedsense.task.draft import draft_task
 from fedsense.topologies.coalitions.anchors import Card, Scope, Statement
+from fedsense.topologies.coalitions.gossip import Message
 from fedsense.topologies.coalitions.grid import Profile
-from fedsense.topologies.coalitions.mixing import Message
 from fedsense.training.learner import Learner
-from fedsense.wire.sealing import SealingKey
-from fedsense.wire.signing import Signer
+from fedsense.wire.encryption import SealingKey
+from fedsense.wire.signatures import Signer
 from fedsense_cli.auditing import audit_at_home
 from fedsense_cli.operators import acting_as
 from fedsense_client import Link, Platform

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from fedsense.data.loading import load_examples
-from fedsense.round.drafting import draft_task
 from fedsense.spec.settings import TaskSettings
+from fedsense.task.draft import draft_task
 from fedsense_cli.operators import acting_as
 
 SETTINGS = {

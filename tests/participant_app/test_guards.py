@@ -15,7 +15,7 @@ from werkzeug.wrappers import Request, Response
 
 from fedsense.errors import FedsenseError
 from fedsense.spec.data import ReadOptions
-from fedsense_cli.services.ports import free_port
+from fedsense_ops.services.ports import free_port
 from fedsense_participant import Participant
 from fedsense_participant.participant import follow_link
 from fedsense_participant.progress import State

@@ -6,7 +6,7 @@ import pytest
 from eth_account import Account
 
 from fedsense.errors import BadInputError
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_participant.home import Home, KeyInUseError
 from fedsense_participant.keystore import from_keystore, to_keystore
 

@@ -15,8 +15,8 @@ from fedsense.errors import BadInputError, ForbiddenError, UnreachableError
 from fedsense.spec.data import ReadOptions
 from fedsense.wire.amounts import TOKEN
 from fedsense_cli.options import with_answers
-from fedsense_cli.services import control, tls
-from fedsense_cli.services.ports import free_port
+from fedsense_ops.services import control, tls
+from fedsense_ops.services.ports import free_port
 from fedsense_participant import Participant, join
 from fedsense_participant.enrolment import Wish
 from fedsense_participant.offer import ledger_of
@@ -94,7 +94,7 @@ def test_a_headless_join_resumes_after_a_kill_and_leaves_on_ctrl_c(publish, me, 
     assert live["pid"] == again.pid
     assert live["usage"]["memory_bytes"] > 0
     assert (answer["state"], answer["problems"], answer["windows"]) == ("stopped", [], 294)
-    assert answer["bytes_sent"] > answer["receipts"] * folder.offer.rulebook.upload_bytes
+    assert answer["bytes_sent"] > answer["receipts"] * folder.offer.methods.upload_bytes
     assert answer["earned"] >= 100 * TOKEN
     # It said that it was leaving, so no round waits out its deadline of ten minutes.
     eventually(lambda: folder.platform().task(task.id).status == "stalled", 30)

@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from fedsense.errors import BadInputError
-from fedsense.round.declaring import Wishes
 from fedsense.spec.data import ReadOptions
+from fedsense.task.declarations import Bid
 from fedsense.topologies import model_file_bytes
 from fedsense_participant import Participant, job, restraint
 from fedsense_participant.couriers.direct import Direct
@@ -67,7 +67,7 @@ def test_a_quarter_of_a_core_rests_three_times_as_long_as_it_works(monkeypatch):
 def test_wrong_terms_say_why(given, message):
     selection = {"name": "coverage", "region": [56, -3, 58, -1]}
     with pytest.raises(BadInputError, match=message):
-        answered(bare_rulebook(selection=selection, payout={"name": "menu"}), Wishes(), given)
+        answered(bare_rulebook(selection=selection, payout={"name": "menu"}), Bid(), given)
 
 
 def test_an_agent_rests_at_its_limit_and_goes_on_once_it_is_lifted(
@@ -79,7 +79,7 @@ def test_an_agent_rests_at_its_limit_and_goes_on_once_it_is_lifted(
     monkeypatch.setattr(Direct, "finish", lambda it, _, at: it.persist(lambda: finished.append(at)))
     task, me = Published(platform.settings, tmp_path, rounds=2), Participant(tmp_path / "home")
     folder = me.enrol(follow_link(task.url), write_station(tmp_path / "own.csv"), ReadOptions())
-    one_round = (model_file_bytes(folder.offer.spec) + folder.offer.rulebook.upload_bytes) / 1e6
+    one_round = (model_file_bytes(folder.offer.spec) + folder.offer.methods.upload_bytes) / 1e6
     Restraint(me.home.path).change({"data_mb": str(1.5 * one_round), "cpu_percent": "90"})
     with Runner(me.home):
         eventually(lambda: folder.progress().state == State.RESTING)

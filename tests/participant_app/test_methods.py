@@ -3,10 +3,10 @@
 import pytest
 
 from fedsense.data.loading import load_examples
-from fedsense.round.drafting import draft_task
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.settings import TaskSettings
+from fedsense.task.draft import draft_task
 from fedsense.wire.amounts import TOKEN
 from fedsense_chain.events import Refunded
 from fedsense_cli.operators import acting_as

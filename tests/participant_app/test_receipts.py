@@ -3,7 +3,7 @@ import pytest
 from fedsense.errors import BadInputError
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Domain
-from fedsense.wire.signing import Signer, sign_receipt, sign_submission
+from fedsense.wire.signatures import Signer, sign_receipt, sign_submission
 from fedsense_participant.receipts import ReceiptBook, read_receipts
 
 DOMAIN, KEY = Domain(chain_id=1, contract="0x" + "1" * 40), Signer(b"k" * 32)

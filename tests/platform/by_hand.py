@@ -8,10 +8,10 @@ import pytest
 
 from fedsense.api import JoinRequest
 from fedsense.wire.model import Model
-from fedsense.wire.signing import sign_join
+from fedsense.wire.signatures import sign_join
 from fedsense_auditor import audit
-from fedsense_cli.maintenance.backups import restore
-from fedsense_cli.maintenance.doctor import examine
+from fedsense_ops.backup.backups import restore
+from fedsense_ops.doctor import examine
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import create_operator, new_token, token_hash
 from fedsense_platform.db.database import Database

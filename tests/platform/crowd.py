@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from fedsense.api import TurnQuery
+from fedsense.api import RoundStatusQuery
 from fedsense.data.examples import Examples
 from fedsense.round.contributions import seal_update
-from fedsense.round.drafting import draft_task
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
 from fedsense.spec.seeds import derive
 from fedsense.spec.settings import TaskSettings
+from fedsense.task.draft import draft_task
 from fedsense.training.learner import Learner
 from fedsense.wire.cid import cid_of
-from fedsense.wire.signing import Signer, sign_submission
+from fedsense.wire.signatures import Signer, sign_submission
 from fedsense_client import Link, Platform
 
 WINDOW = 6
@@ -51,7 +51,7 @@ class Hand:
     def prepare(self, base, round_number, sealed=None, **changes):
         update = self.learner.update(base, round_number)
         place = (self.task, round_number, self.address)
-        sealed = sealed or seal_update(Rulebook(self.spec), update, self.spec.task_key, *place)
+        sealed = sealed or seal_update(Methods(self.spec), update, self.spec.task_key, *place)
         fields = {
             "task": self.task,
             "round": round_number,
@@ -72,10 +72,10 @@ class Joined(Hand):
         spec = self.platform.spec(self.platform.task(link.task).spec)
         super().__init__(number, link.task, spec, self.platform.info.domain)
         self.session = self.platform.join(link.task, self.signer, link.invitation)
-        self.session.turn(TurnQuery(wait=0))
+        self.session.turn(RoundStatusQuery(wait=0))
 
     def base_of(self, round_number):
-        turn = self.session.turn(TurnQuery(opened=round_number - 1, settled=round_number))
+        turn = self.session.turn(RoundStatusQuery(opened=round_number - 1, settled=round_number))
         assert (turn.opened, turn.asked) == (round_number, True)
         return self.platform.model(turn.model, self.spec)
 

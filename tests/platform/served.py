@@ -31,4 +31,4 @@ def published(backend, count, **changes):
 
 def offer_of(backend, task):
     names = (task.operator_address, backend.coordinator.address)
-    return Offer(task.id, backend.domain, *names, backend.spec(task.id), backend.rulebook(task.id))
+    return Offer(task.id, backend.domain, *names, backend.spec(task.id), backend.methods(task.id))

@@ -2,7 +2,7 @@
 
 from sqlalchemy import text
 
-from fedsense_cli.services import ports
+from fedsense_ops.services import ports
 from fedsense_platform.db.database import Database
 from tests import postgres
 

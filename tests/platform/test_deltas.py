@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fedsense.api import TurnQuery
+from fedsense.api import RoundStatusQuery
 from fedsense.codecs.deltas import make_delta
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense_cli.operators import acting_as
@@ -19,7 +19,7 @@ def played(platform):
     with acting_as(platform.settings, "deltas") as operator:
         task, [hand] = gather(operator, 1, **changes)
         hand.play(1)
-        turn = hand.session.turn(TurnQuery(opened=1, settled=1))
+        turn = hand.session.turn(RoundStatusQuery(opened=1, settled=1))
         yield SimpleNamespace(hand=hand, old=hand.spec.initial_model, new=turn.model)
         operator.stop(task)
 
@@ -62,7 +62,7 @@ def test_only_the_tasks_own_models_have_deltas(played):
 
 
 def test_a_small_model_comes_with_the_turn_of_one_who_used_the_last(played, monkeypatch):
-    hand, second = played.hand, TurnQuery(opened=1, settled=1)
+    hand, second = played.hand, RoundStatusQuery(opened=1, settled=1)
     downloads = ModelDownloads(hand.platform, hand.spec)
     downloads.model(played.old, hand.session)
 
@@ -70,11 +70,11 @@ def test_a_small_model_comes_with_the_turn_of_one_who_used_the_last(played, monk
     with monkeypatch.context() as offline:
         offline.setattr(hand.platform.http, "fetch", None)
         assert downloads.model(played.new, hand.session).cid == played.new
-    assert hand.session.turn_with_model(TurnQuery(opened=2, settled=1, wait=0))[1] == b""
+    assert hand.session.turn_with_model(RoundStatusQuery(opened=2, settled=1, wait=0))[1] == b""
 
 
 def test_a_model_with_another_root_than_its_turns_is_refused(played):
-    hand, second = played.hand, TurnQuery(opened=1, settled=1)
+    hand, second = played.hand, RoundStatusQuery(opened=1, settled=1)
     downloads = ModelDownloads(hand.platform, hand.spec)
     old, turn = downloads.model(played.old, hand.session), hand.session.turn(second)
     false = SimpleNamespace(turn_with_model=lambda _: (turn, old.content))

@@ -16,19 +16,19 @@ from fedsense.rules.aggregation import Sum, Term, step
 from fedsense.rules.aggregation.fedavg import FedAvg
 from fedsense.rules.payout.equal import Equal
 from fedsense.rules.verdicts import Reason
-from fedsense.topologies.edges.parcels import EdgeInfo
-from fedsense.topologies.edges.playing import EdgeRound
+from fedsense.topologies.edges.messages import EdgeInfo
+from fedsense.topologies.edges.round import EdgeRound
 from fedsense.wire.update import Section
 from fedsense_auditor import audit
 from fedsense_auditor.bundles import audit_bundle, export_bundle
 from fedsense_cli.commands.edge import _listening
-from fedsense_cli.services.ports import free_port
-from fedsense_cli.services.process import eventually
 from fedsense_client import Link, Platform
 from fedsense_node.edge.keys import edge_key
 from fedsense_node.edge.originals import WithEdges
 from fedsense_node.edge.server import Listening, at_work
 from fedsense_node.edge.uplink import Uplink
+from fedsense_ops.services.ports import free_port
+from fedsense_ops.services.process import eventually
 from fedsense_participant.couriers.relayed import Relayed
 from fedsense_platform.db.copying import copy_rows, snapshot
 from fedsense_platform.db.database import Database

@@ -2,14 +2,14 @@
 
 import pytest
 import time_machine
+from fedsense_platform.rounds.participation import MOST_CELLS, declarations_of
 
 from fedsense.errors import BadInputError, ForbiddenError
-from fedsense.round.declaring import Wishes, declare
 from fedsense.rules.selection.cells import cell_at
+from fedsense.task.declarations import Bid, declare
 from fedsense_client import Platform
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.terms import set_terms, wishes_of
-from fedsense_platform.rounds.turnout import MOST_CELLS, declarations_of
 from tests.platform.served import published, served
 
 
@@ -19,8 +19,8 @@ def test_one_key_cannot_try_cell_after_cell(new_backend):
     about = (hand.signer, backend.domain, task.id, backend.spec(task.id).task_key)
 
     def join(north):
-        wishes = Wishes(cell=north and f"{cell_at(north, 0, 6):x}")
-        signed = declare(backend.rulebook(task.id), wishes, *about)
+        wishes = Bid(cell=north and f"{cell_at(north, 0, 6):x}")
+        signed = declare(backend.methods(task.id), wishes, *about)
         Platform(url).join(task.id, hand.signer, None, signed)
 
     with served(backend) as url:
@@ -35,13 +35,13 @@ def test_one_key_cannot_try_cell_after_cell(new_backend):
 def test_only_newer_terms_replace_those_held_also_from_a_new_home(new_backend, tmp_path):
     backend = new_backend()
     task, (hand, *_) = published(backend, 3, payout={"name": "fli", "cost_cap": 40})
-    rulebook = backend.rulebook(task.id)
+    methods = backend.methods(task.id)
     about = (hand.signer, backend.domain, task.id, backend.spec(task.id).task_key)
 
     def declared(home, at, **terms):
         with time_machine.travel(at):
-            set_terms(folder := TaskFolder(tmp_path / home), rulebook, terms)
-        return declare(rulebook, wishes_of(folder), *about)
+            set_terms(folder := TaskFolder(tmp_path / home), methods, terms)
+        return declare(methods, wishes_of(folder), *about)
 
     # The clock of the first home goes back between its two.
     first, second = declared("lost", 2000, cost="5"), declared("lost", 1000, cost="9")

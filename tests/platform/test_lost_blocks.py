@@ -5,7 +5,7 @@ from sqlalchemy import delete
 
 from fedsense.api import Status
 from fedsense.wire.amounts import TOKEN
-from fedsense.wire.signing import sign_claim
+from fedsense.wire.signatures import sign_claim
 from fedsense_auditor.keys import KeyFile
 from fedsense_platform.backend import RewoundError
 from fedsense_platform.db.tables import Phase, Round, SentTransaction

@@ -11,8 +11,8 @@ from fedsense.api import Status
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense_auditor import audit_bundle, export_bundle
 from fedsense_chain.errors import UnavailableError
-from fedsense_cli.maintenance.backups import back_up, restore
 from fedsense_node.edge.keys import edge_key
+from fedsense_ops.backup.backups import back_up, restore
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import ObjectCopy, Round, Seat, StoredObject, Task

@@ -6,10 +6,10 @@ from sqlalchemy import update
 
 from fedsense.api import Status
 from fedsense.errors import BadInputError, NoUpdateError
-from fedsense.privacy.groups import MaskKey, Seating, Summons, Unmasking, draw_groups
+from fedsense.privacy.groups import MaskAssignment, MaskKey, Unmasking, UnmaskRequest, draw_groups
 from fedsense.round.intake.masked import GroupSum, in_units
 from fedsense.rules.verdicts import Reason
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_auditor import audit
 from fedsense_auditor.keys import KeyFile
 from fedsense_auditor.sums import read_sum
@@ -92,7 +92,7 @@ def test_each_group_is_its_survivors_plain_sum_whenever_members_drop_out(backend
     crowd.run_out_of_time()
 
     report, key = crowd.report, backend.task_key(crowd.task)
-    opened = backend.rulebook(crowd.task.id).intake.open(report.uploads, backend.objects.read, key)
+    opened = backend.methods(crowd.task.id).intake.open(report.uploads, backend.objects.read, key)
     sums = {each.name: each.halves for each in opened if isinstance(each, GroupSum)}
     assert sums.keys() == {early[2], late[0]}
     for survivors in (early[2:], late):
@@ -155,7 +155,7 @@ def test_agents_refuse_a_coordinator_that_lies(backend, url, monkeypatch):
         "its owner did not sign": [victim, *own],
     }
     for refusal, group in lies.items():
-        named = Seating(
+        named = MaskAssignment(
             selected=tuple(keys), keys=tuple((keys | {own[0]: forged})[who] for who in group)
         )
         with monkeypatch.context() as patch:
@@ -165,7 +165,7 @@ def test_agents_refuse_a_coordinator_that_lies(backend, url, monkeypatch):
 
     crowd.upload(crowd.hands)
     advance(backend, crowd.task.id)
-    pair = Summons(survivors=(victim, own[0]), parts=("00", "00"))
+    pair = UnmaskRequest(survivors=(victim, own[0]), parts=("00", "00"))
     monkeypatch.setattr(masking, "summons", lambda *_: pair)
     with pytest.raises(NoUpdateError, match="never does so for fewer than 3"):
         crowd.answer([victim])
@@ -184,7 +184,7 @@ def test_the_platform_refuses_what_would_spoil_its_report(backend, url):
     with pytest.raises(BadInputError, match="another participant's"):
         session.send("PUT", "/mask-key", json=copied.model_dump())
     crowd.couriers[who].prepare(session)
-    junk = bytes(backend.rulebook(task).upload_bytes)
+    junk = bytes(backend.methods(task).upload_bytes)
     with pytest.raises(BadInputError, match="not masked with the group"):
         session.submit(*hand.prepare(model_of(backend, crowd.task), 1, junk))
 
@@ -200,7 +200,7 @@ def test_an_unreadable_upload_is_blamed_alone_and_its_group_goes_on(backend, url
     spoiler, *honest = crowd.hands
     courier, session = crowd.couriers[spoiler], crowd.sessions[spoiler]
     base = courier.begin(session, 1, crowd.task.model)
-    junk = bytes(backend.rulebook(crowd.task.id).upload_bytes)
+    junk = bytes(backend.methods(crowd.task.id).upload_bytes)
     root = courier._group.circle(crowd.task.id, 1).digest.hex()
     session.submit(courier.signed(1, base, junk, root, 1), junk)
     crowd.upload(honest)

@@ -7,8 +7,8 @@ import requests
 from prometheus_client.parser import text_string_to_metric_families
 
 from fedsense_cli.operators import acting_as
-from fedsense_cli.services import ports, rotation
-from fedsense_cli.services.process import eventually
+from fedsense_ops.services import ports, rotation
+from fedsense_ops.services.process import eventually
 from fedsense_platform.web.app import create_app
 from tests.platform.crowd import gather
 

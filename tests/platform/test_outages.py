@@ -10,9 +10,9 @@ from sqlalchemy import event
 
 from fedsense import api
 from fedsense.errors import UnreachableError
-from fedsense.round.rulebook import LINKS
+from fedsense.round.methods import LINKS
 from fedsense.rules.integers import ONE
-from fedsense.wire.signing import sign_receipt
+from fedsense.wire.signatures import sign_receipt
 from fedsense_cli.chaos.record import Notes, inspect_record
 from fedsense_platform.db.accounts import token_hash
 from fedsense_platform.db.tables import Member, Phase, Round

@@ -5,11 +5,11 @@ import pytest
 from fedsense.api import Status
 from fedsense.errors import BadInputError, TooLateError
 from fedsense.wire.amounts import TOKEN
-from fedsense.wire.signing import sign_receipt
+from fedsense.wire.signatures import sign_receipt
 from fedsense_auditor.disputes import press_receipt
 from fedsense_auditor.keys import KeyFile
 from fedsense_auditor.release import close_task
-from fedsense_cli.maintenance.backups import back_up
+from fedsense_ops.backup.backups import back_up
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import create_operator
 from fedsense_platform.db.tables import Recall

@@ -9,12 +9,12 @@ import pytest
 
 from fedsense.api import Status
 from fedsense.errors import BadInputError
-from fedsense.wire.signing import Signer
-from fedsense_cli.maintenance.backups import back_up, restore
+from fedsense.wire.signatures import Signer
 from fedsense_cli.operators import acting_as
-from fedsense_cli.services import control
-from fedsense_cli.services.process import eventually
 from fedsense_client import Link, Platform
+from fedsense_ops.backup.backups import back_up, restore
+from fedsense_ops.services import control
+from fedsense_ops.services.process import eventually
 from fedsense_participant import agent as agent_module
 from fedsense_participant.agent import Agent, Step
 from fedsense_participant.offer import read_offer

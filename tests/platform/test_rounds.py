@@ -4,11 +4,11 @@ import secrets
 
 import pytest
 
-from fedsense.api import Status, TurnQuery
+from fedsense.api import RoundStatusQuery, Status
 from fedsense.errors import BadInputError, ForbiddenError, NotFoundError, TooLateError
 from fedsense.rules.verdicts import Reason
 from fedsense.wire.amounts import TOKEN
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_chain.events import Refunded
 from fedsense_cli.operators import acting_as
 from fedsense_client import Link, Platform
@@ -148,7 +148,7 @@ def test_pausing_holds_the_next_round_and_a_top_up_adds_one(operator):
     for hand in hands:
         hand.play(1)
     assert operator.watch(task, 0).status == Status.PAUSED
-    assert hands[0].session.turn(TurnQuery(opened=1, settled=1, wait=1)).opened == 1
+    assert hands[0].session.turn(RoundStatusQuery(opened=1, settled=1, wait=1)).opened == 1
 
     operator.resume(task)
     for hand in hands:
@@ -158,7 +158,7 @@ def test_pausing_holds_the_next_round_and_a_top_up_adds_one(operator):
 
 def test_a_task_waits_for_its_start(operator):
     task, hands = gather(operator, 3, start_at="2999-01-01T00:00:00Z")
-    turn = hands[0].session.turn(TurnQuery(wait=1))
+    turn = hands[0].session.turn(RoundStatusQuery(wait=1))
     assert (turn.status, turn.opened) == (Status.WAITING, 0)
     operator.stop(task)
 
@@ -172,7 +172,7 @@ def test_joining_takes_a_valid_invitation_unless_the_task_is_open(operator):
     for token in (None, *(Link.parse(url).invitation for url in (invitation.url, of_another_task))):
         with pytest.raises(ForbiddenError, match="by invitation"):
             operator.join(closed, Signer.generate(), token)
-    assert operator.join(opened, Signer.generate()).turn(TurnQuery(wait=0)).opened == 0
+    assert operator.join(opened, Signer.generate()).turn(RoundStatusQuery(wait=0)).opened == 0
 
 
 def test_only_its_own_operator_steers_a_task(operator, platform):

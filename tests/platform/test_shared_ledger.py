@@ -9,7 +9,7 @@ from sqlalchemy import select
 from fedsense.api import Status
 from fedsense.errors import BadInputError
 from fedsense.wire.amounts import TOKEN
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_chain.deploy import create, deploy
 from fedsense_chain.relayer import Relayer
 from fedsense_chain.sender import Sender

@@ -9,14 +9,14 @@ from redis import Redis
 
 from fedsense.api import Status
 from fedsense.errors import BadInputError, UnreachableError
-from fedsense.wire.signing import Signer, sign_receipt
+from fedsense.wire.signatures import Signer, sign_receipt
 from fedsense_auditor import audit
 from fedsense_auditor.keys import KeyFile
 from fedsense_chain import answers, disputes
 from fedsense_chain.events import SumUpheld
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.relayer import Relayer
-from fedsense_cli.services import ports
+from fedsense_ops.services import ports
 from fedsense_platform.backend import Backend
 from fedsense_platform.challenges import expect_answerable, expect_watching, unanswered
 from fedsense_platform.health import Health

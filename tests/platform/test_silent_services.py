@@ -14,11 +14,11 @@ import requests
 
 from fedsense.errors import UnreachableError
 from fedsense_auditor.keys import KeyFile
-from fedsense_cli.services import control
-from fedsense_cli.services.process import eventually
-from fedsense_cli.services.state import RunFolder
 from fedsense_client import Platform
 from fedsense_lab.demo import write_demo
+from fedsense_ops.services import control
+from fedsense_ops.services.process import eventually
+from fedsense_ops.services.state import RunFolder
 from fedsense_participant.offer import read_offer
 from fedsense_platform.db.tables import ObjectCopy
 from fedsense_platform.web.app import create_app

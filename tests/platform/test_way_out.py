@@ -8,10 +8,10 @@ from sqlalchemy import delete
 
 from fedsense.api import Status
 from fedsense.wire.amounts import TOKEN
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_chain import disputes
-from fedsense_cli.services.process import eventually
 from fedsense_client import Platform
+from fedsense_ops.services.process import eventually
 from fedsense_participant.agent import Agent, Step
 from fedsense_participant.receipts import ReceiptBook
 from fedsense_platform.db.tables import ObjectCopy

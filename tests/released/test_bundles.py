@@ -10,10 +10,10 @@ from zipfile import ZipFile
 import pytest
 
 from fedsense.codecs import CODECS
-from fedsense.rules.checks import course
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.payout import PAYOUTS
 from fedsense.rules.selection import SELECTORS
+from fedsense.rules.v1 import alignment
 from fedsense.rules.verdicts import Reason
 from fedsense.topologies import TOPOLOGIES
 from fedsense.training.trainers import TRAINERS
@@ -48,7 +48,7 @@ def test_an_older_processor_and_more_threads_raise_no_alarm():
 
 
 def test_a_retuned_filter_is_noticed(monkeypatch):
-    monkeypatch.setattr(course, "_PROVEN_RECORD", course._PROVEN_RECORD + 1)
+    monkeypatch.setattr(alignment, "_PROVEN_RECORD", alignment._PROVEN_RECORD + 1)
 
     assert "verdicts" in {finding.check for finding in full_audit("classifier").findings}
 

@@ -16,9 +16,9 @@ from fedsense.wire.amounts import TOKEN
 from fedsense_auditor import audit
 from fedsense_auditor.keys import KeyFile
 from fedsense_chain.ipfs import IpfsStore
-from fedsense_cli.services import control
-from fedsense_cli.services.ports import free_port
 from fedsense_client import Platform
+from fedsense_ops.services import control
+from fedsense_ops.services.ports import free_port
 from fedsense_participant import Participant, join
 from fedsense_participant.offer import ledger_of
 from fedsense_platform.backend import Backend

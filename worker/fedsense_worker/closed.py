@@ -4,8 +4,8 @@ from sqlalchemy import select
 
 from fedsense.round.intake import Uploads
 from fedsense.round.report import Outcome, Report
+from fedsense.rules.participation import Timing
 from fedsense.rules.reputation import Roster
-from fedsense.rules.turnout import Timing
 from fedsense.stopwatch import Stopwatch
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt
@@ -35,7 +35,7 @@ class ClosedRound:
             for who, receipt, train_ms, upload_ms in seats
             if receipt
         }
-        self.timings = backend.rulebook(task.id).regime.published(timings)
+        self.timings = backend.methods(task.id).regime.published(timings)
         self.uploads = Uploads(
             task.id,
             number,

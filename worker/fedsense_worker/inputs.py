@@ -6,7 +6,7 @@ from functools import lru_cache
 from sqlalchemy import select
 
 from fedsense.round.contributions import Contribution, open_submissions
-from fedsense.round.drafting import open_reference
+from fedsense.task.draft import open_reference
 from fedsense.training.evaluator import Evaluator
 from fedsense.wire.messages import Receipt
 from fedsense_platform.backend import Backend
@@ -19,9 +19,9 @@ def opened_updates(
     seats = select(Seat.receipt).filter_by(task_id=task_id, round=round_number)
     with backend.db.reading() as session:
         receipts = session.scalars(seats.where(Seat.address.in_(authors))).all()
-    rulebook, key = backend.rulebook(task_id), backend.task_key(backend.task(task_id))
+    methods, key = backend.methods(task_id), backend.task_key(backend.task(task_id))
     submissions = [Receipt.parse(each).submission for each in receipts if each]
-    return open_submissions(rulebook, submissions, backend.objects.read, key)
+    return open_submissions(methods, submissions, backend.objects.read, key)
 
 
 @lru_cache(maxsize=4)

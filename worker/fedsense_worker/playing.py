@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from fedsense.round.playing import Track
-from fedsense.rules.turnout import Turnout
+from fedsense.round.run import ServerState
+from fedsense.rules.participation import Participation
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.model import Model
-from fedsense.wire.sealing import SealingKey
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Task
 from fedsense_platform.rounds.opening import latest_report
@@ -16,24 +16,24 @@ from fedsense_worker.sharding import spread
 
 def play_round(backend: Backend, task: Task) -> None:
     closed = ClosedRound(backend, task)
-    rulebook, key, uploads = backend.rulebook(task.id), backend.task_key(task), closed.uploads
+    methods, key, uploads = backend.methods(task.id), backend.task_key(task), closed.uploads
     # IPFS takes the updates in while they are measured. Settling makes up for any failure.
-    with backend.objects.sending(set(rulebook.intake.objects(uploads))) as read:
-        contributions = rulebook.intake.open(uploads, read, key)
+    with backend.objects.sending(set(methods.intake.objects(uploads))) as read:
+        contributions = methods.intake.open(uploads, read, key)
         track, reference = _track(backend, task, key), reference_of(backend, task.id)
         closed.watch.lap("unseal")
-        turnout = Turnout.of(uploads.round, closed.roster, closed.timings)
-        trier = partial(spread, backend, task)
-        outcome, track = rulebook.topology.round_type()(
-            rulebook, track, closed.selected, contributions, reference, trier, turnout
+        participation = Participation.of(uploads.round, closed.roster, closed.timings)
+        loss_evaluator = partial(spread, backend, task)
+        outcome, track = methods.topology.round_type()(
+            methods, track, closed.selected, contributions, reference, loss_evaluator, participation
         ).play(lap=closed.watch.lap)
     closed.record(outcome, track.model.content, track.sealed_histories(key.public_key))
 
 
-def _track(backend: Backend, task: Task, key: SealingKey) -> Track:
+def _track(backend: Backend, task: Task, key: SealingKey) -> ServerState:
     model = Model.from_bytes(backend.objects.read(task.model), backend.spec(task.id).sizes)
     report = latest_report(backend, task)
     if report is None:
-        return Track(model)
+        return ServerState(model)
     sealed = backend.objects.read(report.sealed_histories) if report.sealed_histories else None
-    return Track.opened(model, report.outcome.decision.tallies, sealed, key)
+    return ServerState.opened(model, report.outcome.decision.tallies, sealed, key)

@@ -13,9 +13,9 @@ from dataclasses import replace
 from time import perf_counter
 from weakref import WeakKeyDictionary
 
-from fedsense.rules.trials import Trials, try_here
+from fedsense.rules.validation_losses import LossQuery, evaluate_locally
 from fedsense.training.evaluator import Evaluator
-from fedsense.wire.sealing import seal
+from fedsense.wire.encryption import seal
 from fedsense.wire.tensors import pack_tensors, unpack_tensors
 from fedsense.wire.update import Update
 from fedsense_platform.backend import Backend
@@ -35,13 +35,13 @@ _WORTH_A_SAMPLE = 20
 
 
 def spread(
-    backend: Backend, task: Task, reference: Evaluator, trials: Trials, updates: Sequence[Update]
+    backend: Backend, task: Task, reference: Evaluator, trials: LossQuery, updates: Sequence[Update]
 ) -> list[float]:
 
     def here(span: slice) -> list[float]:
         started = perf_counter()
         part = replace(trials, names=trials.names[span], factors=trials.factors[span])
-        losses = try_here(reference, part, updates[span])
+        losses = evaluate_locally(reference, part, updates[span])
         _PACE[reference] = max(int(len(losses) * _SHARD_SECONDS / (perf_counter() - started)), 1)
         return losses
 
@@ -50,7 +50,7 @@ def spread(
     most = backend.settings.shard_updates
     size = min(_PACE.get(reference, most), most)
     # Another worker opens a shard's updates by itself.
-    if len(updates) < 2 * size or not backend.rulebook(task.id).intake.opens_singly:
+    if len(updates) < 2 * size or not backend.methods(task.id).intake.opens_singly:
         return here(slice(None))
     redis, job = backend.signals.redis, f"fedsense:trials:{secrets.token_hex(8)}"
     spans = {str(at): slice(at, at + size) for at in range(0, len(updates), size)}
@@ -96,7 +96,7 @@ def try_shard(backend: Backend, task_id: int, round_number: int, job: str, shard
     updates = [update for name in names if isinstance(update := opened[name], Update)]
     reference = reference_of(backend, task_id)
     assert reference is not None
-    losses = try_here(reference, Trials(anchor, names, factors, forgive_skew), updates)
+    losses = evaluate_locally(reference, LossQuery(anchor, names, factors, forgive_skew), updates)
     redis.hset(job, f"done:{shard}", json.dumps(losses))
     redis.expire(job, _KEPT_SECONDS)
     log.info(_MEASURED, shard, round_number, task_id)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fedsense.errors import FedsenseError
-from fedsense_cli.services.process import eventually
+from fedsense_ops.services.process import eventually
 
 # The image is sparse, so it takes only the room that is used.
 _IMAGE_BYTES = 8 << 30

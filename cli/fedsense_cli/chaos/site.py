@@ -13,11 +13,11 @@ import psutil
 
 from fedsense.errors import FedsenseError
 from fedsense_cli.chaos.disk import CannotMountError, Disk, new_disk
-from fedsense_cli.maintenance import backups
 from fedsense_cli.output import note
-from fedsense_cli.services import control
-from fedsense_cli.services.process import eventually
-from fedsense_cli.services.state import RunFolder
+from fedsense_ops.backup import backups
+from fedsense_ops.services import control
+from fedsense_ops.services.process import eventually
+from fedsense_ops.services.state import RunFolder
 from fedsense_platform.backend import Backend
 
 _RESTART_SECONDS = 30

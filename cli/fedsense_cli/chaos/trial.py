@@ -12,11 +12,11 @@ from fedsense.errors import FedsenseError
 from fedsense_chain.events import RoundSettled
 from fedsense_cli.chaos.record import Notes, inspect_record
 from fedsense_cli.chaos.site import Site
-from fedsense_cli.maintenance.doctor import examine
 from fedsense_cli.operators import acting_as
-from fedsense_cli.services.process import eventually
-from fedsense_cli.services.supervisor import SERVICES
 from fedsense_lab.bench.mortals import Mortals
+from fedsense_ops.doctor import examine
+from fedsense_ops.services.process import eventually
+from fedsense_ops.services.supervisor import SERVICES
 from fedsense_platform.db.tables import ObjectCopy, Round
 from fedsense_platform.rounds import steering
 

@@ -16,8 +16,8 @@ def demo(invocation: Invocation, then_exit: bool) -> None:
     """Start everything, run a task on real weather readings, and audit it."""
     from fedsense.files import private_folder
     from fedsense_cli.operators import owner_link
-    from fedsense_cli.services.control import running
     from fedsense_lab.demo import write_demo
+    from fedsense_ops.services.control import running
     from fedsense_platform.db.accounts import OWNER
 
     file = write_demo(private_folder(invocation.home / "demo"))

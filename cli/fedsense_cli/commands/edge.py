@@ -88,8 +88,8 @@ def _name_self(home: Path, url: str | None, tasks: tuple[int, ...], edge_id: str
 def _listening(
     home: Path, port: int, public: str | None, cert: Path | None, key: Path | None
 ) -> "Listening":
-    from fedsense_cli.services.tls import public_settings, server_context
     from fedsense_node.edge.server import Listening
+    from fedsense_ops.services.tls import public_settings, server_context
 
     if public is None:
         if cert or key:

@@ -147,7 +147,7 @@ def enrolled(
         if known is None or (data and data.expanduser().absolute() != known.enrolment().data):
             raise
         folder = known
-    set_terms(folder, (invitation or folder).offer.rulebook, terms)
+    set_terms(folder, (invitation or folder).offer.methods, terms)
     if invitation and not folder.exists():
         if data is None:
             raise BadInputError("name your file or folder of readings with --data")

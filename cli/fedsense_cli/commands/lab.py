@@ -64,7 +64,7 @@ def run(
     """Publish a task as a new operator, and run its fleet through the real services."""
     fleet = read_fleet(file, overrides)
     _expect_a_model(fleet, export)
-    from fedsense_cli.services.control import running
+    from fedsense_ops.services.control import running
 
     with running(invocation.home) as settings:
         result = run_and_audit(settings, fleet)

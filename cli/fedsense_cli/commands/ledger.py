@@ -14,7 +14,7 @@ from fedsense_cli.options import Invocation, common
 from fedsense_cli.places import Where, checked_address, located
 
 if TYPE_CHECKING:
-    from fedsense.wire.signing import Claim
+    from fedsense.wire.signatures import Claim
     from fedsense_chain.ledger import Ledger
 
 
@@ -44,7 +44,7 @@ def claim(
     where: Where,
 ) -> None:
     """Claim all that a task's operator owes a key."""
-    from fedsense.wire.signing import sign_claim
+    from fedsense.wire.signatures import sign_claim
     from fedsense_cli.auditing import ledger_at
     from fedsense_cli.relaying import read_signer
     from fedsense_participant.home import Home
@@ -78,7 +78,7 @@ def claim(
 def relay(invocation: Invocation, file: Path, gas_key: Path | None, where: Where) -> None:
     """Send a claim that somebody else has signed."""
     from fedsense.limits import LIMITS
-    from fedsense.wire.signing import Claim
+    from fedsense.wire.signatures import Claim
     from fedsense_cli.auditing import ledger_at
 
     LIMITS.enforce("document_bytes", file.stat().st_size, str(file))
@@ -152,7 +152,7 @@ def refund(
 def gas(invocation: Invocation, address: str) -> None:
     """Give an address money for gas on the home's own development chain."""
     from fedsense_cli.auditing import Home
-    from fedsense_cli.services.chain import fund
+    from fedsense_ops.services.chain import fund
 
     fund(Home.of(invocation.home).settings.chain_url, address)
     invocation.result({"address": address}, f"{address} can pay for gas.")

@@ -81,13 +81,13 @@ def terms(invocation: Invocation, task: str | None, terms: dict[str, str]) -> No
     from fedsense_participant.terms import questions, set_terms, wishes_of
 
     folder = Home(invocation.home).task(task)
-    set_terms(folder, folder.offer.rulebook, terms)
+    set_terms(folder, folder.offer.methods, terms)
     wishes = wishes_of(folder)
     rows = [
         (
             each.name.replace("_", "-"),
             dict(each.options or ()).get(each.answer, each.answer or "none"),
         )
-        for each in questions(folder.offer.rulebook, wishes)
+        for each in questions(folder.offer.methods, wishes)
     ]
     invocation.result(wishes.model_dump(exclude={"serial"}), table(["Term", ""], rows))

@@ -15,7 +15,7 @@ from fedsense_cli.output import note, table
 from fedsense_cli.places import checked_address
 
 if TYPE_CHECKING:
-    from fedsense_cli.maintenance.backups import Manifest
+    from fedsense_ops.backup.backups import Manifest
     from fedsense_platform.settings import Settings
 
 _passphrase_file = click.option(
@@ -38,8 +38,8 @@ def backup(
     They may be running. Unless you give a passphrase, the home generates one, and keeps it in
     keys/backup-passphrase. No backup opens without it, so keep a copy off this machine.
     """
-    from fedsense_cli.maintenance import passphrases
-    from fedsense_cli.maintenance.backups import back_up, has_a_node
+    from fedsense_ops.backup import passphrases
+    from fedsense_ops.backup.backups import back_up, has_a_node
     from fedsense_platform.settings import SETTINGS_FILE
 
     home = invocation.home
@@ -83,7 +83,7 @@ def restore(invocation: Invocation, file: Path, passphrase_file: Path | None) ->
 
     A passphrase that was generated on this machine is found. Any other is asked for, unless given.
     """
-    from fedsense_cli.maintenance import backups, passphrases
+    from fedsense_ops.backup import backups, passphrases
 
     made = backups.restore(file, invocation.home, passphrases.given(passphrase_file))
     lines = [
@@ -173,7 +173,7 @@ def withdraw(invocation: Invocation, operator: str, address: str) -> None:
 @common
 def doctor(invocation: Invocation) -> None:
     """Say what is wrong with the home's platform, and how to mend it."""
-    from fedsense_cli.maintenance.doctor import examine
+    from fedsense_ops.doctor import examine
 
     results = examine(_existing(invocation.home))
     problems = [
@@ -203,7 +203,7 @@ def _contents(made: "Manifest") -> Iterator[str]:
 
 
 def _expect_a_saved_chain(settings: "Settings") -> None:
-    from fedsense_cli.services.control import is_up
+    from fedsense_ops.services.control import is_up
 
     if settings.chain_program == "anvil" and "chain" not in settings.external and is_up(settings):
         raise BadInputError("anvil saves its state only as it stops: run `fedsense down` first")
@@ -221,7 +221,7 @@ def _existing(home: Path) -> "Settings":
 def _stores(home: Path) -> Iterator["Settings"]:
     from sqlalchemy.exc import DBAPIError
 
-    from fedsense_cli.services.control import stores
+    from fedsense_ops.services.control import stores
     from fedsense_platform.restoring import DATABASE
 
     if (home / DATABASE).exists():

@@ -28,7 +28,7 @@ def serve(invocation: Invocation) -> None:
 @common
 def install(invocation: Invocation) -> None:
     """Install Ganache, kubo and Redis into the cache, unless they are on PATH."""
-    from fedsense_cli.services.programs import node_modules, program
+    from fedsense_ops.services.programs import node_modules, program
 
     found = {name: str(program(name)) for name in ("node", "ipfs", "redis-server")}
     found["ganache"] = str(node_modules("ganache"))
@@ -52,7 +52,7 @@ def keys(
     STORES/database/password is PostgreSQL's.
     """
     from fedsense.files import write_private
-    from fedsense_cli.services.supervisor import STORES
+    from fedsense_ops.services.supervisor import STORES
     from fedsense_platform.settings import Settings
 
     changes = public_changes(invocation.home, public_url, cert, key)
@@ -102,7 +102,7 @@ def worker_home(invocation: Invocation, folder: Path) -> None:
 @common
 def start(invocation: Invocation, name: str) -> None:
     """Become the service. `setup` ends once the home is ready for `web` and `worker`."""
-    from fedsense_cli.services.supervisor import SERVICES, setup_command
+    from fedsense_ops.services.supervisor import SERVICES, setup_command
     from fedsense_platform.settings import Settings
 
     settings = Settings.load(invocation.home)
@@ -119,7 +119,7 @@ def start(invocation: Invocation, name: str) -> None:
 @common
 def check(invocation: Invocation, name: str) -> None:
     """Exit with status 3 unless the service answers."""
-    from fedsense_cli.services.supervisor import SERVICES
+    from fedsense_ops.services.supervisor import SERVICES
     from fedsense_platform.settings import Settings
 
     if not SERVICES[name].is_ready(Settings.load(invocation.home)):

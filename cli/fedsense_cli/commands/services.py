@@ -30,7 +30,7 @@ def public_changes(
     home: Path, public_url: str | None, cert: Path | None, key: Path | None
 ) -> dict[str, str | int | None]:
     """The settings that `certificate_options` ask for."""
-    from fedsense_cli.services import tls
+    from fedsense_ops.services import tls
 
     if (cert or key) and not (cert and key and public_url):
         raise BadInputError("--cert and --key go together, and with --public-url")
@@ -65,7 +65,7 @@ def up(
     the options.
     """
     from fedsense_cli.operators import owner_has_password, owner_link
-    from fedsense_cli.services import control, tls
+    from fedsense_ops.services import control, tls
 
     if public_url and loopback:
         raise BadInputError("give --public-url or --loopback, not both")
@@ -88,7 +88,7 @@ def up(
 @common
 def down(invocation: Invocation) -> None:
     """Stop the local services. Their data stays in the home."""
-    from fedsense_cli.services import control
+    from fedsense_ops.services import control
 
     stopped = control.down(invocation.home)
     invocation.result({"stopped": stopped}, "Stopped." if stopped else "Nothing was running.")
@@ -104,7 +104,7 @@ def status(invocation: Invocation) -> None:
 
 
 def _report(invocation: Invocation, settings: "Settings") -> None:
-    from fedsense_cli.services import control, ipfs
+    from fedsense_ops.services import control, ipfs
 
     report, swarm = control.status(settings), ipfs.swarm_address(settings)
     rows = [

@@ -13,21 +13,21 @@ from sqlalchemy import insert, update
 
 from fedsense.api import Status
 from fedsense.errors import BadInputError
-from fedsense.round.declaring import Wishes, declare
 from fedsense.rules.selection.cells import cell_at
 from fedsense.rules.verdicts import Reason
 from fedsense.spec.task_file import read_task_file
+from fedsense.task.declarations import Bid, declare
 from fedsense.wire.cid import cid_of
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_auditor.keys import KeyFile
 from fedsense_cli.operators import acting_as
 from fedsense_cli.output import note
-from fedsense_cli.services.control import running
 from fedsense_client import Link, Platform
 from fedsense_lab.demo import write_demo
 from fedsense_lab.demo.participant import house_participant
 from fedsense_lab.fleet import Fleet, assemble_fleet
 from fedsense_lab.running import run_fleet
+from fedsense_ops.services.control import running
 from fedsense_participant.enrolment import Wish
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import OWNER
@@ -134,8 +134,8 @@ def _write_history(backend: Backend, size: Size, rng: random.Random) -> None:
 def _member(backend: Backend, task: int, rng: random.Random) -> dict[str, Any]:
     signer, (south, west, north, east) = Signer(rng.randbytes(32)), _REGION
     cell = cell_at(rng.uniform(south, north), rng.uniform(west, east), _RESOLUTION)
-    rulebook, key = backend.rulebook(task), backend.spec(task).task_key
-    said = declare(rulebook, Wishes(cell=f"{cell:x}"), signer, backend.domain, task, key)
+    methods, key = backend.methods(task), backend.spec(task).task_key
+    said = declare(methods, Bid(cell=f"{cell:x}"), signer, backend.domain, task, key)
     assert said is not None
     return {"task_id": task, "address": signer.address, "declaration": said.to_bytes()}
 

@@ -12,7 +12,7 @@ from fedsense.data.dates import SECOND
 from fedsense.data.examples import Indices, Origin
 from fedsense.data.grid import Grid, Values
 from fedsense.data.loading import Request
-from fedsense.data.mixing import refuse_mixed_sensors
+from fedsense.data.mixed_sensors import refuse_mixed_sensors
 from fedsense.data.names import split_unit
 from fedsense.data.numbers import Numbers
 from fedsense.data.questions import AmbiguousInputError, quoted

@@ -14,7 +14,7 @@ from torch import Tensor
 from fedsense.data.loading import column_names
 from fedsense.errors import BadInputError
 from fedsense.export.card import Card, Provenance
-from fedsense.export.predicting import predict
+from fedsense.export.predictions import predict
 from fedsense.models.network import state_by_section
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Blueprint

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from fedsense.errors import BadInputError
 from fedsense.export.card import Card
 from fedsense.kinds import Kind, SelfPresenting
-from fedsense.kinds.scaling import LARGEST_LOG, LARGEST_SCALED, measured_columns
+from fedsense.kinds.scaler import LARGEST_LOG, LARGEST_SCALED, measured_columns
 from fedsense.wire.tensors import METADATA_KEY
 
 _OPSET = 17

@@ -12,7 +12,7 @@ from fedsense.data.examples import Examples, Indices
 from fedsense.errors import BadInputError
 from fedsense.kinds.dataset import Dataset
 from fedsense.kinds.losses import loss_for
-from fedsense.kinds.scaling import input_schema, scaled_readings
+from fedsense.kinds.scaler import input_schema, scaled_readings
 from fedsense.spec.published import Schema
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.records import suggest

@@ -10,7 +10,7 @@ from fedsense.data.examples import Examples, Indices
 from fedsense.errors import BadInputError
 from fedsense.kinds.dataset import Dataset
 from fedsense.kinds.losses import loss_for
-from fedsense.kinds.scaling import (
+from fedsense.kinds.scaler import (
     declared_scale,
     fit_scale,
     input_schema,

@@ -7,11 +7,11 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
-from fedsense.privacy.masking import Circle
+from fedsense.privacy.masking import MaskGroup
 from fedsense.spec.seeds import derive
 from fedsense.wire.messages import Domain, Signature
 from fedsense.wire.records import Address, Digest, Record
-from fedsense.wire.signing import Signer, sign_statement, statement_signer
+from fedsense.wire.signatures import Signer, sign_statement, statement_signer
 
 Hex = Annotated[str, Field(pattern=r"^([0-9a-f]{2})*$")]
 
@@ -68,18 +68,18 @@ class Group(Record):
     def addresses(self) -> list[str]:
         return [each.address for each in self.keys]
 
-    def circle(self, task: int, round_number: int) -> Circle:
-        return Circle(task, round_number, [each.key for each in self.keys])
+    def circle(self, task: int, round_number: int) -> MaskGroup:
+        return MaskGroup(task, round_number, [each.key for each in self.keys])
 
 
-class Seating(Record):
+class MaskAssignment(Record):
     """What a member needs in order to mask: it checks the draw, and its group's keys."""
 
     selected: tuple[Address, ...]
     keys: tuple[MaskKey, ...]
 
 
-class Summons(Record):
+class UnmaskRequest(Record):
     """Who of a member's group uploaded, and the shares that each sent to it."""
 
     # The round is still open, so ask again. Otherwise, with no survivors, no answer is needed.
@@ -93,14 +93,14 @@ def digest_of(parts: Sequence[bytes]) -> str:
 
 
 def sign_unmasking(
-    signer: Signer, domain: Domain, circle: Circle, group: Group, heard: str, answer: bytes
+    signer: Signer, domain: Domain, circle: MaskGroup, group: Group, heard: str, answer: bytes
 ) -> Unmasking:
     statement = _answer_statement(circle, group, heard, answer.hex())
     signature = sign_statement(signer, domain, statement)
     return Unmasking(address=signer.address, heard=heard, answer=answer.hex(), signature=signature)
 
 
-def unmasking_is_signed(domain: Domain, circle: Circle, group: Group, given: Unmasking) -> bool:
+def unmasking_is_signed(domain: Domain, circle: MaskGroup, group: Group, given: Unmasking) -> bool:
     statement = _answer_statement(circle, group, given.heard, given.answer)
     return statement_signer(domain, statement, given.signature) == given.address
 
@@ -109,6 +109,6 @@ def _key_statement(task: int, key: str) -> bytes:
     return f"fedsense/1 mask-key {task} {key}".encode()
 
 
-def _answer_statement(circle: Circle, group: Group, heard: str, answer: str) -> bytes:
+def _answer_statement(circle: MaskGroup, group: Group, heard: str, answer: str) -> bytes:
     survivors = ",".join(group.survivors)
     return f"fedsense/1 unmasking {circle.digest.hex()} {survivors} {heard} {answer}".encode()

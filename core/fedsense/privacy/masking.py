@@ -37,7 +37,7 @@ _NONCE = bytes(12)
 Ring = NDArray[np.uint32]
 
 
-class Circle(NamedTuple):
+class MaskGroup(NamedTuple):
     """A group in one round. Members are known by their places in `keys`."""
 
     task: int
@@ -93,7 +93,7 @@ class Masker:
         except ValueError:
             raise BadInputError(f"{public_key} is not a usable X25519 key") from None
 
-    def mask(self, circle: Circle, values: NDArray[np.int64]) -> Masked:
+    def mask(self, circle: MaskGroup, values: NDArray[np.int64]) -> Masked:
         size = len(circle.keys)
         if len(set(circle.keys)) < max(size, SMALLEST_GROUP):
             raise NoUpdateError(f"a group needs {SMALLEST_GROUP} members, each with its own key")

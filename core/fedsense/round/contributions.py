@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from fedsense.codecs import pack_update, unpack_update
 from fedsense.errors import BadInputError
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
 from fedsense.round.spool import Spool
 from fedsense.rules.aggregation import Term
 from fedsense.rules.verdicts import Member, Reason
 from fedsense.threads import side_by_side
+from fedsense.wire.encryption import SealingKey, seal, update_purpose
 from fedsense.wire.messages import Submission
-from fedsense.wire.sealing import SealingKey, seal, update_purpose
 from fedsense.wire.update import Update
 
 _HEAVY_BYTES = 1 << 20
@@ -35,21 +35,21 @@ class Contribution:
 
 
 def seal_update(
-    rulebook: Rulebook, update: Update, task_key: str, task: int, round_number: int, author: str
+    methods: Methods, update: Update, task_key: str, task: int, round_number: int, author: str
 ) -> bytes:
-    plain = pack_update(rulebook.codec, update)
+    plain = pack_update(methods.codec, update)
     return seal(plain, task_key, update_purpose(task, round_number, author))
 
 
 def open_submission(
-    rulebook: Rulebook, submission: Submission, sealed: bytes, key: SealingKey
+    methods: Methods, submission: Submission, sealed: bytes, key: SealingKey
 ) -> Contribution:
     members = [Member(address=submission.author, rows=submission.rows)]
     try:
         plain = key.open(
             sealed, update_purpose(submission.task, submission.round, submission.author)
         )
-        update = unpack_update(rulebook.codec, plain, rulebook.blueprint.sizes)
+        update = unpack_update(methods.codec, plain, methods.blueprint.sizes)
     except BadInputError:
         return Contribution(members, Reason.UNREADABLE)
     signed = update.tree.root == submission.update_root
@@ -57,7 +57,7 @@ def open_submission(
 
 
 def open_submissions(
-    rulebook: Rulebook,
+    methods: Methods,
     submissions: Sequence[Submission],
     read: Callable[[str], bytes],
     key: SealingKey,
@@ -66,9 +66,9 @@ def open_submissions(
     spool = Spool()
 
     def opened(submission: Submission) -> Contribution:
-        whole = open_submission(rulebook, submission, read(submission.update), key)
+        whole = open_submission(methods, submission, read(submission.update), key)
         if isinstance(whole.update, Reason):
             return whole
         return Contribution(whole.members, spool.put(whole.update))
 
-    return side_by_side(opened, submissions, worthwhile=rulebook.upload_bytes > _HEAVY_BYTES)
+    return side_by_side(opened, submissions, worthwhile=methods.upload_bytes > _HEAVY_BYTES)

@@ -6,14 +6,14 @@ from typing import Protocol
 import numpy as np
 
 from fedsense.round.contributions import Contribution
-from fedsense.round.measuring import measure, screen
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.measure import measure, screen
+from fedsense.round.methods import Methods
 from fedsense.rules.aggregation import Sum, Term
 from fedsense.rules.aggregation.bounds import WITHIN, ClippingBound
 from fedsense.rules.aggregation.noisy import Release
 from fedsense.rules.checks import Tally
-from fedsense.rules.scene import Scene
-from fedsense.rules.verdicts import Case, Measurement, Reason
+from fedsense.rules.context import RoundContext
+from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Reason
 from fedsense.wire.model import Model
 from fedsense.wire.update import Section, Update
 
@@ -25,55 +25,64 @@ class Curator(Protocol):
     def screen(self, base: Model, contribution: Contribution) -> Update | Reason: ...
 
     def measure(
-        self, scene: Scene, contributions: Sequence[Contribution], faults: dict[str, Reason]
-    ) -> list[Case]: ...
+        self,
+        context: RoundContext,
+        contributions: Sequence[Contribution],
+        faults: dict[str, Reason],
+    ) -> list[MeasuredUpdate]: ...
 
     def sum(self, terms: Sequence[Term]) -> Sum: ...
 
 
 class OpenCurator:
-    def __init__(self, rulebook: Rulebook) -> None:
-        self._rulebook = rulebook
+    def __init__(self, methods: Methods) -> None:
+        self._methods = methods
 
     def screen(self, base: Model, contribution: Contribution) -> Update | Reason:
-        return screen(self._rulebook, base, contribution)
+        return screen(self._methods, base, contribution)
 
     def measure(
-        self, scene: Scene, contributions: Sequence[Contribution], faults: dict[str, Reason]
-    ) -> list[Case]:
-        return measure(self._rulebook, scene, contributions, faults)
+        self,
+        context: RoundContext,
+        contributions: Sequence[Contribution],
+        faults: dict[str, Reason],
+    ) -> list[MeasuredUpdate]:
+        return measure(self._methods, context, contributions, faults)
 
     def sum(self, terms: Sequence[Term]) -> Sum:
-        return self._rulebook.aggregator.sum(terms)
+        return self._methods.aggregator.sum(terms)
 
 
 class PrivateCurator:
     """Central privacy. Every update that opens gets the same record, whatever it holds."""
 
-    def __init__(self, rulebook: Rulebook, tallies: Mapping[str, Tally]) -> None:
-        self._rulebook, self._clipping = rulebook, ClippingBound(rulebook.settings)
+    def __init__(self, methods: Methods, tallies: Mapping[str, Tally]) -> None:
+        self._methods, self._clipping = methods, ClippingBound(methods.settings)
         self._bound = self._clipping.bound(tallies.get(ClippingBound.name, {}))
         self._blanks: dict[Update, Update] = {}
 
     def screen(self, base: Model, contribution: Contribution) -> Update | Reason:
         """An update that is empty or out of range counts as no change, and nobody is told."""
-        update, screened = contribution.update, screen(self._rulebook, base, contribution)
+        update, screened = contribution.update, screen(self._methods, base, contribution)
         if isinstance(update, Reason) or screened not in _TELLING:
             return screened
         blank = {name: Section(np.zeros_like(it.values), 0) for name, it in update.sections.items()}
         return self._blanks.setdefault(update, Update(blank, update.salt))
 
     def measure(
-        self, scene: Scene, contributions: Sequence[Contribution], faults: dict[str, Reason]
-    ) -> list[Case]:
+        self,
+        context: RoundContext,
+        contributions: Sequence[Contribution],
+        faults: dict[str, Reason],
+    ) -> list[MeasuredUpdate]:
         exact = {}
-        if self._clipping.adapts and scene.updates:
+        if self._clipping.adapts and context.updates:
             # A void round is recorded too, and epsilon has no share for it.
-            is_void = len(contributions) < self._rulebook.settings.min_updates
-            exact[WITHIN] = 0 if is_void else self._release(scene.updates).count_within()
-        alike = Measurement(exponents=dict.fromkeys(self._rulebook.blueprint.sizes, 0), exact=exact)
+            is_void = len(contributions) < self._methods.settings.min_updates
+            exact[WITHIN] = 0 if is_void else self._release(context.updates).count_within()
+        alike = Measurement(exponents=dict.fromkeys(self._methods.blueprint.sizes, 0), exact=exact)
         return [
-            Case(
+            MeasuredUpdate(
                 members=tuple(each.members),
                 measurement=Measurement(fault=faults[each.name]) if each.name in faults else alike,
             )
@@ -84,4 +93,4 @@ class PrivateCurator:
         return self._release([self._blanks.get(it.update, it.update) for it in terms]).noisy_sum()
 
     def _release(self, updates: Sequence[Update]) -> Release:
-        return Release(self._rulebook.settings, updates, self._bound)
+        return Release(self._methods.settings, updates, self._bound)

@@ -9,7 +9,7 @@ from pydantic import Field
 from fedsense.rules.verdicts import Verdict
 from fedsense.wire.messages import Domain, Receipt, Signature, Submission, Uint32
 from fedsense.wire.records import Address, Cid, Digest, Record
-from fedsense.wire.signing import Signer, sign_statement, statement_signer
+from fedsense.wire.signatures import Signer, sign_statement, statement_signer
 
 Url = Annotated[str, Field(max_length=300)]
 

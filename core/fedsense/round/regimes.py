@@ -3,22 +3,22 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from fedsense.round.leaks import central_leaks, local_leaks, refuse
 from fedsense.rules.aggregation import Aggregator
 from fedsense.rules.aggregation.bounds import ClippingBound
 from fedsense.rules.aggregation.noisy import NoisyMean
 from fedsense.rules.checks import Check, Tally
-from fedsense.rules.checks.course import CourseCheck
-from fedsense.rules.heading import HeadingCheck
-from fedsense.rules.heads_only import for_sharing
-from fedsense.rules.turnout import Timing
+from fedsense.rules.participation import Timing
+from fedsense.rules.v1.alignment import AlignmentCheck
+from fedsense.rules.v1.heads_only import for_sharing
+from fedsense.rules.v1.noisy_alignment import NoisyAlignmentCheck
 from fedsense.spec.family import Family
 from fedsense.spec.published import Blueprint
+from fedsense.task.compatibility import central_leaks, local_leaks, refuse
 from fedsense.wire.layout import WEIGHTS
 
 if TYPE_CHECKING:
     from fedsense.round.curating import Curator
-    from fedsense.round.rulebook import Rulebook
+    from fedsense.round.methods import Methods
     from fedsense.training.problem import Problem
 
 
@@ -36,10 +36,10 @@ class Regime:
     ) -> tuple[Sequence[Check], Aggregator]:
         return checks, aggregator
 
-    def curator(self, rulebook: "Rulebook", tallies: Mapping[str, Tally]) -> "Curator":
+    def curator(self, methods: "Methods", tallies: Mapping[str, Tally]) -> "Curator":
         from fedsense.round.curating import OpenCurator
 
-        return OpenCurator(rulebook)
+        return OpenCurator(methods)
 
     def published(self, timings: dict[str, Timing]) -> dict[str, Timing]:
         return timings
@@ -62,14 +62,16 @@ class LocalRegime(_PrivateRegime):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         refuse("local", local_leaks(blueprint))
-        [self._heading] = for_sharing(self._settings, [HeadingCheck(blueprint.sizes[WEIGHTS])])
+        [self._heading] = for_sharing(
+            self._settings, [NoisyAlignmentCheck(blueprint.sizes[WEIGHTS])]
+        )
 
     def filter(
         self, checks: Sequence[Check], aggregator: Aggregator
     ) -> tuple[Sequence[Check], Aggregator]:
         """Noise blinds the course check. No masked group meets twice, so none has a record."""
         # By name, since sharing only the head wraps it.
-        courses = [at for at, check in enumerate(checks) if check.name == CourseCheck.name]
+        courses = [at for at, check in enumerate(checks) if check.name == AlignmentCheck.name]
         if courses and not self._settings.privacy.secure_aggregation:
             checks = [*checks[: courses[0]], self._heading, *checks[courses[0] :]]
         return checks, aggregator
@@ -90,10 +92,10 @@ class CentralRegime(_PrivateRegime):
     ) -> tuple[Sequence[Check], Aggregator]:
         return [ClippingBound(self._settings)], NoisyMean()
 
-    def curator(self, rulebook: "Rulebook", tallies: Mapping[str, Tally]) -> "Curator":
+    def curator(self, methods: "Methods", tallies: Mapping[str, Tally]) -> "Curator":
         from fedsense.round.curating import PrivateCurator
 
-        return PrivateCurator(rulebook, tallies)
+        return PrivateCurator(methods, tallies)
 
 
 REGIMES = Family[Regime](

@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 from fedsense.privacy.groups import Group
 from fedsense.round.edge_reports import EdgeReport
 from fedsense.round.intake import Uploads
-from fedsense.round.judging import Decision
+from fedsense.round.judge import Decision
+from fedsense.rules.participation import Participation, Timing
 from fedsense.rules.reputation import Roster
-from fedsense.rules.turnout import Timing, Turnout
 from fedsense.rules.verdicts import Verdict
 from fedsense.wire.messages import Receipt
 from fedsense.wire.records import Address, Cid, Digest, Record
@@ -53,8 +53,8 @@ class Report(Record):
     failure: str | None = None
 
     @property
-    def turnout(self) -> Turnout:
-        return Turnout.of(self.round, self.roster, self.timings)
+    def participation(self) -> Participation:
+        return Participation.of(self.round, self.roster, self.timings)
 
     @property
     def uploads(self) -> Uploads:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from traceback import walk_tb
 
-from fedsense.round.judging import Decision
+from fedsense.round.judge import Decision
 from fedsense.rules.checks import Tally
 from fedsense.rules.verdicts import Measurement, Member, Reason, Verdict
 from fedsense.spec.published import Blueprint

@@ -13,9 +13,9 @@ import numpy as np
 from fedsense.errors import BadInputError
 from fedsense.rules.aggregation import SHARE_BITS, Aggregator
 from fedsense.rules.checks import Figures, Finding, Tally
-from fedsense.rules.scene import Scene
-from fedsense.rules.turnout import Turnout
-from fedsense.rules.verdicts import Case, Reason, Verdict
+from fedsense.rules.context import RoundContext
+from fedsense.rules.participation import Participation
+from fedsense.rules.verdicts import MeasuredUpdate, Reason, Verdict
 from fedsense.spec.settings import TaskSettings
 from fedsense.training.trainers import Method
 from fedsense.wire.layout import CLAIM
@@ -32,12 +32,12 @@ class ClaimCheck:
 
     trainer: Method
 
-    def measure(self, scene: Scene) -> Figures:
-        usual = int(scene.base.sections[CLAIM][0])
-        sections = (update.sections[CLAIM] for update in scene.updates)
+    def measure(self, context: RoundContext) -> Figures:
+        usual = int(context.base.sections[CLAIM][0])
+        sections = (update.sections[CLAIM] for update in context.updates)
         return {CLAIM: np.array([usual + (int(it.values[0]) << it.exponent) for it in sections])}
 
-    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
         sound = {case.name: _claim(case) for case in cases if _claim(case) in self.trainer.claims}
         factors = self.trainer.emphasis([*sound.values()]) if sound else []
         findings = {name: Finding(trust=it) for name, it in zip(sound, factors, strict=True)}
@@ -45,7 +45,10 @@ class ClaimCheck:
 
 
 def settle_claims(
-    trainer: Method, accepted: dict[str, Verdict], turnout: Turnout, tallies: dict[str, Tally]
+    trainer: Method,
+    accepted: dict[str, Verdict],
+    participation: Participation,
+    tallies: dict[str, Tally],
 ) -> dict[str, Verdict]:
     """Gives the median claim all of its section's weight, so the next model tells it to everyone.
 
@@ -54,8 +57,8 @@ def settle_claims(
     if not (trainer.claims and accepted):
         return accepted
     ranked = sorted(accepted.values(), key=_claim)
-    timed = [verdict for verdict in ranked if verdict.name in turnout.timings]
-    times = [turnout.timings[verdict.name].total_ms for verdict in timed]
+    timed = [verdict for verdict in ranked if verdict.name in participation.timings]
+    times = [participation.timings[verdict.name].total_ms for verdict in timed]
     if timed and (pace := trainer.pace([*map(_claim, timed)], times)) is not None:
         tallies[CLAIM][_PACE] = pace
     middle = ranked[(len(ranked) - 1) // 2]
@@ -87,5 +90,5 @@ def vet_claims(trainer: Method, settings: TaskSettings, aggregator: Aggregator) 
         )
 
 
-def _claim(case: Case) -> int:
+def _claim(case: MeasuredUpdate) -> int:
     return case.measurement.exact[CLAIM]

@@ -104,7 +104,7 @@ class Measurement(Record):
     approximate: dict[str, int] = {}
 
 
-class Case(Record):
+class MeasuredUpdate(Record):
     """A contribution as the judge sees it."""
 
     members: tuple[Member, ...]
@@ -119,7 +119,7 @@ class Case(Record):
         return sum(member.rows for member in self.members)
 
 
-class Verdict(Case):
+class Verdict(MeasuredUpdate):
     reason: Reason
     conduct: Conduct
     # For each section, what the update's values are multiplied by in the sum.

@@ -9,11 +9,11 @@ from fedsense.wire.model import Model, largest_model_bytes
 
 if TYPE_CHECKING:
     from fedsense.round.intake import Intake, Reader, Uploads
-    from fedsense.round.judging import Decision
-    from fedsense.round.playing import Round
-    from fedsense.round.rulebook import Rulebook
+    from fedsense.round.judge import Decision
+    from fedsense.round.methods import Methods
+    from fedsense.round.run import Round
     from fedsense.rules.checks import Check, Tally
-    from fedsense.rules.verdicts import Case
+    from fedsense.rules.verdicts import MeasuredUpdate
     from fedsense.training.learner import Learner
 
 
@@ -35,11 +35,11 @@ class Topology(Protocol):
         """How many more models than the main one a model's file may hold."""
         ...
 
-    def vet(self, rulebook: "Rulebook") -> None:
+    def vet(self, methods: "Methods") -> None:
         """Raises `BadInputError`, with the reason, if the task's other methods cannot work here."""
         ...
 
-    def intake(self, rulebook: "Rulebook") -> "Intake":
+    def intake(self, methods: "Methods") -> "Intake":
         """How its uploads become contributions."""
         ...
 
@@ -61,11 +61,11 @@ class Topology(Protocol):
 
     def public_cases(
         self,
-        rulebook: "Rulebook",
+        methods: "Methods",
         uploads: "Uploads",
         read: "Reader",
         tallies: Mapping[str, "Tally"],
-    ) -> Sequence["Case"]:
+    ) -> Sequence["MeasuredUpdate"]:
         """What anyone can measure, of uploads that are not sealed."""
         ...
 

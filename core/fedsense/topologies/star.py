@@ -9,11 +9,11 @@ from fedsense.wire.records import Record
 
 if TYPE_CHECKING:
     from fedsense.round.intake import Intake, Reader, Uploads
-    from fedsense.round.judging import Decision
-    from fedsense.round.playing import Round
-    from fedsense.round.rulebook import Rulebook
+    from fedsense.round.judge import Decision
+    from fedsense.round.methods import Methods
+    from fedsense.round.run import Round
     from fedsense.rules.checks import Check, Tally
-    from fedsense.rules.verdicts import Case
+    from fedsense.rules.verdicts import MeasuredUpdate
     from fedsense.training.learner import Learner
 
 
@@ -30,14 +30,14 @@ class Star(Record):
     def spare_models(self) -> int:
         return 0
 
-    def vet(self, rulebook: "Rulebook") -> None:
+    def vet(self, methods: "Methods") -> None:
         pass
 
-    def intake(self, rulebook: "Rulebook") -> "Intake":
+    def intake(self, methods: "Methods") -> "Intake":
         from fedsense.round.intake.grouped import Grouped
         from fedsense.round.intake.singly import Singly
 
-        return (Grouped if rulebook.settings.privacy.secure_aggregation else Singly)(rulebook)
+        return (Grouped if methods.settings.privacy.secure_aggregation else Singly)(methods)
 
     def checks(self, of_the_defence: Sequence["Check"]) -> Sequence["Check"]:
         return of_the_defence
@@ -55,19 +55,19 @@ class Star(Record):
 
     def public_cases(
         self,
-        rulebook: "Rulebook",
+        methods: "Methods",
         uploads: "Uploads",
         read: "Reader",
         tallies: Mapping[str, "Tally"],
-    ) -> Sequence["Case"]:
+    ) -> Sequence["MeasuredUpdate"]:
         return ()
 
     def round_type(self) -> type["Round"]:
-        from fedsense.round.playing import Round
+        from fedsense.round.run import Round
 
         return Round
 
     def judge(self) -> Callable[..., "Decision"]:
-        from fedsense.round.judging import decide
+        from fedsense.round.judge import decide
 
         return decide

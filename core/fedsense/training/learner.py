@@ -12,11 +12,11 @@ from fedsense.errors import NoUpdateError
 from fedsense.privacy.floor import floor_of
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
+from fedsense.training.client_dp import protection_for
 from fedsense.training.device import training_device
-from fedsense.training.lesson import Hook, Lesson
-from fedsense.training.mixing import Mixing
+from fedsense.training.floor import Mixing
+from fedsense.training.local_training import Hook, LocalTraining
 from fedsense.training.problem import Problem
-from fedsense.training.protection import protection_for
 from fedsense.wire.layout import BACKBONE, CLAIM, WEIGHTS
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.tensors import Tensors
@@ -82,7 +82,9 @@ class Trainer:
             self._latest = round_number, self.kept
         kept, rng = dict(self._latest[1]), generator(*self._seed, round_number)
         self.network.load(base.floats | kept)
-        lesson = Lesson(self.problem, self.network, self.dataset, base, round_number, rng, kept)
+        lesson = LocalTraining(
+            self.problem, self.network, self.dataset, base, round_number, rng, kept
+        )
         lesson.has_time = self.has_time
         for hook in (*first, *self.hooks, self._method.prepare):
             hook(lesson)

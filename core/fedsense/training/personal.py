@@ -10,7 +10,7 @@ from fedsense.errors import BadInputError
 from fedsense.spec.seeds import generator
 from fedsense.training.device import training_device
 from fedsense.training.evaluator import Evaluator
-from fedsense.training.lesson import Lesson
+from fedsense.training.local_training import LocalTraining
 from fedsense.training.optimizers import OPTIMIZERS
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Floats, Model
@@ -91,7 +91,7 @@ def _tuned(
     network = problem.network(device=training_device(problem))
     dataset = problem.kind.dataset(examples)
     network.load(start)
-    lesson = Lesson(problem, network, dataset, model, 1, generator("personal"), {})
+    lesson = LocalTraining(problem, network, dataset, model, 1, generator("personal"), {})
     optimizer = OPTIMIZERS[lesson.train.optimizer]
     lesson.step = optimizer(lesson.weights, lesson.gradient, lesson.train.lr / _GENTLER)
     batches, steps = lesson.draw, int(np.clip(lesson.steps, *_STEPS))

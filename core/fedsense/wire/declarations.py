@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from fedsense.wire.encryption import SEAL_BYTES
 from fedsense.wire.messages import Signature
 from fedsense.wire.records import Record
-from fedsense.wire.sealing import SEAL_BYTES
 
 # An H3 index, then a salt.
 LOCATION_BYTES = 8 + 16

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from fedsense.round.contributions import Contribution
-from fedsense.round.drafting import Draft, reference_evaluator
-from fedsense.round.playing import Round, Track
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
+from fedsense.round.run import Round, ServerState
 from fedsense.rules.verdicts import Member
+from fedsense.task.draft import Draft, reference_evaluator
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats, Model
 from fedsense_lab.attacks import Attack, Knowledge, Vector
@@ -31,10 +31,10 @@ class Rehearsal:
     """Plays a copy of the task's rounds. It even has the reference data, which is sealed."""
 
     def __init__(self, draft: Draft, rows: Mapping[str, int]) -> None:
-        self._rulebook = Rulebook(unappraised(draft, "default").blueprint)
+        self._methods = Methods(unappraised(draft, "default").blueprint)
         self._reference = reference_evaluator(draft.blueprint, draft.reference)
         self._rows = rows
-        self._track = Track(draft.model)
+        self._track = ServerState(draft.model)
         self._strengths: dict[str, float] = {}
 
     def boldest(
@@ -43,7 +43,7 @@ class Rehearsal:
         """Each attacker's mix of its honest and its forged change. It starts a little bolder than
         what passed last time, and backs off while it is refused."""
         strengths = {name: self._strengths.get(name, 1 / _BOLDER) * _BOLDER for name in forged}
-        track = Track(base, self._track.tallies, self._track.histories)
+        track = ServerState(base, self._track.tallies, self._track.histories)
         for left in reversed(range(_REHEARSALS)):
             sent = {
                 name: honest[name][WEIGHTS]
@@ -61,12 +61,12 @@ class Rehearsal:
         self._strengths |= {name: strength for name, strength in strengths.items() if strength}
         return sent
 
-    def _refused(self, track: Track, changes: Mapping[str, Floats]) -> set[str]:
-        quantise = self._rulebook.codec.quantise
+    def _refused(self, track: ServerState, changes: Mapping[str, Floats]) -> set[str]:
+        quantise = self._methods.codec.quantise
         contributions = [
             Contribution([Member(address=name, rows=self._rows[name])], quantise(change))
             for name, change in changes.items()
         ]
-        played = Round(self._rulebook, track, list(changes), contributions, self._reference)
+        played = Round(self._methods, track, list(changes), contributions, self._reference)
         outcome, self._track = played.play()
         return {verdict.name for verdict in outcome.decision.verdicts if not verdict.accepted}

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from fedsense.data.examples import Examples, concatenate
 from fedsense.errors import BadInputError
-from fedsense.kinds.scaling import untransform
+from fedsense.kinds.scaler import untransform
 from fedsense.spec.published import Blueprint
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem

@@ -7,7 +7,7 @@ from typing import Any
 
 from fedsense.errors import FedsenseError
 from fedsense.spec.task_file import read_task_file
-from fedsense.wire.sealing import SealingKey
+from fedsense.wire.encryption import SealingKey
 from fedsense_auditor import audit
 from fedsense_auditor.keys import KeyFile
 from fedsense_chain.content import Gateway

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsense.errors import BadInputError
-from fedsense.round.reference import pack_reference, unpack_reference
 from fedsense.spec.seeds import generator
 from fedsense.spec.task_file import read_task_file
+from fedsense.task.reference import pack_reference, unpack_reference
 from fedsense.training.problem import Problem
 from fedsense_lab.fleet import Fleet, assemble_fleet
 from fedsense_lab.simulation import play_rounds

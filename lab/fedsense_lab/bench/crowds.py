@@ -5,20 +5,20 @@ from functools import partial
 from time import process_time
 from typing import Any
 
-from fedsense.round.declaring import Wishes, declare, with_declarations
-from fedsense.round.paying import pay_round
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
+from fedsense.round.pay import pay_round
 from fedsense.rules.checks import Tally
+from fedsense.rules.participation import Participation, Timing
 from fedsense.rules.payout import PAYOUTS
 from fedsense.rules.reputation import Roster
 from fedsense.rules.selection import SELECTORS
 from fedsense.rules.selection.cells import FINEST, cell_at
-from fedsense.rules.turnout import Timing, Turnout
 from fedsense.spec.published import Blueprint, Scale, Schema
 from fedsense.spec.seeds import derive, generator
 from fedsense.spec.settings import TaskSettings
-from fedsense.wire.sealing import SealingKey
-from fedsense.wire.signing import Signer
+from fedsense.task.declarations import Bid, declare, with_declarations
+from fedsense.wire.encryption import SealingKey
+from fedsense.wire.signatures import Signer
 from fedsense_lab.stage import NOWHERE
 
 _ROUNDS = 3
@@ -57,7 +57,7 @@ class _Crowd:
             sizes={"weights": 1},
             has_reference=False,
         )
-        self._rulebook, key, rng = Rulebook(blueprint), SealingKey.generate(), generator("crowd")
+        self._methods, key, rng = Methods(blueprint), SealingKey.generate(), generator("crowd")
         self._people, task_key = [each.address for each in signers], key.public_key
         self._timings = {who: Timing(train_ms=int(rng.integers(60_000))) for who in self._people}
         self._worth = rng.integers(-5000, 5000, len(signers)).tolist()
@@ -65,22 +65,24 @@ class _Crowd:
         self._declared = {}
         for signer in signers:
             cell = cell_at(rng.normal(57, 0.2), rng.normal(-2, 0.3), FINEST)
-            wishes = Wishes(cell=f"{cell:x}", cost=rng.random(), item=int(rng.integers(1, 4)))
-            if signed := declare(self._rulebook, wishes, signer, NOWHERE, 0, task_key):
+            wishes = Bid(cell=f"{cell:x}", cost=rng.random(), item=int(rng.integers(1, 4)))
+            if signed := declare(self._methods, wishes, signer, NOWHERE, 0, task_key):
                 self._declared[signer.address] = signed
         nothing_known: dict[str, Any] = {who: {} for who in self._people}
         self._roster = Roster(block=0, operator=NOWHERE.contract, evidence=nothing_known)
-        self._open = partial(with_declarations, self._rulebook, self._roster, task=0, key=key)
+        self._open = partial(with_declarations, self._methods, self._roster, task=0, key=key)
 
     def select(self, number: int) -> None:
-        rulebook, roster, tallies = self._rulebook, self._roster, self._tallies
+        methods, roster, tallies = self._methods, self._roster, self._tallies
         if self._declared:
             roster = self._open(self._declared, tallies, number=number)
-        selected = rulebook.select(number, roster, tallies)
-        turnout = Turnout(number, {who: self._timings[who] for who in selected})
-        rulebook.selector.remember(rulebook.settings, rulebook.places, selected, turnout, tallies)
+        selected = methods.select(number, roster, tallies)
+        participation = Participation(number, {who: self._timings[who] for who in selected})
+        methods.selector.remember(
+            methods.settings, methods.places, selected, participation, tallies
+        )
 
     def pay(self, number: int) -> None:
         said = {who: signed.declaration for who, signed in self._declared.items()}
-        people, turnout = self._people, Turnout(number, self._timings, said)
-        pay_round(self._rulebook, len(people), turnout, people, self._worth, self._tallies)
+        people, participation = self._people, Participation(number, self._timings, said)
+        pay_round(self._methods, len(people), participation, people, self._worth, self._tallies)

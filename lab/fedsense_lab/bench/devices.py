@@ -12,9 +12,9 @@ from unittest import mock
 import torch
 
 from fedsense.round.contributions import Contribution
-from fedsense.round.drafting import reference_evaluator
-from fedsense.round.playing import Round, Track
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
+from fedsense.round.run import Round, ServerState
+from fedsense.task.draft import reference_evaluator
 from fedsense.training.device import measuring_device, multiply_adds, training_device
 from fedsense.training.problem import Problem
 from fedsense.wire.update import Update
@@ -48,14 +48,14 @@ def measure_devices(fleet: Fleet, repeats: int) -> dict[str, Any]:
 
 
 def _jobs(fleet: Fleet) -> dict[str, Callable[[], object]]:
-    blueprint, track, venue = fleet.draft.blueprint, Track(fleet.draft.model), Venue(fleet)
-    rulebook, reference = Rulebook(blueprint), reference_evaluator(blueprint, fleet.draft.reference)
+    blueprint, track, venue = fleet.draft.blueprint, ServerState(fleet.draft.model), Venue(fleet)
+    methods, reference = Methods(blueprint), reference_evaluator(blueprint, fleet.draft.reference)
     selected, first = sorted(site.address for site in fleet.active), fleet.active[0]
     given = [venue.contribution(site, track, 1) for site in fleet.active]
 
     def play() -> None:
         # A new round's updates are new objects, of which nothing has been worked out yet.
-        Round(rulebook, track, selected, [_afresh(each) for each in given], reference).play()
+        Round(methods, track, selected, [_afresh(each) for each in given], reference).play()
 
     return {"training": partial(venue.contribution, first, track, 1), "measuring": play}
 

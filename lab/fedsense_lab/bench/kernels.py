@@ -18,12 +18,12 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_info
 
 from fedsense.errors import FedsenseError
-from fedsense.round.measuring import measurements
+from fedsense.round.measure import measurements
 from fedsense.rules.aggregation import SHARE_BITS, Term
+from fedsense.rules.context import RoundContext
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.integers import apportion
-from fedsense.rules.scene import Scene
-from fedsense.rules.verdicts import Case, Measurement, Member
+from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member
 from fedsense.wire.layout import WEIGHTS, Layer
 from fedsense.wire.model import Model
 from fedsense.wire.update import Section, Update
@@ -96,9 +96,9 @@ def _ours(name: str, rows: Sequence[NDArray[np.int16]]) -> object:
     defence = DEFENCES.build(name)
     base, updates = _round_of(rows)
     for check in defence.checks(has_reference=False):
-        figures = check.measure(Scene(base, list(updates), list(updates.values()), None, {}))
+        figures = check.measure(RoundContext(base, list(updates), list(updates.values()), None, {}))
         cases = [
-            Case(
+            MeasuredUpdate(
                 members=(Member(address=address, rows=1),),
                 measurement=Measurement(exact={key: int(figures[key][at]) for key in figures}),
             )
@@ -114,10 +114,10 @@ def _default(rows: Sequence[NDArray[np.int16]]) -> object:
     defence, side = DEFENCES.build("default"), math.isqrt(len(rows[0]))
     base, updates = _round_of(rows)
     checks, layer = defence.checks(has_reference=False), Layer(slice(0, side * side), side, side)
-    scene = Scene(base, list(updates), list(updates.values()), None, {}, lambda: layer)
+    context = RoundContext(base, list(updates), list(updates.values()), None, {}, lambda: layer)
     cases = [
-        Case(members=(Member(address=address, rows=1),), measurement=measurement)
-        for address, measurement in zip(updates, measurements(checks, scene), strict=True)
+        MeasuredUpdate(members=(Member(address=address, rows=1),), measurement=measurement)
+        for address, measurement in zip(updates, measurements(checks, context), strict=True)
     ]
     for check in checks:
         check.judge(cases, {})

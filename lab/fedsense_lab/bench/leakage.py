@@ -13,14 +13,14 @@ import numpy as np
 from fedsense.data.examples import Examples, concatenate
 from fedsense.errors import BadInputError
 from fedsense.round.contributions import Contribution
-from fedsense.round.drafting import Draft
 from fedsense.round.intake.masked import mask_in_one_process
-from fedsense.round.playing import Round, Track
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
+from fedsense.round.run import Round, ServerState
 from fedsense.rules.verdicts import Member
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TaskSettings
 from fedsense.spec.task_file import read_task_file
+from fedsense.task.draft import Draft
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.learner import Learner
 from fedsense.training.problem import Problem
@@ -189,8 +189,8 @@ def _views(
         Contribution([Member(address=address, rows=learner.rows)], update)
         for address, learner, update in zip(addresses, learners, updates, strict=True)
     ]
-    rulebook = Rulebook(draft.blueprint.model_copy(update={"has_reference": False}))
-    _, track = Round(rulebook, Track(draft.model), addresses, given, None).play()
+    methods = Methods(draft.blueprint.model_copy(update={"has_reference": False}))
+    _, track = Round(methods, ServerState(draft.model), addresses, given, None).play()
     step = track.model.floats[WEIGHTS] - draft.model.floats[WEIGHTS]
     for at in range(len(updates)):
         yield at, View("the model", step)

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from fedsense.api import TurnQuery
-from fedsense.privacy.groups import Summons
+from fedsense.api import RoundStatusQuery
+from fedsense.privacy.groups import UnmaskRequest
 from fedsense.round.intake.masked import GroupSum, in_units
+from fedsense.round.methods import Methods
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
-from fedsense.round.rulebook import Rulebook
 from fedsense.spec.seeds import generator
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Conduct
-from fedsense.wire.sealing import SealingKey
 from fedsense.wire.update import Update
 from fedsense_client import Platform
 from fedsense_lab.bench.rounds import cycles
@@ -45,7 +45,7 @@ def measure_cost(
         "seconds": typical,
         "masked_over_plain": typical["masked"] / typical["plain"],
         "upload_bytes": {
-            name: Rulebook(it.draft(1).blueprint).upload_bytes for name, it in works.items()
+            name: Methods(it.draft(1).blueprint).upload_bytes for name, it in works.items()
         },
         "each_round": [seconds],
     }
@@ -93,13 +93,13 @@ class _Flaky:
         self._contributor, self.address = player.contributor, player.signer.address
         self._session = platform.join(offer.task, player.signer)
         self._courier.prepare(self._session)
-        self._session.turn(TurnQuery(wait=0))
+        self._session.turn(RoundStatusQuery(wait=0))
         self._takes_part = False
         self.sent: Update | None = None
 
     def upload(self, number: int, silent_at: int) -> None:
         while (
-            turn := self._session.turn(TurnQuery(opened=number - 1, settled=number))
+            turn := self._session.turn(RoundStatusQuery(opened=number - 1, settled=number))
         ).opened < number:
             pass
         self._takes_part = turn.asked
@@ -112,9 +112,9 @@ class _Flaky:
     def come_back(self, number: int, silent_at: int) -> None:
         """Once the round has closed, so as to be selected for the next."""
         path = f"/rounds/{number}/unmasking"
-        while self._takes_part and self._session.call(Summons, "GET", path).pending:
+        while self._takes_part and self._session.call(UnmaskRequest, "GET", path).pending:
             pass
-        self._session.turn(TurnQuery(wait=0))
+        self._session.turn(RoundStatusQuery(wait=0))
 
     def answer(self, number: int, silent_at: int) -> None:
         if self._takes_part and silent_at > _ANSWER:
@@ -125,7 +125,7 @@ def _checked(
     platform: Platform, offer: Offer, key: SealingKey, report: Report, crowd: Sequence[_Flaky]
 ) -> Counter[str]:
     """Opens the round's record as an auditor does, and compares it with what the agents held."""
-    sent, intake = {each.address: each.sent for each in crowd if each.sent}, offer.rulebook.intake
+    sent, intake = {each.address: each.sent for each in crowd if each.sent}, offer.methods.intake
     opened = intake.open(report.uploads, lambda cid: platform.get(cid, intake.upload_bytes), key)
     sums = [each for each in opened if isinstance(each, GroupSum)]
     return Counter(

@@ -11,8 +11,8 @@ from typing import Any
 
 from fedsense.errors import BadInputError
 from fedsense.export import ExportedModel
-from fedsense.round.reference import unpack_reference
 from fedsense.spec.task_file import read_task_file
+from fedsense.task.reference import unpack_reference
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.learner import Trainer
 from fedsense.training.personal import at_home, personalise

@@ -9,12 +9,12 @@ import numpy as np
 
 from fedsense.data.examples import Examples
 from fedsense.errors import FedsenseError
-from fedsense.round.drafting import draft_task
 from fedsense.spec.seeds import derive, generator
 from fedsense.spec.settings import TaskSettings
+from fedsense.task.draft import draft_task
 from fedsense.training.learner import Learner
 from fedsense.wire.messages import Receipt
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_client import Link, Platform
 from fedsense_participant.agent import Agent
 from fedsense_participant.offer import Offer, read_offer

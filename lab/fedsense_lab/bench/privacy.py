@@ -11,12 +11,12 @@ import numpy as np
 
 from fedsense.data.examples import Examples
 from fedsense.round.contributions import Contribution
-from fedsense.round.drafting import draft_task
-from fedsense.round.playing import Round, Track
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
+from fedsense.round.run import Round, ServerState
 from fedsense.rules.verdicts import Member
 from fedsense.spec.settings import TaskSettings
 from fedsense.spec.task_file import read_task_file
+from fedsense.task.draft import draft_task
 from fedsense.training.learner import Learner
 from fedsense.wire.update import Update
 from fedsense_lab.fleet import Fleet, assemble_fleet
@@ -92,7 +92,7 @@ def _timed(model: dict[str, Any], examples: Examples) -> dict[str, float]:
     given = [Contribution([Member(address=who, rows=1)], replace(update)) for who in addresses]
     for name, draft in (("plain", plain), ("central", central)):
         closed = partial(
-            Round, Rulebook(draft.blueprint), Track(draft.model), addresses, given, None
+            Round, Methods(draft.blueprint), ServerState(draft.model), addresses, given, None
         )
         figures[f"{name}_round_ms"] = _least_ms([closed().play for _ in range(3)])
     return figures

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fedsense.round.paying import pay_round
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
+from fedsense.round.pay import pay_round
 from fedsense.rules.checks import Tally
 from fedsense.rules.integers import apportion
+from fedsense.rules.participation import Participation
 from fedsense.rules.payout.bonus import merits
 from fedsense.rules.payout.fli import FLI
 from fedsense.rules.payout.rule import units
-from fedsense.rules.turnout import Turnout
 from fedsense.spec.seeds import generator
 from fedsense.spec.task_file import read_task_file
 from fedsense.wire.amounts import TOKEN
@@ -37,15 +37,15 @@ def measure_regret(
     for seed in range(1, seeds + 1):
         chosen = [*overrides, 'payout.name="fli"', f"fleet.seed={seed}"]
         fleet = assemble_fleet(read_task_file(path, chosen), simulated=True)
-        rulebook, people = Rulebook(fleet.draft.blueprint), [it.address for it in fleet.active]
-        _believe_costs(rulebook, len(people))
+        methods, people = Methods(fleet.draft.blueprint), [it.address for it in fleet.active]
+        _believe_costs(methods, len(people))
         decisions = [played.decision for played, _ in play_rounds(fleet)]
         worth = [{it.name: it.worth for it in each.verdicts if it.accepted} for each in decisions]
         drawn = generator(seed, "costs").uniform(_CHEAPEST, _DEAREST, len(people))
         for load in loads:
-            amounts = drawn / drawn.sum() * rulebook.settings.reward * load / 100
+            amounts = drawn / drawn.sum() * methods.settings.reward * load / 100
             costs = dict(zip(people, map(int, amounts), strict=True))
-            for name, figures in _compare(rulebook, list(filter(None, worth)), costs).items():
+            for name, figures in _compare(methods, list(filter(None, worth)), costs).items():
                 runs.setdefault(f"{name}, costs {load}%", []).append(figures)
     return {
         name: {key: float(np.mean([each[key] for each in results])) for key in results[0]}
@@ -53,25 +53,25 @@ def measure_regret(
     }
 
 
-def _believe_costs(rulebook: Rulebook, people: int) -> None:
+def _believe_costs(methods: Methods, people: int) -> None:
     """Up to two equal shares, unless the task has a cap of its own."""
-    rule = rulebook.payout
+    rule = methods.payout
     assert isinstance(rule, FLI)
     if rule.cost_cap is None:
-        cap = 2 * rulebook.budget // people / TOKEN
-        rulebook.payout = rule.model_copy(update={"cost_cap": cap})
+        cap = 2 * methods.budget // people / TOKEN
+        methods.payout = rule.model_copy(update={"cost_cap": cap})
 
 
-def _compare(rulebook: Rulebook, rounds: Rounds, costs: dict[str, int]) -> dict[str, Any]:
-    rule = rulebook.payout
+def _compare(methods: Methods, rounds: Rounds, costs: dict[str, int]) -> dict[str, Any]:
+    rule = methods.payout
     assert isinstance(rule, FLI)
 
     def shared(claims: Callable[[list[int]], list[int]]) -> Pay:
-        parts = (apportion(rulebook.settings.reward, claims([*it.values()])) for it in rounds)
+        parts = (apportion(methods.settings.reward, claims([*it.values()])) for it in rounds)
         return [dict(zip(it, paid, strict=True)) for it, paid in zip(rounds, parts, strict=True)]
 
     def earned(claim: int) -> int:
-        return sum(each.get(liar, 0) for each in _by_fli(rulebook, rounds, costs | {liar: claim}))
+        return sum(each.get(liar, 0) for each in _by_fli(methods, rounds, costs | {liar: claim}))
 
     liar = min(costs, key=lambda who: costs[who])
     at_cap = earned(units(rule.cost_cap or 0))
@@ -80,19 +80,21 @@ def _compare(rulebook: Rulebook, rounds: Rounds, costs: dict[str, int]) -> dict[
         "further_gain_past_the_cap": earned(10_000 * TOKEN) / max(at_cap, 1) - 1,
     }
     return {
-        "fli": _regret(_by_fli(rulebook, rounds, costs), costs) | lying,
+        "fli": _regret(_by_fli(methods, rounds, costs), costs) | lying,
         "equal": _regret(shared(lambda worth: [1] * len(worth)), costs),
         "proportional": _regret(shared(lambda worth: merits(worth, rule.spreads)), costs),
     }
 
 
-def _by_fli(rulebook: Rulebook, rounds: Rounds, costs: Mapping[str, int]) -> Pay:
+def _by_fli(methods: Methods, rounds: Rounds, costs: Mapping[str, int]) -> Pay:
     declarations = {who: Declaration(cost=cost) for who, cost in costs.items()}
     tallies: dict[str, Tally] = {}
     paid = []
     for number, worth in enumerate(rounds, 1):
-        turnout = Turnout(number, declarations=declarations)
-        amounts = pay_round(rulebook, len(costs), turnout, [*worth], [*worth.values()], tallies)
+        participation = Participation(number, declarations=declarations)
+        amounts = pay_round(
+            methods, len(costs), participation, [*worth], [*worth.values()], tallies
+        )
         paid.append(dict(zip(worth, amounts, strict=True)))
     return paid
 

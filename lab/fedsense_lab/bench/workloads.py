@@ -16,14 +16,14 @@ from fedsense.api import RoundInfo
 from fedsense.data.examples import Examples
 from fedsense.data.loading import load_examples
 from fedsense.errors import BadInputError
-from fedsense.round.drafting import Draft, draft_task
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TaskSettings
+from fedsense.task.draft import Draft, draft_task
 from fedsense.training.learner import Learner
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Model
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense.wire.update import Update
 from fedsense_client import Platform
 from fedsense_lab.bench.peers.job import ROWS

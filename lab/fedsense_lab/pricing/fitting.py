@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsense.errors import BadInputError
-from fedsense.round.drafting import reference_evaluator
 from fedsense.rules.integers import ONE
 from fedsense.rules.payout.learned import qualities
+from fedsense.task.draft import reference_evaluator
 from fedsense_lab.fleet import Fleet
 from fedsense_lab.simulation import play_rounds
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from fedsense.data.examples import Examples, concatenate
 from fedsense.errors import BadInputError
-from fedsense.round.reference import unpack_reference
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
 from fedsense.spec.settings import TaskSettings
+from fedsense.task.reference import unpack_reference
 from fedsense.training.learner import Trainer
 from fedsense.training.personal import at_home
 from fedsense.training.problem import Problem
@@ -45,7 +45,7 @@ def with_rate(fleet: Fleet, lr: float) -> Fleet:
 
 def federated(fleet: Fleet) -> Iterator[Step]:
     """Through the task's own rules, with its attackers. A void round's bytes count too."""
-    upload, up, down = Rulebook(fleet.draft.blueprint).upload_bytes, 0, 0
+    upload, up, down = Methods(fleet.draft.blueprint).upload_bytes, 0, 0
     venue = venue_for(fleet)
 
     def own_models(model: Model) -> Iterator[tuple[str, Floats]]:

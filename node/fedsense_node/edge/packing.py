@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from fedsense.limits import LIMITS
 from fedsense.round.contributions import open_submissions
-from fedsense.round.drafting import open_reference
 from fedsense.round.edge_reports import EdgeReport, digest_of_submissions
-from fedsense.round.playing import Track
-from fedsense.rules.turnout import Timing
-from fedsense.topologies.edges.parcels import Parcel, Start, seal_sum, sum_purpose
-from fedsense.topologies.edges.playing import EdgeRound
+from fedsense.round.run import ServerState
+from fedsense.rules.participation import Timing
+from fedsense.task.draft import open_reference
+from fedsense.topologies.edges.messages import PartialAggregate, Start, seal_sum, sum_purpose
+from fedsense.topologies.edges.round import EdgeRound
 from fedsense.wire.cid import cid_of
+from fedsense.wire.encryption import SEAL_BYTES, SealingKey
 from fedsense.wire.messages import Submission
 from fedsense.wire.model import Model
-from fedsense.wire.sealing import SEAL_BYTES, SealingKey
 from fedsense_node.edge.originals import Originals
 from fedsense_node.edge.uplink import Uplink
 from fedsense_participant.offer import Offer
@@ -32,17 +32,17 @@ class Packer:
         model: Model,
         submissions: Sequence[Submission],
         timings: Mapping[str, Timing],
-    ) -> tuple[Parcel, bytes]:
+    ) -> tuple[PartialAggregate, bytes]:
         """With the parcel, its sealed sum."""
         offer, key, signer, kept = self._offer, self._key, self._uplink.signer, self._originals
         submissions = sorted(submissions, key=lambda each: each.author)
         authors = [each.author for each in submissions]
         # An edge that has lost its disk starts its filter afresh, and its report shows that.
         before = start.histories if start.histories and start.histories in kept else None
-        track = Track.opened(model, start.tallies, kept.read(before) if before else None, key)
+        track = ServerState.opened(model, start.tallies, kept.read(before) if before else None, key)
 
-        contributions = open_submissions(offer.rulebook, submissions, kept.read, key)
-        result = EdgeRound(offer.rulebook, track, authors, contributions, self._reference).relay()
+        contributions = open_submissions(offer.methods, submissions, kept.read, key)
+        result = EdgeRound(offer.methods, track, authors, contributions, self._reference).relay()
 
         purpose = sum_purpose(offer.task, start.round, signer.address)
         sealed_sum = seal_sum(result.total, key.public_key, purpose)
@@ -58,7 +58,7 @@ class Packer:
             histories_before=before,
             histories=kept.keep(after) if after else None,
         )
-        parcel = Parcel(
+        parcel = PartialAggregate(
             report=report.signed_by(signer, offer.domain),
             submissions=tuple(submissions),
             timings=tuple(timings.get(who, Timing()) for who in authors),

@@ -15,7 +15,7 @@ from fedsense.api import PREFIX, SUBMISSION_HEADER
 from fedsense.errors import BadInputError, NotFoundError, UnreachableError
 from fedsense.files import read_or_create
 from fedsense.threads import expect_many_threads
-from fedsense.topologies.edges.parcels import Delivery, EdgeInfo
+from fedsense.topologies.edges.messages import Delivery, EdgeInfo
 from fedsense.wire.messages import Submission
 from fedsense.wire.records import Record
 from fedsense_client import Link, Platform
@@ -102,7 +102,7 @@ def _app(stations: dict[int, Station]) -> Flask:
     def submit(task: int) -> Response:
         header = request.headers.get(SUBMISSION_HEADER, "")
         submission = Submission.parse(header.encode(), f"the {SUBMISSION_HEADER} header")
-        expected = request.max_content_length = station(task).offer.rulebook.upload_bytes
+        expected = request.max_content_length = station(task).offer.methods.upload_bytes
         if request.content_length != expected:
             raise BadInputError(f"this task's updates are {expected:,} bytes")
         began_at, sealed = monotonic(), request.get_data()

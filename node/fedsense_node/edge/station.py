@@ -13,13 +13,13 @@ from time import monotonic
 
 from fedsense.api import LONGEST_POLL_SECONDS
 from fedsense.errors import BadInputError, FedsenseError, TooLateError, UnreachableError
-from fedsense.rules.turnout import Timing
-from fedsense.topologies.edges.parcels import Docket, Start
+from fedsense.rules.participation import Timing
+from fedsense.topologies.edges.messages import EdgeStatus, Start
 from fedsense.wire.cid import cid_of
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.model import Model
-from fedsense.wire.sealing import SealingKey
-from fedsense.wire.signing import submission_is_signed
+from fedsense.wire.signatures import submission_is_signed
 from fedsense_node.edge.originals import Originals
 from fedsense_node.edge.packing import Packer
 from fedsense_node.edge.uplink import Uplink
@@ -36,7 +36,7 @@ _RETRY_SECONDS = 0.5
 class _Round:
     start: Start
     model: Model
-    docket: Docket
+    docket: EdgeStatus
     closes_at: float
     opened_at: float
     # In order of arrival.
@@ -232,7 +232,7 @@ class Station:
                 self._learn(self.uplink.docket())
                 self._asked_at = asked_at
 
-    def _learn(self, docket: Docket) -> None:
+    def _learn(self, docket: EdgeStatus) -> None:
         closes_at = monotonic() + docket.seconds_left
         with self._learning:
             now = self._round

@@ -5,12 +5,18 @@ from functools import partial
 from hashlib import sha256
 from typing import Any, TypeVar
 
-from fedsense.api import PREFIX, Granted, TurnQuery
+from fedsense.api import PREFIX, Granted, RoundStatusQuery
 from fedsense.errors import ForbiddenError, UnreachableError
-from fedsense.topologies.edges.parcels import Docket, EdgeSession, Parcel, Receipts, Start
+from fedsense.topologies.edges.messages import (
+    EdgeSession,
+    EdgeStatus,
+    PartialAggregate,
+    Receipts,
+    Start,
+)
 from fedsense.wire.messages import Receipt
 from fedsense.wire.records import Record
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_client import Membership, Platform
 
 _Answer = TypeVar("_Answer", bound=Record)
@@ -35,15 +41,15 @@ class Uplink:
         self._saw_outage = False
         self._open_session()
 
-    def docket(self, after: int | None = None) -> Docket:
+    def docket(self, after: int | None = None) -> EdgeStatus:
         """At once, or else when a round later than `after` opens or time runs out."""
-        query = TurnQuery(wait=0) if after is None else TurnQuery(opened=after)
-        return self._call(Docket, "GET", "/edge/docket", params=query.model_dump())
+        query = RoundStatusQuery(wait=0) if after is None else RoundStatusQuery(opened=after)
+        return self._call(EdgeStatus, "GET", "/edge/docket", params=query.model_dump())
 
     def start(self) -> Start:
         return self._call(Start, "GET", "/edge/start")
 
-    def send(self, parcel: Parcel, sealed_sum: bytes) -> tuple[Receipt, ...]:
+    def send(self, parcel: PartialAggregate, sealed_sum: bytes) -> tuple[Receipt, ...]:
         content = parcel.packed_with(sealed_sum)
         return self._call(Receipts, "POST", "/edge/parcels", data=content).receipts
 

@@ -17,12 +17,12 @@ from flask import Flask, Response, request
 from fedsense.errors import BadInputError, ForbiddenError, UnreachableError
 from fedsense.spec.published import Spec
 from fedsense.topologies.coalitions.anchors import ANCHOR_BYTES, Card, Scope, Statement
-from fedsense.topologies.coalitions.mixing import Message
+from fedsense.topologies.coalitions.gossip import Message
+from fedsense.wire.encryption import SealingKey, seal
 from fedsense.wire.messages import Signature, Uint32
 from fedsense.wire.model import Model, largest_model_bytes
 from fedsense.wire.records import Record
-from fedsense.wire.sealing import SealingKey, seal
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_client import Link
 from fedsense_client.transport import Transport
 

@@ -6,13 +6,13 @@ from typing import Literal
 import numpy as np
 
 from fedsense.files import read_or_create, write_private
-from fedsense.round.playing import Track
+from fedsense.round.run import ServerState
 from fedsense.rules.checks import Tally
 from fedsense.topologies.coalitions.anchors import Anchor, Card
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.layout import Sizes
 from fedsense.wire.model import Model
 from fedsense.wire.records import Address, Record
-from fedsense.wire.sealing import SealingKey
 from fedsense.wire.tensors import pack_tensors, unpack_tensors
 
 _STATE_FORMAT = "fedsense-peer/1"
@@ -51,14 +51,14 @@ class Journal:
         return Anchor.parse(path.read_bytes(), str(path)) if path.exists() else None
 
     def begin(self, plan: Plan, model: Model) -> None:
-        self.keep(Track(model), None)
+        self.keep(ServerState(model), None)
         write_private(self._folder / "plan.json", plan.to_bytes())
 
     def plan(self) -> Plan | None:
         path = self._folder / "plan.json"
         return Plan.parse(path.read_bytes(), str(path)) if path.exists() else None
 
-    def keep(self, track: Track, anchor: Anchor | None) -> None:
+    def keep(self, track: ServerState, anchor: Anchor | None) -> None:
         """The state holds its anchor, so that a crash cannot keep one without the other."""
         notes = _Notes(anchor=anchor, tallies=dict(track.tallies))
         tensors = {_HISTORY + name: values for name, values in track.histories.items()}
@@ -68,12 +68,12 @@ class Journal:
         if anchor is not None:
             self.queue(anchor)
 
-    def kept(self) -> tuple[Track, Anchor | None]:
+    def kept(self) -> tuple[ServerState, Anchor | None]:
         tensors = unpack_tensors((self._folder / "state").read_bytes(), _STATE_FORMAT)
         model = Model.from_bytes(tensors.pop("model").tobytes(), self._sizes)
         notes = _Notes.parse(tensors.pop("notes").tobytes(), "the peer's state")
         histories = {name.removeprefix(_HISTORY): values for name, values in tensors.items()}
-        return Track(model, notes.tallies, histories), notes.anchor
+        return ServerState(model, notes.tallies, histories), notes.anchor
 
     def keep_sent(self, number: int, model: Model) -> None:
         """Before it is signed: a second model for one round would be proof of cheating."""

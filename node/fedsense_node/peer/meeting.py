@@ -5,8 +5,8 @@ from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.topologies.coalitions import coalitions_of
 from fedsense.topologies.coalitions.anchors import ANCHOR_BYTES, Anchor, Card
 from fedsense.topologies.coalitions.formation import neighbours
-from fedsense.topologies.coalitions.witnessing import profiles_in
-from fedsense.wire.signing import submission_is_signed
+from fedsense.topologies.coalitions.witnesses import profiles_in
+from fedsense.wire.signatures import submission_is_signed
 from fedsense_client import Platform
 from fedsense_node.peer.journal import Plan
 from fedsense_participant.offer import Offer
@@ -22,7 +22,7 @@ def read_plan(platform: Platform, offer: Offer, address: str) -> Plan | None:
     profiles = profiles_in(report.outcome.decision.verdicts)
     if address not in profiles:
         raise BadInputError(f"task {offer.task} formed its coalitions before this peer came")
-    coalitions = coalitions_of(offer.rulebook)
+    coalitions = coalitions_of(offer.methods)
     [ring] = [each for each in coalitions.form(profiles) if address in each]
     submissions = {each.submission.author: each.submission for each in report.receipts}
 

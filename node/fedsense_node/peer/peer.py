@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from fedsense.api import Status, Turn
+from fedsense.api import RoundStatus, Status
 from fedsense.data.examples import Examples
 from fedsense.errors import NoUpdateError
 from fedsense.topologies.coalitions import coalitions_of
 from fedsense.topologies.coalitions.anchors import Anchor, Card, Url
+from fedsense.topologies.coalitions.gossip import Mixer
 from fedsense.topologies.coalitions.grid import Metres, Profile
-from fedsense.topologies.coalitions.mixing import Mixer
 from fedsense.wire.model import Model
 from fedsense.wire.records import Record
 from fedsense_client import Membership
@@ -49,7 +49,7 @@ class Peer(Agent):
         **named: Any,
     ) -> None:
         super().__init__(*of_an_agent, **named)
-        spec, patience = self._offer.spec, coalitions_of(self._offer.rulebook).patience
+        spec, patience = self._offer.spec, coalitions_of(self._offer.methods).patience
         self._place, self._examples, self._on_mixed = place, examples, on_mixed
         self._journal = Journal(folder, spec.sizes)
         self._exchange = Exchange(spec, self._signer, self._journal.key, patience)
@@ -156,7 +156,7 @@ class Peer(Agent):
             self._news.wait_for(lambda: number < self._last or self._stopping.is_set())
         return not self._stopping.is_set()
 
-    def _contribute(self, membership: Membership, turn: Turn) -> None:
+    def _contribute(self, membership: Membership, turn: RoundStatus) -> None:
         """Anchors the round that the chain has reached, which may be far behind the peers'."""
         self._wishes.insist_on(turn.assured)
         task = self._persist(lambda: self._platform.task(self._offer.task))

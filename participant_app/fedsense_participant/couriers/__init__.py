@@ -7,6 +7,6 @@ from fedsense_participant.offer import Offer
 
 
 def courier_for(offer: Offer) -> type[Direct]:
-    if not offer.rulebook.intake.takes_uploads:
+    if not offer.methods.intake.takes_uploads:
         return Relayed
     return Masked if offer.spec.settings.privacy.secure_aggregation else Direct

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-from fedsense.api import Turn, TurnQuery
+from fedsense.api import RoundStatus, RoundStatusQuery
 from fedsense.round.contributions import seal_update
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.model import Model
-from fedsense.wire.signing import Signer, sign_submission
+from fedsense.wire.signatures import Signer, sign_submission
 from fedsense.wire.update import Update
 from fedsense_client import Membership, Platform
 from fedsense_client.downloads import ModelDownloads
@@ -36,7 +36,7 @@ class Direct:
     def prepare(self, membership: Membership) -> None:
         """After joining, and before asking for a turn."""
 
-    def turn(self, membership: Membership, query: TurnQuery) -> Turn:
+    def turn(self, membership: Membership, query: RoundStatusQuery) -> RoundStatus:
         return self._downloads.turn(membership, query)
 
     def begin(self, membership: Membership, number: int, model: str) -> Model:
@@ -47,9 +47,7 @@ class Direct:
         self, membership: Membership, number: int, base: Model, update: Update, rows: int
     ) -> Receipt:
         offer, author = self.offer, self.signer.address
-        sealed = seal_update(
-            offer.rulebook, update, offer.spec.task_key, offer.task, number, author
-        )
+        sealed = seal_update(offer.methods, update, offer.spec.task_key, offer.task, number, author)
         submission = self.signed(number, base, sealed, update.tree.root, rows)
         return self.send(membership, submission, sealed)
 

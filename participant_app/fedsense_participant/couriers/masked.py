@@ -5,9 +5,9 @@ from functools import partial
 from fedsense.errors import NoUpdateError, TooLateError
 from fedsense.privacy.groups import (
     Group,
+    MaskAssignment,
     MaskKey,
-    Seating,
-    Summons,
+    UnmaskRequest,
     digest_of,
     draw_groups,
     sign_unmasking,
@@ -17,7 +17,7 @@ from fedsense.round.intake.grouped import Grouped
 from fedsense.round.intake.masked import in_units
 from fedsense.wire.messages import Receipt
 from fedsense.wire.model import Model
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense.wire.update import Update
 from fedsense_client import Membership, Platform
 from fedsense_participant.couriers.direct import Direct, Persist
@@ -27,7 +27,7 @@ from fedsense_participant.offer import Offer
 class Masked(Direct):
     def __init__(self, platform: Platform, offer: Offer, signer: Signer, persist: Persist) -> None:
         super().__init__(platform, offer, signer, persist)
-        self._intake, self._group = Grouped(offer.rulebook), Group(keys=())
+        self._intake, self._group = Grouped(offer.methods), Group(keys=())
         self._new_key()
 
     def _new_key(self) -> None:
@@ -38,7 +38,9 @@ class Masked(Direct):
         self.persist(partial(membership.send, "PUT", "/mask-key", json=self._key.model_dump()))
 
     def begin(self, membership: Membership, number: int, model: str) -> Model:
-        seating = self.persist(partial(membership.call, Seating, "GET", f"/rounds/{number}/group"))
+        seating = self.persist(
+            partial(membership.call, MaskAssignment, "GET", f"/rounds/{number}/group")
+        )
         if number <= self._masked_until:
             # A restored platform plays a round again, and the same key would give the same masks.
             self._new_key()
@@ -62,17 +64,17 @@ class Masked(Direct):
         return self.send(membership, submission, sealed)
 
     def finish(self, membership: Membership, number: int) -> None:
-        path, summons = f"/rounds/{number}/unmasking", Summons(pending=True)
+        path, summons = f"/rounds/{number}/unmasking", UnmaskRequest(pending=True)
         try:
             while summons.pending:
-                summons = self.persist(partial(membership.call, Summons, "GET", path))
+                summons = self.persist(partial(membership.call, UnmaskRequest, "GET", path))
             if summons.survivors:
                 answer = self._answer(summons, number)
                 self.persist(partial(membership.send, "POST", path, json=answer))
         except TooLateError:  # The round went on without this answer, and the update stands.
             pass
 
-    def _checked(self, seating: Seating, number: int) -> Group:
+    def _checked(self, seating: MaskAssignment, number: int) -> Group:
         group, offer = Group(keys=seating.keys), self.offer
         if group.addresses not in draw_groups(number, seating.selected, self._intake.size):
             raise NoUpdateError("the platform named another group than the draw gives")
@@ -81,7 +83,7 @@ class Masked(Direct):
             raise NoUpdateError("the platform passed on a masking key that its owner did not sign")
         return group
 
-    def _answer(self, summons: Summons, number: int) -> dict[str, object]:
+    def _answer(self, summons: UnmaskRequest, number: int) -> dict[str, object]:
         group = self._group.model_copy(update={"survivors": summons.survivors})
         places = [at for at, who in enumerate(group.addresses) if who in summons.survivors]
         if not len(places) == len(summons.survivors) == len(summons.parts):

@@ -7,12 +7,12 @@ from functools import partial
 from queue import SimpleQueue
 from time import monotonic
 
-from fedsense.api import SUBMISSION_HEADER, TurnQuery
+from fedsense.api import SUBMISSION_HEADER, RoundStatusQuery
 from fedsense.errors import FedsenseError, TooLateError, UnreachableError
-from fedsense.topologies.edges.parcels import Delivery, EdgeInfo, EdgeList
+from fedsense.topologies.edges.messages import Delivery, EdgeInfo, EdgeList
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.model import Model, largest_model_bytes
-from fedsense.wire.signing import receipt_signer
+from fedsense.wire.signatures import receipt_signer
 from fedsense_client import Membership, Platform
 from fedsense_participant.couriers.direct import Answer, Direct
 
@@ -84,7 +84,7 @@ class Relayed(Direct):
 
     def _expect_open(self, membership: Membership, number: int) -> None:
         """The platform's word, not an edge's. Asking also keeps this participant online."""
-        turn = membership.turn(TurnQuery(wait=0))
+        turn = membership.turn(RoundStatusQuery(wait=0))
         if turn.opened != number or not turn.asked:
             raise TooLateError(f"round {number} closed before an edge got the update in")
 

@@ -86,7 +86,7 @@ def agree(setup_id: str) -> ResponseReturnValue:
     setup = context().setup(setup_id)
     if setup.invitation:
         folder = context().participant.home.folder_for(setup.offer)
-        if problems := save_terms(folder, setup.offer.rulebook):
+        if problems := save_terms(folder, setup.offer.methods):
             return offer(setup_id, problems)
     setup.agreed = setup.invitation is not None
     return redirect(url_for("choosing.review", setup_id=setup_id))

@@ -3,7 +3,7 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
 from fedsense.wire.records import InvalidRecordError
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.restraint import Limits, Restraint
@@ -38,7 +38,7 @@ def limits() -> ResponseReturnValue:
 @routes.route("/tasks/<name>/terms", methods=["GET", "POST"])
 def terms(name: str) -> ResponseReturnValue:
     folder, problems = context().participant.home.task(name), {}
-    if request.method == "POST" and not (problems := save_terms(folder, folder.offer.rulebook)):
+    if request.method == "POST" and not (problems := save_terms(folder, folder.offer.methods)):
         context().runner.catch_up()
         flash("Saved. Your terms hold from the next round.")
         return redirect(url_for("tasks.task", name=name))
@@ -46,15 +46,15 @@ def terms(name: str) -> ResponseReturnValue:
 
 
 @routes.app_template_global()
-def own_terms(folder: TaskFolder, rulebook: Rulebook) -> list[Question]:
-    return questions(rulebook, wishes_of(folder))
+def own_terms(folder: TaskFolder, methods: Methods) -> list[Question]:
+    return questions(methods, wishes_of(folder))
 
 
-def save_terms(folder: TaskFolder, rulebook: Rulebook) -> dict[str, str]:
+def save_terms(folder: TaskFolder, methods: Methods) -> dict[str, str]:
     """From the request's form. Gives what is wrong with each answer, if anything."""
-    names = [each.name for each in own_terms(folder, rulebook) if each.name in request.form]
+    names = [each.name for each in own_terms(folder, methods) if each.name in request.form]
     try:
-        set_terms(folder, rulebook, {name: request.form[name] for name in names})
+        set_terms(folder, methods, {name: request.form[name] for name in names})
     except InvalidRecordError as error:
         return error.problems
     return {}

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from sqlalchemy import delete, select
 
 from fedsense.errors import BadInputError, ForbiddenError
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import ApiToken, Deployment, Operator
 

@@ -1,7 +1,7 @@
 """Relaying a participant's claim, so that they need no gas."""
 
 from fedsense.errors import BadInputError
-from fedsense.wire.signing import Claim, claim_is_signed
+from fedsense.wire.signatures import Claim, claim_is_signed
 from fedsense_platform.backend import Backend
 
 _MOST_OPERATORS = 100

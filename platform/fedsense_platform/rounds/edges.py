@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from fedsense.api import Granted
 from fedsense.errors import BadInputError, ForbiddenError, NotFoundError, TooLateError
 from fedsense.round.edge_reports import EdgeReport
-from fedsense.topologies.edges.parcels import Docket, EdgeInfo, EdgeSession, Start
+from fedsense.topologies.edges.messages import EdgeInfo, EdgeSession, EdgeStatus, Start
 from fedsense.topologies.edges.relayed import MOST_EDGES, Relayed
 from fedsense.wire.messages import Receipt
 from fedsense_auditor.keys import AuditorId
@@ -20,7 +20,7 @@ from fedsense_platform.rounds.opening import latest_tallies
 
 
 def intake_of(backend: Backend, task_id: int) -> Relayed:
-    intake = backend.rulebook(task_id).intake
+    intake = backend.methods(task_id).intake
     if not isinstance(intake, Relayed):
         raise BadInputError(f'task {task_id} has no edges: that takes topology = "edge"')
     return intake
@@ -96,12 +96,12 @@ def receipt_of(backend: Backend, task_id: int, number: int, member: str) -> Rece
     return Receipt.parse(seat.receipt) if seat and seat.receipt else None
 
 
-def docket(backend: Backend, task_id: int, edge: str) -> Docket:
+def docket(backend: Backend, task_id: int, edge: str) -> EdgeStatus:
     with backend.db.reading() as session:
         task = session.get_one(Task, task_id)
         current = session.get(Round, (task_id, task.settled + 1))
         opened = current.number if current else task.settled
-        known = Docket(status=task.status, opened=opened, settled=task.settled)
+        known = EdgeStatus(status=task.status, opened=opened, settled=task.settled)
         if current is None or current.phase != Phase.OPEN or task.status.is_over:
             return known
         seats = session.execute(
@@ -115,7 +115,7 @@ def docket(backend: Backend, task_id: int, edge: str) -> Docket:
     details = {
         "seconds_left": max(current.deadline_at - time(), 0),
         "seated": tuple(seat.address for seat in seated),
-        "room": backend.rulebook(task_id).places - current.receipts,
+        "room": backend.methods(task_id).places - current.receipts,
         "awaited": tuple(it.address for it in seated if it.edge == edge and not it.passed),
         "receipts": tuple(
             Receipt.parse(it.receipt) for it in seats if it.address in own and it.receipt
@@ -146,7 +146,7 @@ def start(backend: Backend, task_id: int, edge: str) -> Start:
 
 def round_edges(backend: Backend, task_id: int, number: int) -> list[EdgeReport]:
     """As the report has them. A task without edges has none."""
-    if backend.rulebook(task_id).intake.takes_uploads:
+    if backend.methods(task_id).intake.takes_uploads:
         return []
     return list(filter(None, (sent_in(edge, number) for edge in all_edges(backend, task_id))))
 

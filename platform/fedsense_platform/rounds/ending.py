@@ -5,8 +5,8 @@ from sqlalchemy.orm import Session
 
 from fedsense.api import Status
 from fedsense.round.report import Report
+from fedsense.rules.early_stopping import Plateau
 from fedsense.rules.integers import ONE
-from fedsense.rules.stopping import Plateau
 from fedsense.rules.verdicts import Reason
 from fedsense.spec.settings import Stopping
 from fedsense_platform.db.tables import Phase, Round, Seat, Task

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from fedsense.errors import BadInputError
 from fedsense.wire.amounts import format_amount
-from fedsense.wire.signing import Signer, sign_permit
+from fedsense.wire.signatures import Signer, sign_permit
 from fedsense_chain.abi import TOKEN
 from fedsense_chain.relayer import Relayer
 from fedsense_platform.backend import Backend

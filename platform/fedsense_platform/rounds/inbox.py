@@ -12,7 +12,7 @@ from fedsense.errors import BadInputError, FedsenseError, ForbiddenError, TooLat
 from fedsense.threads import Turnstile
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt, Submission
-from fedsense.wire.signing import sign_receipt, submission_is_signed
+from fedsense.wire.signatures import sign_receipt, submission_is_signed
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Member, Phase, Round, Seat, Task
 
@@ -71,7 +71,7 @@ def note_responsive(backend: Backend, task_id: int, people: Collection[str]) -> 
 @lru_cache(maxsize=64)
 def _turnstile(backend: Backend, task_id: int, number: int) -> Turnstile[_Upload, Receipt]:
     """Uploads that come together share a transaction, and its one wait for the disk."""
-    most = _MOST_BYTES_AT_ONCE // backend.rulebook(task_id).upload_bytes
+    most = _MOST_BYTES_AT_ONCE // backend.methods(task_id).upload_bytes
     return Turnstile(partial(_store, backend, task_id, number), min(max(most, 1), 100))
 
 
@@ -136,7 +136,7 @@ class _Desk:
         self._receipts[who], self._sealed[submission.update] = receipt, upload.sealed
         self._count += 1
         # A selector may ask more people than there are places, in case some drop out.
-        if self._count >= backend.rulebook(submission.task).places:
+        if self._count >= backend.methods(submission.task).places:
             self._awaited = 0
         self._heard_from(
             who,

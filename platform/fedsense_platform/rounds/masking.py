@@ -15,10 +15,10 @@ from sqlalchemy.orm import Session
 from fedsense.errors import BadInputError, ForbiddenError, TooLateError
 from fedsense.privacy.groups import (
     Group,
+    MaskAssignment,
     MaskKey,
-    Seating,
-    Summons,
     Unmasking,
+    UnmaskRequest,
     digest_of,
     draw_groups,
     unmasking_is_signed,
@@ -81,9 +81,9 @@ def seat_groups(backend: Backend, session: Session, task: Task, selected: Sequen
     session.execute(insert(MaskedSeat), seats)
 
 
-def seating(backend: Backend, task_id: int, number: int, address: str) -> Seating:
+def seating(backend: Backend, task_id: int, number: int, address: str) -> MaskAssignment:
     draw, at = _place(backend, task_id, number, address)
-    return Seating(selected=tuple(draw.group_of), keys=draw.groups[at].keys)
+    return MaskAssignment(selected=tuple(draw.group_of), keys=draw.groups[at].keys)
 
 
 def expect_own_group(backend: Backend, submission: Submission) -> None:
@@ -97,7 +97,7 @@ def expect_own_group(backend: Backend, submission: Submission) -> None:
 
 def awaits_answers(backend: Backend, task: Task, closed: Round) -> bool:
     """Whether a closed round cannot be played yet. The first call asks its groups to unmask."""
-    intake = backend.rulebook(task.id).intake
+    intake = backend.methods(task.id).intake
     if not isinstance(intake, Grouped) or not closed.receipts or closed.answers_awaited == 0:
         return False
     shares = _read_shares(backend, task, intake) if closed.answers_awaited is None else {}
@@ -112,7 +112,7 @@ def awaits_answers(backend: Backend, task: Task, closed: Round) -> bool:
         return bool(current.answers_awaited)
 
 
-def summons(backend: Backend, task_id: int, number: int, address: str) -> Summons:
+def summons(backend: Backend, task_id: int, number: int, address: str) -> UnmaskRequest:
     """Once the round has asked for answers. It is empty, if none is needed of this member."""
     draw, at = _place(backend, task_id, number, address)
     with backend.db.engine.connect() as connection:
@@ -120,9 +120,9 @@ def summons(backend: Backend, task_id: int, number: int, address: str) -> Summon
         rows = connection.execute(_ROWS_OF_GROUP, place).all()
     group = _filled(draw.groups[at], rows)
     if not _needs_answer(group, address):
-        return Summons()
+        return UnmaskRequest()
     parts = parts_for(address, group, {row.address: row.shares for row in rows})
-    return Summons(survivors=group.survivors, parts=tuple(part.hex() for part in parts))
+    return UnmaskRequest(survivors=group.survivors, parts=tuple(part.hex() for part in parts))
 
 
 def receive_answer(backend: Backend, task_id: int, number: int, given: Unmasking) -> None:

@@ -4,12 +4,12 @@ from sqlalchemy import bindparam, select, update
 
 from fedsense.api import JoinRequest
 from fedsense.errors import BadInputError, ForbiddenError, NotFoundError, TooLateError
-from fedsense.wire.signing import join_signer
+from fedsense.wire.signatures import join_signer
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import new_token, token_hash
 from fedsense_platform.db.tables import Invitation, Member
+from fedsense_platform.rounds.participation import location_key, redeclare, vetted
 from fedsense_platform.rounds.recall import is_ours
-from fedsense_platform.rounds.turnout import location_key, redeclare, vetted
 
 # Every request of an agent runs this, so it is built once.
 _IN_SESSION = select(Member.address).filter_by(

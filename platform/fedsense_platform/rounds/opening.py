@@ -8,17 +8,17 @@ from sqlalchemy import func, insert, select
 from sqlalchemy.orm import Session
 
 from fedsense.api import Status
-from fedsense.round.declaring import with_declarations
+from fedsense.round.methods import LINKS
 from fedsense.round.report import Report
-from fedsense.round.rulebook import LINKS
 from fedsense.rules.checks import Tally
 from fedsense.rules.reputation import Roster, standings
+from fedsense.task.declarations import with_declarations
 from fedsense_chain.translation import read_roster
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Member, Phase, Round, Seat, Task
 from fedsense_platform.rounds.inbox import note_responsive
 from fedsense_platform.rounds.masking import is_masked, seat_groups
-from fedsense_platform.rounds.turnout import declarations_of
+from fedsense_platform.rounds.participation import declarations_of
 
 # Arrivals prompt a look at once. This is in case their message is lost.
 _LOOK_AGAIN_SECONDS = 10
@@ -34,7 +34,7 @@ def open_round(backend: Backend, task: Task) -> None:
     if (start := _earliest_start(backend, task)) > time():
         return _wait(backend, task, task.status, task.note, start)
 
-    fewest = backend.rulebook(task.id).intake.fewest
+    fewest = backend.methods(task.id).intake.fewest
     needed = max(fewest, 0 if task.settled else settings.min_participants)
     candidates, unresponsive = _candidates(backend, task)
     if len(candidates) < needed:
@@ -77,13 +77,13 @@ def open_empty_round(backend: Backend, task: Task, phase: Phase = Phase.CLOSED) 
 def _select(backend: Backend, task: Task, candidates: list[str]) -> tuple[Roster, Sequence[str]]:
     spec, number, block = backend.spec(task.id), task.settled + 1, backend.confirmed_block()
     roster = read_roster(backend.ledger, spec, task.operator_address, candidates, block)
-    rulebook, tallies = backend.rulebook(task.id), latest_tallies(backend, task)
-    if rulebook.asks:
+    methods, tallies = backend.methods(task.id), latest_tallies(backend, task)
+    if methods.asks:
         declared, key = declarations_of(backend, task.id), backend.task_key(task)
         roster = with_declarations(
-            rulebook, roster, declared, tallies, task=task.id, number=number, key=key
+            methods, roster, declared, tallies, task=task.id, number=number, key=key
         )
-    return roster, rulebook.select(number, roster, tallies)
+    return roster, methods.select(number, roster, tallies)
 
 
 def _open(
@@ -94,7 +94,7 @@ def _open(
     excused: set[str],
     phase: Phase,
 ) -> None:
-    rulebook, tallies = backend.rulebook(task.id), latest_tallies(backend, task)
+    methods, tallies = backend.methods(task.id), latest_tallies(backend, task)
     held, number = standings(roster, tallies.get(LINKS, {})), task.settled + 1
     place = {"task_id": task.id, "round": number}
     seats = [
@@ -103,11 +103,11 @@ def _open(
     ]
     with _unchanged(backend, task) as (session, current):
         if current is not None:
-            deadline_at = time() + rulebook.deadline(number, tallies)
+            deadline_at = time() + methods.deadline(number, tallies)
             session.add(opened := _next_round(task, roster, len(selected), deadline_at))
             opened.phase, opened.awaited = phase, len(set(selected) - excused)
-            prospect = rulebook.prospect(number, len(selected), tallies)
-            opened.assured = rulebook.payout.assured(prospect)
+            prospect = methods.prospect(number, len(selected), tallies)
+            opened.assured = methods.payout.assured(prospect)
             session.execute(insert(Seat), seats)
             seat_groups(backend, session, task, selected)
             current.note, current.due_at = "", deadline_at
@@ -170,7 +170,7 @@ def _candidates(backend: Backend, task: Task) -> tuple[list[str], set[str]]:
     """
     members = select(Member.address, Member.is_unresponsive).filter_by(task_id=task.id)
     members = members.where(Member.session_hash.is_not(None))
-    if backend.rulebook(task.id).asks:
+    if backend.methods(task.id).asks:
         members = members.where(Member.declaration.is_not(None))
     if is_masked(backend, task.id):
         members = members.where(Member.mask_key.is_not(None))

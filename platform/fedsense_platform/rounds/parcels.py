@@ -6,17 +6,17 @@ from sqlalchemy import delete, select
 
 from fedsense.errors import BadInputError, ForbiddenError, TooLateError
 from fedsense.round.edge_reports import EdgeReport, digest_of_submissions
-from fedsense.topologies.edges.parcels import Parcel
-from fedsense.topologies.edges.vetting import vet_sum, vet_verdicts
+from fedsense.topologies.edges.messages import PartialAggregate
+from fedsense.topologies.edges.validation import vet_sum, vet_verdicts
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt
-from fedsense.wire.signing import sign_receipt, submission_is_signed
+from fedsense.wire.signatures import sign_receipt, submission_is_signed
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Edge, ObjectCopy, Phase, Round, Seat, StoredObject, Task
 from fedsense_platform.rounds import edges
 
 
-def receive(backend: Backend, parcel: Parcel, sealed_sum: bytes) -> list[Receipt]:
+def receive(backend: Backend, parcel: PartialAggregate, sealed_sum: bytes) -> list[Receipt]:
     """An edge may send again with more people, such as those who moved to it, but never fewer."""
     report = parcel.report
     _vet(backend, parcel, sealed_sum)
@@ -35,7 +35,7 @@ def receive(backend: Backend, parcel: Parcel, sealed_sum: bytes) -> list[Receipt
                 session.execute(delete(table).filter_by(cid=earlier.sum))
         backend.objects.keep_named(session, {report.sum: sealed_sum})
         edge.report = report.to_bytes()
-        if current.receipts == backend.rulebook(report.task).places:
+        if current.receipts == backend.methods(report.task).places:
             current.awaited = 0
         if not current.awaited:
             current.phase, task.due_at = Phase.CLOSED, 0.0
@@ -54,7 +54,7 @@ def take_over(backend: Backend, task_id: int, number: int, edge: str, content: b
     backend.objects.pin([cid])
 
 
-def _vet(backend: Backend, parcel: Parcel, sealed_sum: bytes) -> None:
+def _vet(backend: Backend, parcel: PartialAggregate, sealed_sum: bytes) -> None:
     """All that can be checked without the originals, so that no edge can spoil the report."""
     report, intake = parcel.report, edges.intake_of(backend, parcel.report.task)
     start = edges.start(backend, report.task, report.edge)
@@ -72,13 +72,13 @@ def _vet(backend: Backend, parcel: Parcel, sealed_sum: bytes) -> None:
             raise BadInputError(f"the update of {each.author} is for another round or model")
         if not submission_is_signed(backend.domain, each):
             raise BadInputError(f"the update credited to {each.author} is not signed by that key")
-    vet_verdicts(intake.rulebook, start.tallies, parcel)
+    vet_verdicts(intake.methods, start.tallies, parcel)
     vet_sum(intake.opened(report, sealed_sum, backend.task_key(backend.task(report.task))))
 
 
 def _receipts(
     backend: Backend,
-    parcel: Parcel,
+    parcel: PartialAggregate,
     current: Round,
     seats: dict[str, Seat],
     earlier: EdgeReport | None,
@@ -100,7 +100,7 @@ def _receipts(
             if submission.author not in own or given.submission != submission:
                 raise TooLateError(f"{submission.author} has a receipt already, by another way")
         receipts.append(given)
-    if current.receipts > backend.rulebook(current.task_id).places:
+    if current.receipts > backend.methods(current.task_id).places:
         raise TooLateError(f"round {current.number} has no places left for so many")
     return receipts
 

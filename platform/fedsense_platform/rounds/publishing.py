@@ -10,7 +10,7 @@ from fedsense.kinds import KINDS
 from fedsense.limits import LIMITS
 from fedsense.spec.published import Spec
 from fedsense.wire.cid import cid_of
-from fedsense.wire.sealing import REFERENCE_PURPOSE, SealingKey, seal
+from fedsense.wire.encryption import REFERENCE_PURPOSE, SealingKey, seal
 from fedsense_chain.errors import UnavailableError
 from fedsense_chain.events import TaskPublished
 from fedsense_chain.records import Terms
@@ -23,7 +23,7 @@ from fedsense_platform.keyring import Keyring, key_seed, new_task_key
 from fedsense_platform.rounds.funding import funded, to_mint
 
 if TYPE_CHECKING:
-    from fedsense.round.drafting import Draft
+    from fedsense.task.draft import Draft
 
 # Each trusted operator costs a call to the chain in every round.
 _MOST_TRUSTED_BY_DEFAULT = 16
@@ -37,7 +37,7 @@ def publish(backend: Backend, operator: Operator, draft: "Draft") -> Task:
 
 
 def _store(backend: Backend, operator: Operator, draft: "Draft") -> Terms:
-    from fedsense.round.drafting import vet_draft  # It loads torch.
+    from fedsense.task.draft import vet_draft  # It loads torch.
 
     blueprint, baseline = vet_draft(draft)
     settings = blueprint.settings
@@ -90,7 +90,7 @@ def adopt_forgotten(backend: Backend, published: TaskPublished) -> None:
         raise NotFoundError("its key is lost")
     baseline = None
     if spec.reference:
-        from fedsense.round.drafting import open_reference  # It loads torch.
+        from fedsense.task.draft import open_reference  # It loads torch.
 
         with suppress(UnavailableError):
             sealed = backend.ipfs.get(spec.reference, LIMITS.data_bytes)

@@ -14,7 +14,7 @@ from fedsense.api import LONGEST_RETRY_SECONDS, Status
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt
-from fedsense.wire.signing import receipt_signer
+from fedsense.wire.signatures import receipt_signer
 from fedsense_chain.errors import UnavailableError
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Member, Phase, Recall, Round, Seat, Task
@@ -148,7 +148,7 @@ def _note(backend: Backend, task: Task, note: str, seconds: float) -> bool:
 
 
 def _is_direct(backend: Backend, task: Task) -> bool:
-    return backend.rulebook(task.id).intake.takes_uploads
+    return backend.methods(task.id).intake.takes_uploads
 
 
 def _reopen(backend: Backend, task: Task, receipts: Sequence[Receipt]) -> bool:
@@ -174,7 +174,7 @@ def _end(
             if current is not None:
                 _seat(session, current, receipts)
                 current.served_at, current.deadline_at = time(), time() + deadline
-                is_full = current.receipts >= backend.rulebook(task.id).places
+                is_full = current.receipts >= backend.methods(task.id).places
                 is_open = current.awaited and not is_full and held.status != Status.STOPPING
                 current.phase = Phase.OPEN if is_open else Phase.CLOSED
                 if failure:

@@ -10,11 +10,11 @@ from sqlalchemy.orm import Session
 
 from fedsense.errors import NotFoundError
 from fedsense.limits import LIMITS
+from fedsense.round.methods import LINKS
 from fedsense.round.report import Report
-from fedsense.round.rulebook import LINKS
 from fedsense.rules.checks import Tally
+from fedsense.rules.participation import Timing
 from fedsense.rules.reputation import Roster, standings
-from fedsense.rules.turnout import Timing
 from fedsense.spec.published import Spec
 from fedsense.spec.settings import Stopping
 from fedsense_chain.errors import UnavailableError

@@ -78,7 +78,7 @@ def describe_settlement(current: Round, report: Report | None, settled: Settled)
 
 
 def _objects_of(backend: Backend, report: Report, cid: str) -> set[str]:
-    updates = backend.rulebook(report.task).intake.objects(report.uploads)
+    updates = backend.methods(report.task).intake.objects(report.uploads)
     return set(filter(None, [cid, report.outcome.model, report.sealed_histories, *updates]))
 
 

@@ -10,7 +10,7 @@ from fedsense.codecs.int8 import Int8
 from fedsense.codecs.sketch import Sketch
 from fedsense.codecs.topk import TopK
 from fedsense.errors import BadInputError
-from fedsense.wire.sealing import SEAL_BYTES
+from fedsense.wire.encryption import SEAL_BYTES
 from fedsense.wire.update import MAX_EXPONENT
 
 COMPRESSING = ["int8", "topk", "sketch"]

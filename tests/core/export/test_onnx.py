@@ -9,8 +9,8 @@ import torch
 from fedsense.data.examples import Examples
 from fedsense.data.loading import load_inputs
 from fedsense.export import ExportedModel
-from fedsense.round.drafting import draft_task
 from fedsense.spec.settings import TaskSettings
+from fedsense.task.draft import draft_task
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
 from tests.core.export.trained import train

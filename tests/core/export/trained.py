@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from fedsense.data.loading import load_examples
 from fedsense.export import ExportedModel
-from fedsense.round.drafting import draft_task
 from fedsense.spec.settings import TaskSettings
+from fedsense.task.draft import draft_task
 from fedsense.training.learner import Trainer
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Model

@@ -7,8 +7,8 @@ from fedsense.errors import BadInputError
 from fedsense.privacy.accounting import gaussian_epsilon
 from fedsense.privacy.central import Calibration
 from fedsense.privacy.terms import cautions
-from fedsense.round.drafting import draft_task
 from fedsense.rules.aggregation.noisy import Release, in_units
+from fedsense.task.draft import draft_task
 from fedsense.training.learner import Learner
 from tests.core.tasks import (
     address,
@@ -58,15 +58,15 @@ def test_no_update_moves_the_sum_by_more_than_the_bound():
 
 
 def test_the_model_carries_the_noise_for_any_other_readings_in_ones_place():
-    rulebook, crowd = rules(40_000, clip=0.01), 10
+    methods, crowd = rules(40_000, clip=0.01), 10
     blank = [update(np.zeros(40_000)) for _ in range(crowd)]
-    step = play(rulebook, contributions(blank))[1].model.floats["weights"]
+    step = play(methods, contributions(blank))[1].model.floats["weights"]
     noise = float(step.std()) * crowd / (2 * 0.01)
     assert gaussian_epsilon(noise, 20, 1e-6) == pytest.approx(8, rel=0.03)
 
-    again = play(rulebook, contributions(blank))[1].model.floats["weights"]
+    again = play(methods, contributions(blank))[1].model.floats["weights"]
     resalted = [update(np.zeros(40_000)), *blank[1:]]
-    other = play(rulebook, contributions(resalted))[1].model.floats["weights"]
+    other = play(methods, contributions(resalted))[1].model.floats["weights"]
     assert np.array_equal(step, again)
     assert abs(np.corrcoef(step, other)[0, 1]) < 0.05
 
@@ -78,22 +78,22 @@ def test_the_count_and_the_sum_together_cost_epsilon():
 
 
 def test_an_adaptive_bound_finds_the_median_by_a_noisy_count():
-    rulebook, track, counts = rules(1, 25, clipping="adaptive", clip_rate=0.5), None, set()
+    methods, track, counts = rules(1, 25, clipping="adaptive", clip_rate=0.5), None, set()
     lengths = np.linspace(0.05, 0.15, 300)
     for _ in range(25):
         given = [update([in_units(length) >> 6], 6) for length in lengths]
-        decision, track = play(rulebook, contributions(given), track)
+        decision, track = play(methods, contributions(given), track)
         counts.add(decision.verdicts[0].measurement.exact["within_bound"])
     assert track.tallies["clipping"]["bound"] / 2**22 == pytest.approx(0.1, rel=0.15)
     assert len({count for count in counts if count > 270}) > 2
     with pytest.raises(BadInputError, match="covers only 25 rounds"):
-        play(rulebook, contributions(given), track)
+        play(methods, contributions(given), track)
 
 
 def test_a_void_round_publishes_no_count():
-    rulebook = bare_rulebook(1, min_updates=3, privacy=CENTRAL | {"clipping": "adaptive"})
+    methods = bare_rulebook(1, min_updates=3, privacy=CENTRAL | {"clipping": "adaptive"})
     for _ in range(5):
-        decision, _ = play(rulebook, contributions([update([1]), update([2])]))
+        decision, _ = play(methods, contributions([update([1]), update([2])]))
         assert decision.void
         assert decision.verdicts[0].measurement.exact == {"within_bound": 0}
 

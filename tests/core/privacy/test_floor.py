@@ -6,7 +6,7 @@ import pytest
 from fedsense.data.examples import Examples, concatenate
 from fedsense.privacy.floor import floor_of, shortfall
 from fedsense.privacy.terms import floor_notes
-from fedsense.round.drafting import draft_task
+from fedsense.task.draft import draft_task
 from fedsense.training.learner import Learner, Trainer
 from fedsense_lab.bench.inversion import correlations
 from fedsense_lab.bench.inversion_attacks import divide_by_bias

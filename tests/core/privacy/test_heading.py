@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fedsense.rules.heading import HeadingCheck
-from fedsense.rules.verdicts import Case, Measurement, Member, Reason
+from fedsense.rules.v1.noisy_alignment import NoisyAlignmentCheck
+from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member, Reason
 from tests.core.tasks import address, bare_rulebook, contributions, play, reasons, update
 
 SIZE = 7000
@@ -12,11 +12,11 @@ SIZE = 7000
 def refusals(pulls, mode="local", **changes):
     """For each person, whether each round refused them. A pull is a share of the noise."""
     rng, track, refused = np.random.default_rng(0), None, []
-    rulebook = bare_rulebook(SIZE, "default", privacy={"mode": mode}, **changes)
+    methods = bare_rulebook(SIZE, "default", privacy={"mode": mode}, **changes)
     for each in pulls:
         way = rng.normal(size=SIZE)
         given = [update(1000 * (pull * way + rng.normal(size=SIZE))) for pull in each]
-        decision, track = play(rulebook, contributions(given), track)
+        decision, track = play(methods, contributions(given), track)
         refused.append([reason != Reason.ACCEPTED for reason in reasons(decision)])
     return np.array(refused).T
 
@@ -53,13 +53,13 @@ def test_a_mended_sensor_returns():
 
 def test_the_reference_data_tells_where_cosines_do_not():
     cases = [
-        Case(
+        MeasuredUpdate(
             members=(Member(address=address(at), rows=1),),
             measurement=Measurement(exact={"course": 0, "heading": 0}, approximate={"harm": harm}),
         )
         for at, harm in enumerate([90_000, 0] + [-100_000] * 8)
     ]
-    check, tally = HeadingCheck(SIZE), {}
+    check, tally = NoisyAlignmentCheck(SIZE), {}
     first, second = ([it.refusal for it in check.judge(cases, tally)] for _ in range(2))
     assert not any(first)
     assert second == [Reason.BACKWARDS] + [None] * 9

@@ -6,7 +6,7 @@ from torch import nn
 from fedsense.errors import BadInputError
 from fedsense.privacy.gradients import ClippedGradients, vet_model
 from fedsense.privacy.local import Plan
-from fedsense.round.drafting import draft_task
+from fedsense.task.draft import draft_task
 from fedsense.training.learner import Learner
 from fedsense.training.problem import Problem
 from tests.core.tasks import LearningTask, address, readings, settings
@@ -70,7 +70,7 @@ def test_training_that_diverges_is_sent_and_so_paid_for():
 def test_a_private_task_still_learns(changes):
     wide = {"model": {"hidden": [64]}, "train": {"lr": 0.02, "steps": 30}}
     task = LearningTask(privacy=LOCAL, rounds=1, defence={"name": "none"}, **wide | changes)
-    blueprint = task.rulebook.blueprint
+    blueprint = task.methods.blueprint
     learner = Learner(blueprint, readings(0, 4000), address(0), counted=4000)
     before = task.reference.loss(task.track.model.floats)
     learner.change(task.track.model, 1)

@@ -6,8 +6,8 @@ import pytest
 from fedsense.errors import BadInputError, NoUpdateError
 from fedsense.privacy.groups import draw_groups
 from fedsense.privacy.masking import (
-    Circle,
     Masker,
+    MaskGroup,
     answer_bytes,
     largest_value,
     part_for,
@@ -15,10 +15,10 @@ from fedsense.privacy.masking import (
     unmask,
 )
 from fedsense.round.contributions import Contribution
-from fedsense.round.drafting import draft_task
 from fedsense.round.intake.masked import in_units, mask_in_one_process
-from fedsense.rules.culprits import suspect
+from fedsense.rules.group_attribution import suspect
 from fedsense.rules.verdicts import Reason
+from fedsense.task.draft import draft_task
 from fedsense.wire.messages import Conduct
 from tests.core import tasks
 from tests.core.tasks import address, bare_rulebook, contributions, play, update
@@ -34,7 +34,7 @@ class Exchange:
         bound = largest_value(size)
         drawn = np.random.default_rng(size).integers(-bound, bound, (size, 40), endpoint=True)
         self.values = drawn if values is None else values
-        self.circle = Circle(1, 1, [each.public_key for each in self.maskers])
+        self.circle = MaskGroup(1, 1, [each.public_key for each in self.maskers])
         self.masked = [it.mask(self.circle, self.values[at]) for at, it in enumerate(self.maskers)]
 
     def answer(self, place, survivors):
@@ -87,7 +87,7 @@ def test_a_member_answers_once_for_at_least_three_with_itself_among_them():
 def test_a_member_masks_once_a_round_and_only_among_five():
     group = Exchange()
     masker, keys = group.maskers[0], group.circle.keys
-    for circle in (group.circle, Circle(1, 2, keys[:4]), Circle(1, 2, [*keys[:4], keys[3]])):
+    for circle in (group.circle, MaskGroup(1, 2, keys[:4]), MaskGroup(1, 2, [*keys[:4], keys[3]])):
         with pytest.raises(NoUpdateError):
             masker.mask(circle, group.values[0])
 
@@ -106,7 +106,7 @@ def test_a_drop_out_with_a_disguised_copy_of_a_members_key_does_not_expose_that_
     # X25519 ignores a key's top bit, so this other text agrees on the same secrets.
     copy = bytearray.fromhex(victim.public_key)
     copy[-1] ^= 0x80
-    circle = Circle(1, 1, [*(each.public_key for each in maskers), copy.hex()])
+    circle = MaskGroup(1, 1, [*(each.public_key for each in maskers), copy.hex()])
     for each in maskers:
         each.mask(circle, np.zeros(4, np.int64))
     for other in others:
@@ -126,25 +126,25 @@ def test_groups_are_at_least_five_and_new_each_round():
 
 
 def test_the_model_takes_the_exact_sum_with_equal_weights_and_each_member_is_paid():
-    rulebook, people = bare_rulebook(3, **MASKED), [address(at) for at in range(8)]
+    methods, people = bare_rulebook(3, **MASKED), [address(at) for at in range(8)]
     updates = [update([32767 - at, -at, 3], exponent=at) for at in range(8)]
     singles = contributions(updates, rows=[1, 10, 100, 1000] * 2)
-    decision, track = play(rulebook, rulebook.intake.pool(1, people, singles))
+    decision, track = play(methods, methods.intake.pool(1, people, singles))
 
     assert tasks.weights(track) == (sum(map(in_units, updates)) // 8).tolist()
     (verdict,) = decision.verdicts
-    assert verdict.pay == (rulebook.settings.reward // 8,) * 8
+    assert verdict.pay == (methods.settings.reward // 8,) * 8
 
 
 def test_a_group_left_too_small_is_void_and_a_refused_one_blames_nobody():
-    rulebook, people = bare_rulebook(**MASKED), [address(at) for at in range(15)]
+    methods, people = bare_rulebook(**MASKED), [address(at) for at in range(15)]
     small, spoilt, sound = draw_groups(1, people, 5)
     singles = [it for it in contributions([update([1, 2])] * 15) if it.name not in small[:3]]
     pooled = [
         Contribution(it.members, Reason.OUT_OF_RANGE) if it.name in spoilt else it
-        for it in rulebook.intake.pool(1, people, singles)
+        for it in methods.intake.pool(1, people, singles)
     ]
-    decision, _ = play(rulebook, pooled)
+    decision, _ = play(methods, pooled)
 
     judged = {it.reason: {it.conduct_of(who) for who in people} for it in decision.verdicts}
     assert judged == {
@@ -168,13 +168,13 @@ def test_the_pattern_of_refusals_finds_the_culprits_and_nobody_else():
 
 
 def test_under_the_default_filter_only_the_culprit_ever_has_bad_conduct():
-    rulebook, people = bare_rulebook(600, "default", **MASKED), [address(at) for at in range(30)]
+    methods, people = bare_rulebook(600, "default", **MASKED), [address(at) for at in range(30)]
     rng, track, told = np.random.default_rng(0), None, []
     for number in range(1, 9):
         changes = rng.normal(rng.normal(0, 300, 600) + 300, 600, (30, 600))
         changes[0] *= -8
-        pooled = rulebook.intake.pool(number, people, contributions(list(map(update, changes))))
-        decision, track = play(rulebook, pooled, track)
+        pooled = methods.intake.pool(number, people, contributions(list(map(update, changes))))
+        decision, track = play(methods, pooled, track)
         told += [
             (number, who, verdict.reason_for(who))
             for verdict in decision.verdicts

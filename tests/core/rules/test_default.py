@@ -3,15 +3,15 @@ import pytest
 import torch
 
 from fedsense.kinds.forecast import Forecast
-from fedsense.rules.bearings import take_bearings
 from fedsense.rules.checks import Finding
-from fedsense.rules.checks.calibrated_roni import CalibratedRoni
-from fedsense.rules.checks.course import CourseCheck
-from fedsense.rules.checks.duplicates import CLOSER, DuplicateCheck, twins
 from fedsense.rules.checks.norm import NormCheck
 from fedsense.rules.integers import ONE
-from fedsense.rules.suspicion import Limit, accumulate, sparing_the_few, weigh
-from fedsense.rules.verdicts import Case, Measurement, Member, Reason
+from fedsense.rules.v1.alignment import AlignmentCheck
+from fedsense.rules.v1.calibrated_roni import CalibratedRoni
+from fedsense.rules.v1.duplicates import CLOSER, DuplicateCheck, twins
+from fedsense.rules.v1.similarity import measure_similarity
+from fedsense.rules.v1.thresholds import Limit, accumulate, sparing_the_few, weigh
+from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member, Reason
 from fedsense.wire.messages import Conduct
 from tests.core.tasks import LearningTask, address, contributions, reasons, update
 
@@ -20,7 +20,7 @@ def cases(rows=None, **figures):
     """Figures are in hundredths."""
     count = len(next(iter(figures.values())))
     return [
-        Case(
+        MeasuredUpdate(
             members=(Member(address=address(at), rows=rows[at] if rows else 100),),
             measurement=Measurement(
                 exact=(own := {name: values[at] * ONE // 100 for name, values in figures.items()}),
@@ -52,8 +52,8 @@ def test_bearings_are_the_cosines_of_the_whole_updates(size, error):
     start = rng.integers(-(2**30), 2**30, size, np.int32)
     step, histories = shared.astype(np.int32), {}
 
-    take_bearings("abc", rows, start, histories)
-    bearings = take_bearings("abc", [rows[0], rows[1], -rows[2]], start + step, histories)
+    measure_similarity("abc", rows, start, histories)
+    bearings = measure_similarity("abc", [rows[0], rows[1], -rows[2]], start + step, histories)
 
     assert bearings.pairs[0, 1] / ONE == pytest.approx(cosine(rows[0], rows[1]), abs=error)
     expected = [cosine(row, step) for row in (rows[0], rows[1], -rows[2])]
@@ -92,7 +92,7 @@ def test_no_claim_of_rows_excuses_a_tenfold_update():
 
 
 def test_a_minority_that_later_pulls_back_loses_weight_and_not_pay():
-    check, tally = CourseCheck(), {}
+    check, tally = AlignmentCheck(), {}
     check.judge(cases(course=[80] * 5 + [30, -70], habit=[0] * 7), tally)
     late = check.judge(cases(course=[15] * 5 + [-15, -15], habit=[85] * 7), tally)
     assert refused(late) == [6]
@@ -103,7 +103,7 @@ def test_a_minority_that_later_pulls_back_loses_weight_and_not_pay():
 
 
 def test_a_course_near_zero_does_not_clear_a_bad_start():
-    check, tally = CourseCheck(), {}
+    check, tally = AlignmentCheck(), {}
     for last in (-30, 0, 5, 10, 10, 10):
         findings = check.judge(cases(course=[90] * 6 + [last], habit=[70] * 7), tally)
         assert refused(findings) == [6]
@@ -112,7 +112,7 @@ def test_a_course_near_zero_does_not_clear_a_bad_start():
 def test_turning_against_ones_own_updates_is_refused_however_good_the_record():
     tally = {address(5): ONE // 8}
     crowd = cases(course=[5] * 5 + [-5], habit=[85] * 5 + [-85])
-    assert refused(CourseCheck().judge(crowd, tally)) == [5]
+    assert refused(AlignmentCheck().judge(crowd, tally)) == [5]
 
 
 def test_of_twins_the_author_stands_and_habitual_twins_all_fall():
@@ -176,7 +176,7 @@ def test_a_round_of_a_thousand_refuses_just_its_flipped_and_noisy_updates():
 
 
 def test_an_outlier_who_set_out_forwards_may_then_pull_back_for_good():
-    check, tally = CourseCheck(), {}
+    check, tally = AlignmentCheck(), {}
     typical = [43, 104, 91, 75, 62, 53, 47, 42, 38, 35]
     for usual, outlier in zip(typical, [9] + [-24] * 9, strict=True):
         findings = check.judge(cases(course=[usual] * 22 + [outlier], habit=[70] * 23), tally)
@@ -184,7 +184,7 @@ def test_an_outlier_who_set_out_forwards_may_then_pull_back_for_good():
 
 
 def test_a_backward_start_is_forgiven_only_if_it_helped_the_reference():
-    check, tally = CourseCheck(), {}
+    check, tally = AlignmentCheck(), {}
     for harm in (-10, 5):
         crowd = cases(course=[60] * 8 + [-50, -50], habit=[0] * 10, harm=[-20] * 8 + [harm, 10])
         assert refused(check.judge(crowd, tally)) == [9]
@@ -272,7 +272,7 @@ def test_a_slight_lead_shows_the_author_of_a_pair_and_not_of_a_larger_group(twin
 
 @pytest.mark.parametrize(("codec", "expected"), [("int8", []), ("topk", [9]), ("sketch", [9])])
 def test_a_faint_echo_is_refused_only_under_a_codec_that_blurs(codec, expected):
-    rulebook = LearningTask(model={"hidden": [2048]}, codec={"name": codec}).rulebook
-    (check,) = (it for it in rulebook.checks if it.name == "echo")
+    methods = LearningTask(model={"hidden": [2048]}, codec={"name": codec}).methods
+    (check,) = (it for it in methods.checks if it.name == "echo")
     crowd = cases(echo=[10] * 9 + [40], clique=[0] * 10, texture=[0] * 10)
     assert refused(check.judge(crowd, {})) == expected

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from fedsense.data.examples import Examples
-from fedsense.round.drafting import draft_task, reference_evaluator
-from fedsense.round.playing import Track
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
+from fedsense.round.run import ServerState
 from fedsense.rules.verdicts import Reason
+from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.training.learner import Learner
 from tests.core.tasks import address, contributions, play, reasons, settings
 
@@ -33,11 +33,11 @@ def last_round(fleet, *, reference=True, rounds=4):
     draft = draft_task(task, readings(1000), seed=1)
     blueprint = draft.blueprint.model_copy(update={"has_reference": reference})
     evaluator = reference_evaluator(blueprint, draft.reference) if reference else None
-    rulebook, track = Rulebook(blueprint), Track(draft.model)
+    methods, track = Methods(blueprint), ServerState(draft.model)
     learners = [Learner(blueprint, examples, address(at)) for at, examples in enumerate(fleet)]
     for number in range(1, rounds + 1):
         given = contributions([learner.update(track.model, number) for learner in learners])
-        decision, track = play(rulebook, given, track, evaluator)
+        decision, track = play(methods, given, track, evaluator)
     return decision
 
 

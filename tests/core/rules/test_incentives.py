@@ -6,16 +6,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedsense.errors import BadInputError
-from fedsense.round import paying
-from fedsense.round.drafting import draft_task
-from fedsense.round.paying import pay_round
+from fedsense.round import pay
+from fedsense.round.pay import pay_round
 from fedsense.rules.integers import ONE
+from fedsense.rules.participation import Participation, Timing
 from fedsense.rules.payout import PAYOUTS
 from fedsense.rules.payout.equal import Equal
 from fedsense.rules.payout.fli import REGRET, WAITING
 from fedsense.rules.payout.learned import qualities
 from fedsense.rules.payout.menu import SLOWEST
-from fedsense.rules.turnout import Timing, Turnout
+from fedsense.task.draft import draft_task
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.declarations import Declaration
 from tests.core import tasks
@@ -39,13 +39,13 @@ people = st.lists(
 )
 
 
-def paid(rulebook, declared, *, ms=None, worth=None, marks=(), tallies=None, number=1):
+def paid(methods, declared, *, ms=None, worth=None, marks=(), tallies=None, number=1):
     payees = [address(at) for at in range(len(declared))]
     timings = {who: Timing(train_ms=each) for who, each in zip(payees, ms or (), strict=False)}
     said, marked = dict(zip(payees, declared, strict=True)), dict(zip(payees, marks, strict=False))
-    turnout, worth = Turnout(number, timings, said, marked), worth or [0] * len(payees)
+    participation, worth = Participation(number, timings, said, marked), worth or [0] * len(payees)
     return pay_round(
-        rulebook, len(payees), turnout, payees, worth, {} if tallies is None else tallies
+        methods, len(payees), participation, payees, worth, {} if tallies is None else tallies
     )
 
 
@@ -60,7 +60,7 @@ def test_every_rule_stays_within_the_reward_and_pays_what_it_assured(rule, crowd
     tallies = {}
     for number in (1, 2, 5):
         least = book.payout.assured(book.prospect(number, len(crowd), tallies))[0]
-        with patch.object(paying, "apportion", side_effect=AssertionError("it had to be cut")):
+        with patch.object(pay, "apportion", side_effect=AssertionError("it had to be cut")):
             amounts = paid(
                 book, declared, ms=ms, worth=worth, marks=marks, tallies=tallies, number=number
             )

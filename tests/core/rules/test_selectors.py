@@ -5,21 +5,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedsense.errors import BadInputError
-from fedsense.round.declaring import Wishes, declare, with_declarations
-from fedsense.round.paying import pay_round
-from fedsense.round.rulebook import LINKS
+from fedsense.round.methods import LINKS
+from fedsense.round.pay import pay_round
 from fedsense.rules.evidence import UNIT, Evidence
+from fedsense.rules.participation import Participation, Timing
 from fedsense.rules.reputation import Roster
 from fedsense.rules.selection import COUNTED
 from fedsense.rules.selection.cells import Region, cell_at, cell_named, cells_in, touches
 from fedsense.rules.selection.coverage import LEAD
 from fedsense.rules.selection.fedcs import TRAIN, UPLOAD, FedCS
-from fedsense.rules.turnout import Timing, Turnout
 from fedsense.spec.seeds import derive
+from fedsense.task.declarations import Bid, declare, with_declarations
 from fedsense.wire.amounts import TOKEN
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain
-from fedsense.wire.sealing import SealingKey
-from fedsense.wire.signing import Signer
+from fedsense.wire.signatures import Signer
 from tests.core.tasks import address, bare_rulebook
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
@@ -38,22 +38,24 @@ class Timed:
 
     def __init__(self, seconds, deadline=10, min_updates=1, **options):
         selection = {"name": "fedcs"} | options
-        self.rulebook = bare_rulebook(
+        self.methods = bare_rulebook(
             selection=selection, deadline=deadline, min_updates=min_updates
         )
         self.seconds = {address(at): each for at, each in enumerate(seconds)}
         self.tallies, self.number = {}, 0
 
     def play(self, rounds=1):
-        book = self.rulebook
+        book = self.methods
         for _ in range(rounds):
             self.number += 1
             selected = book.select(self.number, roster_of(self.seconds), self.tallies)
             timely = [it for it in selected if (self.seconds[it] or 1e9) <= book.settings.deadline]
             first = sorted(timely, key=self.seconds.get)[: book.places]
             timings = {who: Timing(train_ms=1000 * self.seconds[who]) for who in first}
-            turnout = Turnout(self.number, timings)
-            book.selector.remember(book.settings, book.places, selected, turnout, self.tallies)
+            participation = Participation(self.number, timings)
+            book.selector.remember(
+                book.settings, book.places, selected, participation, self.tallies
+            )
         return [at for at in range(len(self.seconds)) if address(at) in selected]
 
 
@@ -115,23 +117,23 @@ def test_one_link_fits_fewer():
 
 class Placed:
     def __init__(self, places_on_earth, **options):
-        self.rulebook = bare_rulebook(selection={"name": "coverage", "region": SHIRE} | options)
+        self.methods = bare_rulebook(selection={"name": "coverage", "region": SHIRE} | options)
         self.where, self.declared = {}, {}
         for at, place in enumerate(places_on_earth):
             signer, domain = Signer(derive("placed", at)), Domain(chain_id=1, contract=US)
-            wishes = Wishes(cell=place and f"{cell_at(*place, 6):x}")
-            signed = declare(self.rulebook, wishes, signer, domain, 1, KEY.public_key)
+            wishes = Bid(cell=place and f"{cell_at(*place, 6):x}")
+            signed = declare(self.methods, wishes, signer, domain, 1, KEY.public_key)
             self.where[signer.address], self.declared[signer.address] = place, signed
 
     def roster(self, number=1, tallies=None, bad=()):
-        given = (self.rulebook, roster_of(self.where, bad), self.declared, tallies or {})
+        given = (self.methods, roster_of(self.where, bad), self.declared, tallies or {})
         return with_declarations(*given, task=1, number=number, key=KEY)
 
     def leads(self, *arguments, **options):
         return {who for who, it in self.roster(*arguments, **options).marks.items() if it == LEAD}
 
     def selected(self, number=1):
-        chosen = self.rulebook.select(number, self.roster(number), {COUNTED: {"round": number - 1}})
+        chosen = self.methods.select(number, self.roster(number), {COUNTED: {"round": number - 1}})
         return Counter(self.where[who] for who in chosen)
 
 
@@ -151,8 +153,8 @@ def test_a_cell_gives_no_more_than_its_cap():
 
 def test_a_cell_earns_one_bonus_however_many_claim_it_and_a_lone_claim_is_capped():
     def paid(crowd):
-        people, turnout = list(crowd.where), Turnout.of(1, crowd.roster(), {})
-        return pay_round(crowd.rulebook, len(people), turnout, people, [0] * len(people), {})
+        people, participation = list(crowd.where), Participation.of(1, crowd.roster(), {})
+        return pay_round(crowd.methods, len(people), participation, people, [0] * len(people), {})
 
     amounts = paid(Placed(CROWD[:11] + [None] * 9))
     assert sum(amounts) <= 100 * TOKEN
@@ -186,7 +188,7 @@ def test_favourites_who_pass_cannot_void_every_round(name):
     roster = Roster(block=0, operator=US, evidence=trusted, marks=dict.fromkeys(favourites, LEAD))
     assert book.select(1, roster, tallies) == favourites
     others = [it for it in range(2, 30) if not {*favourites} & {*book.select(it, roster, tallies)}]
-    book.selector.remember(book.settings, 3, people[3:6], Turnout(others[0]), tallies)
+    book.selector.remember(book.settings, 3, people[3:6], Participation(others[0]), tallies)
     assert book.select(others[0] + 1, roster, tallies) == favourites
 
 

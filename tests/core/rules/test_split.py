@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from fedsense.data.examples import Examples
-from fedsense.round.drafting import draft_task, reference_evaluator
-from fedsense.round.playing import Track
-from fedsense.round.rulebook import Rulebook
+from fedsense.round.methods import Methods
+from fedsense.round.run import ServerState
 from fedsense.rules.integers import ONE
-from fedsense.rules.split import favour, find_split
+from fedsense.rules.v1.class_split import favour, find_split
 from fedsense.rules.verdicts import Reason
+from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.training.learner import Learner
 from fedsense.wire.layout import Layer
 from tests.core.tasks import address, contributions, play, reasons, settings
@@ -39,14 +39,14 @@ def decisions(held, *, flipped=(), reference=True, rounds=6):
     draft = draft_task(task, readings(1000), seed=1)
     blueprint = draft.blueprint.model_copy(update={"has_reference": reference})
     evaluator = reference_evaluator(blueprint, draft.reference) if reference else None
-    rulebook, track = Rulebook(blueprint), Track(draft.model)
+    methods, track = Methods(blueprint), ServerState(draft.model)
     learners = [Learner(blueprint, readings(at, own), address(at)) for at, own in enumerate(held)]
     for number in range(1, rounds + 1):
         changes = [learner.change(track.model, number) for learner in learners]
         for at in flipped:
             changes[at] = {"weights": -changes[at]["weights"]}
-        given = contributions([rulebook.codec.quantise(change) for change in changes])
-        decision, track = play(rulebook, given, track, evaluator)
+        given = contributions([methods.codec.quantise(change) for change in changes])
+        decision, track = play(methods, given, track, evaluator)
         yield decision
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from fedsense.data.examples import Examples
 from fedsense.errors import BadInputError
-from fedsense.round.drafting import draft_task
+from fedsense.task.draft import draft_task
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.learner import Learner
 from fedsense.training.personal import at_home, personalise, split

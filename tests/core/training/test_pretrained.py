@@ -8,8 +8,8 @@ from safetensors.torch import save_file
 
 from fedsense.errors import BadInputError
 from fedsense.export import ExportedModel
-from fedsense.round.drafting import draft_task, reference_evaluator
 from fedsense.spec.task_file import read_task_file
+from fedsense.task.draft import draft_task, reference_evaluator
 from tests.core.tasks import LearningTask, readings, settings
 
 
@@ -18,7 +18,7 @@ def trained(tmp_path_factory):
     task = LearningTask()
     for _ in range(3):
         task.advance([0] * 3)
-    exported = ExportedModel.of(task.rulebook.blueprint, task.track.model)
+    exported = ExportedModel.of(task.methods.blueprint, task.track.model)
     [path] = exported.save(tmp_path_factory.mktemp("trained") / "model", onnx=False)
     return task, exported, path
 
@@ -36,7 +36,7 @@ def accuracy(draft):
 def test_a_task_goes_on_exactly_where_an_exported_model_stopped(trained, sharing):
     task, exported, path = trained
     draft = start(path, sharing=sharing)
-    assert draft.blueprint.data_schema.inputs == task.rulebook.blueprint.data_schema.inputs
+    assert draft.blueprint.data_schema.inputs == task.methods.blueprint.data_schema.inputs
     again = ExportedModel.of(draft.blueprint, draft.model).module.state_dict()
     assert all(torch.equal(again[name], it) for name, it in exported.module.state_dict().items())
     assert accuracy(draft) > 0.9 > accuracy(start(None)) + 0.2

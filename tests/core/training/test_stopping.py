@@ -1,9 +1,9 @@
 import pytest
 
 from fedsense.errors import BadInputError
-from fedsense.round.drafting import draft_task
-from fedsense.rules.stopping import Plateau
+from fedsense.rules.early_stopping import Plateau
 from fedsense.spec.settings import Stopping
+from fedsense.task.draft import draft_task
 from tests.core.tasks import readings, settings
 
 

@@ -1,5 +1,5 @@
-from fedsense.round.drafting import draft_task, reference_evaluator
 from fedsense.spec.versions import RULES_VERSIONS, newest_rules
+from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.training.learner import Learner, Trainer
 from fedsense.training.trainers.plain import Plain
 from tests.core.tasks import address, readings, settings

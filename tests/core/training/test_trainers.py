@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from fedsense.errors import BadInputError
-from fedsense.round.playing import Round
-from fedsense.rules.turnout import Timing, Turnout
+from fedsense.round.run import Round
+from fedsense.rules.participation import Participation, Timing
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.learner import Learner
 from fedsense.wire.update import Section, Update
@@ -22,7 +22,7 @@ def task_with(name, **changes):
 
 
 def learners(task, holdings):
-    return [Learner(task.rulebook.blueprint, own, address(at)) for at, own in enumerate(holdings)]
+    return [Learner(task.methods.blueprint, own, address(at)) for at, own in enumerate(holdings)]
 
 
 def advance(task, crew, number):
@@ -161,12 +161,17 @@ def test_fedfs_sets_every_other_deadline_by_the_time_that_most_need():
     given = contributions([*map(claiming, task.updates([0] * 6), works)])
     timings = {it.name: Timing(train_ms=1000 * s) for it, s in zip(given, seconds, strict=True)}
     closed = Round(
-        task.rulebook, task.track, [*timings], given, task.reference, turnout=Turnout(1, timings)
+        task.methods,
+        task.track,
+        [*timings],
+        given,
+        task.reference,
+        participation=Participation(1, timings),
     )
     tallies = closed.play()[1].tallies
     # Eight seconds for all of the work, in four fifths of the round. One liar moves nothing.
-    assert [task.rulebook.deadline(number, tallies) for number in (2, 3, 4)] == [10, 100, 10]
-    assert task.rulebook.deadline(2, {}) == 100
+    assert [task.methods.deadline(number, tallies) for number in (2, 3, 4)] == [10, 100, 10]
+    assert task.methods.deadline(2, {}) == 100
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from paho.mqtt import publish
 
-from fedsense_cli.services.process import Process, eventually
-from fedsense_cli.services.programs import conda_prefix
-from fedsense_cli.services.service import Command
+from fedsense_ops.services.process import Process, eventually
+from fedsense_ops.services.programs import conda_prefix
+from fedsense_ops.services.service import Command
 from fedsense_participant.feeds import MqttSettings, open_feed
 from tests.core.data.reading import read, task
 

@@ -10,7 +10,7 @@ from fedsense.data.questions import AmbiguousInputError
 from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 from fedsense.spec.data import ReadOptions
-from fedsense_cli.services.service import direct_session
+from fedsense_ops.services.service import direct_session
 from fedsense_participant.feeds import PushSettings, has_rows, live, open_feed
 from fedsense_participant.feeds.days import DayFiles
 from fedsense_participant.feeds.payloads import Row

@@ -14,9 +14,9 @@ from fedsense.errors import BadInputError
 from fedsense.kinds.dataset import Dataset
 from fedsense.kinds.detect.boxes import suppress
 from fedsense.kinds.detect.loss import detection_losses
+from fedsense.kinds.detect.outputs import InPixels, counts_in_words, detection_table
 from fedsense.kinds.detect.pictures import Pictures
 from fedsense.kinds.detect.precision import mean_average_precisions
-from fedsense.kinds.detect.presenting import InPixels, counts_in_words, detection_table
 from fedsense.models.cells import SIDES, Cells, cell_count
 from fedsense.spec.published import Scale, Schema
 from fedsense.spec.settings import TaskSettings

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 from fedsense.privacy.groups import Group
 from fedsense.round.edge_reports import EdgeReport
 from fedsense.rules.checks import Finding, Tally
-from fedsense.rules.verdicts import Case, Member
+from fedsense.rules.verdicts import MeasuredUpdate, Member
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain, Submission
-from fedsense.wire.sealing import SealingKey
 from fedsense.wire.tensors import Tensors
 
 if TYPE_CHECKING:
@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 # Gives the content of a CID.
 Reader = Callable[[str], bytes]
 # Runs the task's checks: a finding for each case, by name. It changes the tallies.
-Finder = Callable[[Sequence[Case], dict[str, Tally]], dict[str, Finding]]
+Finder = Callable[[Sequence[MeasuredUpdate], dict[str, Tally]], dict[str, Finding]]
 # Shares the model's step among some accepted cases: for each by name, a weight for each section.
-Weigher = Callable[[Sequence[Case]], dict[str, dict[str, int]]]
+Weigher = Callable[[Sequence[MeasuredUpdate]], dict[str, dict[str, int]]]
 
 
 class Uploads(NamedTuple):
@@ -76,10 +76,12 @@ class Intake(Protocol):
         ...
 
     def findings(
-        self, cases: Sequence[Case], tallies: dict[str, Tally], find: Finder
+        self, cases: Sequence[MeasuredUpdate], tallies: dict[str, Tally], find: Finder
     ) -> dict[str, Finding]: ...
 
-    def weights(self, accepted: Sequence[Case], weigh: Weigher) -> dict[str, dict[str, int]]: ...
+    def weights(
+        self, accepted: Sequence[MeasuredUpdate], weigh: Weigher
+    ) -> dict[str, dict[str, int]]: ...
 
     def remembered(self, histories: Tensors) -> Tensors:
         """What the next round may use of all that the checks noted in private."""

@@ -17,10 +17,10 @@ from fedsense.round.intake.singly import Singly
 from fedsense.round.report import Report
 from fedsense.round.spool import Spool
 from fedsense.rules.checks import Finding, Tally
-from fedsense.rules.culprits import with_culprits
-from fedsense.rules.verdicts import Case, Member, Reason
+from fedsense.rules.group_attribution import with_culprits
+from fedsense.rules.verdicts import MeasuredUpdate, Member, Reason
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain, Submission
-from fedsense.wire.sealing import SealingKey
 from fedsense.wire.tensors import Tensors
 from fedsense.wire.update import Update
 
@@ -38,11 +38,11 @@ class Grouped(Singly):
 
     @property
     def size(self) -> int:
-        return self.rulebook.settings.privacy.group_size
+        return self.methods.settings.privacy.group_size
 
     @cached_property
     def envelope(self) -> Envelope:
-        return Envelope(self.rulebook.blueprint.sizes, self.size)
+        return Envelope(self.methods.blueprint.sizes, self.size)
 
     @cached_property
     def upload_bytes(self) -> int:
@@ -53,13 +53,13 @@ class Grouped(Singly):
         return max(super().fewest, self.size)
 
     def vet(self) -> None:
-        settings, obstacle = self.rulebook.settings, self.not_a_mean()
+        settings, obstacle = self.methods.settings, self.not_a_mean()
         if settings.codec.name != "int16":
             obstacle = f"the {settings.codec.name} codec, as a masked update cannot be made smaller"
         elif settings.defence.name in _FOLLOW_PEOPLE:
             obstacle = f"the {settings.defence.name} defence, which needs each person's own updates"
-        elif self.rulebook.places < self.size:
-            obstacle = f"{self.rulebook.places} places in a round, as a group takes {self.size}"
+        elif self.methods.places < self.size:
+            obstacle = f"{self.methods.places} places in a round, as a group takes {self.size}"
         if obstacle:
             raise BadInputError(f"secure aggregation cannot work with {obstacle}")
 
@@ -123,11 +123,11 @@ class Grouped(Singly):
         return contributions
 
     def findings(
-        self, cases: Sequence[Case], tallies: dict[str, Tally], find: Finder
+        self, cases: Sequence[MeasuredUpdate], tallies: dict[str, Tally], find: Finder
     ) -> dict[str, Finding]:
         """No group meets twice, so all that is remembered of a person is suspicion."""
         findings, suspicion = find(cases, tallies), tallies.setdefault(SUSPICION, {})
-        for name in {check.name for check in self.rulebook.checks} & tallies.keys():
+        for name in {check.name for check in self.methods.checks} & tallies.keys():
             tallies[name] = _impersonal(tallies[name])
         for case in cases:
             found = findings[case.name]

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from fedsense.errors import BadInputError, NoUpdateError
 from fedsense.privacy.masking import (
-    Circle,
     Masked,
     Masker,
+    MaskGroup,
     Ring,
     largest_value,
     part_for,
@@ -22,8 +22,8 @@ from fedsense.round.contributions import Contribution
 from fedsense.round.spool import Spool
 from fedsense.rules.aggregation import Term
 from fedsense.rules.verdicts import Member, Reason
+from fedsense.wire.encryption import SEAL_BYTES, SealingKey, seal, update_purpose
 from fedsense.wire.layout import Sizes, sent
-from fedsense.wire.sealing import SEAL_BYTES, SealingKey, seal, update_purpose
 from fedsense.wire.tensors import Tensors, expect_shapes, pack_tensors, unpack_tensors
 from fedsense.wire.update import MAX_EXPONENT, Section, Update
 
@@ -61,7 +61,7 @@ class Envelope:
     def size(self) -> int:
         return len(self._pack(Masked(np.zeros(self._length, np.uint32), b""))) + SEAL_BYTES
 
-    def seal(self, masked: Masked, task_key: str, circle: Circle, author: str) -> bytes:
+    def seal(self, masked: Masked, task_key: str, circle: MaskGroup, author: str) -> bytes:
         return seal(self._pack(masked), task_key, update_purpose(circle.task, circle.round, author))
 
     def open(
@@ -113,7 +113,7 @@ def in_units(update: Update) -> NDArray[np.int64]:
 def mask_in_one_process(updates: Sequence[Update]) -> tuple[list[Ring], NDArray[np.int32]]:
     """One group's whole exchange, for studies: what the coordinator receives, and learns."""
     maskers, size = [Masker() for _ in updates], len(updates)
-    circle = Circle(1, 1, [masker.public_key for masker in maskers])
+    circle = MaskGroup(1, 1, [masker.public_key for masker in maskers])
     masked = [each.mask(circle, in_units(own)) for each, own in zip(maskers, updates, strict=True)]
     answers = {
         place: masker.answer({at: part_for(it.shares, size, place) for at, it in enumerate(masked)})

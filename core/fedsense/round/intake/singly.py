@@ -7,13 +7,13 @@ from typing import ClassVar
 from fedsense.codecs import packed_size
 from fedsense.round.contributions import Contribution, open_submissions
 from fedsense.round.intake import Finder, Reader, Uploads, Weigher
+from fedsense.round.methods import Methods
 from fedsense.round.report import Report
-from fedsense.round.rulebook import Rulebook
 from fedsense.rules.checks import Finding, Tally
-from fedsense.rules.verdicts import Case, Member
+from fedsense.rules.verdicts import MeasuredUpdate, Member
+from fedsense.wire.encryption import SEAL_BYTES, SealingKey
 from fedsense.wire.layout import BUFFERS, COUNTERS, WEIGHTS, sent
 from fedsense.wire.messages import Domain
-from fedsense.wire.sealing import SEAL_BYTES, SealingKey
 from fedsense.wire.tensors import Tensors
 
 
@@ -21,26 +21,26 @@ class Singly:
     opens_singly: ClassVar[bool] = True
     takes_uploads: ClassVar[bool] = True
 
-    def __init__(self, rulebook: Rulebook) -> None:
-        self.rulebook = rulebook
+    def __init__(self, methods: Methods) -> None:
+        self.methods = methods
 
     @cached_property
     def upload_bytes(self) -> int:
-        return packed_size(self.rulebook.codec, self.rulebook.blueprint.sizes) + SEAL_BYTES
+        return packed_size(self.methods.codec, self.methods.blueprint.sizes) + SEAL_BYTES
 
     @property
     def fewest(self) -> int:
-        return self.rulebook.settings.min_updates
+        return self.methods.settings.min_updates
 
     def vet(self) -> None:
         pass
 
     def not_a_mean(self) -> str | None:
         """The method, if any, that makes the model's step more than a weighted mean of updates."""
-        rulebook, settings = self.rulebook, self.rulebook.settings
-        if sent(rulebook.blueprint.sizes).keys() - {WEIGHTS, BUFFERS, COUNTERS}:
+        methods, settings = self.methods, self.methods.settings
+        if sent(methods.blueprint.sizes).keys() - {WEIGHTS, BUFFERS, COUNTERS}:
             return f"the {settings.trainer.name} trainer, whose updates carry more than a change"
-        if not rulebook.aggregator.linear:
+        if not methods.aggregator.linear:
             return f"the {settings.defence.name} defence, which does not add updates up"
         return None
 
@@ -55,7 +55,7 @@ class Singly:
         return [each.update for each in uploads.submissions]
 
     def open(self, uploads: Uploads, read: Reader, key: SealingKey) -> list[Contribution]:
-        return open_submissions(self.rulebook, uploads.submissions, read, key)
+        return open_submissions(self.methods, uploads.submissions, read, key)
 
     def pool(
         self, round_number: int, selected: Sequence[str], singles: Sequence[Contribution]
@@ -63,11 +63,13 @@ class Singly:
         return list(singles)
 
     def findings(
-        self, cases: Sequence[Case], tallies: dict[str, Tally], find: Finder
+        self, cases: Sequence[MeasuredUpdate], tallies: dict[str, Tally], find: Finder
     ) -> dict[str, Finding]:
         return find(cases, tallies)
 
-    def weights(self, accepted: Sequence[Case], weigh: Weigher) -> dict[str, dict[str, int]]:
+    def weights(
+        self, accepted: Sequence[MeasuredUpdate], weigh: Weigher
+    ) -> dict[str, dict[str, int]]:
         return weigh(accepted)
 
     def remembered(self, histories: Tensors) -> Tensors:

@@ -7,8 +7,8 @@ from typing import ClassVar
 from fedsense.errors import BadInputError
 from fedsense.rules.aggregation.noisy import LONGEST, in_units
 from fedsense.rules.checks import Figures, Finding, Tally
-from fedsense.rules.scene import Scene
-from fedsense.rules.verdicts import Case
+from fedsense.rules.context import RoundContext
+from fedsense.rules.verdicts import MeasuredUpdate
 from fedsense.spec.settings import TaskSettings
 
 # The one figure that such a round records, the same for all: a noisy count of short updates.
@@ -31,10 +31,10 @@ class ClippingBound:
     def bound(self, tally: Tally) -> int:
         return tally.get(_BOUND, in_units(self._privacy.clip))
 
-    def measure(self, scene: Scene) -> Figures:
+    def measure(self, context: RoundContext) -> Figures:
         return {}
 
-    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
         tally[_RELEASES] = tally.get(_RELEASES, 0) + 1
         if tally[_RELEASES] > self._rounds:
             raise BadInputError(f"the task's epsilon covers only {self._rounds} rounds")

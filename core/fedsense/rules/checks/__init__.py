@@ -5,9 +5,9 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
+from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
-from fedsense.rules.scene import Scene
-from fedsense.rules.verdicts import Case, Reason
+from fedsense.rules.verdicts import MeasuredUpdate, Reason
 
 # What one method remembers in public between rounds: an integer for each participant.
 Tally = dict[str, int]
@@ -29,10 +29,10 @@ class Check(Protocol):
     name: ClassVar[str]
     needs_reference: ClassVar[bool]
 
-    def measure(self, scene: Scene) -> Figures:
+    def measure(self, context: RoundContext) -> Figures:
         """Named arrays with a figure for each update: integers if exact, otherwise floats."""
         ...
 
-    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
         """A finding for each case, in integers alone. May change the tally."""
         ...

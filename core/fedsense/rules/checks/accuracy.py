@@ -8,9 +8,9 @@ from pydantic import Field
 
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.checks.roni import error_with
+from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
-from fedsense.rules.scene import Scene
-from fedsense.rules.verdicts import Case, Reason
+from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.records import Record
 
 
@@ -23,19 +23,19 @@ class AccuracyCheck(Record):
     threshold_percent: int = Field(-10, ge=-100, le=100)
     strikes: int = Field(5, ge=1)
 
-    def measure(self, scene: Scene) -> Figures:
-        count = len(scene.updates)
-        temporary = scene.updates[0].floats(0)
-        for update in scene.updates:
+    def measure(self, context: RoundContext) -> Figures:
+        count = len(context.updates)
+        temporary = context.updates[0].floats(0)
+        for update in context.updates:
             for section, part in update.floats(1 / count).items():
                 temporary[section] += part
         return {
-            "error": np.array([error_with(scene, update.floats()) for update in scene.updates]),
-            "temporary_error": np.full(count, error_with(scene, temporary)),
-            "previous_error": np.full(count, error_with(scene, None)),
+            "error": np.array([error_with(context, update.floats()) for update in context.updates]),
+            "temporary_error": np.full(count, error_with(context, temporary)),
+            "previous_error": np.full(count, error_with(context, None)),
         }
 
-    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
         mean = sum(case.measurement.approximate["error"] for case in cases) // len(cases)
         findings = []
         for case in cases:

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fedsense.rules.bearings import fold, hashed_signs
 from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
-from fedsense.rules.scene import Scene
-from fedsense.rules.verdicts import Case, Reason
+from fedsense.rules.v1.similarity import fold, hashed_signs
+from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.records import Record
 
@@ -27,18 +27,18 @@ class FoolsGoldCheck(Record):
     sketch_width: int = Field(2039, ge=64, le=4096)
     blame: bool = False
 
-    def measure(self, scene: Scene) -> Figures:
-        signs = hashed_signs(scene.base.sizes[WEIGHTS], b"fedsense/1 foolsgold")
+    def measure(self, context: RoundContext) -> Figures:
+        signs = hashed_signs(context.base.sizes[WEIGHTS], b"fedsense/1 foolsgold")
         histories = []
-        for name, update in zip(scene.names, scene.updates, strict=True):
+        for name, update in zip(context.names, context.updates, strict=True):
             values, exponent = update.sections[WEIGHTS]
             key = f"{self.name}/{name}"
             sketch = fold(values * signs, self.sketch_width) << exponent
-            scene.histories[key] = scene.histories.get(key, 0) + sketch
-            histories.append(scene.histories[key])
+            context.histories[key] = context.histories.get(key, 0) + sketch
+            histories.append(context.histories[key])
         return {"likeness": np.floor(_pardoned_likeness(histories) * ONE).astype(np.int64)}
 
-    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
         gaps = [min(max(ONE - case.measurement.exact["likeness"], 0), ONE) for case in cases]
         widest = max(*gaps, 1)
         weights = [_logit_weight(gap * ONE // widest) for gap in gaps]

@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from fedsense.rules.checks import Figures, Finding, Tally
-from fedsense.rules.scene import Scene
-from fedsense.rules.verdicts import Case, Reason
+from fedsense.rules.context import RoundContext
+from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.records import Record
 
@@ -23,18 +23,18 @@ class KrumCheck(Record):
     def neighbours(self, count: int) -> int:
         return max(count - self._attackers(count) - 2, 1)
 
-    def measure(self, scene: Scene) -> Figures:
+    def measure(self, context: RoundContext) -> Figures:
         """The root of each score, which keeps the order and fits a JSON number."""
         # Exact inner products, then only steps that IEEE 754 rounds alike on every machine.
-        powers = np.array([1 << each.sections[WEIGHTS].exponent for each in scene.updates], float)
-        products = scene.gram * np.outer(powers, powers)
+        powers = np.array([1 << each.sections[WEIGHTS].exponent for each in context.updates], float)
+        products = context.gram * np.outer(powers, powers)
         squares = np.diag(products)
         distances = np.maximum(squares[:, None] + squares - 2 * products, 0)
         # The nearest of all is the update itself.
         nearest = np.sort(distances)[:, 1 : 1 + self.neighbours(len(powers))]
         return {"krum": np.array([math.isqrt(int(math.fsum(row))) for row in nearest], np.int64)}
 
-    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
         ranked = sorted(cases, key=lambda case: (case.measurement.exact["krum"], case.name))
         kept = {case.name for case in ranked[: len(cases) - self._attackers(len(cases))]}
         # The same share is dropped whoever takes part, so being dropped proves nothing.

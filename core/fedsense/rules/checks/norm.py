@@ -11,10 +11,16 @@ from typing import ClassVar
 from pydantic import PositiveInt
 
 from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
-from fedsense.rules.scene import Scene
-from fedsense.rules.suspicion import Limit, allowing_for_noise, centre_and_spread, leeway, refusal
-from fedsense.rules.verdicts import Case, Reason
+from fedsense.rules.v1.thresholds import (
+    Limit,
+    allowing_for_noise,
+    centre_and_spread,
+    leeway,
+    refusal,
+)
+from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.records import Record
 
 CLIP_PERCENT = 150
@@ -31,10 +37,10 @@ class NormCheck(Record):
     # Of the author's recent lengths.
     own_percent: PositiveInt = 150
 
-    def measure(self, scene: Scene) -> Figures:
+    def measure(self, context: RoundContext) -> Figures:
         return {}  # Every measurement has a norm.
 
-    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
         norms = [case.measurement.exact["norm"] for case in cases]
         usual, (_, spread) = median_high(norms), centre_and_spread(norms, 50)
         usual_rows = median([case.rows for case in cases])
@@ -53,7 +59,7 @@ class NormCheck(Record):
             )
         ]
 
-    def _find(self, case: Case, excess: int, tally: Tally) -> Finding:
+    def _find(self, case: MeasuredUpdate, excess: int, tally: Tally) -> Finding:
         """The tally holds each author's fading longest, or 0 if it has never passed."""
         norm, own, spiked = (
             case.measurement.exact["norm"],

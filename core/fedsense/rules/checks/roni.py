@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
-from fedsense.rules.scene import Scene
-from fedsense.rules.verdicts import Case, Reason
+from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.model import Floats
 from fedsense.wire.records import Record
 
@@ -21,11 +21,11 @@ class RoniCheck(Record):
     rise_percent: int = Field(2, ge=0, le=100)
     blame: bool = False
 
-    def measure(self, scene: Scene) -> Figures:
-        rises = [error_with(scene, update.floats()) for update in scene.updates]
-        return {"error_rise": np.array(rises) - error_with(scene, None)}
+    def measure(self, context: RoundContext) -> Figures:
+        rises = [error_with(context, update.floats()) for update in context.updates]
+        return {"error_rise": np.array(rises) - error_with(context, None)}
 
-    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
         allowed = ONE * self.rise_percent // 100
         rises = [case.measurement.approximate["error_rise"] for case in cases]
         return [
@@ -33,8 +33,8 @@ class RoniCheck(Record):
         ]
 
 
-def error_with(scene: Scene, change: Floats | None) -> float:
+def error_with(context: RoundContext, change: Floats | None) -> float:
     """The error on the reference data of the base model, with a change or as it is."""
-    evaluator = scene.evaluator
-    model = scene.base.floats if change is None else scene.model_with(change)
+    evaluator = context.evaluator
+    model = context.base.floats if change is None else context.model_with(change)
     return evaluator.kind.error(evaluator.predictions(model), evaluator.examples)

@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import CEILING, ONE
-from fedsense.rules.scene import Scene
-from fedsense.rules.verdicts import Case, Measurement, Reason
+from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Reason
 from fedsense.wire.layout import FRACTION_BITS, WEIGHTS
 from fedsense.wire.update import MAX_EXPONENT
 
@@ -17,22 +17,22 @@ class TrustCheck:
     name: ClassVar[str] = "trust"
     needs_reference: ClassVar[bool] = True
 
-    def measure(self, scene: Scene) -> Figures:
+    def measure(self, context: RoundContext) -> Figures:
         # Imported here so that judging and public audits do without torch.
         from fedsense.training.learner import Trainer
 
-        reference = scene.evaluator
+        reference = context.evaluator
         # An auditor trains again, and training magnifies a GPU's rounding past the tolerance.
-        seed = self.name, scene.base.cid
+        seed = self.name, context.base.cid
         trainer = Trainer(reference.problem, reference.examples, seed, device="cpu")
-        trusted = trainer.change(scene.base, 0)[WEIGHTS].astype(np.float64)
+        trusted = trainer.change(context.base, 0)[WEIGHTS].astype(np.float64)
         length = np.linalg.norm(trusted)
-        rows = (update.sections[WEIGHTS].values.astype(np.float64) for update in scene.updates)
+        rows = (update.sections[WEIGHTS].values.astype(np.float64) for update in context.updates)
         with np.errstate(invalid="ignore"):
             cosines = [trusted @ row / (length * np.linalg.norm(row)) for row in rows]
         return {"agreement": np.array(cosines), "trusted_norm": np.full(len(cosines), length)}
 
-    def judge(self, cases: Sequence[Case], tally: Tally) -> list[Finding]:
+    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
         return [_finding(case.measurement) for case in cases]
 
 

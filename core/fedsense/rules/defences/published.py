@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fedsense.rules.aggregation import Aggregator
 from fedsense.rules.aggregation.fedavg import Mean
-from fedsense.rules.aggregation.trimming import MiddleMean
+from fedsense.rules.aggregation.trimmed_mean import MiddleMean
 from fedsense.rules.checks import Check
 from fedsense.rules.checks.accuracy import AccuracyCheck
 from fedsense.rules.checks.foolsgold import FoolsGoldCheck

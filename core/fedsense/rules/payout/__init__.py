@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from fedsense.rules.checks import Tally
-from fedsense.rules.scene import Scene
-from fedsense.rules.turnout import Turnout
+from fedsense.rules.context import RoundContext
+from fedsense.rules.participation import Participation
 from fedsense.spec.family import Family
 from fedsense.spec.settings import TaskSettings
 
@@ -33,7 +33,7 @@ class Payroll:
     funds: int
     payees: Sequence[str]
     worth: Sequence[int]
-    turnout: Turnout
+    participation: Participation
 
 
 class Payout(Protocol):
@@ -52,7 +52,7 @@ class Payout(Protocol):
         """The least that an accepted update will earn: one amount, or one for each menu item."""
         ...
 
-    def appraise(self, scene: Scene, scales: Sequence[float]) -> list[float]:
+    def appraise(self, context: RoundContext, scales: Sequence[float]) -> list[float]:
         """The worth of each accepted update, once shrunk by its scale. May use floats."""
         ...
 
@@ -64,7 +64,9 @@ class Payout(Protocol):
         """What `allowances` may take of a round's reward."""
         ...
 
-    def allowances(self, reward: int, payees: Sequence[str], turnout: Turnout) -> list[int]:
+    def allowances(
+        self, reward: int, payees: Sequence[str], participation: Participation
+    ) -> list[int]:
         """Pay for energy."""
         ...
 

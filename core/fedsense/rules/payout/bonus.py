@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import Field
 
 from fedsense.rules.checks import Tally
+from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.payout import Payroll, Prospect
 from fedsense.rules.payout.rule import PayoutRule
-from fedsense.rules.scene import Scene
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats
 
@@ -53,37 +53,38 @@ class Coalitions:
     inflating an update raises its worth.
     """
 
-    def __init__(self, scene: Scene, scales: Sequence[float]) -> None:
-        self._scene = scene
-        length = median([round(n * scale) for n, scale in zip(scene.norms, scales, strict=True)])
-        whole = dict.fromkeys(scene.base.sizes, 1.0)
-        self._factors = [whole | {WEIGHTS: length / norm} for norm in scene.norms]
+    def __init__(self, context: RoundContext, scales: Sequence[float]) -> None:
+        self._context = context
+        length = median([round(n * scale) for n, scale in zip(context.norms, scales, strict=True)])
+        whole = dict.fromkeys(context.base.sizes, 1.0)
+        self._factors = [whole | {WEIGHTS: length / norm} for norm in context.norms]
 
     def empty(self) -> Floats:
-        return {name: np.zeros_like(values) for name, values in self._scene.base.floats.items()}
+        return {name: np.zeros_like(values) for name, values in self._context.base.floats.items()}
 
     def joined(self, total: Floats, index: int) -> Floats:
         """A sum of changes with one more update in it."""
-        change = self._scene.updates[index].floats(self._factors[index])
+        change = self._context.updates[index].floats(self._factors[index])
         return {name: np.add(part, total[name], out=part) for name, part in change.items()}
 
     def loss(self, total: Floats, members: int) -> float:
-        return _bounded(self._scene.evaluator.loss(self._model(total, members)))
+        return _bounded(self._context.evaluator.loss(self._model(total, members)))
 
     def losses_without_each(self, total: Floats) -> list[float]:
         """`total` is the sum of all the changes."""
         rest = len(self._factors) - 1
         factors = [{name: -part / rest for name, part in each.items()} for each in self._factors]
-        return [_bounded(loss) for loss in self._scene.losses(self._model(total, rest), factors)]
+        return [_bounded(loss) for loss in self._context.losses(self._model(total, rest), factors)]
 
     def losses_alone(self) -> list[float]:
         return [
-            _bounded(loss) for loss in self._scene.losses(self._scene.base.floats, self._factors)
+            _bounded(loss)
+            for loss in self._context.losses(self._context.base.floats, self._factors)
         ]
 
     def _model(self, total: Floats, members: int) -> Floats:
         mean = {name: part / np.float32(max(members, 1)) for name, part in total.items()}
-        return self._scene.model_with(mean)
+        return self._context.model_with(mean)
 
 
 def _bounded(loss: float) -> float:

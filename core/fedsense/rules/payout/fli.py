@@ -47,7 +47,9 @@ class FLI(Marginal):
         """Only an accepted update can be paid, so what an absentee is owed waits for its return."""
         regret, waiting = tallies.setdefault(REGRET, {}), tallies.setdefault(WAITING, {})
         payees = payroll.payees
-        costs = [self.cost(payroll.prospect, payroll.turnout.declared(who).cost) for who in payees]
+        costs = [
+            self.cost(payroll.prospect, payroll.participation.declared(who).cost) for who in payees
+        ]
         delays = [cost * bool(regret.get(who)) for who, cost in zip(payees, costs, strict=True)]
         weighed = payroll.funds * self.merit_percent // 100
         contributions = apportion(weighed, merits(payroll.worth, self.spreads))

@@ -10,11 +10,11 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from fedsense.rules.checks import Tally
+from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.payout import Payroll, Prospect
 from fedsense.rules.payout.bonus import Coalitions, merits
 from fedsense.rules.payout.rule import PayoutRule
-from fedsense.rules.scene import Scene
 
 # The tally of the `rounds` that were paid, the `last` of them, and the `quality` that they bought.
 BOUGHT = "bought"
@@ -66,14 +66,14 @@ class Learned(PayoutRule):
     def assured(self, prospect: Prospect) -> list[int]:
         return [self.price(prospect) * LEAST_QUALITY // ONE]
 
-    def appraise(self, scene: Scene, scales: Sequence[float]) -> list[float]:
+    def appraise(self, context: RoundContext, scales: Sequence[float]) -> list[float]:
         """What the update does alone on the reference data, which stands for everyone's.
 
         Training on a skewed share pulls the model towards that share, and so does badly there.
         """
-        if scene.reference is None:
+        if context.reference is None:
             return [0.0] * len(scales)
-        coalitions = Coalitions(scene, scales)
+        coalitions = Coalitions(context, scales)
         before = coalitions.loss(coalitions.empty(), 0)
         return [before - loss for loss in coalitions.losses_alone()]
 

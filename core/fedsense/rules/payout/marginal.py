@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import ClassVar
 
+from fedsense.rules.context import RoundContext
 from fedsense.rules.payout.bonus import Bonus, Coalitions
-from fedsense.rules.scene import Scene
 
 
 class Marginal(Bonus):
@@ -14,12 +14,12 @@ class Marginal(Bonus):
         "70% in equal shares, and 30% by how much each update helped the round."
     )
 
-    def appraise(self, scene: Scene, scales: Sequence[float]) -> list[float]:
+    def appraise(self, context: RoundContext, scales: Sequence[float]) -> list[float]:
         """Times the number of updates, so that the figure keeps its size as rounds grow."""
         count = len(scales)
-        if scene.reference is None or count == 1:
+        if context.reference is None or count == 1:
             return [0.0] * count
-        coalitions = Coalitions(scene, scales)
+        coalitions = Coalitions(context, scales)
         total = reduce(coalitions.joined, range(count), coalitions.empty())
         with_all = coalitions.loss(total, count)
         return [count * (loss - with_all) for loss in coalitions.losses_without_each(total)]

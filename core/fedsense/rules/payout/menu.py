@@ -12,9 +12,9 @@ from pydantic import Field, model_validator
 
 from fedsense.limits import LIMITS
 from fedsense.rules.checks import Tally
+from fedsense.rules.participation import Timing
 from fedsense.rules.payout import Payroll, Prospect
 from fedsense.rules.payout.rule import PayoutRule, Tokens, units
-from fedsense.rules.turnout import Timing
 from fedsense.spec.settings import Crowd, TaskSettings
 from fedsense.wire.declarations import MOST_ITEMS
 
@@ -99,11 +99,11 @@ class Menu(PayoutRule):
 
     def pay(self, payroll: Payroll, tallies: dict[str, Tally]) -> list[int]:
         """Whoever is later than it promised is paid the first item, which the deadline bounds."""
-        prospect, turnout = payroll.prospect, payroll.turnout
+        prospect, participation = payroll.prospect, payroll.participation
         items, amounts = self.items(prospect.settings, prospect.budget), []
         for who in payroll.payees:
-            chosen = items[min(turnout.declared(who).item or 1, len(items)) - 1]
-            kept = turnout.timings.get(who, Timing()).total_ms <= chosen.within_ms
+            chosen = items[min(participation.declared(who).item or 1, len(items)) - 1]
+            kept = participation.timings.get(who, Timing()).total_ms <= chosen.within_ms
             amounts.append((chosen if kept else items[0]).reward)
         return amounts
 

@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from fedsense.limits import LIMITS
-from fedsense.rules.scene import Scene
-from fedsense.rules.turnout import Timing, Turnout
+from fedsense.rules.context import RoundContext
+from fedsense.rules.participation import Participation, Timing
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.records import Record
@@ -39,21 +39,23 @@ class PayoutRule(Record):
     def places(self, settings: TaskSettings, budget: int) -> int:
         return LIMITS.participants
 
-    def appraise(self, scene: Scene, scales: Sequence[float]) -> list[float]:
+    def appraise(self, context: RoundContext, scales: Sequence[float]) -> list[float]:
         return [0.0] * len(scales)
 
     def most_allowances(self, reward: int) -> int:
         return reward * _MOST_ALLOWANCE_PERCENT // 100 if self.energy_cap else 0
 
-    def allowances(self, reward: int, payees: Sequence[str], turnout: Turnout) -> list[int]:
+    def allowances(
+        self, reward: int, payees: Sequence[str], participation: Participation
+    ) -> list[int]:
         """Declared power times measured time. Either can be inflated, hence the cap."""
         cap = min(units(self.energy_cap), self.most_allowances(reward) // len(payees))
         if not cap:
             return [0] * len(payees)
-        return [min(self._energy_bill(who, turnout), cap) for who in payees]
+        return [min(self._energy_bill(who, participation), cap) for who in payees]
 
-    def _energy_bill(self, address: str, turnout: Turnout) -> int:
-        watts = turnout.declared(address).watts
-        spent = turnout.timings.get(address, Timing()).total_ms
+    def _energy_bill(self, address: str, participation: Participation) -> int:
+        watts = participation.declared(address).watts
+        spent = participation.timings.get(address, Timing()).total_ms
         power = USUAL_WATTS if watts is None else watts
         return units(self.energy_price) * power * spent // _MS_PER_HOUR

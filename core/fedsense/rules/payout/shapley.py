@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
+from fedsense.rules.context import RoundContext
 from fedsense.rules.payout.bonus import Bonus, Coalitions
-from fedsense.rules.scene import Scene
 from fedsense.spec.seeds import derive
 
 
@@ -19,18 +19,18 @@ class Shapley(Bonus):
     # would let two machines stop at different places.
     depth: int = Field(8, ge=1, le=64)
 
-    def appraise(self, scene: Scene, scales: Sequence[float]) -> list[float]:
+    def appraise(self, context: RoundContext, scales: Sequence[float]) -> list[float]:
         """Updates sit in a ring, and an order runs from each in both directions.
 
         So each update takes each place equally often, at `depth` evaluations an update. The
         result is the Shapley value times the number of updates, and exact for up to three.
         """
         count, depth = len(scales), min(self.depth, len(scales))
-        if scene.reference is None or count == 1:
+        if context.reference is None or count == 1:
             return [0.0] * count
-        root = scene.base.tree.root
-        ring = sorted(range(count), key=lambda at: derive("shapley", root, scene.names[at]))
-        coalitions = Coalitions(scene, scales)
+        root = context.base.tree.root
+        ring = sorted(range(count), key=lambda at: derive("shapley", root, context.names[at]))
+        coalitions = Coalitions(context, scales)
         # The loss with `size` neighbours in the ring, from seat `first` on.
         losses = np.full((count, depth + 1), coalitions.loss(coalitions.empty(), 0))
         for first in range(count):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
 from fedsense.rules.checks import Tally
+from fedsense.rules.participation import Participation
 from fedsense.rules.reputation import Standing
-from fedsense.rules.turnout import Turnout
 from fedsense.spec.family import Family
 from fedsense.spec.settings import TaskSettings
 
@@ -71,7 +71,7 @@ class Selector(Protocol):
         settings: TaskSettings,
         places: int,
         selected: Sequence[str],
-        turnout: Turnout,
+        participation: Participation,
         tallies: dict[str, Tally],
     ) -> None:
         """Called for each round that counts, to change the selector's own tallies."""
@@ -81,7 +81,9 @@ class Selector(Protocol):
         """What `bonuses` may take of a round's reward."""
         ...
 
-    def bonuses(self, reward: int, payees: Sequence[str], turnout: Turnout) -> list[int]:
+    def bonuses(
+        self, reward: int, payees: Sequence[str], participation: Participation
+    ) -> list[int]:
         """Pay for being whom the selector sought, on top of the payout rule's."""
         ...
 

@@ -8,9 +8,9 @@ from pydantic import Field
 from fedsense.limits import LIMITS
 from fedsense.rules.checks import Tally
 from fedsense.rules.integers import ONE
+from fedsense.rules.participation import Participation
 from fedsense.rules.reputation import NEUTRAL, Standing
 from fedsense.rules.selection import COUNTED, Call, Location
-from fedsense.rules.turnout import Turnout
 from fedsense.spec.settings import Crowd, TaskSettings
 from fedsense.wire.records import Record
 
@@ -63,15 +63,17 @@ class ByReputation(Record):
         settings: TaskSettings,
         places: int,
         selected: Sequence[str],
-        turnout: Turnout,
+        participation: Participation,
         tallies: dict[str, Tally],
     ) -> None:
-        tallies[COUNTED] = {"round": turnout.number}
+        tallies[COUNTED] = {"round": participation.number}
 
     def most_bonuses(self, reward: int) -> int:
         return 0
 
-    def bonuses(self, reward: int, payees: Sequence[str], turnout: Turnout) -> list[int]:
+    def bonuses(
+        self, reward: int, payees: Sequence[str], participation: Participation
+    ) -> list[int]:
         return [0] * len(payees)
 
     def _rank(self, standing: Standing) -> tuple[bool, int]:

@@ -10,10 +10,10 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field, model_validator
 
 from fedsense.rules.integers import ONE
+from fedsense.rules.participation import Participation
 from fedsense.rules.selection import Call, Location
 from fedsense.rules.selection.by_reputation import ByReputation
 from fedsense.rules.selection.cells import FINEST, Region, is_cell, touches
-from fedsense.rules.turnout import Turnout
 from fedsense.spec.seeds import derive
 from fedsense.spec.settings import Crowd
 
@@ -97,9 +97,11 @@ class Coverage(ByReputation):
     def most_bonuses(self, reward: int) -> int:
         return reward * self.bonus_percent // 100
 
-    def bonuses(self, reward: int, payees: Sequence[str], turnout: Turnout) -> list[int]:
+    def bonuses(
+        self, reward: int, payees: Sequence[str], participation: Participation
+    ) -> list[int]:
         """The same for each lead, or the amounts would tell how full each cell is."""
-        leads = [turnout.marks.get(who) == LEAD for who in payees]
+        leads = [participation.marks.get(who) == LEAD for who in payees]
         bonus = min(self.most_bonuses(reward) // max(sum(leads), 1), reward // len(payees) // 2)
         return [bonus * is_lead for is_lead in leads]
 

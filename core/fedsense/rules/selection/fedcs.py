@@ -13,9 +13,9 @@ from pydantic import Field
 
 from fedsense.limits import LIMITS
 from fedsense.rules.checks import Tally
+from fedsense.rules.participation import Participation
 from fedsense.rules.selection import Call
 from fedsense.rules.selection.by_reputation import ByReputation
-from fedsense.rules.turnout import Turnout
 from fedsense.spec.settings import TaskSettings
 
 # The tallies of each participant's expected times.
@@ -63,23 +63,23 @@ class FedCS(ByReputation):
         settings: TaskSettings,
         places: int,
         selected: Sequence[str],
-        turnout: Turnout,
+        participation: Participation,
         tallies: dict[str, Tally],
     ) -> None:
-        super().remember(settings, places, selected, turnout, tallies)
+        super().remember(settings, places, selected, participation, tallies)
         train, upload = tallies.setdefault(TRAIN, {}), tallies.setdefault(UPLOAD, {})
         # Times fade while someone waits, so that a device that was slow once gets another try.
         for who in train.keys() - set(selected):
             train[who], upload[who] = train[who] * 31 // 32, upload[who] * 31 // 32
-        for who, timing in turnout.timings.items():
+        for who, timing in participation.timings.items():
             train[who] = (train.get(who, timing.train_ms) + 3 * timing.train_ms) // 4
             upload[who] = (upload.get(who, timing.upload_ms) + 3 * timing.upload_ms) // 4
 
         lasted = round(settings.deadline * 1000)
-        if len(turnout.timings) >= places:
-            lasted = max(timing.total_ms for timing in turnout.timings.values())
+        if len(participation.timings) >= places:
+            lasted = max(timing.total_ms for timing in participation.timings.values())
         # All that is known of the others is that they need longer. One miss may be a drop-out.
-        for who in set(selected) - turnout.timings.keys():
+        for who in set(selected) - participation.timings.keys():
             known = train.get(who, 2 * lasted)
             train[who] = max(known, math.isqrt(max(known, 1) * 2 * lasted))
             upload.setdefault(who, 0)

@@ -16,10 +16,10 @@ from fedsense.wire.model import Model
 
 if TYPE_CHECKING:
     from fedsense.round.intake import Intake, Reader, Uploads
-    from fedsense.round.playing import Round
-    from fedsense.round.rulebook import Rulebook
+    from fedsense.round.methods import Methods
+    from fedsense.round.run import Round
     from fedsense.rules.checks import Check, Tally
-    from fedsense.rules.verdicts import Case
+    from fedsense.rules.verdicts import MeasuredUpdate
 
 
 class Coalitions(Grid, Star):
@@ -47,8 +47,8 @@ class Coalitions(Grid, Star):
     # How long a peer waits for a neighbour that has stopped answering. At most half the deadline.
     patience: Annotated[Seconds, Field(gt=0)] = 20
 
-    def vet(self, rulebook: "Rulebook") -> None:
-        settings = rulebook.settings
+    def vet(self, methods: "Methods") -> None:
+        settings = methods.settings
         if settings.kind != "forecast":
             raise BadInputError("coalitions form from load and generation, so need a forecast")
         if (unit := settings.data.units.get(settings.data.target or "", "kW")).lower() != "kw":
@@ -62,7 +62,7 @@ class Coalitions(Grid, Star):
         expect_plain_methods(settings, "has no centre to gather updates")
         if settings.codec.name != "int16":
             raise BadInputError("peers send each other whole models, so coalitions take no codec")
-        if rulebook.places < settings.min_participants:
+        if methods.places < settings.min_participants:
             raise BadInputError("in coalitions all take part, so selection needs more places")
 
     def form(self, profiles: Mapping[str, Profile]) -> list[list[str]]:
@@ -92,33 +92,33 @@ class Coalitions(Grid, Star):
 
     def checks(self, of_the_defence: Sequence["Check"]) -> Sequence["Check"]:
         """The defence runs at the peers."""
-        from fedsense.topologies.coalitions.witnessing import Witnesses
+        from fedsense.topologies.coalitions.witnesses import Witnesses
 
         return [Witnesses(self)]
 
-    def intake(self, rulebook: "Rulebook") -> "Intake":
-        from fedsense.topologies.coalitions.witnessing import Anchors
+    def intake(self, methods: "Methods") -> "Intake":
+        from fedsense.topologies.coalitions.witnesses import Anchors
 
-        return Anchors(rulebook)
+        return Anchors(methods)
 
     def public_cases(
         self,
-        rulebook: "Rulebook",
+        methods: "Methods",
         uploads: "Uploads",
         read: "Reader",
         tallies: Mapping[str, "Tally"],
-    ) -> Sequence["Case"]:
-        from fedsense.topologies.coalitions.witnessing import Anchors, measure_anchors
+    ) -> Sequence["MeasuredUpdate"]:
+        from fedsense.topologies.coalitions.witnesses import Anchors, measure_anchors
 
-        return measure_anchors(rulebook, tallies, Anchors(rulebook).open(uploads, read, None))
+        return measure_anchors(methods, tallies, Anchors(methods).open(uploads, read, None))
 
     def round_type(self) -> type["Round"]:
-        from fedsense.topologies.coalitions.playing import AnchoredRound
+        from fedsense.topologies.coalitions.round import AnchoredRound
 
         return AnchoredRound
 
 
-def coalitions_of(rulebook: "Rulebook") -> Coalitions:
-    if not isinstance(rulebook.topology, Coalitions):
+def coalitions_of(methods: "Methods") -> Coalitions:
+    if not isinstance(methods.topology, Coalitions):
         raise BadInputError("this task has a centre, so take part with `fedsense join`")
-    return rulebook.topology
+    return methods.topology

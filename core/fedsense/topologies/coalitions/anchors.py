@@ -13,7 +13,7 @@ from fedsense.spec.published import Blueprint
 from fedsense.topologies.coalitions.grid import Profile
 from fedsense.wire.messages import Domain, Signature, Uint32
 from fedsense.wire.records import Address, Digest, Record
-from fedsense.wire.signing import Signer, sign_statement, statement_signer
+from fedsense.wire.signatures import Signer, sign_statement, statement_signer
 
 ANCHOR_BYTES = 4096
 MOST_REACH = 4

@@ -6,8 +6,8 @@ from fedsense.topologies.star import Star
 
 if TYPE_CHECKING:
     from fedsense.round.intake import Intake
-    from fedsense.round.playing import Round
-    from fedsense.round.rulebook import Rulebook
+    from fedsense.round.methods import Methods
+    from fedsense.round.run import Round
 
 
 class Edges(Star):
@@ -20,12 +20,12 @@ class Edges(Star):
         "Whether an edge turned anyone away, and the times that it measured.",
     )
 
-    def intake(self, rulebook: "Rulebook") -> "Intake":
+    def intake(self, methods: "Methods") -> "Intake":
         from fedsense.topologies.edges.relayed import Relayed
 
-        return Relayed(rulebook)
+        return Relayed(methods)
 
     def round_type(self) -> type["Round"]:
-        from fedsense.topologies.edges.playing import CloudRound
+        from fedsense.topologies.edges.round import CloudRound
 
         return CloudRound

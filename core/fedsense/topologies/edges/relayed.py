@@ -15,17 +15,17 @@ from fedsense.round.contributions import Contribution
 from fedsense.round.edge_reports import EdgeReport, digest_of_submissions
 from fedsense.round.intake import Finder, Reader, Uploads, Weigher
 from fedsense.round.intake.singly import Singly
-from fedsense.round.judging import Appraiser, judge_only
+from fedsense.round.judge import Appraiser, judge_only
+from fedsense.round.methods import Methods
 from fedsense.round.report import Report
-from fedsense.round.rulebook import Rulebook
 from fedsense.rules.aggregation import Sum
 from fedsense.rules.checks import Finding, Tally
 from fedsense.rules.checks.norm import NormCheck
 from fedsense.rules.integers import ONE, apportion, median
-from fedsense.rules.verdicts import Case, Reason, Verdict
-from fedsense.topologies.edges.parcels import open_sum, sum_purpose
+from fedsense.rules.verdicts import MeasuredUpdate, Reason, Verdict
+from fedsense.topologies.edges.messages import open_sum, sum_purpose
+from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain
-from fedsense.wire.sealing import SealingKey
 
 FACTOR_BITS = 8
 MOST_EDGES = 64
@@ -52,7 +52,7 @@ class Relayed(Singly):
     takes_uploads: ClassVar[bool] = False
 
     def vet(self) -> None:
-        settings = self.rulebook.settings
+        settings = self.methods.settings
         if settings.privacy.secure_aggregation:
             raise BadInputError("edges cannot filter masked updates: turn secure aggregation off")
         if obstacle := self.not_a_mean():
@@ -89,11 +89,11 @@ class Relayed(Singly):
 
     def opened(self, report: EdgeReport, sealed_sum: bytes, key: SealingKey) -> EdgeSum:
         purpose = sum_purpose(report.task, report.round, report.edge)
-        total = open_sum(sealed_sum, key, purpose, self.rulebook.blueprint.sizes)
+        total = open_sum(sealed_sum, key, purpose, self.methods.blueprint.sizes)
         return EdgeSum.of(report.verdicts, total)
 
     def findings(
-        self, cases: Sequence[Case], tallies: dict[str, Tally], find: Finder
+        self, cases: Sequence[MeasuredUpdate], tallies: dict[str, Tally], find: Finder
     ) -> dict[str, Finding]:
         """Each edge starts from the last report's tallies, which follow a person who moves."""
         before = {name: dict(tally) for name, tally in tallies.items()}
@@ -102,7 +102,7 @@ class Relayed(Singly):
             after = {name: dict(tally) for name, tally in before.items()}
             findings |= find(own, after)
             _merge_changes(tallies, before, after)
-        clipping = [check for check in self.rulebook.checks if isinstance(check, NormCheck)]
+        clipping = [check for check in self.methods.checks if isinstance(check, NormCheck)]
         if not clipping:
             return findings
         norms = {it.name: it.measurement.exact["norm"] for it in cases if not it.measurement.fault}
@@ -114,7 +114,9 @@ class Relayed(Singly):
             tallies[EDGE] = {BOUND: max(median(list(norms.values())) * percent // 100, 1)}
         return findings
 
-    def weights(self, accepted: Sequence[Case], weigh: Weigher) -> dict[str, dict[str, int]]:
+    def weights(
+        self, accepted: Sequence[MeasuredUpdate], weigh: Weigher
+    ) -> dict[str, dict[str, int]]:
         return {
             name: {section: (weight >> FACTOR_BITS) * factor for section, weight in own.items()}
             for cases, factor in zip(_by_edge(accepted), factors(accepted).values(), strict=True)
@@ -122,7 +124,7 @@ class Relayed(Singly):
         }
 
 
-def factors(accepted: Sequence[Case]) -> dict[int, int]:
+def factors(accepted: Sequence[MeasuredUpdate]) -> dict[int, int]:
     """Each edge's share, by its accepted people. Rows count only inside an edge."""
     edges = _by_edge(accepted)
     shares = apportion((1 << FACTOR_BITS) - len(edges), [len(own) for own in edges])
@@ -130,10 +132,10 @@ def factors(accepted: Sequence[Case]) -> dict[int, int]:
     return {_edge(own[0]): 1 + share for own, share in zip(edges, shares, strict=True)}
 
 
-def cases_of(edges: Sequence[Sequence[Case]]) -> list[Case]:
+def cases_of(edges: Sequence[Sequence[MeasuredUpdate]]) -> list[MeasuredUpdate]:
     """Edges are numbered by their first authors, so that their own keys play no part."""
     return [
-        Case(
+        MeasuredUpdate(
             members=case.members,
             measurement=case.measurement.model_copy(
                 update={"exact": case.measurement.exact | {EDGE: number}}
@@ -149,22 +151,25 @@ def worth_of(edges: Sequence[Sequence[Verdict]]) -> dict[str, int]:
 
 
 def judge_at_edge(
-    rulebook: Rulebook, tallies: Mapping[str, Tally], cases: Sequence[Case], appraise: Appraiser
+    methods: Methods,
+    tallies: Mapping[str, Tally],
+    cases: Sequence[MeasuredUpdate],
+    appraise: Appraiser,
 ) -> tuple[Verdict, ...]:
     """With the weights that the edge sums by."""
     return tuple(
         verdict.model_copy(
             update={"weights": {name: it >> FACTOR_BITS for name, it in verdict.weights.items()}}
         )
-        for verdict in judge_only(rulebook, tallies, cases, appraise)
+        for verdict in judge_only(methods, tallies, cases, appraise)
     )
 
 
-def _edge(case: Case) -> int:
+def _edge(case: MeasuredUpdate) -> int:
     return case.measurement.exact.get(EDGE, 0)
 
 
-def _by_edge(cases: Sequence[Case]) -> list[list[Case]]:
+def _by_edge(cases: Sequence[MeasuredUpdate]) -> list[list[MeasuredUpdate]]:
     edges = defaultdict(list)
     for case in cases:
         edges[_edge(case)].append(case)

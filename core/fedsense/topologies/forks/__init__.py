@@ -8,13 +8,13 @@ from pydantic import Field
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense.topologies.plainness import expect_plain_methods
 from fedsense.topologies.star import Star
-from fedsense.wire.forest import Forest
+from fedsense.wire.cluster_models import ClusterModels
 from fedsense.wire.model import Model
 
 if TYPE_CHECKING:
-    from fedsense.round.judging import Decision
-    from fedsense.round.playing import Round
-    from fedsense.round.rulebook import Rulebook
+    from fedsense.round.judge import Decision
+    from fedsense.round.methods import Methods
+    from fedsense.round.run import Round
     from fedsense.training.learner import Learner
 
 
@@ -51,9 +51,9 @@ class Forks(Star):
     def spare_models(self) -> int:
         return self.most_groups
 
-    def vet(self, rulebook: "Rulebook") -> None:
-        expect_plain_methods(rulebook.settings, "gives each group its own model")
-        if rulebook.settings.kind == "detect":
+    def vet(self, methods: "Methods") -> None:
+        expect_plain_methods(methods.settings, "gives each group its own model")
+        if methods.settings.kind == "detect":
             raise BadInputError("forks are for forecasts and labels, not for detection")
 
     def merged_after(self, counted: int, rounds: int, groups: int) -> int:
@@ -71,27 +71,27 @@ class Forks(Star):
     def released(self, model: Model, group: int | None = None) -> Model:
         if group is None:
             return model
-        groups = Forest.of(model).groups
+        groups = ClusterModels.of(model).groups
         if not 0 <= group < len(groups):
             raise NotFoundError(f"that round has the groups 0 to {len(groups) - 1}")
         return groups[group].model
 
     def equip(self, learner: "Learner") -> None:
-        from fedsense.training.forking import Forking
+        from fedsense.training.cluster_choice import Forking
 
         learner.route = Forking(learner, self.consolidation)
 
     def round_type(self) -> type["Round"]:
-        from fedsense.topologies.forks.playing import ForkedRound
+        from fedsense.topologies.forks.round import ForkedRound
 
         return ForkedRound
 
     def judge(self) -> Callable[..., "Decision"]:
-        from fedsense.topologies.forks.judging import decide_by_track
+        from fedsense.topologies.forks.judge import decide_by_track
 
         return decide_by_track
 
 
-def forks_of(rulebook: "Rulebook") -> Forks:
-    assert isinstance(rulebook.topology, Forks)
-    return rulebook.topology
+def forks_of(methods: "Methods") -> Forks:
+    assert isinstance(methods.topology, Forks)
+    return methods.topology

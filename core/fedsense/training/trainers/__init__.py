@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 from fedsense.spec.family import Family
 
 if TYPE_CHECKING:
-    from fedsense.training.lesson import Lesson
+    from fedsense.training.local_training import LocalTraining
 
 
 class Method(Protocol):
     """`Plain` has a default for all of this. All but `prepare` works in integers."""
 
-    # Whether the examples shape what is sent through `Lesson.backward` alone.
+    # Whether the examples shape what is sent through `LocalTraining.backward` alone.
     reads_only_gradients: ClassVar[bool]
     # If each update comes with a figure on its author's word: what that is, and what it may be.
     claim: ClassVar[str]
@@ -23,7 +23,7 @@ class Method(Protocol):
     # Whether a participant who runs out of time sends what it has.
     partial: ClassVar[bool]
 
-    def prepare(self, lesson: "Lesson") -> None:
+    def prepare(self, lesson: "LocalTraining") -> None:
         """Alters the lesson before its first step, and after any other hook has."""
         ...
 

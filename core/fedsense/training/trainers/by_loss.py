@@ -14,7 +14,7 @@ from fedsense.training.trainers.plain import WHOLE, Plain
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fedsense.training.lesson import Lesson
+    from fedsense.training.local_training import LocalTraining
 
 # Any two claims then differ by what 16 bits hold.
 _FARTHEST = 16_000
@@ -39,7 +39,7 @@ class QFedAvg(_ByLoss):
     # A loss cannot be checked. This is the most that one multiplies or divides a share by.
     cap: float = Field(2.0, ge=1, le=10)
 
-    def prepare(self, lesson: "Lesson") -> None:
+    def prepare(self, lesson: "LocalTraining") -> None:
         lesson.claim = _loss_figure(lesson)
 
     def emphasis(self, claims: Sequence[int]) -> list[int]:
@@ -55,11 +55,11 @@ class LoAdaBoost(_ByLoss):
         "Everyone's loss becomes public."
     )
 
-    def prepare(self, lesson: "Lesson") -> None:
+    def prepare(self, lesson: "LocalTraining") -> None:
         lesson.batches = _boosted(lesson)
 
 
-def _boosted(lesson: "Lesson") -> Iterator["Tensor"]:
+def _boosted(lesson: "LocalTraining") -> Iterator["Tensor"]:
     """Half of the planned steps, and then more while the loss is above the last round's median."""
     batches, planned = lesson.draw, lesson.steps
     lesson.steps = most = max(3 * planned // 2, 1)
@@ -73,7 +73,7 @@ def _boosted(lesson: "Lesson") -> Iterator["Tensor"]:
             loss = _loss_figure(lesson)
 
 
-def _loss_figure(lesson: "Lesson") -> int:
+def _loss_figure(lesson: "LocalTraining") -> int:
     loss = lesson.mean_loss()
     figure = 1000 * math.log(max(loss, 1e-30)) if math.isfinite(loss) else _FARTHEST
     return round(min(max(figure, -_FARTHEST), _FARTHEST))

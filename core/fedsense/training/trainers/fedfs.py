@@ -11,7 +11,7 @@ from fedsense.training.trainers.plain import WHOLE, Plain
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fedsense.training.lesson import Lesson
+    from fedsense.training.local_training import LocalTraining
 
 ALL_WORK = 1000
 _TRAINING_PERCENT = 80
@@ -38,7 +38,7 @@ class FedFs(Plain):
     fast_rounds: int = Field(1, ge=0, le=100, title="Fast rounds for each with the full deadline")
     shortest: Seconds = Field(5, ge=1, title="Shortest deadline")
 
-    def prepare(self, lesson: "Lesson") -> None:
+    def prepare(self, lesson: "LocalTraining") -> None:
         lesson.batches = _while_there_is_time(lesson, lesson.batches)
 
     def emphasis(self, claims: Sequence[int]) -> list[int]:
@@ -55,7 +55,9 @@ class FedFs(Plain):
         return min(max(pace / 1000, self.shortest), longest)
 
 
-def _while_there_is_time(lesson: "Lesson", batches: Iterator["Tensor"]) -> Iterator["Tensor"]:
+def _while_there_is_time(
+    lesson: "LocalTraining", batches: Iterator["Tensor"]
+) -> Iterator["Tensor"]:
     for batch in batches:
         if lesson.taken and not lesson.has_time(lesson.taken / lesson.steps):
             break

@@ -7,7 +7,7 @@ from pydantic import Field
 from fedsense.training.trainers.plain import Plain
 
 if TYPE_CHECKING:
-    from fedsense.training.lesson import Lesson
+    from fedsense.training.local_training import LocalTraining
 
 
 class FedProx(Plain):
@@ -16,6 +16,6 @@ class FedProx(Plain):
 
     mu: float = Field(0.01, ge=0, le=1000, title="Strength of the pull")
 
-    def prepare(self, lesson: "Lesson") -> None:
+    def prepare(self, lesson: "LocalTraining") -> None:
         weights, gradient = lesson.weights[lesson.shared], lesson.gradient[lesson.shared]
         lesson.penalties.append(lambda: gradient.add_(weights - lesson.start, alpha=self.mu))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 from fedsense.wire.records import Record
 
 if TYPE_CHECKING:
-    from fedsense.training.lesson import Lesson
+    from fedsense.training.local_training import LocalTraining
 
 WHOLE = 1_000_000
 
@@ -19,7 +19,7 @@ class Plain(Record):
     claims: ClassVar[range] = range(0)
     partial: ClassVar[bool] = False
 
-    def prepare(self, lesson: "Lesson") -> None:
+    def prepare(self, lesson: "LocalTraining") -> None:
         pass
 
     def emphasis(self, claims: Sequence[int]) -> list[int]:

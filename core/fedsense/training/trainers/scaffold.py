@@ -15,7 +15,7 @@ from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats
 
 if TYPE_CHECKING:
-    from fedsense.training.lesson import Lesson
+    from fedsense.training.local_training import LocalTraining
 
 # What is kept of the latest round that the participant trained for.
 _OWN, _MODEL, _ROUND = "scaffold_own", "scaffold_model", "scaffold_round"
@@ -28,7 +28,7 @@ class Scaffold(Plain):
         "in most rounds. Uploads are no larger."
     )
 
-    def prepare(self, lesson: "Lesson") -> None:
+    def prepare(self, lesson: "LocalTraining") -> None:
         kept, model = lesson.kept, lesson.base.floats[WEIGHTS]
         nudge = np.zeros_like(model)
         # After a void round the model has not moved, and tells nothing of the others.

@@ -8,19 +8,19 @@ from flask import request
 from fedsense import api
 from fedsense.errors import ForbiddenError
 from fedsense.limits import LIMITS
-from fedsense.topologies.edges.parcels import (
+from fedsense.topologies.edges.messages import (
     Attachment,
     Delivery,
-    Docket,
     EdgeList,
     EdgeSession,
+    EdgeStatus,
     NamedEdge,
-    Parcel,
+    PartialAggregate,
     Receipts,
     Start,
     largest_parcel_bytes,
 )
-from fedsense.wire.sealing import SEAL_BYTES
+from fedsense.wire.encryption import SEAL_BYTES
 from fedsense_platform.rounds import edges, parcels
 from fedsense_platform.web.api.auth import member_auth, operator_auth
 from fedsense_platform.web.bulletin import Notice
@@ -92,9 +92,9 @@ def open_session(task_id: int, json_data: EdgeSession) -> None:
 
 @routes.get("/tasks/<id:task_id>/edge/docket")
 @routes.auth_required(edge_auth)
-@routes.input(api.TurnQuery, location="query")
-@routes.output(Docket)
-def docket(task_id: int, query_data: api.TurnQuery) -> Docket:
+@routes.input(api.RoundStatusQuery, location="query")
+@routes.output(EdgeStatus)
+def docket(task_id: int, query_data: api.RoundStatusQuery) -> EdgeStatus:
     """Wait until a later round opens, and hear whom to wait for."""
 
     def is_news(now: Notice) -> bool:
@@ -118,9 +118,9 @@ def start(task_id: int) -> Start:
 @routes.output(Receipts)
 def send(task_id: int) -> Receipts:
     """Send the edge's signed report, its people's submissions and their sealed sum."""
-    rulebook = backend().rulebook(task_id)
-    request.max_content_length = largest_parcel_bytes(rulebook.blueprint.sizes, rulebook.places)
-    parcel, sealed_sum = Parcel.unpacked(request.get_data(), rulebook.places)
+    methods = backend().methods(task_id)
+    request.max_content_length = largest_parcel_bytes(methods.blueprint.sizes, methods.places)
+    parcel, sealed_sum = PartialAggregate.unpacked(request.get_data(), methods.places)
     if (parcel.report.task, parcel.report.edge) != (task_id, edge_auth.current_user):
         raise ForbiddenError("the parcel is for another task or edge than this session")
     return Receipts(receipts=tuple(parcels.receive(backend(), parcel, sealed_sum)))
@@ -132,6 +132,6 @@ def send(task_id: int) -> Receipts:
 @routes.output(EmptySchema, status_code=HTTPStatus.NO_CONTENT)
 def hand_over(task_id: int, number: int) -> None:
     """Leave with the platform an update or histories that the edge was keeping for audits."""
-    upload_bytes = backend().rulebook(task_id).upload_bytes
+    upload_bytes = backend().methods(task_id).upload_bytes
     request.max_content_length = max(upload_bytes, LIMITS.reference_bytes + SEAL_BYTES)
     parcels.take_over(backend(), task_id, number, str(edge_auth.current_user), request.get_data())

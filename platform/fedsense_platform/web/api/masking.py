@@ -6,7 +6,7 @@ from apiflask import APIBlueprint, EmptySchema
 
 from fedsense import api
 from fedsense.errors import ForbiddenError
-from fedsense.privacy.groups import MaskKey, Seating, Summons, Unmasking
+from fedsense.privacy.groups import MaskAssignment, MaskKey, Unmasking, UnmaskRequest
 from fedsense_platform.rounds import masking
 from fedsense_platform.web.api.auth import member_auth
 from fedsense_platform.web.bulletin import Notice
@@ -26,16 +26,16 @@ def mask_key(task_id: int, json_data: MaskKey) -> None:
 
 @routes.get("/tasks/<id:task_id>/rounds/<id:number>/group")
 @routes.auth_required(member_auth)
-@routes.output(Seating)
-def group(task_id: int, number: int) -> Seating:
+@routes.output(MaskAssignment)
+def group(task_id: int, number: int) -> MaskAssignment:
     """Who was selected, and the masking keys of this participant's group."""
     return masking.seating(backend(), task_id, number, str(member_auth.current_user))
 
 
 @routes.get("/tasks/<id:task_id>/rounds/<id:number>/unmasking")
 @routes.auth_required(member_auth)
-@routes.output(Summons)
-def summons(task_id: int, number: int) -> Summons:
+@routes.output(UnmaskRequest)
+def summons(task_id: int, number: int) -> UnmaskRequest:
     """Wait until the round closes, and hear who of the group uploaded."""
 
     def is_news(now: Notice) -> bool:
@@ -47,7 +47,7 @@ def summons(task_id: int, number: int) -> Summons:
     now = bulletin().wait(task_id, is_news, api.LONGEST_POLL_SECONDS)
     if now.opened == number and now.unmasking:
         return masking.summons(backend(), task_id, number, address)
-    return Summons(pending=not (is_news(now) or now.status.is_over))
+    return UnmaskRequest(pending=not (is_news(now) or now.status.is_over))
 
 
 @routes.post("/tasks/<id:task_id>/rounds/<id:number>/unmasking")

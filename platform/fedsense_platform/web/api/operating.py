@@ -40,9 +40,9 @@ _PUBLICATION = {
 def publish() -> api.TaskInfo:
     """Publish a task.
 
-    The parts are those of a `Draft`, which `fedsense.round.drafting.draft_task` makes.
+    The parts are those of a `Draft`, which `fedsense.task.draft.draft_task` makes.
     """
-    from fedsense.round.drafting import Draft
+    from fedsense.task.draft import Draft
     from fedsense_platform.rounds.publishing import publish as publish_draft
 
     request.max_content_length = 4 * LIMITS.parameters + LIMITS.reference_bytes

@@ -12,7 +12,7 @@ from fedsense import api
 from fedsense.errors import BadInputError, ForbiddenError, NotFoundError
 from fedsense.topologies import model_file_bytes
 from fedsense.wire.messages import Receipt, Submission
-from fedsense.wire.signing import Claim
+from fedsense.wire.signatures import Claim
 from fedsense_chain.errors import UnavailableError
 from fedsense_platform.rounds import inbox, masking, members, recall
 from fedsense_platform.rounds.claims import relay_claim
@@ -64,18 +64,18 @@ def pass_round(task_id: int) -> None:
 
 @routes.get("/tasks/<id:task_id>/turn")
 @routes.auth_required(member_auth)
-@routes.input(api.TurnQuery, location="query")
-@routes.output(api.Turn)
-def turn(task_id: int, query_data: api.TurnQuery) -> api.Turn:
+@routes.input(api.RoundStatusQuery, location="query")
+@routes.output(api.RoundStatus)
+def turn(task_id: int, query_data: api.RoundStatusQuery) -> api.RoundStatus:
     """Wait until a round opens or settles. Asking is what counts as being online."""
     return _next_turn(task_id, query_data)
 
 
 @routes.get("/tasks/<id:task_id>/turn/model")
 @routes.auth_required(member_auth)
-@routes.input(api.TurnQuery, location="query")
+@routes.input(api.RoundStatusQuery, location="query")
 @routes.output(FileSchema(**BYTES), content_type=OCTETS)
-def turn_with_model(task_id: int, query_data: api.TurnQuery) -> Response:
+def turn_with_model(task_id: int, query_data: api.RoundStatusQuery) -> Response:
     """The turn as a line of JSON. If it is a new one, a model of up to 1 MiB follows."""
     turn = _next_turn(task_id, query_data)
     is_new = turn.asked and turn.opened > query_data.opened
@@ -97,9 +97,9 @@ def submit(task_id: int) -> Receipt:
     submission = Submission.parse(header.encode(), f"the {api.SUBMISSION_HEADER} header")
     if (submission.task, submission.author) != (task_id, _member()):
         raise ForbiddenError("the submission is for another task or author than this session")
-    if not backend().rulebook(task_id).intake.takes_uploads:
+    if not backend().methods(task_id).intake.takes_uploads:
         raise ForbiddenError(f"task {task_id} takes updates only through its edges")
-    expected = request.max_content_length = backend().rulebook(task_id).upload_bytes
+    expected = request.max_content_length = backend().methods(task_id).upload_bytes
     if request.content_length != expected:
         raise BadInputError(
             f"this task's updates are {expected:,} bytes, not {request.content_length or 0:,}"
@@ -117,7 +117,7 @@ def answer_recall(task_id: int) -> None:
     """After a restore, hand back the open round's receipt with its sealed update, or neither."""
     header, subject = request.headers.get(api.RECEIPT_HEADER), f"the {api.RECEIPT_HEADER} header"
     receipt = Receipt.parse(header.encode(), subject) if header else None
-    request.max_content_length = backend().rulebook(task_id).upload_bytes
+    request.max_content_length = backend().methods(task_id).upload_bytes
     recall.answer(backend(), task_id, _member(), receipt, request.get_data())
 
 
@@ -129,7 +129,7 @@ def claim(json_data: Claim) -> api.Claimed:
     return api.Claimed(amount=relay_claim(backend(), json_data))
 
 
-def _next_turn(task_id: int, query: api.TurnQuery) -> api.Turn:
+def _next_turn(task_id: int, query: api.RoundStatusQuery) -> api.RoundStatus:
     def is_news(now: Notice) -> bool:
         return now.opened > query.opened or now.settled > query.settled
 
@@ -138,7 +138,7 @@ def _next_turn(task_id: int, query: api.TurnQuery) -> api.Turn:
     if bulletin().wait(task_id, is_news, 0).status in (api.Status.WAITING, api.Status.STALLED):
         signals.queue_advance(task_id)
     now = bulletin().wait(task_id, is_news, query.wait)
-    return api.Turn(
+    return api.RoundStatus(
         status=now.status,
         opened=now.opened,
         settled=now.settled,

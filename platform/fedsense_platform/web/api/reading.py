@@ -76,8 +76,8 @@ def rounds(task_id: int, query_data: api.Since) -> api.RoundList:
 
 @routes.get("/tasks/<id:task_id>/participants/<address>")
 @routes.input(api.Since, location="query")
-@routes.output(api.SeatList)
-def seats(task_id: int, address: str, query_data: api.Since) -> api.SeatList:
+@routes.output(api.AssignmentList)
+def seats(task_id: int, address: str, query_data: api.Since) -> api.AssignmentList:
     """A participant's verdicts and pay, in settled rounds later than `after`."""
     theirs = select(Seat.round, Seat.reason, Seat.pay).filter_by(
         task_id=task_id, address=address.lower()
@@ -85,7 +85,7 @@ def seats(task_id: int, address: str, query_data: api.Since) -> api.SeatList:
     settled = Seat.round.between(query_data.after + 1, backend().task(task_id).settled)
     with backend().db.reading() as session:
         rows = session.execute(theirs.where(settled).order_by(Seat.round)).mappings()
-        return api.SeatList(seats=[api.SeatInfo(**row) for row in rows])
+        return api.AssignmentList(seats=[api.AssignmentInfo(**row) for row in rows])
 
 
 def task_info(task: Task) -> api.TaskInfo:

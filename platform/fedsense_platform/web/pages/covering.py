@@ -8,12 +8,12 @@ from flask import Blueprint, Response, make_response, render_template, request
 from sqlalchemy import select
 
 from fedsense.errors import NotFoundError
-from fedsense.round.declaring import open_locations
 from fedsense.rules.selection.cells import Region, area, cells_in
 from fedsense.rules.selection.coverage import Coverage
 from fedsense.rules.verdicts import Reason
+from fedsense.task.declarations import open_locations
 from fedsense_platform.db.tables import Member, Round, Seat, Task
-from fedsense_platform.rounds.turnout import declarations_of
+from fedsense_platform.rounds.participation import declarations_of
 from fedsense_platform.web.context import backend
 from fedsense_platform.web.pages import maps
 from fedsense_platform.web.pages.signing_in import require_operator
@@ -34,12 +34,12 @@ class Cell(NamedTuple):
 
 @routes.app_template_global()
 def covers_region(task: Task) -> bool:
-    return isinstance(backend().rulebook(task.id).selector, Coverage)
+    return isinstance(backend().methods(task.id).selector, Coverage)
 
 
 @routes.get("/tasks/<id:task_id>/coverage")
 def coverage(task_id: int) -> Response:
-    task, selector = backend().task(task_id), backend().rulebook(task_id).selector
+    task, selector = backend().task(task_id), backend().methods(task_id).selector
     if not isinstance(selector, Coverage):
         raise NotFoundError(f"task {task_id} does not select by coverage, so it has no map")
     cells, unplaced = _cells(task, selector)

@@ -68,7 +68,7 @@ def model(task_id: int, number: int, suffix: str) -> Response:
     )
     trained = Model.from_bytes(backend().objects.get(str(settled.model)), spec.sizes)
     group = request.args.get("group", type=int)
-    trained = backend().rulebook(task_id).topology.released(trained, group)
+    trained = backend().methods(task_id).topology.released(trained, group)
     exported = ExportedModel.of(spec, trained, provenance)
     content = exported.to_onnx() if suffix == "onnx" else exported.to_bytes()
     of_group = "" if group is None else f"-group-{group}"

@@ -18,7 +18,7 @@ routes.before_request(require_operator)
 
 @routes.app_template_global()
 def has_edges(task_id: int) -> bool:
-    return not backend().rulebook(task_id).intake.takes_uploads
+    return not backend().methods(task_id).intake.takes_uploads
 
 
 @routes.route("/tasks/<id:task_id>/edges", methods=["GET", "POST"])

@@ -15,9 +15,9 @@ from fedsense.rules.verdicts import Reason
 from fedsense.topologies import Topology
 from fedsense.topologies.coalitions import Coalitions
 from fedsense.topologies.coalitions.formation import neighbours
-from fedsense.topologies.coalitions.witnessing import profiles_in, rings_in
+from fedsense.topologies.coalitions.witnesses import profiles_in, rings_in
 from fedsense.topologies.forks import Forks
-from fedsense.topologies.forks.judging import GROUP, MISFIT, TRACK
+from fedsense.topologies.forks.judge import GROUP, MISFIT, TRACK
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Phase, Round, Seat, Task
 from fedsense_platform.web.context import backend
@@ -65,7 +65,7 @@ class Groups:
 
 
 def topology_of(task: Task) -> Topology:
-    return backend().rulebook(task.id).topology
+    return backend().methods(task.id).topology
 
 
 def coalition_map(task: Task) -> Map | None:

@@ -23,7 +23,7 @@ from fedsense.wire.records import Record
 from fedsense_platform.web.wizard.form import Values, first_values, settings_from
 
 if TYPE_CHECKING:
-    from fedsense.round.drafting import Draft
+    from fedsense.task.draft import Draft
 
 _KEPT_SECONDS = 86_400
 
@@ -151,7 +151,7 @@ class Sketch:
         return self.folder / "pretrained"
 
     def _draft(self) -> tuple["Draft", int]:
-        from fedsense.round.drafting import draft_task
+        from fedsense.task.draft import draft_task
 
         settings = self.settings()
         reference = load_examples(self._upload, settings.data)

@@ -1,0 +1,86 @@
+"""What checks and payout rules may look at when they measure a round."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsense.rules.blocks import stacked_blocks
+from fedsense.rules.v1.similarity import Similarity, measure_similarity
+from fedsense.rules.validation_losses import LossEvaluator, LossQuery, evaluate_locally
+from fedsense.wire.layout import WEIGHTS, Layer
+from fedsense.wire.model import Floats, Model
+from fedsense.wire.tensors import Tensors
+from fedsense.wire.update import Update
+
+if TYPE_CHECKING:
+    from fedsense.training.evaluator import Evaluator
+
+
+@dataclass(frozen=True, eq=False)
+class _Weights:
+    """One update's values at a time, since a large round's lie on disk."""
+
+    updates: Sequence[Update]
+
+    def __iter__(self) -> Iterator[NDArray[np.int16]]:
+        return (update.sections[WEIGHTS].values for update in self.updates)
+
+
+@dataclass(frozen=True, eq=False)
+class RoundContext:
+    """The round's well-formed updates, in order of their authors' addresses."""
+
+    base: Model
+    names: Sequence[str]
+    updates: Sequence[Update]
+    reference: "Evaluator | None"
+    # What checks remember in private between rounds, as integers. They replace their entries.
+    histories: Tensors
+    # Calls, as finding them takes torch.
+    first_layer: Callable[[], Layer | None] = lambda: None
+    class_layer: Callable[[], Layer | None] = lambda: None
+    loss_evaluator: LossEvaluator = evaluate_locally
+
+    @property
+    def evaluator(self) -> "Evaluator":
+        """For methods that declare that they need reference data."""
+        assert self.reference is not None
+        return self.reference
+
+    @property
+    def weights(self) -> Iterable[NDArray[np.int16]]:
+        return _Weights(self.updates)
+
+    def losses(
+        self, anchor: Floats, factors: Sequence[dict[str, float]], *, forgive_skew: bool = False
+    ) -> list[float]:
+        """For each update, the loss on the reference data of `anchor + factor * update`."""
+        trials = LossQuery(anchor, self.names, factors, forgive_skew)
+        return self.loss_evaluator(self.evaluator, trials, self.updates)
+
+    @property
+    def norms(self) -> list[int]:
+        return [update.norm for update in self.updates]
+
+    @cached_property
+    def gram(self) -> NDArray[np.int64]:
+        """Exact inner products of the updates' weight values, without their exponents."""
+        rows = list(self.weights)
+        gram = np.zeros((len(rows), len(rows)), np.int64)
+        for _, block in stacked_blocks(rows):
+            gram += (block @ block.T).astype(np.int64)
+        return gram
+
+    @cached_property
+    def bearings(self) -> Similarity:
+        model = self.base.sections[WEIGHTS]
+        return measure_similarity(
+            self.names, self.weights, model, self.histories, self.class_layer()
+        )
+
+    def model_with(self, change: Floats) -> Floats:
+        return {name: values + change[name] for name, values in self.base.floats.items()}

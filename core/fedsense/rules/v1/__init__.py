@@ -1,0 +1,1 @@
+"""The default filter of rules version 1. It is frozen: stored tasks are audited by it."""

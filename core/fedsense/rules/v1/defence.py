@@ -1,0 +1,37 @@
+"""The default: RONI and FoolsGold calibrated against the round's peers, then FedAvg."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from fedsense.rules.checks import Check
+from fedsense.rules.checks.norm import NormCheck
+from fedsense.rules.defences.unfiltered import Unfiltered
+from fedsense.rules.v1.alignment import AlignmentCheck
+from fedsense.rules.v1.calibrated_roni import CalibratedRoni
+from fedsense.rules.v1.duplicates import DuplicateCheck
+from fedsense.rules.v1.labels import LabelCheck
+from fedsense.rules.v1.offset import OffsetCheck
+from fedsense.rules.v1.originality import OriginalityCheck
+from fedsense.rules.v1.plausibility import PlausibilityCheck
+
+
+class Calibrated(Unfiltered):
+    title: ClassVar[str] = "Fair filter"
+    summary: ClassVar[str] = (
+        "Refuses attackers and faulty sensors, and keeps those who only differ."
+    )
+
+    norm: NormCheck = NormCheck()
+    duplicates: DuplicateCheck = DuplicateCheck()
+    course: AlignmentCheck = AlignmentCheck()
+    plausibility: PlausibilityCheck = PlausibilityCheck()
+    labels: LabelCheck = LabelCheck()
+    offset: OffsetCheck = OffsetCheck()
+    echo: OriginalityCheck = OriginalityCheck()
+    roni: CalibratedRoni = CalibratedRoni()
+
+    def checks(self, has_reference: bool) -> Sequence[Check]:
+        """In the order above. The course comes early, to see everyone's first round, and RONI
+        last, as idle updates would narrow its idea of the usual."""
+        checks: list[Check] = [check for _, check in self]
+        return [check for check in checks if has_reference or not check.needs_reference]

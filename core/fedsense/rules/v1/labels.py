@@ -1,0 +1,85 @@
+"""Whether a classifier was taught most of its labels as other ones.
+
+Each row of the last layer learns what one class looks like. With labels that have traded places, a
+row's change is more like what the model has learnt of another class than of its own. Honest people
+confuse a few classes, so the figure is a mean over all of them. In a crowd that is split by class
+there is no figure, as most rows of an update are then mere mirrors of one.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.context import RoundContext
+from fedsense.rules.integers import ONE
+from fedsense.rules.v1.class_split import class_rows
+from fedsense.rules.v1.thresholds import Limit, accumulate, centre_and_spread
+from fedsense.rules.verdicts import MeasuredUpdate, Reason
+from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.records import Record
+
+_ORIGIN, _GROWN = "labels/origin", "grown"
+# With fewer, one confused pair is most of them, and wrong labels show in the course instead.
+_FEWEST_CLASSES = 4
+_SOFTNESS, _BALANCINGS = 0.1, 8
+
+
+class LabelCheck(Record):
+    name: ClassVar[str] = "labels"
+    needs_reference: ClassVar[bool] = False
+
+    limit: Limit = Limit(spreads=5, least_percent=62)
+
+    def measure(self, context: RoundContext) -> Figures:
+        layer = context.class_layer()
+        if layer is None or layer.rows < _FEWEST_CLASSES or context.bearings.split:
+            return {}
+        position = class_rows(context.base.sections[WEIGHTS], layer)
+        progress = position.astype(np.float64) - context.histories.setdefault(
+            _ORIGIN, position.copy()
+        )
+        if not progress.any():
+            progress = reduce(
+                np.add, (_contrasts(class_rows(values, layer)) for values in context.weights)
+            )
+        learnt = _contrasts(progress)
+        swaps = [
+            _swap(_contrasts(class_rows(values, layer)) @ learnt.T) for values in context.weights
+        ]
+        return {"swap": np.array(swaps)}
+
+    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+        if "swap" not in cases[0].measurement.approximate:
+            return [Finding()] * len(cases)
+        swaps = [case.measurement.approximate["swap"] for case in cases]
+        centre, spread = centre_and_spread(swaps)
+        # Until the model has learnt something, nobody can honestly disagree with it.
+        grown = tally[_GROWN] = min(tally.get(_GROWN, ONE // 8) + ONE // 4, ONE)
+        # Where people hold different classes, everyone seems to confuse some.
+        reach = self.limit.reach(spread, unit=grown + 3 * max(centre, 0))
+        excesses = [(swap - centre) * ONE // reach for swap in swaps]
+        return accumulate(cases, excesses, tally, Reason.MISLABELLED)
+
+
+def _contrasts(rows: NDArray[Any]) -> NDArray[np.float64]:
+    """Each class's direction, less what all have in common, which changes no prediction."""
+    centred = rows - rows.mean(axis=0)
+    return np.asarray(centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(min=1e-6))
+
+
+def _swap(cosines: NDArray[np.float64]) -> float:
+    """How much better the best matching of rows to classes is than the true one.
+
+    The matching is Sinkhorn's soft one. Each class is used once, so someone who has only one of
+    them gains little.
+    """
+    shares = np.exp(cosines / _SOFTNESS)
+    rows = np.ones(len(cosines))
+    for _ in range(_BALANCINGS):
+        columns = 1 / (rows @ shares)
+        rows = 1 / (shares @ columns)
+    return float(rows @ (shares * cosines) @ columns - np.trace(cosines)) / len(cosines)

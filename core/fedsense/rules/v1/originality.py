@@ -1,0 +1,90 @@
+"""Whether an update only repeats what others did.
+
+It may echo the model's last change, the sum of the round's other updates, or a clique of jittered
+copies. Honest updates share a part too, but no honest person is much closer to any of these than
+the round's others are.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from pydantic import PositiveInt
+
+from fedsense.rules.checks import Check, Figures, Finding, Tally
+from fedsense.rules.context import RoundContext
+from fedsense.rules.integers import ONE, median
+from fedsense.rules.v1.class_split import is_split
+from fedsense.rules.v1.duplicates import CLOSER, twins
+from fedsense.rules.v1.thresholds import Limit, accumulate, centre_and_spread
+from fedsense.rules.verdicts import MeasuredUpdate, Reason
+from fedsense.wire.records import Record
+
+# Where all are this alike, as with few classes or few inputs, nobody can stand out.
+_LEAST_GAP, _LEAST_CLIQUE_GAP = 2 * ONE // 7, 2 * ONE // 5
+_PLAINER = ONE // 5
+# In a split crowd the usual update is plain, and a plain one's echo counts at only this percentage:
+# whoever has the crowd's own mix of classes all but repeats it.
+_WHERE_SPLIT = -ONE // 15, 75
+# No cosine passes 1, so excesses stay small, and a newcomer's level starts near the limit.
+_START = 7 * ONE // 8
+# With fewer bits for each weight, even a perfect echo has a cosine of only a third or a half.
+_BLURRING_BITS = 2
+
+
+class OriginalityCheck(Record):
+    name: ClassVar[str] = "echo"
+    needs_reference: ClassVar[bool] = False
+
+    closer: PositiveInt = CLOSER
+    # Its unit is the gap between the round's centre and a perfect echo.
+    limit: Limit = Limit(spreads=1, least_percent=72)
+
+    def measure(self, context: RoundContext) -> Figures:
+        bearings = context.bearings
+        # Twins are left out, or whoever was copied would be in a clique.
+        alike = np.where(twins(bearings.pairs, self.closer), 0, bearings.pairs)
+        # A few neighbours may honestly be alike. A clique is three, and over a tenth of the round.
+        place = max(len(alike) - max(len(alike) // 10, 2), 0)
+        clique = np.partition(alike, place, axis=1)[:, place]
+        return {"echo": np.maximum(bearings.last_step, bearings.others), "clique": clique}
+
+    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+        echoes = self._excesses([case.measurement.exact["echo"] for case in cases], 35, _LEAST_GAP)
+        # People with the same few classes honestly form cliques. Their updates have fewer patterns
+        # than is usual, where jitter adds some.
+        textures = [case.measurement.approximate["texture"] for case in cases]
+        plainer, percent = _WHERE_SPLIT if is_split(cases) else (_PLAINER, 100)
+        plainest = median(textures) + plainer
+        cliques = self._excesses(
+            [case.measurement.exact["clique"] for case in cases], 60, _LEAST_CLIQUE_GAP
+        )
+        excesses = [
+            max(echo, clique) if texture < plainest else echo * percent // 100
+            for echo, clique, texture in zip(echoes, cliques, textures, strict=True)
+        ]
+        return accumulate(cases, excesses, tally, Reason.UNORIGINAL, start=_START)
+
+    def _excesses(self, cosines: Sequence[int], percentile: int, least_gap: int) -> list[int]:
+        centre, spread = centre_and_spread([max(cosine, 0) for cosine in cosines], percentile)
+        reach = self._reach(centre, spread, least_gap)
+        return [(cosine - centre) * ONE // reach for cosine in cosines]
+
+    def _reach(self, centre: int, spread: int, least_gap: int) -> int:
+        return self.limit.reach(spread, unit=max(ONE - centre, least_gap))
+
+
+class _FaintEchoCheck(OriginalityCheck):
+    def _reach(self, centre: int, spread: int, least_gap: int) -> int:
+        """Narrows as the round's cosines fall. While they are high, honest ones differ widely."""
+        usual = super()._reach(centre, spread, least_gap)
+        return min(max(usual * 3 // 10, centre, 1), usual)
+
+
+def for_codec(checks: Sequence[Check], weights: int, sent_bytes: int) -> Sequence[Check]:
+    """Heavy compression shrinks every cosine, so the limit on echoes shrinks too."""
+    if 8 * sent_bytes >= _BLURRING_BITS * weights:
+        return checks
+    return [
+        _FaintEchoCheck(**dict(it)) if isinstance(it, OriginalityCheck) else it for it in checks
+    ]

@@ -1,0 +1,1 @@
+"""Drafting a task, and choosing and checking its methods."""

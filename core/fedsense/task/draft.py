@@ -1,0 +1,151 @@
+"""From an operator's settings and reference data to a task that is ready to publish."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedsense.data.examples import Examples
+from fedsense.data.problems import coarsened, summarise
+from fedsense.errors import BadInputError
+from fedsense.kinds import KINDS
+from fedsense.round.methods import Methods
+from fedsense.round.pay import vet_timing
+from fedsense.rules.claims import vet_claims
+from fedsense.rules.early_stopping import vet_stopping
+from fedsense.spec.data import ReadOptions
+from fedsense.spec.published import Blueprint
+from fedsense.spec.seeds import generator
+from fedsense.spec.settings import TaskSettings
+from fedsense.spec.versions import newest_rules
+from fedsense.task.reference import pack_reference, unpack_reference
+from fedsense.task.shared_data import draw_shared, vet_shared
+from fedsense.training.evaluator import Evaluator
+from fedsense.training.memory import bounded_outputs
+from fedsense.training.pretrained import Pretrained
+from fedsense.training.problem import Problem
+from fedsense.wire.cid import cid_of
+from fedsense.wire.encryption import REFERENCE_PURPOSE, SealingKey
+from fedsense.wire.model import Model
+
+_FEWEST_REFERENCE_ROWS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    blueprint: Blueprint
+    model: Model
+    reference: bytes | None
+    shared: bytes | None = None
+
+
+def draft_task(
+    settings: TaskSettings,
+    reference: Examples | None,
+    seed: int,
+    *,
+    shared: Examples | None = None,
+    pretrained: Path | None = None,
+) -> Draft:
+    """Refuses, with the reason, any task that could not be run."""
+    kind = KINDS.member(settings.kind)
+    schema = kind.schema_for(settings, reference)
+    if reference is not None:
+        summary = coarsened(summarise(reference, settings.data))
+        schema = schema.model_copy(update={"summary": summary})
+    start = Pretrained.read(pretrained, settings) if pretrained else None
+    problem = Problem(settings, start.schema(settings.data, schema) if start else schema)
+    sample = None
+    if reference is not None and settings.data.reference_rows:
+        rng = generator(seed, "reference")
+        sample = reference.take(kind.draw(reference, settings.data.reference_rows, rng)).compact()
+        if len(sample) < _FEWEST_REFERENCE_ROWS:
+            raise BadInputError(
+                f"the reference data and data.reference_rows give {len(sample)} examples, "
+                f"and judging updates takes at least {_FEWEST_REFERENCE_ROWS}"
+            )
+    public = draw_shared(settings, shared, sample, seed)
+    blueprint = Blueprint(
+        rules_version=newest_rules(),
+        settings=settings,
+        seed=seed,
+        data_schema=problem.schema,
+        sizes=problem.sizes,
+        has_reference=sample is not None,
+        shared=cid_of(public) if public else None,
+    )
+    packed = None if sample is None else pack_reference(sample)
+    blueprint, fresh = _completed(blueprint, problem), problem.initial_model(seed)
+    return Draft(blueprint, start.model(problem, fresh) if start else fresh, packed, public)
+
+
+def vet_draft(draft: Draft) -> tuple[Blueprint, float | None]:
+    """For a draft made elsewhere: its blueprint in full, and the baseline on its reference."""
+    blueprint = draft.blueprint
+    problem = Problem(blueprint.settings, blueprint.data_schema)
+    if not problem.sizes == blueprint.sizes == draft.model.sizes:
+        raise BadInputError(f"the model has {draft.model.sizes} values, not {problem.sizes}")
+    if blueprint.has_reference != (draft.reference is not None):
+        raise BadInputError("the blueprint and the upload disagree on having reference data")
+    try:
+        reference = reference_evaluator(blueprint, draft.reference)
+        vet_shared(blueprint, problem, draft.shared, reference.examples if reference else None)
+        loss = baseline = 0.0
+        if reference:
+            with bounded_outputs(reference.network.module):
+                loss, baseline = reference.loss(draft.model.floats), reference.baseline()
+    except (IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise BadInputError(f"the reference data does not fit the task: {error}") from None
+    if not math.isfinite(loss + baseline):
+        raise BadInputError("the model's loss on the reference data is not finite")
+    blueprint = _completed(blueprint, problem)
+    vet_stopping(blueprint, baseline)
+    return blueprint, baseline if reference else None
+
+
+def _completed(blueprint: Blueprint, problem: Problem) -> Blueprint:
+    settings, methods = blueprint.settings, Methods(blueprint)
+    _refuse_mismatches(methods)
+    methods.regime.vet(problem)
+    vet_stopping(blueprint)
+    goal = settings.stopping.goal or ("lower" if problem.kind.metric == "mse" else "higher")
+    completed = {
+        # The operator's answers about its own files may name a meter, and concern nobody else.
+        "data": settings.data.model_copy(update={"read": ReadOptions()}),
+        "topology": settings.topology.completed_by(methods.topology),
+        "model": settings.model.completed_by(problem.architecture),
+        "trainer": settings.trainer.completed_by(methods.trainer),
+        "stopping": settings.stopping.model_copy(update={"goal": goal}),
+        "codec": settings.codec.completed_by(methods.codec),
+        "selection": settings.selection.completed_by(methods.selector),
+        "payout": settings.payout.completed_by(methods.payout),
+        "defence": settings.defence.completed_by(methods.defence),
+    }
+    return blueprint.model_copy(update={"settings": settings.model_copy(update=completed)})
+
+
+def reference_evaluator(blueprint: Blueprint, reference: bytes | None) -> Evaluator | None:
+    if reference is None:
+        return None
+    schema = blueprint.data_schema
+    problem = Problem(blueprint.settings, schema, blueprint.rules_version)
+    return Evaluator(problem, unpack_reference(reference, schema))
+
+
+def open_reference(blueprint: Blueprint, sealed: bytes | None, key: SealingKey) -> Evaluator | None:
+    return reference_evaluator(blueprint, sealed and key.open(sealed, REFERENCE_PURPOSE))
+
+
+def _refuse_mismatches(methods: Methods) -> None:
+    settings = methods.settings
+    methods.topology.vet(methods)
+    methods.intake.vet()
+    vet_timing(methods)
+    vet_claims(methods.trainer, settings, methods.aggregator)
+    for check in methods.checks:
+        if check.needs_reference and not methods.blueprint.has_reference:
+            raise BadInputError(f"the {settings.defence.name} defence needs data.reference")
+    if methods.places < settings.min_updates:
+        raise BadInputError(
+            f"selection and payout give {methods.places} places, so no round could reach "
+            f"min_updates = {settings.min_updates}"
+        )

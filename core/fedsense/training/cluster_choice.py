@@ -1,0 +1,93 @@
+"""A participant's side of fork and merge: choose the model that fits, and keep what it knows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fedsense.kinds.dataset import Dataset
+from fedsense.training.learner import Learner, Route, Trainer
+from fedsense.training.local_training import LocalTraining
+from fedsense.wire.cluster_models import ClusterModels, Note, mark_of
+from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.model import Model
+from fedsense.wire.update import Update
+
+# Examples on which each model is tried, and those whose gradients make up the Fisher information.
+_TRIED, _FISHER = 512, 32
+_MOST_LOSS = 4000.0
+
+
+class Forking(Route):
+    def __init__(self, learner: Learner, consolidation: float) -> None:
+        self._learner, self._consolidation = learner, consolidation
+        self._note: Note | None = None
+        self._anchor: Model | None = None
+        learner.hooks.append(self._consolidate)
+
+    def start_from(self, given: Model) -> Model:
+        self._note = self._anchor = None
+        if given.annex is None:
+            return given
+        forest = ClusterModels.of(given)
+        group, loss = best_fit([each.model for each in forest.groups], self._learner)
+        self._note = Note(group, round(loss * 1e6), mark_of(given))
+        if group < forest.merged and forest.is_apart:
+            self._anchor = forest.groups[group].model
+        return forest.model_of(forest.track_of(group, self._learner.address))
+
+    def noted(self, update: Update) -> Update:
+        return self._note.written_on(update) if self._note else update
+
+    def _consolidate(self, lesson: LocalTraining) -> None:
+        """Elastic weight consolidation: weights are held to the group's as far as they matter."""
+        if self._anchor is None or not self._consolidation:
+            return
+        lesson.network.load(self._anchor.floats)
+        # Past 1 / lr, a plain step would overshoot the anchor.
+        pull = (self._consolidation * _fisher(lesson)).clamp(max=1 / lesson.train.lr)
+        lesson.network.load(lesson.base.floats)
+        anchor = torch.from_numpy(self._anchor.floats[WEIGHTS]).to(pull.device)
+        lesson.penalties.append(lambda: lesson.gradient.addcmul_(pull, lesson.weights - anchor))
+
+
+def best_fit(models: Sequence[Model], trainer: Trainer) -> tuple[int, float]:
+    """Which has the least loss on the trainer's examples, and that loss."""
+    losses = [_loss(trainer, model) for model in models]
+    return losses.index(min(losses)), min(losses)
+
+
+def own_choice(given: Model, trainer: Trainer) -> tuple[int, Model]:
+    """The group that fits, and its model or the main one, whichever fits better."""
+    forest = ClusterModels.of(given)
+    group, _ = best_fit([each.model for each in forest.groups], trainer)
+    choices = [forest.groups[group].model, forest.main]
+    return group, choices[best_fit(choices, trainer)[0]]
+
+
+@torch.no_grad()
+def _loss(trainer: Trainer, model: Model) -> float:
+    network = trainer.network
+    network.load(model.floats)
+    network.module.eval()
+    dataset, kind = trainer.dataset, trainer.problem.kind
+    batches = torch.split(_spread(dataset, _TRIED), trainer.problem.settings.train.batch_size)
+    losses = [kind.losses(network.run(dataset.inputs(it)), dataset.targets[it]) for it in batches]
+    return float(torch.cat(losses).mean().nan_to_num(_MOST_LOSS).clamp(max=_MOST_LOSS))
+
+
+def _fisher(lesson: LocalTraining) -> Tensor:
+    """Its empirical diagonal, for the model that is loaded."""
+    lesson.network.module.eval()
+    total, examples = torch.zeros_like(lesson.gradient), _spread(lesson.dataset, _FISHER)
+    for example in torch.split(examples, 1):
+        lesson.backward(example)
+        total.addcmul_(lesson.gradient, lesson.gradient)
+        lesson.gradient.zero_()
+    return total / len(examples)
+
+
+def _spread(dataset: Dataset, most: int) -> Tensor:
+    count = min(most, len(dataset))
+    return torch.from_numpy(np.arange(count) * len(dataset) // count)

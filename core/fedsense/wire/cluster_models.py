@@ -1,0 +1,102 @@
+"""Several models in one file, for a task that forks, and how an update says which it is for.
+
+The main model is the file's sections, so its root and sums are what the contract checks. The
+groups' models lie in the annex, which the file's CID covers.
+"""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fedsense.errors import BadInputError
+from fedsense.wire.model import Model
+from fedsense.wire.update import Update
+
+_VERSION = 1
+# One in so many of a group trains the main model in a round.
+ENVOY_ODDS = 3
+_NOTE = struct.Struct(">BI8s")
+
+
+class Group(NamedTuple):
+    model: Model
+    # For how many rounds in a row too few have chosen it.
+    idle: int = 0
+    # The number of the lot that picks its envoys in the next round, or 0 if it sends none.
+    lot: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterModels:
+    main: Model
+    groups: Sequence[Group]
+    # Rounds that have counted.
+    rounds: int = 0
+    # How many groups train the main model in the next round, once the merge has begun.
+    merged: int = 0
+    # Whether group 0 has a model of its own. Otherwise it trains the main one.
+    is_apart: bool = False
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        main = Model(model.sections)
+        if model.annex is None:
+            return cls(main, [Group(main)])
+        names = sorted(model.sizes)
+        ends = np.cumsum([model.sizes[name] for name in names])
+        head, rows = model.annex[:4].tolist(), model.annex[4:]
+        if head[:1] != [_VERSION] or not len(rows) or len(rows) % (ends[-1] + 2):
+            raise BadInputError("the model's annex does not hold groups' models")
+        groups = []
+        for row in rows.reshape(-1, ends[-1] + 2):
+            sections = dict(zip(names, np.split(row[2:], ends[:-1]), strict=True))
+            groups.append(Group(Model(sections), int(row[0]), int(row[1])))
+        return cls(main, groups, head[1], head[2], bool(head[3]))
+
+    def packed(self) -> Model:
+        parts = [np.array([_VERSION, self.rounds, self.merged, self.is_apart], np.int32)]
+        for model, idle, lot in self.groups:
+            parts.append(np.array([idle, lot], np.int32))
+            parts += [values for _, values in sorted(model.sections.items())]
+        return Model(self.main.sections, np.concatenate(parts))
+
+    def home_of(self, group: int) -> int:
+        """Track 0 is the main model, and track n + 1 is the model of group n."""
+        return 0 if group < self.merged or not (group or self.is_apart) else group + 1
+
+    def track_of(self, group: int, member: str) -> int:
+        return 0 if is_envoy(member, self.groups[group].lot) else self.home_of(group)
+
+    def model_of(self, track: int) -> Model:
+        return self.groups[track - 1].model if track else self.main
+
+
+def is_envoy(address: str, lot: int) -> bool:
+    drawn = sha256(f"{lot} {address.lower()}".encode()).digest()
+    return lot > 0 and int.from_bytes(drawn[:8]) % ENVOY_ODDS == 0
+
+
+class Note(NamedTuple):
+    """It takes 13 of the 32 bytes of an update's salt, so the root that is signed covers it."""
+
+    group: int
+    # That group's loss on the author's readings, in millionths.
+    misfit: int
+    # Of the file that the author was given. The signed base root covers only its main model.
+    mark: bytes
+
+    @classmethod
+    def on(cls, update: Update) -> Self:
+        return cls(*_NOTE.unpack_from(update.salt))
+
+    def written_on(self, update: Update) -> Update:
+        note = _NOTE.pack(self.group, min(max(self.misfit, 0), 2**32 - 1), self.mark)
+        return replace(update, salt=note + update.salt[_NOTE.size :])
+
+
+def mark_of(model: Model) -> bytes:
+    return sha256(model.cid.encode()).digest()[:8]

@@ -1,0 +1,1 @@
+"""Running a home: its local services, its web server, backups and the doctor."""
