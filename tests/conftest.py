@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 
 from fedsense_chain.node import node_at
-from fedsense_ops.services import broker, chain, control, ports
+from fedsense_ops.services import chain, control, ports, redis_server
 from fedsense_ops.services import ipfs as kubo
 from fedsense_ops.services.process import Process
 from fedsense_platform.settings import Settings
@@ -83,7 +83,7 @@ def ipfs(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def redis_url(tmp_path_factory):
-    with _serving("redis", broker, tmp_path_factory) as settings:
+    with _serving("redis", redis_server, tmp_path_factory) as settings:
         yield settings.redis_url
 
 

@@ -62,9 +62,9 @@ class Stand(NamedTuple):
 
 @contextmanager
 def throwaway_platform(chain: str) -> Iterator[Stand]:
-    from fedsense_cli.operators import acting_as
+    from fedsense_ops.operators import acting_as
     from fedsense_ops.services import control
-    from fedsense_ops.services.state import RunFolder
+    from fedsense_ops.services.run_folder import RunFolder
 
     prefer_cpu()
     forget_own_services()

@@ -13,8 +13,8 @@ from fedsense_auditor.disputes import press_challenge, sign_sum_challenge, sum_d
 from fedsense_auditor.keys import KeyFile
 from fedsense_chain.records import ChallengeKey
 from fedsense_chain.relayer import Relayer
-from fedsense_cli.operators import acting_as
 from fedsense_client import Platform
+from fedsense_ops.operators import acting_as
 from fedsense_ops.services.chain import fund
 from fedsense_participant.disputes import dispute, dispute_so_far
 from fedsense_participant.offer import ledger_of, read_offer

@@ -11,7 +11,7 @@ from fedsense_cli.chaos import run_chaos
 from fedsense_cli.chaos.site import new_site
 from fedsense_cli.chaos.trial import FAULTS, Trial
 from fedsense_ops.services.process import eventually
-from fedsense_ops.services.state import RunFolder
+from fedsense_ops.services.run_folder import RunFolder
 from fedsense_ops.services.watchdog import Watchdog
 from tests.conftest import CHAIN_PROGRAM
 

@@ -18,7 +18,7 @@ from fedsense.spec.data import ReadOptions
 from fedsense.spec.settings import ModelChoice
 from fedsense_cli.commands import task as task_commands
 from fedsense_cli.commands.join import join as join_command
-from fedsense_cli.operators import acting_as
+from fedsense_ops.operators import acting_as
 from fedsense_participant.participant import Participant, follow_link
 from fedsense_participant.terms import wishes_of
 from tests.participant_app.stations import SETTINGS, write_station

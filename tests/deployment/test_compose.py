@@ -6,7 +6,7 @@ import re
 import pytest
 
 from fedsense.api import Status
-from fedsense_cli.auditing import audit_at_home
+from fedsense_cli.audits import audit_at_home
 from fedsense_client import Platform
 from fedsense_ops.services import control, ports
 from fedsense_platform.backend import Backend

@@ -7,11 +7,11 @@ import torch
 from fedsense.spec.published import Tolerance
 from fedsense_auditor import export_bundle
 from fedsense_auditor.keys import KeyFile
-from fedsense_cli.auditing import Home
-from fedsense_cli.operators import acting_as
 from fedsense_lab.running import run_fleet
+from fedsense_ops.operators import acting_as
+from fedsense_ops.record import HomeRecord
 from fedsense_ops.services import control
-from fedsense_ops.services.state import RunFolder
+from fedsense_ops.services.run_folder import RunFolder
 from tests.gpu.scenarios import SCENARIOS, fleet_of, task_of
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")
@@ -47,7 +47,7 @@ def drifts(monkeypatch):
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_a_cpu_finds_the_figures_that_a_gpu_recorded(on_gpu, name, tmp_path, monkeypatch, drifts):
-    fleet, home, process = fleet_of(name, tmp_path), Home(on_gpu), worker_process(on_gpu)
+    fleet, home, process = fleet_of(name, tmp_path), HomeRecord(on_gpu), worker_process(on_gpu)
     with acting_as(on_gpu, "tests") as operator:
         task = run_fleet(fleet, operator, lambda done: None).task
     key = home.task_key(home.ledger().publication(task).terms.spec)

@@ -14,15 +14,16 @@ from select import select
 import pytest
 import requests
 
-from fedsense_ops.services import ports, tls
+from fedsense_ops.services import ports
 from fedsense_ops.services.process import eventually
 from fedsense_ops.services.web import is_ready
+from fedsense_ops.web import tls
 from fedsense_platform.settings import LOOPBACK, Settings
 
 MOST = 20
 SERVER = """
 from flask import Flask, request
-from fedsense_ops.services.web_server import Settings, WebServer
+from fedsense_ops.web.server import Settings, WebServer
 import time
 
 app = Flask("mock")

@@ -58,6 +58,6 @@ def test_secrets_are_in_no_log_address_argument_or_readable_file(platform, accou
     shown += b"".join(path.read_bytes() for path in files if path.is_file())
 
     assert bearers
-    assert "fedsense_ops.services.web_server" in arguments
+    assert "fedsense_ops.web.server" in arguments
     for secret in (*keys, *(each.encode() for each in (*map(bytes.hex, keys), *tokens, *bearers))):
         assert secret not in shown

@@ -1,8 +1,8 @@
 import pytest
 
-from fedsense_cli.operators import acting_as
 from fedsense_lab.bench.rounds import measure_peers, measure_round
 from fedsense_lab.bench.workloads import untrained
+from fedsense_ops.operators import acting_as
 
 
 def test_a_round_is_split_into_stages_that_add_up_to_it(platform):

@@ -13,7 +13,7 @@ from fedsense.export import load
 from fedsense.kinds.detect import Detect
 from fedsense.spec.data import ReadOptions
 from fedsense.templates import template
-from fedsense_cli.operators import acting_as
+from fedsense_ops.operators import acting_as
 from fedsense_participant import Participant, join
 from fedsense_participant.predictions import predict_own
 from fedsense_participant.web.review import review

@@ -8,7 +8,7 @@ import numpy as np
 from fedsense.data.loading import load_examples
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import draft_task
-from fedsense_cli.operators import acting_as
+from fedsense_ops.operators import acting_as
 
 SETTINGS = {
     "name": "Street temperature",

@@ -14,8 +14,8 @@ import pytest
 
 from fedsense.api import Status
 from fedsense.errors import UnreachableError
-from fedsense_cli.operators import acting_as
 from fedsense_client import Link, Platform
+from fedsense_ops.operators import acting_as
 from fedsense_participant.agent import Agent
 from fedsense_participant.offer import read_offer
 from fedsense_participant.receipts import ReceiptBook

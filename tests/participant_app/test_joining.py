@@ -15,8 +15,9 @@ from fedsense.errors import BadInputError, ForbiddenError, UnreachableError
 from fedsense.spec.data import ReadOptions
 from fedsense.wire.amounts import TOKEN
 from fedsense_cli.options import with_answers
-from fedsense_ops.services import control, tls
+from fedsense_ops.services import control
 from fedsense_ops.services.ports import free_port
+from fedsense_ops.web import tls
 from fedsense_participant import Participant, join
 from fedsense_participant.enrolment import Wish
 from fedsense_participant.offer import ledger_of

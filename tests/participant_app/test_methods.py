@@ -9,7 +9,7 @@ from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import draft_task
 from fedsense.wire.amounts import TOKEN
 from fedsense_chain.events import Refunded
-from fedsense_cli.operators import acting_as
+from fedsense_ops.operators import acting_as
 from fedsense_participant import Participant
 from fedsense_participant.keeping import kept_in
 from fedsense_participant.offer import ledger_of

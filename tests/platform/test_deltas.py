@@ -7,8 +7,8 @@ import pytest
 from fedsense.api import RoundStatusQuery
 from fedsense.codecs.deltas import make_delta
 from fedsense.errors import BadInputError, NotFoundError
-from fedsense_cli.operators import acting_as
 from fedsense_client.downloads import ModelDownloads
+from fedsense_ops.operators import acting_as
 from tests.platform.crowd import gather
 
 

@@ -10,7 +10,7 @@ import requests
 from fedsense import api
 from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
-from fedsense_cli.operators import acting_as
+from fedsense_ops.operators import acting_as
 from fedsense_platform.rounds import publishing
 from tests.platform.by_hand import joined_task, new_operator, send_updates
 from tests.platform.crowd import draft, gather

@@ -2,7 +2,6 @@
 
 import pytest
 import time_machine
-from fedsense_platform.rounds.participation import MOST_CELLS, declarations_of
 
 from fedsense.errors import BadInputError, ForbiddenError
 from fedsense.rules.selection.cells import cell_at
@@ -10,6 +9,7 @@ from fedsense.task.declarations import Bid, declare
 from fedsense_client import Platform
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.terms import set_terms, wishes_of
+from fedsense_platform.rounds.participation import MOST_CELLS, declarations_of
 from tests.platform.served import published, served
 
 

@@ -6,8 +6,8 @@ import secrets
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from fedsense_cli.operators import acting_as
-from fedsense_ops.services import ports, rotation
+from fedsense_ops.operators import acting_as
+from fedsense_ops.services import log_rotation, ports
 from fedsense_ops.services.process import eventually
 from fedsense_platform.web.app import create_app
 from tests.platform.crowd import gather
@@ -77,10 +77,10 @@ def test_a_fault_is_logged_without_the_path_of_its_request(platform, caplog):
 
 
 def test_a_log_is_rotated_under_the_program_that_writes_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(rotation, "LARGEST_BYTES", 3)
+    monkeypatch.setattr(log_rotation, "LARGEST_BYTES", 3)
     with (tmp_path / "web.log").open("ab", buffering=0) as log:
         for text in (b"first", b"second", b"third", b"fourth", b"new"):
             log.write(text)
-            rotation.rotate_logs(tmp_path)
+            log_rotation.rotate_logs(tmp_path)
     kept = [each.read_text() for each in sorted(tmp_path.iterdir())]
     assert kept == ["new", "fourth", "third", "second"]

@@ -10,9 +10,9 @@ import pytest
 from fedsense.api import Status
 from fedsense.errors import BadInputError
 from fedsense.wire.signatures import Signer
-from fedsense_cli.operators import acting_as
 from fedsense_client import Link, Platform
 from fedsense_ops.backup.backups import back_up, restore
+from fedsense_ops.operators import acting_as
 from fedsense_ops.services import control
 from fedsense_ops.services.process import eventually
 from fedsense_participant import agent as agent_module

@@ -10,8 +10,8 @@ from fedsense.rules.verdicts import Reason
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.signatures import Signer
 from fedsense_chain.events import Refunded
-from fedsense_cli.operators import acting_as
 from fedsense_client import Link, Platform
+from fedsense_ops.operators import acting_as
 from fedsense_participant.earnings import claim
 from fedsense_participant.offer import ledger_of
 from tests.platform.crowd import Joined, draft, gather

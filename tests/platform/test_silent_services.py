@@ -18,7 +18,7 @@ from fedsense_client import Platform
 from fedsense_lab.demo import write_demo
 from fedsense_ops.services import control
 from fedsense_ops.services.process import eventually
-from fedsense_ops.services.state import RunFolder
+from fedsense_ops.services.run_folder import RunFolder
 from fedsense_participant.offer import read_offer
 from fedsense_platform.db.tables import ObjectCopy
 from fedsense_platform.web.app import create_app

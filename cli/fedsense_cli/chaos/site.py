@@ -17,7 +17,7 @@ from fedsense_cli.output import note
 from fedsense_ops.backup import backups
 from fedsense_ops.services import control
 from fedsense_ops.services.process import eventually
-from fedsense_ops.services.state import RunFolder
+from fedsense_ops.services.run_folder import RunFolder
 from fedsense_platform.backend import Backend
 
 _RESTART_SECONDS = 30

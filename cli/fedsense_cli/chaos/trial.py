@@ -12,9 +12,9 @@ from fedsense.errors import FedsenseError
 from fedsense_chain.events import RoundSettled
 from fedsense_cli.chaos.record import Notes, inspect_record
 from fedsense_cli.chaos.site import Site
-from fedsense_cli.operators import acting_as
 from fedsense_lab.bench.mortals import Mortals
 from fedsense_ops.doctor import examine
+from fedsense_ops.operators import acting_as
 from fedsense_ops.services.process import eventually
 from fedsense_ops.services.supervisor import SERVICES
 from fedsense_platform.db.tables import ObjectCopy, Round

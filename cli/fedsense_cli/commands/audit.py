@@ -8,7 +8,7 @@ import click
 from fedsense.errors import BadInputError
 from fedsense_cli.options import Invocation, common, device
 from fedsense_cli.output import note, progress
-from fedsense_cli.places import Where, located
+from fedsense_cli.record_options import Where, located
 
 if TYPE_CHECKING:
     from fedsense.wire.messages import Receipt
@@ -61,7 +61,7 @@ def audit(
     if html and not html.parent.is_dir():
         raise BadInputError(f"there is no folder {html.parent} to write {html.name} in")
     from fedsense_auditor.results import reaching_stores
-    from fedsense_cli.auditing import describe
+    from fedsense_cli.audits import describe
     from fedsense_participant.receipts import read_receipts
 
     receipts = [kept.receipt for file in receipt_files for kept in read_receipts(file)]
@@ -101,7 +101,7 @@ def _of_task(
 
     import fedsense_auditor
     from fedsense_auditor.memory import SeenHeads
-    from fedsense_cli.auditing import ledger_at, store_at, task_key_at
+    from fedsense_cli.audits import ledger_at, store_at, task_key_at
     from fedsense_client import Link
     from fedsense_node.edge.originals import WithEdges
 
@@ -129,7 +129,7 @@ def _of_bundle(
     from fedsense_auditor import audit_bundle
     from fedsense_auditor.bundles import bundled_spec
     from fedsense_auditor.keys import KeyFile
-    from fedsense_cli.auditing import key_from_home
+    from fedsense_cli.audits import key_from_home
 
     key = None
     if key_file:

@@ -7,7 +7,7 @@ import click
 from fedsense_cli.commands.audit import EXISTING_FILE, NEW_FILE
 from fedsense_cli.commands.task import platform_url, task_id
 from fedsense_cli.options import Invocation, common
-from fedsense_cli.places import Where, located
+from fedsense_cli.record_options import Where, located
 
 
 @click.group()
@@ -45,7 +45,7 @@ def grant(
     invocation: Invocation, task_id: int, auditor_id: str, deposit: bool, url: str | None
 ) -> None:
     """Let an auditor read every update of a task. It cannot be undone."""
-    from fedsense_cli.operators import operating
+    from fedsense_ops.operators import operating
 
     with operating(invocation.home, url, task_id) as platform:
         granted = platform.grant(task_id, auditor_id, deposit=deposit)
@@ -59,7 +59,7 @@ def grant(
 def list_auditors(invocation: Invocation, task_id: int, where: Where) -> None:
     """List the auditors that the chain names for a task."""
     from fedsense_auditor.keys import named_auditors
-    from fedsense_cli.auditing import ledger_at
+    from fedsense_cli.audits import ledger_at
 
     named = [str(each) for each in named_auditors(ledger_at(invocation.home, where), task_id)]
     invocation.result({"auditors": named}, "\n".join(named) or f"Task {task_id} names no auditor.")
@@ -76,7 +76,7 @@ def task_key(
 ) -> None:
     """Save a task's own key, for a full audit of a bundle. It opens every update."""
     from fedsense_auditor.keys import KeyFile
-    from fedsense_cli.auditing import ledger_at, task_key_at
+    from fedsense_cli.audits import ledger_at, task_key_at
 
     found = task_key_at(invocation.home, ledger_at(invocation.home, where), task_id, key)
     KeyFile(sealing=found.secret.hex()).write(file)

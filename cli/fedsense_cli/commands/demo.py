@@ -15,8 +15,8 @@ from fedsense_cli.output import note
 def demo(invocation: Invocation, then_exit: bool) -> None:
     """Start everything, run a task on real weather readings, and audit it."""
     from fedsense.files import private_folder
-    from fedsense_cli.operators import owner_link
     from fedsense_lab.demo import write_demo
+    from fedsense_ops.operators import owner_link
     from fedsense_ops.services.control import running
     from fedsense_platform.db.accounts import OWNER
 

@@ -9,7 +9,7 @@ from fedsense.errors import BadInputError, FedsenseError
 from fedsense_cli.commands.audit import EXISTING_FILE
 from fedsense_cli.commands.task import task_id
 from fedsense_cli.options import Invocation, common
-from fedsense_cli.places import Where, located
+from fedsense_cli.record_options import Where, located
 
 if TYPE_CHECKING:
     from fedsense.api import Dispute
@@ -39,8 +39,8 @@ def receipt(
     """Show that a receipt was left out of its round, or that the round was never settled."""
     from fedsense_auditor.disputes import press_receipt, receipt_dispute
     from fedsense_chain.relayer import Relayer
-    from fedsense_cli.auditing import ledger_at
-    from fedsense_cli.relaying import relay_for
+    from fedsense_cli.audits import ledger_at
+    from fedsense_cli.relayers import relay_for
     from fedsense_participant.receipts import read_receipts
 
     found = [it for it in read_receipts(file) if number in (None, it.receipt.submission.round)]
@@ -85,8 +85,8 @@ def wrong_sum(
     from fedsense_auditor.sums import read_sum
     from fedsense_chain.records import ChallengeKey
     from fedsense_chain.relayer import Relayer
-    from fedsense_cli.auditing import ledger_at, store_at
-    from fedsense_cli.relaying import relay_for
+    from fedsense_cli.audits import ledger_at, store_at
+    from fedsense_cli.relayers import relay_for
 
     own, ledger = KeyFile.read(key), ledger_at(invocation.home, where)
     relay = relay_for(invocation.home, where, ledger, gas_key)

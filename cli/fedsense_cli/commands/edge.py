@@ -53,7 +53,7 @@ def edge(
     edge_id = str(edge_key(folder).auditor)
     if not tasks:
         return invocation.result({"id": edge_id}, edge_id)
-    from fedsense_cli.operators import reader
+    from fedsense_ops.operators import reader
 
     link = reader(invocation.home, url).link
     listening = _listening(invocation.home, port, public, cert, key)
@@ -77,8 +77,8 @@ def edge(
 
 def _name_self(home: Path, url: str | None, tasks: tuple[int, ...], edge_id: str) -> None:
     """Whoever can act as the operator need not ask for it."""
-    from fedsense_cli.operators import operating
     from fedsense_node.edge.uplink import name_edge
+    from fedsense_ops.operators import operating
 
     for task in tasks:
         with operating(home, url, task) as platform:
@@ -89,7 +89,7 @@ def _listening(
     home: Path, port: int, public: str | None, cert: Path | None, key: Path | None
 ) -> "Listening":
     from fedsense_node.edge.server import Listening
-    from fedsense_ops.services.tls import public_settings, server_context
+    from fedsense_ops.web.tls import public_settings, server_context
 
     if public is None:
         if cert or key:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from fedsense.errors import BadInputError, UnreachableError
-from fedsense_cli.commands.limiting import own_terms
+from fedsense_cli.commands.participant_limits import own_terms
 from fedsense_cli.options import (
     Invocation,
     common,
@@ -86,7 +86,7 @@ def _serve_app(
     browse: bool,
 ) -> None:
     from fedsense.spec.data import ReadOptions
-    from fedsense_cli.participating import Narrator
+    from fedsense_cli.participant_output import Narrator
     from fedsense_participant.web.joining import landing
     from fedsense_participant.web.serving import serving
 
@@ -102,7 +102,7 @@ def _serve_app(
 
 
 def _resume_all(invocation: Invocation, participant: "Participant") -> None:
-    from fedsense_cli.participating import Narrator, report_all
+    from fedsense_cli.participant_output import Narrator, report_all
     from fedsense_participant.runner import Runner
 
     active = sum(folder.enrolment().is_active for folder in participant.home.tasks())
@@ -113,7 +113,7 @@ def _resume_all(invocation: Invocation, participant: "Participant") -> None:
 
 
 def take_part(invocation: Invocation, participant: "Participant", folder: "TaskFolder") -> None:
-    from fedsense_cli.participating import Narrator, describe
+    from fedsense_cli.participant_output import Narrator, describe
 
     if folder.is_running():
         note("Another process of this home is running the task. Waiting for it to end.")
@@ -132,7 +132,7 @@ def enrolled(
     asks: bool,
 ) -> "TaskFolder":
     from fedsense.spec.data import ReadOptions
-    from fedsense_cli.participating import answerable
+    from fedsense_cli.participant_output import answerable
     from fedsense_participant.participant import follow_link
     from fedsense_participant.terms import set_terms
 
@@ -166,7 +166,7 @@ def _first_time(
     options: "ReadOptions",
     asks: bool,
 ) -> "TaskFolder":
-    from fedsense_cli.participating import answerable, describe_offer
+    from fedsense_cli.participant_output import answerable, describe_offer
     from fedsense_participant.readings import read_readings
 
     with answerable():

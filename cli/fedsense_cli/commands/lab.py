@@ -79,9 +79,9 @@ def run(
 
 
 def run_and_audit(settings: "Settings", fleet: "Fleet", operator: str | None = None) -> "Result":
-    from fedsense_cli.auditing import audit_at_home
-    from fedsense_cli.operators import acting_as
+    from fedsense_cli.audits import audit_at_home
     from fedsense_lab.running import run_fleet
+    from fedsense_ops.operators import acting_as
 
     with (
         acting_as(settings, operator or f"run-{secrets.token_hex(4)}") as platform,

@@ -11,7 +11,7 @@ from fedsense_cli.commands.audit import EXISTING_FILE, NEW_FILE
 from fedsense_cli.commands.disputes import gas_key
 from fedsense_cli.commands.task import task_id
 from fedsense_cli.options import Invocation, common
-from fedsense_cli.places import Where, checked_address, located
+from fedsense_cli.record_options import Where, checked_address, located
 
 if TYPE_CHECKING:
     from fedsense.wire.signatures import Claim
@@ -45,8 +45,8 @@ def claim(
 ) -> None:
     """Claim all that a task's operator owes a key."""
     from fedsense.wire.signatures import sign_claim
-    from fedsense_cli.auditing import ledger_at
-    from fedsense_cli.relaying import read_signer
+    from fedsense_cli.audits import ledger_at
+    from fedsense_cli.relayers import read_signer
     from fedsense_participant.home import Home
 
     if key is not None:
@@ -79,7 +79,7 @@ def relay(invocation: Invocation, file: Path, gas_key: Path | None, where: Where
     """Send a claim that somebody else has signed."""
     from fedsense.limits import LIMITS
     from fedsense.wire.signatures import Claim
-    from fedsense_cli.auditing import ledger_at
+    from fedsense_cli.audits import ledger_at
 
     LIMITS.enforce("document_bytes", file.stat().st_size, str(file))
     signed = Claim.parse(file.read_bytes(), str(file))
@@ -119,8 +119,8 @@ def refund(
     from fedsense_auditor.disputes import moment
     from fedsense_auditor.release import close_task, concede_challenges, release_funds
     from fedsense_chain.records import Status
-    from fedsense_cli.auditing import ledger_at
-    from fedsense_cli.relaying import own_relayer, read_signer
+    from fedsense_cli.audits import ledger_at
+    from fedsense_cli.relayers import own_relayer, read_signer
     from fedsense_participant.receipts import read_receipts
 
     chain, operator = ledger_at(invocation.home, where), read_signer(key) if key else None
@@ -151,10 +151,10 @@ def refund(
 @common
 def gas(invocation: Invocation, address: str) -> None:
     """Give an address money for gas on the home's own development chain."""
-    from fedsense_cli.auditing import Home
+    from fedsense_ops.record import HomeRecord
     from fedsense_ops.services.chain import fund
 
-    fund(Home.of(invocation.home).settings.chain_url, address)
+    fund(HomeRecord.of(invocation.home).settings.chain_url, address)
     invocation.result({"address": address}, f"{address} can pay for gas.")
 
 
@@ -162,7 +162,7 @@ def _send(
     invocation: Invocation, chain: "Ledger", signed: "Claim", gas_key: Path | None, where: Where
 ) -> None:
     """The amount is the contract's count, whoever relays it."""
-    from fedsense_cli.relaying import relay_for
+    from fedsense_cli.relayers import relay_for
 
     before, amount = chain.earnings(signed.earner, signed.operators), 0
     if before.unclaimed:

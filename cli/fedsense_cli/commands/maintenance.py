@@ -12,7 +12,7 @@ from fedsense.errors import BadInputError, FedsenseError, NotFoundError
 from fedsense.wire.amounts import format_amount
 from fedsense_cli.options import Invocation, common
 from fedsense_cli.output import note, table
-from fedsense_cli.places import checked_address
+from fedsense_cli.record_options import checked_address
 
 if TYPE_CHECKING:
     from fedsense_ops.backup.backups import Manifest

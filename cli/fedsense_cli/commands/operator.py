@@ -81,7 +81,7 @@ def token(invocation: Invocation, name: str | None, label: str) -> None:
 
 
 def _open(invocation: Invocation) -> tuple["Database", str]:
-    from fedsense_cli.operators import home_settings
+    from fedsense_ops.operators import home_settings
     from fedsense_platform.db.database import Database
 
     settings = home_settings(invocation.home)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from fedsense.errors import BadInputError
-from fedsense_cli.commands.limiting import limits, terms
+from fedsense_cli.commands.participant_limits import limits, terms
 from fedsense_cli.options import Invocation, common, invitation_from, reading_answers, with_answers
 from fedsense_cli.output import note, table
 
@@ -40,7 +40,7 @@ def at_home(invocation: Invocation) -> "Participant":
 @common
 def offer(invocation: Invocation, url: str) -> None:
     """Show what a task pays, needs and takes, without joining it."""
-    from fedsense_cli.participating import describe_offer
+    from fedsense_cli.participant_output import describe_offer
     from fedsense_participant.consent import consent_to
     from fedsense_participant.participant import follow_link
 
@@ -56,7 +56,7 @@ def offer(invocation: Invocation, url: str) -> None:
 @common
 def status(invocation: Invocation, task: str | None) -> None:
     """Show progress, verdicts, reputation and earnings."""
-    from fedsense_cli.participating import describe, report_all
+    from fedsense_cli.participant_output import describe, report_all
 
     me = at_home(invocation)
     if task is None:
@@ -80,7 +80,7 @@ def data(
 ) -> None:
     """Check a task's data, or change it and how its columns and units are read."""
     from fedsense.spec.data import ReadOptions
-    from fedsense_cli.participating import answerable
+    from fedsense_cli.participant_output import answerable
     from fedsense_participant.readings import read_readings
 
     folder = at_home(invocation).home.task(task)

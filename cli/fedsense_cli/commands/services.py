@@ -30,7 +30,7 @@ def public_changes(
     home: Path, public_url: str | None, cert: Path | None, key: Path | None
 ) -> dict[str, str | int | None]:
     """The settings that `certificate_options` ask for."""
-    from fedsense_ops.services import tls
+    from fedsense_ops.web import tls
 
     if (cert or key) and not (cert and key and public_url):
         raise BadInputError("--cert and --key go together, and with --public-url")
@@ -64,8 +64,9 @@ def up(
     Installs the programs that are missing, and returns when all are ready. The home remembers
     the options.
     """
-    from fedsense_cli.operators import owner_has_password, owner_link
-    from fedsense_ops.services import control, tls
+    from fedsense_ops.operators import owner_has_password, owner_link
+    from fedsense_ops.services import control
+    from fedsense_ops.web import tls
 
     if public_url and loopback:
         raise BadInputError("give --public-url or --loopback, not both")

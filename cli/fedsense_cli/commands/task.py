@@ -37,8 +37,8 @@ def publish(
 ) -> None:
     """Publish a task file, with its escrow."""
     from fedsense.spec.task_file import read_task_file
-    from fedsense_cli.operators import operating
     from fedsense_client.platform import draft_file
+    from fedsense_ops.operators import operating
 
     # A mistake in the file is worth telling even while the platform is down.
     read_task_file(file, overrides)
@@ -56,7 +56,7 @@ def publish(
 @common
 def list_tasks(invocation: Invocation, url: str | None) -> None:
     """List the platform's tasks."""
-    from fedsense_cli.operators import reader
+    from fedsense_ops.operators import reader
 
     tasks = reader(invocation.home, url).tasks()
     rows = [(each.id, each.name, each.status, f"{each.completed}/{each.rounds}") for each in tasks]
@@ -71,7 +71,7 @@ def list_tasks(invocation: Invocation, url: str | None) -> None:
 def show(invocation: Invocation, task_id: int, url: str | None) -> None:
     """Show a task and its rounds."""
     from fedsense.wire.amounts import format_amount
-    from fedsense_cli.operators import reader
+    from fedsense_ops.operators import reader
 
     platform = reader(invocation.home, url)
     info, rounds = platform.task(task_id), platform.rounds(task_id)
@@ -97,7 +97,7 @@ def show(invocation: Invocation, task_id: int, url: str | None) -> None:
 @common
 def invite(invocation: Invocation, task_id: int, url: str | None) -> None:
     """Make a link that lets people join."""
-    from fedsense_cli.operators import operating
+    from fedsense_ops.operators import operating
 
     with operating(invocation.home, url, task_id) as platform:
         invitation = platform.invite(task_id)
@@ -111,7 +111,7 @@ def invite(invocation: Invocation, task_id: int, url: str | None) -> None:
 @common
 def revoke(invocation: Invocation, task_id: int, invitation: int, url: str | None) -> None:
     """Make an invitation admit nobody else."""
-    from fedsense_cli.operators import operating
+    from fedsense_ops.operators import operating
 
     with operating(invocation.home, url, task_id) as platform:
         platform.revoke(task_id, invitation)
@@ -124,7 +124,7 @@ def revoke(invocation: Invocation, task_id: int, invitation: int, url: str | Non
 @common
 def pause(invocation: Invocation, task_id: int, url: str | None) -> None:
     """Let the open round finish, and open no other."""
-    from fedsense_cli.operators import operating
+    from fedsense_ops.operators import operating
 
     with operating(invocation.home, url, task_id) as platform:
         _answer(invocation, platform.pause(task_id))
@@ -136,7 +136,7 @@ def pause(invocation: Invocation, task_id: int, url: str | None) -> None:
 @common
 def resume(invocation: Invocation, task_id: int, url: str | None) -> None:
     """Go on after a pause."""
-    from fedsense_cli.operators import operating
+    from fedsense_ops.operators import operating
 
     with operating(invocation.home, url, task_id) as platform:
         _answer(invocation, platform.resume(task_id))
@@ -149,7 +149,7 @@ def resume(invocation: Invocation, task_id: int, url: str | None) -> None:
 @common
 def top_up(invocation: Invocation, task_id: int, rounds: int, url: str | None) -> None:
     """Add rounds, and the escrow for them."""
-    from fedsense_cli.operators import operating
+    from fedsense_ops.operators import operating
 
     with operating(invocation.home, url, task_id) as platform:
         _answer(invocation, platform.top_up(task_id, rounds))
@@ -161,8 +161,8 @@ def top_up(invocation: Invocation, task_id: int, rounds: int, url: str | None) -
 @common
 def stop(invocation: Invocation, task_id: int, url: str | None) -> None:
     """Settle the open round, end the task and refund its escrow."""
-    from fedsense_cli.operators import operating
     from fedsense_client.transport import RESTART_SECONDS
+    from fedsense_ops.operators import operating
 
     with operating(invocation.home, url, task_id) as platform:
         info = platform.stop(task_id)
@@ -203,7 +203,7 @@ def export(
 ) -> None:
     """Write a task's model as one self-contained file, and as ONNX."""
     from fedsense.topologies import TOPOLOGIES
-    from fedsense_cli.operators import reader
+    from fedsense_ops.operators import reader
 
     exported = reader(invocation.home, url).export(task_id, number, group)
     provenance = exported.card.provenance
@@ -232,8 +232,8 @@ def edge(
     invocation: Invocation, task_id: int, edge_id: str, dismiss: bool, url: str | None
 ) -> None:
     """Name an edge, by the id that `fedsense edge` prints. It can then read every update."""
-    from fedsense_cli.operators import operating
     from fedsense_node.edge.uplink import dismiss_edge, name_edge
+    from fedsense_ops.operators import operating
 
     address = edge_id.partition(":")[0].lower()
     with operating(invocation.home, url, task_id) as platform:

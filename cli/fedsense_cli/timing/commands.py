@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 
 from fedsense.errors import FedsenseError
 from fedsense_auditor.keys import KeyFile
-from fedsense_cli.operators import acting_as
 from fedsense_cli.timing.homes import TASKS
+from fedsense_ops.operators import acting_as
 from fedsense_platform.db.accounts import OWNER
 from fedsense_platform.settings import Settings
 

@@ -20,13 +20,13 @@ from fedsense.task.declarations import Bid, declare
 from fedsense.wire.cid import cid_of
 from fedsense.wire.signatures import Signer
 from fedsense_auditor.keys import KeyFile
-from fedsense_cli.operators import acting_as
 from fedsense_cli.output import note
 from fedsense_client import Link, Platform
 from fedsense_lab.demo import write_demo
 from fedsense_lab.demo.participant import house_participant
 from fedsense_lab.fleet import Fleet, assemble_fleet
 from fedsense_lab.running import run_fleet
+from fedsense_ops.operators import acting_as
 from fedsense_ops.services.control import running
 from fedsense_participant.enrolment import Wish
 from fedsense_platform.backend import Backend

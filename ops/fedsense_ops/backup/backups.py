@@ -16,7 +16,7 @@ from fedsense.errors import BadInputError, FedsenseError
 from fedsense.files import private_folder, sync, sync_tree
 from fedsense.wire.records import Address, Record
 from fedsense_ops.backup import archives, passphrases
-from fedsense_ops.backup.mirror import ATTEMPTS, Mirror, files_in
+from fedsense_ops.backup.snapshot import ATTEMPTS, Mirror, files_in
 
 if TYPE_CHECKING:
     from fedsense_platform.settings import Settings
@@ -77,12 +77,12 @@ def restore(path: Path, home: Path, passphrase: str | None = None) -> Manifest:
         staged = Path(name)
         manifest = _unpack(path, staged, passphrase)
         if manifest.contract is not None:
-            from fedsense_ops.backup import platform_part
+            from fedsense_ops.backup import platform_data
 
-            _expect_empty(platform_part.chain_folder(home))
-            if lacking := [each for each in platform_part.NEEDED if not (staged / each).is_file()]:
+            _expect_empty(platform_data.chain_folder(home))
+            if lacking := [each for each in platform_data.NEEDED if not (staged / each).is_file()]:
                 raise BadInputError(f"{path} is damaged: it lacks {lacking[0]}")
-            platform_part.put_in_place(staged, home)
+            platform_data.put_in_place(staged, home)
         for part in (_KEYS, _EDGE, _PARTICIPANT):
             if (staged / part).exists():
                 (staged / part).rename(home / part)
@@ -107,9 +107,9 @@ def _add_home(
 ) -> Manifest:
     described = {}
     if platform is not None:
-        from fedsense_ops.backup import platform_part
+        from fedsense_ops.backup import platform_data
 
-        described = platform_part.add(archive, platform, staged)
+        described = platform_data.add(archive, platform, staged)
     keys = [key for key in _kept(home / _KEYS) if key.name not in _STORES_SECRETS]
     # After the database, so that every receipt in it has its update. These never change.
     originals = _kept(home / _EDGE)

@@ -24,7 +24,7 @@ from fedsense_ops.services.process import (
     log_path,
     open_log,
 )
-from fedsense_ops.services.state import RunFolder
+from fedsense_ops.services.run_folder import RunFolder
 from fedsense_ops.services.supervisor import SERVICES, STORES
 from fedsense_platform.settings import Settings
 

@@ -18,16 +18,16 @@ from functools import partial
 from pathlib import Path
 
 from fedsense.errors import FedsenseError
-from fedsense_ops.services import broker, chain, ipfs, web, worker
+from fedsense_ops.services import chain, ipfs, redis_server, web, worker
+from fedsense_ops.services.log_rotation import rotate_logs
 from fedsense_ops.services.process import Process
-from fedsense_ops.services.rotation import rotate_logs
+from fedsense_ops.services.run_folder import RunFolder
 from fedsense_ops.services.service import Command, Service
-from fedsense_ops.services.state import RunFolder
 from fedsense_ops.services.watchdog import Watchdog
 from fedsense_platform.logs import start_logging
 from fedsense_platform.settings import Settings
 
-STORES: dict[str, Service] = {"chain": chain, "ipfs": ipfs, "redis": broker}
+STORES: dict[str, Service] = {"chain": chain, "ipfs": ipfs, "redis": redis_server}
 SERVICES: dict[str, Service] = {**STORES, "web": web, "worker": worker}
 
 _STEADY_SECONDS = 5

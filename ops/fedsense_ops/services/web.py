@@ -7,7 +7,7 @@ from fedsense_platform.settings import Settings
 
 
 def prepare(settings: Settings) -> Command:
-    return Command([sys.executable, "-m", "fedsense_ops.services.web_server"], KEEP_FREED_MEMORY)
+    return Command([sys.executable, "-m", "fedsense_ops.web.server"], KEEP_FREED_MEMORY)
 
 
 def is_ready(settings: Settings) -> bool:

@@ -2,7 +2,7 @@
 
 import sys
 
-from fedsense_ops.services import broker
+from fedsense_ops.services import redis_server
 from fedsense_ops.services.service import KEEP_FREED_MEMORY, Command
 from fedsense_platform.settings import Settings
 
@@ -19,4 +19,4 @@ def prepare(settings: Settings) -> Command:
 
 
 def is_ready(settings: Settings) -> bool:
-    return broker.replies(settings, "EXISTS", "fedsense:worker-alive")
+    return redis_server.replies(settings, "EXISTS", "fedsense:worker-alive")

@@ -62,12 +62,13 @@ def drop_outs(
     chain: str,
 ) -> None:
     """Check masked groups' sums against plain ones, while agents fall silent at any step."""
-    from fedsense_cli.auditing import Home, audit_at_home
+    from fedsense_cli.audits import audit_at_home
     from fedsense_lab.bench.masking import measure_drop_outs
     from fedsense_lab.bench.workloads import untrained
+    from fedsense_ops.record import HomeRecord
 
     with throwaway_platform(chain) as stand:
-        work, key_of = untrained(agents, hidden), Home(stand.settings).task_key
+        work, key_of = untrained(agents, hidden), HomeRecord(stand.settings).task_key
         found = measure_drop_outs(stand.platform, work, rounds, percent, deadline, key_of)
         found["audit"] = audit_at_home(stand.settings, found.pop("task"))
     show(invocation, found)

@@ -10,9 +10,10 @@ import pytest
 from fedsense.errors import BadInputError, FedsenseError
 from fedsense.files import read_or_create, write_private
 from fedsense_cli import output
-from fedsense_ops.services import programs, tls
+from fedsense_ops.services import programs
 from fedsense_ops.services.process import Process
 from fedsense_ops.services.service import Command
+from fedsense_ops.web import tls
 from fedsense_platform.settings import Settings
 
 

@@ -1,19 +1,18 @@
 """What the commands that audit and dispute share: where the record is, and how findings read."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from fedsense.errors import BadInputError, NotFoundError, UnreachableError
+from fedsense.errors import BadInputError, UnreachableError
 from fedsense.wire.encryption import SealingKey
 from fedsense_auditor import Audit, audit
 from fedsense_auditor.keys import KeyFile
 from fedsense_chain.content import ContentStore, Gateway
 from fedsense_chain.ledger import Ledger
-from fedsense_chain.rpc import Rpc
 from fedsense_cli.output import note, progress, table
-from fedsense_cli.places import Where
+from fedsense_cli.record_options import Where
+from fedsense_ops.record import HomeRecord
 
 if TYPE_CHECKING:
     from fedsense_platform.settings import Settings
@@ -32,7 +31,7 @@ def ledger_at(home: Path, where: Where) -> Ledger:
         platform = Platform(where.url)
         contract = where.contract or platform.info.domain.contract
         return Ledger(platform.rpc_url, contract, session=platform.http.session)
-    at_home = Home.of(home)
+    at_home = HomeRecord.of(home)
     return (
         Ledger(at_home.settings.chain_url, where.contract) if where.contract else at_home.ledger()
     )
@@ -53,59 +52,12 @@ def store_at(home: Path, where: Where) -> ContentStore:
         return Gateway(platform.link.platform, session=platform.http.session)
     if where.rpc:
         raise BadInputError("--rpc needs an IPFS gateway or node in --ipfs")
-    return Home.of(home).store()
-
-
-@dataclass(frozen=True)
-class Home:
-    """A home's chain and IPFS node, which answer whether or not its web server and workers do."""
-
-    settings: "Settings"
-
-    @classmethod
-    def of(cls, home: Path) -> "Home":
-        from fedsense_platform.settings import SETTINGS_FILE, Settings
-
-        if not (home / SETTINGS_FILE).exists():
-            raise UnreachableError(
-                f"{home} has no platform: start one with `fedsense up`, or give --url"
-            )
-        return cls(Settings.load(home))
-
-    def ledger(self) -> Ledger:
-        from sqlalchemy import select
-
-        from fedsense_platform.db.database import Database
-        from fedsense_platform.db.tables import Deployment
-
-        ledger_url = self.settings.chain_url
-        try:
-            Rpc(ledger_url).call("eth_chainId")
-        except UnreachableError as error:
-            raise UnreachableError(f"{error}: start it with `fedsense up`") from None
-        with Database(self.settings.database_url).reading() as session:
-            return Ledger(ledger_url, session.scalars(select(Deployment.contract)).one())
-
-    def store(self) -> ContentStore:
-        from fedsense_chain.ipfs import IpfsStore
-
-        return IpfsStore(self.settings.ipfs_url, self.settings.ipfs_token or None, offline=True)
-
-    def task_key(self, spec: str) -> SealingKey:
-        """The key of the task with this spec. An audit checks it against the spec."""
-        from fedsense_platform.db.database import Database
-        from fedsense_platform.db.tables import Publication
-
-        with Database(self.settings.database_url).reading() as session:
-            publication = session.get(Publication, spec)
-        if publication is None:
-            raise NotFoundError(f"{self.settings.home} lacks that task's key: give one with --key")
-        return SealingKey(publication.task_key)
+    return HomeRecord.of(home).store()
 
 
 def key_from_home(home: Path, spec: str) -> SealingKey:
     try:
-        return Home.of(home).task_key(spec)
+        return HomeRecord.of(home).task_key(spec)
     except UnreachableError:
         raise BadInputError(f"{home} holds no task's key: give one with --key") from None
 
@@ -118,7 +70,7 @@ def task_key_at(home: Path, ledger: Ledger, task: int, key_file: Path | None) ->
 
 def audit_at_home(settings: "Settings", task: int) -> Literal["pass", "fail"]:
     """The full audit that ends a run. Findings go to standard error."""
-    home = Home(settings)
+    home = HomeRecord(settings)
     ledger = home.ledger()
     key = home.task_key(ledger.publication(task).terms.spec)
     with progress("Audit") as bar:

@@ -8,9 +8,9 @@ from fedsense.wire.signatures import Signer
 from fedsense_auditor.keys import KeyFile, usable_signer
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.relayer import Relayer
-from fedsense_cli.operators import reader
-from fedsense_cli.places import Where
+from fedsense_cli.record_options import Where
 from fedsense_client import Platform
+from fedsense_ops.operators import reader
 
 _RAW_KEY_BYTES = 32
 

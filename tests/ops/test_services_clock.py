@@ -5,7 +5,7 @@ import time
 import pytest
 
 from fedsense_ops.services import chain
-from tests.cli.serving import serving
+from tests.ops.serving import serving
 
 DAY = 86_400
 # Far more than a test takes, and far less than any jump.

@@ -13,7 +13,7 @@ from fedsense.files import private_folder, sync, sync_tree, write_private
 from fedsense_chain.errors import UnavailableError
 from fedsense_cli.output import progress
 from fedsense_ops.backup.archives import Archive
-from fedsense_ops.backup.mirror import ATTEMPTS, Mirror, files_in
+from fedsense_ops.backup.snapshot import ATTEMPTS, Mirror, files_in
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.copying import copy_rows, snapshot
 from fedsense_platform.db.database import Database

@@ -17,7 +17,7 @@ from fedsense_node.edge.keys import edge_key
 from fedsense_node.edge.originals import Originals
 from fedsense_ops.services import chain, ipfs, programs
 from fedsense_platform.settings import Settings
-from tests.cli.serving import serving
+from tests.ops.serving import serving
 
 LARGE = random.Random(1).randbytes(2 * BLOCK_BYTES + 1)
 

@@ -11,8 +11,8 @@ from gunicorn.workers.gthread import TConn
 
 from fedsense.limits import LIMITS
 from fedsense.threads import expect_many_threads
-from fedsense_ops.services import tls
-from fedsense_ops.services.connections import FairWorker
+from fedsense_ops.web import tls
+from fedsense_ops.web.gunicorn_worker import FairWorker
 from fedsense_platform.logs import start_logging
 from fedsense_platform.settings import LOOPBACK, Settings
 

@@ -8,7 +8,7 @@ from fedsense.wire.model import Model
 from fedsense_node.edge.keys import edge_key
 from fedsense_node.edge.originals import Originals
 from fedsense_node.peer.journal import Journal
-from fedsense_ops.services.tls import public_settings
+from fedsense_ops.web.tls import public_settings
 from fedsense_participant.home import Home
 from tests.participant_app.test_joining import started
 

@@ -13,15 +13,15 @@ import psutil
 import pytest
 import requests
 
-from fedsense_cli.operators import acting_as
 from fedsense_client import Platform
+from fedsense_ops.operators import acting_as
 from fedsense_ops.services import chain, control, ports
 from fedsense_ops.services import ipfs as kubo
 from fedsense_ops.services.process import eventually
-from fedsense_ops.services.state import RunFolder
+from fedsense_ops.services.run_folder import RunFolder
 from fedsense_platform.settings import Settings
-from tests.cli.serving import serving
 from tests.conftest import CHAIN_PROGRAM, FEDSENSE
+from tests.ops.serving import serving
 from tests.platform.crowd import gather
 
 NAMES = {"chain", "ipfs", "redis", "web", "worker"}

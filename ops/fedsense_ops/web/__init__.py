@@ -1,0 +1,1 @@
+"""The platform's web server: gunicorn, its limits on connections, and its certificate."""
