@@ -1,4 +1,4 @@
-# A platform on one machine: `docker compose up --detach --wait`. See docs/deployment.md.
+# A platform on one machine: `docker compose up --detach --wait`. See docs/running.md.
 #
 # No secret is written here. `keys` generates them into the `home` volume, and gives each store
 # only its own.

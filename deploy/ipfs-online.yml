@@ -1,4 +1,4 @@
-# Lets other IPFS nodes fetch the platform's objects. See docs/deployment.md.
+# Lets other IPFS nodes fetch the platform's objects. See docs/running.md.
 #
 #   docker compose -f docker-compose.yml -f deploy/ipfs-online.yml up --detach --wait
 
