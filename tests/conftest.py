@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fedsense_chain.node import node_at
+from fedsense_chain.node_limits import node_at
 from fedsense_ops.services import chain, control, ports, redis_server
 from fedsense_ops.services import ipfs as kubo
 from fedsense_ops.services.process import Process

@@ -21,10 +21,10 @@ from fedsense.wire.cid import cid_of
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Receipt
 from fedsense.wire.records import Record
-from fedsense_auditor.auditing import OnRound, abandoned, audit, examine
 from fedsense_auditor.checks import Check
 from fedsense_auditor.history import History, Live
 from fedsense_auditor.results import Audit, Notes
+from fedsense_auditor.task_audit import OnRound, abandoned, audit, examine
 from fedsense_chain.content import ContentStore
 from fedsense_chain.errors import UnavailableError
 from fedsense_chain.ledger import Ledger

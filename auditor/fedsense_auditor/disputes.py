@@ -12,12 +12,12 @@ from fedsense.wire import signatures
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.messages import Receipt
 from fedsense.wire.signatures import Signer
-from fedsense_auditor.promises import entry_for
+from fedsense_auditor.receipt_checks import entry_for
 from fedsense_chain import disputes
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.records import ChallengeKey, Fault, Share, Status, TaskState
 from fedsense_chain.relayer import Relayer, sign_permit
-from fedsense_chain.search import TaskSearch
+from fedsense_chain.task_search import TaskSearch
 
 
 def press_receipt(relayer: Relayer, receipt: Receipt) -> Dispute:

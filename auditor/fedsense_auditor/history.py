@@ -15,7 +15,7 @@ from fedsense_chain.events import (
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.pages import head_of, next_head
 from fedsense_chain.records import Settlement, TaskState, Terms
-from fedsense_chain.search import TaskSearch
+from fedsense_chain.task_search import TaskSearch
 
 
 class History(Record):

@@ -16,8 +16,8 @@ from fedsense.task.draft import open_reference
 from fedsense.wire.encryption import HISTORIES_PURPOSE, SealingKey
 from fedsense.wire.model import Model
 from fedsense_auditor.checks import NEED_THE_KEY, Check
-from fedsense_auditor.participation import mark_faults
-from fedsense_auditor.public import recorded_cases, recorded_worth
+from fedsense_auditor.declaration_checks import mark_faults
+from fedsense_auditor.report_checks import recorded_cases, recorded_worth
 from fedsense_auditor.results import Notes
 from fedsense_auditor.sums import differing_chunks
 

@@ -8,7 +8,7 @@ from fedsense.wire.messages import Receipt
 from fedsense.wire.model import Model
 from fedsense.wire.signatures import Signer
 from fedsense.wire.update import Update
-from fedsense_chain.answers import Answer
+from fedsense_chain.challenge_answer import Answer
 from fedsense_chain.events import (
     Burned,
     Credited,

@@ -20,7 +20,7 @@ from fedsense_chain.events import (
     event_from_log,
     settled_rounds,
 )
-from fedsense_chain.node import MOST_BLOCKS_BEHIND
+from fedsense_chain.node_limits import MOST_BLOCKS_BEHIND
 from fedsense_chain.records import (
     Account,
     ChallengeKey,
@@ -31,7 +31,7 @@ from fedsense_chain.records import (
 )
 from fedsense_chain.releases import is_released, is_released_creation
 from fedsense_chain.rpc import Request, Rpc, can_pay, from_hex, to_hex
-from fedsense_chain.search import TaskSearch, events_in, query_for
+from fedsense_chain.task_search import TaskSearch, events_in, query_for
 
 _Kind = TypeVar("_Kind", bound=Event)
 

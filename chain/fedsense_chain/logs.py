@@ -5,7 +5,7 @@ from typing import Any
 
 from fedsense.errors import BadInputError, UnreachableError
 from fedsense_chain.errors import RpcError
-from fedsense_chain.node import MOST_BLOCKS_BEHIND
+from fedsense_chain.node_limits import MOST_BLOCKS_BEHIND
 from fedsense_chain.rpc import Request, Rpc
 
 Log = dict[str, Any]

@@ -12,7 +12,7 @@ import requests
 from fedsense.errors import FedsenseError, UnreachableError
 from fedsense_chain.abi import revert_error
 from fedsense_chain.errors import RpcError
-from fedsense_chain.node import LAG_SECONDS, MOST_BLOCKS_BEHIND, node_at
+from fedsense_chain.node_limits import LAG_SECONDS, MOST_BLOCKS_BEHIND, node_at
 
 if TYPE_CHECKING:
     from web3.types import RPCEndpoint

@@ -12,10 +12,10 @@ from fedsense_cli.output import note, table
 from fedsense_participant import Participant
 from fedsense_participant.consent import consent_to
 from fedsense_participant.enrolment import TaskFolder
+from fedsense_participant.jobs.manager import Listener
 from fedsense_participant.participant import Invitation
-from fedsense_participant.progress import Progress, State
-from fedsense_participant.runner import Listener
-from fedsense_participant.standing import verdict_of
+from fedsense_participant.rewards.standing import verdict_of
+from fedsense_participant.storage.progress import Progress, State
 
 _VERDICTS_SHOWN = 10
 
@@ -43,7 +43,7 @@ class Narrator(Listener):
 
     def _verdicts(self, folder: TaskFolder, after: int) -> list[str]:
         with suppress(FedsenseError):
-            seats = folder.platform().seats(folder.offer.task, folder.address, after)
+            seats = folder.platform().assignments(folder.offer.task, folder.address, after)
             return [
                 f"Round {each.round}: {each.advice} Pay: {format_amount(each.pay)}."
                 for each in map(verdict_of, seats)

@@ -28,10 +28,10 @@ class ModelDownloads:
         # A busy machine makes its own platform seem far away.
         self.is_fast = platform.link.is_local
 
-    def turn(self, membership: Membership, query: RoundStatusQuery) -> RoundStatus:
+    def round_status(self, membership: Membership, query: RoundStatusQuery) -> RoundStatus:
         """Brings a small model with it, unless a delta would be quicker."""
         if not self._was_wanted or self._prefers_delta():
-            self._turn = membership.turn(query)
+            self._turn = membership.round_status(query)
             return self._turn
         self._turn, content = membership.turn_with_model(query)
         if content:

@@ -67,7 +67,7 @@ class Platform:
         path = f"/tasks/{task}/rounds"
         return self.http.call(api.RoundList, "GET", path, params={"after": after}).rounds
 
-    def seats(self, task: int, address: str, after: int = 0) -> list[api.AssignmentInfo]:
+    def assignments(self, task: int, address: str, after: int = 0) -> list[api.AssignmentInfo]:
         path = f"/tasks/{task}/participants/{address}"
         return self.http.call(api.AssignmentList, "GET", path, params={"after": after}).seats
 
@@ -195,7 +195,7 @@ class Membership:
         self._path = f"/tasks/{task}"
         self._headers = {"Authorization": f"Bearer {token}"}
 
-    def turn(self, query: api.RoundStatusQuery) -> api.RoundStatus:
+    def round_status(self, query: api.RoundStatusQuery) -> api.RoundStatus:
         """Waits for news. Asking is also what counts as being online."""
         path, params = f"{self._path}/turn", query.model_dump()
         return self._http.call(api.RoundStatus, "GET", path, params=params, headers=self._headers)

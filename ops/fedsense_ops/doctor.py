@@ -18,7 +18,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from fedsense.errors import FedsenseError
 from fedsense.wire.amounts import format_amount
 from fedsense_auditor.disputes import moment
-from fedsense_chain.answers import most_transactions
+from fedsense_chain.challenge_answer import most_transactions
 from fedsense_chain.records import Status
 from fedsense_ops.services import control
 from fedsense_platform.backend import Backend, RewoundError

@@ -22,9 +22,9 @@ from fedsense.task.declarations import NO_WISHES, Bid, declare
 from fedsense.wire.messages import Receipt
 from fedsense.wire.signatures import Signer, receipt_signer
 from fedsense_client import Membership, Platform
-from fedsense_participant.couriers import courier_for
 from fedsense_participant.offer import Offer
 from fedsense_participant.receipts import ReceiptBook
+from fedsense_participant.uploaders import uploader_for
 
 if TYPE_CHECKING:
     from fedsense.training.learner import Contributor
@@ -78,8 +78,8 @@ class Agent:
         self._offline = self._is_last_round = False
         # Since its last turn. The platform may have been restored from a backup meanwhile.
         self._saw_outage = False
-        self._courier = courier_for(offer)(platform, offer, signer, self._persist)
-        self._courier.preferred = edge
+        self._uploader = uploader_for(offer)(platform, offer, signer, self._persist)
+        self._uploader.preferred = edge
 
     def run(self, invitation: str | None = None) -> Status | None:
         """Until the task is over, or else None once `stop` is called. Outages are sat out."""
@@ -95,7 +95,7 @@ class Agent:
                 membership = self._join_after_restore(join, refusal)
             while True:
                 self._membership = membership
-                self._courier.prepare(membership)
+                self._uploader.prepare(membership)
                 self._tell(Event(Step.JOINED))
                 try:
                     return self._take_turns(membership)
@@ -160,7 +160,7 @@ class Agent:
     def _turn(self, membership: Membership, known: RoundStatusQuery) -> RoundStatus:
         """After an outage it does not wait for news, so that the owner sees the outage end."""
         query = known.model_copy(update={"wait": 0}) if self._offline else known
-        return self._courier.turn(membership, query)
+        return self._uploader.round_status(membership, query)
 
     def _take_turn(self, membership: Membership, turn: RoundStatus) -> None:
         try:
@@ -173,14 +173,14 @@ class Agent:
             self._tell(Event(Step.MISSED, turn.opened, str(error)))
 
     def _contribute(self, membership: Membership, turn: RoundStatus) -> None:
-        courier, number = self._courier, turn.opened
+        uploader, number = self._uploader, turn.opened
         self._wishes.insist_on(turn.assured)
         self._tell(Event(Step.TRAINING, number, seconds_left=turn.seconds_left))
-        base = courier.begin(membership, number, turn.model)
+        base = uploader.begin(membership, number, turn.model)
         update = self._contributor.update(base, number)
-        receipt = courier.deliver(membership, number, base, update, self._contributor.rows)
+        receipt = uploader.deliver(membership, number, base, update, self._contributor.rows)
         self._keep(receipt, number)
-        courier.finish(membership, number)
+        uploader.finish(membership, number)
 
     def _keep(self, receipt: Receipt, number: int) -> None:
         self._check(receipt, number)
@@ -194,7 +194,7 @@ class Agent:
                 )
                 if self._stopping.wait(LONGEST_RETRY_SECONDS):
                     raise StoppedError from None
-        self._receipts.keep_upload(self._courier.last_upload)
+        self._receipts.keep_upload(self._uploader.last_upload)
         self._tell(Event(Step.SUBMITTED, number))
 
     def _check(self, receipt: Receipt, number: int) -> None:

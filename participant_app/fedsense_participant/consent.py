@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from fedsense.privacy.floor import fewest_examples, floor_of
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.records import Record
-from fedsense_participant.exposure import anyone_sees, count_sent, holders_see, protection
 from fedsense_participant.offer import Offer
-from fedsense_participant.terms import how_it_pays, what_is_declared
+from fedsense_participant.privacy.visibility import anyone_sees, count_sent, holders_see, protection
+from fedsense_participant.rewards.bid import how_it_pays, what_is_declared
 
 _SPANS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 

@@ -17,15 +17,15 @@ from fedsense.spec.published import Spec
 from fedsense.wire.messages import Domain
 from fedsense.wire.records import Address, Record
 from fedsense_client import Link, Platform
-from fedsense_participant.disk import looks_full, no_room
-from fedsense_participant.locks import is_held, lock
 from fedsense_participant.offer import Offer
-from fedsense_participant.progress import Progress, State
 from fedsense_participant.receipts import ReceiptBook
+from fedsense_participant.storage.disk import looks_full, no_room
+from fedsense_participant.storage.locks import is_held, lock
+from fedsense_participant.storage.progress import Progress, State
 from fedsense_participant.verification import Verification, last_verification, verify
 
 
-class Wish(StrEnum):
+class Intent(StrEnum):
     TAKE_PART = "take-part"
     PAUSE = "pause"
     LEAVE = "leave"
@@ -45,14 +45,14 @@ class Enrolment(Record):
 
     data: Path
     options: ReadOptions
-    wish: Wish = Wish.TAKE_PART
+    wish: Intent = Intent.TAKE_PART
     ended: Status | None = None
     # Raised by each of the owner's changes, on which the agent starts afresh.
     revision: int = 0
 
     @property
     def is_active(self) -> bool:
-        return self.wish == Wish.TAKE_PART and self.ended is None
+        return self.wish == Intent.TAKE_PART and self.ended is None
 
     @property
     def link(self) -> Link:
@@ -137,8 +137,8 @@ class TaskFolder:
         is_current = last.revision == kept.revision
         if kept.ended:
             state = State.OVER
-        elif kept.wish != Wish.TAKE_PART:
-            state = State.PAUSED if kept.wish == Wish.PAUSE else State.LEFT
+        elif kept.wish != Intent.TAKE_PART:
+            state = State.PAUSED if kept.wish == Intent.PAUSE else State.LEFT
         elif is_current and last.state == State.FAILED:
             return last
         elif not self.is_running():

@@ -9,10 +9,10 @@ from fedsense.errors import BadInputError, NotFoundError
 from fedsense.files import find_home, read_or_create, write_private
 from fedsense.wire.records import Address, Record
 from fedsense.wire.signatures import Signer
-from fedsense_participant.budget import Budget
 from fedsense_participant.enrolment import TaskFolder, folder_name
+from fedsense_participant.feeds.sensors import Sensors
 from fedsense_participant.offer import Offer
-from fedsense_participant.sensors import Sensors
+from fedsense_participant.privacy.budget import Budget
 
 
 class Profile(Record):

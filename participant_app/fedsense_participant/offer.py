@@ -12,8 +12,8 @@ from fedsense.limits import LIMITS
 from fedsense.round.methods import Methods
 from fedsense.spec.published import Spec
 from fedsense.wire.messages import Domain
+from fedsense_chain.conversions import terms_for
 from fedsense_chain.ledger import Ledger
-from fedsense_chain.translation import terms_for
 from fedsense_client import Platform
 
 

@@ -12,17 +12,17 @@ from fedsense.spec.data import ReadOptions
 from fedsense.wire.amounts import format_amount
 from fedsense_chain.records import Earnings
 from fedsense_client import Link, Platform
-from fedsense_participant.earnings import claim, earnings
-from fedsense_participant.enrolment import Enrolment, TaskFolder, Wish
+from fedsense_participant.enrolment import Enrolment, Intent, TaskFolder
 from fedsense_participant.home import Home
-from fedsense_participant.job import Job
+from fedsense_participant.jobs.job import Job
+from fedsense_participant.jobs.manager import JobManager, Listener
+from fedsense_participant.jobs.resource_usage import usage_of
 from fedsense_participant.offer import Offer, linked_task, read_offer
-from fedsense_participant.progress import State
-from fedsense_participant.readings import read_readings
-from fedsense_participant.runner import Listener, Runner
-from fedsense_participant.standing import read_standing
-from fedsense_participant.terms import set_terms
-from fedsense_participant.usage import usage_of
+from fedsense_participant.rewards.bid import set_bid
+from fedsense_participant.rewards.earnings import claim, earnings
+from fedsense_participant.rewards.standing import read_standing
+from fedsense_participant.storage.progress import State
+from fedsense_participant.training.readings import read_readings
 from fedsense_participant.verification import Fate, auditors
 
 _WATCH_SECONDS = 1
@@ -64,7 +64,7 @@ class Participant:
         platform, offer = invitation.platform, invitation.offer
         self.expect_to_run(offer)
         if not self.home.folder_for(offer).exists():
-            from fedsense_participant.training import checked_problem
+            from fedsense_participant.training.learner import checked_problem
 
             # Names any plug-in that is missing here, before anything is agreed.
             checked_problem(offer.spec)
@@ -113,7 +113,7 @@ class Participant:
         if kept.ended or (folder.is_running() and options == kept.options):
             return
         if invitation is None:
-            folder.change(options=options, wish=Wish.TAKE_PART)
+            folder.change(options=options, wish=Intent.TAKE_PART)
             return
         read_readings(folder.offer.spec, path, options)
         self.enrol(invitation, path, options)
@@ -126,7 +126,7 @@ class Participant:
                 return folder if link.fingerprint in (None, kept.fingerprint) else None
         return None
 
-    def wish(self, folder: TaskFolder, wish: Wish) -> None:
+    def wish(self, folder: TaskFolder, wish: Intent) -> None:
         if folder.enrolment().ended:
             raise BadInputError(f"task {folder.offer.task} is over")
         folder.change(wish=wish)
@@ -134,7 +134,7 @@ class Participant:
     def take_part(self, folder: TaskFolder, listener: Listener | None = None) -> None:
         """Until the task is over or left. Raises whatever stops its agent."""
         self.expect_to_run(folder.offer)
-        with Runner(self.home, only=folder.name, listener=listener, job=self._job):
+        with JobManager(self.home, only=folder.name, listener=listener, job=self._job):
             while (progress := folder.progress()).state not in (State.OVER, State.LEFT):
                 if progress.state == State.FAILED:
                     failure = FedsenseError(progress.detail)
@@ -223,7 +223,7 @@ def join(
     path, answers = Path(data).expanduser(), ReadOptions.parse(options, "reading options")
     read_readings(invitation.offer.spec, path, answers)
     typed = {name: "" if it is None else str(it) for name, it in (terms or {}).items()}
-    set_terms(participant.home.folder_for(invitation.offer), invitation.offer.methods, typed)
+    set_bid(participant.home.folder_for(invitation.offer), invitation.offer.methods, typed)
     folder = participant.enrol(invitation, path, answers)
     participant.take_part(folder)
     return participant.status(folder)

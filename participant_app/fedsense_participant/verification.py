@@ -16,8 +16,8 @@ from fedsense.wire.amounts import format_amount
 from fedsense.wire.messages import Receipt
 from fedsense.wire.records import Digest, Record
 from fedsense_auditor.keys import named_auditors
-from fedsense_auditor.promises import entry_for
-from fedsense_auditor.public import settlement_faults
+from fedsense_auditor.receipt_checks import entry_for
+from fedsense_auditor.report_checks import settlement_faults
 from fedsense_auditor.results import reaching_stores
 from fedsense_chain.content import ContentStore, Gateway
 from fedsense_chain.errors import UnavailableError

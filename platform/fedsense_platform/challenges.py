@@ -13,11 +13,11 @@ from sqlalchemy import select
 from fedsense.errors import BadInputError, UnreachableError
 from fedsense.limits import LIMITS
 from fedsense.wire.layout import Sizes
-from fedsense_chain.answers import most_transactions
+from fedsense_chain.challenge_answer import most_transactions
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.pages import PAGE
 from fedsense_chain.records import ChallengeKey, Terms
-from fedsense_chain.search import TaskSearch
+from fedsense_chain.task_search import TaskSearch
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Task
 

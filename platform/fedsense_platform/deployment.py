@@ -7,8 +7,8 @@ from fedsense_chain.abi import TOKEN
 from fedsense_chain.deploy import deploy
 from fedsense_chain.errors import RevertError, RpcError
 from fedsense_chain.ledger import Ledger
+from fedsense_chain.preflight import expect_suitable_chain
 from fedsense_chain.rpc import Rpc, from_hex, to_hex
-from fedsense_chain.suitability import expect_suitable_chain
 from fedsense_platform.backend import Backend, patience
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.journal import TransactionJournal

@@ -16,7 +16,7 @@ from fedsense.wire.encryption import HISTORIES_PURPOSE, REFERENCE_PURPOSE, Seali
 from fedsense.wire.signatures import Signer, sign_receipt, sign_submission
 from fedsense_auditor import audit
 from fedsense_auditor.keys import KeyFile, seal_task_key
-from fedsense_chain.translation import read_roster, settlement_for, terms_for
+from fedsense_chain.conversions import read_roster, settlement_for, terms_for
 from tests.chain.world import WINDOW, changed
 from tests.core.tasks import readings, settings
 

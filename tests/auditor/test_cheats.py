@@ -12,10 +12,10 @@ from fedsense.wire.signatures import Signer
 from fedsense_auditor import Check, audit
 from fedsense_auditor.checks import NEED_THE_KEY
 from fedsense_chain.abi import LEDGER
+from fedsense_chain.conversions import settlement_for
 from fedsense_chain.deploy import create
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.sender import Sender
-from fedsense_chain.translation import settlement_for
 from tests.auditor.coordinator import Coordinator, caught, submissions
 from tests.chain.world import changed, one_unit_off
 from tests.core.tasks import readings

@@ -16,11 +16,11 @@ from fedsense.wire.cid import cid_of
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.signatures import Signer, sign_receipt
 from fedsense_auditor import Check, audit
-from fedsense_auditor.auditing import examine
 from fedsense_auditor.history import read_history
+from fedsense_auditor.html_page import render_page
 from fedsense_auditor.keys import KeyFile, named_auditors
-from fedsense_auditor.page import render_page
 from fedsense_auditor.results import Notes
+from fedsense_auditor.task_audit import examine
 from fedsense_chain.content import Gateway
 from fedsense_chain.errors import RpcError, UnavailableError
 from fedsense_chain.ledger import Ledger

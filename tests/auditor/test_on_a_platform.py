@@ -16,9 +16,9 @@ from fedsense_chain.relayer import Relayer
 from fedsense_client import Platform
 from fedsense_ops.operators import acting_as
 from fedsense_ops.services.chain import fund
-from fedsense_participant.disputes import dispute, dispute_so_far
 from fedsense_participant.offer import ledger_of, read_offer
 from fedsense_participant.receipts import ReceiptBook
+from fedsense_participant.rewards.disputes import dispute, dispute_so_far
 from fedsense_participant.verification import Fate, auditors, verify
 from tests.platform.crowd import gather
 

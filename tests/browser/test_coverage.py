@@ -5,8 +5,8 @@ from playwright.sync_api import expect
 from fedsense.rules.selection.cells import Region, cell_at
 from fedsense_client import Link
 from fedsense_participant import Participant
-from fedsense_participant.web.joining import landing
-from fedsense_participant.web.serving import serving
+from fedsense_participant.web.join import landing
+from fedsense_participant.web.server import serving
 from fedsense_platform.web.app import create_app
 from fedsense_platform.web.pages.maps import HEIGHT, WIDTH, Map
 from tests.participant_app.stations import Published, write_station

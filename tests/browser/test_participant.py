@@ -15,8 +15,8 @@ from fedsense_client import Link, Platform
 from fedsense_participant import Participant, verification
 from fedsense_participant.offer import ledger_of
 from fedsense_participant.participant import follow_link
-from fedsense_participant.web.joining import landing
-from fedsense_participant.web.serving import serving
+from fedsense_participant.web.join import landing
+from fedsense_participant.web.server import serving
 from tests.participant_app.stations import Published, eventually, write_station
 
 PAYOUT = Signer.generate().address

@@ -13,7 +13,7 @@ from eth_account import Account
 from werkzeug import Request, Response
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from fedsense_chain.node import node_at
+from fedsense_chain.node_limits import node_at
 from fedsense_chain.rpc import Rpc, from_hex
 from fedsense_ops.services import chain, ports
 from fedsense_ops.services.process import Process

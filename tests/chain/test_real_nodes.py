@@ -12,18 +12,18 @@ from fedsense.wire.layout import chunks
 from fedsense.wire.signatures import Signer
 from fedsense_chain import abi, disputes, releases
 from fedsense_chain.abi import LEDGER
-from fedsense_chain.answers import Addends, Opening, most_transactions, openings_per_step
+from fedsense_chain.challenge_answer import Addends, Opening, most_transactions, openings_per_step
 from fedsense_chain.compile import ARTIFACTS
 from fedsense_chain.errors import RevertError, RpcError
 from fedsense_chain.events import Event
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.pages import PAGE, PageProof, entry_bytes
+from fedsense_chain.preflight import expect_suitable_chain
 from fedsense_chain.records import ChallengeKey, RoundRecord
 from fedsense_chain.relayer import Relayer
 from fedsense_chain.rpc import Request, Rpc
-from fedsense_chain.search import TaskSearch
 from fedsense_chain.sender import LARGEST_DATA, Patience
-from fedsense_chain.suitability import expect_suitable_chain
+from fedsense_chain.task_search import TaskSearch
 from fedsense_ops.services.chain import fund
 from tests.chain.provider import KEPT, LOG_RANGE, Provider, anvil, refusal
 from tests.chain.world import Task, World, people, refused

@@ -20,7 +20,7 @@ from fedsense_cli.commands import task as task_commands
 from fedsense_cli.commands.join import join as join_command
 from fedsense_ops.operators import acting_as
 from fedsense_participant.participant import Participant, follow_link
-from fedsense_participant.terms import wishes_of
+from fedsense_participant.rewards.bid import read_bid
 from tests.participant_app.stations import SETTINGS, write_station
 
 PAGE = Path(__file__).parents[2] / "docs" / "python.md"
@@ -54,7 +54,7 @@ def test_the_page_publishes_joins_audits_and_predicts(page):
 
 def test_join_keeps_its_terms_and_refuses_those_that_the_task_does_not_ask_for(page, tmp_path):
     [joined] = Participant(page.folder / "station-home").home.tasks()
-    assert wishes_of(joined).least_reward == 0.5
+    assert read_bid(joined).least_reward == 0.5
     with pytest.raises(BadInputError, match="watts: this task does not ask"):
         page.join(page.invitation, page.folder / "readings.csv", home=tmp_path, terms={"watts": 5})
 

@@ -19,7 +19,7 @@ from fedsense.wire.model import Model
 from fedsense.wire.signatures import domain_separator, submission_is_signed
 from fedsense.wire.update import Section, Update
 from fedsense_chain.abi import Interface
-from fedsense_chain.answers import Opening
+from fedsense_chain.challenge_answer import Opening
 from fedsense_chain.compile import ARTIFACTS, SHIPPED, compile_contracts
 from fedsense_chain.deploy import create
 from fedsense_chain.pages import pack_pages

@@ -16,7 +16,7 @@ from fedsense.task.draft import draft_task
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Model
 from fedsense_client import Link
-from fedsense_participant.training import WatchedLearner
+from fedsense_participant.training.learner import MonitoredLearner
 from fedsense_platform.web.app import create_app
 from tests.chain.world import changed
 from tests.hostile.fuzzing import capped_memory
@@ -121,7 +121,7 @@ def test_an_agent_refuses_a_spec_before_it_takes_the_memory(small):
     ]
     for spec, examples, named in wrong:
         with capped_memory(), pytest.raises(BadInputError, match=named):
-            WatchedLearner(spec, examples, "0x" + "1" * 40, print)
+            MonitoredLearner(spec, examples, "0x" + "1" * 40, print)
 
 
 def test_categories_cannot_multiply_a_participants_data(tmp_path):

@@ -15,7 +15,7 @@ from fedsense.spec.data import ReadOptions
 from fedsense.templates import template
 from fedsense_ops.operators import acting_as
 from fedsense_participant import Participant, join
-from fedsense_participant.predictions import predict_own
+from fedsense_participant.training.predictions import predict_own
 from fedsense_participant.web.review import review
 from tests.core.detect.scenes import write_scenes
 from tests.platform.test_web_wizard import submit, upload

@@ -21,10 +21,10 @@ from fedsense.wire.encryption import SealingKey
 from fedsense.wire.signatures import Signer
 from fedsense_cli.audits import audit_at_home
 from fedsense_client import Link, Platform
+from fedsense_node.http_server import serving
 from fedsense_node.peer.exchange import Exchange
 from fedsense_node.peer.journal import Journal
 from fedsense_node.peer.peer import Peer, Place
-from fedsense_node.serving import serving
 from fedsense_ops.operators import acting_as
 from fedsense_participant.offer import read_offer
 from fedsense_participant.receipts import ReceiptBook

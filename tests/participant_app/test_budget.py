@@ -13,10 +13,10 @@ from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.spec.data import ReadOptions
 from fedsense.wire.model import Model
 from fedsense_participant import Participant
-from fedsense_participant.budget import Budget, Meter, OverBudgetError
-from fedsense_participant.enrolment import Wish
+from fedsense_participant.enrolment import Intent
 from fedsense_participant.participant import follow_link
-from fedsense_participant.web.serving import serving
+from fedsense_participant.privacy.budget import Budget, Meter, OverBudgetError
+from fedsense_participant.web.server import serving
 from tests.core.tasks import settings
 from tests.participant_app.stations import Published, write_station
 from tests.participant_app.test_guards import admitted, bare
@@ -135,7 +135,7 @@ def test_an_agent_stops_before_its_budget_and_goes_on_from_there_after_a_restart
         operator.top_up(task.id, 1)
 
     again = Participant(tmp_path / "home")
-    again.wish(folder, Wish("pause"))
+    again.wish(folder, Intent("pause"))
     with serving(again) as app:
         session, form = admitted(app)
         page = session.get(bare(app, "/privacy")).text
@@ -143,7 +143,7 @@ def test_an_agent_stops_before_its_budget_and_goes_on_from_there_after_a_restart
         assert "For a single reading" in page
         assert "number from 0" in session.post(bare(app, "/privacy"), form | {"budget": "nan"}).text
         session.post(bare(app, "/privacy"), form | {"budget": "4"})
-    again.wish(folder, Wish("take-part"))
+    again.wish(folder, Intent("take-part"))
     again.take_part(folder)
     (after,) = again.home.budget.balance().tasks.values()
     assert (after.updates, after.rows) == (4, before.rows)

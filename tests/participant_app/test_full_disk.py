@@ -8,9 +8,9 @@ from pathlib import Path
 
 from fedsense.spec.data import ReadOptions
 from fedsense_participant import Participant
+from fedsense_participant.jobs.manager import JobManager, Listener
 from fedsense_participant.participant import follow_link
-from fedsense_participant.progress import State
-from fedsense_participant.runner import Listener, Runner
+from fedsense_participant.storage.progress import State
 from tests.participant_app.stations import Published, eventually, write_station
 
 
@@ -40,7 +40,7 @@ def test_a_job_waits_for_room_and_sends_nothing_that_is_not_paid_for(
         return make(**options)
 
     monkeypatch.setattr(tempfile, "mkstemp", mkstemp)
-    with Runner(me.home, listener=heard):
+    with JobManager(me.home, listener=heard):
         eventually(lambda: heard.all and heard.all[-1].state == State.RESTING)
         assert "is full" in heard.all[-1].detail
         assert not len(folder.receipts)

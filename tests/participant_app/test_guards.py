@@ -17,10 +17,10 @@ from fedsense.errors import FedsenseError
 from fedsense.spec.data import ReadOptions
 from fedsense_ops.services.ports import free_port
 from fedsense_participant import Participant
+from fedsense_participant.jobs.manager import JobManager, Listener
 from fedsense_participant.participant import follow_link
-from fedsense_participant.progress import State
-from fedsense_participant.runner import Listener, Runner
-from fedsense_participant.web.serving import serving
+from fedsense_participant.storage.progress import State
+from fedsense_participant.web.server import serving
 from tests.participant_app.stations import Published, eventually, write_station
 
 
@@ -175,7 +175,7 @@ def test_a_platform_that_answers_at_once_keeps_no_core_busy(platform, tmp_path):
     with meddled(platform, tmp_path, min_participants=2) as meddler:
         me.enrol(follow_link(meddler.url), write_station(tmp_path / "own.csv"), ReadOptions())
         meddler.impatient = True
-        with Runner(me.home):
+        with JobManager(me.home):
             eventually(lambda: meddler.paths[-1].endswith("/turn"))
             time.sleep(1.5)
     assert 1 < sum(path.endswith("/turn") for path in meddler.paths) < 10
@@ -217,5 +217,5 @@ def test_a_rewritten_chain_is_noticed_unasked(platform, tmp_path):
             return rpc_result(request, answer, "eth_getLogs", lambda logs: [])
 
         meddler.change = rewritten
-        with Runner(me.home, listener=Owner()):
+        with JobManager(me.home, listener=Owner()):
             assert "The chain was rewritten" in eventually(lambda: Owner.alerts)[0]

@@ -8,7 +8,7 @@ from eth_account import Account
 from fedsense.errors import BadInputError
 from fedsense.wire.signatures import Signer
 from fedsense_participant.home import Home, KeyInUseError
-from fedsense_participant.keystore import from_keystore, to_keystore
+from fedsense_participant.storage.keystore import from_keystore, to_keystore
 
 CHECKSUMMED = "0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed"
 

@@ -19,12 +19,12 @@ from fedsense_ops.services import control
 from fedsense_ops.services.ports import free_port
 from fedsense_ops.web import tls
 from fedsense_participant import Participant, join
-from fedsense_participant.enrolment import Wish
+from fedsense_participant.enrolment import Intent
+from fedsense_participant.jobs.manager import JobManager
 from fedsense_participant.offer import ledger_of
 from fedsense_participant.participant import follow_link
-from fedsense_participant.predictions import predict_own
-from fedsense_participant.progress import State
-from fedsense_participant.runner import Runner
+from fedsense_participant.storage.progress import State
+from fedsense_participant.training.predictions import predict_own
 from tests.participant_app.stations import Published, eventually, write_station
 
 PAYOUT = "0x" + "12" * 20
@@ -141,17 +141,17 @@ def test_a_clock_ten_minutes_off_changes_nothing(publish, station, tmp_path, sec
 
 def test_several_tasks_run_at_once_and_each_obeys_its_owner(publish, me, station):
     first, second = (enrol(me, publish(rounds=1000, round_every=0.5), station) for _ in range(2))
-    with Runner(me.home), Runner(me.home):
+    with JobManager(me.home), JobManager(me.home):
         eventually(lambda: len(first.receipts) and len(second.receipts))
-        me.wish(first, Wish.PAUSE)
+        me.wish(first, Intent.PAUSE)
         eventually(lambda: not first.is_running())
         paused_at, other = len(first.receipts), len(second.receipts)
         eventually(lambda: len(second.receipts) >= other + 3)
         assert len(first.receipts) <= paused_at + 1
         assert first.progress().state == State.PAUSED
 
-        me.wish(first, Wish.TAKE_PART)
-        me.wish(second, Wish.LEAVE)
+        me.wish(first, Intent.TAKE_PART)
+        me.wish(second, Intent.LEAVE)
         eventually(lambda: len(first.receipts) >= paused_at + 3 and not second.is_running())
     assert second.progress().state == State.LEFT
     assert me.status(first)["reputation"]["disbelief"] == 0
@@ -168,7 +168,7 @@ def test_several_tasks_run_at_once_and_each_obeys_its_owner(publish, me, station
 def test_short_of_data_it_sits_out_until_the_file_grows(publish, me, tmp_path):
     task, data = publish(), write_station(tmp_path / "new.csv", hours=20)
     folder = enrol(me, task, data)
-    with Runner(me.home):
+    with JobManager(me.home):
         eventually(lambda: folder.progress().state == State.SITTING_OUT)
         assert folder.progress().windows == 14
         assert folder.platform().task(task.id).status == "waiting"
@@ -180,7 +180,7 @@ def test_short_of_data_it_sits_out_until_the_file_grows(publish, me, tmp_path):
 def test_work_stops_at_the_owners_limit(publish, me, station, monkeypatch):
     monkeypatch.setattr("fedsense.limits.LIMITS.training_seconds", 0.2)
     folder = enrol(me, publish(train={"steps": 100_000}), station)
-    with Runner(me.home):
+    with JobManager(me.home):
         eventually(lambda: "time ran out" in folder.progress().detail)
     assert len(folder.receipts) == 0
 

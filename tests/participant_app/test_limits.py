@@ -10,13 +10,14 @@ from fedsense.errors import BadInputError
 from fedsense.spec.data import ReadOptions
 from fedsense.task.declarations import Bid
 from fedsense.topologies import model_file_bytes
-from fedsense_participant import Participant, job, restraint
-from fedsense_participant.couriers.direct import Direct
+from fedsense_participant import Participant
+from fedsense_participant.jobs import job, resource_limits
+from fedsense_participant.jobs.manager import JobManager
+from fedsense_participant.jobs.resource_limits import Limits, Pace, ResourceLimiter
 from fedsense_participant.participant import follow_link
-from fedsense_participant.progress import State
-from fedsense_participant.restraint import Limits, Pace, Restraint
-from fedsense_participant.runner import Runner
-from fedsense_participant.terms import answered
+from fedsense_participant.rewards.bid import answered
+from fedsense_participant.storage.progress import State
+from fedsense_participant.uploaders.plain import PlainUploader
 from tests.core.tasks import bare_rulebook
 from tests.participant_app.stations import Published, eventually, write_station
 
@@ -31,7 +32,7 @@ def test_hours_may_run_past_midnight(hours, working):
 
 
 def test_a_battery_limit_holds_only_when_unplugged(tmp_path, monkeypatch):
-    (held := Restraint(tmp_path)).change({"battery_percent": "30"})
+    (held := ResourceLimiter(tmp_path)).change({"battery_percent": "30"})
     for percent, plugged, rests in ((30, False, True), (31, False, False), (5, True, False)):
         battery = SimpleNamespace(percent=percent, power_plugged=plugged)
         monkeypatch.setattr(psutil, "sensors_battery", lambda found=battery: found)
@@ -39,16 +40,16 @@ def test_a_battery_limit_holds_only_when_unplugged(tmp_path, monkeypatch):
 
 
 def test_data_is_counted_across_tasks_and_anew_each_day(tmp_path, monkeypatch):
-    Restraint(tmp_path).change({"data_mb": "1"})
-    assert [Restraint(tmp_path).begin_round(400_000) for _ in range(3)] == [True, True, False]
-    monkeypatch.setattr(restraint, "_today", lambda: "2100-01-01")
-    assert Restraint(tmp_path).begin_round(400_000)
+    ResourceLimiter(tmp_path).change({"data_mb": "1"})
+    assert [ResourceLimiter(tmp_path).begin_round(400_000) for _ in range(3)] == [True, True, False]
+    monkeypatch.setattr(resource_limits, "_today", lambda: "2100-01-01")
+    assert ResourceLimiter(tmp_path).begin_round(400_000)
 
 
 def test_a_quarter_of_a_core_rests_three_times_as_long_as_it_works(monkeypatch):
     clock = SimpleNamespace(now=0.0)
     for name in ("monotonic", "process_time"):
-        monkeypatch.setattr(restraint, name, lambda: clock.now)
+        monkeypatch.setattr(resource_limits, name, lambda: clock.now)
     quarter, unlimited = Pace(25), Pace(None)
     clock.now = 2.0
     assert (quarter.seconds_owed(), unlimited.seconds_owed()) == (6, 0)
@@ -75,13 +76,15 @@ def test_an_agent_rests_at_its_limit_and_goes_on_once_it_is_lifted(
 ):
     monkeypatch.setattr(job, "_LOOK_SECONDS", 0.1)
     finished = []
-    # A masked group's courier asks the platform for more here, which one that has left cannot.
-    monkeypatch.setattr(Direct, "finish", lambda it, _, at: it.persist(lambda: finished.append(at)))
+    # A masked group's uploader asks the platform for more here, which one that has left cannot.
+    monkeypatch.setattr(
+        PlainUploader, "finish", lambda it, _, at: it.persist(lambda: finished.append(at))
+    )
     task, me = Published(platform.settings, tmp_path, rounds=2), Participant(tmp_path / "home")
     folder = me.enrol(follow_link(task.url), write_station(tmp_path / "own.csv"), ReadOptions())
     one_round = (model_file_bytes(folder.offer.spec) + folder.offer.methods.upload_bytes) / 1e6
-    Restraint(me.home.path).change({"data_mb": str(1.5 * one_round), "cpu_percent": "90"})
-    with Runner(me.home):
+    ResourceLimiter(me.home.path).change({"data_mb": str(1.5 * one_round), "cpu_percent": "90"})
+    with JobManager(me.home):
         eventually(lambda: folder.progress().state == State.RESTING)
         assert (len(folder.receipts), "left today" in folder.progress().detail) == (1, True)
         assert finished == [1]

@@ -11,13 +11,13 @@ from fedsense.wire.amounts import TOKEN
 from fedsense_chain.events import Refunded
 from fedsense_ops.operators import acting_as
 from fedsense_participant import Participant
-from fedsense_participant.keeping import kept_in
+from fedsense_participant.jobs.manager import JobManager
 from fedsense_participant.offer import ledger_of
 from fedsense_participant.participant import follow_link
-from fedsense_participant.personal import set_fine_tuning
-from fedsense_participant.predictions import predict_own
-from fedsense_participant.progress import State
-from fedsense_participant.runner import Runner
+from fedsense_participant.storage.progress import State
+from fedsense_participant.training.fine_tuning import set_fine_tuning
+from fedsense_participant.training.local_state import kept_in
+from fedsense_participant.training.predictions import predict_own
 from tests.participant_app.stations import SETTINGS, eventually, write_station
 
 
@@ -35,7 +35,7 @@ def take_part(platform, tmp_path):
             link = follow_link(operator.invite(task).url)
         me = Participant(tmp_path / "home")
         folder = me.enrol(link, write_station(tmp_path / "own.csv", hours=1000), ReadOptions())
-        with Runner(me.home):
+        with JobManager(me.home):
             eventually(lambda: folder.progress().state in (State.OVER, State.FAILED))
         return folder, folder.platform(), task
 

@@ -9,12 +9,12 @@ from fedsense.errors import FedsenseError
 from fedsense.privacy.central import Calibration
 from fedsense.spec.data import ReadOptions
 from fedsense_participant import Participant
-from fedsense_participant.budget import Budget, Meter, OverBudgetError
+from fedsense_participant.jobs.manager import Listener
 from fedsense_participant.participant import follow_link
-from fedsense_participant.progress import State
-from fedsense_participant.recount import recount_home
-from fedsense_participant.runner import Listener
-from fedsense_participant.spending import Sent, lost_terms
+from fedsense_participant.privacy.budget import Budget, Meter, OverBudgetError
+from fedsense_participant.privacy.cost import Sent, lost_terms
+from fedsense_participant.privacy.recount import recount_home
+from fedsense_participant.storage.progress import State
 from tests.core.tasks import settings
 from tests.participant_app.stations import Published, write_station
 from tests.participant_app.test_budget import TASK, send

@@ -6,7 +6,7 @@ from fedsense.errors import NoUpdateError
 from fedsense.wire.model import Model
 from fedsense_participant import Participant
 from fedsense_participant.agent import Event, Step
-from fedsense_participant.job import Job
+from fedsense_participant.jobs.job import Job
 from tests.participant_app.stations import Published, write_station
 from tests.participant_app.test_joining import enrol
 

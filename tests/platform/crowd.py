@@ -72,10 +72,12 @@ class Joined(Hand):
         spec = self.platform.spec(self.platform.task(link.task).spec)
         super().__init__(number, link.task, spec, self.platform.info.domain)
         self.session = self.platform.join(link.task, self.signer, link.invitation)
-        self.session.turn(RoundStatusQuery(wait=0))
+        self.session.round_status(RoundStatusQuery(wait=0))
 
     def base_of(self, round_number):
-        turn = self.session.turn(RoundStatusQuery(opened=round_number - 1, settled=round_number))
+        turn = self.session.round_status(
+            RoundStatusQuery(opened=round_number - 1, settled=round_number)
+        )
         assert (turn.opened, turn.asked) == (round_number, True)
         return self.platform.model(turn.model, self.spec)
 

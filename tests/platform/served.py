@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from fedsense_node.serving import serving
+from fedsense_node.http_server import serving
 from fedsense_participant.offer import Offer
 from fedsense_platform.rounds import publishing
 from fedsense_platform.rounds.attendance import Attendance

@@ -19,7 +19,7 @@ def played(platform):
     with acting_as(platform.settings, "deltas") as operator:
         task, [hand] = gather(operator, 1, **changes)
         hand.play(1)
-        turn = hand.session.turn(RoundStatusQuery(opened=1, settled=1))
+        turn = hand.session.round_status(RoundStatusQuery(opened=1, settled=1))
         yield SimpleNamespace(hand=hand, old=hand.spec.initial_model, new=turn.model)
         operator.stop(task)
 
@@ -66,7 +66,7 @@ def test_a_small_model_comes_with_the_turn_of_one_who_used_the_last(played, monk
     downloads = ModelDownloads(hand.platform, hand.spec)
     downloads.model(played.old, hand.session)
 
-    assert downloads.turn(hand.session, second).model == played.new
+    assert downloads.round_status(hand.session, second).model == played.new
     with monkeypatch.context() as offline:
         offline.setattr(hand.platform.http, "fetch", None)
         assert downloads.model(played.new, hand.session).cid == played.new
@@ -76,7 +76,7 @@ def test_a_small_model_comes_with_the_turn_of_one_who_used_the_last(played, monk
 def test_a_model_with_another_root_than_its_turns_is_refused(played):
     hand, second = played.hand, RoundStatusQuery(opened=1, settled=1)
     downloads = ModelDownloads(hand.platform, hand.spec)
-    old, turn = downloads.model(played.old, hand.session), hand.session.turn(second)
+    old, turn = downloads.model(played.old, hand.session), hand.session.round_status(second)
     false = SimpleNamespace(turn_with_model=lambda _: (turn, old.content))
     with pytest.raises(BadInputError, match="another model"):
-        downloads.turn(false, second)
+        downloads.round_status(false, second)

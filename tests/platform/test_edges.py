@@ -1,4 +1,4 @@
-"""Edges on the real stores: real edge servers, the agents' own couriers, and a worker's steps."""
+"""Edges on the real stores: real edge servers, the agents' own uploaders, and a worker's steps."""
 
 import socket
 import time
@@ -29,7 +29,7 @@ from fedsense_node.edge.server import Listening, at_work
 from fedsense_node.edge.uplink import Uplink
 from fedsense_ops.services.ports import free_port
 from fedsense_ops.services.process import eventually
-from fedsense_participant.couriers.relayed import Relayed
+from fedsense_participant.uploaders.edge import EdgeUploader
 from fedsense_platform.db.copying import copy_rows, snapshot
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import Table
@@ -72,15 +72,17 @@ class Town:
         for number, key in enumerate(self.keys):
             edges.name_edge(backend, self.task.id, str(key.auditor))
             self.start(number)
-        self.couriers, self.sessions, self.sent = {}, {}, {}
+        self.uploaders, self.sessions, self.sent = {}, {}, {}
         for at, hand in enumerate(self.hands):
-            courier = Relayed(Platform(url), offer_of(backend, self.task), hand.signer, persist)
-            courier.preferred = self.keys[at // 3].auditor.address
-            self.couriers[hand], self.sessions[hand] = (
-                courier,
-                courier.platform.join(self.task.id, hand.signer),
+            uploader = EdgeUploader(
+                Platform(url), offer_of(backend, self.task), hand.signer, persist
             )
-            courier.prepare(self.sessions[hand])
+            uploader.preferred = self.keys[at // 3].auditor.address
+            self.uploaders[hand], self.sessions[hand] = (
+                uploader,
+                uploader.platform.join(self.task.id, hand.signer),
+            )
+            uploader.prepare(self.sessions[hand])
 
     def start(self, number, port=0):
         stack = self.running[number] = ExitStack()
@@ -107,12 +109,12 @@ class Town:
         task = self.backend.task(self.task.id)
         number, bases = task.settled + 1, {}
         for hand in hands:
-            bases[hand] = self.couriers[hand].begin(self.sessions[hand], number, task.model)
+            bases[hand] = self.uploaders[hand].begin(self.sessions[hand], number, task.model)
             self.sent[hand.address] = alter(hand, hand.learner.update(bases[hand], number))
 
         def deliver(hand):
             given = (number, bases[hand], self.sent[hand.address], hand.learner.rows)
-            return self.couriers[hand].deliver(self.sessions[hand], *given)
+            return self.uploaders[hand].deliver(self.sessions[hand], *given)
 
         with ThreadPoolExecutor(len(hands)) as pool:
             return list(pool.map(deliver, hands))
@@ -220,13 +222,13 @@ def test_a_task_can_end_on_a_round_of_edges_that_the_rules_fail_on(backend, new_
 
 def test_an_edge_whose_address_breaks_the_client_is_passed_over(backend, url, monkeypatch):
     task, (hand,) = published(backend, 1, topology="edge")
-    courier = Relayed(Platform(url), offer_of(backend, task), hand.signer, persist)
+    uploader = EdgeUploader(Platform(url), offer_of(backend, task), hand.signer, persist)
 
     def unparsable(address):
         raise ValueError("label empty or too long")
 
-    monkeypatch.setattr("fedsense_participant.couriers.relayed.Platform", unparsable)
-    assert courier._first_to_answer([EdgeInfo(address=hand.address, url=url)]) is None
+    monkeypatch.setattr("fedsense_participant.uploaders.edge.Platform", unparsable)
+    assert uploader._first_to_answer([EdgeInfo(address=hand.address, url=url)]) is None
 
 
 def nudged_sum(result):

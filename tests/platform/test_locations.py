@@ -8,7 +8,7 @@ from fedsense.rules.selection.cells import cell_at
 from fedsense.task.declarations import Bid, declare
 from fedsense_client import Platform
 from fedsense_participant.enrolment import TaskFolder
-from fedsense_participant.terms import set_terms, wishes_of
+from fedsense_participant.rewards.bid import read_bid, set_bid
 from fedsense_platform.rounds.participation import MOST_CELLS, declarations_of
 from tests.platform.served import published, served
 
@@ -40,8 +40,8 @@ def test_only_newer_terms_replace_those_held_also_from_a_new_home(new_backend, t
 
     def declared(home, at, **terms):
         with time_machine.travel(at):
-            set_terms(folder := TaskFolder(tmp_path / home), methods, terms)
-        return declare(methods, wishes_of(folder), *about)
+            set_bid(folder := TaskFolder(tmp_path / home), methods, terms)
+        return declare(methods, read_bid(folder), *about)
 
     # The clock of the first home goes back between its two.
     first, second = declared("lost", 2000, cost="5"), declared("lost", 1000, cost="9")

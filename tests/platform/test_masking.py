@@ -1,4 +1,4 @@
-"""Secure aggregation on the real stores, with the agents' own couriers and a worker's steps."""
+"""Secure aggregation on the real stores, with the agents' own uploaders and a worker's steps."""
 
 import numpy as np
 import pytest
@@ -16,7 +16,7 @@ from fedsense_auditor.sums import read_sum
 from fedsense_chain.disputes import challenge_sum
 from fedsense_chain.errors import RevertError
 from fedsense_client import Platform
-from fedsense_participant.couriers.masked import Masked
+from fedsense_participant.uploaders.masked import MaskedUploader
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Member, Round
 from fedsense_platform.rounds import auditors, masking
@@ -46,25 +46,27 @@ class Crowd:
         self.task, hands = published(backend, count, rounds=1, privacy=privacy)
         self.hands = {hand.address: hand for hand in hands}
         offer = offer_of(backend, self.task)
-        self.couriers, self.sessions, self.sent = {}, {}, {}
+        self.uploaders, self.sessions, self.sent = {}, {}, {}
         for who, hand in self.hands.items():
-            self.couriers[who] = Masked(Platform(url), offer, hand.signer, lambda ask: ask())
-            self.sessions[who] = self.couriers[who].platform.join(self.task.id, hand.signer)
-            self.couriers[who].prepare(self.sessions[who])
+            self.uploaders[who] = MaskedUploader(
+                Platform(url), offer, hand.signer, lambda ask: ask()
+            )
+            self.sessions[who] = self.uploaders[who].platform.join(self.task.id, hand.signer)
+            self.uploaders[who].prepare(self.sessions[who])
             backend.signals.mark_online(self.task.id, who)
         advance(backend, self.task.id)
         self.groups = draw_groups(1, list(self.hands), 5)
 
     def upload(self, people):
         for who in people:
-            courier, session = self.couriers[who], self.sessions[who]
-            base = courier.begin(session, 1, self.task.model)
+            uploader, session = self.uploaders[who], self.sessions[who]
+            base = uploader.begin(session, 1, self.task.model)
             self.sent[who] = self.hands[who].learner.update(base, 1)
-            courier.deliver(session, 1, base, self.sent[who], rows=200)
+            uploader.deliver(session, 1, base, self.sent[who], rows=200)
 
     def answer(self, people):
         for who in people:
-            self.couriers[who].finish(self.sessions[who], 1)
+            self.uploaders[who].finish(self.sessions[who], 1)
 
     def run_out_of_time(self):
         late = update(Round).filter_by(task_id=self.task.id).values(deadline_at=0)
@@ -148,7 +150,7 @@ def test_no_challenge_can_put_the_bond_at_stake(backend, url):
 def test_agents_refuse_a_coordinator_that_lies(backend, url, monkeypatch):
     crowd = Crowd(backend, url, 10)
     (victim, *own), others = crowd.groups
-    keys = {who: courier._key for who, courier in crowd.couriers.items()}
+    keys = {who: uploader._key for who, uploader in crowd.uploaders.items()}
     forged = keys[own[0]].model_copy(update={"key": keys[others[0]].key})
     lies = {
         "another group than the draw": sorted([victim, *others[1:]]),
@@ -179,11 +181,11 @@ def test_the_platform_refuses_what_would_spoil_its_report(backend, url):
         unusable = MaskKey.signed(signer, backend.domain, task, key)
         with pytest.raises(BadInputError, match="key"):
             session.send("PUT", "/mask-key", json=unusable.model_dump())
-    taken = crowd.couriers[list(crowd.hands)[1]]._key.key
+    taken = crowd.uploaders[list(crowd.hands)[1]]._key.key
     copied = MaskKey.signed(hand.signer, backend.domain, task, taken)
     with pytest.raises(BadInputError, match="another participant's"):
         session.send("PUT", "/mask-key", json=copied.model_dump())
-    crowd.couriers[who].prepare(session)
+    crowd.uploaders[who].prepare(session)
     junk = bytes(backend.methods(task).upload_bytes)
     with pytest.raises(BadInputError, match="not masked with the group"):
         session.submit(*hand.prepare(model_of(backend, crowd.task), 1, junk))
@@ -198,11 +200,11 @@ def test_the_platform_refuses_what_would_spoil_its_report(backend, url):
 def test_an_unreadable_upload_is_blamed_alone_and_its_group_goes_on(backend, url):
     crowd = Crowd(backend, url, 5)
     spoiler, *honest = crowd.hands
-    courier, session = crowd.couriers[spoiler], crowd.sessions[spoiler]
-    base = courier.begin(session, 1, crowd.task.model)
+    uploader, session = crowd.uploaders[spoiler], crowd.sessions[spoiler]
+    base = uploader.begin(session, 1, crowd.task.model)
     junk = bytes(backend.methods(crowd.task.id).upload_bytes)
-    root = courier._group.circle(crowd.task.id, 1).digest.hex()
-    session.submit(courier.signed(1, base, junk, root, 1), junk)
+    root = uploader._group.circle(crowd.task.id, 1).digest.hex()
+    session.submit(uploader.signed(1, base, junk, root, 1), junk)
     crowd.upload(honest)
     advance(backend, crowd.task.id)
     crowd.answer(honest)
@@ -227,7 +229,7 @@ def test_anyone_can_see_that_groups_were_not_drawn_fairly(backend, url, monkeypa
 
     with monkeypatch.context() as patch:
         patch.setattr(masking, "draw_groups", by_address)
-        patch.setattr("fedsense_participant.couriers.masked.draw_groups", by_address)
+        patch.setattr("fedsense_participant.uploaders.masked.draw_groups", by_address)
         crowd = Crowd(backend, url, 10)
         crowd.play()
     (finding,) = audit(backend.ledger, backend.ipfs, crowd.task.id).findings

@@ -8,7 +8,7 @@ from fedsense.wire.amounts import TOKEN
 from fedsense.wire.signatures import sign_receipt
 from fedsense_auditor.disputes import press_receipt
 from fedsense_auditor.keys import KeyFile
-from fedsense_auditor.release import close_task
+from fedsense_auditor.refunds import close_task
 from fedsense_ops.backup.backups import back_up
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import create_operator

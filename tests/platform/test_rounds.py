@@ -12,8 +12,8 @@ from fedsense.wire.signatures import Signer
 from fedsense_chain.events import Refunded
 from fedsense_client import Link, Platform
 from fedsense_ops.operators import acting_as
-from fedsense_participant.earnings import claim
 from fedsense_participant.offer import ledger_of
+from fedsense_participant.rewards.earnings import claim
 from tests.platform.crowd import Joined, draft, gather
 
 
@@ -24,7 +24,7 @@ def operator(platform):
 
 
 def reasons(operator, task, hands):
-    return [operator.seats(task, hand.address)[-1].reason for hand in hands]
+    return [operator.assignments(task, hand.address)[-1].reason for hand in hands]
 
 
 def test_balances_earnings_and_refund_add_up_to_the_escrow(operator):
@@ -43,7 +43,7 @@ def test_balances_earnings_and_refund_add_up_to_the_escrow(operator):
     [refund] = ledger.events(Refunded, task=task)
     assert (info.status, info.completed) == (Status.STOPPED, 2)
     assert ledger.balance(payout) == claimed > 0
-    assert claimed == sum(seat.pay for seat in operator.seats(task, hands[0].address))
+    assert claimed == sum(seat.pay for seat in operator.assignments(task, hands[0].address))
     assert ledger.balance(info.operator) == refund.escrow
     assert claimed + unclaimed + refund.escrow == 3 * 7 * TOKEN
 
@@ -148,7 +148,7 @@ def test_pausing_holds_the_next_round_and_a_top_up_adds_one(operator):
     for hand in hands:
         hand.play(1)
     assert operator.watch(task, 0).status == Status.PAUSED
-    assert hands[0].session.turn(RoundStatusQuery(opened=1, settled=1, wait=1)).opened == 1
+    assert hands[0].session.round_status(RoundStatusQuery(opened=1, settled=1, wait=1)).opened == 1
 
     operator.resume(task)
     for hand in hands:
@@ -158,7 +158,7 @@ def test_pausing_holds_the_next_round_and_a_top_up_adds_one(operator):
 
 def test_a_task_waits_for_its_start(operator):
     task, hands = gather(operator, 3, start_at="2999-01-01T00:00:00Z")
-    turn = hands[0].session.turn(RoundStatusQuery(wait=1))
+    turn = hands[0].session.round_status(RoundStatusQuery(wait=1))
     assert (turn.status, turn.opened) == (Status.WAITING, 0)
     operator.stop(task)
 
@@ -172,7 +172,9 @@ def test_joining_takes_a_valid_invitation_unless_the_task_is_open(operator):
     for token in (None, *(Link.parse(url).invitation for url in (invitation.url, of_another_task))):
         with pytest.raises(ForbiddenError, match="by invitation"):
             operator.join(closed, Signer.generate(), token)
-    assert operator.join(opened, Signer.generate()).turn(RoundStatusQuery(wait=0)).opened == 0
+    assert (
+        operator.join(opened, Signer.generate()).round_status(RoundStatusQuery(wait=0)).opened == 0
+    )
 
 
 def test_only_its_own_operator_steers_a_task(operator, platform):

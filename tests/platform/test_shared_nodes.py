@@ -12,7 +12,7 @@ from fedsense.errors import BadInputError, UnreachableError
 from fedsense.wire.signatures import Signer, sign_receipt
 from fedsense_auditor import audit
 from fedsense_auditor.keys import KeyFile
-from fedsense_chain import answers, disputes
+from fedsense_chain import challenge_answer, disputes
 from fedsense_chain.events import SumUpheld
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.relayer import Relayer
@@ -141,7 +141,7 @@ def test_a_challenge_is_answered_without_redis_and_without_reading_the_past(shar
 
 def test_a_failing_answer_shows_and_goes_on_where_it_was(shared, clock, monkeypatch):
     node, backend = shared.node, shared.backend
-    monkeypatch.setattr(answers, "_OPENING_GAS", 5_000_000)
+    monkeypatch.setattr(challenge_answer, "_OPENING_GAS", 5_000_000)
     challenge = challenged(backend, node)
     node.forget()
     send = "eth_sendRawTransaction"

@@ -90,7 +90,7 @@ def test_an_agent_misses_a_round_whose_model_is_lost_and_stays(backend, tmp_path
     with served(backend) as url, ThreadPoolExecutor(1) as pool:
         offer, book = offer_of(backend, task), ReceiptBook(tmp_path, backend.domain)
         agent = Agent(Platform(url), offer, hand.signer, hand.learner, book, hear)
-        agent._courier._downloads._was_wanted = with_its_turn
+        agent._uploader._downloads._was_wanted = with_its_turn
         ended = pool.submit(agent.run)
         assert eventually(lambda: advance(backend, task.id) or not missed.empty(), 30)
         assert task.model in missed.get()

@@ -11,7 +11,7 @@ from redis import RedisError
 
 from fedsense.errors import FedsenseError
 from fedsense_auditor.sums import read_sum
-from fedsense_chain.answers import Answer
+from fedsense_chain.challenge_answer import Answer
 from fedsense_chain.errors import RevertError
 from fedsense_chain.records import Status
 from fedsense_platform.backend import Backend

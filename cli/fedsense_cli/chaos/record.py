@@ -10,7 +10,7 @@ from fedsense.errors import BadInputError
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.wire.messages import Receipt
 from fedsense_auditor import audit
-from fedsense_auditor.promises import entry_for
+from fedsense_auditor.receipt_checks import entry_for
 from fedsense_chain.events import FaultProven, NoticeGiven, Refunded, SettledRound
 from fedsense_client import Platform
 from fedsense_platform.backend import Backend

@@ -13,7 +13,7 @@ from fedsense_cli.record_options import Where, located
 if TYPE_CHECKING:
     from fedsense.wire.messages import Receipt
     from fedsense_auditor import Audit
-    from fedsense_auditor.auditing import OnRound
+    from fedsense_auditor.task_audit import OnRound
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
@@ -79,7 +79,7 @@ def audit(
         is_whole = result.head and result.finished
         note(f"The bundle is in {export}." if is_whole else "There is no whole record to export.")
     if html:
-        from fedsense_auditor.page import render_page
+        from fedsense_auditor.html_page import render_page
 
         html.write_text(render_page(result), encoding="utf-8")
     invocation.result(result.model_dump(mode="json"), lambda: describe(result))
@@ -100,7 +100,7 @@ def _of_task(
     from functools import partial
 
     import fedsense_auditor
-    from fedsense_auditor.memory import SeenHeads
+    from fedsense_auditor.seen_heads import SeenHeads
     from fedsense_cli.audits import ledger_at, store_at, task_key_at
     from fedsense_client import Link
     from fedsense_node.edge.originals import WithEdges

@@ -31,7 +31,7 @@ def demo(invocation: Invocation, then_exit: bool) -> None:
 
         from fedsense_client import Link
         from fedsense_lab.demo.participant import house_participant
-        from fedsense_participant.web.serving import serving
+        from fedsense_participant.web.server import serving
 
         link = Link(settings.local_url, result.task)
         with serving(house_participant(fleet, link, file.parent / "home")) as app:

@@ -87,8 +87,8 @@ def _serve_app(
 ) -> None:
     from fedsense.spec.data import ReadOptions
     from fedsense_cli.participant_output import Narrator
-    from fedsense_participant.web.joining import landing
-    from fedsense_participant.web.serving import serving
+    from fedsense_participant.web.join import landing
+    from fedsense_participant.web.server import serving
 
     options = with_answers(ReadOptions(), answers)
     with suppress(KeyboardInterrupt), serving(participant, port, Narrator()) as app:
@@ -103,11 +103,11 @@ def _serve_app(
 
 def _resume_all(invocation: Invocation, participant: "Participant") -> None:
     from fedsense_cli.participant_output import Narrator, report_all
-    from fedsense_participant.runner import Runner
+    from fedsense_participant.jobs.manager import JobManager
 
     active = sum(folder.enrolment().is_active for folder in participant.home.tasks())
     note(f"Taking up {active} task(s), and any that this home joins later. Ctrl-C stops.")
-    with suppress(KeyboardInterrupt), Runner(participant.home, listener=Narrator()):
+    with suppress(KeyboardInterrupt), JobManager(participant.home, listener=Narrator()):
         signal.pause()
     report_all(invocation, participant)
 
@@ -134,7 +134,7 @@ def enrolled(
     from fedsense.spec.data import ReadOptions
     from fedsense_cli.participant_output import answerable
     from fedsense_participant.participant import follow_link
-    from fedsense_participant.terms import set_terms
+    from fedsense_participant.rewards.bid import set_bid
 
     invitation: Invitation | None = None
     try:
@@ -147,7 +147,7 @@ def enrolled(
         if known is None or (data and data.expanduser().absolute() != known.enrolment().data):
             raise
         folder = known
-    set_terms(folder, (invitation or folder).offer.methods, terms)
+    set_bid(folder, (invitation or folder).offer.methods, terms)
     if invitation and not folder.exists():
         if data is None:
             raise BadInputError("name your file or folder of readings with --data")
@@ -167,7 +167,7 @@ def _first_time(
     asks: bool,
 ) -> "TaskFolder":
     from fedsense_cli.participant_output import answerable, describe_offer
-    from fedsense_participant.readings import read_readings
+    from fedsense_participant.training.readings import read_readings
 
     with answerable():
         readings = read_readings(invitation.offer.spec, data.expanduser(), options)

@@ -117,7 +117,7 @@ def refund(
 ) -> None:
     """Pay what a task owes and return the rest, should its platform be gone. Repeat until done."""
     from fedsense_auditor.disputes import moment
-    from fedsense_auditor.release import close_task, concede_challenges, release_funds
+    from fedsense_auditor.refunds import close_task, concede_challenges, release_funds
     from fedsense_chain.records import Status
     from fedsense_cli.audits import ledger_at
     from fedsense_cli.relayers import own_relayer, read_signer

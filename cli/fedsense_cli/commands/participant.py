@@ -81,7 +81,7 @@ def data(
     """Check a task's data, or change it and how its columns and units are read."""
     from fedsense.spec.data import ReadOptions
     from fedsense_cli.participant_output import answerable
-    from fedsense_participant.readings import read_readings
+    from fedsense_participant.training.readings import read_readings
 
     folder = at_home(invocation).home.task(task)
     kept = folder.enrolment()
@@ -112,8 +112,8 @@ def data(
 @common
 def predict(invocation: Invocation, task: str | None, last: int, fine_tune: bool | None) -> None:
     """Try the shared model on your latest readings."""
-    from fedsense_participant.personal import set_fine_tuning
-    from fedsense_participant.predictions import predict_own
+    from fedsense_participant.training.fine_tuning import set_fine_tuning
+    from fedsense_participant.training.predictions import predict_own
 
     folder = at_home(invocation).home.task(task)
     if fine_tune is not None:
@@ -151,10 +151,10 @@ def leave(invocation: Invocation, task: str | None) -> None:
 
 
 def _wish(invocation: Invocation, task: str | None, wish: str, outcome: str) -> None:
-    from fedsense_participant.enrolment import Wish
+    from fedsense_participant.enrolment import Intent
 
     me = at_home(invocation)
-    me.wish(folder := me.home.task(task), Wish(wish))
+    me.wish(folder := me.home.task(task), Intent(wish))
     answer = {"task": folder.offer.task, "id": folder.name, "wish": wish}
     invocation.result(answer, f"Task {folder.offer.task} {outcome}.")
 
@@ -180,7 +180,7 @@ def verify(invocation: Invocation, task: str | None) -> None:
 @common
 def dispute(invocation: Invocation, task: str | None, number: int) -> None:
     """Take a receipt to the contract, if it was left out or its round was never settled."""
-    from fedsense_participant import disputes
+    from fedsense_participant.rewards import disputes
 
     home = at_home(invocation).home
     folder = home.task(task)
@@ -227,8 +227,8 @@ def budget(invocation: Invocation, epsilon: float | None, lift: bool, per_readin
 
     With a budget, agents stop before they pass it, and take no part in tasks that add no noise.
     """
-    from fedsense_participant.exposure import exposures
-    from fedsense_participant.recount import recount_home
+    from fedsense_participant.privacy.recount import recount_home
+    from fedsense_participant.privacy.visibility import exposures
 
     home = at_home(invocation).home
     if lift and epsilon is not None:
@@ -258,7 +258,7 @@ def backup(invocation: Invocation, file: Path) -> None:
     The password is asked for, or taken from FEDSENSE_KEY_PASSWORD.
     """
     from fedsense.files import read_or_create
-    from fedsense_participant.keystore import to_keystore
+    from fedsense_participant.storage.keystore import to_keystore
 
     if file.exists():
         raise BadInputError(f"{file} exists, and may be the only copy of a key: name another file")
@@ -276,7 +276,7 @@ def backup(invocation: Invocation, file: Path) -> None:
 def restore(invocation: Invocation, file: Path, replace: bool) -> None:
     """Use the key in a keystore FILE. Given the address of a replaced key, go back to that."""
     from fedsense_participant.home import KeyInUseError
-    from fedsense_participant.keystore import LARGEST_KEYSTORE_BYTES, from_keystore
+    from fedsense_participant.storage.keystore import LARGEST_KEYSTORE_BYTES, from_keystore
 
     home = at_home(invocation).home
     if is_kept := home.has_key and str(file).lower() in home.kept_addresses():

@@ -59,9 +59,9 @@ own_terms = _texts(
 def limits(invocation: Invocation, changes: dict[str, str]) -> None:
     """Show or set what all your tasks may take of this machine. "none" lifts a limit."""
     from fedsense_participant.home import Home
-    from fedsense_participant.restraint import Restraint
+    from fedsense_participant.jobs.resource_limits import ResourceLimiter
 
-    restraint = Restraint(Home(invocation.home).path)
+    restraint = ResourceLimiter(Home(invocation.home).path)
     if changes:
         restraint.change(changes)
     kept = restraint.limits.model_dump(exclude={"format"})
@@ -78,11 +78,11 @@ def limits(invocation: Invocation, changes: dict[str, str]) -> None:
 def terms(invocation: Invocation, task: str | None, terms: dict[str, str]) -> None:
     """Show or set your least reward, and what a task asks you to declare. "none" withdraws one."""
     from fedsense_participant.home import Home
-    from fedsense_participant.terms import questions, set_terms, wishes_of
+    from fedsense_participant.rewards.bid import questions, read_bid, set_bid
 
     folder = Home(invocation.home).task(task)
-    set_terms(folder, folder.offer.methods, terms)
-    wishes = wishes_of(folder)
+    set_bid(folder, folder.offer.methods, terms)
+    wishes = read_bid(folder)
     rows = [
         (
             each.name.replace("_", "-"),

@@ -85,7 +85,7 @@ def _place(before: "Place | None", changes: dict[str, object]) -> "Place":
 def _export(folder: "TaskFolder", path: Path) -> None:
     from fedsense.export import ExportedModel, Provenance
     from fedsense.wire.model import Model
-    from fedsense_participant.fitting import OWN_MODEL
+    from fedsense_participant.training.model_choice import OWN_MODEL
 
     offer, kept = folder.offer, folder.path / OWN_MODEL
     if not kept.exists():

@@ -10,7 +10,7 @@ from fedsense_cli.commands.participant import at_home
 from fedsense_cli.options import Invocation, common
 
 if TYPE_CHECKING:
-    from fedsense_participant.sensors import Sensor
+    from fedsense_participant.feeds.sensors import Sensor
 
 
 @click.group()

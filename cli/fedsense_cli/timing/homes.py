@@ -28,7 +28,7 @@ from fedsense_lab.fleet import Fleet, assemble_fleet
 from fedsense_lab.running import run_fleet
 from fedsense_ops.operators import acting_as
 from fedsense_ops.services.control import running
-from fedsense_participant.enrolment import Wish
+from fedsense_participant.enrolment import Intent
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import OWNER
 from fedsense_platform.db.tables import Member, Phase, Round, Seat, Task
@@ -90,7 +90,7 @@ def _fill(backend: Backend, operator: Platform, size: Size) -> None:
     link = Link(backend.settings.local_url, TASKS["long"])
     _write_readings(readings := home / "large.csv", rows=1000 * size.participants)
     house_participant(long, link, home).home.task().change(
-        data=readings, ended=None, wish=Wish.PAUSE
+        data=readings, ended=None, wish=Intent.PAUSE
     )
     operator.export(TASKS["long"]).save(home / "model", onnx=False)
     KeyFile.for_new_auditor().write(home / "auditor.key")

@@ -22,8 +22,8 @@ from fedsense_client import Platform
 from fedsense_lab.bench.rounds import cycles
 from fedsense_lab.bench.workloads import Workload
 from fedsense_lab.running import Player
-from fedsense_participant.couriers.masked import Masked
 from fedsense_participant.offer import Offer, read_offer
+from fedsense_participant.uploaders.masked import MaskedUploader
 
 _MASKED = {"privacy": {"secure_aggregation": True}}
 # Where someone falls silent: before learning their group, before uploading, before answering.
@@ -86,39 +86,39 @@ def measure_drop_outs(
 
 
 class _Flaky:
-    """An agent's own courier, whose steps are taken or left out."""
+    """An agent's own uploader, whose steps are taken or left out."""
 
     def __init__(self, platform: Platform, offer: Offer, player: Player) -> None:
-        self._courier = Masked(platform, offer, player.signer, lambda request: request())
+        self._uploader = MaskedUploader(platform, offer, player.signer, lambda request: request())
         self._contributor, self.address = player.contributor, player.signer.address
         self._session = platform.join(offer.task, player.signer)
-        self._courier.prepare(self._session)
-        self._session.turn(RoundStatusQuery(wait=0))
+        self._uploader.prepare(self._session)
+        self._session.round_status(RoundStatusQuery(wait=0))
         self._takes_part = False
         self.sent: Update | None = None
 
     def upload(self, number: int, silent_at: int) -> None:
         while (
-            turn := self._session.turn(RoundStatusQuery(opened=number - 1, settled=number))
+            turn := self._session.round_status(RoundStatusQuery(opened=number - 1, settled=number))
         ).opened < number:
             pass
         self._takes_part = turn.asked
         if turn.asked and silent_at > _GROUP:
-            base = self._courier.begin(self._session, number, turn.model)
+            base = self._uploader.begin(self._session, number, turn.model)
             if silent_at > _UPLOAD:
                 self.sent = self._contributor.update(base, number)
-                self._courier.deliver(self._session, number, base, self.sent, rows=1)
+                self._uploader.deliver(self._session, number, base, self.sent, rows=1)
 
     def come_back(self, number: int, silent_at: int) -> None:
         """Once the round has closed, so as to be selected for the next."""
         path = f"/rounds/{number}/unmasking"
         while self._takes_part and self._session.call(UnmaskRequest, "GET", path).pending:
             pass
-        self._session.turn(RoundStatusQuery(wait=0))
+        self._session.round_status(RoundStatusQuery(wait=0))
 
     def answer(self, number: int, silent_at: int) -> None:
         if self._takes_part and silent_at > _ANSWER:
-            self._courier.finish(self._session, number)
+            self._uploader.finish(self._session, number)
 
 
 def _checked(

@@ -21,9 +21,9 @@ from fedsense.wire.records import Record
 from fedsense_client import Link, Platform
 from fedsense_node.edge.keys import edge_key
 from fedsense_node.edge.originals import Originals
-from fedsense_node.edge.station import Station
+from fedsense_node.edge.service import EdgeService
 from fedsense_node.edge.uplink import Uplink
-from fedsense_node.serving import serving
+from fedsense_node.http_server import serving
 from fedsense_participant.offer import ledger_of, read_offer
 
 log = logging.getLogger(__name__)
@@ -43,10 +43,10 @@ class Listening:
 @contextmanager
 def at_work(
     link: Link, tasks: Sequence[int], folder: Path, listening: Listening
-) -> Iterator[list[Station]]:
+) -> Iterator[list[EdgeService]]:
     """The edge whose key and originals are in `folder` serves these tasks during the block."""
     expect_many_threads()
-    key, stations = edge_key(folder), dict[int, Station]()
+    key, stations = edge_key(folder), dict[int, EdgeService]()
     port = listening.port or _first_port(folder / _PORT, listening.host)
     with serving(_app(stations), listening.host, port, listening.tls) as port:
         if listening.url is None:
@@ -58,7 +58,7 @@ def at_work(
                 offer = read_offer(platform, task)
                 uplink = Uplink(platform, task, key.signer, f"{base}/tasks/{task}{mark}{pin}")
                 kept = Originals(folder / offer.domain.contract / str(task))
-                stations[task] = Station(
+                stations[task] = EdgeService(
                     offer, key.task_key(ledger_of(platform), task), uplink, kept
                 )
                 stations[task].start()
@@ -79,10 +79,10 @@ def _first_port(file: Path, host: str) -> int:
     return port
 
 
-def _app(stations: dict[int, Station]) -> Flask:
+def _app(stations: dict[int, EdgeService]) -> Flask:
     app = Flask("edge")
 
-    def station(task: int) -> Station:
+    def station(task: int) -> EdgeService:
         if task not in stations:
             raise NotFoundError(f"this edge does not serve task {task}")
         return stations[task]

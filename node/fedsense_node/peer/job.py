@@ -12,9 +12,9 @@ from fedsense_node.peer.journal import Journal
 from fedsense_node.peer.peer import Peer, Place
 from fedsense_participant.agent import Agent, Event, Step
 from fedsense_participant.enrolment import TaskFolder
-from fedsense_participant.fitting import OWN_MODEL
-from fedsense_participant.job import Job
-from fedsense_participant.progress import State
+from fedsense_participant.jobs.job import Job
+from fedsense_participant.storage.progress import State
+from fedsense_participant.training.model_choice import OWN_MODEL
 
 _FOLDER, _PLACE = "peer", "place.json"
 

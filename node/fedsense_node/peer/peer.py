@@ -19,10 +19,10 @@ from fedsense.topologies.coalitions.grid import Metres, Profile
 from fedsense.wire.model import Model
 from fedsense.wire.records import Record
 from fedsense_client import Membership
+from fedsense_node.http_server import serving
+from fedsense_node.peer.discovery import read_plan
 from fedsense_node.peer.exchange import Exchange
 from fedsense_node.peer.journal import Journal, Plan
-from fedsense_node.peer.meeting import read_plan
-from fedsense_node.serving import serving
 from fedsense_participant.agent import Agent, Event, Step, StoppedError
 
 
@@ -171,7 +171,7 @@ class Peer(Agent):
             raise StoppedError
         if (anchor := self._journal.queued(due)) is None:
             raise NoUpdateError("this peer took no part in it")
-        self._base = self._base or self._courier.begin(membership, turn.opened, turn.model)
+        self._base = self._base or self._uploader.begin(membership, turn.opened, turn.model)
         root, rows = anchor.sent.model if anchor.sent else anchor.digest, self._contributor.rows
-        submission = self._courier.signed(turn.opened, self._base, anchor.content, root, rows)
-        self._keep(self._courier.send(membership, submission, anchor.content), turn.opened)
+        submission = self._uploader.signed(turn.opened, self._base, anchor.content, root, rows)
+        self._keep(self._uploader.send(membership, submission, anchor.content), turn.opened)

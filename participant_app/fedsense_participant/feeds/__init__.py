@@ -29,7 +29,7 @@ from typing import Annotated
 from pydantic import Field
 
 from fedsense_participant.feeds.feed import Feed, FeedStatus
-from fedsense_participant.feeds.growing import (
+from fedsense_participant.feeds.file import (
     FileFeed,
     FileSettings,
     has_rows,

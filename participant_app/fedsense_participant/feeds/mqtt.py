@@ -14,7 +14,7 @@ from pydantic import Field, field_validator
 
 from fedsense.errors import BadInputError
 from fedsense.wire.records import Record
-from fedsense_participant.feeds.days import DayFiles
+from fedsense_participant.feeds.day_files import DayFiles
 from fedsense_participant.feeds.feed import Feed
 from fedsense_participant.feeds.payloads import published_rows
 

@@ -20,7 +20,7 @@ from werkzeug.datastructures import Authorization
 
 from fedsense.errors import BadInputError
 from fedsense.wire.records import Record
-from fedsense_participant.feeds.days import DayFiles
+from fedsense_participant.feeds.day_files import DayFiles
 from fedsense_participant.feeds.feed import Feed
 from fedsense_participant.feeds.payloads import LARGEST_MESSAGE, pushed_rows
 

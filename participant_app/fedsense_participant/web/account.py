@@ -10,8 +10,8 @@ from flask.typing import ResponseReturnValue
 from fedsense.errors import BadInputError
 from fedsense.wire.amounts import format_amount
 from fedsense_participant.home import KeyInUseError
-from fedsense_participant.keystore import LARGEST_KEYSTORE_BYTES, from_keystore, to_keystore
 from fedsense_participant.participant import Account
+from fedsense_participant.storage.keystore import LARGEST_KEYSTORE_BYTES, from_keystore, to_keystore
 from fedsense_participant.web.context import context
 
 routes = Blueprint("account", __name__)

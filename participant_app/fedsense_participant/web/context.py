@@ -11,9 +11,9 @@ from fedsense.errors import NotFoundError
 from fedsense.spec.data import ReadOptions
 from fedsense_client import Link
 from fedsense_participant.enrolment import TaskFolder
+from fedsense_participant.jobs.manager import JobManager
 from fedsense_participant.offer import Offer
 from fedsense_participant.participant import Invitation, Participant
-from fedsense_participant.runner import Runner
 from fedsense_participant.web.background import Background
 
 
@@ -42,7 +42,7 @@ class Setup:
 @dataclass
 class Context:
     participant: Participant
-    runner: Runner
+    runner: JobManager
     background: Background = field(default_factory=Background)
     setups: dict[str, Setup] = field(default_factory=dict)
 

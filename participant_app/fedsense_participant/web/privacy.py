@@ -4,7 +4,7 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from fedsense.errors import BadInputError
-from fedsense_participant.exposure import exposures
+from fedsense_participant.privacy.visibility import exposures
 from fedsense_participant.web.context import context
 
 routes = Blueprint("privacy", __name__)

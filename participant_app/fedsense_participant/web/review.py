@@ -14,7 +14,7 @@ from fedsense.privacy.floor import fewest_examples
 from fedsense.spec.data import DataSettings, ReadOptions
 from fedsense.spec.published import Spec
 from fedsense_participant.feeds import read_as_it_stands
-from fedsense_participant.readings import is_silent_sensor, read_readings
+from fedsense_participant.training.readings import is_silent_sensor, read_readings
 from fedsense_ui import Chart, Line
 
 _COMMON_UNITS = (

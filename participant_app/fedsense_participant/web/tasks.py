@@ -6,15 +6,15 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from fedsense.api import Dispute
-from fedsense_participant import disputes
 from fedsense_participant.consent import consent_to
-from fedsense_participant.enrolment import Enrolment, TaskFolder, Wish
+from fedsense_participant.enrolment import Enrolment, Intent, TaskFolder
+from fedsense_participant.jobs.resource_usage import usage_of
 from fedsense_participant.participant import Account
-from fedsense_participant.personal import is_fine_tuning, set_fine_tuning
-from fedsense_participant.predictions import Predictions, predict_own
-from fedsense_participant.progress import Progress, State
-from fedsense_participant.standing import Standing, read_standing
-from fedsense_participant.usage import usage_of
+from fedsense_participant.rewards import disputes
+from fedsense_participant.rewards.standing import Standing, read_standing
+from fedsense_participant.storage.progress import Progress, State
+from fedsense_participant.training.fine_tuning import is_fine_tuning, set_fine_tuning
+from fedsense_participant.training.predictions import Predictions, predict_own
 from fedsense_participant.verification import CheckedReceipt, Verification
 from fedsense_participant.web.account import claim_from
 from fedsense_participant.web.background import Outcome
@@ -71,7 +71,7 @@ def task(name: str) -> str:
 
 @routes.post("/tasks/<name>/<any('take-part', pause, leave):wish>")
 def steer(name: str, wish: str) -> ResponseReturnValue:
-    context().participant.wish(_folder(name), Wish(wish))
+    context().participant.wish(_folder(name), Intent(wish))
     context().runner.catch_up()
     return redirect(url_for(".task", name=name))
 
@@ -88,7 +88,7 @@ def change_data(name: str) -> ResponseReturnValue:
     folder = _folder(name)
     kept = folder.enrolment()
     setup = Setup(kept.link, folder=folder, agreed=True, data=kept.data, options=kept.options)
-    return redirect(url_for("choosing.review", setup_id=context().begin(setup).id))
+    return redirect(url_for("data_picker.review", setup_id=context().begin(setup).id))
 
 
 @routes.post("/tasks/<name>/claim")

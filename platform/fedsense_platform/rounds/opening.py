@@ -13,7 +13,7 @@ from fedsense.round.report import Report
 from fedsense.rules.checks import Tally
 from fedsense.rules.reputation import Roster, standings
 from fedsense.task.declarations import with_declarations
-from fedsense_chain.translation import read_roster
+from fedsense_chain.conversions import read_roster
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Member, Phase, Round, Seat, Task
 from fedsense_platform.rounds.inbox import note_responsive

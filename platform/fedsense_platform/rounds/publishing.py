@@ -11,10 +11,10 @@ from fedsense.limits import LIMITS
 from fedsense.spec.published import Spec
 from fedsense.wire.cid import cid_of
 from fedsense.wire.encryption import REFERENCE_PURPOSE, SealingKey, seal
+from fedsense_chain.conversions import terms_for
 from fedsense_chain.errors import UnavailableError
 from fedsense_chain.events import TaskPublished
 from fedsense_chain.records import Terms
-from fedsense_chain.translation import terms_for
 from fedsense_platform.backend import Backend
 from fedsense_platform.challenges import expect_answerable
 from fedsense_platform.db.journal import note_block

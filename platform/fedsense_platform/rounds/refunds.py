@@ -4,7 +4,7 @@ from time import time
 
 from sqlalchemy import update
 
-from fedsense_auditor.release import release_funds
+from fedsense_auditor.refunds import release_funds
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Task
 

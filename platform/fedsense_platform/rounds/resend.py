@@ -7,9 +7,9 @@ from contextlib import suppress
 from sqlalchemy import select, update
 
 from fedsense.rules.reputation import Roster
+from fedsense_chain.conversions import read_roster
 from fedsense_chain.errors import RpcError
 from fedsense_chain.sender import Sender
-from fedsense_chain.translation import read_roster
 from fedsense_platform.backend import Backend, RewoundError, patience
 from fedsense_platform.db.tables import Deployment, Phase, Round, Task
 

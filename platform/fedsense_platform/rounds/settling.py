@@ -11,8 +11,8 @@ from fedsense.api import Status
 from fedsense.round.report import Report
 from fedsense.rules.integers import ONE
 from fedsense.stopwatch import Stopwatch
+from fedsense_chain.conversions import settlement_for
 from fedsense_chain.relayer import Settled
-from fedsense_chain.translation import settlement_for
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.journal import note_block
 from fedsense_platform.db.tables import Phase, Round, Seat, Task

@@ -12,7 +12,7 @@ from fedsense.limits import LIMITS
 from fedsense.spec.data import ReadOptions
 from fedsense_ops.services.service import direct_session
 from fedsense_participant.feeds import PushSettings, has_rows, live, open_feed
-from fedsense_participant.feeds.days import DayFiles
+from fedsense_participant.feeds.day_files import DayFiles
 from fedsense_participant.feeds.payloads import Row
 from tests.core.data.reading import read, task
 

@@ -1,0 +1,100 @@
+"""Checks 6 to 11 on each round in turn, given its report. They take no key."""
+
+from collections.abc import Iterator, Mapping
+
+from fedsense.round.methods import Methods
+from fedsense.round.report import Report
+from fedsense.rules.checks import Tally
+from fedsense.rules.early_stopping import Plateau
+from fedsense.spec.published import Spec
+from fedsense_auditor import report_checks
+from fedsense_auditor.checks import Check
+from fedsense_auditor.declaration_checks import participation_faults, replay_faults
+from fedsense_auditor.history import History, Live
+from fedsense_auditor.results import Notes
+from fedsense_auditor.roster_checks import Rosters
+from fedsense_chain.records import Settlement
+
+
+class PublicChecker:
+    def __init__(
+        self, history: History, live: Live | None, rules: tuple[Spec, Methods], notes: Notes
+    ) -> None:
+        spec, self._methods = rules
+        self._history, self._notes = history, notes
+        self._rosters = Rosters(history, live, spec, notes)
+        self._plateau = Plateau(spec.settings.stopping)
+        self._serials: dict[str, int] = {}
+
+    def check(
+        self,
+        number: int,
+        report: Report,
+        settlement: Settlement,
+        base_root: str,
+        tallies: Mapping[str, Tally] | None,
+    ) -> None:
+        notes, methods, history = self._notes, self._methods, self._history
+        signatures = report_checks.signature_faults(
+            report, settlement, history.domain, history.terms.coordinator, base_root
+        )
+        notes.make(Check.SIGNATURES, number, signatures)
+        notes.make(Check.SIGNATURES, number, methods.intake.faults(report, history.domain))
+        self._rosters.check(number, report.roster)
+        notes.make(Check.SELECTION, number, participation_faults(methods, report, history.domain))
+        notes.make(Check.SELECTION, number, replay_faults(report, self._serials))
+        notes.make(Check.SELECTION, number, methods.regime.disclosures(report.timings))
+        notes.make(Check.SETTLEMENT, number, report_checks.settlement_faults(report, settlement))
+        notes.make(Check.SETTLEMENT, number, self._ending_faults(report, settlement))
+        if report.failure is not None:
+            notes.make(Check.SETTLEMENT, number, self._unjudged_faults(number, settlement))
+            why = f"the coordinator says that the rules failed, by {report.failure[:200]!r}"
+            notes.skip([Check.VERDICTS], number, f"nobody was judged, as {why}")
+        if tallies is None:
+            ruled = [Check.SELECTION, Check.VERDICTS, Check.PAYMENTS]
+            notes.skip(ruled, number, "the report before cannot be read")
+            return
+        notes.make(
+            Check.SELECTION, number, report_checks.selection_faults(methods, report, tallies)
+        )
+        recorded = report.outcome.decision
+        with notes.making(Check.VERDICTS, number):
+            expected = report_checks.decide_again(methods, report, tallies)
+            notes.make(Check.VERDICTS, number, report_checks.verdict_faults(recorded, expected))
+            notes.make(Check.PAYMENTS, number, report_checks.payment_faults(recorded, expected))
+            return
+        notes.skip([Check.PAYMENTS], number, "the verdicts cannot be replayed")
+
+    def check_open_uploads(
+        self,
+        number: int,
+        report: Report,
+        uploads: Mapping[str, bytes],
+        tallies: Mapping[str, Tally],
+    ) -> None:
+        methods, notes = self._methods, self._notes
+        with notes.making(Check.VERDICTS, number):
+            try:
+                cases = methods.topology.public_cases(
+                    methods, report.uploads, uploads.__getitem__, tallies
+                )
+            except KeyError:
+                notes.skip([Check.VERDICTS], number, "an upload is unavailable")
+            else:
+                notes.make(Check.VERDICTS, number, report_checks.misreadings(report, cases))
+
+    def _unjudged_faults(self, number: int, settlement: Settlement) -> Iterator[str]:
+        history, outcome = self._history, settlement.outcome
+        before = history.settlements[number - 2].outcome if number > 1 else history.terms
+        if (outcome.model, outcome.model_root) != (before.model, before.model_root):
+            yield "the round was not judged, and yet the model changed"
+        if not outcome.last:
+            yield "the round was not judged, and yet the task went on"
+
+    def _ending_faults(self, report: Report, settlement: Settlement) -> Iterator[str]:
+        """An operator may stop a task at any time, so only going on can be a fault."""
+        was_reached = self._plateau.is_reached
+        if not report.outcome.decision.void:
+            self._plateau.hear(report.outcome.score)
+        if self._plateau.is_reached and not (was_reached or settlement.outcome.last):
+            yield "by the rule for stopping early this round is the last, and the task went on"

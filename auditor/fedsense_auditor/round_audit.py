@@ -1,0 +1,194 @@
+"""Going through a task's rounds in turn, with checks 3 to 11, 13 and 14.
+
+Each round starts from what the one before recorded, right or wrong, so a fault is found once.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+from fedsense.errors import BadInputError
+from fedsense.limits import LIMITS
+from fedsense.round.methods import Methods
+from fedsense.round.report import LARGEST_REPORT_BYTES, Report
+from fedsense.rules.checks import Tally
+from fedsense.spec.published import Spec
+from fedsense.topologies import model_file_bytes
+from fedsense.wire.encryption import SealingKey
+from fedsense.wire.model import Model
+from fedsense_auditor import report_checks
+from fedsense_auditor.checks import NEED_THE_KEY, NEED_THE_REPORT, Check
+from fedsense_auditor.fetcher import Fetcher, Order
+from fedsense_auditor.history import History, Live
+from fedsense_auditor.public_audit import PublicChecker
+from fedsense_auditor.results import Notes
+from fedsense_auditor.spec_checks import terms_faults
+from fedsense_auditor.stash import Stash
+from fedsense_auditor.upload_fetcher import LARGEST_SEALED_BYTES, Coming, UploadFetcher
+from fedsense_chain.records import Settlement
+
+if TYPE_CHECKING:
+    from fedsense_auditor.replay import Replayer
+
+
+@dataclass(frozen=True, eq=False)
+class _Start:
+    """What a round starts from. None stands for what could not be read."""
+
+    previous: str
+    model_root: str
+    model: Model | None
+    tallies: Mapping[str, Tally] | None
+    sealed_histories: bytes | None = None
+    histories_are_lost: bool = False
+
+
+class _Ordered(NamedTuple):
+    """A round whose objects are on their way."""
+
+    number: int
+    settlement: Settlement
+    model: Order
+    report: Order
+    uploads: Coming
+
+
+class RoundChecker:
+    def __init__(
+        self,
+        history: History,
+        live: Live | None,
+        rules: tuple[Spec, Methods],
+        shelf: Fetcher,
+        notes: Notes,
+    ) -> None:
+        self._history, self._shelf, self._notes = history, shelf, notes
+        self._spec, self._methods = rules
+        self._public = PublicChecker(history, live, rules, notes)
+        self._replayer: Replayer | None = None
+
+    def check_each(self, key: SealingKey | None, expired: Collection[int]) -> Iterator[int]:
+        """Yields the number of each round once it is checked, while the next is being fetched."""
+        start = self._begin(key)
+        full, settlements = self._replayer is not None, self._history.settlements
+        fetcher = UploadFetcher(self._methods, self._shelf, self._notes, expired, full)
+        orders = (self._order(fetcher, *each) for each in enumerate(settlements, start=1))
+        for current, _ in pairwise(chain(orders, [None])):
+            assert current is not None
+            with closing(current.uploads.stash):
+                start = self._check(fetcher, current, start)
+            yield current.number
+
+    def _begin(self, key: SealingKey | None) -> _Start:
+        spec, terms = self._spec, self._history.terms
+        if key is not None and key.public_key != spec.task_key:
+            raise BadInputError(f"that is not the key of task {self._history.task}")
+        model = self._model(self._order_model(terms.model, None), Check.TERMS, None)
+        self._notes.make(Check.TERMS, None, terms_faults(spec, terms, model))
+        reference = None
+        if spec.reference is not None:
+            reference = self._shelf.get(
+                "the reference data", spec.reference, LARGEST_SEALED_BYTES, None
+            )
+        if spec.shared is not None:
+            self._shelf.get("the shared examples", spec.shared, LIMITS.reference_bytes, None)
+        if key is not None:
+            self._open_reference(key, reference)
+        return _Start(terms.spec, terms.model_root, model, {})
+
+    def _order(self, fetcher: UploadFetcher, number: int, settlement: Settlement) -> _Ordered:
+        outcome = settlement.outcome
+        model = self._order_model(outcome.model, number)
+        report = self._shelf.order("the report", outcome.report, LARGEST_REPORT_BYTES, number)
+        return _Ordered(number, settlement, model, report, fetcher.order(number, settlement))
+
+    def _order_model(self, cid: str, number: int | None) -> Order:
+        return self._shelf.order("the model", cid, model_file_bytes(self._spec), number)
+
+    def _check(self, fetcher: UploadFetcher, ordered: _Ordered, start: _Start) -> _Start:
+        number, settlement = ordered.number, ordered.settlement
+        notes, outcome = self._notes, settlement.outcome
+        model = self._model(ordered.model, Check.SETTLEMENT, number)
+        if model is not None:
+            notes.make(Check.SETTLEMENT, number, report_checks.model_faults(model, settlement))
+        report = self._report(ordered, start)
+        uploads = fetcher.collect(ordered.uploads, report)
+        if report is None:
+            keyed = NEED_THE_KEY if self._replayer else ()
+            notes.skip([*NEED_THE_REPORT, *keyed], number, "the report cannot be read")
+            return _Start(outcome.report, outcome.model_root, model, None)
+
+        self._public.check(number, report, settlement, start.model_root, start.tallies)
+        if start.tallies is not None and report.failure is None:
+            self._public.check_open_uploads(number, report, uploads, start.tallies)
+        sealed = None
+        if report.sealed_histories is not None:
+            subject = "the filter's histories"
+            sealed = self._shelf.get(subject, report.sealed_histories, LARGEST_SEALED_BYTES, number)
+        lost = report.sealed_histories is not None and sealed is None
+        tallies = report.outcome.decision.tallies
+        end = _Start(outcome.report, outcome.model_root, model, tallies, sealed, lost)
+        if self._replayer is not None:
+            self._replay(self._replayer, number, report, uploads, start, end)
+        return end
+
+    def _open_reference(self, key: SealingKey, sealed: bytes | None) -> None:
+        from fedsense_auditor.edge_replay import EdgeReplayer
+        from fedsense_auditor.replay import Replayer
+
+        replayer = Replayer if self._methods.intake.takes_uploads else EdgeReplayer
+        if sealed is not None or self._spec.reference is None:
+            with self._notes.making(Check.MEASUREMENTS, None):
+                self._replayer = replayer(self._methods, key, sealed, self._notes)
+        if self._replayer is None:
+            self._notes.skip(NEED_THE_KEY, None, "the reference data cannot be read")
+
+    def _model(self, order: Order, check: Check, number: int | None) -> Model | None:
+        if (content := order()) is not None:
+            with self._notes.making(check, number):
+                return Model.from_bytes(content, self._spec.sizes)
+        self._notes.skip([check], number, "the model's root, as the model cannot be read")
+        return None
+
+    def _report(self, ordered: _Ordered, start: _Start) -> Report | None:
+        if (content := ordered.report()) is None:
+            self._notes.skip([Check.REPORTS], ordered.number, "the report cannot be read")
+            return None
+        with self._notes.making(Check.REPORTS, ordered.number):
+            report = Report.parse(content, "the report")
+            faults = report_checks.report_faults(
+                report, content, ordered.settlement, start.previous
+            )
+            self._notes.make(Check.REPORTS, ordered.number, faults)
+            return report
+        return None
+
+    def _replay(
+        self,
+        replayer: "Replayer",
+        number: int,
+        report: Report,
+        sealed: Stash,
+        start: _Start,
+        end: _Start,
+    ) -> None:
+        uploads = report.uploads
+        if start.model is None or start.tallies is None or start.histories_are_lost:
+            self._notes.skip(NEED_THE_KEY, number, "what the round started from cannot be read")
+            return
+        if not sealed.keys() >= set(self._methods.intake.objects(uploads)):
+            self._notes.skip(NEED_THE_KEY, number, "an update is unavailable, or not on the chain")
+            return
+        with self._notes.making(Check.MEASUREMENTS, number):
+            before = replayer.track(start.model, start.tallies, start.sealed_histories)
+            if report.failure is not None:
+                replayer.check_failure(number, report, before, sealed)
+                return
+            contributions = self._methods.intake.open(uploads, sealed.__getitem__, replayer.key)
+            replayer.check_uploads(number, report, before, sealed)
+            sealed.close()
+            replayer.check(number, report, before, contributions, end.model, end.sealed_histories)
+            return
+        self._notes.skip([Check.AGGREGATE], number, "the round cannot be measured again")

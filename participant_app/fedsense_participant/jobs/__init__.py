@@ -1,0 +1,1 @@
+"""Keeping an agent running for each of a home's tasks, within its owner's limits."""

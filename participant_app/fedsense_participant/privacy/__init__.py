@@ -1,0 +1,1 @@
+"""A home's differential privacy budget, and who can see what in a task."""

@@ -1,0 +1,1 @@
+"""A participant's bid, verdicts, earnings and disputes."""

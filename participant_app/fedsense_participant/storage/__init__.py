@@ -1,0 +1,1 @@
+"""Small parts of a home on disk: its keystore, locks, progress files and free space."""

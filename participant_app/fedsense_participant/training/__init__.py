@@ -1,0 +1,1 @@
+"""Training on a participant's own readings, and predicting from them."""
