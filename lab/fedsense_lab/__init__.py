@@ -1,1 +1,1 @@
-"""Fleets, attacks and benchmarks. Is handed a URL and starts no services."""
+"""Fleets, attacks and studies. The lab is given a platform's URL, and starts no services."""

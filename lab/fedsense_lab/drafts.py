@@ -6,7 +6,7 @@ from fedsense.spec.settings import DefenceChoice, PayoutChoice
 from fedsense.task.draft import Draft
 
 
-def unappraised(draft: Draft, defence: str) -> Draft:
+def with_equal_pay(draft: Draft, defence: str) -> Draft:
     """With another defence, and with equal pay, which takes no measuring."""
     methods = {"defence": DefenceChoice(name=defence), "payout": PayoutChoice(name="equal")}
     settings = draft.blueprint.settings.model_copy(update=methods)

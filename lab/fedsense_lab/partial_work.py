@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from fedsense.round.methods import Methods
 from fedsense.rules.participation import Timing
 from fedsense.training.trainers.fedfs import time_to_train
-from fedsense_lab.crew import Crew
+from fedsense_lab.clients import Clients
 from fedsense_lab.fleet import Site
 
 if TYPE_CHECKING:
@@ -28,11 +28,11 @@ def time_for(site: Site, number: int, deadline: float) -> Callable[[float], bool
     return lambda done: done < share
 
 
-class Hourglass:
+class DeadlineClock:
     """Holds a real agent to its device's pace, and to the real deadline."""
 
-    def __init__(self, methods: Methods, crew: Crew, site: Site) -> None:
-        self._methods, self._crew, self._site = methods, crew, site
+    def __init__(self, methods: Methods, clients: Clients, site: Site) -> None:
+        self._methods, self._clients, self._site = methods, clients, site
         self._seconds = 0.0
 
     def hear(self, event: "Event") -> None:
@@ -41,7 +41,7 @@ class Hourglass:
             self._seconds = event.seconds_left
             until = monotonic() + time_to_train(self._seconds, 0)
             modelled = time_for(self._site, event.round, self._seconds)
-            learner = self._crew.learner_of(self._site)
+            learner = self._clients.learner_of(self._site)
             learner.has_time = lambda done: modelled(done) and monotonic() < until
 
     def fit(self, timing: Timing) -> Timing:

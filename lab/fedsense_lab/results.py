@@ -21,10 +21,9 @@ from fedsense.wire.model import Model
 from fedsense.wire.records import Record
 from fedsense_lab.attacks.backdoors import Backdoor
 from fedsense_lab.fleet import Fleet, Site
-from fedsense_lab.tracks import Tracks
 
 
-class PlayedRound(NamedTuple):
+class RoundRecord(NamedTuple):
     number: int
     roster: Roster
     selected: Sequence[str]
@@ -48,6 +47,29 @@ class MemberResult(Record):
     tokens: float
 
 
+class TopologyResult(Record):
+    # The names of each coalition's or group's members.
+    groups: list[list[str]]
+    # Forks: the score of the merged model, on the same tests.
+    merged_score: float | None = None
+    # Coalitions: by forecast, and then by who trades together.
+    daily_cost: dict[str, dict[str, float]] | None = None
+
+    def rows(self) -> dict[str, str]:
+        rows = {
+            "Tested": "each member's own model",
+            "Members of each group": ", ".join(str(len(group)) for group in self.groups),
+        }
+        if self.merged_score is not None:
+            rows["Score of the merged model"] = f"{self.merged_score:.4g} (this one is exported)"
+        if self.daily_cost:
+            rows["Costs take the target as"] = "load less generation, in kW"
+        for forecast, cost in (self.daily_cost or {}).items():
+            together, alone = cost["coalitions"], cost["alone"]
+            rows[f"Cost a day, {forecast} forecasts"] = f"{together:.2f} ({alone:.2f} alone)"
+        return rows
+
+
 class Result(Record):
     task: int | None = None
     rounds: int
@@ -68,12 +90,12 @@ class Result(Record):
     gas_used: list[int | None]
     upload_bytes: list[int]
     epsilon: float | None = None
-    topology: Tracks | None = None
+    topology: TopologyResult | None = None
     audit: Literal["pass", "fail"] | None = None
     model: InstanceOf[Model] | None = Field(None, exclude=True, repr=False)
 
 
-class _Seat(NamedTuple):
+class _Outcome(NamedTuple):
     """One participant in one round."""
 
     site: Site
@@ -82,7 +104,7 @@ class _Seat(NamedTuple):
     pay: int
 
 
-def summarise(fleet: Fleet, model: Model, played: Sequence[PlayedRound]) -> Result:
+def summarise(fleet: Fleet, model: Model, played: Sequence[RoundRecord]) -> Result:
     blueprint = fleet.draft.blueprint
     methods = Methods(blueprint)
     problem = Problem(blueprint.settings, blueprint.data_schema)
@@ -95,9 +117,14 @@ def summarise(fleet: Fleet, model: Model, played: Sequence[PlayedRound]) -> Resu
     ]
     ratios = [site.score / site.baseline for site in sites if site.baseline]
 
-    counted = [_seats(fleet, methods, each) for each in played if not each.decision.void]
-    seats = [seat for each in counted for seat in each]
-    attacked = [seat for each in counted if any(seat.attacking for seat in each) for seat in each]
+    counted = [_outcomes(fleet, methods, each) for each in played if not each.decision.void]
+    outcomes = [outcome for each in counted for outcome in each]
+    attacked = [
+        outcome
+        for each in counted
+        if any(outcome.attacking for outcome in each)
+        for outcome in each
+    ]
     return Result(
         rounds=len(counted),
         model_sha256=sha256(model.content).hexdigest(),
@@ -111,10 +138,14 @@ def summarise(fleet: Fleet, model: Model, played: Sequence[PlayedRound]) -> Resu
         baseline_name=problem.kind.baseline_name,
         sites=sites,
         median_ratio=median(ratios) if ratios else None,
-        members=_members(seats),
-        honest_rejected=_share([(not seat.accepted, 1) for seat in seats if not seat.site.attack]),
-        attackers_accepted=_share([(seat.accepted, 1) for seat in seats if seat.attacking]),
-        attacker_pay_share=_share([(seat.attacking, seat.pay) for seat in attacked]),
+        members=_members(outcomes),
+        honest_rejected=_share(
+            [(not outcome.accepted, 1) for outcome in outcomes if not outcome.site.attack]
+        ),
+        attackers_accepted=_share(
+            [(outcome.accepted, 1) for outcome in outcomes if outcome.attacking]
+        ),
+        attacker_pay_share=_share([(outcome.attacking, outcome.pay) for outcome in attacked]),
         backdoor_success=backdoor_success(fleet, model),
         epsilon=_largest_epsilon(methods, played),
         round_seconds=[each.seconds for each in played],
@@ -133,7 +164,7 @@ def backdoor_success(fleet: Fleet, model: Model) -> float | None:
     return max(successes, default=None)
 
 
-def _largest_epsilon(methods: Methods, played: Sequence[PlayedRound]) -> float | None:
+def _largest_epsilon(methods: Methods, played: Sequence[RoundRecord]) -> float | None:
     """From the public record. After a void round, agents send the same update again."""
     settings = methods.settings
     if not methods.intake.opens_singly:
@@ -149,23 +180,23 @@ def _largest_epsilon(methods: Methods, played: Sequence[PlayedRound]) -> float |
     return max(filter(None, (epsilon_after(settings, *use) for use in uses)), default=None)
 
 
-def _members(seats: Sequence[_Seat]) -> list[MemberResult]:
-    by_site: dict[Site, list[_Seat]] = defaultdict(list)
-    for seat in seats:
-        by_site[seat.site].append(seat)
+def _members(outcomes: Sequence[_Outcome]) -> list[MemberResult]:
+    by_site: dict[Site, list[_Outcome]] = defaultdict(list)
+    for outcome in outcomes:
+        by_site[outcome.site].append(outcome)
     return [
         MemberResult(
             name=site.name,
             attack=site.attackers.attack if site.attackers else None,
             rounds=len(own),
-            rejected=sum(not seat.accepted for seat in own),
-            tokens=sum(seat.pay for seat in own) / TOKEN,
+            rejected=sum(not outcome.accepted for outcome in own),
+            tokens=sum(outcome.pay for outcome in own) / TOKEN,
         )
         for site, own in by_site.items()
     ]
 
 
-def _seats(fleet: Fleet, methods: Methods, played: PlayedRound) -> list[_Seat]:
+def _outcomes(fleet: Fleet, methods: Methods, played: RoundRecord) -> list[_Outcome]:
     """Everyone who was judged, or was online and left out although there was a place."""
     judged = {
         member.address: (verdict.accepted, pay)
@@ -178,7 +209,7 @@ def _seats(fleet: Fleet, methods: Methods, played: PlayedRound) -> list[_Seat]:
     held = standings(played.roster, {}) if left_out else {}
     left_out = {who for who in left_out if held[who].conduct < NEUTRAL}
     return [
-        _Seat(site, site.attacks_in(played.number), *judged.get(site.address, (False, 0)))
+        _Outcome(site, site.attacks_in(played.number), *judged.get(site.address, (False, 0)))
         for site in fleet.sites
         if site.address in judged or site.address in left_out
     ]

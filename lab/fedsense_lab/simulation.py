@@ -14,12 +14,13 @@ from fedsense.rules.participation import Participation
 from fedsense.rules.reputation import Roster
 from fedsense.task.draft import reference_evaluator
 from fedsense.wire.model import Model
-from fedsense_lab.crew import Crew
+from fedsense_lab.clients import Clients
+from fedsense_lab.device_model import DeviceModel
+from fedsense_lab.drivers import driver_for
+from fedsense_lab.drivers.star import TopologyDriver
 from fedsense_lab.fleet import Fleet
 from fedsense_lab.partial_work import time_for
-from fedsense_lab.results import PlayedRound, Result, summarise
-from fedsense_lab.stage import Stage
-from fedsense_lab.venues import Venue, venue_for
+from fedsense_lab.results import Result, RoundRecord, summarise
 
 MOST_VOID_IN_A_ROW = 3
 
@@ -32,21 +33,21 @@ class StalledError(FedsenseError):
 
 def simulate(fleet: Fleet, on_round: Callable[[int], None] = lambda done: None) -> Result:
     """`on_round` is told how many rounds have counted so far."""
-    played, model, venue = [], fleet.draft.model, venue_for(fleet)
-    for each, model in play_rounds(fleet, venue=venue):  # noqa: B007 (the last is the result)
+    played, model, driver = [], fleet.draft.model, driver_for(fleet)
+    for each, model in simulate_rounds(fleet, driver=driver):  # noqa: B007 (the last is the result)
         played.append(each)
         on_round(sum(not each.decision.void for each in played))
-    return venue.finished(summarise(fleet, model, played), played)
+    return driver.finished(summarise(fleet, model, played), played)
 
 
-def play_rounds(
-    fleet: Fleet, crew: Crew | None = None, venue: Venue | None = None
-) -> Iterator[tuple[PlayedRound, Model]]:
+def simulate_rounds(
+    fleet: Fleet, clients: Clients | None = None, driver: TopologyDriver | None = None
+) -> Iterator[tuple[RoundRecord, Model]]:
     blueprint = fleet.draft.blueprint
-    methods, venue = Methods(blueprint), venue or venue_for(fleet, crew=crew)
+    methods, driver = Methods(blueprint), driver or driver_for(fleet, clients=clients)
     reference = reference_evaluator(blueprint, fleet.draft.reference)
     sites = {site.address: site for site in fleet.active}
-    evidence, stage = dict.fromkeys(sites, Evidence()), Stage(methods, sites)
+    evidence, devices = dict.fromkeys(sites, Evidence()), DeviceModel(methods, sites)
     track, counted, void_in_a_row = ServerState(fleet.draft.model), 0, 0
     plateau = Plateau(blueprint.settings.stopping)
     for number in count(1):
@@ -54,20 +55,20 @@ def play_rounds(
         online = [address for address, site in sites.items() if site.online_in(number)]
         faded = {address: {_OPERATOR: evidence[address].at(counted)} for address in online}
         roster = Roster(block=0, operator=_OPERATOR, evidence=faded)
-        roster = stage.declared(roster, number, track.tallies)
+        roster = devices.declared(roster, number, track.tallies)
         selected = methods.select(number, roster, track.tallies)
-        timings, modelled_seconds = stage.race(selected, number, track.tallies)
+        timings, modelled_seconds = devices.race(selected, number, track.tallies)
         contributions, deadline = [], methods.deadline(number, track.tallies)
         for address in sorted(timings):
             site = sites[address]
             if methods.trainer.partial:
-                venue.crew(site).learner_of(site).has_time = time_for(site, number, deadline)
+                driver.clients(site).learner_of(site).has_time = time_for(site, number, deadline)
             with suppress(NoUpdateError):
-                contributions.append(venue.contribution(site, track, number))
+                contributions.append(driver.contribution(site, track, number))
         participation = Participation.of(
             number, roster, {it.name: timings[it.name] for it in contributions}
         )
-        contributions = venue.gathered(track, methods.intake.pool(number, selected, contributions))
+        contributions = driver.gathered(track, methods.intake.pool(number, selected, contributions))
         closed = methods.topology.round_type()(
             methods, track, selected, contributions, reference, participation=participation
         )
@@ -84,7 +85,7 @@ def play_rounds(
                 for who in (member.address for member in verdict.members):
                     evidence[who] = evidence[who].after(verdict.conduct_of(who), counted)
         seconds = modelled_seconds if fleet.settings.devices else time.perf_counter() - started
-        yield PlayedRound(number, roster, selected, decision, seconds, None), track.model
+        yield RoundRecord(number, roster, selected, decision, seconds, None), track.model
         if counted == blueprint.settings.rounds or plateau.is_reached:
             return
 

@@ -5,7 +5,7 @@ import torch
 from fedsense.codecs.int16 import Int16
 from fedsense.task.draft import reference_evaluator
 from fedsense.wire.layout import WEIGHTS
-from fedsense_lab.bench.workloads import untrained
+from fedsense_benchmarks.workloads import untrained
 
 
 @pytest.fixture(scope="module")

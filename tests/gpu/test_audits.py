@@ -7,7 +7,7 @@ import torch
 from fedsense.spec.published import Tolerance
 from fedsense_auditor import export_bundle
 from fedsense_auditor.keys import KeyFile
-from fedsense_lab.running import run_fleet
+from fedsense_lab.runner import run_fleet
 from fedsense_ops.operators import acting_as
 from fedsense_ops.record import HomeRecord
 from fedsense_ops.services import control

@@ -1,4 +1,4 @@
-from fedsense_lab.bench.devices import measure_devices
+from fedsense_benchmarks.system.gpu import measure_devices
 from tests.gpu.scenarios import fleet_of
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from fedsense_lab.bench.rounds import measure_peers, measure_round
-from fedsense_lab.bench.workloads import untrained
+from fedsense_benchmarks.system.rounds import measure_peers, measure_round
+from fedsense_benchmarks.workloads import untrained
 from fedsense_ops.operators import acting_as
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
-from fedsense_lab.bench.bonus import measure_bonus
-from fedsense_lab.bench.kernels import measure_kernels
+from fedsense_benchmarks.incentives.bonus import measure_bonus
+from fedsense_benchmarks.system.aggregation import measure_kernels
 
 TASK = """
 name = "Signs"

@@ -5,13 +5,13 @@ import pytest
 
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.spec.task_file import read_task_file
-from fedsense_lab.bench.choosing import measure_coverage, measure_fedcs
-from fedsense_lab.bench.crowds import measure_crowds
-from fedsense_lab.bench.pricing import measure_pricing
-from fedsense_lab.bench.regret import measure_regret
+from fedsense_benchmarks.incentives.prices import measure_pricing
+from fedsense_benchmarks.incentives.regret import measure_regret
+from fedsense_benchmarks.incentives.rule_times import measure_crowds
+from fedsense_benchmarks.incentives.selection import measure_coverage, measure_fedcs
+from fedsense_benchmarks.incentives.value_curve import Curve, Trace, fit_curve
 from fedsense_lab.fleet import assemble_fleet
-from fedsense_lab.pricing.fitting import Curve, Trace, fit_curve
-from fedsense_lab.running import run_fleet
+from fedsense_lab.runner import run_fleet
 from fedsense_lab.simulation import simulate
 from fedsense_ops.operators import acting_as
 

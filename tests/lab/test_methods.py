@@ -4,7 +4,7 @@ import pytest
 
 from fedsense.errors import BadInputError
 from fedsense.spec.task_file import read_task_file
-from fedsense_lab.bench.methods import measure_method
+from fedsense_benchmarks.models.trainers import measure_method
 from fedsense_lab.demo import write_demo
 from fedsense_lab.fleet import assemble_fleet
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from fedsense_lab.bench.inversion import Inversions
-from fedsense_lab.bench.leakage import Study
-from fedsense_lab.bench.privacy import trade_off
+from fedsense_benchmarks.privacy.cost import trade_off
+from fedsense_benchmarks.privacy.inversion import Inversions
+from fedsense_benchmarks.privacy.leakage import Study
 from fedsense_lab.simulation import simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore:Full backward hook")

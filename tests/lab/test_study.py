@@ -10,8 +10,8 @@ from fedsense.spec.task_file import read_task_file
 from fedsense.training.local_training import LocalTraining
 from fedsense_lab.study import arms
 from fedsense_lab.study.plan import Study
+from fedsense_lab.study.search import best_run, hold_out
 from fedsense_lab.study.trial import run_trial
-from fedsense_lab.study.tuning import best_run, hold_out
 
 TASK = """
 name = "Costs $x^$"

@@ -9,10 +9,10 @@ import pytest
 from fedsense.files import private_folder
 from fedsense.wire.cid import BLOCK_BYTES
 from fedsense.wire.signatures import Signer
+from fedsense_benchmarks.chaos.disk import CannotMountError, new_disk
 from fedsense_chain.deploy import deploy
 from fedsense_chain.errors import UnavailableError
 from fedsense_chain.pins import IpfsNode
-from fedsense_cli.chaos.disk import CannotMountError, new_disk
 from fedsense_node.edge.keys import edge_key
 from fedsense_node.edge.originals import Originals
 from fedsense_ops.services import chain, ipfs, programs

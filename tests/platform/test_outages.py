@@ -13,7 +13,7 @@ from fedsense.errors import UnreachableError
 from fedsense.round.methods import LINKS
 from fedsense.rules.integers import ONE
 from fedsense.wire.signatures import sign_receipt
-from fedsense_cli.chaos.record import Notes, inspect_record
+from fedsense_benchmarks.chaos.invariants import Observations, check_invariants
 from fedsense_platform.db.accounts import token_hash
 from fedsense_platform.db.tables import Member, Phase, Round
 from fedsense_platform.rounds import attendance, inbox
@@ -135,10 +135,10 @@ def test_a_full_disk_holds_the_settlement_and_says_so(backend, monkeypatch):
     assert backend.ledger.block_number() == height
 
     advance(backend, task.id)
-    assert inspect_record(backend, [task.id], Notes({*receipts}))["ok"]
+    assert check_invariants(backend, [task.id], Observations({*receipts}))["ok"]
     # The chaos run's check can fail.
     stray = sign_receipt(backend.coordinator, backend.domain, receipts[0].submission, 7)
-    found = inspect_record(backend, [task.id], Notes({stray}))
+    found = check_invariants(backend, [task.id], Observations({stray}))
     assert (found["receipts_not_settled"], found["ok"]) == (1, False)
     assert found["audit_findings"]
 

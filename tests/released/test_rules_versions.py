@@ -12,7 +12,7 @@ from fedsense.wire.amounts import TOKEN
 from fedsense_auditor import export_bundle
 from fedsense_lab.demo import write_demo
 from fedsense_lab.fleet import assemble_fleet
-from fedsense_lab.simulation import play_rounds
+from fedsense_lab.simulation import simulate_rounds
 from fedsense_platform.backend import Backend
 from fedsense_worker.advancing import advance
 from tests.platform.by_hand import full_audit, joined_task, play
@@ -66,7 +66,7 @@ def test_a_simulation_plays_the_newest_version(upgrade, tmp_path):
     changes = ["fleet.size=4", "fleet.attackers=[]", "train.steps=2", 'payout.name="equal"']
     fleet = assemble_fleet(read_task_file(write_demo(tmp_path), changes))
 
-    played, _ = next(play_rounds(fleet))
+    played, _ = next(simulate_rounds(fleet))
 
     assert {verdict.pay for verdict in played.decision.verdicts if verdict.accepted} == {(TOKEN,)}
 

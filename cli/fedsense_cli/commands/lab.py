@@ -80,7 +80,7 @@ def run(
 
 def run_and_audit(settings: "Settings", fleet: "Fleet", operator: str | None = None) -> "Result":
     from fedsense_cli.audits import audit_at_home
-    from fedsense_lab.running import run_fleet
+    from fedsense_lab.runner import run_fleet
     from fedsense_ops.operators import acting_as
 
     with (

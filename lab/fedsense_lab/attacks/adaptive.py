@@ -12,7 +12,7 @@ from fedsense.task.draft import Draft, reference_evaluator
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats, Model
 from fedsense_lab.attacks import Attack, Knowledge, Vector
-from fedsense_lab.drafts import unappraised
+from fedsense_lab.drafts import with_equal_pay
 
 _REHEARSALS = 4
 _BOLDER, _SHYER = 1.25, 0.6
@@ -31,7 +31,7 @@ class Rehearsal:
     """Plays a copy of the task's rounds. It even has the reference data, which is sealed."""
 
     def __init__(self, draft: Draft, rows: Mapping[str, int]) -> None:
-        self._methods = Methods(unappraised(draft, "default").blueprint)
+        self._methods = Methods(with_equal_pay(draft, "default").blueprint)
         self._reference = reference_evaluator(draft.blueprint, draft.reference)
         self._rows = rows
         self._track = ServerState(draft.model)

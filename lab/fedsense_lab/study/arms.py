@@ -13,9 +13,9 @@ from fedsense.training.learner import Trainer
 from fedsense.training.personal import at_home
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Floats, Model
+from fedsense_lab.drivers import driver_for
 from fedsense_lab.fleet import Fleet, Site
-from fedsense_lab.simulation import play_rounds
-from fedsense_lab.venues import venue_for
+from fedsense_lab.simulation import simulate_rounds
 
 # What only a federation has. The other two arms take their defaults.
 _OF_FEDERATIONS = ("trainer", "privacy", "topology", "codec")
@@ -46,15 +46,15 @@ def with_rate(fleet: Fleet, lr: float) -> Fleet:
 def federated(fleet: Fleet) -> Iterator[Step]:
     """Through the task's own rules, with its attackers. A void round's bytes count too."""
     upload, up, down = Methods(fleet.draft.blueprint).upload_bytes, 0, 0
-    venue = venue_for(fleet)
+    driver = driver_for(fleet)
 
     def own_models(model: Model) -> Iterator[tuple[str, Floats]]:
         for site in fleet.active:
-            used, kept = venue.model_of(site, model), venue.crew(site).learner_of(site).kept
+            used, kept = driver.model_of(site, model), driver.clients(site).learner_of(site).kept
             if used is not model or kept.keys() & model.sections.keys():
                 yield site.name, at_home(used, kept)
 
-    for played, model in play_rounds(fleet, venue=venue):
+    for played, model in simulate_rounds(fleet, driver=driver):
         up += upload * sum(len(verdict.members) for verdict in played.decision.verdicts)
         down += len(model.content) * len(played.selected)
         if not played.decision.void:

@@ -16,7 +16,7 @@ from fedsense.wire.model import Floats
 from fedsense_lab.fleet import Fleet, Site
 from fedsense_lab.partitions import seasons_of
 from fedsense_lab.study import arms
-from fedsense_lab.study.tuning import Run, best_run, error_of, hold_out
+from fedsense_lab.study.search import Run, best_run, error_of, hold_out
 
 FEDERATED, CENTRALISED = ("federated", ""), ("centralised", "")
 

@@ -8,8 +8,8 @@ from fedsense.privacy.floor import floor_of, shortfall
 from fedsense.privacy.terms import floor_notes
 from fedsense.task.draft import draft_task
 from fedsense.training.learner import Learner, Trainer
-from fedsense_lab.bench.inversion import correlations
-from fedsense_lab.bench.inversion_attacks import divide_by_bias
+from fedsense_benchmarks.privacy.inversion import correlations
+from fedsense_benchmarks.privacy.inversion_attacks import divide_by_bias
 from tests.core.tasks import address, readings, settings
 
 COLUMNS = 60

@@ -1,0 +1,89 @@
+"""Filters under attack."""
+
+from itertools import product
+from pathlib import Path
+
+import click
+
+from fedsense_cli.commands.lab import overrides
+from fedsense_cli.options import Invocation, common
+from fedsense_cli.output import progress, table
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("scenarios", nargs=-1, required=True, metavar="FILE[,KEY=VALUE]...")
+@click.option("--filter", "filters", multiple=True, help="A defence's name. [default: all]")
+@click.option(
+    "--attack",
+    "attacks",
+    multiple=True,
+    metavar="NAME[,KEY=VALUE]",
+    help='An attack with its options, or "none". [default: all]',
+)
+@click.option("--seed", "seeds", multiple=True, type=int, default=(1, 2, 3), show_default=True)
+@click.option(
+    "--attackers",
+    type=click.IntRange(1, 99),
+    default=30,
+    show_default=True,
+    help="Percent of each fleet, rounded down.",
+)
+@overrides
+@click.option("--log", type=_FILE, help="Add each run to this file, and skip those that it holds.")
+@click.option("--plot", type=_FILE, help="Draw the results in this PNG, SVG or PDF file.")
+@common
+def defence(
+    invocation: Invocation,
+    scenarios: tuple[str, ...],
+    filters: tuple[str, ...],
+    attacks: tuple[str, ...],
+    seeds: tuple[int, ...],
+    attackers: int,
+    overrides: tuple[str, ...],
+    log: Path | None,
+    plot: Path | None,
+) -> None:
+    """Simulate filters under attacks, beside an oracle that knows the attackers."""
+    from fedsense.rules.defences import DEFENCES
+    from fedsense_benchmarks.models import defence as measuring
+    from fedsense_lab.attacks import ATTACKS
+
+    if plot and (plot.suffix not in {".png", ".svg", ".pdf"} or not plot.parent.is_dir()):
+        raise click.BadParameter(f"{plot} is no PNG, SVG or PDF in a folder", param_hint="--plot")
+    trials = [
+        measuring.Trial(
+            scenario=scenario,
+            seed=seed,
+            attack=attack,
+            filter=name,
+            overrides=overrides,
+            attackers_percent=attackers,
+        )
+        for scenario, seed, attack, name in product(
+            scenarios,
+            seeds,
+            attacks or [measuring.NO_ATTACK, *ATTACKS.names()],
+            filters or DEFENCES.names(),
+        )
+    ]
+    measuring.refuse_mistakes(trials)
+    runner, runs = measuring.Bench(log), []
+    with progress("Runs", len(trials)) as bar:
+        for trial in trials:
+            runs.append(runner.run(trial))
+            bar.advance()
+    cells = measuring.cells(runs)
+    if plot:
+        from fedsense_benchmarks.models import defence_plot
+
+        defence_plot.plot(cells, plot)
+    header = ["Scenario", "Filter", "Runs", *measuring.FIGURES.values()]
+    invocation.result(
+        {"cells": [cell._asdict() for cell in cells], "runs": [run.model_dump() for run in runs]},
+        lambda: table(header, measuring.worst_cases(cells)),
+    )
+
+
+COMMANDS = (defence,)

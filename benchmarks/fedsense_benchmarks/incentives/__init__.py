@@ -1,0 +1,1 @@
+"""How well selection and payout rules do their jobs."""

@@ -1,0 +1,1 @@
+"""How good the models are, under each filter, trainer and topology."""

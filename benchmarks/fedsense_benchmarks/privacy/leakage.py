@@ -1,0 +1,196 @@
+"""What the product's own updates give away in each privacy mode, on a task file's fleet.
+
+Each attack is scored as if it knew which of its guesses are right, which flatters it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fedsense.data.examples import Examples, concatenate
+from fedsense.errors import BadInputError
+from fedsense.round.contributions import Contribution
+from fedsense.round.intake.masked import mask_in_one_process
+from fedsense.round.methods import Methods
+from fedsense.round.run import Round, ServerState
+from fedsense.rules.verdicts import Member
+from fedsense.spec.seeds import generator
+from fedsense.spec.settings import TaskSettings
+from fedsense.spec.task_file import read_task_file
+from fedsense.task.draft import Draft
+from fedsense.training.evaluator import Evaluator
+from fedsense.training.learner import Learner
+from fedsense.training.problem import Problem
+from fedsense.wire.layout import FRACTION_BITS, WEIGHTS
+from fedsense_benchmarks.privacy.inversion import RECOVERED, correlations
+from fedsense_benchmarks.privacy.inversion_attacks import Matrix, divide_by_bias
+from fedsense_lab.fleet import Fleet, assemble_fleet
+from fedsense_lab.simulation import simulate
+
+_MODES = {"plain": "none", "local": "local", "central": "central", "masked": "none"}
+_GROUP = 5
+_UNIT = 2.0 ** -FRACTION_BITS[WEIGHTS]
+
+
+class View(NamedTuple):
+    """What one observer sees of a participant's round, as a change to the weights."""
+
+    seen: str
+    change: Matrix
+
+
+@dataclass(frozen=True)
+class Inversion:
+    mode: str
+    seen: str
+    # Means over inputs: the share that were recovered, and the best guess's correlation.
+    recovered: float
+    correlation: float
+    # The same for inputs that nobody trained on: what guessing achieves.
+    chance: float
+    original: Matrix
+    guess: Matrix
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        return {name: it for name, it in vars(self).items() if not isinstance(it, np.ndarray)}
+
+
+class Study:
+    """Every member trains on half of its examples. The other half are the non-members."""
+
+    def __init__(self, file: Path, overrides: Sequence[str]) -> None:
+        fleet = assemble_fleet(read_task_file(file, overrides), simulated=True, all_take_part=True)
+        if len(fleet.active) < _GROUP or set(fleet.draft.blueprint.sizes) != {WEIGHTS}:
+            raise BadInputError(
+                f"the study needs {_GROUP} participants, and a model of weights alone"
+            )
+        self._outside: list[Examples] = []
+        sites = []
+        for site in fleet.active:
+            order = generator(fleet.settings.seed, site.address).permutation(len(site.train))
+            inside, outside = map(site.train.take, np.array_split(order, 2))
+            sites.append(replace(site, train=inside))
+            self._outside.append(outside)
+        self._fleet = replace(fleet, sites=sites)
+        blueprint = fleet.draft.blueprint
+        self._problem = Problem(blueprint.settings, blueprint.data_schema)
+        self._network = self._problem.network()
+
+    def inversions(self, epsilon: float, batch: int) -> list[Inversion]:
+        """At the attack's best: one step of SGD on a few examples, with all of epsilon spent.
+
+        The floor is off, so that this shows what noise and masks do alone.
+        """
+        train = {"optimizer": "sgd", "lr": 0.1, "batch_size": batch, "steps": 1}
+        held = [site.train.take(slice(batch)) for site in self._fleet.sites]
+        centre = self._inputs(concatenate(self._outside)).mean(axis=0)
+        scored: dict[tuple[str, str], list[tuple[Matrix, Matrix, Matrix]]] = {}
+        for mode in _MODES:
+            draft = self._draft(mode, epsilon, rounds=1, train=train)
+            for at, view in _views(mode, draft, held, has_floor=False):
+                guesses = divide_by_bias(self._network, view.change, len(centre))
+                if not len(guesses):
+                    raise BadInputError("the inversion needs a model whose first layer is dense")
+                inputs, others = self._inputs(held[at]), self._inputs(self._outside[at])[:batch]
+                own = correlations(inputs - centre, guesses - centre)
+                chance = correlations(others - centre, guesses - centre)
+                found = (own.max(axis=1), chance.max(axis=1), guesses[own[0].argmax()])
+                scored.setdefault((mode, view.seen), []).append(found)
+        shape, original = self._problem.schema.shape, self._inputs(held[0])[0]
+        inversions = []
+        for (mode, seen), each in scored.items():
+            best, chance = (np.concatenate([it[part] for it in each]) for part in (0, 1))
+            figures = float(np.mean(best >= RECOVERED)), float(best.mean()), float(chance.mean())
+            pictures = (original.reshape(shape), each[0][2].reshape(shape))
+            inversions.append(Inversion(mode, seen, *figures, *pictures))
+        return inversions
+
+    def membership(self, epsilon: float) -> Iterator[dict[str, Any]]:
+        """Guesses that an example was trained on if a change lowers its loss by much."""
+        held, start = [site.train for site in self._fleet.sites], self._fleet.draft.model
+        for mode in _MODES:
+            draft = self._draft(mode, epsilon)
+            areas: dict[str, list[float]] = {}
+            for at, view in _views(mode, draft, held):
+                areas.setdefault(view.seen, []).append(self._area(at, view.change))
+            areas.pop("the model", None)
+            result = simulate(self._with(draft, mode))
+            assert result.model is not None
+            learnt = result.model.floats[WEIGHTS] - start.floats[WEIGHTS]
+            areas["the last model"] = [self._area(at, learnt) for at in range(len(held))]
+            for seen, each in areas.items():
+                area = float(np.mean(each))
+                yield {"mode": mode, "seen": seen, "auc": area, "score": result.score}
+
+    def _draft(self, mode: str, epsilon: float, **changes: Any) -> Draft:
+        """No filter, so that every mode learns from every member."""
+        draft = self._fleet.draft
+        table = draft.blueprint.settings.model_dump(mode="json")
+        if not table["train"]["steps"]:
+            rows, train = len(self._fleet.sites[0].train), table["train"]
+            steps = -(-rows // train["batch_size"]) * (train["epochs"] or 1)
+            table["train"] |= {"steps": steps, "epochs": None}
+        table["data"]["min_windows"] = 1
+        table |= {"defence": {"name": "none"}, "payout": {"name": "equal"}, "min_updates": 1}
+        privacy = {"mode": _MODES[mode], "epsilon": epsilon}
+        table["privacy"] |= privacy | {"secure_aggregation": False}
+        settings = TaskSettings.parse(table | changes)
+        return replace(draft, blueprint=draft.blueprint.model_copy(update={"settings": settings}))
+
+    def _with(self, draft: Draft, mode: str) -> Fleet:
+        settings = draft.blueprint.settings
+        privacy = settings.privacy.model_copy(update={"secure_aggregation": mode == "masked"})
+        settings = settings.model_copy(update={"privacy": privacy})
+        blueprint = draft.blueprint.model_copy(update={"settings": settings})
+        return replace(self._fleet, draft=replace(draft, blueprint=blueprint))
+
+    def _inputs(self, examples: Examples) -> Matrix:
+        return self._problem.kind.dataset(examples).inputs().flatten(1).double().numpy()
+
+    def _area(self, at: int, change: Matrix) -> float:
+        """The chance that a member outranks a non-member: 0.5 is a coin's."""
+        from scipy.stats import mannwhitneyu
+
+        before = self._fleet.draft.model.floats
+        after = {WEIGHTS: (before[WEIGHTS] + change).astype(np.float32)}
+        gains = []
+        for examples in (self._fleet.sites[at].train, self._outside[at]):
+            tried = Evaluator(self._problem, examples)
+            targets = tried.dataset.targets
+            old, new = (tried.kind.losses(tried.outputs(it), targets) for it in (before, after))
+            gains.append(((old + 1e-9).log() - (new + 1e-9).log()).numpy())
+        return float(mannwhitneyu(*gains).statistic) / len(gains[0]) / len(gains[1])
+
+
+def _views(
+    mode: str, draft: Draft, held: Sequence[Examples], *, has_floor: bool = True
+) -> Iterator[tuple[int, View]]:
+    """Of the first round, for each participant in turn."""
+    addresses = [f"0x{at + 1:040x}" for at in range(len(held))]
+    learners = [Learner(draft.blueprint, *each) for each in zip(held, addresses, strict=True)]
+    if not has_floor:
+        for learner in learners:
+            learner.mixing = None
+    updates = [learner.update(draft.model, 1) for learner in learners]
+    if mode == "masked":
+        for first in range(0, len(updates) - _GROUP + 1, _GROUP):
+            masked, total = mask_in_one_process(updates[first : first + _GROUP])
+            for at, vector in enumerate(masked, first):
+                yield at, View("the upload", vector.view(np.int32) * _UNIT)
+                yield at, View("the group's sum", total * _UNIT / _GROUP)
+        return
+    for at, update in enumerate(updates):
+        yield at, View("the upload", update.floats()[WEIGHTS])
+    given = [
+        Contribution([Member(address=address, rows=learner.rows)], update)
+        for address, learner, update in zip(addresses, learners, updates, strict=True)
+    ]
+    methods = Methods(draft.blueprint.model_copy(update={"has_reference": False}))
+    _, track = Round(methods, ServerState(draft.model), addresses, given, None).play()
+    step = track.model.floats[WEIGHTS] - draft.model.floats[WEIGHTS]
+    for at in range(len(updates)):
+        yield at, View("the model", step)

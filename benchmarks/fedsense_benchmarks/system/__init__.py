@@ -1,0 +1,1 @@
+"""What the system costs in time, memory, bytes and gas."""

@@ -1,0 +1,94 @@
+"""Edges beside a flat fleet, with the platform behind a thin link."""
+
+import multiprocessing
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from statistics import median
+from typing import Any
+from urllib.parse import urlsplit
+
+from fedsense_benchmarks.system.rounds import cycles
+from fedsense_benchmarks.system.throttled_link import thin_link
+from fedsense_benchmarks.workloads import Workload
+from fedsense_client import Link, Platform
+from fedsense_lab.drivers.edge_hosts import EdgeHosts
+from fedsense_lab.runner import AgentFactory, AgentSpec, follow, hosted
+
+
+class _Far(Link):
+    """On loopback only in name, so agents download models as deltas, as on any thin link."""
+
+    @property
+    def is_local(self) -> bool:
+        return False
+
+
+def measure_edges(
+    platform: Platform,
+    workload: Workload,
+    *,
+    edges: int,
+    tasks: int,
+    rounds: int,
+    megabits: float,
+    delay: float,
+) -> dict[str, Any]:
+    """Each task has its own agents. All share the edges, which they reach at full speed."""
+    found = {}
+    for name, count in (("flat", 0), ("edge", edges)):
+        work = replace(workload, settings={"open": True, "topology": "edge" if count else "star"})
+        found[name] = _measured(platform, work, count, tasks, rounds, (megabits, delay))
+    return found | {
+        "flat_over_edge": {key: it / found["edge"][key] for key, it in found["flat"].items()}
+    }
+
+
+def _measured(
+    platform: Platform,
+    work: Workload,
+    edges: int,
+    tasks: int,
+    rounds: int,
+    link: tuple[float, float],
+) -> dict[str, float]:
+    """The first round is a warm-up for time. Bytes are all that crossed, joining included."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    hosts, draft = EdgeHosts(edges), work.draft(1 + rounds)
+    drafts = (
+        replace(draft, blueprint=draft.blueprint.model_copy(update={"seed": at}))
+        for at in range(tasks)
+    )
+    published = [platform.publish(each) for each in drafts]
+    with ExitStack() as stack, ThreadPoolExecutor(tasks) as pool:
+        thin = stack.enter_context(thin_link(urlsplit(platform.link.platform).port or 80, *link))
+        ids = [task.id for task in published]
+        stack.enter_context(hosts.serving(platform, Link(thin.url), ids, hand_over=False))
+        team = partial(_near, work.teams(draft.blueprint, 1)[0], hosts.addresses)
+        checks = [
+            stack.enter_context(hosted([list, team], _Far(thin.url, it), context)) for it in ids
+        ]
+        watchers = [Platform(platform.link) for _ in ids]
+        list(pool.map(follow, watchers, published, [lambda done: None] * tasks, checks))
+        crossed = thin.bytes_in, thin.bytes_out
+    played = [platform.rounds(task) for task in ids]
+    updates = sum(each.updates for own in played for each in own)
+    return {
+        "seconds": median(each for own in played for each in cycles(own, 1)["each_round"]),
+        "bytes_in": crossed[0] / tasks / (1 + rounds),
+        "bytes_out": crossed[1] / tasks / (1 + rounds),
+        "updates": updates / tasks / (1 + rounds),
+    }
+
+
+def _near(team: AgentFactory, edges: Sequence[str]) -> list[AgentSpec]:
+    """They all send at once, as separate devices would."""
+    return [
+        AgentSpec(
+            each.name, each.signer, each.contributor, edge=edges[at % len(edges)] if edges else None
+        )
+        for at, each in enumerate(team())
+    ]

@@ -1,0 +1,87 @@
+"""A fleet's devices at work: on a modelled clock in `simulate`, and on the real one in `run`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from time import monotonic, sleep
+
+from fedsense.errors import TooLateError
+from fedsense.round.methods import Methods
+from fedsense.rules.checks import Tally
+from fedsense.rules.participation import Timing
+from fedsense.rules.reputation import Roster
+from fedsense.task.declarations import declare, with_declarations
+from fedsense.training.learner import Contributor
+from fedsense.wire.encryption import SealingKey
+from fedsense.wire.messages import Domain
+from fedsense.wire.model import Model
+from fedsense.wire.update import Update
+from fedsense_lab.devices import ORDINARY, Race, race
+from fedsense_lab.fleet import Site
+from fedsense_lab.partial_work import shortened
+
+NOWHERE = Domain(chain_id=0, contract="0x" + "0" * 40)
+
+
+class DeviceModel:
+    """What a platform does for a round's people before it has their updates."""
+
+    def __init__(self, methods: Methods, sites: Mapping[str, Site]) -> None:
+        self._methods, self._sites, self._key = methods, sites, SealingKey.generate()
+        task_key = self._key.public_key
+        self._declarations = {
+            who: signed
+            for who, site in sites.items()
+            if (signed := declare(methods, site.device, site.signer, NOWHERE, 0, task_key))
+        }
+
+    def declared(self, roster: Roster, number: int, tallies: Mapping[str, Tally]) -> Roster:
+        if not self._declarations:
+            return roster
+        return with_declarations(
+            self._methods,
+            roster,
+            self._declarations,
+            tallies,
+            task=0,
+            number=number,
+            key=self._key,
+        )
+
+    def race(self, selected: Sequence[str], number: int, tallies: Mapping[str, Tally]) -> Race:
+        methods = self._methods
+        assured = methods.payout.assured(methods.prospect(number, len(selected), tallies))
+        devices = {who: self._sites[who].device for who in selected}
+        deadline = methods.deadline(number, tallies)
+        expected = {
+            who: shortened(methods, device.timing(who, number), deadline)
+            for who, device in devices.items()
+            if device.accepts(assured)
+        }
+        return race(methods, expected, deadline)
+
+
+def paced(
+    contributor: Contributor, site: Site, fit: Callable[[Timing], Timing] = lambda timing: timing
+) -> Contributor:
+    """`fit` gives what is left of its time for all of the work, if it may send a part."""
+    pace = {"train", "upload", "dropout"}
+    is_ordinary = site.device.model_dump(include=pace) == ORDINARY.model_dump(include=pace)
+    return contributor if is_ordinary else _Paced(contributor, site, fit)
+
+
+class _Paced:
+    """Its upload is as fast as any, so it spends that time beforehand too."""
+
+    def __init__(
+        self, contributor: Contributor, site: Site, fit: Callable[[Timing], Timing]
+    ) -> None:
+        self._contributor, self._site, self._fit = contributor, site, fit
+        self.rows = contributor.rows
+
+    def update(self, base: Model, round_number: int) -> Update:
+        began_at, timing = monotonic(), self._site.device.timing(self._site.address, round_number)
+        if timing is None:
+            # Unlike having no update, this is not told to the platform.
+            raise TooLateError("the device dropped out")
+        update = self._contributor.update(base, round_number)
+        sleep(max(began_at + self._fit(timing).total_ms / 1000 - monotonic(), 0))
+        return update

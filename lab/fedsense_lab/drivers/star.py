@@ -1,0 +1,90 @@
+"""The driver of a star, from which the other topologies' drivers inherit."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from statistics import fmean, median
+
+from fedsense.kinds import ManyScored
+from fedsense.round.contributions import Contribution
+from fedsense.round.run import ServerState
+from fedsense.rules.verdicts import Member, Reason
+from fedsense.training.evaluator import Evaluator
+from fedsense.training.problem import Problem
+from fedsense.wire.model import Model
+from fedsense_client import Platform
+from fedsense_lab.clients import Clients
+from fedsense_lab.fleet import Fleet, Site
+from fedsense_lab.results import Result, RoundRecord, SiteResult, backdoor_success
+from fedsense_participant.agent import Agent
+
+
+class TopologyDriver:
+    """That of a star. In `run`, each process has one, and they share `folder`."""
+
+    def __init__(
+        self, fleet: Fleet, folder: Path | None = None, clients: Clients | None = None
+    ) -> None:
+        self.fleet, self.folder, self._clients = fleet, folder, clients or Clients(fleet)
+
+    def clients(self, site: Site) -> Clients:
+        return self._clients
+
+    def contribution(self, site: Site, track: ServerState, number: int) -> Contribution:
+        """In `simulate`."""
+        members = [Member(address=site.address, rows=self.clients(site).learner_of(site).rows)]
+        if self.fleet.oracle and site.attacks_in(number):
+            # Without blame, so that the oracle still gets an attacker's honest rounds.
+            return Contribution(members, Reason.EMPTY)
+        return Contribution(members, self.clients(site).update(site, track.model, number))
+
+    def gathered(self, track: ServerState, contributions: list[Contribution]) -> list[Contribution]:
+        """In `simulate`, what reaches the platform of them."""
+        return contributions
+
+    def hosting(self, operator: Platform, task: int) -> AbstractContextManager[None]:
+        """In `run`, whatever must be at work beside the agents."""
+        return nullcontext()
+
+    def near(self) -> dict[str, str]:
+        """In `run`, the address of each member's edge."""
+        return {}
+
+    def agent(self, site: Site) -> Callable[..., Agent]:
+        """In `run`. It takes the arguments of `Agent`."""
+        return Agent
+
+    def model_of(self, site: Site, model: Model) -> Model:
+        """The one that the site would use, when `model` is the task's latest."""
+        return model
+
+    def finished(self, result: Result, played: Sequence[RoundRecord]) -> Result:
+        return result
+
+    def scored(self, result: Result, models: Mapping[Site, Model]) -> Result:
+        """With each site's own model on its own test set, or without one on the fleet's."""
+        blueprint = self.fleet.draft.blueprint
+        problem = Problem(blueprint.settings, blueprint.data_schema)
+        sites, sizes, others = [], [], []
+        for site, model in models.items():
+            test = Evaluator(problem, site.test or self.fleet.test)
+            kind, predictions = problem.kind, test.predictions(model.floats)
+            score, baseline = kind.score(predictions, test.examples), test.baseline()
+            if isinstance(kind, ManyScored):
+                others.append(kind.other_scores(predictions, test.examples))
+            sites.append(SiteResult(name=site.name, score=score, baseline=baseline))
+            sizes.append(len(test.examples))
+        ratios = [site.score / site.baseline for site in sites if site.baseline]
+        honest = {model.cid: model for site, model in models.items() if not site.attack}
+        backdoors = [backdoor_success(self.fleet, model) for model in honest.values()]
+        changes = {
+            "other_scores": {
+                name: fmean([each[name] for each in others], sizes) for name in result.other_scores
+            },
+            "backdoor_success": max((it for it in backdoors if it is not None), default=None),
+            "score": fmean([site.score for site in sites], sizes),
+            "baseline": fmean([site.baseline for site in sites], sizes),
+            "sites": sites,
+            "median_ratio": median(ratios) if ratios else None,
+        }
+        return result.model_copy(update=changes)
