@@ -1,6 +1,6 @@
 """Kinds of task. A kind owns batches, loss, metric and baseline; nothing else asks which it is."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 class Kind(Protocol):
     metric: ClassVar[str]
+    # Which way the metric improves.
+    goal: ClassVar[Literal["lower", "higher"]]
     baseline_name: ClassVar[str]
+    # Whether there is an output for each class, and each example is of exactly one.
+    single_label: ClassVar[bool]
     # How widely the logarithms of honest losses vary once skew is forgiven, beside a classifier's.
     latitude: ClassVar[float]
 

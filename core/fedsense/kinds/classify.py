@@ -1,7 +1,7 @@
 """A label for each window or image."""
 
 from itertools import chain
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -23,7 +23,9 @@ _BIAS_REFITS = 10
 
 class Classify:
     metric: ClassVar[str] = "accuracy"
+    goal: ClassVar[Literal["lower", "higher"]] = "higher"
     baseline_name: ClassVar[str] = "majority class"
+    single_label: ClassVar[bool] = True
     latitude: ClassVar[float] = 1.0
     loss_names: ClassVar[list[str]] = ["cross_entropy"]
 

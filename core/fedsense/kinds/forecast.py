@@ -1,6 +1,6 @@
 """Forecasts of one column. The model predicts the change from its last value."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,9 @@ from fedsense.spec.settings import TaskSettings
 
 class Forecast:
     metric: ClassVar[str] = "mse"
+    goal: ClassVar[Literal["lower", "higher"]] = "lower"
     baseline_name: ClassVar[str] = "persistence"
+    single_label: ClassVar[bool] = False
     latitude: ClassVar[float] = 3.0
 
     def __init__(self, settings: TaskSettings, schema: Schema) -> None:

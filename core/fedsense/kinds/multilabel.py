@@ -23,6 +23,7 @@ def joined(labels: Iterable[str]) -> str:
 class Multilabel(Classify):
     """An output for each label. An answer is right only if it has all of its labels and no more."""
 
+    single_label: ClassVar[bool] = False
     loss_names: ClassVar[list[str]] = ["binary_cross_entropy"]
 
     @staticmethod

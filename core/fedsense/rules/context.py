@@ -1,15 +1,14 @@
 """What checks and payout rules may look at when they measure a round."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedsense.rules.blocks import stacked_blocks
-from fedsense.rules.v1.similarity import Similarity, measure_similarity
 from fedsense.rules.validation_losses import LossEvaluator, LossQuery, evaluate_locally
 from fedsense.wire.layout import WEIGHTS, Layer
 from fedsense.wire.model import Floats, Model
@@ -18,6 +17,8 @@ from fedsense.wire.update import Update
 
 if TYPE_CHECKING:
     from fedsense.training.evaluator import Evaluator
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,7 @@ class RoundContext:
     first_layer: Callable[[], Layer | None] = lambda: None
     class_layer: Callable[[], Layer | None] = lambda: None
     loss_evaluator: LossEvaluator = evaluate_locally
+    _computed: dict[object, object] = field(default_factory=dict, init=False)
 
     @property
     def evaluator(self) -> "Evaluator":
@@ -75,12 +77,11 @@ class RoundContext:
             gram += (block @ block.T).astype(np.int64)
         return gram
 
-    @cached_property
-    def bearings(self) -> Similarity:
-        model = self.base.sections[WEIGHTS]
-        return measure_similarity(
-            self.names, self.weights, model, self.histories, self.class_layer()
-        )
+    def once(self, compute: Callable[["RoundContext"], Result]) -> Result:
+        """`compute(self)`, worked out only once however many checks ask for it."""
+        if compute not in self._computed:
+            self._computed[compute] = compute(self)
+        return cast(Result, self._computed[compute])
 
     def model_with(self, change: Floats) -> Floats:
         return {name: values + change[name] for name, values in self.base.floats.items()}

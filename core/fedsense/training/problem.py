@@ -18,7 +18,7 @@ from fedsense.spec.settings import TaskSettings
 from fedsense.threads import keep_freed_memory
 from fedsense.training.memory import bounded_outputs
 from fedsense.training.trainers import TRAINERS
-from fedsense.wire.layout import CLAIM
+from fedsense.wire.layout import CLAIM, Layer
 from fedsense.wire.model import Model
 
 # Modules draw their first weights from torch's one global generator.
@@ -65,6 +65,11 @@ class Problem:
             torch.default_generator.manual_seed(seed)
             module = self.architecture.build(self._dimensions)
             return Network(module, device, self._head, frozen=self.settings.sharing == "head")
+
+    def class_layer(self) -> Layer | None:
+        """A single-label classifier's last layer, if that has a row for each class."""
+        last = self.network().layers()[-1:] if self.kind.single_label else []
+        return next((layer for layer in last if layer.rows == self.kind.outputs), None)
 
     def initial_model(self, seed: int) -> Model:
         network = self.network(seed)

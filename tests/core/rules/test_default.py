@@ -4,11 +4,11 @@ import torch
 
 from fedsense.kinds.forecast import Forecast
 from fedsense.rules.checks import Finding
-from fedsense.rules.checks.norm import NormCheck
 from fedsense.rules.integers import ONE
 from fedsense.rules.v1.alignment import AlignmentCheck
 from fedsense.rules.v1.calibrated_roni import CalibratedRoni
 from fedsense.rules.v1.duplicates import CLOSER, DuplicateCheck, twins
+from fedsense.rules.v1.norm import NormLimitCheck
 from fedsense.rules.v1.similarity import measure_similarity
 from fedsense.rules.v1.thresholds import Limit, accumulate, sparing_the_few, weigh
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member, Reason
@@ -81,14 +81,14 @@ def test_someone_who_drifts_out_keeps_its_pay_and_one_who_starts_there_does_not(
 
 def test_a_long_update_passes_clipped_from_those_with_very_few_or_very_many_rows():
     crowd = cases(norm=[100] * 5 + [240] * 3, rows=[100] * 6 + [25, 400])
-    findings = NormCheck().judge(crowd, {})
+    findings = NormLimitCheck().judge(crowd, {})
     assert refused(findings) == [5]
     assert [finding.scale for finding in findings[6:]] == [ONE * 150 // 240] * 2
 
 
 def test_no_claim_of_rows_excuses_a_tenfold_update():
     crowd = cases(norm=[100] * 5 + [1000] * 2, rows=[100] * 5 + [1, 10**9])
-    assert refused(NormCheck().judge(crowd, {})) == [5, 6]
+    assert refused(NormLimitCheck().judge(crowd, {})) == [5, 6]
 
 
 def test_a_minority_that_later_pulls_back_loses_weight_and_not_pay():
@@ -206,7 +206,7 @@ def test_harm_counts_less_from_an_update_that_keeps_the_crowds_course():
 
 
 def test_a_clean_record_excuses_one_long_update_and_not_a_run_of_them():
-    check, tally = NormCheck(), {}
+    check, tally = NormLimitCheck(), {}
     lengths = [100] * 8 + [260, 100, 260, 260, 260]
     history = [refused(check.judge(cases(norm=[100] * 7 + [own]), tally)) for own in lengths]
     assert history == [[]] * 11 + [[7]] * 2
@@ -229,7 +229,7 @@ def test_people_with_the_same_one_class_are_no_twins_and_a_copy_among_them_is():
 
 
 def test_an_update_that_stays_long_while_the_others_shrink_is_clipped_and_paid():
-    check, tally = NormCheck(), {}
+    check, tally = NormLimitCheck(), {}
     for usual in (100, 45, 30, 20):
         findings = check.judge(cases(norm=[usual] * 6 + [110, 3 * usual]), tally)
         assert refused(findings) == [7]

@@ -1,6 +1,6 @@
 """A box and a class for each object in an image."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
@@ -30,7 +30,9 @@ _LEAST_CONFIDENCE = 0.001
 
 class Detect:
     metric: ClassVar[str] = "map50"
+    goal: ClassVar[Literal["lower", "higher"]] = "higher"
     baseline_name: ClassVar[str] = "the previous image's boxes"
+    single_label: ClassVar[bool] = False
     latitude: ClassVar[float] = 1.0
 
     def __init__(self, settings: TaskSettings, schema: Schema) -> None:

@@ -1,7 +1,7 @@
 """Checks. A filter is a list of them; each sees only what those before it let through."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
@@ -12,6 +12,7 @@ from fedsense.rules.verdicts import MeasuredUpdate, Reason
 # What one method remembers in public between rounds: an integer for each participant.
 Tally = dict[str, int]
 Figures = dict[str, NDArray[Any]]
+Value = TypeVar("Value")
 
 
 class Finding(NamedTuple):
@@ -26,6 +27,8 @@ class Finding(NamedTuple):
 
 
 class Check(Protocol):
+    """It may also list, in `error_rates`, those of its figures that come from `Kind.error`."""
+
     name: ClassVar[str]
     needs_reference: ClassVar[bool]
 
@@ -36,3 +39,19 @@ class Check(Protocol):
     def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
         """A finding for each case, in integers alone. May change the tally."""
         ...
+
+
+def error_rates(checks: Iterable[Check]) -> set[str]:
+    """The figures that move in steps of one example, which an audit must allow for."""
+    return {figure for check in checks for figure in getattr(check, "error_rates", ())}
+
+
+def personal_key(topic: str, address: str) -> str:
+    """Where a check remembers something of one person, if not under the bare address."""
+    return f"{topic}/{address}"
+
+
+def without_people(state: Mapping[str, Value], addresses: Iterable[str]) -> dict[str, Value]:
+    """A tally or the histories, less what checks remember of these people."""
+    people = set(addresses)
+    return {key: value for key, value in state.items() if people.isdisjoint(key.split("/"))}

@@ -19,6 +19,7 @@ class AccuracyCheck(Record):
 
     name: ClassVar[str] = "accuracy"
     needs_reference: ClassVar[bool] = True
+    error_rates: ClassVar[tuple[str, ...]] = ("error", "temporary_error", "previous_error")
 
     threshold_percent: int = Field(-10, ge=-100, le=100)
     strikes: int = Field(5, ge=1)

@@ -10,7 +10,7 @@ from pydantic import Field
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
-from fedsense.rules.v1.similarity import fold, hashed_signs
+from fedsense.rules.sketches import fold, hashed_signs
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.records import Record

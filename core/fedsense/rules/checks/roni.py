@@ -17,6 +17,7 @@ from fedsense.wire.records import Record
 class RoniCheck(Record):
     name: ClassVar[str] = "published-roni"
     needs_reference: ClassVar[bool] = True
+    error_rates: ClassVar[tuple[str, ...]] = ("error_rise",)
 
     rise_percent: int = Field(2, ge=0, le=100)
     blame: bool = False

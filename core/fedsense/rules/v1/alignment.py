@@ -17,6 +17,7 @@ from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.v1.class_split import favour, is_split
+from fedsense.rules.v1.similarity import similarity_in
 from fedsense.rules.v1.thresholds import centre_and_spread, sparing_the_few, trust
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.records import Record
@@ -42,8 +43,8 @@ class AlignmentCheck(Record):
     needs_reference: ClassVar[bool] = False
 
     def measure(self, context: RoundContext) -> Figures:
-        figures = {"course": context.bearings.course, "habit": context.bearings.habit}
-        if context.bearings.split and (layer := context.class_layer()):
+        figures = {"course": similarity_in(context).course, "habit": similarity_in(context).habit}
+        if similarity_in(context).split and (layer := context.class_layer()):
             figures["favour"] = np.array([favour(values, layer) for values in context.weights])
         return figures
 

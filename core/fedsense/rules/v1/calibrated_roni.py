@@ -16,6 +16,7 @@ from fedsense.rules.checks.norm import CLIP_PERCENT, clipping_scales
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import CEILING, ONE, median
 from fedsense.rules.v1.class_split import is_split
+from fedsense.rules.v1.similarity import similarity_in
 from fedsense.rules.v1.thresholds import NARROWEST, Limit, centre_and_spread, sparing_the_few, weigh
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.records import Record
@@ -47,11 +48,11 @@ class CalibratedRoni(Record):
         before = context.evaluator.loss(base, forgive_skew=True)
         after = np.array(context.losses(base, factors, forgive_skew=True))
         harm = np.log(after + _LEAST_LOSS) - np.log(before + _LEAST_LOSS)
-        latitude, course = context.evaluator.kind.latitude, context.bearings.course
+        latitude, course = context.evaluator.kind.latitude, similarity_in(context).course
         # A split crowd has no course to fall behind.
-        farthest = 0 if context.bearings.split else _FAR_BEHIND
+        farthest = 0 if similarity_in(context).split else _FAR_BEHIND
         lag = (median(course.tolist()) - course).clip(0, farthest)
-        figures = {"harm": harm / latitude, "course": course, "habit": context.bearings.habit}
+        figures = {"harm": harm / latitude, "course": course, "habit": similarity_in(context).habit}
         # A kind with latitude has made that allowance already.
         return figures | ({"lag": lag} if latitude == 1 else {})
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from fedsense.rules.checks import Check
-from fedsense.rules.checks.norm import NormCheck
 from fedsense.rules.defences.unfiltered import Unfiltered
 from fedsense.rules.v1.alignment import AlignmentCheck
 from fedsense.rules.v1.calibrated_roni import CalibratedRoni
 from fedsense.rules.v1.duplicates import DuplicateCheck
 from fedsense.rules.v1.labels import LabelCheck
+from fedsense.rules.v1.norm import NormLimitCheck
 from fedsense.rules.v1.offset import OffsetCheck
 from fedsense.rules.v1.originality import OriginalityCheck
 from fedsense.rules.v1.plausibility import PlausibilityCheck
@@ -21,7 +21,7 @@ class Calibrated(Unfiltered):
         "Refuses attackers and faulty sensors, and keeps those who only differ."
     )
 
-    norm: NormCheck = NormCheck()
+    norm: NormLimitCheck = NormLimitCheck()
     duplicates: DuplicateCheck = DuplicateCheck()
     course: AlignmentCheck = AlignmentCheck()
     plausibility: PlausibilityCheck = PlausibilityCheck()

@@ -11,6 +11,7 @@ from pydantic import PositiveInt
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
+from fedsense.rules.v1.similarity import similarity_in
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.records import Record
 
@@ -29,12 +30,12 @@ class DuplicateCheck(Record):
 
     def measure(self, context: RoundContext) -> Figures:
         """Twins get the same number: the place in the round of the first of them."""
-        pairs = context.bearings.pairs
+        pairs = similarity_in(context).pairs
         alike = twins(pairs, self.closer)
-        if context.bearings.split:
+        if similarity_in(context).split:
             # The only two holders of a class may well be the closest of all.
             alike &= pairs >= ONE - _SAME
-        return {"twin": alike.argmax(axis=1), "habit": context.bearings.habit}
+        return {"twin": alike.argmax(axis=1), "habit": similarity_in(context).habit}
 
     def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
         groups = defaultdict(list)

@@ -17,6 +17,7 @@ from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.v1.class_split import class_rows
+from fedsense.rules.v1.similarity import similarity_in
 from fedsense.rules.v1.thresholds import Limit, accumulate, centre_and_spread
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.layout import WEIGHTS
@@ -36,7 +37,7 @@ class LabelCheck(Record):
 
     def measure(self, context: RoundContext) -> Figures:
         layer = context.class_layer()
-        if layer is None or layer.rows < _FEWEST_CLASSES or context.bearings.split:
+        if layer is None or layer.rows < _FEWEST_CLASSES or similarity_in(context).split:
             return {}
         position = class_rows(context.base.sections[WEIGHTS], layer)
         progress = position.astype(np.float64) - context.histories.setdefault(

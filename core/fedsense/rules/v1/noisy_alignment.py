@@ -13,6 +13,7 @@ from typing import ClassVar
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
+from fedsense.rules.v1.similarity import similarity_in
 from fedsense.rules.v1.thresholds import middle_and_spread
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 
@@ -36,7 +37,7 @@ class NoisyAlignmentCheck:
         self._chance = isqrt(2 * ONE**2 // min(weights, _SKETCH))
 
     def measure(self, context: RoundContext) -> Figures:
-        bearings = context.bearings
+        bearings = similarity_in(context)
         return {"course": bearings.course, "heading": bearings.course + bearings.others}
 
     def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:

@@ -16,6 +16,7 @@ from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.v1.class_split import is_split
 from fedsense.rules.v1.duplicates import CLOSER, twins
+from fedsense.rules.v1.similarity import similarity_in
 from fedsense.rules.v1.thresholds import Limit, accumulate, centre_and_spread
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.records import Record
@@ -41,7 +42,7 @@ class OriginalityCheck(Record):
     limit: Limit = Limit(spreads=1, least_percent=72)
 
     def measure(self, context: RoundContext) -> Figures:
-        bearings = context.bearings
+        bearings = similarity_in(context)
         # Twins are left out, or whoever was copied would be in a clique.
         alike = np.where(twins(bearings.pairs, self.closer), 0, bearings.pairs)
         # A few neighbours may honestly be alike. A clique is three, and over a tenth of the round.

@@ -15,8 +15,9 @@ from pydantic import PositiveInt
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
+from fedsense.rules.sketches import fold
 from fedsense.rules.v1.class_split import is_split
-from fedsense.rules.v1.similarity import fold, secret_signs
+from fedsense.rules.v1.similarity import secret_signs
 from fedsense.rules.v1.thresholds import Limit, weigh
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.layout import Layer
