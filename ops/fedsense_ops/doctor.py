@@ -22,12 +22,12 @@ from fedsense_chain.challenge_answer import most_transactions
 from fedsense_chain.records import Status
 from fedsense_ops.services import control
 from fedsense_platform.backend import Backend, RewoundError
-from fedsense_platform.challenges import unanswered
 from fedsense_platform.db.tables import Round, Task
 from fedsense_platform.health import UNSETTLED
-from fedsense_platform.rounds.losses import Loss, losses_of
-from fedsense_platform.rounds.reindexing import forgotten, lagging
+from fedsense_platform.recovery.lost_objects import Loss, losses_of
+from fedsense_platform.recovery.reindex import forgotten, lagging
 from fedsense_platform.settings import Settings
+from fedsense_platform.tasks.challenges import unanswered
 
 _LEAST_FREE_BYTES = 1 << 30
 _CERTIFICATE_NOTICE = timedelta(days=14)

@@ -11,6 +11,7 @@ from sqlalchemy import select
 from fedsense.errors import BadInputError, NotFoundError, UnreachableError
 from fedsense.round.methods import Methods
 from fedsense.round.report import Report
+from fedsense.rules.validation_losses import LossEvaluator, evaluate_locally
 from fedsense.spec.published import Spec
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain, Receipt
@@ -22,11 +23,11 @@ from fedsense_chain.relayer import Relayer
 from fedsense_chain.sender import Patience
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.journal import TransactionJournal
-from fedsense_platform.db.tables import Deployment, Member, Operator, Publication, Seat, Task
-from fedsense_platform.rounds.objects import Objects
-from fedsense_platform.rounds.signals import Signals
-from fedsense_platform.schema import expect_our_tables
+from fedsense_platform.db.schema import expect_our_tables
+from fedsense_platform.db.tables import Assignment, Deployment, Member, Operator, Publication, Task
 from fedsense_platform.settings import Settings
+from fedsense_platform.signals import Signals
+from fedsense_platform.storage.objects import Objects
 
 _Kind = TypeVar("_Kind", bound=Event)
 
@@ -87,13 +88,17 @@ class Backend:
 
     def unsettled_receipts(self, task: Task) -> list[Receipt]:
         """All that are known for its next round to settle, in order."""
-        seated = select(Seat.receipt).filter_by(task_id=task.id, round=task.settled + 1)
+        seated = select(Assignment.receipt).filter_by(task_id=task.id, round=task.settled + 1)
         recalled = select(Member.recalled_receipt).filter_by(task_id=task.id)
         with self.db.reading() as session:
             found = {*session.scalars(seated), *session.scalars(recalled)}
         receipts = (Receipt.parse(each) for each in found if each)
         unsettled = (each for each in receipts if each.submission.round == task.settled + 1)
         return sorted(unsettled, key=lambda each: each.number)
+
+    def loss_evaluator(self, task: Task) -> LossEvaluator:
+        """A worker's backend spreads this over all the workers."""
+        return evaluate_locally
 
     def relayer(self) -> Relayer:
         """Refuses while the chain lacks this platform's last block, so nothing is paid twice."""

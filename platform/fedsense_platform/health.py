@@ -12,9 +12,9 @@ from sqlalchemy import select
 from fedsense.api import Status
 from fedsense.errors import UnreachableError
 from fedsense_platform.backend import Backend
-from fedsense_platform.challenges import expect_watching
 from fedsense_platform.db.tables import Phase, Round, Task
-from fedsense_platform.rounds.signals import WORKER_ALIVE_KEY
+from fedsense_platform.signals import WORKER_ALIVE_KEY
+from fedsense_platform.tasks.challenges import expect_watching
 
 _Answer = TypeVar("_Answer")
 

@@ -11,13 +11,13 @@ from fedsense.wire.signatures import Signer
 from fedsense_platform.backend import Backend, RewoundError
 from fedsense_platform.db.accounts import OWNER, operator_named
 from fedsense_platform.db.database import Database
+from fedsense_platform.db.schema import migrate
 from fedsense_platform.db.tables import Deployment, Operator, Task
 from fedsense_platform.deployment import expect_same_ledger, first_deployment
 from fedsense_platform.keyring import Keyring, key_seed
 from fedsense_platform.logs import start_logging
-from fedsense_platform.restoring import finish_restoring
-from fedsense_platform.rounds.reindexing import catch_up
-from fedsense_platform.schema import migrate
+from fedsense_platform.recovery.reindex import catch_up
+from fedsense_platform.recovery.restore import finish_restoring
 from fedsense_platform.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -22,4 +22,4 @@ def test_a_command_that_reads_no_data_and_no_chain(command, tmp_path):
 
 
 def test_reindexing_needs_no_torch():
-    without("torch", "from fedsense_platform.rounds import publishing, reindexing")
+    without("torch", "import fedsense_platform.recovery.reindex")

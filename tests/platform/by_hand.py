@@ -16,10 +16,11 @@ from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import create_operator, new_token, token_hash
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import Task
-from fedsense_platform.rounds import inbox, members, publishing, steering
+from fedsense_platform.rounds import inbox
+from fedsense_platform.rounds.lifecycle import advance, take_step
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
-from fedsense_worker.advancing import advance, take_step
+from fedsense_platform.tasks import actions, members, publication
 from tests.platform.crowd import Hand, draft
 
 
@@ -32,7 +33,7 @@ def new_operator(backend):
 
 
 def joined_task(backend, operator=None, crowd=3, **changes):
-    task = publishing.publish(
+    task = publication.publish(
         backend, operator or new_operator(backend), draft(open=True, **changes)
     )
     hands = [
@@ -71,7 +72,7 @@ def play(backend, task, hands):
 
 def stop(backend, task):
     """Without the pause that follows a round's first failure."""
-    steering.stop(backend, task.id)
+    actions.stop(backend, task.id)
     for _ in range(2):
         with backend.db.writing() as session:
             session.get_one(Task, task.id).due_at = 0.0

@@ -5,8 +5,8 @@ from unittest.mock import patch
 
 from fedsense_node.http_server import serving
 from fedsense_participant.offer import Offer
-from fedsense_platform.rounds import publishing
-from fedsense_platform.rounds.attendance import Attendance
+from fedsense_platform.rounds.heartbeat import Heartbeat
+from fedsense_platform.tasks import publication
 from fedsense_platform.web.app import create_app
 from tests.platform.by_hand import new_operator
 from tests.platform.crowd import Hand, draft
@@ -15,7 +15,7 @@ from tests.platform.crowd import Hand, draft
 @contextmanager
 def served(backend):
     # Its thread would outlive the stores. A test says itself when time has run out.
-    with patch.object(Attendance, "keep_for_ever"):
+    with patch.object(Heartbeat, "beat_for_ever"):
         app = create_app(backend.settings)
     with serving(app, "127.0.0.1", 0) as port:
         yield f"http://127.0.0.1:{port}"
@@ -24,7 +24,7 @@ def served(backend):
 def published(backend, count, **changes):
     """An open task, and hands that have yet to join it."""
     settings = {"open": True, "min_participants": count} | changes
-    task = publishing.publish(backend, new_operator(backend), draft(**settings))
+    task = publication.publish(backend, new_operator(backend), draft(**settings))
     spec = backend.spec(task.id)
     return task, [Hand(number, task.id, spec, backend.domain) for number in range(count)]
 

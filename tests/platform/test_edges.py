@@ -30,12 +30,12 @@ from fedsense_node.edge.uplink import Uplink
 from fedsense_ops.services.ports import free_port
 from fedsense_ops.services.process import eventually
 from fedsense_participant.uploaders.edge import EdgeUploader
-from fedsense_platform.db.copying import copy_rows, snapshot
 from fedsense_platform.db.database import Database
+from fedsense_platform.db.snapshots import copy_rows, snapshot
 from fedsense_platform.db.tables import Table
-from fedsense_platform.rounds import edges, steering
-from fedsense_platform.rounds.opening import latest_report
-from fedsense_worker.advancing import advance
+from fedsense_platform.rounds.lifecycle import advance
+from fedsense_platform.rounds.phases.waiting import latest_report
+from fedsense_platform.tasks import actions, edges
 from tests.platform.by_hand import model_of
 from tests.platform.crowd import draft
 from tests.platform.served import offer_of, published, served
@@ -213,7 +213,7 @@ def test_a_task_can_end_on_a_round_of_edges_that_the_rules_fail_on(backend, new_
     town = new_town(payout={"name": "equal"})
     monkeypatch.setattr(Equal, "pay", lambda *given: 1 // 0)
     receipts = town.play()
-    steering.stop(backend, town.task.id)
+    actions.stop(backend, town.task.id)
     advance(backend, town.task.id)
 
     assert town.report.failure.startswith("ZeroDivisionError")
@@ -298,7 +298,7 @@ def test_anyone_sees_a_platform_alter_what_an_edge_signed(backend, new_town, mon
         verdicts = tuple(each.model_copy(update={"worth": 5}) for each in first.verdicts)
         return [EdgeReport.model_copy(first, update={"verdicts": verdicts}), second]
 
-    monkeypatch.setattr("fedsense_worker.closed.round_edges", altered)
+    monkeypatch.setattr("fedsense_platform.rounds.report.round_edges", altered)
     town.play()
     (finding,) = town.audit(full=False).findings
     assert "did not sign that report" in finding.message

@@ -9,10 +9,10 @@ from fedsense.wire.amounts import TOKEN
 from fedsense_auditor import audit
 from fedsense_auditor.sums import read_sum
 from fedsense_platform.db.tables import Phase, Round, Task
-from fedsense_platform.rounds import inbox, steering
-from fedsense_platform.rounds.reindexing import rebuild
-from fedsense_worker import closed
-from fedsense_worker.advancing import advance
+from fedsense_platform.recovery.reindex import rebuild
+from fedsense_platform.rounds import inbox, report
+from fedsense_platform.rounds.lifecycle import advance
+from fedsense_platform.tasks import actions
 from tests.platform.by_hand import full_audit, joined_task, play, send_updates
 from tests.platform.test_masking import Crowd, url  # noqa: F401
 
@@ -59,7 +59,7 @@ def test_the_cause_is_told_and_stop_pays_every_receipt_and_ends_the_task(backend
     assert f"round 2: KeyError in {__name__}, line" in stuck.note
     assert "private" not in stuck.note
 
-    steering.stop(backend, task.id)
+    actions.stop(backend, task.id)
     advance(backend, task.id)
 
     ended, last = backend.task(task.id), backend.ledger.round(task.id, 2).settlement
@@ -85,8 +85,8 @@ def test_the_cause_is_told_and_stop_pays_every_receipt_and_ends_the_task(backend
 
 def test_a_task_that_is_paused_stays_failed(backend, flaw):
     task, _ = failing_in_round_2(backend)
-    assert "KeyError" in steering.pause(backend, task.id).note
-    steering.stop(backend, task.id)
+    assert "KeyError" in actions.pause(backend, task.id).note
+    actions.stop(backend, task.id)
     advance(backend, task.id)
     assert (backend.task(task.id).status, flaw.raised) == (Status.STOPPED, 2)
 
@@ -94,7 +94,7 @@ def test_a_task_that_is_paused_stays_failed(backend, flaw):
 def test_a_mended_rule_judges_the_round_even_as_the_task_stops(backend, flaw):
     task, receipts = failing_in_round_2(backend)
     flaw.error = None
-    steering.stop(backend, task.id)
+    actions.stop(backend, task.id)
     advance(backend, task.id)
 
     assert (backend.task(task.id).status, backend.task(task.id).note) == (Status.STOPPED, "")
@@ -104,7 +104,7 @@ def test_a_mended_rule_judges_the_round_even_as_the_task_stops(backend, flaw):
 def test_an_outage_is_never_taken_for_the_rules_failing(backend, flaw):
     flaw.error = UnreachableError("IPFS is out of reach")
     task, _ = failing_in_round_2(backend)
-    steering.stop(backend, task.id)
+    actions.stop(backend, task.id)
     for _ in range(3):
         advance(backend, task.id)
 
@@ -112,7 +112,7 @@ def test_an_outage_is_never_taken_for_the_rules_failing(backend, flaw):
 
 
 def test_a_coordinators_false_record_is_no_failure_of_the_rules(backend, url, monkeypatch):  # noqa: F811
-    crowd, honest = Crowd(backend, url, 5), closed.round_groups
+    crowd, honest = Crowd(backend, url, 5), report.round_groups
     crowd.upload(crowd.hands)
     advance(backend, crowd.task.id)
     crowd.answer(crowd.hands)
@@ -120,7 +120,7 @@ def test_a_coordinators_false_record_is_no_failure_of_the_rules(backend, url, mo
     def emptied(*place):
         return [it.model_copy(update={"survivors": (), "answers": ()}) for it in honest(*place)]
 
-    monkeypatch.setattr(closed, "round_groups", emptied)
+    monkeypatch.setattr(report, "round_groups", emptied)
     with backend.db.writing() as session:
         session.get_one(Round, (crowd.task.id, 1)).phase = Phase.FAILED
         session.get_one(Task, crowd.task.id).failure = "KeyError in x, line 1"

@@ -7,7 +7,7 @@ import pytest
 from fedsense.errors import ForbiddenError, TooLateError
 from fedsense.wire.messages import Receipt
 from fedsense_platform.rounds import inbox
-from fedsense_worker.advancing import advance
+from fedsense_platform.rounds.lifecycle import advance
 from tests.platform.by_hand import full_audit, joined_task, model_of, send_updates
 from tests.platform.crowd import Hand
 

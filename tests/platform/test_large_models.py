@@ -11,7 +11,7 @@ from fedsense import api
 from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 from fedsense_ops.operators import acting_as
-from fedsense_platform.rounds import publishing
+from fedsense_platform.tasks import publication
 from tests.platform.by_hand import joined_task, new_operator, send_updates
 from tests.platform.crowd import draft, gather
 
@@ -27,7 +27,7 @@ def test_a_model_past_the_limit_is_refused_at_publication_with_both_sizes(backen
     monkeypatch.setattr(LIMITS, "parameters", 1000)
 
     with pytest.raises(BadInputError, match=f"{size:,} against 1,000 allowed"):
-        publishing.publish(backend, new_operator(backend), large)
+        publication.publish(backend, new_operator(backend), large)
     assert backend.ledger.task_count() == before
 
 

@@ -9,7 +9,7 @@ from fedsense.task.declarations import Bid, declare
 from fedsense_client import Platform
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.rewards.bid import read_bid, set_bid
-from fedsense_platform.rounds.participation import MOST_CELLS, declarations_of
+from fedsense_platform.tasks.declarations import MOST_CELLS, declarations_of
 from tests.platform.served import published, served
 
 

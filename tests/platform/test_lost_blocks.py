@@ -9,10 +9,10 @@ from fedsense.wire.signatures import sign_claim
 from fedsense_auditor.keys import KeyFile
 from fedsense_platform.backend import RewoundError
 from fedsense_platform.db.tables import Phase, Round, SentTransaction
-from fedsense_platform.rounds import auditors, claims, steering
-from fedsense_platform.rounds.reindexing import mend_chain
+from fedsense_platform.recovery.reindex import mend_chain
+from fedsense_platform.rounds.lifecycle import advance, take_step
 from fedsense_platform.setup import prepare
-from fedsense_worker.advancing import advance, take_step
+from fedsense_platform.tasks import actions, auditors, claims
 from tests.platform.by_hand import full_audit, joined_task, play, send_updates
 
 
@@ -33,7 +33,7 @@ def test_all_that_was_sent_is_sent_again_and_nothing_is_paid_twice(backend):
     receipts = play(backend, task, hands)
     rpc.call("evm_mine")  # Somebody else's block, which the next roster names.
     auditors.grant(backend, task.id, str(KeyFile.for_new_auditor().auditor))
-    steering.top_up(backend, task.id, 1)
+    actions.top_up(backend, task.id, 1)
     receipts += play(backend, task, hands)
     place = {"payout": hands[0].address, "operators": [task.operator_address], "nonce": 0}
     claimed = claims.relay_claim(backend, sign_claim(hands[0].signer, backend.domain, **place))
@@ -86,14 +86,14 @@ def test_a_loss_between_rounds_starts_the_resend(backend, monkeypatch, others_bl
     monkeypatch.setattr(backend.signals, "queue_resend", lambda: queued.append(True))
     task, hands = joined_task(backend)
     send_updates(backend, task, hands)
-    steering.pause(backend, task.id)
+    actions.pause(backend, task.id)
     snapshot = rpc.call("evm_snapshot")
     advance(backend, task.id)
     rpc.call("evm_revert", snapshot)
     for _ in range(others_blocks):
         rpc.call("evm_mine")
 
-    steering.resume(backend, task.id)
+    actions.resume(backend, task.id)
     advance(backend, task.id)
     assert "the chain has lost block" in backend.task(task.id).note
     assert queued

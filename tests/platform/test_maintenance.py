@@ -15,12 +15,14 @@ from fedsense_node.edge.keys import edge_key
 from fedsense_ops.backup.backups import back_up, restore
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.database import Database
-from fedsense_platform.db.tables import ObjectCopy, Round, Seat, StoredObject, Task
-from fedsense_platform.rounds import inbox, members, retention, steering
-from fedsense_platform.rounds.reindexing import rebuild
+from fedsense_platform.db.tables import Assignment, ObjectCopy, Round, StoredObject, Task
+from fedsense_platform.recovery.reindex import rebuild
+from fedsense_platform.rounds import inbox
+from fedsense_platform.rounds.lifecycle import advance
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
-from fedsense_worker.advancing import advance
+from fedsense_platform.storage import retention
+from fedsense_platform.tasks import actions, members
 from tests.platform.by_hand import (
     full_audit,
     joined_task,
@@ -58,7 +60,7 @@ def index(backend):
                     *table.primary_key
                 )
             ).all()
-            for table in (each.__table__ for each in (Task, Round, Seat, StoredObject))
+            for table in (each.__table__ for each in (Task, Round, Assignment, StoredObject))
         }
 
 
@@ -72,7 +74,7 @@ def test_an_older_database_catches_up_and_pays_nothing_twice(
     receipts = send_updates(old, task, hands)
     back_up(old.settings.home, tmp_path / "backup.zip", old.settings)
     advance(old, task.id)
-    steering.top_up(old, task.id, 1)
+    actions.top_up(old, task.id, 1)
     receipts += play(old, task, hands) + play(old, task, hands)
     lost, _ = joined_task(old)
     height = old.ledger.block_number()
@@ -83,7 +85,7 @@ def test_an_older_database_catches_up_and_pays_nothing_twice(
     assert new.ledger.block_number() == height
     assert members.invite(new, task.id)[0] == 2
 
-    steering.resume(new, task.id)
+    actions.resume(new, task.id)
     advance(new, task.id)
     receipts += play(new, task, hands)
     accounts = new.ledger.accounts(task.operator_address, [hand.address for hand in hands])
@@ -110,7 +112,7 @@ def test_a_round_whose_objects_are_lost_is_never_opened_again(
     new = restored(tmp_path / "backup.zip", tmp_path / "home", redis_url, new_database())
     for hand in hands:
         new.signals.mark_online(task.id, hand.address)
-    steering.resume(new, task.id)
+    actions.resume(new, task.id)
     advance(new, task.id)
     assert [(each.number, each.phase) for each in index(new)["rounds"]] == [(1, "settled")]
     assert old.task(task.id).head in new.task(task.id).note
@@ -124,7 +126,7 @@ def test_the_index_is_rebuilt_as_it_was(new_backend):
         play(backend, task, hands)
     before = index(backend)
     with backend.db.writing() as session:
-        for table in (Seat, Round):
+        for table in (Assignment, Round):
             session.execute(delete(table))
         session.execute(update(Task).values(settled=0, completed=0, status=Status.WAITING))
     assert "fedsense reindex" in problems(backend.settings)["index"][0].mend

@@ -19,10 +19,11 @@ from fedsense_client import Platform
 from fedsense_participant.uploaders.masked import MaskedUploader
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Member, Round
-from fedsense_platform.rounds import auditors, masking
-from fedsense_platform.rounds.attendance import Attendance
-from fedsense_platform.rounds.opening import latest_report
-from fedsense_worker.advancing import advance
+from fedsense_platform.rounds import mask_groups
+from fedsense_platform.rounds.heartbeat import Heartbeat
+from fedsense_platform.rounds.lifecycle import advance
+from fedsense_platform.rounds.phases.waiting import latest_report
+from fedsense_platform.tasks import auditors
 from tests.platform.by_hand import full_audit, killed_before_commit, model_of
 from tests.platform.served import offer_of, published, served
 
@@ -122,7 +123,7 @@ def test_crashes_while_unmasking_cost_nothing(backend, url):
     # A web server that comes back gives the groups their time again, and a new worker goes on.
     with backend.db.reading() as session:
         deadline = session.get_one(Round, (crowd.task.id, 1)).deadline_at
-    Attendance(backend).vouch()
+    Heartbeat(backend).beat()
     with backend.db.reading() as session:
         assert session.get_one(Round, (crowd.task.id, 1)).deadline_at > deadline
     crowd.answer(rest)
@@ -161,14 +162,14 @@ def test_agents_refuse_a_coordinator_that_lies(backend, url, monkeypatch):
             selected=tuple(keys), keys=tuple((keys | {own[0]: forged})[who] for who in group)
         )
         with monkeypatch.context() as patch:
-            patch.setattr(masking, "seating", lambda *_, named=named: named)
+            patch.setattr(mask_groups, "seating", lambda *_, named=named: named)
             with pytest.raises(NoUpdateError, match=refusal):
                 crowd.upload([victim])
 
     crowd.upload(crowd.hands)
     advance(backend, crowd.task.id)
     pair = UnmaskRequest(survivors=(victim, own[0]), parts=("00", "00"))
-    monkeypatch.setattr(masking, "summons", lambda *_: pair)
+    monkeypatch.setattr(mask_groups, "summons", lambda *_: pair)
     with pytest.raises(NoUpdateError, match="never does so for fewer than 3"):
         crowd.answer([victim])
 
@@ -228,8 +229,8 @@ def test_anyone_can_see_that_groups_were_not_drawn_fairly(backend, url, monkeypa
         return [sorted(selected)[:5], sorted(selected)[5:]]
 
     with monkeypatch.context() as patch:
-        patch.setattr(masking, "draw_groups", by_address)
         patch.setattr("fedsense_participant.uploaders.masked.draw_groups", by_address)
+        patch.setattr(mask_groups, "draw_groups", by_address)
         crowd = Crowd(backend, url, 10)
         crowd.play()
     (finding,) = audit(backend.ledger, backend.ipfs, crowd.task.id).findings

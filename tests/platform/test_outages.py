@@ -16,10 +16,10 @@ from fedsense.wire.signatures import sign_receipt
 from fedsense_benchmarks.chaos.invariants import Observations, check_invariants
 from fedsense_platform.db.accounts import token_hash
 from fedsense_platform.db.tables import Member, Phase, Round
-from fedsense_platform.rounds import attendance, inbox
-from fedsense_platform.rounds.opening import latest_tallies
+from fedsense_platform.rounds import heartbeat, inbox
+from fedsense_platform.rounds.lifecycle import advance
+from fedsense_platform.rounds.phases.waiting import latest_tallies
 from fedsense_platform.web.app import create_app
-from fedsense_worker.advancing import advance
 from tests.conftest import DATABASE
 from tests.platform.by_hand import joined_task, model_of, play, send_updates
 
@@ -33,20 +33,20 @@ def backend(new_backend):
 
 @pytest.fixture
 def web(backend, monkeypatch):
-    """A web server's attendance, on a clock that the test moves."""
+    """A web server's heartbeat, on a clock that the test moves."""
     clock = SimpleNamespace(ahead=0)
     for name in ("time", "monotonic"):
-        monkeypatch.setattr(attendance, name, lambda: time.time() + clock.ahead)
-    monkeypatch.setattr(inbox, "time", attendance.time, raising=False)
-    present = attendance.Attendance(backend)
-    present.vouch()
+        monkeypatch.setattr(heartbeat, name, lambda: time.time() + clock.ahead)
+    monkeypatch.setattr(inbox, "time", heartbeat.time, raising=False)
+    present = heartbeat.Heartbeat(backend)
+    present.beat()
 
     def serve(seconds):
         for _ in range(seconds):
             clock.ahead += 1
-            present.vouch()
+            present.beat()
 
-    return SimpleNamespace(clock=clock, attendance=present, serve=serve)
+    return SimpleNamespace(clock=clock, heartbeat=present, serve=serve)
 
 
 def awaiting_one(backend):
@@ -104,7 +104,7 @@ def test_no_time_passes_while_the_model_or_the_database_is_out_of_reach(backend,
         with pytest.raises(UnreachableError):
             web.serve(1)
     for _ in range(DEADLINE):
-        web.attendance.note_failure()
+        web.heartbeat.note_failure()
         web.serve(api.LONGEST_RETRY_SECONDS)
 
     after = first_round(backend, task)
@@ -155,7 +155,7 @@ def test_an_update_that_finds_no_room_gets_no_receipt_until_there_is(backend, mo
         "Authorization": "Bearer session",
         api.SUBMISSION_HEADER: submission.to_bytes().decode(),
     }
-    monkeypatch.setattr(attendance.Attendance, "keep_for_ever", lambda _: None)
+    monkeypatch.setattr(heartbeat.Heartbeat, "beat_for_ever", lambda _: None)
     app = create_app(backend.settings)
 
     def upload(most_pages):
@@ -169,7 +169,7 @@ def test_an_update_that_finds_no_room_gets_no_receipt_until_there_is(backend, mo
         return app.test_client().post(path, data=sealed, headers=headers)
 
     refused, before = upload(1), first_round(backend, task)
-    app.extensions["attendance"].vouch()
+    app.extensions["heartbeat"].beat()
     assert (refused.status_code, before.receipts) == (503, 2)
     assert "disk is full" in refused.json["error"]
     assert first_round(backend, task).served_at == before.served_at

@@ -12,12 +12,14 @@ from fedsense_auditor.refunds import close_task
 from fedsense_ops.backup.backups import back_up
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import create_operator
-from fedsense_platform.db.tables import Recall
-from fedsense_platform.rounds import auditors, inbox, publishing, recall, steering
-from fedsense_platform.rounds.reindexing import rebuild
+from fedsense_platform.db.tables import ReceiptRecall
+from fedsense_platform.recovery import recall
+from fedsense_platform.recovery.reindex import rebuild
+from fedsense_platform.rounds import inbox
+from fedsense_platform.rounds.lifecycle import advance
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
-from fedsense_worker.advancing import advance
+from fedsense_platform.tasks import actions, auditors, publication
 from tests.platform.by_hand import (
     earnings,
     full_audit,
@@ -138,7 +140,7 @@ def test_a_missing_number_holds_the_round_even_when_the_operator_resumes(old, ba
     receipts = send_updates(old, task, hands)
     new = restore()
     hand_back(old, new, receipts[1])
-    steering.resume(new, task.id)
+    actions.resume(new, task.id)
     advance(new, task.id)
     assert "is not back" in new.task(task.id).note
 
@@ -174,7 +176,7 @@ def test_a_round_that_the_old_platform_settles_late_is_not_opened_again(old, bac
     assert "`fedsense reindex` mends" in new.task(task.id).note
 
     rebuild(new)
-    assert (new.task(task.id).settled, new.task(task.id).recall) == (1, Recall.ASKING)
+    assert (new.task(task.id).settled, new.task(task.id).recall) == (1, ReceiptRecall.ASKING)
 
 
 def test_a_round_that_cannot_be_put_together_is_paid_on_stopping(old, backup, monkeypatch):
@@ -210,10 +212,10 @@ def test_auditors_are_listed_without_logs_but_once_after_a_restore(old, backup, 
 def test_a_publication_that_the_backup_caught_halfway_is_recalled(old, backup):
     operator = create_operator(old.db, "city")
     with killed_before_commit(old, 3):
-        publishing.publish(old, operator, draft(open=True))
+        publication.publish(old, operator, draft(open=True))
     restore = backup()
-    publishing.adopt_interrupted(old)
-    assert restore().task(1).recall == Recall.ASKING
+    publication.adopt_interrupted(old)
+    assert restore().task(1).recall == ReceiptRecall.ASKING
 
 
 def test_no_round_opens_that_the_chain_has_settled(old):
@@ -229,8 +231,8 @@ def test_no_round_opens_that_the_chain_has_settled(old):
 
 def test_ending_a_pause_waives_no_recall(old, backup):
     task, _ = joined_task(old)
-    steering.pause(old, task.id)
-    assert steering.resume(backup()(), task.id).recall == Recall.ASKING
+    actions.pause(old, task.id)
+    assert actions.resume(backup()(), task.id).recall == ReceiptRecall.ASKING
 
 
 def test_a_receipt_for_another_model_is_not_taken_back(old, backup):
@@ -271,7 +273,7 @@ def test_a_home_that_has_lost_its_database_finds_its_tasks_on_the_chain(old, new
     new = Backend(settings)
     assert (new.ledger.address, new.task(task.id).settled) == (old.ledger.address, 1)
 
-    steering.resume(new, task.id)
+    actions.resume(new, task.id)
     stop(new, task)
     assert new.ledger.balance(task.operator_address) >= 400 * TOKEN
     assert new.operator_key(task.operator_address) == old.operator_key(task.operator_address)

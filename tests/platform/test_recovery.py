@@ -12,9 +12,9 @@ from fedsense.wire.amounts import TOKEN
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import new_token
 from fedsense_platform.db.tables import StoredObject, Table
-from fedsense_platform.rounds import publishing
-from fedsense_platform.rounds.reindexing import rebuild
-from fedsense_worker.advancing import advance, take_step
+from fedsense_platform.recovery.reindex import rebuild
+from fedsense_platform.rounds.lifecycle import advance, take_step
+from fedsense_platform.tasks import publication
 from tests.platform.by_hand import joined_task, killed_before_commit, new_operator, send_updates
 from tests.platform.crowd import draft
 
@@ -83,8 +83,8 @@ def test_two_deliveries_at_once_settle_once_even_without_the_lock(backend, undis
 def test_a_task_that_reached_the_chain_before_a_crash_is_adopted(backend):
     operator = new_operator(backend)
     with killed_before_commit(backend, 3):
-        publishing.publish(backend, operator, draft(name="Orphan"))
-    publishing.adopt_interrupted(backend)
+        publication.publish(backend, operator, draft(name="Orphan"))
+    publication.adopt_interrupted(backend)
     assert backend.task(backend.ledger.task_count()).name == "Orphan"
 
 

@@ -9,7 +9,7 @@ import requests
 from eth_account import Account
 from werkzeug import Request, Response
 
-from fedsense_platform.rounds.attendance import Attendance
+from fedsense_platform.rounds.heartbeat import Heartbeat
 from fedsense_platform.web.app import create_app
 from fedsense_platform.web.rpc import budget
 from tests.chain.conftest import serve
@@ -35,7 +35,7 @@ def backend(new_backend):
 
 
 def endpoint(settings):
-    with patch.object(Attendance, "keep_for_ever"):
+    with patch.object(Heartbeat, "beat_for_ever"):
         client = create_app(settings).test_client()
 
     def ask(method, *params, address="10.0.0.1"):

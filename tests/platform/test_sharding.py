@@ -9,14 +9,14 @@ from fedsense.files import write_private
 from fedsense.round.report import Report
 from fedsense_platform.backend import Backend
 from fedsense_platform.settings import Settings
-from fedsense_worker import sharding
-from fedsense_worker.sharding import try_shard
+from fedsense_worker import shards
+from fedsense_worker.shards import ShardedBackend, try_shard
 from tests.platform.by_hand import full_audit, joined_task, play
 
 
 @pytest.fixture(scope="module")
 def backend(new_backend):
-    return new_backend(shard_updates=1)
+    return ShardedBackend(new_backend(shard_updates=1).settings)
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_a_shard_whose_worker_dies_is_measured_without_waiting(backend, alone, m
 def test_a_few_updates_are_spread_once_they_have_proved_slow(backend, alone, monkeypatch):
     queued = []
     monkeypatch.setattr(backend.settings, "shard_updates", 100)
-    monkeypatch.setattr(sharding, "perf_counter", count(step=60).__next__)
+    monkeypatch.setattr(shards, "perf_counter", count(step=60).__next__)
 
     assert decision(backend, lambda *shard: queued.append(shard[-1])) == alone
     # The filter's pass showed the pace, so only the appraisal's was spread.

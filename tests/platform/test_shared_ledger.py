@@ -15,9 +15,9 @@ from fedsense_chain.relayer import Relayer
 from fedsense_chain.sender import Sender
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Publication
-from fedsense_platform.rounds import funding, publishing
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
+from fedsense_platform.tasks import funds, publication
 from tests.platform.by_hand import (
     full_audit,
     joined_task,
@@ -68,7 +68,7 @@ def test_an_operator_pays_with_its_own_tokens(new_backend, issuer, setting):
     operator = new_operator(backend)
     issuer.mint(operator.address, 250 * TOKEN)
     with pytest.raises(BadInputError, match=f"{operator.address} holds 250: send it 50 of"):
-        publishing.publish(backend, operator, draft(rounds=1))
+        publication.publish(backend, operator, draft(rounds=1))
     with backend.db.reading() as session:
         assert session.scalar(select(Publication)) is None
 
@@ -85,9 +85,9 @@ def test_an_operator_takes_its_tokens_out_without_gas(new_backend, issuer):
     operator, payout = new_operator(backend).address, Signer.generate().address
     issuer.mint(operator, 7)
     with pytest.raises(BadInputError, match="would be lost"):
-        funding.withdraw(backend, operator, backend.ledger.address)
+        funds.withdraw(backend, operator, backend.ledger.address)
 
-    assert funding.withdraw(backend, operator, payout) == 7
+    assert funds.withdraw(backend, operator, payout) == 7
     assert [backend.ledger.balance(each) for each in (operator, payout)] == [0, 7]
 
 
@@ -117,8 +117,8 @@ def test_replacing_unconfirmed_blocks_does_not_halt_payments(new_backend):
     operator, snapshot = new_operator(hasty), rpc.call("evm_snapshot")
     hasty.journal.mined = lambda *_: None
     with killed_before_commit(hasty, 3):
-        publishing.publish(hasty, operator, draft())
-    publishing.adopt_interrupted(careful)
+        publication.publish(hasty, operator, draft())
+    publication.adopt_interrupted(careful)
     assert hasty.ledger.task_count() == 1
     rpc.call("evm_revert", snapshot)
 

@@ -18,15 +18,15 @@ from fedsense_chain.ledger import Ledger
 from fedsense_chain.relayer import Relayer
 from fedsense_ops.services import ports
 from fedsense_platform.backend import Backend
-from fedsense_platform.challenges import expect_answerable, expect_watching, unanswered
 from fedsense_platform.health import Health
-from fedsense_platform.rounds import auditors
-from fedsense_platform.rounds.reindexing import rebuild
+from fedsense_platform.recovery.reindex import rebuild
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
+from fedsense_platform.tasks import auditors
+from fedsense_platform.tasks.challenges import expect_answerable, expect_watching, unanswered
 from fedsense_platform.web.app import create_app
-from fedsense_worker import watching
-from fedsense_worker.watching import watch
+from fedsense_worker import watcher
+from fedsense_worker.watcher import watch
 from tests.chain.provider import BEHAVIOURS, KEPT, Provider, anvil, refusal
 from tests.platform.by_hand import joined_task, model_of, play
 
@@ -66,9 +66,9 @@ def shared(anvil_url, backend_on):
 def clock(monkeypatch):
     """`clock.ahead` is added to the time that the watcher sees."""
     clock = SimpleNamespace(ahead=0)
-    monotonic = watching.monotonic
-    monkeypatch.setattr(watching, "time", lambda: time() + clock.ahead)
-    monkeypatch.setattr(watching, "monotonic", lambda: monotonic() + clock.ahead)
+    monotonic = watcher.monotonic
+    monkeypatch.setattr(watcher, "time", lambda: time() + clock.ahead)
+    monkeypatch.setattr(watcher, "monotonic", lambda: monotonic() + clock.ahead)
     return clock
 
 

@@ -9,9 +9,10 @@ from sqlalchemy import update
 
 from fedsense.errors import BadInputError, TooLateError
 from fedsense_platform.db.tables import Phase, Round, Task
-from fedsense_platform.rounds import inbox, steering
-from fedsense_platform.rounds.attendance import Attendance
-from fedsense_worker.advancing import advance
+from fedsense_platform.rounds import inbox
+from fedsense_platform.rounds.heartbeat import Heartbeat
+from fedsense_platform.rounds.lifecycle import advance
+from fedsense_platform.tasks import actions
 from fedsense_worker.reconciler import reschedule
 from tests.platform.by_hand import (
     KilledError,
@@ -65,17 +66,17 @@ def test_rounds_stop_waiting_for_a_key_that_never_sends_until_it_does(backend):
 
 def test_a_round_keeps_its_time_when_the_clock_jumps_ahead_and_back(backend):
     task, hands = joined_task(backend, deadline=60)
-    attendance = Attendance(backend)
+    heartbeat = Heartbeat(backend)
     with time_machine.travel(time.time() + 3600):
         come_online(backend, task, hands)
         advance(backend, task.id)
-    attendance.vouch()
+    heartbeat.beat()
     advance(backend, task.id)
 
     assert round_of(backend, task, 1).deadline_at - time.time() == pytest.approx(60, abs=20)
     assert backend.task(task.id).due_at == round_of(backend, task, 1).deadline_at
     with time_machine.travel(time.time() + timedelta(days=15).total_seconds()):
-        attendance.vouch()
+        heartbeat.beat()
         advance(backend, task.id)
         assert round_of(backend, task, 1).phase == Phase.OPEN
 
@@ -84,9 +85,9 @@ def test_the_next_round_does_not_wait_for_a_clock_that_went_back(backend):
     task, hands = joined_task(backend)
     with time_machine.travel(time.time() + 3600):
         send_updates(backend, task, hands)
-        steering.pause(backend, task.id)
+        actions.pause(backend, task.id)
         advance(backend, task.id)
-        steering.resume(backend, task.id)
+        actions.resume(backend, task.id)
         with backend.db.writing() as session:
             session.execute(update(Task).filter_by(id=task.id).values(due_at=time.time()))
     reschedule(backend)
@@ -111,9 +112,9 @@ def test_a_top_up_that_was_mined_as_the_server_died_counts(backend, monkeypatch)
         def die(*_):
             raise KilledError
 
-        patch.setattr(steering, "_set_rounds", die)
+        patch.setattr(actions, "_set_rounds", die)
         with pytest.raises(KilledError):
-            steering.top_up(backend, task.id, 5)
+            actions.top_up(backend, task.id, 5)
     advance(backend, task.id)
     assert backend.task(task.id).rounds == 8
 
@@ -121,7 +122,7 @@ def test_a_top_up_that_was_mined_as_the_server_died_counts(backend, monkeypatch)
 def test_a_top_up_that_is_mined_late_keeps_the_task_from_ending(backend):
     task, hands = joined_task(backend, rounds=1)
     with killed_before_commit(backend, 1):
-        steering.top_up(backend, task.id, 1)
+        actions.top_up(backend, task.id, 1)
     operator = backend.operator_key(task.operator_address)
     backend.relayer().mint(operator.address, backend.spec(task.id).settings.reward)
     backend.relayer().top_up(operator, task.id, 2)
@@ -133,5 +134,5 @@ def test_a_top_up_that_is_mined_late_keeps_the_task_from_ending(backend):
 def test_a_top_up_past_the_limit_is_refused(backend):
     task, _ = joined_task(backend, rounds=3)
     with pytest.raises(BadInputError, match="at most 100,000 rounds"):
-        steering.top_up(backend, task.id, 99_998)
+        actions.top_up(backend, task.id, 99_998)
     assert backend.ledger.task(task.id).rounds == 3

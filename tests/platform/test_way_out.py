@@ -15,11 +15,11 @@ from fedsense_ops.services.process import eventually
 from fedsense_participant.agent import Agent, Step
 from fedsense_participant.receipts import ReceiptBook
 from fedsense_platform.db.tables import ObjectCopy
-from fedsense_platform.rounds import steering
-from fedsense_platform.rounds.disputes import note_halt
-from fedsense_platform.rounds.reindexing import rebuild
-from fedsense_worker.advancing import advance
-from fedsense_worker.inputs import reference_of
+from fedsense_platform.recovery.reindex import rebuild
+from fedsense_platform.rounds.inputs import reference_of
+from fedsense_platform.rounds.lifecycle import advance
+from fedsense_platform.tasks import actions
+from fedsense_platform.tasks.disputes import note_halt
 from tests.platform.by_hand import (
     earnings,
     full_audit,
@@ -177,7 +177,7 @@ def test_the_relayers_key_alone_closes_a_task_at_once(new_backend, cli, tmp_path
 def test_a_halted_task_pays_its_open_round_and_empties_itself(backend):
     task, hands = joined_task(backend, rounds=5, dispute_window="1h")
     receipts = send_updates(backend, task, hands)
-    steering.pause(backend, task.id)
+    actions.pause(backend, task.id)
     disputes.give_notice(backend.relayer(), receipts[0])
     assert "notice" in problems(backend.settings)["disputes"][0].message
     pass_window(backend, task)

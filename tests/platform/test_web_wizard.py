@@ -11,7 +11,7 @@ import pytest
 from fedsense.export import ExportedModel
 from fedsense.spec.task_file import read_task_file
 from fedsense.templates import templates
-from fedsense_platform.web.wizard.drafts import Sketch
+from fedsense_platform.web.wizard.drafts import WizardDraft
 from fedsense_platform.web.wizard.methods import methods
 from tests.platform.visitors import Account, error_beside, readings, text_of
 
@@ -112,7 +112,9 @@ def test_a_task_starts_from_an_uploaded_model_until_that_is_dropped(platform, ac
     form = upload(visitor, readings())
 
     def draft():
-        return Sketch.open(platform.home, account.row.address, int(form.url.split("/")[-1])).draft()
+        return WizardDraft.open(
+            platform.home, account.row.address, int(form.url.split("/")[-1])
+        ).draft()
 
     submit(visitor, form)
     earlier = draft()

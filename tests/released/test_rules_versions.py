@@ -14,7 +14,7 @@ from fedsense_lab.demo import write_demo
 from fedsense_lab.fleet import assemble_fleet
 from fedsense_lab.simulation import simulate_rounds
 from fedsense_platform.backend import Backend
-from fedsense_worker.advancing import advance
+from fedsense_platform.rounds.lifecycle import advance
 from tests.platform.by_hand import full_audit, joined_task, play
 from tests.released import stored
 

@@ -36,6 +36,6 @@ with `Chart` and `Line`, and drawn by `ui.chart`. `error_page` renders a failure
 """
 
 from fedsense_ui.charts import Chart, Line
-from fedsense_ui.installing import csrf, error_page, install
+from fedsense_ui.extension import csrf, error_page, install
 
 __all__ = ["Chart", "Line", "csrf", "error_page", "install"]

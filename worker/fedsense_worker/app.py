@@ -12,21 +12,21 @@ from fedsense.errors import FedsenseError
 from fedsense.training.device import CUDA_KILOBYTES
 from fedsense_platform.backend import Backend
 from fedsense_platform.logs import start_logging
-from fedsense_platform.rounds import retention
-from fedsense_platform.rounds.publishing import adopt_interrupted
-from fedsense_platform.rounds.reindexing import mend_chain
-from fedsense_platform.rounds.signals import (
+from fedsense_platform.recovery.reindex import mend_chain
+from fedsense_platform.rounds.lifecycle import advance
+from fedsense_platform.settings import Settings
+from fedsense_platform.signals import (
     ADVANCE_TASK,
     RESEND_TASK,
     SHARD_TASK,
     WATCH_TASK,
     celery_app,
 )
-from fedsense_platform.settings import Settings
-from fedsense_worker.advancing import advance
+from fedsense_platform.storage import retention
+from fedsense_platform.tasks.publication import adopt_interrupted
 from fedsense_worker.reconciler import reconcile_for_ever
-from fedsense_worker.sharding import try_shard
-from fedsense_worker.watching import watch, watch_for_ever
+from fedsense_worker.shards import ShardedBackend, try_shard
+from fedsense_worker.watcher import watch, watch_for_ever
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ app.conf.worker_max_memory_per_child = 1_200_000 + CUDA_KILOBYTES
 @cache
 def _backend(process_id: int) -> Backend:
     """Connections cannot be shared across a fork."""
-    return Backend(Settings.load())
+    return ShardedBackend(Settings.load())
 
 
 def _advance(task_id: int) -> None:

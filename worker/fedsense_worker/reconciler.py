@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, select, update
 
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Task
-from fedsense_platform.rounds.signals import WORKER_ALIVE_KEY
+from fedsense_platform.signals import WORKER_ALIVE_KEY
 
 log = logging.getLogger(__name__)
 

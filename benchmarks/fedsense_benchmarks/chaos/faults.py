@@ -18,7 +18,7 @@ from fedsense_ops.operators import acting_as
 from fedsense_ops.services.process import eventually
 from fedsense_ops.services.supervisor import SERVICES
 from fedsense_platform.db.tables import ObjectCopy, Round
-from fedsense_platform.rounds import steering
+from fedsense_platform.tasks import actions
 
 KILLS = (*SERVICES, "agent")
 FAULTS = (*KILLS, "power", "tail", "restore", "unpinned", "lost")
@@ -142,7 +142,7 @@ class FaultInjector:
         self._delete_from_ipfs(cid)
         self._struck_at = time.time()
         problems = [each for result in examine(backend.settings) for each in result.problems]
-        steering.resume(backend, task)
+        actions.resume(backend, task)
         if any(cid in each.message and "task stop" in each.mend for each in problems):
             time.sleep(_DELIVERY_SECONDS)
             self._stop()
@@ -174,11 +174,11 @@ class FaultInjector:
         self._struck_at = time.time()
 
     def _pause(self) -> None:
-        steering.pause(backend := self._deployment.backend, self._task)
+        actions.pause(backend := self._deployment.backend, self._task)
         self._wait_for(lambda: backend.task(self._task).due_at is None)
 
     def _stop(self) -> None:
-        steering.stop(backend := self._deployment.backend, self._task)
+        actions.stop(backend := self._deployment.backend, self._task)
         self._wait_for(lambda: backend.task(self._task).status.is_over)
 
     def _wait_for(self, condition: Callable[[], bool]) -> None:

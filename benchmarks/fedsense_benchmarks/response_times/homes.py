@@ -31,9 +31,9 @@ from fedsense_ops.services.control import running
 from fedsense_participant.enrolment import Intent
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import OWNER
-from fedsense_platform.db.tables import Member, Phase, Round, Seat, Task
-from fedsense_platform.rounds.edges import name_edge
+from fedsense_platform.db.tables import Assignment, Member, Phase, Round, Task
 from fedsense_platform.settings import Settings
+from fedsense_platform.tasks.edges import name_edge
 
 # The tasks' numbers. Settling 200,000 updates would take an hour, so the first has its rounds
 # written straight into the index. The last three are really played.
@@ -126,7 +126,7 @@ def _write_history(backend: Backend, size: Size, rng: random.Random) -> None:
                 }
                 for member in members
             ]
-            session.execute(insert(Seat), seats)
+            session.execute(insert(Assignment), seats)
         done = {"settled": size.rounds, "completed": size.rounds, "status": Status.PAUSED}
         session.execute(update(Task).filter_by(id=task).values(due_at=None, **done))
 

@@ -109,7 +109,7 @@ def restore(invocation: Invocation, file: Path, passphrase_file: Path | None) ->
 def reindex(invocation: Invocation) -> None:
     """Rebuild the database's tasks, rounds and verdicts from the chain and IPFS."""
     from fedsense_platform.backend import Backend
-    from fedsense_platform.rounds.reindexing import rebuild
+    from fedsense_platform.recovery.reindex import rebuild
 
     with _stores(invocation.home) as settings:
         rebuilt = rebuild(Backend(settings))
@@ -129,7 +129,7 @@ def prune(invocation: Invocation, keep: str | None, yes: bool) -> None:
 
     from fedsense.spec.durations import Seconds
     from fedsense_platform.backend import Backend
-    from fedsense_platform.rounds import retention
+    from fedsense_platform.storage import retention
 
     try:
         seconds = TypeAdapter(Seconds).validate_python(
@@ -159,13 +159,13 @@ def withdraw(invocation: Invocation, operator: str, address: str) -> None:
     """Send all of an operator's free tokens, such as refunds, to an address."""
     from fedsense_platform.backend import Backend
     from fedsense_platform.db.accounts import find_operator
-    from fedsense_platform.rounds import funding
+    from fedsense_platform.tasks import funds
 
     with _stores(invocation.home) as settings:
         backend = Backend(settings)
         if (found := find_operator(backend.db, operator)) is None:
             raise NotFoundError(f"there is no operator called {operator!r}")
-        amount = funding.withdraw(backend, found.address, address)
+        amount = funds.withdraw(backend, found.address, address)
     invocation.result({"amount": amount}, f"Sent {format_amount(amount)} tokens to {address}.")
 
 
@@ -222,7 +222,7 @@ def _stores(home: Path) -> Iterator["Settings"]:
     from sqlalchemy.exc import DBAPIError
 
     from fedsense_ops.services.control import stores
-    from fedsense_platform.restoring import DATABASE
+    from fedsense_platform.recovery.restore import DATABASE
 
     if (home / DATABASE).exists():
         raise BadInputError("this home's restore is not finished: start it with `fedsense up`")

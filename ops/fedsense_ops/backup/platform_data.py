@@ -15,12 +15,12 @@ from fedsense_cli.output import progress
 from fedsense_ops.backup.archives import Archive
 from fedsense_ops.backup.snapshot import ATTEMPTS, Mirror, files_in
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.copying import copy_rows, snapshot
 from fedsense_platform.db.database import Database
+from fedsense_platform.db.snapshots import copy_rows, snapshot
 from fedsense_platform.db.tables import StoredObject
-from fedsense_platform.restoring import DATABASE, OBJECTS, RESTORED
-from fedsense_platform.rounds.objects import Objects
+from fedsense_platform.recovery.restore import DATABASE, OBJECTS, RESTORED
 from fedsense_platform.settings import SETTINGS_FILE, Settings
+from fedsense_platform.storage.objects import Objects
 
 NEEDED = (DATABASE, SETTINGS_FILE, "keys/relayer")
 

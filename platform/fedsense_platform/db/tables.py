@@ -21,7 +21,7 @@ class Phase(StrEnum):
     SETTLED = "settled"
 
 
-class Recall(StrEnum):
+class ReceiptRecall(StrEnum):
     """After a restore, a task asks its members for the receipts that it may have forgotten."""
 
     ASKING = "asking"
@@ -57,7 +57,7 @@ class Table(DeclarativeBase):
         Phase: _by_value(Phase),
         Purpose: _by_value(Purpose),
         Reason: _by_value(Reason),
-        Recall: _by_value(Recall),
+        ReceiptRecall: _by_value(ReceiptRecall),
         Status: _by_value(Status),
     }
 
@@ -166,7 +166,7 @@ class Task(Table):
     is_topping_up: Mapped[bool] = mapped_column(default=False)
     # Whether it may have had members that the database does not know.
     was_restored: Mapped[bool] = mapped_column(default=False)
-    recall: Mapped[Recall | None]
+    recall: Mapped[ReceiptRecall | None]
     # The ids of all whom it has tried to name as auditors. None if only the chain's logs can say.
     auditors: Mapped[list[str] | None] = mapped_column(default=list)
 
@@ -259,7 +259,7 @@ class Round(Table):
     roster: Mapped[bytes] = mapped_column(deferred=True)
 
 
-class Seat(Table):
+class Assignment(Table):
     """A participant's place in a round that selected it."""
 
     __tablename__ = "seats"
@@ -282,7 +282,7 @@ class Seat(Table):
     pay: Mapped[int] = mapped_column(BigInteger, default=0)
 
 
-class MaskedSeat(Table):
+class MaskGroupMember(Table):
     """A participant's place in a masked group of its task's latest round."""
 
     __tablename__ = "masked_seats"

@@ -1,1 +1,1 @@
-"""The life of a task: publishing it, and opening, closing and settling its rounds."""
+"""A round, from its opening to its settlement. Start at `lifecycle`."""

@@ -14,14 +14,14 @@ from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.signatures import sign_receipt, submission_is_signed
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Member, Phase, Round, Seat, Task
+from fedsense_platform.db.tables import Assignment, Member, Phase, Round, Task
 
 _MOST_BYTES_AT_ONCE = 16 << 20
 
 # Every upload runs these while it holds the task, so they are built once and skip the ORM.
 _TASK, _NUMBER = bindparam("task", type_=Integer), bindparam("of_round", type_=Integer)
 _THE_ROUND = and_(Round.task_id == _TASK, Round.number == _NUMBER)
-_ITS_SEATS = and_(Seat.task_id == _TASK, Seat.round == _NUMBER)
+_ITS_SEATS = and_(Assignment.task_id == _TASK, Assignment.round == _NUMBER)
 _HOLD_TASK = (
     select(Task.status, Task.settled, Task.model_root).filter_by(id=_TASK).with_for_update()
 )
@@ -31,10 +31,12 @@ _ROUND = select(
     Round.awaited,
     (Round.opened_at + Round.lost_seconds).label("counted_from"),
 ).where(_THE_ROUND)
-_SEATS = select(Seat.address, Seat.passed, Seat.receipt).where(
-    _ITS_SEATS, Seat.address.in_(bindparam("people", expanding=True))
+_SEATS = select(Assignment.address, Assignment.passed, Assignment.receipt).where(
+    _ITS_SEATS, Assignment.address.in_(bindparam("people", expanding=True))
 )
-_SET_SEAT = update(Seat).where(_ITS_SEATS, Seat.address == bindparam("who", type_=String))
+_SET_SEAT = update(Assignment).where(
+    _ITS_SEATS, Assignment.address == bindparam("who", type_=String)
+)
 _SET_ROUND = update(Round).where(_THE_ROUND)
 
 
@@ -183,7 +185,7 @@ def close_if_due(backend: Backend, task_id: int) -> bool:
             task.due_at = current.deadline_at
             return False
         current.phase = Phase.CLOSED
-        seats = select(Seat.address).filter_by(task_id=task_id, round=current.number)
+        seats = select(Assignment.address).filter_by(task_id=task_id, round=current.number)
         silent = session.scalars(seats.filter_by(update=None, passed=False)).all()
         theirs = update(Member).filter_by(task_id=task_id).where(Member.address.in_(silent))
         session.execute(theirs.values(is_unresponsive=True))

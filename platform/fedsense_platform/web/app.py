@@ -8,27 +8,27 @@ from werkzeug.routing import IntegerConverter
 
 from fedsense import api
 from fedsense.limits import LIMITS
-from fedsense_platform.rounds.attendance import Attendance
+from fedsense_platform.rounds.heartbeat import Heartbeat
 from fedsense_platform.settings import Settings
 from fedsense_platform.web import gateway
 from fedsense_platform.web.api import (
     deltas,
-    disputing,
+    disputes,
     edges,
-    masking,
-    operating,
-    participating,
-    reading,
+    operators,
+    participants,
+    public,
+    secure_aggregation,
 )
 from fedsense_platform.web.audits import Audits
-from fedsense_platform.web.bulletin import Bulletin
 from fedsense_platform.web.documents import BoundedRequest
 from fedsense_platform.web.errors import answer_errors
-from fedsense_platform.web.monitoring import monitor
+from fedsense_platform.web.metrics import monitor
 from fedsense_platform.web.openapi import complete_document
-from fedsense_platform.web.pages.installing import add_pages
+from fedsense_platform.web.pages.setup import add_pages
 from fedsense_platform.web.rpc import routes as rpc
 from fedsense_platform.web.rpc.upstream import Upstream
+from fedsense_platform.web.status_cache import StatusCache
 from fedsense_platform.web.throttle import Throttle
 from fedsense_platform.web.timeouts import WebBackend
 
@@ -51,16 +51,16 @@ def create_app(settings: Settings | None = None) -> APIFlask:
     app.request_class = BoundedRequest
     app.url_map.converters["id"] = _IdConverter
     backend = app.extensions["backend"] = WebBackend(settings or Settings.load())
-    app.extensions["bulletin"] = Bulletin(backend)
+    app.extensions["status_cache"] = StatusCache(backend)
     app.extensions["audits"] = Audits(backend)
     app.extensions["upstream"] = Upstream(backend)
-    attendance = app.extensions["attendance"] = Attendance(backend)
-    threading.Thread(target=attendance.keep_for_ever, name="attendance", daemon=True).start()
+    heartbeat = app.extensions["heartbeat"] = Heartbeat(backend)
+    threading.Thread(target=heartbeat.beat_for_ever, name="heartbeat", daemon=True).start()
 
     monitor(app, backend)
     app.before_request(Throttle().check)
     answer_errors(app)
-    for part in (reading, operating, participating, deltas, masking, edges, disputing):
+    for part in (public, operators, participants, deltas, secure_aggregation, edges, disputes):
         app.register_blueprint(part.routes, url_prefix=api.PREFIX)
     app.register_blueprint(gateway.routes)
     app.register_blueprint(rpc.routes)

@@ -4,7 +4,7 @@ from flask import current_app
 
 from fedsense_platform.backend import Backend
 from fedsense_platform.web.audits import Audits
-from fedsense_platform.web.bulletin import Bulletin
+from fedsense_platform.web.status_cache import StatusCache
 
 
 def backend() -> Backend:
@@ -17,6 +17,6 @@ def audits() -> Audits:
     return found
 
 
-def bulletin() -> Bulletin:
-    found: Bulletin = current_app.extensions["bulletin"]
+def status_cache() -> StatusCache:
+    found: StatusCache = current_app.extensions["status_cache"]
     return found

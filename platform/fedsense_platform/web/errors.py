@@ -33,7 +33,7 @@ def answer_errors(app: APIFlask) -> None:
 
     @app.errorhandler(OperationalError)
     def without_database(error: OperationalError) -> Response:
-        app.extensions["attendance"].note_failure()
+        app.extensions["heartbeat"].note_failure()
         log.error("the database failed: %s", error.orig)
         cause = "its disk is full" if is_disk_full(error) else "its web log says why"
         message = f"the platform cannot use its database: {cause}"

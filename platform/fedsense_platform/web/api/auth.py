@@ -6,7 +6,7 @@ from flask import request
 from fedsense.errors import ForbiddenError
 from fedsense_platform.db.accounts import operator_with_token
 from fedsense_platform.db.tables import Operator
-from fedsense_platform.rounds.members import member_with_token
+from fedsense_platform.tasks.members import member_with_token
 from fedsense_platform.web.context import backend
 
 operator_auth = HTTPTokenAuth(name="OperatorToken", description="An operator's API token.")

@@ -21,11 +21,12 @@ from fedsense.topologies.edges.messages import (
     largest_parcel_bytes,
 )
 from fedsense.wire.encryption import SEAL_BYTES
-from fedsense_platform.rounds import edges, parcels
+from fedsense_platform.rounds import partial_aggregates
+from fedsense_platform.tasks import edges
 from fedsense_platform.web.api.auth import member_auth, operator_auth
-from fedsense_platform.web.bulletin import Notice
-from fedsense_platform.web.context import backend, bulletin
+from fedsense_platform.web.context import backend, status_cache
 from fedsense_platform.web.openapi import BYTES, body, described
+from fedsense_platform.web.status_cache import TaskSnapshot
 
 routes = APIBlueprint("edges", __name__, tag="Edges")
 
@@ -97,10 +98,10 @@ def open_session(task_id: int, json_data: EdgeSession) -> None:
 def docket(task_id: int, query_data: api.RoundStatusQuery) -> EdgeStatus:
     """Wait until a later round opens, and hear whom to wait for."""
 
-    def is_news(now: Notice) -> bool:
+    def is_news(now: TaskSnapshot) -> bool:
         return now.opened > query_data.opened
 
-    bulletin().wait(task_id, is_news, query_data.wait)
+    status_cache().wait(task_id, is_news, query_data.wait)
     return edges.docket(backend(), task_id, str(edge_auth.current_user))
 
 
@@ -123,7 +124,7 @@ def send(task_id: int) -> Receipts:
     parcel, sealed_sum = PartialAggregate.unpacked(request.get_data(), methods.places)
     if (parcel.report.task, parcel.report.edge) != (task_id, edge_auth.current_user):
         raise ForbiddenError("the parcel is for another task or edge than this session")
-    return Receipts(receipts=tuple(parcels.receive(backend(), parcel, sealed_sum)))
+    return Receipts(receipts=tuple(partial_aggregates.receive(backend(), parcel, sealed_sum)))
 
 
 @routes.post("/tasks/<id:task_id>/edge/rounds/<id:number>/originals")
@@ -134,4 +135,6 @@ def hand_over(task_id: int, number: int) -> None:
     """Leave with the platform an update or histories that the edge was keeping for audits."""
     upload_bytes = backend().methods(task_id).upload_bytes
     request.max_content_length = max(upload_bytes, LIMITS.reference_bytes + SEAL_BYTES)
-    parcels.take_over(backend(), task_id, number, str(edge_auth.current_user), request.get_data())
+    partial_aggregates.take_over(
+        backend(), task_id, number, str(edge_auth.current_user), request.get_data()
+    )

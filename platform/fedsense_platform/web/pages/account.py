@@ -8,11 +8,11 @@ from fedsense.errors import BadInputError, ForbiddenError
 from fedsense_platform.db import accounts, sign_ins
 from fedsense_platform.db.tables import ApiToken
 from fedsense_platform.web.context import backend
-from fedsense_platform.web.pages import signing_in
-from fedsense_platform.web.pages.signing_in import operator
+from fedsense_platform.web.pages import login
+from fedsense_platform.web.pages.login import operator
 
 routes = Blueprint("account", __name__, url_prefix="/dashboard/account")
-routes.before_request(signing_in.require_operator)
+routes.before_request(login.require_operator)
 
 _LONGEST_LABEL = 80
 
@@ -34,10 +34,10 @@ def home(errors: dict[str, str] | None = None) -> str:
 
 @routes.post("/password")
 def change_password() -> ResponseReturnValue:
-    if errors := _current_password_errors() or signing_in.new_password_errors():
+    if errors := _current_password_errors() or login.new_password_errors():
         return home(errors)
     sign_ins.set_password(backend().db, operator(), request.form["password"])
-    signing_in.start_session(operator())
+    login.start_session(operator())
     flash("Your password is set, and every other browser is signed out.")
     return redirect(url_for(".home"))
 
@@ -73,8 +73,8 @@ def add_operator() -> ResponseReturnValue:
 def _current_password_errors() -> dict[str, str]:
     given = request.form.get("current", "")
     try:
-        if operator().password_hash is None or signing_in.prove(operator().name, given):
+        if operator().password_hash is None or login.prove(operator().name, given):
             return {}
-    except signing_in.TooManyAttemptsError as error:
+    except login.TooManyAttemptsError as error:
         return {"current": str(error)}
     return {"current": "that is not your password"}

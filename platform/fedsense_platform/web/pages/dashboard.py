@@ -10,13 +10,13 @@ from fedsense.errors import BadInputError
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.records import InvalidRecordError
 from fedsense_platform.db.tables import Invitation, Member, Task
-from fedsense_platform.rounds import members, steering
-from fedsense_platform.rounds.auditors import auditors_of, grant
+from fedsense_platform.tasks import actions, members
+from fedsense_platform.tasks.auditors import auditors_of, grant
 from fedsense_platform.web.context import backend
 from fedsense_platform.web.pages.chain import from_chain
-from fedsense_platform.web.pages.paging import page_of
+from fedsense_platform.web.pages.login import operator, require_operator
+from fedsense_platform.web.pages.pagination import page_of
 from fedsense_platform.web.pages.progress import read_progress
-from fedsense_platform.web.pages.signing_in import operator, require_operator
 
 routes = Blueprint("dashboard", __name__, url_prefix="/dashboard")
 routes.before_request(require_operator)
@@ -43,13 +43,13 @@ def task(task_id: int) -> str:
 
 @routes.post("/tasks/<id:task_id>/pause")
 def pause(task_id: int) -> ResponseReturnValue:
-    steering.pause(backend(), task_id)
+    actions.pause(backend(), task_id)
     return _back_to(".task", task_id)
 
 
 @routes.post("/tasks/<id:task_id>/resume")
 def resume(task_id: int) -> ResponseReturnValue:
-    steering.resume(backend(), task_id)
+    actions.resume(backend(), task_id)
     return _back_to(".task", task_id)
 
 
@@ -72,13 +72,13 @@ def top_up(task_id: int) -> ResponseReturnValue:
         asked = TopUp.parse({"rounds": request.form.get("rounds")})
     except InvalidRecordError as error:
         return budget(task_id, error.problems["rounds"])
-    flash(f"The task now has {steering.top_up(backend(), task_id, asked.rounds).rounds:,} rounds.")
+    flash(f"The task now has {actions.top_up(backend(), task_id, asked.rounds).rounds:,} rounds.")
     return _back_to(".budget", task_id)
 
 
 @routes.post("/tasks/<id:task_id>/stop")
 def stop(task_id: int) -> ResponseReturnValue:
-    steering.stop(backend(), task_id)
+    actions.stop(backend(), task_id)
     return _back_to(".budget", task_id)
 
 

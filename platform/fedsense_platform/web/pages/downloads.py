@@ -10,10 +10,10 @@ from fedsense.spec.settings import TaskSettings
 from fedsense.spreadsheets import to_csv
 from fedsense.wire.amounts import DECIMALS, TOKEN
 from fedsense.wire.model import Model
-from fedsense_platform.db.tables import Phase, Publication, Round, Seat, Task
+from fedsense_platform.db.tables import Assignment, Phase, Publication, Round, Task
 from fedsense_platform.web.context import backend
 from fedsense_platform.web.pages.explorer import settled_round
-from fedsense_platform.web.pages.signing_in import require_operator
+from fedsense_platform.web.pages.login import require_operator
 
 routes = Blueprint("downloads", __name__, url_prefix="/dashboard/tasks/<id:task_id>")
 routes.before_request(require_operator)
@@ -36,11 +36,15 @@ def rounds(task_id: int) -> Response:
 
 @routes.get("/verdicts.csv")
 def verdicts(task_id: int) -> Response:
-    named = (Seat.round, Seat.address.label("participant"), Seat.reason.label("verdict"))
-    seats = select(*named, Seat.pay, Seat.reputation, Seat.update).where(
-        Seat.task_id == task_id, Seat.round <= backend().task(task_id).settled
+    named = (
+        Assignment.round,
+        Assignment.address.label("participant"),
+        Assignment.reason.label("verdict"),
     )
-    table = _table(seats.order_by(Seat.round, Seat.address)).with_columns(
+    seats = select(*named, Assignment.pay, Assignment.reputation, Assignment.update).where(
+        Assignment.task_id == task_id, Assignment.round <= backend().task(task_id).settled
+    )
+    table = _table(seats.order_by(Assignment.round, Assignment.address)).with_columns(
         pl.col("verdict").cast(pl.String).fill_null("no-update"),
         pl.col("reputation").cast(pl.Float64) / ONE,
         _in_tokens("pay"),

@@ -7,10 +7,10 @@ from sqlalchemy import func, select
 from fedsense.errors import BadInputError
 from fedsense.round.edge_reports import EdgeReport
 from fedsense_platform.db.tables import Member
-from fedsense_platform.rounds import edges
-from fedsense_platform.rounds.members import platform_url
+from fedsense_platform.tasks import edges
+from fedsense_platform.tasks.members import platform_url
 from fedsense_platform.web.context import backend
-from fedsense_platform.web.pages.signing_in import require_operator
+from fedsense_platform.web.pages.login import require_operator
 
 routes = Blueprint("edge_pages", __name__, url_prefix="/dashboard")
 routes.before_request(require_operator)

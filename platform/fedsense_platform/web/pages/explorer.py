@@ -7,11 +7,11 @@ from sqlalchemy import func, select
 
 from fedsense.errors import NotFoundError
 from fedsense_auditor import Check
-from fedsense_platform.db.tables import Phase, Publication, Round, Seat, Task
-from fedsense_platform.rounds.members import platform_url
+from fedsense_platform.db.tables import Assignment, Phase, Publication, Round, Task
+from fedsense_platform.tasks.members import platform_url
 from fedsense_platform.web.context import audits, backend
 from fedsense_platform.web.pages.chain import from_chain
-from fedsense_platform.web.pages.paging import page_of
+from fedsense_platform.web.pages.pagination import page_of
 from fedsense_platform.web.pages.progress import REFUSALS, read_progress
 
 routes = Blueprint("explorer", __name__, url_prefix="/explorer")
@@ -58,14 +58,16 @@ def rounds(task_id: int) -> str:
 @routes.get("/tasks/<id:task_id>/rounds/<id:number>")
 def one_round(task_id: int, number: int) -> str:
     found, settled = backend().task(task_id), settled_round(task_id, number)
-    seats = select(Seat).filter_by(task_id=task_id, round=number)
-    refused_first = func.coalesce(Seat.reason.in_(REFUSALS), False).desc()
+    seats = select(Assignment).filter_by(task_id=task_id, round=number)
+    refused_first = func.coalesce(Assignment.reason.in_(REFUSALS), False).desc()
     with backend().db.reading() as session:
         return render_template(
             "explorer/round.html",
             task=found,
             round=settled,
-            seats=page_of(session, seats.order_by(refused_first, Seat.address), settled.selected),
+            seats=page_of(
+                session, seats.order_by(refused_first, Assignment.address), settled.selected
+            ),
             publication=session.get_one(Publication, found.spec),
         )
 

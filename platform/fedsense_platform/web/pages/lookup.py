@@ -12,10 +12,10 @@ from sqlalchemy.orm import Session
 from fedsense.errors import NotFoundError
 from fedsense.rules.integers import ONE
 from fedsense_chain.events import Event, event_from_log
-from fedsense_platform.db.tables import Publication, Round, Seat, StoredObject, Task
+from fedsense_platform.db.tables import Assignment, Publication, Round, StoredObject, Task
 from fedsense_platform.web.context import backend
 from fedsense_platform.web.pages.chain import from_chain, reputations
-from fedsense_platform.web.pages.paging import PAGE_SIZE, page_of
+from fedsense_platform.web.pages.pagination import PAGE_SIZE, page_of
 from fedsense_platform.web.pages.progress import thinning
 from fedsense_ui import Chart, Line
 
@@ -33,7 +33,7 @@ _PAGES = {
 }
 _AMOUNTS = {"amount", "bond", "deposit", "escrow", "from_escrow", "paid", "reward", "slashed"}
 
-_SETTLED_SEATS = select(Seat).join(Task).where(Seat.round <= Task.settled)
+_SETTLED_SEATS = select(Assignment).join(Task).where(Assignment.round <= Task.settled)
 
 
 class Use(NamedTuple):
@@ -72,8 +72,10 @@ def address(address: str) -> ResponseReturnValue:
     own = (platform.domain.contract, platform.coordinator.address, from_chain(lambda at: at.token))
     if address in own:
         return redirect(url_for("explorer.contracts"))
-    seated = select(Seat.round).where(Seat.address == address, Seat.task_id == Task.id)
-    joined = select(Task).where(seated.where(Seat.round <= Task.settled).exists())
+    seated = select(Assignment.round).where(
+        Assignment.address == address, Assignment.task_id == Task.id
+    )
+    joined = select(Task).where(seated.where(Assignment.round <= Task.settled).exists())
     published = select(Task).filter_by(operator_address=address)
     with platform.db.reading() as session:
         tasks = {task.id: task for task in session.scalars(joined.order_by(Task.id.desc()))}
@@ -139,22 +141,30 @@ def _addresses_starting(session: Session, asked: str) -> list[str]:
     start = re.fullmatch("(0x[0-9a-f]{4,39})(?:…[0-9a-f]*)?", asked)
     if start is None:
         return []
-    alike = _SETTLED_SEATS.where(Seat.address.between(start[1], start[1].ljust(42, "f")))
-    return list(session.scalars(alike.with_only_columns(Seat.address).distinct().limit(PAGE_SIZE)))
+    alike = _SETTLED_SEATS.where(Assignment.address.between(start[1], start[1].ljust(42, "f")))
+    return list(
+        session.scalars(alike.with_only_columns(Assignment.address).distinct().limit(PAGE_SIZE))
+    )
 
 
 def _record(session: Session, address: str, task: Task) -> dict[str, Any]:
     """A participant's part in one task."""
-    theirs = (Seat.address == address, Seat.task_id == task.id, Seat.round <= task.settled)
+    theirs = (
+        Assignment.address == address,
+        Assignment.task_id == task.id,
+        Assignment.round <= task.settled,
+    )
     scores = session.execute(
-        select(Seat.round, Seat.reputation)
-        .where(*theirs, (task.settled - Seat.round) % thinning(task) == 0)
-        .order_by(Seat.round)
+        select(Assignment.round, Assignment.reputation)
+        .where(*theirs, (task.settled - Assignment.round) % thinning(task) == 0)
+        .order_by(Assignment.round)
     ).all()
     line = Line("Reputation", [score / ONE for _, score in scores])
     return {
         "task": task,
-        "seats": page_of(session, select(Seat).where(*theirs).order_by(Seat.round.desc())),
+        "seats": page_of(
+            session, select(Assignment).where(*theirs).order_by(Assignment.round.desc())
+        ),
         "reputation": reputations(task.operator_address, [address]).get(address),
         "history": Chart([number for number, _ in scores], [line], y_range=(0, 1)),
     }
@@ -181,5 +191,5 @@ def _uses(session: Session, cid: str) -> Iterator[Use]:
     for role, of_round in (("The report", Round.report), ("The model", Round.model)):
         rounds = select(Round.task_id, Round.number).where(of_round == cid, Round.settled_at > 0)
         yield from (Use(role, *place) for place in session.execute(rounds.limit(PAGE_SIZE)))
-    for seat in session.scalars(_SETTLED_SEATS.where(Seat.update == cid).limit(PAGE_SIZE)):
+    for seat in session.scalars(_SETTLED_SEATS.where(Assignment.update == cid).limit(PAGE_SIZE)):
         yield Use("A sealed update", seat.task_id, seat.round, seat.address)

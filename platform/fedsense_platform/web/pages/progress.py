@@ -14,10 +14,10 @@ from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import Reason
 from fedsense.spec.settings import TaskSettings
 from fedsense_chain.records import TaskState
-from fedsense_platform.db.tables import Member, Phase, Publication, Round, Seat, Task
+from fedsense_platform.db.tables import Assignment, Member, Phase, Publication, Round, Task
 from fedsense_platform.web.context import backend
 from fedsense_platform.web.pages.chain import from_chain, reputations
-from fedsense_platform.web.pages.paging import Page, page_of
+from fedsense_platform.web.pages.pagination import Page, page_of
 from fedsense_ui import Chart, Line
 from fedsense_ui.filters import short
 
@@ -113,10 +113,16 @@ def _grid(session: Session, task: Task, newest: int, everyone: bool) -> Grid:
     rounds = range(max(until - _GRID_ROUNDS, 0) + 1, until + 1)
     people = _people(session, task, rounds, everyone)
     seats = session.execute(
-        select(Seat.address, Seat.round, Seat.reason, Seat.update, Seat.reputation).where(
-            Seat.address.in_(people.items),
-            Seat.task_id == task.id,
-            Seat.round.between(rounds.start, until),
+        select(
+            Assignment.address,
+            Assignment.round,
+            Assignment.reason,
+            Assignment.update,
+            Assignment.reputation,
+        ).where(
+            Assignment.address.in_(people.items),
+            Assignment.task_id == task.id,
+            Assignment.round.between(rounds.start, until),
         )
     ).all()
     cells = {address: ["absent"] * len(rounds) for address in people.items}
@@ -137,16 +143,16 @@ def _grid(session: Session, task: Task, newest: int, everyone: bool) -> Grid:
 def _people(session: Session, task: Task, rounds: range, everyone: bool) -> Page[str]:
     """Those who were refused most often in these rounds come first."""
     refused = (
-        select(Seat.address, func.count().label("times"))
-        .where(Seat.task_id == task.id, Seat.reason.in_(REFUSALS))
-        .where(Seat.round.between(rounds.start, rounds.stop - 1))
-        .group_by(Seat.address)
+        select(Assignment.address, func.count().label("times"))
+        .where(Assignment.task_id == task.id, Assignment.reason.in_(REFUSALS))
+        .where(Assignment.round.between(rounds.start, rounds.stop - 1))
+        .group_by(Assignment.address)
         .subquery()
     )
     members = select(Member.address).filter_by(task_id=task.id)
     if not everyone:
-        seated = select(Seat.round).filter_by(address=Member.address, task_id=task.id)
-        members = members.where(seated.where(Seat.round <= task.settled).exists())
+        seated = select(Assignment.round).filter_by(address=Member.address, task_id=task.id)
+        members = members.where(seated.where(Assignment.round <= task.settled).exists())
     total = session.scalar(select(func.count()).select_from(members.subquery()))
     ranked = members.outerjoin(refused, refused.c.address == Member.address).order_by(
         func.coalesce(refused.c.times, 0).desc(), Member.address

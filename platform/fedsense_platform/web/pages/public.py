@@ -5,9 +5,9 @@ from sqlalchemy import select
 
 from fedsense.api import Status
 from fedsense_platform.db.tables import Task
-from fedsense_platform.rounds.members import join_url, platform_url
+from fedsense_platform.tasks.members import join_url, platform_url
 from fedsense_platform.web.context import backend
-from fedsense_platform.web.pages.paging import page_of
+from fedsense_platform.web.pages.pagination import page_of
 
 routes = Blueprint("public", __name__)
 

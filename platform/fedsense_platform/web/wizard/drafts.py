@@ -59,7 +59,7 @@ class State(Record):
 
 
 @dataclass
-class Sketch:
+class WizardDraft:
     folder: Path
     state: State
 

@@ -11,9 +11,9 @@ from fedsense.templates import template, templates
 from fedsense_chain.records import least_bond
 from fedsense_platform.web.context import backend
 from fedsense_platform.web.pages.downloads import task_file
-from fedsense_platform.web.pages.signing_in import operator, require_operator, signed_in
+from fedsense_platform.web.pages.login import operator, require_operator, signed_in
 from fedsense_platform.web.wizard import methods
-from fedsense_platform.web.wizard.drafts import Sketch
+from fedsense_platform.web.wizard.drafts import WizardDraft
 from fedsense_platform.web.wizard.form import as_typed, beside_fields, field_names
 from fedsense_ui import Chart, Line
 from fedsense_ui.filters import sentence
@@ -41,7 +41,7 @@ def upload(name: str) -> ResponseReturnValue:
     chosen = template(name)
     error = "choose a file" if request.method == "POST" else None
     if files := [file for file in request.files.getlist("file") if file]:
-        sketch = Sketch.begin(backend().settings.home, operator().address, name, files)
+        sketch = WizardDraft.begin(backend().settings.home, operator().address, name, files)
         try:
             sketch.read(ReadOptions())
             return _on_to(".edit", sketch)
@@ -125,7 +125,7 @@ def download(draft_id: int) -> Response:
 
 @routes.post("/drafts/<id:draft_id>/publish")
 def publish(draft_id: int) -> ResponseReturnValue:
-    from fedsense_platform.rounds.publishing import publish as publish_draft
+    from fedsense_platform.tasks.publication import publish as publish_draft
 
     with backend().signals.lock(f"draft:{operator().address}:{draft_id}"):
         sketch = _sketch(draft_id)
@@ -139,11 +139,11 @@ def publish(draft_id: int) -> ResponseReturnValue:
     return _on_to(".edit", sketch)
 
 
-def _sketch(draft_id: int) -> Sketch:
-    return Sketch.open(backend().settings.home, operator().address, draft_id)
+def _sketch(draft_id: int) -> WizardDraft:
+    return WizardDraft.open(backend().settings.home, operator().address, draft_id)
 
 
-def _on_to(endpoint: str, sketch: Sketch) -> ResponseReturnValue:
+def _on_to(endpoint: str, sketch: WizardDraft) -> ResponseReturnValue:
     """Or to its task, once the draft is published."""
     if sketch.state.task:
         return redirect(url_for("dashboard.task", task_id=sketch.state.task))

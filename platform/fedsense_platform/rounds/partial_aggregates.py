@@ -1,0 +1,125 @@
+"""Taking in edges' parcels. Their people get receipts in the transaction that stores the sum."""
+
+from functools import lru_cache
+
+from sqlalchemy import delete, select
+
+from fedsense.errors import BadInputError, ForbiddenError, TooLateError
+from fedsense.round.edge_reports import EdgeReport, digest_of_submissions
+from fedsense.topologies.edges.messages import PartialAggregate
+from fedsense.topologies.edges.validation import vet_sum, vet_verdicts
+from fedsense.wire.cid import cid_of
+from fedsense.wire.messages import Receipt
+from fedsense.wire.signatures import sign_receipt, submission_is_signed
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import (
+    Assignment,
+    Edge,
+    ObjectCopy,
+    Phase,
+    Round,
+    StoredObject,
+    Task,
+)
+from fedsense_platform.tasks import edges
+
+
+def receive(backend: Backend, parcel: PartialAggregate, sealed_sum: bytes) -> list[Receipt]:
+    """An edge may send again with more people, such as those who moved to it, but never fewer."""
+    report = parcel.report
+    _vet(backend, parcel, sealed_sum)
+    with backend.db.writing() as session:
+        task = session.get_one(Task, report.task, with_for_update=True)
+        current = session.get(Round, (report.task, report.round))
+        if current is None or current.phase != Phase.OPEN or task.status.is_over:
+            raise TooLateError(f"round {report.round} is not open")
+        edge = session.get_one(Edge, (report.task, report.edge))
+        earlier = edges.sent_in(edge, report.round)
+        of_round = select(Assignment).filter_by(task_id=report.task, round=report.round)
+        seats = {seat.address: seat for seat in session.scalars(of_round)}
+        receipts = _receipts(backend, parcel, current, seats, earlier)
+        if earlier is not None and earlier.sum != report.sum:
+            for table in (ObjectCopy, StoredObject):
+                session.execute(delete(table).filter_by(cid=earlier.sum))
+        backend.objects.keep_named(session, {report.sum: sealed_sum})
+        edge.report = report.to_bytes()
+        if current.receipts == backend.methods(report.task).places:
+            current.awaited = 0
+        if not current.awaited:
+            current.phase, task.due_at = Phase.CLOSED, 0.0
+    if not current.awaited:
+        backend.signals.queue_advance(report.task)
+    return receipts
+
+
+def take_over(backend: Backend, task_id: int, number: int, edge: str, content: bytes) -> None:
+    """Keeps one of the originals of an edge that is retiring, so that audits still find it."""
+    cid = cid_of(content)
+    if cid not in _kept_by(backend, task_id, number, edge):
+        raise ForbiddenError(f"round {number} names no {cid} that this edge keeps")
+    with backend.db.writing() as session:
+        backend.objects.keep_named(session, {cid: content}, is_update=True)
+    backend.objects.pin([cid])
+
+
+def _vet(backend: Backend, parcel: PartialAggregate, sealed_sum: bytes) -> None:
+    """All that can be checked without the originals, so that no edge can spoil the report."""
+    report, intake = parcel.report, edges.intake_of(backend, parcel.report.task)
+    start = edges.start(backend, report.task, report.edge)
+    if report.round != start.round:
+        raise TooLateError(f"round {report.round} is not open")
+    is_whole = report.sum == cid_of(sealed_sum) and len(parcel.timings) == len(parcel.submissions)
+    is_signed = report.judged == digest_of_submissions(parcel.submissions)
+    if not (is_whole and is_signed and report.is_signed(backend.domain)):
+        raise BadInputError("the edge's report is not signed for this sum and these submissions")
+    if report.histories_before not in (None, start.histories):
+        raise BadInputError("the edge's filter did not go on from where it left off")
+    for each in parcel.submissions:
+        place = (each.task, each.round, each.base_root)
+        if place != (report.task, report.round, start.model_root):
+            raise BadInputError(f"the update of {each.author} is for another round or model")
+        if not submission_is_signed(backend.domain, each):
+            raise BadInputError(f"the update credited to {each.author} is not signed by that key")
+    vet_verdicts(intake.methods, start.tallies, parcel)
+    vet_sum(intake.opened(report, sealed_sum, backend.task_key(backend.task(report.task))))
+
+
+def _receipts(
+    backend: Backend,
+    parcel: PartialAggregate,
+    current: Round,
+    seats: dict[str, Assignment],
+    earlier: EdgeReport | None,
+) -> list[Receipt]:
+    own, receipts = set(earlier.authors if earlier else ()), []
+    if not own <= set(parcel.report.authors):
+        raise TooLateError("the parcel leaves out updates that this edge has receipts for")
+    for submission, timing in zip(parcel.submissions, parcel.timings, strict=True):
+        if (seat := seats.get(submission.author)) is None:
+            raise ForbiddenError(f"round {current.number} did not select {submission.author}")
+        if seat.receipt is None:
+            given = sign_receipt(backend.coordinator, backend.domain, submission, current.receipts)
+            seat.receipt, seat.update = given.to_bytes(), submission.update
+            seat.train_ms, seat.upload_ms = timing.train_ms, timing.upload_ms
+            current.receipts += 1
+            current.awaited -= not seat.passed
+        else:
+            given = Receipt.parse(seat.receipt)
+            if submission.author not in own or given.submission != submission:
+                raise TooLateError(f"{submission.author} has a receipt already, by another way")
+        receipts.append(given)
+    if current.receipts > backend.methods(current.task_id).places:
+        raise TooLateError(f"round {current.number} has no places left for so many")
+    return receipts
+
+
+@lru_cache(maxsize=8)
+def _kept_by(backend: Backend, task_id: int, number: int, edge: str) -> frozenset[str]:
+    with backend.db.reading() as session:
+        settled = session.get(Round, (task_id, number))
+    if settled is None or settled.report is None:
+        raise TooLateError(f"round {number} is not settled")
+    report = backend.report(settled.report)
+    return frozenset(
+        cid for it in report.edges if it.edge == edge for cid in it.kept(report.receipts)
+    )

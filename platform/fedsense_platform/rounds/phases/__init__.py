@@ -1,0 +1,1 @@
+"""One module for each phase of a round. `rounds.lifecycle` lists them."""

@@ -1,0 +1,73 @@
+"""A closed round as the database holds it, and its report once there is an outcome."""
+
+from sqlalchemy import select
+
+from fedsense.round.intake import Uploads
+from fedsense.round.report import Outcome, Report
+from fedsense.rules.participation import Timing
+from fedsense.rules.reputation import Roster
+from fedsense.stopwatch import Stopwatch
+from fedsense.wire.cid import cid_of
+from fedsense.wire.messages import Receipt
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import Assignment, Round, Task
+from fedsense_platform.rounds.mask_groups import round_groups
+from fedsense_platform.rounds.phases.reported import record_report
+from fedsense_platform.tasks.edges import round_edges
+
+
+class ClosedRound:
+    def __init__(self, backend: Backend, task: Task) -> None:
+        self._backend, self._previous, number = backend, task.head, task.settled + 1
+        its_round = select(Round.opened_at, Round.stages, Round.roster).filter_by(number=number)
+        its_seats = select(
+            Assignment.address, Assignment.receipt, Assignment.train_ms, Assignment.upload_ms
+        )
+        with backend.db.engine.connect() as connection:
+            current = connection.execute(its_round.filter_by(task_id=task.id)).one()
+            self.watch = Stopwatch(current.opened_at, current.stages)
+            self.watch.lap("collect")
+            seats = connection.execute(its_seats.filter_by(task_id=task.id, round=number)).all()
+        self.roster = Roster.parse(current.roster)
+        self.selected = tuple(sorted(seat.address for seat in seats))
+        receipts = (Receipt.parse(seat.receipt) for seat in seats if seat.receipt)
+        self._receipts = tuple(sorted(receipts, key=lambda receipt: receipt.number))
+        timings = {
+            who: Timing(train_ms=train_ms, upload_ms=upload_ms)
+            for who, receipt, train_ms, upload_ms in seats
+            if receipt
+        }
+        self.timings = backend.methods(task.id).regime.published(timings)
+        self.uploads = Uploads(
+            task.id,
+            number,
+            [receipt.submission for receipt in self._receipts],
+            round_groups(backend, task.id, number),
+            round_edges(backend, task.id, number),
+        )
+
+    def record(
+        self,
+        outcome: Outcome,
+        model: bytes | None = None,
+        sealed_histories: bytes | None = None,
+        failure: str | None = None,
+    ) -> None:
+        report = Report(
+            task=self.uploads.task,
+            round=self.uploads.round,
+            previous=self._previous,
+            roster=self.roster,
+            selected=self.selected,
+            receipts=self._receipts,
+            timings=self.timings,
+            groups=tuple(self.uploads.groups),
+            edges=tuple(self.uploads.edges),
+            outcome=outcome,
+            sealed_histories=cid_of(sealed_histories) if sealed_histories else None,
+            failure=failure,
+        )
+        named = ((outcome.model, model), (report.sealed_histories, sealed_histories))
+        record_report(
+            self._backend, report, {cid: it for cid, it in named if cid and it}, self.watch
+        )

@@ -1,0 +1,1 @@
+"""The objects that the platform keeps on IPFS, and for how long."""

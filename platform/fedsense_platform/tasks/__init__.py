@@ -1,0 +1,1 @@
+"""A task apart from its rounds: publication, members, funds, auditors, edges and disputes."""

@@ -1,0 +1,92 @@
+"""What an operator can do to a task once it is published."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy.orm import Session
+
+from fedsense.api import Status
+from fedsense.errors import BadInputError, TooLateError
+from fedsense.privacy.terms import refuse_more_rounds
+from fedsense.spec.settings import MOST_ROUNDS
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import Phase, ReceiptRecall, Round, Task
+from fedsense_platform.tasks.funds import funded
+
+
+def pause(backend: Backend, task_id: int) -> Task:
+    with _steered(backend, task_id) as (_, task):
+        _set_status(task, Status.PAUSED)
+    return task
+
+
+def resume(backend: Backend, task_id: int) -> Task:
+    """A task that is not paused, even one that is stopping, gives up waiting for its recall."""
+    is_recalling = backend.task(task_id).recall is not None
+    with _steered(backend, task_id, while_stopping=is_recalling) as (_, task):
+        if task.status == Status.PAUSED:
+            task.status = Status.RUNNING if task.settled else Status.WAITING
+        elif task.recall:
+            task.recall = ReceiptRecall.WAIVED
+    return task
+
+
+def stop(backend: Backend, task_id: int) -> Task:
+    if (task := backend.task(task_id)).status == Status.STOPPING:
+        return task
+    with _steered(backend, task_id) as (session, task):
+        _set_status(task, Status.STOPPING)
+        current = session.get(Round, (task_id, task.settled + 1))
+        if current is not None and current.phase == Phase.OPEN:
+            current.phase = Phase.CLOSED
+    return task
+
+
+def top_up(backend: Backend, task_id: int, rounds: int) -> Task:
+    refuse_more_rounds(backend.spec(backend.task(task_id).id).settings)
+    # Under the task's lock, so that no round is marked as the last in the meantime.
+    with backend.signals.lock(f"task:{task_id}"):
+        with _steered(backend, task_id) as (session, task):
+            current = session.get(Round, (task_id, task.settled + 1))
+            if current is not None and current.last:
+                raise TooLateError(f"task {task_id} is settling its last round")
+            task.is_topping_up = True
+        state = backend.ledger.task(task_id)
+        if (total := state.rounds + rounds) > MOST_ROUNDS:
+            raise BadInputError(
+                f"a task has at most {MOST_ROUNDS:,} rounds, and this would make {total:,}"
+            )
+        with funded(backend, task.operator_address, rounds * state.reward) as (relayer, signer):
+            relayer.top_up(signer, task_id, total)
+        return _set_rounds(backend, task_id, total)
+
+
+def finish_top_up(backend: Backend, task_id: int) -> Task:
+    """For one that was cut short. The chain knows whether it was paid for."""
+    return _set_rounds(backend, task_id, backend.ledger.task(task_id).rounds)
+
+
+def _set_rounds(backend: Backend, task_id: int, total: int) -> Task:
+    with backend.db.writing() as session:
+        task = session.get_one(Task, task_id, with_for_update=True)
+        task.rounds, task.is_topping_up = max(task.rounds, total), False
+    return task
+
+
+def _set_status(task: Task, status: Status) -> None:
+    """A note of what holds the task up stays."""
+    task.status, task.note = status, task.note if task.failure or task.recall else ""
+
+
+@contextmanager
+def _steered(
+    backend: Backend, task_id: int, *, while_stopping: bool = False
+) -> Iterator[tuple[Session, Task]]:
+    with backend.db.writing() as session:
+        task = session.get_one(Task, task_id, with_for_update=True)
+        if task.status.is_over or (task.status == Status.STOPPING and not while_stopping):
+            raise TooLateError(f"task {task_id} is {task.status}")
+        task.due_at = 0.0
+        yield session, task
+    backend.signals.announce(task_id)
+    backend.signals.queue_advance(task_id)

@@ -1,0 +1,125 @@
+"""Where each task stands, for the many requests that wait for that to change."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
+from time import monotonic, sleep
+
+from redis import RedisError
+from sqlalchemy import select
+from sqlalchemy.exc import SQLAlchemyError
+
+from fedsense.api import Status
+from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import Assignment, Phase, Round, Task
+from fedsense_platform.signals import CHANGES_CHANNEL
+
+# Announcements may be lost, so no notice is believed for longer than this.
+_FRESH_SECONDS = 3.0
+_SECONDS_BETWEEN_ALARMS = 0.0003
+
+
+@dataclass(frozen=True)
+class TaskSnapshot:
+    status: Status
+    opened: int
+    settled: int
+    model: str
+    model_root: str
+    # Of the open round, if there is one.
+    selected: frozenset[str]
+    deadline_at: float
+    assured: tuple[int, ...] = ()
+    # Whether the round has closed, and asked its masked groups for their answers.
+    unmasking: bool = False
+    recall: bool = False
+
+
+@dataclass
+class _Board:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    notice: TaskSnapshot | None = None
+    read_at: float = 0.0
+    # Each waiting request's alarm, and what it would count as news.
+    waiting: dict[threading.Event, Callable[[TaskSnapshot], bool]] = field(default_factory=dict)
+
+
+class StatusCache:
+    """One reader goes to the database for each change, however many are waiting."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._boards: dict[int, _Board] = {}
+        self._changed = SimpleQueue[int]()
+        for work in (self._listen, self._wake):
+            threading.Thread(target=work, name="status_cache", daemon=True).start()
+
+    def wait(
+        self, task_id: int, is_news: Callable[[TaskSnapshot], bool], seconds: float
+    ) -> TaskSnapshot:
+        if task_id not in self._boards:
+            self._backend.task(task_id)
+        board, alarm = self._boards.setdefault(task_id, _Board()), threading.Event()
+        # Before the first look, so that no change falls between the look and the wait.
+        board.waiting[alarm] = lambda notice: notice.status.is_over or is_news(notice)
+        try:
+            if not board.waiting[alarm](self._notice(task_id)):
+                alarm.wait(seconds)
+        finally:
+            del board.waiting[alarm]
+        return self._notice(task_id)
+
+    def _notice(self, task_id: int, fresh_seconds: float = _FRESH_SECONDS) -> TaskSnapshot:
+        board = self._boards[task_id]
+        with board.lock:
+            if board.notice is None or monotonic() - board.read_at >= fresh_seconds:
+                board.notice, board.read_at = self._read(task_id), monotonic()
+            return board.notice
+
+    def _wake(self) -> None:
+        while True:
+            changed = None
+            with suppress(Empty):
+                changed = self._changed.get(timeout=_FRESH_SECONDS)
+            for task_id, board in self._boards.copy().items():
+                if task_id == changed or board.waiting:
+                    fresh_seconds = 0 if task_id == changed else _FRESH_SECONDS
+                    with suppress(SQLAlchemyError):
+                        self._tell(board, self._notice(task_id, fresh_seconds))
+
+    def _tell(self, board: _Board, notice: TaskSnapshot) -> None:
+        for alarm, is_news in board.waiting.copy().items():
+            if not alarm.is_set() and is_news(notice):
+                alarm.set()
+                # A thousand threads woken at once would spend their time fighting to run.
+                sleep(_SECONDS_BETWEEN_ALARMS)
+
+    def _read(self, task_id: int) -> TaskSnapshot:
+        with self._backend.db.reading() as session:
+            task = session.get_one(Task, task_id)
+            current = session.get(Round, (task_id, task.settled + 1))
+            seated = select(Assignment.address).filter_by(task_id=task_id, round=task.settled + 1)
+            is_open = current is not None and current.phase == Phase.OPEN
+            return TaskSnapshot(
+                status=task.status,
+                opened=current.number if current and current.phase != Phase.HELD else task.settled,
+                settled=task.settled,
+                model=task.model,
+                model_root=task.model_root,
+                selected=frozenset(session.scalars(seated) if is_open else ()),
+                deadline_at=current.deadline_at if current else 0.0,
+                assured=tuple(current.assured) if current else (),
+                unmasking=current is not None and current.answers_awaited is not None,
+                recall=task.recall is not None,
+            )
+
+    def _listen(self) -> None:
+        while True:
+            redis = self._backend.signals.redis
+            with suppress(RedisError), redis.pubsub(ignore_subscribe_messages=True) as changes:
+                changes.subscribe(CHANGES_CHANNEL)
+                for message in changes.listen():  # type: ignore[no-untyped-call]
+                    self._changed.put(int(message["data"]))
+            sleep(1)
