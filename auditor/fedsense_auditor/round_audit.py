@@ -16,6 +16,7 @@ from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.rules.checks import Tally
 from fedsense.spec.published import Spec
 from fedsense.topologies import model_file_bytes
+from fedsense.upload_buffer import UploadBuffer
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.model import Model
 from fedsense_auditor import report_checks
@@ -25,7 +26,6 @@ from fedsense_auditor.history import History, Live
 from fedsense_auditor.public_audit import PublicChecker
 from fedsense_auditor.results import Notes
 from fedsense_auditor.spec_checks import terms_faults
-from fedsense_auditor.stash import Stash
 from fedsense_auditor.upload_fetcher import LARGEST_SEALED_BYTES, Coming, UploadFetcher
 from fedsense_chain.records import Settlement
 
@@ -61,10 +61,10 @@ class RoundChecker:
         history: History,
         live: Live | None,
         rules: tuple[Spec, Methods],
-        shelf: Fetcher,
+        fetcher: Fetcher,
         notes: Notes,
     ) -> None:
-        self._history, self._shelf, self._notes = history, shelf, notes
+        self._history, self._fetcher, self._notes = history, fetcher, notes
         self._spec, self._methods = rules
         self._public = PublicChecker(history, live, rules, notes)
         self._replayer: Replayer | None = None
@@ -73,12 +73,12 @@ class RoundChecker:
         """Yields the number of each round once it is checked, while the next is being fetched."""
         start = self._begin(key)
         full, settlements = self._replayer is not None, self._history.settlements
-        fetcher = UploadFetcher(self._methods, self._shelf, self._notes, expired, full)
-        orders = (self._order(fetcher, *each) for each in enumerate(settlements, start=1))
+        upload_fetcher = UploadFetcher(self._methods, self._fetcher, self._notes, expired, full)
+        orders = (self._order(upload_fetcher, *each) for each in enumerate(settlements, start=1))
         for current, _ in pairwise(chain(orders, [None])):
             assert current is not None
-            with closing(current.uploads.stash):
-                start = self._check(fetcher, current, start)
+            with closing(current.uploads.buffer):
+                start = self._check(upload_fetcher, current, start)
             yield current.number
 
     def _begin(self, key: SealingKey | None) -> _Start:
@@ -89,32 +89,34 @@ class RoundChecker:
         self._notes.make(Check.TERMS, None, terms_faults(spec, terms, model))
         reference = None
         if spec.reference is not None:
-            reference = self._shelf.get(
+            reference = self._fetcher.get(
                 "the reference data", spec.reference, LARGEST_SEALED_BYTES, None
             )
         if spec.shared is not None:
-            self._shelf.get("the shared examples", spec.shared, LIMITS.reference_bytes, None)
+            self._fetcher.get("the shared examples", spec.shared, LIMITS.reference_bytes, None)
         if key is not None:
             self._open_reference(key, reference)
         return _Start(terms.spec, terms.model_root, model, {})
 
-    def _order(self, fetcher: UploadFetcher, number: int, settlement: Settlement) -> _Ordered:
+    def _order(
+        self, upload_fetcher: UploadFetcher, number: int, settlement: Settlement
+    ) -> _Ordered:
         outcome = settlement.outcome
         model = self._order_model(outcome.model, number)
-        report = self._shelf.order("the report", outcome.report, LARGEST_REPORT_BYTES, number)
-        return _Ordered(number, settlement, model, report, fetcher.order(number, settlement))
+        report = self._fetcher.order("the report", outcome.report, LARGEST_REPORT_BYTES, number)
+        return _Ordered(number, settlement, model, report, upload_fetcher.order(number, settlement))
 
     def _order_model(self, cid: str, number: int | None) -> Order:
-        return self._shelf.order("the model", cid, model_file_bytes(self._spec), number)
+        return self._fetcher.order("the model", cid, model_file_bytes(self._spec), number)
 
-    def _check(self, fetcher: UploadFetcher, ordered: _Ordered, start: _Start) -> _Start:
+    def _check(self, upload_fetcher: UploadFetcher, ordered: _Ordered, start: _Start) -> _Start:
         number, settlement = ordered.number, ordered.settlement
         notes, outcome = self._notes, settlement.outcome
         model = self._model(ordered.model, Check.SETTLEMENT, number)
         if model is not None:
             notes.make(Check.SETTLEMENT, number, report_checks.model_faults(model, settlement))
         report = self._report(ordered, start)
-        uploads = fetcher.collect(ordered.uploads, report)
+        uploads = upload_fetcher.collect(ordered.uploads, report)
         if report is None:
             keyed = NEED_THE_KEY if self._replayer else ()
             notes.skip([*NEED_THE_REPORT, *keyed], number, "the report cannot be read")
@@ -126,7 +128,9 @@ class RoundChecker:
         sealed = None
         if report.sealed_histories is not None:
             subject = "the filter's histories"
-            sealed = self._shelf.get(subject, report.sealed_histories, LARGEST_SEALED_BYTES, number)
+            sealed = self._fetcher.get(
+                subject, report.sealed_histories, LARGEST_SEALED_BYTES, number
+            )
         lost = report.sealed_histories is not None and sealed is None
         tallies = report.outcome.decision.tallies
         end = _Start(outcome.report, outcome.model_root, model, tallies, sealed, lost)
@@ -170,7 +174,7 @@ class RoundChecker:
         replayer: "Replayer",
         number: int,
         report: Report,
-        sealed: Stash,
+        sealed: UploadBuffer,
         start: _Start,
         end: _Start,
     ) -> None:

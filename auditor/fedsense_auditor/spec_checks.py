@@ -16,8 +16,8 @@ from fedsense_chain.conversions import terms_for
 from fedsense_chain.records import Terms
 
 
-def read_rules(history: History, shelf: Fetcher, notes: Notes) -> tuple[Spec, Methods] | None:
-    content = shelf.get("the spec", history.terms.spec, LIMITS.document_bytes, None)
+def read_rules(history: History, fetcher: Fetcher, notes: Notes) -> tuple[Spec, Methods] | None:
+    content = fetcher.get("the spec", history.terms.spec, LIMITS.document_bytes, None)
     if content is None:
         notes.skip([Check.TERMS], None, "the spec cannot be read")
         return None

@@ -153,14 +153,14 @@ def _check_rounds(
     on_round: OnRound | None,
 ) -> str | None:
     """Returns the task's name, if its spec can be read."""
-    with open_fetcher(store, notes) as shelf:
-        rules = read_rules(history, shelf, notes)
+    with open_fetcher(store, notes) as fetcher:
+        rules = read_rules(history, fetcher, notes)
         if rules is None:
             notes.skip(NEED_THE_SPEC, None, "the spec cannot be read")
             return None
         notes.limits += rules[1].topology.unprovable
         notes.limits += beyond_audit(rules[0].settings)
-        for number in RoundChecker(history, live, rules, shelf, notes).check_each(key, expired):
+        for number in RoundChecker(history, live, rules, fetcher, notes).check_each(key, expired):
             if on_round is not None:
                 on_round(number, len(history.settlements))
     return " ".join(rules[0].settings.name.split())

@@ -8,24 +8,26 @@ from fedsense.round.edge_reports import EdgeReport
 from fedsense.round.methods import Methods
 from fedsense.round.report import Report
 from fedsense.topologies.edges.messages import largest_sum_bytes
+from fedsense.upload_buffer import UploadBuffer
 from fedsense.wire.encryption import SEAL_BYTES
 from fedsense_auditor.checks import Check
 from fedsense_auditor.fetcher import Fetcher, Order
 from fedsense_auditor.results import Notes
-from fedsense_auditor.stash import Stash
 from fedsense_chain.records import Settlement
 
 LARGEST_SEALED_BYTES = LIMITS.reference_bytes + SEAL_BYTES
 
+# For each of the two rounds that are fetched at a time.
+_MEMORY_BYTES = 64 << 20
 _EXPIRED = "updates are no longer kept, which is allowed once the dispute window has closed"
 _AT_THE_EDGES = "edges keep the updates, and only a full audit insists on having them"
 
 
 class Coming(NamedTuple):
-    """A round's uploads, on their way into `stash`."""
+    """A round's uploads, on their way into `buffer`."""
 
     number: int
-    stash: Stash
+    buffer: UploadBuffer
     orders: list[Order]
 
 
@@ -33,22 +35,22 @@ class UploadFetcher:
     """Unless the audit is `full`, sealed objects are only shown to be available."""
 
     def __init__(
-        self, methods: Methods, shelf: Fetcher, notes: Notes, expired: Collection[int], full: bool
+        self, methods: Methods, fetcher: Fetcher, notes: Notes, expired: Collection[int], full: bool
     ) -> None:
-        self._methods, self._shelf, self._notes = methods, shelf, notes
+        self._methods, self._fetcher, self._notes = methods, fetcher, notes
         self._expired, self._full = expired, full
         # Each edge's histories after the last round of its that counted, and their content.
         self._histories: dict[str, tuple[str | None, bytes | None]] = {}
 
     def order(self, number: int, settlement: Settlement) -> Coming:
-        coming, size = Coming(number, Stash(), []), self._methods.upload_bytes
+        coming, size = Coming(number, UploadBuffer(_MEMORY_BYTES), []), self._methods.upload_bytes
         if self._methods.intake.takes_uploads:
             excuse = _EXPIRED if number in self._expired else ""
             for each in (entry.submission for entry in settlement.entries):
                 self._add(coming, f"the update of {each.author}", each.update, size, excuse)
         return coming
 
-    def collect(self, coming: Coming, report: Report | None) -> Stash:
+    def collect(self, coming: Coming, report: Report | None) -> UploadBuffer:
         """All that a replay of the round takes, as far as it can be had."""
         if report is not None:
             self._notes.make(Check.REPORTS, coming.number, self._lineage_faults(report))
@@ -57,8 +59,8 @@ class UploadFetcher:
         for arrive in coming.orders:
             arrive()
         if report is not None:
-            self._carry_histories(report, coming.stash)
-        return coming.stash
+            self._carry_histories(report, coming.buffer)
+        return coming.buffer
 
     def _order_from(self, edge: EdgeReport, report: Report, coming: Coming) -> None:
         methods, whose = self._methods, f"of edge {edge.edge}"
@@ -73,10 +75,10 @@ class UploadFetcher:
     def _add(self, coming: Coming, subject: str, cid: str, most: int, excuse: str = "") -> None:
         def keep(content: bytes) -> bytes:
             if self._full or not self._methods.topology.seals_uploads:
-                coming.stash.put(cid, content)
+                coming.buffer.put(cid, content)
             return b""
 
-        order = self._shelf.order(subject, cid, most, coming.number, keep=keep, excuse=excuse)
+        order = self._fetcher.order(subject, cid, most, coming.number, keep=keep, excuse=excuse)
         coming.orders.append(order)
 
     def _lineage_faults(self, report: Report) -> Iterator[str]:
@@ -84,10 +86,10 @@ class UploadFetcher:
             if each.histories_before not in (None, self._histories.get(each.edge, (None,))[0]):
                 yield f"edge {each.edge} went on from other histories than its last round left"
 
-    def _carry_histories(self, report: Report, stash: Stash) -> None:
+    def _carry_histories(self, report: Report, buffer: UploadBuffer) -> None:
         for each in report.edges:
             before, content = self._histories.get(each.edge, (None, None))
             if before and content:
-                stash.put(before, content)
+                buffer.put(before, content)
             if not report.outcome.decision.void:
-                self._histories[each.edge] = each.histories, stash.get(each.histories or "")
+                self._histories[each.edge] = each.histories, buffer.get(each.histories or "")

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from fedsense.codecs import pack_update, unpack_update
 from fedsense.errors import BadInputError
 from fedsense.round.methods import Methods
-from fedsense.round.spool import Spool
 from fedsense.rules.aggregation import Term
 from fedsense.rules.verdicts import Member, Reason
 from fedsense.threads import side_by_side
+from fedsense.upload_buffer import UploadBuffer
 from fedsense.wire.encryption import SealingKey, seal, update_purpose
 from fedsense.wire.messages import Submission
 from fedsense.wire.update import Update
@@ -63,12 +63,12 @@ def open_submissions(
     key: SealingKey,
 ) -> list[Contribution]:
     """In bounded memory, however many there are. `read` gives the content of a CID."""
-    spool = Spool()
+    buffer = UploadBuffer()
 
     def opened(submission: Submission) -> Contribution:
         whole = open_submission(methods, submission, read(submission.update), key)
         if isinstance(whole.update, Reason):
             return whole
-        return Contribution(whole.members, spool.put(whole.update))
+        return Contribution(whole.members, buffer.hold(whole.update))
 
     return side_by_side(opened, submissions, worthwhile=methods.upload_bytes > _HEAVY_BYTES)

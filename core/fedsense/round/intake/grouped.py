@@ -15,10 +15,10 @@ from fedsense.round.intake import Finder, Reader, Uploads
 from fedsense.round.intake.masked import Envelope, in_units
 from fedsense.round.intake.singly import Singly
 from fedsense.round.report import Report
-from fedsense.round.spool import Spool
 from fedsense.rules.checks import Finding, Tally
 from fedsense.rules.group_attribution import with_culprits
 from fedsense.rules.verdicts import MeasuredUpdate, Member, Reason
+from fedsense.upload_buffer import UploadBuffer
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain, Submission
 from fedsense.wire.tensors import Tensors
@@ -81,7 +81,7 @@ class Grouped(Singly):
 
     def open(self, uploads: Uploads, read: Reader, key: SealingKey) -> list[Contribution]:
         """A group at a time, and in it an upload at a time."""
-        submissions, spool = {each.author: each for each in uploads.submissions}, Spool()
+        submissions, buffer = {each.author: each for each in uploads.submissions}, UploadBuffer()
         contributions = []
         for group in uploads.groups:
             total: Ring | None = None
@@ -98,13 +98,17 @@ class Grouped(Singly):
             if tuple(shares) != group.survivors:
                 raise BadInputError("a group's survivors are not those whose uploads can be read")
             if total is not None:
-                contributions.append(self._unmasked(group, total, shares, spool))
+                contributions.append(self._unmasked(group, total, shares, buffer))
         return contributions
 
     def pool(
         self, round_number: int, selected: Sequence[str], singles: Sequence[Contribution]
     ) -> list[Contribution]:
-        updates, spool, contributions = {each.name: each.update for each in singles}, Spool(), []
+        updates, buffer, contributions = (
+            {each.name: each.update for each in singles},
+            UploadBuffer(),
+            [],
+        )
         for group in draw_groups(round_number, selected, self.size):
             units = {}
             for who in group:
@@ -117,7 +121,7 @@ class Grouped(Singly):
             members = _members(list(units))
             if len(units) >= quorum(len(group)):
                 total = np.sum(list(units.values()), axis=0).astype(np.int32)
-                contributions.append(self.envelope.contribution(members, total, len(group), spool))
+                contributions.append(self.envelope.contribution(members, total, len(group), buffer))
             elif units:
                 contributions.append(Contribution(members, Reason.GROUP_TOO_SMALL))
         return contributions
@@ -140,7 +144,7 @@ class Grouped(Singly):
         return _impersonal(histories)
 
     def _unmasked(
-        self, group: Group, masked: Ring, shares: Mapping[str, bytes], spool: Spool
+        self, group: Group, masked: Ring, shares: Mapping[str, bytes], buffer: UploadBuffer
     ) -> Contribution:
         size, members, place = len(group.keys), _members(group.survivors), group.addresses.index
         if len(group.answers) < quorum(size):
@@ -152,7 +156,7 @@ class Grouped(Singly):
         total = unmask(masked, size, [place(who) for who in group.survivors], answers)
         if total is None:
             return Contribution(members, Reason.UNREADABLE)
-        return self.envelope.contribution(members, total, size, spool)
+        return self.envelope.contribution(members, total, size, buffer)
 
 
 def parts_for(address: str, group: Group, shares: Mapping[str, bytes]) -> list[bytes]:

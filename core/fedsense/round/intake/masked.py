@@ -19,9 +19,9 @@ from fedsense.privacy.masking import (
     unmask,
 )
 from fedsense.round.contributions import Contribution
-from fedsense.round.spool import Spool
 from fedsense.rules.aggregation import Term
 from fedsense.rules.verdicts import Member, Reason
+from fedsense.upload_buffer import UploadBuffer
 from fedsense.wire.encryption import SEAL_BYTES, SealingKey, seal, update_purpose
 from fedsense.wire.layout import Sizes, sent
 from fedsense.wire.tensors import Tensors, expect_shapes, pack_tensors, unpack_tensors
@@ -77,7 +77,7 @@ class Envelope:
         return Masked(tensors["values"], tensors["shares"].tobytes())
 
     def contribution(
-        self, members: Sequence[Member], total: NDArray[np.int32], size: int, spool: Spool
+        self, members: Sequence[Member], total: NDArray[np.int32], size: int, buffer: UploadBuffer
     ) -> Contribution:
         """`total` is the members' sum, and `size` that of their group."""
         if max(int(total.max()), -int(total.min())) > len(members) * largest_value(size):
@@ -86,7 +86,7 @@ class Envelope:
         mean = {name: _mean(part, len(members)) for name, part in parts.items()}
         high = {name: _section(part >> _LOW_BITS, _LOW_BITS) for name, part in parts.items()}
         low = {name: _section(part & (1 << _LOW_BITS) - 1, 0) for name, part in parts.items()}
-        update, *halves = (spool.put(Update(sections)) for sections in (mean, high, low))
+        update, *halves = (buffer.hold(Update(sections)) for sections in (mean, high, low))
         return GroupSum(members, update, halves)
 
     def _sections(self, flat: NDArray[np.int32]) -> Iterator[tuple[str, NDArray[np.int32]]]:
