@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from fedsense_client import Platform
     from fedsense_platform.settings import Settings
 
+# Where the scenarios read the public data sets. Git ignores it.
+DATA = Path(__file__).parents[1] / "data"
+
 # Any other setting in the environment may name the user's own services or files.
 _TUNING = {"worker_processes", "log_level"}
 
@@ -24,9 +27,8 @@ chain_program = click.option(
 mnist_folder = click.option(
     "--mnist",
     type=click.Path(file_okay=False, path_type=Path),
-    default="../shared/data/mnist",
-    show_default=True,
-    help="The folder of MNIST's four files.",
+    default=DATA / "mnist",
+    help="The folder of MNIST's four files. [default: benchmarks/data/mnist]",
 )
 
 

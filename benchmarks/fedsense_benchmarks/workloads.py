@@ -97,7 +97,7 @@ def mnist_file(folder: Path, part: str = "train") -> Path:
     if not path.is_file():
         raise BadInputError(
             f"this benchmark trains on MNIST, which fedsense does not ship, and {path} is "
-            "absent: name the folder of its four files with --mnist"
+            "absent: run `fedsense bench data mnist`, or name its folder with --mnist"
         )
     return path.absolute()
 

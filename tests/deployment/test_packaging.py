@@ -1,12 +1,14 @@
 """What an installation gets: a whole wheel, a light participant, and a lock that fits."""
 
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
 from importlib.metadata import distribution, packages_distributions
 from zipfile import ZipFile
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -40,9 +42,16 @@ def needed_by(requirements, extras=("",), found=None):
     return {name for name, *_ in found}
 
 
-def test_the_wheel_holds_every_file_of_every_package(tmp_path):
-    [wheel] = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    [built] = WheelBuilder(str(ROOT)).build(directory=str(folder), versions=["standard"])
+    return built
+
+
+def test_the_wheel_holds_every_file_of_every_package_but_the_benchmarks(wheel):
     packages = [each.parent for each in ROOT.glob("*/fedsense*/__init__.py")]
+    packages.remove(ROOT / "benchmarks" / "fedsense_benchmarks")
     files = {
         file.relative_to(package.parent).as_posix()
         for package in packages
@@ -54,6 +63,20 @@ def test_the_wheel_holds_every_file_of_every_package(tmp_path):
     assert "fedsense_chain/artifacts/Ledger.json" in files
     assert files - held == set()
     assert any(name.endswith("licenses/LICENSE") for name in held)
+    assert [name for name in held if "benchmarks" in name] == []
+    # The last line that matches a path decides.
+    rules = (ROOT / ".dockerignore").read_text().splitlines()
+    assert rules.index("benchmarks") > max(at for at, it in enumerate(rules) if it.startswith("!"))
+
+
+def test_an_installed_wheel_runs_benchmarks_only_inside_a_checkout(cli, wheel, tmp_path):
+    shutil.unpack_archive(wheel, tmp_path / "installed", "zip")
+    installed = {"PYTHONPATH": tmp_path / "installed"}
+    assert "bench" in cli("--help", env=installed, cwd=tmp_path).stdout
+    refused = cli("bench", "gas", env=installed, cwd=tmp_path)
+    assert (refused.status, len(refused.stderr.splitlines())) == (2, 1)
+    assert "inside a checkout" in refused.stderr
+    assert "drop-outs" in cli("bench", "--help", env=installed, cwd=ROOT / "docs").stdout
 
 
 def test_a_participant_needs_none_of_the_servers_dependencies():

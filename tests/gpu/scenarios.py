@@ -1,11 +1,9 @@
 """Task files and changes to them, which between them take every method that runs a network."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pytest
 
 from fedsense.models import MODELS
 from fedsense.rules.defences import DEFENCES
@@ -16,8 +14,7 @@ from fedsense.training.trainers import TRAINERS
 from fedsense_lab.demo import write_demo
 from fedsense_lab.fleet import assemble_fleet
 from tests.core.detect.scenes import write_scenes
-
-SHARED = Path(__file__).parents[3] / "shared"
+from tests.public_data import dataset, scenario
 
 FAULTS = """
 name = "Faults"
@@ -51,7 +48,7 @@ def scenes(folder):
 
 def roads(folder):
     """Only drift is judged, so the same videos may serve in every role."""
-    source = _shared("data/road_vehicles")
+    source = dataset("road_vehicles")
     (folder / "task.toml").write_text(template("road-vehicles").text)
     for role in ("train", "reference", "test"):
         shutil.copytree(
@@ -61,19 +58,15 @@ def roads(folder):
     return folder / "task.toml", ["fleet.size=3"]
 
 
-def lab_scenario(name, *changes):
-    return lambda folder: (_shared(f"scenarios/{name}.toml"), list(changes))
+def public(name, needs, *changes):
+    return lambda folder: (scenario(name, needs, folder), list(changes))
 
 
-def _shared(name):
-    if not (SHARED / name).exists():
-        pytest.skip(f"needs {name} in ../shared")
-    return SHARED / name
-
-
-beijing = lab_scenario("beijing", 'fleet.files="../data/beijing_air/*_[CD]*"', "min_updates=3")
-motion = lab_scenario("motion", 'fleet.files="../data/motionsense/subject_0[2-6]*"')
-mnist = lab_scenario("mnist", 'fleet.files="../data/mnist/t10k-images*"', "fleet.size=6")
+beijing = public(
+    "beijing", "beijing_air", 'fleet.files="../data/beijing_air/*_[CD]*"', "min_updates=3"
+)
+motion = public("motion", "motionsense", 'fleet.files="../data/motionsense/subject_0[2-6]*"')
+mnist = public("mnist", "mnist", 'fleet.files="../data/mnist/t10k-images*"', "fleet.size=6")
 
 CNN, LSTM = 'model={type="cnn"}', 'model={type="lstm"}'
 LOCAL, TRUST = 'privacy.mode="local"', 'defence.name="fltrust"'

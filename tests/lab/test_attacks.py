@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from fedsense.errors import BadInputError
 from fedsense.spec.task_file import read_task_file
 from fedsense.task.draft import draft_task
-from fedsense_benchmarks.commands import bench
+from fedsense_cli.commands.bench import bench
 from fedsense_lab.attacks import ATTACKS, Knowledge
 from fedsense_lab.demo import write_demo
 from fedsense_lab.fleet import assemble_fleet

@@ -1,12 +1,9 @@
 """`demo`, `run`, `simulate` and `task`, as a user types them."""
 
-from pathlib import Path
-
 import pytest
 
 from fedsense_lab.demo import write_demo
-
-BEIJING = Path(__file__).parents[3] / "shared" / "scenarios" / "beijing.toml"
+from tests.public_data import scenario
 
 
 @pytest.fixture(scope="module")
@@ -47,10 +44,10 @@ def test_thirty_agents_in_two_processes_give_the_simulated_model_for_little_gas(
     assert max(real.json["gas_used"][1:]) <= 30 * 20_000
 
 
-@pytest.mark.skipif(not BEIJING.exists(), reason="needs the Beijing data in ../shared")
-def test_beijing_with_three_biased_sensors(cli):
+def test_beijing_with_three_biased_sensors(cli, tmp_path):
+    beijing = scenario("beijing", "beijing_air", tmp_path)
     biased = 'fleet.attackers=[{attack="sensor-bias", count=3}]'
-    result = cli("simulate", BEIJING, "--json", *settings(biased)).json
+    result = cli("simulate", beijing, "--json", *settings(biased)).json
     assert result["score"] <= 0.89 * result["baseline"]
     assert result["honest_rejected"] <= 0.02
     assert result["attacker_pay_share"] <= 0.03

@@ -2,6 +2,7 @@
 
 from fedsense_benchmarks.commands import (
     codecs,
+    data,
     devices,
     filters,
     grid,
@@ -17,6 +18,7 @@ from fedsense_benchmarks.commands import (
 
 _TOPICS = (
     codecs,
+    data,
     incentives,
     devices,
     filters,

@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,8 +10,8 @@ from fedsense.data.problems import find_problems, summarise
 from fedsense.spec.data import Summary
 from fedsense_cli.main import fedsense
 from tests.core.data.reading import hours, task
+from tests.public_data import dataset
 
-SHARED = Path(__file__).parents[4] / "shared" / "data"
 ROWS = [
     "when;Temp (°C);sky",
     *(f"{t}+01:00;{v};clear" for t, v in zip(hours(4), ("1,5", -999, 3, 6), strict=True)),
@@ -79,7 +78,6 @@ def test_faults_are_named_and_a_different_climate_is_none(save, values, kind, wo
     assert all(words in problem.message for problem in problems)
 
 
-@pytest.mark.skipif(not SHARED.exists(), reason="needs the public data sets in ../shared/data")
 @pytest.mark.parametrize(
     ("pattern", "rows", "start", "step"),
     [
@@ -95,5 +93,6 @@ def test_faults_are_named_and_a_different_climate_is_none(save, values, kind, wo
     ],
 )
 def test_public_data_sets_read_as_they_are(pattern, rows, start, step):
-    found = inspect(next(SHARED.glob(pattern)))
+    name, files = pattern.split("/")
+    found = inspect(next(dataset(name).glob(files)))
     assert (found.rows, found.start, found.step_seconds) == (rows, start, step)
