@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from fedsense.round.contributions import open_submissions
+from fedsense.round.contribution import open_submissions
 from fedsense.round.edge_reports import EdgeReport
 from fedsense.round.report import Report
 from fedsense.round.run import ServerState

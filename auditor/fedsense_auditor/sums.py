@@ -7,7 +7,7 @@ import numpy as np
 
 from fedsense.errors import BadInputError, FedsenseError
 from fedsense.limits import LIMITS
-from fedsense.round.contributions import open_submission
+from fedsense.round.contribution import open_submission
 from fedsense.round.methods import Methods
 from fedsense.rules.aggregation import Term, step
 from fedsense.spec.published import Spec

@@ -16,11 +16,11 @@ from fedsense.api import RoundInfo
 from fedsense.data.examples import Examples
 from fedsense.data.loading import load_examples
 from fedsense.errors import BadInputError
+from fedsense.learner import Learner
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import Draft, draft_task
-from fedsense.training.learner import Learner
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Model
 from fedsense.wire.signatures import Signer

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fedsense.learner import Contributor, Learner
 from fedsense.spec.seeds import generator
 from fedsense.task.reference import unpack_reference
 from fedsense.topologies import TOPOLOGIES
-from fedsense.training.learner import Contributor, Learner
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.update import Update

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from time import monotonic, sleep
 
 from fedsense.errors import TooLateError
+from fedsense.learner import Contributor
 from fedsense.round.methods import Methods
 from fedsense.rules.checks import Tally
 from fedsense.rules.participation import Timing
 from fedsense.rules.reputation import Roster
 from fedsense.task.declarations import declare, with_declarations
-from fedsense.training.learner import Contributor
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain
 from fedsense.wire.model import Model

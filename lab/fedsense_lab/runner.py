@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 from fedsense.api import Status, TaskInfo
 from fedsense.errors import FedsenseError
+from fedsense.learner import Contributor
 from fedsense.round.methods import Methods
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.task.declarations import NO_WISHES, Bid
 from fedsense.task.draft import Draft
 from fedsense.threads import expect_many_threads
-from fedsense.training.learner import Contributor
 from fedsense.wire.signatures import Signer
 from fedsense_client import Link, Platform
 from fedsense_client.transport import RESTART_SECONDS, retrying

@@ -27,7 +27,7 @@ from fedsense_participant.receipts import ReceiptBook
 from fedsense_participant.uploaders import uploader_for
 
 if TYPE_CHECKING:
-    from fedsense.training.learner import Contributor
+    from fedsense.learner import Contributor
 
 Answer = TypeVar("Answer")
 

@@ -2,7 +2,8 @@
 
 from functools import cache
 
-from fedsense.round.contributions import seal_update
+from fedsense.learner import Learner
+from fedsense.round.contribution import seal_update
 from fedsense.round.intake import Uploads
 from fedsense.round.methods import Methods
 from fedsense.round.report import Report
@@ -11,7 +12,6 @@ from fedsense.rules.participation import Participation, Timing
 from fedsense.spec.published import Spec
 from fedsense.spec.seeds import derive
 from fedsense.task.draft import draft_task, reference_evaluator
-from fedsense.training.learner import Learner
 from fedsense.wire.encryption import HISTORIES_PURPOSE, REFERENCE_PURPOSE, SealingKey, seal
 from fedsense.wire.signatures import Signer, sign_receipt, sign_submission
 from fedsense_auditor import audit

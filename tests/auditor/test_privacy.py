@@ -2,7 +2,7 @@
 
 import pytest
 
-from fedsense.rules.aggregation.noisy import Release
+from fedsense.privacy.dp_aggregator import Release
 from fedsense.rules.participation import Timing
 from fedsense_auditor import Check
 from fedsense_chain.disputes import challenge_sum

@@ -3,14 +3,14 @@
 import numpy as np
 
 from fedsense.data.examples import Examples
-from fedsense.round.contributions import Contribution
+from fedsense.learner import Learner
+from fedsense.round.contribution import Contribution
 from fedsense.round.methods import Methods
 from fedsense.round.run import Round, ServerState
 from fedsense.rules.verdicts import Member
 from fedsense.spec.published import Blueprint, Scale, Schema
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import draft_task, reference_evaluator
-from fedsense.training.learner import Learner
 from fedsense.wire.model import Model
 from fedsense.wire.update import Section, Update
 

@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from fedsense.data.examples import Examples
+from fedsense.learner import Learner
 from fedsense.round.methods import Methods
 from fedsense.round.run import ServerState
 from fedsense.task.draft import draft_task, reference_evaluator
-from fedsense.training.learner import Learner
 from fedsense.training.optimizers import OPTIMIZERS
 from tests.core.tasks import LearningTask, address, contributions, play, readings, settings
 

@@ -10,7 +10,7 @@ from fedsense.errors import BadInputError
 from fedsense.export import ExportedModel
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import draft_task, reference_evaluator
-from fedsense.training.learner import Trainer
+from fedsense.training.local_trainer import Trainer
 from fedsense.wire.model import Model
 
 

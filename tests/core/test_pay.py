@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fedsense.learner import Learner
 from fedsense.round.methods import LINKS
 from fedsense.round.run import ServerState
 from fedsense.rules.integers import CEILING, ONE
 from fedsense.rules.payout import PAYOUTS
-from fedsense.training.learner import Learner
 from tests.core.tasks import LearningTask, address, contributions, pay, play, readings, update
 
 RULES = ["equal", "marginal", "shapley"]

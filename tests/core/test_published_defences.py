@@ -9,7 +9,7 @@ from fedsense.rules.checks.krum import KrumCheck
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member, Reason
-from fedsense.training.learner import Trainer
+from fedsense.training.local_trainer import Trainer
 from fedsense.wire.messages import Conduct
 from tests.core.tasks import (
     LearningTask,

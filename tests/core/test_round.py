@@ -5,11 +5,11 @@ import pytest
 from torch import nn
 
 from fedsense.errors import BadInputError
-from fedsense.round.contributions import Contribution
+from fedsense.learner import DivergedError, Learner
+from fedsense.round.contribution import Contribution
 from fedsense.round.judge import decide
 from fedsense.round.run import ServerState
 from fedsense.rules.verdicts import MeasuredUpdate, Member, Reason
-from fedsense.training.learner import DivergedError, Learner
 from fedsense.wire.messages import Conduct
 from fedsense.wire.model import Model
 from fedsense.wire.records import Record

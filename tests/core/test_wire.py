@@ -8,7 +8,7 @@ import pytest
 from fedsense.codecs import pack_update, packed_size, unpack_update
 from fedsense.codecs.int16 import Int16
 from fedsense.errors import BadInputError
-from fedsense.round.contributions import open_submission, seal_update
+from fedsense.round.contribution import open_submission, seal_update
 from fedsense.rules.verdicts import Member, Reason
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.cid import cid_from_bytes, cid_of, cid_to_bytes

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from fedsense.training.cluster_choice import Forking
-from fedsense.training.learner import Learner
+from fedsense.learner import Learner
+from fedsense.topologies.forks.client import Forking
 from fedsense.training.personal import personalise
 from fedsense.wire.layout import WEIGHTS
 from tests.core.tasks import LearningTask, address, readings

@@ -11,12 +11,12 @@ import requests
 from fedsense.api import Status
 from fedsense.errors import ForbiddenError, NotFoundError
 from fedsense.export import load
+from fedsense.learner import Learner
 from fedsense.spec.published import Spec
 from fedsense.task.draft import draft_task
 from fedsense.topologies.coalitions.anchors import Card, Scope, Statement
 from fedsense.topologies.coalitions.gossip import Message
 from fedsense.topologies.coalitions.grid import Profile
-from fedsense.training.learner import Learner
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.signatures import Signer
 from fedsense_cli.audits import audit_at_home

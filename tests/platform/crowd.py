@@ -4,12 +4,12 @@ import numpy as np
 
 from fedsense.api import RoundStatusQuery
 from fedsense.data.examples import Examples
-from fedsense.round.contributions import seal_update
+from fedsense.learner import Learner
+from fedsense.round.contribution import seal_update
 from fedsense.round.methods import Methods
 from fedsense.spec.seeds import derive
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import draft_task
-from fedsense.training.learner import Learner
 from fedsense.wire.cid import cid_of
 from fedsense.wire.signatures import Signer, sign_submission
 from fedsense_client import Link, Platform

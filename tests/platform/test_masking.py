@@ -7,7 +7,7 @@ from sqlalchemy import update
 from fedsense.api import Status
 from fedsense.errors import BadInputError, NoUpdateError
 from fedsense.privacy.groups import MaskAssignment, MaskKey, Unmasking, UnmaskRequest, draw_groups
-from fedsense.round.intake.masked import GroupSum, in_units
+from fedsense.privacy.masked_updates import GroupSum, in_units
 from fedsense.rules.verdicts import Reason
 from fedsense.wire.signatures import Signer
 from fedsense_auditor import audit

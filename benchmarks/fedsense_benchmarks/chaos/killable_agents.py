@@ -9,10 +9,10 @@ import numpy as np
 
 from fedsense.data.examples import Examples
 from fedsense.errors import FedsenseError
+from fedsense.learner import Learner
 from fedsense.spec.seeds import derive, generator
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import draft_task
-from fedsense.training.learner import Learner
 from fedsense.wire.messages import Receipt
 from fedsense.wire.signatures import Signer
 from fedsense_client import Link, Platform

@@ -14,7 +14,7 @@ from fedsense.export import ExportedModel
 from fedsense.spec.task_file import read_task_file
 from fedsense.task.reference import unpack_reference
 from fedsense.training.evaluator import Evaluator
-from fedsense.training.learner import Trainer
+from fedsense.training.local_trainer import Trainer
 from fedsense.training.personal import at_home, personalise
 from fedsense.training.problem import Problem
 from fedsense.training.trainers import TRAINERS

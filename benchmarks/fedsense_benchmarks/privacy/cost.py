@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from fedsense.data.examples import Examples
-from fedsense.round.contributions import Contribution
+from fedsense.learner import Learner
+from fedsense.round.contribution import Contribution
 from fedsense.round.methods import Methods
 from fedsense.round.run import Round, ServerState
 from fedsense.rules.verdicts import Member
 from fedsense.spec.settings import TaskSettings
 from fedsense.spec.task_file import read_task_file
 from fedsense.task.draft import draft_task
-from fedsense.training.learner import Learner
 from fedsense.wire.update import Update
 from fedsense_lab.fleet import Fleet, assemble_fleet
 from fedsense_lab.results import Result

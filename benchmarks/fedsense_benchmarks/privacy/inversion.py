@@ -14,13 +14,13 @@ import numpy as np
 
 from fedsense.data.examples import Examples
 from fedsense.errors import BadInputError
+from fedsense.learner import DivergedError, Learner
 from fedsense.privacy.floor import floor_of
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TrainSettings
 from fedsense.spec.task_file import read_task_file
 from fedsense.task.draft import reference_evaluator
-from fedsense.training.learner import DivergedError, Learner
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Model
 from fedsense_benchmarks.privacy.inversion_attacks import Matrix, divide_by_bias, match_gradients

@@ -12,8 +12,9 @@ import numpy as np
 
 from fedsense.data.examples import Examples, concatenate
 from fedsense.errors import BadInputError
-from fedsense.round.contributions import Contribution
-from fedsense.round.intake.masked import mask_in_one_process
+from fedsense.learner import Learner
+from fedsense.privacy.masked_updates import mask_in_one_process
+from fedsense.round.contribution import Contribution
 from fedsense.round.methods import Methods
 from fedsense.round.run import Round, ServerState
 from fedsense.rules.verdicts import Member
@@ -22,7 +23,6 @@ from fedsense.spec.settings import TaskSettings
 from fedsense.spec.task_file import read_task_file
 from fedsense.task.draft import Draft
 from fedsense.training.evaluator import Evaluator
-from fedsense.training.learner import Learner
 from fedsense.training.problem import Problem
 from fedsense.wire.layout import FRACTION_BITS, WEIGHTS
 from fedsense_benchmarks.privacy.inversion import RECOVERED, correlations

@@ -11,7 +11,7 @@ from unittest import mock
 
 import torch
 
-from fedsense.round.contributions import Contribution
+from fedsense.round.contribution import Contribution
 from fedsense.round.methods import Methods
 from fedsense.round.run import Round, ServerState
 from fedsense.task.draft import reference_evaluator

@@ -11,7 +11,7 @@ import numpy as np
 
 from fedsense.api import RoundStatusQuery
 from fedsense.privacy.groups import UnmaskRequest
-from fedsense.round.intake.masked import GroupSum, in_units
+from fedsense.privacy.masked_updates import GroupSum, in_units
 from fedsense.round.methods import Methods
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.spec.seeds import generator

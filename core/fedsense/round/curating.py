@@ -5,12 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
-from fedsense.round.contributions import Contribution
+from fedsense.privacy.clipping_bound import WITHIN, ClippingBound
+from fedsense.privacy.dp_aggregator import Release
+from fedsense.round.contribution import Contribution
 from fedsense.round.measure import measure, screen
 from fedsense.round.methods import Methods
 from fedsense.rules.aggregation import Sum, Term
-from fedsense.rules.aggregation.bounds import WITHIN, ClippingBound
-from fedsense.rules.aggregation.noisy import Release
 from fedsense.rules.checks import Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Reason

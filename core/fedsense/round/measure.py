@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fedsense.round.contributions import Contribution
+from fedsense.round.contribution import Contribution
 from fedsense.round.methods import Methods
 from fedsense.rules.checks import Check
 from fedsense.rules.context import RoundContext

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from fedsense.privacy.clipping_bound import ClippingBound
+from fedsense.privacy.dp_aggregator import NoisyMean
 from fedsense.rules.aggregation import Aggregator
-from fedsense.rules.aggregation.bounds import ClippingBound
-from fedsense.rules.aggregation.noisy import NoisyMean
 from fedsense.rules.checks import Check, Tally
 from fedsense.rules.participation import Timing
 from fedsense.rules.v1.alignment import AlignmentCheck

@@ -6,7 +6,7 @@ from functools import cached_property
 from hashlib import sha256
 from typing import Self
 
-from fedsense.round.contributions import Contribution
+from fedsense.round.contribution import Contribution
 from fedsense.round.judge import Appraiser, Decision, decide
 from fedsense.round.methods import Methods
 from fedsense.round.report import Outcome

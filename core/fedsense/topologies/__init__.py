@@ -8,13 +8,13 @@ from fedsense.spec.published import Blueprint
 from fedsense.wire.model import Model, largest_model_bytes
 
 if TYPE_CHECKING:
+    from fedsense.learner import Learner
     from fedsense.round.intake import Intake, Reader, Uploads
     from fedsense.round.judge import Decision
     from fedsense.round.methods import Methods
     from fedsense.round.run import Round
     from fedsense.rules.checks import Check, Tally
     from fedsense.rules.verdicts import MeasuredUpdate
-    from fedsense.training.learner import Learner
 
 
 class Topology(Protocol):

@@ -8,13 +8,13 @@ from fedsense.wire.model import Model
 from fedsense.wire.records import Record
 
 if TYPE_CHECKING:
+    from fedsense.learner import Learner
     from fedsense.round.intake import Intake, Reader, Uploads
     from fedsense.round.judge import Decision
     from fedsense.round.methods import Methods
     from fedsense.round.run import Round
     from fedsense.rules.checks import Check, Tally
     from fedsense.rules.verdicts import MeasuredUpdate
-    from fedsense.training.learner import Learner
 
 
 class Star(Record):
@@ -34,8 +34,8 @@ class Star(Record):
         pass
 
     def intake(self, methods: "Methods") -> "Intake":
-        from fedsense.round.intake.grouped import Grouped
-        from fedsense.round.intake.singly import Singly
+        from fedsense.privacy.secure_aggregation import Grouped
+        from fedsense.round.open import Singly
 
         return (Grouped if methods.settings.privacy.secure_aggregation else Singly)(methods)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fedsense.round.contributions import Contribution
+from fedsense.round.contribution import Contribution
 from fedsense.round.methods import Methods
 from fedsense.round.run import Round, ServerState
 from fedsense.rules.verdicts import Member

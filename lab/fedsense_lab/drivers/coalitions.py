@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from fedsense.errors import BadInputError, NoUpdateError
-from fedsense.round.contributions import Contribution
+from fedsense.round.contribution import Contribution
 from fedsense.round.methods import Methods
 from fedsense.round.run import ServerState
 from fedsense.rules.integers import ONE

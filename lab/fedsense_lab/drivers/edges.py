@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from functools import cached_property
 
-from fedsense.round.contributions import Contribution
+from fedsense.round.contribution import Contribution
 from fedsense.round.methods import Methods
 from fedsense.round.run import ServerState
 from fedsense.task.draft import reference_evaluator

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fedsense.training.cluster_choice import own_choice
+from fedsense.topologies.forks.client import own_choice
 from fedsense.wire.cluster_models import ClusterModels
 from fedsense.wire.model import Model
 from fedsense_lab.drivers.star import TopologyDriver

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean, median
 
 from fedsense.kinds import ManyScored
-from fedsense.round.contributions import Contribution
+from fedsense.round.contribution import Contribution
 from fedsense.round.run import ServerState
 from fedsense.rules.verdicts import Member, Reason
 from fedsense.training.evaluator import Evaluator

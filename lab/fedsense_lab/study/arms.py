@@ -9,7 +9,7 @@ from fedsense.errors import BadInputError
 from fedsense.round.methods import Methods
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.reference import unpack_reference
-from fedsense.training.learner import Trainer
+from fedsense.training.local_trainer import Trainer
 from fedsense.training.personal import at_home
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Floats, Model

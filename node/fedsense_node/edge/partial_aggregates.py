@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from fedsense.limits import LIMITS
-from fedsense.round.contributions import open_submissions
+from fedsense.round.contribution import open_submissions
 from fedsense.round.edge_reports import EdgeReport, digest_of_submissions
 from fedsense.round.run import ServerState
 from fedsense.rules.participation import Timing

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from fedsense.data.examples import Examples
 from fedsense.errors import BadInputError
 from fedsense.kinds.dataset import Dataset
+from fedsense.learner import Learner
 from fedsense.limits import LIMITS
 from fedsense.models.network import Network
 from fedsense.spec.published import Spec
 from fedsense.topologies import TOPOLOGIES
-from fedsense.training.learner import Learner
 from fedsense.training.memory import bounded_outputs
 from fedsense.training.problem import Problem
 

@@ -15,7 +15,7 @@ from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.training.readings import Readings
 
 if TYPE_CHECKING:
-    from fedsense.training.learner import Learner
+    from fedsense.learner import Learner
 
 _FORMAT, _FILE = "fedsense-kept/1", "kept.safetensors"
 # Fingerprints of the examples that the last update was trained on.

@@ -18,8 +18,8 @@ def chosen_model(folder: TaskFolder, problem: "Problem", shared: Model) -> Model
         return Model.from_bytes(path.read_bytes(), problem.sizes)
     if shared.annex is None:
         return shared
-    from fedsense.training.cluster_choice import own_choice
-    from fedsense.training.learner import Trainer
+    from fedsense.topologies.forks.client import own_choice
+    from fedsense.training.local_trainer import Trainer
 
     kept = folder.enrolment()
     examples = read_readings(folder.offer.spec, kept.data, kept.options).examples

@@ -12,9 +12,9 @@ from fedsense.privacy.groups import (
     draw_groups,
     sign_unmasking,
 )
+from fedsense.privacy.masked_updates import in_units
 from fedsense.privacy.masking import Masker
-from fedsense.round.intake.grouped import Grouped
-from fedsense.round.intake.masked import in_units
+from fedsense.privacy.secure_aggregation import Grouped
 from fedsense.wire.messages import Receipt
 from fedsense.wire.model import Model
 from fedsense.wire.signatures import Signer

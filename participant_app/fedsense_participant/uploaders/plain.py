@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Protocol, TypeVar
 
 from fedsense.api import RoundStatus, RoundStatusQuery
-from fedsense.round.contributions import seal_update
+from fedsense.round.contribution import seal_update
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.model import Model

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from sqlalchemy import select
 
-from fedsense.round.contributions import Contribution, open_submissions
+from fedsense.round.contribution import Contribution, open_submissions
 from fedsense.task.draft import open_reference
 from fedsense.training.evaluator import Evaluator
 from fedsense.wire.messages import Receipt

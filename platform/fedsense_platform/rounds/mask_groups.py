@@ -24,7 +24,7 @@ from fedsense.privacy.groups import (
     unmasking_is_signed,
 )
 from fedsense.privacy.masking import Masker, answer_bytes, quorum
-from fedsense.round.intake.grouped import Grouped, parts_for
+from fedsense.privacy.secure_aggregation import Grouped, parts_for
 from fedsense.wire.messages import Submission
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Assignment, MaskGroupMember, Member, Round, Task

@@ -7,7 +7,7 @@ from fedsense.data.loading import load_examples
 from fedsense.export import ExportedModel
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import draft_task
-from fedsense.training.learner import Trainer
+from fedsense.training.local_trainer import Trainer
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Model
 from tests.core.data.reading import START

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from fedsense.errors import BadInputError
+from fedsense.learner import Learner
 from fedsense.privacy.accounting import gaussian_epsilon
 from fedsense.privacy.central import Calibration
+from fedsense.privacy.dp_aggregator import Release, in_units
 from fedsense.privacy.terms import cautions
-from fedsense.rules.aggregation.noisy import Release, in_units
 from fedsense.task.draft import draft_task
-from fedsense.training.learner import Learner
 from tests.core.tasks import (
     address,
     bare_rulebook,

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from fedsense.data.examples import Examples, concatenate
+from fedsense.learner import Learner
 from fedsense.privacy.floor import floor_of, shortfall
 from fedsense.privacy.terms import floor_notes
 from fedsense.task.draft import draft_task
-from fedsense.training.learner import Learner, Trainer
+from fedsense.training.local_trainer import Trainer
 from fedsense_benchmarks.privacy.inversion import correlations
 from fedsense_benchmarks.privacy.inversion_attacks import divide_by_bias
 from tests.core.tasks import address, readings, settings

@@ -4,10 +4,10 @@ import torch
 from torch import nn
 
 from fedsense.errors import BadInputError
+from fedsense.learner import Learner
 from fedsense.privacy.gradients import ClippedGradients, vet_model
 from fedsense.privacy.local import Plan
 from fedsense.task.draft import draft_task
-from fedsense.training.learner import Learner
 from fedsense.training.problem import Problem
 from tests.core.tasks import LearningTask, address, readings, settings
 

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from fedsense.errors import BadInputError, NoUpdateError
+from fedsense.privacy.group_attribution import suspect
 from fedsense.privacy.groups import draw_groups
+from fedsense.privacy.masked_updates import in_units, mask_in_one_process
 from fedsense.privacy.masking import (
     Masker,
     MaskGroup,
@@ -14,9 +16,7 @@ from fedsense.privacy.masking import (
     quorum,
     unmask,
 )
-from fedsense.round.contributions import Contribution
-from fedsense.round.intake.masked import in_units, mask_in_one_process
-from fedsense.rules.group_attribution import suspect
+from fedsense.round.contribution import Contribution
 from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import draft_task
 from fedsense.wire.messages import Conduct

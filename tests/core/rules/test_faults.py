@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from fedsense.data.examples import Examples
+from fedsense.learner import Learner
 from fedsense.round.methods import Methods
 from fedsense.round.run import ServerState
 from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import draft_task, reference_evaluator
-from fedsense.training.learner import Learner
 from tests.core.tasks import address, contributions, play, reasons, settings
 
 LABELS = np.array(list("abcdef"))

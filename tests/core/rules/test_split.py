@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from fedsense.data.examples import Examples
+from fedsense.learner import Learner
 from fedsense.round.methods import Methods
 from fedsense.round.run import ServerState
 from fedsense.rules.integers import ONE
 from fedsense.rules.v1.class_split import favour, find_split
 from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import draft_task, reference_evaluator
-from fedsense.training.learner import Learner
 from fedsense.wire.layout import Layer
 from tests.core.tasks import address, contributions, play, reasons, settings
 

@@ -5,9 +5,9 @@ import pytest
 
 from fedsense.data.examples import Examples
 from fedsense.errors import BadInputError
+from fedsense.learner import Learner
 from fedsense.task.draft import draft_task
 from fedsense.training.evaluator import Evaluator
-from fedsense.training.learner import Learner
 from fedsense.training.personal import at_home, personalise, split
 from tests.core.tasks import LearningTask, readings, settings
 

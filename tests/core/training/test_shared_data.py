@@ -5,10 +5,10 @@ import pytest
 
 from fedsense.data.examples import Examples
 from fedsense.errors import BadInputError
+from fedsense.learner import Learner
 from fedsense.privacy.terms import cautions
 from fedsense.task.draft import draft_task, reference_evaluator, vet_draft
 from fedsense.task.reference import unpack_reference
-from fedsense.training.learner import Learner
 from fedsense.wire.cid import cid_of
 from tests.core.tasks import address, readings, settings
 

@@ -3,10 +3,10 @@ import pytest
 from torch import nn
 
 from fedsense.errors import BadInputError
+from fedsense.learner import Learner
 from fedsense.models import MODELS
 from fedsense.models.heads import head_of
 from fedsense.models.network import Network
-from fedsense.training.learner import Learner
 from fedsense.wire.update import Section, Update
 from tests.core.tasks import LearningTask, address, contributions, readings, reasons
 

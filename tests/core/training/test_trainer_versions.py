@@ -1,6 +1,7 @@
+from fedsense.learner import Learner
 from fedsense.spec.versions import RULES_VERSIONS, newest_rules
 from fedsense.task.draft import draft_task, reference_evaluator
-from fedsense.training.learner import Learner, Trainer
+from fedsense.training.local_trainer import Trainer
 from fedsense.training.trainers.plain import Plain
 from tests.core.tasks import address, readings, settings
 

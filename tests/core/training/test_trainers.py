@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from fedsense.errors import BadInputError
+from fedsense.learner import Learner
 from fedsense.round.run import Round
 from fedsense.rules.participation import Participation, Timing
 from fedsense.training.evaluator import Evaluator
-from fedsense.training.learner import Learner
 from fedsense.wire.update import Section, Update
 from tests.core.tasks import LearningTask, address, contributions, pay, readings, reasons
 

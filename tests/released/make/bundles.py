@@ -6,13 +6,13 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
-from fedsense.wire.signing import Signer
-from fedsense_cli.services import chain, control
 from playing import Star
 from recipes import RECIPES
 
+from fedsense.wire.signing import Signer
 from fedsense_auditor import audit_bundle, export_bundle
 from fedsense_auditor.keys import KeyFile
+from fedsense_cli.services import chain, control
 from fedsense_platform.backend import Backend
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare

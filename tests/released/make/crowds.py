@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from fedsense.round.drafting import draft_task
-from fedsense.wire.signing import Signer
 
 from fedsense.data.examples import Examples
+from fedsense.round.drafting import draft_task
 from fedsense.spec.seeds import derive, generator
 from fedsense.spec.settings import TaskSettings
 from fedsense.training.learner import Learner
+from fedsense.wire.signing import Signer
 from fedsense_lab.attacks import ATTACKS, Knowledge, Role
 
 LABELS = np.array(list("abcdefghijkl"))

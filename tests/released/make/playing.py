@@ -5,16 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from crowds import Crowd
-from fedsense.round.declaring import Wishes, declare
-from fedsense.wire.signing import sign_join, sign_submission
 from sqlalchemy import select, update
 
 from fedsense.api import JoinRequest
 from fedsense.round.contributions import seal_update
+from fedsense.round.declaring import Wishes, declare
 from fedsense.rules.verdicts import Reason
 from fedsense.spec.seeds import generator
 from fedsense.wire.cid import cid_of
 from fedsense.wire.model import Model
+from fedsense.wire.signing import sign_join, sign_submission
 from fedsense_client import Link, Platform
 from fedsense_node.edge.keys import edge_key
 from fedsense_node.edge.originals import WithEdges

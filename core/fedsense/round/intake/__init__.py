@@ -12,7 +12,7 @@ from fedsense.wire.messages import Domain, Submission
 from fedsense.wire.tensors import Tensors
 
 if TYPE_CHECKING:
-    from fedsense.round.contributions import Contribution
+    from fedsense.round.contribution import Contribution
     from fedsense.round.report import Report
 
 # Gives the content of a CID.

@@ -19,7 +19,7 @@ class TrustCheck:
 
     def measure(self, context: RoundContext) -> Figures:
         # Imported here so that judging and public audits do without torch.
-        from fedsense.training.learner import Trainer
+        from fedsense.training.local_trainer import Trainer
 
         reference = context.evaluator
         # An auditor trains again, and training magnifies a GPU's rounding past the tolerance.

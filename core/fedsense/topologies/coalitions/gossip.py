@@ -9,7 +9,8 @@ import numpy as np
 from fedsense.codecs.int16 import Int16
 from fedsense.data.examples import Examples
 from fedsense.errors import NoUpdateError
-from fedsense.round.contributions import Contribution
+from fedsense.learner import Contributor
+from fedsense.round.contribution import Contribution
 from fedsense.round.methods import Methods
 from fedsense.round.run import Round, ServerState
 from fedsense.rules.verdicts import Member
@@ -18,7 +19,6 @@ from fedsense.spec.seeds import generator
 from fedsense.spec.settings import PayoutChoice, TopologyChoice
 from fedsense.topologies.coalitions.anchors import Anchor, Scope, Statement, Testimony
 from fedsense.training.evaluator import Evaluator
-from fedsense.training.learner import Contributor
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.signatures import Signer

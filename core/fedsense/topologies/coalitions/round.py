@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from fedsense.round.contributions import Contribution
+from fedsense.round.contribution import Contribution
 from fedsense.round.judge import Decision
 from fedsense.round.run import Round, ServerState
 from fedsense.rules.verdicts import MeasuredUpdate

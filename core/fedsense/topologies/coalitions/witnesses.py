@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from fedsense.round.contributions import Contribution
+from fedsense.round.contribution import Contribution
 from fedsense.round.intake import Reader, Uploads
-from fedsense.round.intake.singly import Singly
 from fedsense.round.methods import Methods
+from fedsense.round.open import Singly
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member, Reason

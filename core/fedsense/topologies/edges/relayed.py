@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from fedsense.errors import BadInputError
-from fedsense.round.contributions import Contribution
+from fedsense.round.contribution import Contribution
 from fedsense.round.edge_reports import EdgeReport, digest_of_submissions
 from fedsense.round.intake import Finder, Reader, Uploads, Weigher
-from fedsense.round.intake.singly import Singly
 from fedsense.round.judge import Appraiser, judge_only
 from fedsense.round.methods import Methods
+from fedsense.round.open import Singly
 from fedsense.round.report import Report
 from fedsense.rules.aggregation import Sum
 from fedsense.rules.checks import Finding, Tally

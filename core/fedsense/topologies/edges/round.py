@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedsense.round.contributions import Contribution
+from fedsense.round.contribution import Contribution
 from fedsense.round.judge import Appraiser
 from fedsense.round.run import Round, ServerState
 from fedsense.rules.aggregation import Sum

@@ -12,10 +12,10 @@ from fedsense.wire.cluster_models import ClusterModels
 from fedsense.wire.model import Model
 
 if TYPE_CHECKING:
+    from fedsense.learner import Learner
     from fedsense.round.judge import Decision
     from fedsense.round.methods import Methods
     from fedsense.round.run import Round
-    from fedsense.training.learner import Learner
 
 
 class Forks(Star):
@@ -77,7 +77,7 @@ class Forks(Star):
         return groups[group].model
 
     def equip(self, learner: "Learner") -> None:
-        from fedsense.training.cluster_choice import Forking
+        from fedsense.topologies.forks.client import Forking
 
         learner.route = Forking(learner, self.consolidation)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedsense.round.contributions import Contribution
+from fedsense.round.contribution import Contribution
 from fedsense.round.judge import Appraiser
 from fedsense.round.measure import screen
 from fedsense.round.report import Outcome

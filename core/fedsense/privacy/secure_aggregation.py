@@ -8,15 +8,15 @@ from typing import ClassVar, TypeVar
 import numpy as np
 
 from fedsense.errors import BadInputError, NoUpdateError
+from fedsense.privacy.group_attribution import with_culprits
 from fedsense.privacy.groups import Group, digest_of, draw_groups, unmasking_is_signed
+from fedsense.privacy.masked_updates import Envelope, in_units
 from fedsense.privacy.masking import Ring, largest_value, part_for, quorum, unmask
-from fedsense.round.contributions import Contribution
+from fedsense.round.contribution import Contribution
 from fedsense.round.intake import Finder, Reader, Uploads
-from fedsense.round.intake.masked import Envelope, in_units
-from fedsense.round.intake.singly import Singly
+from fedsense.round.open import Singly
 from fedsense.round.report import Report
 from fedsense.rules.checks import Finding, Tally
-from fedsense.rules.group_attribution import with_culprits
 from fedsense.rules.verdicts import MeasuredUpdate, Member, Reason
 from fedsense.upload_buffer import UploadBuffer
 from fedsense.wire.encryption import SealingKey

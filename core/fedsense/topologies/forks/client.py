@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from fedsense.kinds.dataset import Dataset
-from fedsense.training.learner import Learner, Route, Trainer
+from fedsense.learner import Learner, Route
+from fedsense.training.local_trainer import Trainer
 from fedsense.training.local_training import LocalTraining
 from fedsense.wire.cluster_models import ClusterModels, Note, mark_of
 from fedsense.wire.layout import WEIGHTS

@@ -5,7 +5,7 @@ from decimal import Context, Decimal, localcontext
 from typing import ClassVar
 
 from fedsense.errors import BadInputError
-from fedsense.rules.aggregation.noisy import LONGEST, in_units
+from fedsense.privacy.dp_aggregator import LONGEST, in_units
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.verdicts import MeasuredUpdate

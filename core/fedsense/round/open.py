@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from fedsense.codecs import packed_size
-from fedsense.round.contributions import Contribution, open_submissions
+from fedsense.round.contribution import Contribution, open_submissions
 from fedsense.round.intake import Finder, Reader, Uploads, Weigher
 from fedsense.round.methods import Methods
 from fedsense.round.report import Report

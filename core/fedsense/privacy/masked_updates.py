@@ -18,7 +18,7 @@ from fedsense.privacy.masking import (
     shares_bytes,
     unmask,
 )
-from fedsense.round.contributions import Contribution
+from fedsense.round.contribution import Contribution
 from fedsense.rules.aggregation import Term
 from fedsense.rules.verdicts import Member, Reason
 from fedsense.upload_buffer import UploadBuffer

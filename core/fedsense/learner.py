@@ -1,0 +1,82 @@
+"""A participant's work in a round: train on its own examples, and encode the change."""
+
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from fedsense.codecs import CODECS
+from fedsense.data.examples import Examples
+from fedsense.errors import NoUpdateError
+from fedsense.privacy.client_dp import protection_for
+from fedsense.privacy.floor import floor_of
+from fedsense.privacy.floor_training import Mixing
+from fedsense.spec.published import Blueprint
+from fedsense.training.local_trainer import Trainer
+from fedsense.training.problem import Problem
+from fedsense.wire.model import Floats, Model
+from fedsense.wire.update import Update
+
+
+class DivergedError(NoUpdateError):
+    """Training gave numbers that are not finite, so there is no update to send."""
+
+
+class Contributor(Protocol):
+    @property
+    def rows(self) -> int: ...
+
+    def update(self, base: Model, round_number: int) -> Update: ...
+
+
+class Route:
+    """Which model a learner trains, and what its update says of that. Topologies may differ."""
+
+    def start_from(self, given: Model) -> Model:
+        return given
+
+    def noted(self, update: Update) -> Update:
+        return update
+
+
+class Learner(Trainer):
+    def __init__(
+        self, blueprint: Blueprint, examples: Examples, address: str, counted: int | None = None
+    ) -> None:
+        """`counted` is the rows that it has already published in a task with local privacy."""
+        problem = Problem(blueprint.settings, blueprint.data_schema, blueprint.rules_version)
+        self.floor = floor_of(blueprint)
+        super().__init__(problem, examples, (blueprint.seed, "batches", address))
+        self._encoder = blueprint.method(CODECS).encoder()
+        self.address, self.route = address, Route()
+        self._protection = protection_for(problem, self.network, len(examples), counted)
+        self.hooks.append(self._protection.prepare)
+
+    @property
+    def rows(self) -> int:
+        return self._protection.rows(super().rows)
+
+    def use(self, examples: Examples) -> None:
+        super().use(examples)
+        self.mixing = self.floor and Mixing(self.floor, examples)
+
+    def take_up(self, examples: Examples) -> None:
+        """Goes on with data that has changed. New examples wait until enough have come."""
+        if self.floor and self.mixing:
+            examples = self.floor.without_few_new(examples, self.mixing.identities) or self.examples
+        self.use(examples)
+
+    def change(self, base: Model, round_number: int) -> Floats:
+        train = partial(self._trained, self.route.start_from(base), round_number)
+        if self.mixing:
+            train = partial(self.mixing.change, self.network, train)
+        return self._protection.change(base, train)
+
+    def update(self, base: Model, round_number: int) -> Update:
+        return self.encode(self.change(base, round_number))
+
+    def encode(self, change: Floats) -> Update:
+        """Rounds a change, and carries what the weights lost into the next one."""
+        if not all(np.isfinite(values).all() for values in change.values()):
+            raise DivergedError("training diverged: train.lr is too high for these readings")
+        return self.route.noted(self._encoder.encode(change))
