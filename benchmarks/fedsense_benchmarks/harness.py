@@ -1,6 +1,7 @@
 """What the benchmark commands share: options, a throwaway platform, and a table of figures."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 # Where the scenarios read the public data sets. Git ignores it.
 DATA = Path(__file__).parents[1] / "data"
+
+FEDSENSE = (sys.executable, str(Path(sys.executable).with_name("fedsense")))
 
 # Any other setting in the environment may name the user's own services or files.
 _TUNING = {"worker_processes", "log_level"}
@@ -43,7 +46,7 @@ def count(
 
 
 def prefer_cpu() -> None:
-    """The peers train there."""
+    """Flower and the plain loop train there, so that times compare."""
     os.environ.setdefault("FEDSENSE_DEVICE", "cpu")
 
 

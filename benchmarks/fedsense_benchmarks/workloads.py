@@ -58,15 +58,15 @@ class Workload:
             task_settings(self.hidden, rounds, **everyone, **self.settings), self.reference, seed=1
         )
 
-    def teams(self, blueprint: Blueprint, processes: int) -> list[AgentFactory]:
+    def factories(self, blueprint: Blueprint, processes: int) -> list[AgentFactory]:
         places = [range(first, self.agents, processes) for first in range(processes)]
         if not self.shares:
-            return [partial(_drifters, blueprint, own) for own in places if own]
+            return [partial(_random_agents, blueprint, own) for own in places if own]
         return [
             partial(_learners, blueprint, [self.shares[at] for at in own]) for own in places if own
         ]
 
-    def play(
+    def run(
         self, platform: Platform, rounds: int, processes: int, on_round: Callable[[int], None]
     ) -> list[RoundInfo]:
         """Agents have new keys, so that no earlier run gives them a reputation or a balance."""
@@ -75,8 +75,8 @@ class Workload:
         context.set_forkserver_preload([__name__, "torch._dynamo"])
         draft = self.draft(rounds)
         # This process only watches.
-        teams: list[AgentFactory] = [list, *self.teams(draft.blueprint, processes)]
-        return platform.rounds(run_agents(draft, teams, platform, on_round, context).id)
+        factories: list[AgentFactory] = [list, *self.factories(draft.blueprint, processes)]
+        return platform.rounds(run_agents(draft, factories, platform, on_round, context).id)
 
 
 def task_settings(hidden: int, rounds: int, **more: Any) -> TaskSettings:
@@ -144,7 +144,7 @@ class _InTurn:
             return self.learner.update(base, round_number)
 
 
-def _drifters(blueprint: Blueprint, places: range) -> list[AgentSpec]:
+def _random_agents(blueprint: Blueprint, places: range) -> list[AgentSpec]:
     """One at a time fetches the model and sends its update, so hundreds take the memory of one."""
     size, rng = blueprint.sizes[WEIGHTS], generator("drift")
     common, noise = (
@@ -158,12 +158,12 @@ def _drifters(blueprint: Blueprint, places: range) -> list[AgentSpec]:
         elif event.step in (Step.SUBMITTED, Step.MISSED):
             turn.release()
 
-    drifters = [_Drifter(encoder, common, noise[at : at + size]) for at in places]
-    return [AgentSpec("an agent", _new_signer(), each, take_turns) for each in drifters]
+    senders = [_RandomUpdates(encoder, common, noise[at : at + size]) for at in places]
+    return [AgentSpec("an agent", _new_signer(), each, take_turns) for each in senders]
 
 
 @dataclass(frozen=True)
-class _Drifter:
+class _RandomUpdates:
     """Pulls half the common way and half its own, as honest agents do, and encodes as they do."""
 
     encoder: Learner

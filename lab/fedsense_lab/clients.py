@@ -1,4 +1,4 @@
-"""A fleet's members at work in one process: the honest ones and the attackers."""
+"""The clients of a fleet's sites: local training, and the attackers' forged updates."""
 
 import threading
 from collections.abc import Callable
@@ -14,11 +14,11 @@ from fedsense.topologies import TOPOLOGIES
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.update import Update
-from fedsense_lab.attacks import Attack, Knowledge, Role, Vector
 from fedsense_lab.attacks.adaptive import Rehearsal
+from fedsense_lab.attacks.base import Attack, Knowledge, Role, Vector
 from fedsense_lab.fleet import Fleet, Site
 
-Known = TypeVar("Known")
+T = TypeVar("T")
 
 
 class Clients:
@@ -26,30 +26,30 @@ class Clients:
 
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
-        # One member trains at a time: torch's small operations gain nothing from threads.
-        self._turn = threading.RLock()
+        # One client trains at a time: torch's small operations gain nothing from threads.
+        self._lock = threading.RLock()
         self._learners: dict[tuple[str, bool], Learner] = {}
         self._round, self._base = 0, fleet.draft.model
         self._previous = np.zeros_like(self._base.floats[WEIGHTS])
-        self._known: dict[tuple[str, ...], Any] = {}
+        self._cache: dict[tuple[str, ...], Any] = {}
 
     def contributor(self, site: Site) -> Contributor:
-        return _Member(self, site)
+        return _Client(self, site)
 
     def learner_of(self, site: Site) -> Learner:
-        """The one that does its honest work."""
-        with self._turn:
+        """The learner that makes the site's honest updates."""
+        with self._lock:
             return self._learner(site)
 
     def update(self, site: Site, base: Model, round_number: int) -> Update:
-        with self._turn:
+        with self._lock:
             if round_number != self._round:
                 self._previous = base.floats[WEIGHTS] - self._base.floats[WEIGHTS]
-                self._round, self._base, self._known = round_number, base, {}
+                self._round, self._base, self._cache = round_number, base, {}
             if site.attack is None or not site.attacks_in(round_number):
                 return self._learner(site).encode(self._change(site))
             if site.attack.rehearse:
-                forged = self._once(self._rehearse, "rehearsal")[site.address]
+                forged = self._cached(self._rehearse, "rehearsal")[site.address]
             else:
                 forged = self._forge(site, site.attack)
             # Buffers and counters are sent as training left them.
@@ -63,7 +63,7 @@ class Clients:
         if (site.address, poisoned) not in self._learners:
             blueprint, examples = self.fleet.draft.blueprint, site.train
             if poisoned and site.attack:
-                group, rng = self._accomplices(site), self._generator(site)
+                group, rng = self._colluders(site), self._generator(site)
                 role = Role(blueprint, group.index(site), len(group), rng)
                 examples = site.attack.poison(examples, role)
             learner = Learner(blueprint, examples, site.address)
@@ -75,24 +75,24 @@ class Clients:
 
     def _change(self, site: Site, *, poisoned: bool = False) -> Floats:
         learner = self._learner(site, poisoned=poisoned)
-        return self._once(
+        return self._cached(
             lambda: learner.change(self._base, self._round), site.address, str(poisoned)
         )
 
-    def _once(self, work: Callable[[], Known], *key: str) -> Known:
-        """Attackers ask for the same things again. A fleet without any keeps nothing."""
+    def _cached(self, work: Callable[[], T], *key: str) -> T:
+        """Attackers reuse the round's updates. A fleet without attackers caches nothing."""
         if not self.fleet.settings.attackers:
             return work()
-        if key not in self._known:
-            self._known[key] = work()
-        known: Known = self._known[key]
-        return known
+        if key not in self._cache:
+            self._cache[key] = work()
+        cached: T = self._cache[key]
+        return cached
 
     def _forge(self, site: Site, attack: Attack) -> Vector:
         knowledge = Knowledge(
             own=lambda: self._change(site, poisoned=True)[WEIGHTS],
-            leader=lambda: self._change(self._accomplices(site)[0], poisoned=True)[WEIGHTS],
-            honest=lambda: self._once(self._honest_changes, "honest"),
+            leader=lambda: self._change(self._colluders(site)[0], poisoned=True)[WEIGHTS],
+            honest=lambda: self._cached(self._honest_changes, "honest"),
             previous=self._previous,
             rng=self._generator(site, self._round),
         )
@@ -110,21 +110,21 @@ class Clients:
             if site.attack and site.attack.rehearse and site.attacks_in(self._round)
         }
         honest = {site.address: self._change(site) for site in sites}
-        return self._rehearsal.boldest(self._base, honest, forged)
+        return self._rehearsal.strongest_accepted(self._base, honest, forged)
 
     @cached_property
     def _rehearsal(self) -> Rehearsal:
         rows = {site.address: len(site.train) for site in self.fleet.active}
         return Rehearsal(self.fleet.draft, rows)
 
-    def _accomplices(self, site: Site) -> list[Site]:
+    def _colluders(self, site: Site) -> list[Site]:
         return [other for other in self.fleet.sites if other.attackers is site.attackers]
 
     def _generator(self, site: Site, *parts: int) -> np.random.Generator:
         return generator(self.fleet.settings.seed, "attack", site.address, *parts)
 
 
-class _Member:
+class _Client:
     def __init__(self, clients: Clients, site: Site) -> None:
         self._clients, self._site = clients, site
 

@@ -14,15 +14,15 @@ from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain
 from fedsense.wire.model import Model
 from fedsense.wire.update import Update
-from fedsense_lab.devices import ORDINARY, Race, race
+from fedsense_lab.devices import ORDINARY, Arrivals, arrivals
 from fedsense_lab.fleet import Site
 from fedsense_lab.partial_work import shortened
 
-NOWHERE = Domain(chain_id=0, contract="0x" + "0" * 40)
+NO_LEDGER = Domain(chain_id=0, contract="0x" + "0" * 40)
 
 
 class DeviceModel:
-    """What a platform does for a round's people before it has their updates."""
+    """Stands in for the platform in `simulate`: it takes bids, and times each round."""
 
     def __init__(self, methods: Methods, sites: Mapping[str, Site]) -> None:
         self._methods, self._sites, self._key = methods, sites, SealingKey.generate()
@@ -30,7 +30,7 @@ class DeviceModel:
         self._declarations = {
             who: signed
             for who, site in sites.items()
-            if (signed := declare(methods, site.device, site.signer, NOWHERE, 0, task_key))
+            if (signed := declare(methods, site.device, site.signer, NO_LEDGER, 0, task_key))
         }
 
     def declared(self, roster: Roster, number: int, tallies: Mapping[str, Tally]) -> Roster:
@@ -46,7 +46,9 @@ class DeviceModel:
             key=self._key,
         )
 
-    def race(self, selected: Sequence[str], number: int, tallies: Mapping[str, Tally]) -> Race:
+    def arrivals(
+        self, selected: Sequence[str], number: int, tallies: Mapping[str, Tally]
+    ) -> Arrivals:
         methods = self._methods
         assured = methods.payout.assured(methods.prospect(number, len(selected), tallies))
         devices = {who: self._sites[who].device for who in selected}
@@ -56,20 +58,20 @@ class DeviceModel:
             for who, device in devices.items()
             if device.accepts(assured)
         }
-        return race(methods, expected, deadline)
+        return arrivals(methods, expected, deadline)
 
 
 def paced(
     contributor: Contributor, site: Site, fit: Callable[[Timing], Timing] = lambda timing: timing
 ) -> Contributor:
-    """`fit` gives what is left of its time for all of the work, if it may send a part."""
+    """Slows a client down to its device's speed. `fit` shortens the time for partial work."""
     pace = {"train", "upload", "dropout"}
     is_ordinary = site.device.model_dump(include=pace) == ORDINARY.model_dump(include=pace)
     return contributor if is_ordinary else _Paced(contributor, site, fit)
 
 
 class _Paced:
-    """Its upload is as fast as any, so it spends that time beforehand too."""
+    """A real upload cannot be slowed, so the modelled upload time is waited out before it."""
 
     def __init__(
         self, contributor: Contributor, site: Site, fit: Callable[[Timing], Timing]

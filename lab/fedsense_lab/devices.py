@@ -1,6 +1,6 @@
-"""The machines of a fleet's members: how long they take, how often they fail, and their terms.
+"""The devices of a fleet's sites: how long they take, how often they fail, and their bids.
 
-`simulate` keeps a clock by them without waiting. In `run` a member really takes that long.
+`simulate` keeps a clock by them without waiting. In `run` an agent really takes that long.
 """
 
 from collections.abc import Mapping, Sequence
@@ -40,25 +40,25 @@ class Device(Bid):
 ORDINARY = Device()
 
 
-class Race(NamedTuple):
-    # Of those whose updates the round took, in order of arrival.
+class Arrivals(NamedTuple):
+    # The times of those whose updates the round took, in order of arrival.
     timings: dict[str, Timing]
     seconds: float
 
 
-def dealt(devices: Sequence[Device], size: int, seed: int) -> list[Device]:
-    """One for each of a fleet's members. Those left over get an ordinary one."""
+def assign_devices(devices: Sequence[Device], size: int, seed: int) -> list[Device]:
+    """A device for each site. Sites that `fleet.devices` leaves over get an ordinary one."""
     if (wanted := sum(device.count for device in devices)) > size:
         raise BadInputError(f"fleet.devices takes {wanted} of a fleet of {size}")
-    hands = [ORDINARY] * size
+    assigned = [ORDINARY] * size
     drawn = iter(generator(seed, "devices").permutation(size).tolist())
     for device in devices:
         for at in islice(drawn, device.count):
-            hands[at] = device
-    return hands
+            assigned[at] = device
+    return assigned
 
 
-def race(methods: Methods, expected: Mapping[str, Timing | None], deadline: float) -> Race:
+def arrivals(methods: Methods, expected: Mapping[str, Timing | None], deadline: float) -> Arrivals:
     """Closes a round as a platform does: when all have reported, when full, or at the deadline."""
     timely = [
         (timing.total_ms, who, timing)
@@ -68,4 +68,4 @@ def race(methods: Methods, expected: Mapping[str, Timing | None], deadline: floa
     taken = sorted(timely, key=lambda arrival: arrival[:2])[: methods.places]
     is_complete = len(taken) == min(len(expected), methods.places)
     seconds = max((ms for ms, _, _ in taken), default=0) / 1000 if is_complete else deadline
-    return Race({who: timing for _, who, timing in taken}, seconds)
+    return Arrivals({who: timing for _, who, timing in taken}, seconds)

@@ -1,4 +1,4 @@
-"""Copies of a task for runs in which only the verdicts or the model matter."""
+"""Copies of a drafted task with other settings, for runs that are compared."""
 
 from dataclasses import replace
 
@@ -6,8 +6,14 @@ from fedsense.spec.settings import DefenceChoice, PayoutChoice
 from fedsense.task.draft import Draft
 
 
-def with_equal_pay(draft: Draft, defence: str) -> Draft:
-    """With another defence, and with equal pay, which takes no measuring."""
-    methods = {"defence": DefenceChoice(name=defence), "payout": PayoutChoice(name="equal")}
-    settings = draft.blueprint.settings.model_copy(update=methods)
+def with_settings(draft: Draft, **changes: object) -> Draft:
+    """The data, scaler and first model stay. The changes are not validated."""
+    settings = draft.blueprint.settings.model_copy(update=changes)
     return replace(draft, blueprint=draft.blueprint.model_copy(update={"settings": settings}))
+
+
+def with_equal_pay(draft: Draft, defence: str) -> Draft:
+    """With another defence. Equal pay takes no measuring, so the copy's rounds are quick."""
+    return with_settings(
+        draft, defence=DefenceChoice(name=defence), payout=PayoutChoice(name="equal")
+    )

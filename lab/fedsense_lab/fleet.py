@@ -21,8 +21,10 @@ from fedsense.spec.task_file import TaskFile
 from fedsense.task.draft import Draft, draft_task
 from fedsense.training.problem import Problem
 from fedsense.wire.signatures import Signer
-from fedsense_lab.attacks import Attack, attack_for
-from fedsense_lab.devices import ORDINARY, Device, dealt
+from fedsense_lab.attacks import attack_for
+from fedsense_lab.attacks.base import Attack
+from fedsense_lab.devices import ORDINARY, Device, assign_devices
+from fedsense_lab.drafts import with_settings
 from fedsense_lab.fleet_settings import Attackers, FleetSettings, Uneven
 from fedsense_lab.locations import located
 from fedsense_lab.partitions import PARTITIONS
@@ -53,7 +55,7 @@ class Site:
     def attacks_in(self, round_number: int) -> bool:
         if self.attackers is None or self.attack is None:
             return False
-        return self.attack.strikes(round_number - self.attackers.from_round)
+        return self.attack.is_active(round_number - self.attackers.from_round)
 
     def online_in(self, round_number: int) -> bool:
         if not self.offline:
@@ -77,11 +79,14 @@ class Fleet:
         blueprint = self.draft.blueprint
         return [it for it in self.sites if self.all_take_part or can_take_part(blueprint, it.train)]
 
+    def with_settings(self, **changes: object) -> "Fleet":
+        return replace(self, draft=with_settings(self.draft, **changes))
+
 
 def assemble_fleet(
     task: TaskFile, *, simulated: bool = False, all_take_part: bool = False
 ) -> Fleet:
-    """Only a `simulated` fleet may have the oracle, or members who miss rounds by lot."""
+    """Only a `simulated` fleet may have the oracle, or sites that miss rounds by lot."""
     if not task.fleet:
         raise BadInputError("the task file has no [fleet] table to say who takes part")
     fleet = FleetSettings.parse(task.fleet, "task", within="fleet")
@@ -130,7 +135,7 @@ def assemble_fleet(
     outline = _outline(settings, reference)
     able = [at for at, it in enumerate(sites) if all_take_part or can_take_part(outline, it.train)]
     sites = _with_devices(_with_roles(sites, fleet, attacks, able), fleet, task)
-    # Cutting an uneven member's examples may have left it too few.
+    # Cutting an uneven site's examples may have left it too few.
     count = sum(all_take_part or can_take_part(outline, site.train) for site in sites)
     settings = _for_fleet(outline, count, len(sites))
     draft = draft_task(settings, reference, fleet.seed, shared=shared, pretrained=task.pretrained)
@@ -138,7 +143,7 @@ def assemble_fleet(
 
 
 def _outline(settings: TaskSettings, reference: Examples | None) -> Blueprint:
-    """As much of the task as decides who has enough examples, which its other settings follow."""
+    """Enough of the task to tell who meets the privacy floor, before it can be drafted."""
     problem = Problem(settings, KINDS.member(settings.kind).schema_for(settings, reference))
     model = settings.model.completed_by(problem.architecture)
     return Blueprint(
@@ -221,7 +226,7 @@ def _with_roles(
 
 
 def _with_devices(sites: list[Site], fleet: FleetSettings, task: TaskFile) -> list[Site]:
-    devices = dealt(fleet.devices, len(sites), fleet.seed)
+    devices = assign_devices(fleet.devices, len(sites), fleet.seed)
     if fleet.partition == "file":
         homes = zip(devices, _matches(task, fleet.files, "fleet.files"), strict=False)
         devices = [located(device, path, task.settings) for device, path in homes]
@@ -239,7 +244,7 @@ def _cut(examples: Examples, uneven: Uneven) -> Examples:
 
 
 def _for_fleet(outline: Blueprint, able: int, size: int) -> TaskSettings:
-    """The task waits for the whole fleet, and hears no other operator, so that runs repeat."""
+    """Runs repeat, as the task waits for the whole fleet and trusts no other operator."""
     settings = outline.settings
     stated = settings.model_fields_set
     needed = max(

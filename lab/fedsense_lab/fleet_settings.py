@@ -12,7 +12,7 @@ from fedsense_lab.populations import Populations
 
 
 class Attackers(Options):
-    """Some of the fleet's own members. Other keys are the attack's options."""
+    """Some of the fleet's own sites. Other keys are the attack's options."""
 
     attack: str
     count: NonNegativeInt = 1
@@ -24,7 +24,7 @@ Metres = Annotated[int, Field(ge=0, le=10**7)]
 
 
 class Uneven(Record):
-    """Some honest members, who have less to give than the rest."""
+    """Some honest sites, which have less to give than the rest."""
 
     count: NonNegativeInt = 1
     # They keep only their first examples, or those from one hour of the day until another.
@@ -46,13 +46,13 @@ class FleetSettings(Record):
     rows: PositiveInt | None = None
     alpha: PositiveFloat = 0.5
     processes: Annotated[int, Field(ge=1, le=256)] = 1
-    # For topology = "edge". The members are dealt out among them in turn.
+    # For topology = "edge". The sites are dealt out among them in turn.
     edges: Annotated[int, Field(ge=1, le=64)] = 2
     seed: Annotated[int, Field(ge=0, lt=2**53)] = 0
     attackers: tuple[Attackers, ...] = ()
     uneven: tuple[Uneven, ...] = ()
     devices: tuple[Device, ...] = ()
     populations: Populations | None = None
-    # For coalitions: metres east and north of each member, or else the usual distance between them.
+    # For coalitions: metres east and north of each site, or else the usual distance between them.
     places: tuple[tuple[Metres, Metres], ...] = ()
     spacing: Annotated[float, Field(gt=0, le=100_000)] = 250.0

@@ -1,4 +1,4 @@
-"""Where a fleet's members are, for a task that covers a region."""
+"""Where a fleet's sites are, for a task that selects by coverage."""
 
 from pathlib import Path
 
@@ -13,7 +13,8 @@ _COLUMNS = (("lat", "lon"), ("lat", "lng"), ("latitude", "longitude"))
 
 
 def located(device: Device, path: Path, settings: TaskSettings) -> Device:
-    """In the cell of its file's coordinates, unless it has one or the file has none."""
+    """Gives a device without a cell the one of its file's coordinates, if the file has any."""
+    # Only coverage asks for a cell, and its option says how large one is.
     selector = SELECTORS.pick(settings.selection)
     if not isinstance(selector, Coverage) or device.cell or settings.data.format != "table":
         return device

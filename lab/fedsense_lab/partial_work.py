@@ -1,4 +1,4 @@
-"""How far a fleet's members get, in a task that takes partial work."""
+"""How much training each device gets done, under a trainer that takes partial work."""
 
 from collections.abc import Callable
 from time import monotonic
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def shortened(methods: Methods, timing: Timing | None, deadline: float) -> Timing | None:
-    """What becomes of a device's time for all of its work, in a round with that deadline."""
+    """The device's time once its training is cut short to meet the deadline."""
     if timing is None or not methods.trainer.partial:
         return timing
     train_ms = int(timing.train_ms * _share_done(timing, deadline))
@@ -35,7 +35,7 @@ class DeadlineClock:
         self._methods, self._clients, self._site = methods, clients, site
         self._seconds = 0.0
 
-    def hear(self, event: "Event") -> None:
+    def on_event(self, event: "Event") -> None:
         # Only the start of training comes with a time.
         if event.seconds_left and self._methods.trainer.partial:
             self._seconds = event.seconds_left

@@ -48,26 +48,20 @@ class MemberResult(Record):
 
 
 class TopologyResult(Record):
-    # The names of each coalition's or group's members.
+    """What a result adds where a task has several models."""
+
+    # The names of the sites in each coalition or cluster.
     groups: list[list[str]]
     # Forks: the score of the merged model, on the same tests.
     merged_score: float | None = None
     # Coalitions: by forecast, and then by who trades together.
     daily_cost: dict[str, dict[str, float]] | None = None
+    # The same figures as the driver words them, for the printed table.
+    details: dict[str, str] = Field({}, exclude=True)
 
     def rows(self) -> dict[str, str]:
-        rows = {
-            "Tested": "each member's own model",
-            "Members of each group": ", ".join(str(len(group)) for group in self.groups),
-        }
-        if self.merged_score is not None:
-            rows["Score of the merged model"] = f"{self.merged_score:.4g} (this one is exported)"
-        if self.daily_cost:
-            rows["Costs take the target as"] = "load less generation, in kW"
-        for forecast, cost in (self.daily_cost or {}).items():
-            together, alone = cost["coalitions"], cost["alone"]
-            rows[f"Cost a day, {forecast} forecasts"] = f"{together:.2f} ({alone:.2f} alone)"
-        return rows
+        sizes = ", ".join(str(len(group)) for group in self.groups)
+        return {"Tested": "each member's own model", "Members of each group": sizes} | self.details
 
 
 class Result(Record):
@@ -104,7 +98,7 @@ class _Outcome(NamedTuple):
     pay: int
 
 
-def summarise(fleet: Fleet, model: Model, played: Sequence[RoundRecord]) -> Result:
+def summarise(fleet: Fleet, model: Model, records: Sequence[RoundRecord]) -> Result:
     blueprint = fleet.draft.blueprint
     methods = Methods(blueprint)
     problem = Problem(blueprint.settings, blueprint.data_schema)
@@ -117,7 +111,7 @@ def summarise(fleet: Fleet, model: Model, played: Sequence[RoundRecord]) -> Resu
     ]
     ratios = [site.score / site.baseline for site in sites if site.baseline]
 
-    counted = [_outcomes(fleet, methods, each) for each in played if not each.decision.void]
+    counted = [_outcomes(fleet, methods, each) for each in records if not each.decision.void]
     outcomes = [outcome for each in counted for outcome in each]
     attacked = [
         outcome
@@ -147,12 +141,12 @@ def summarise(fleet: Fleet, model: Model, played: Sequence[RoundRecord]) -> Resu
         ),
         attacker_pay_share=_share([(outcome.attacking, outcome.pay) for outcome in attacked]),
         backdoor_success=backdoor_success(fleet, model),
-        epsilon=_largest_epsilon(methods, played),
-        round_seconds=[each.seconds for each in played],
-        gas_used=[each.gas_used for each in played],
+        epsilon=_largest_epsilon(methods, records),
+        round_seconds=[each.seconds for each in records],
+        gas_used=[each.gas_used for each in records],
         upload_bytes=[
             sum(len(it.members) for it in each.decision.verdicts) * methods.upload_bytes
-            for each in played
+            for each in records
         ],
     )
 
@@ -164,7 +158,7 @@ def backdoor_success(fleet: Fleet, model: Model) -> float | None:
     return max(successes, default=None)
 
 
-def _largest_epsilon(methods: Methods, played: Sequence[RoundRecord]) -> float | None:
+def _largest_epsilon(methods: Methods, records: Sequence[RoundRecord]) -> float | None:
     """From the public record. After a void round, agents send the same update again."""
     settings = methods.settings
     if not methods.intake.opens_singly:
@@ -172,7 +166,7 @@ def _largest_epsilon(methods: Methods, played: Sequence[RoundRecord]) -> float |
         return settings.privacy.epsilon
     sent: dict[Member, set[int]] = defaultdict(set)
     models = 0
-    for each in played:
+    for each in records:
         for member in (member for it in each.decision.verdicts for member in it.members):
             sent[member].add(models)
         models += any(verdict.accepted for verdict in each.decision.verdicts)
@@ -196,20 +190,20 @@ def _members(outcomes: Sequence[_Outcome]) -> list[MemberResult]:
     ]
 
 
-def _outcomes(fleet: Fleet, methods: Methods, played: RoundRecord) -> list[_Outcome]:
-    """Everyone who was judged, or was online and left out although there was a place."""
+def _outcomes(fleet: Fleet, methods: Methods, records: RoundRecord) -> list[_Outcome]:
+    """Of everyone who was judged, or whose reputation kept them out of a free place."""
     judged = {
         member.address: (verdict.accepted, pay)
-        for verdict in played.decision.verdicts
+        for verdict in records.decision.verdicts
         for member, pay in zip(verdict.members, verdict.pay, strict=True)
     }
-    had_room = len(played.selected) < methods.places
-    left_out = played.roster.evidence.keys() - set(played.selected) if had_room else set()
-    # Not those who were too slow, or one too many in their cell.
-    held = standings(played.roster, {}) if left_out else {}
+    had_room = len(records.selected) < methods.places
+    left_out = records.roster.evidence.keys() - set(records.selected) if had_room else set()
+    # A selector may have other reasons, such as speed or place, which are no rejection.
+    held = standings(records.roster, {}) if left_out else {}
     left_out = {who for who in left_out if held[who].conduct < NEUTRAL}
     return [
-        _Outcome(site, site.attacks_in(played.number), *judged.get(site.address, (False, 0)))
+        _Outcome(site, site.attacks_in(records.number), *judged.get(site.address, (False, 0)))
         for site in fleet.sites
         if site.address in judged or site.address in left_out
     ]

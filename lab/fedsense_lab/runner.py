@@ -42,13 +42,13 @@ class AgentSpec(NamedTuple):
     signer: Signer
     contributor: Contributor
     on_event: Callable[[Event], None] = lambda event: None
-    wishes: Bid = NO_WISHES
-    # The address of the edge that it is near to.
+    bid: Bid = NO_WISHES
+    # The address of the edge that it uploads to.
     edge: str | None = None
     agent: Callable[..., Agent] = Agent
 
 
-# Makes the players of one process, in that process.
+# Makes the agents of one process. It is called in that process.
 AgentFactory = Callable[[], Sequence[AgentSpec]]
 Context = SpawnContext | ForkServerContext
 
@@ -63,41 +63,41 @@ def run_fleet(fleet: Fleet, platform: Platform, on_round: Callable[[int], None])
 def _run_at(driver: TopologyDriver, platform: Platform, on_round: Callable[[int], None]) -> Result:
     fleet = driver.fleet
     count = min(fleet.settings.processes, len(fleet.active))
-    shares, near = (fleet.active[at::count] for at in range(count)), driver.near()
-    teams = [partial(_players, fleet, driver.folder, sites, near) for sites in shares]
+    shares, edge_of = (fleet.active[at::count] for at in range(count)), driver.edge_of()
+    factories = [partial(_agent_specs, fleet, driver.folder, sites, edge_of) for sites in shares]
     context = multiprocessing.get_context("spawn")
-    task = run_agents(fleet.draft, teams, platform, on_round, context, driver)
-    played = []
+    task = run_agents(fleet.draft, factories, platform, on_round, context, driver)
+    records = []
     for each in platform.rounds(task.id):
         report = Report.parse(platform.get(each.report, LARGEST_REPORT_BYTES))
         facts = (report.roster, report.selected, report.outcome.decision)
-        played.append(RoundRecord(each.number, *facts, each.seconds, each.gas_used))
+        records.append(RoundRecord(each.number, *facts, each.seconds, each.gas_used))
     model = platform.model(task.model, platform.spec(task.spec))
-    result = driver.finished(summarise(fleet, model, played), played)
+    result = driver.finished(summarise(fleet, model, records), records)
     return result.model_copy(update={"task": task.id})
 
 
 def run_agents(
     draft: Draft,
-    teams: Sequence[AgentFactory],
+    factories: Sequence[AgentFactory],
     platform: Platform,
     on_round: Callable[[int], None],
     context: Context,
     driver: TopologyDriver | None = None,
 ) -> TaskInfo:
-    """The first team plays in this process, and each other in one of its own.
+    """The first factory's agents run in this process. Each other factory gets its own.
 
     `platform` carries the operator's token. If the run is cut short, the task is stopped.
     """
     platform.http.patience = RESTART_SECONDS
     task = platform.publish(draft)
     try:
-        # A second invitation would cost nothing.
+        # Safe to repeat, since a second invitation costs nothing.
         invitation = Link.parse(retrying(lambda: platform.invite(task.id)).url).invitation
         link = Link(platform.link.platform, task.id, invitation)
         with (
             driver.hosting(platform, task.id) if driver else nullcontext(),
-            hosted(teams, link, context) as check_agents,
+            hosted(factories, link, context) as check_agents,
         ):
             task = follow(platform, task, on_round, check_agents)
     finally:
@@ -108,25 +108,25 @@ def run_agents(
     return task
 
 
-def _players(
-    fleet: Fleet, folder: Path | None, sites: Sequence[Site], near: Mapping[str, str]
+def _agent_specs(
+    fleet: Fleet, folder: Path | None, sites: Sequence[Site], edge_of: Mapping[str, str]
 ) -> list[AgentSpec]:
     driver, methods = driver_for(fleet, folder), Methods(fleet.draft.blueprint)
 
-    def player(site: Site) -> AgentSpec:
+    def agent_spec(site: Site) -> AgentSpec:
         clients = driver.clients(site)
         clock = DeadlineClock(methods, clients, site)
         return AgentSpec(
             site.name,
             site.signer,
             paced(clients.contributor(site), site, clock.fit),
-            clock.hear,
-            wishes=site.device,
-            edge=near.get(site.address),
+            clock.on_event,
+            bid=site.device,
+            edge=edge_of.get(site.address),
             agent=driver.agent(site),
         )
 
-    return [player(site) for site in sites]
+    return [agent_spec(site) for site in sites]
 
 
 def follow(
@@ -152,14 +152,14 @@ def follow(
 
 @contextmanager
 def hosted(
-    teams: Sequence[AgentFactory], link: Link, context: Context
+    factories: Sequence[AgentFactory], link: Link, context: Context
 ) -> Iterator[Callable[[], None]]:
     """Agents are at work during the block. What it yields raises the failure of any of them."""
     failures: Queue[str] = context.Queue()
     with tempfile.TemporaryDirectory(
         prefix="fedsense-fleet-", ignore_cleanup_errors=True
     ) as folder:
-        shares = [(team, link, Path(folder), failures) for team in teams]
+        shares = [(factory, link, Path(folder), failures) for factory in factories]
         hosts = [context.Process(target=_host_apart, args=each, daemon=True) for each in shares[1:]]
 
         def check_agents() -> None:
@@ -179,16 +179,16 @@ def hosted(
                 host.join()
 
 
-def _host_apart(team: AgentFactory, link: Link, folder: Path, failures: "Queue[str]") -> None:
+def _host_apart(factory: AgentFactory, link: Link, folder: Path, failures: "Queue[str]") -> None:
     with suppress(KeyboardInterrupt):
-        _start_agents(team, link, folder, failures)
+        _start_agents(factory, link, folder, failures)
         # Until the run ends this process, or dies without doing so.
         parent = multiprocessing.parent_process()
         assert parent is not None
         parent.join()
 
 
-def _start_agents(team: AgentFactory, link: Link, folder: Path, failures: "Queue[str]") -> None:
+def _start_agents(factory: AgentFactory, link: Link, folder: Path, failures: "Queue[str]") -> None:
     assert link.task is not None
     expect_many_threads()
     offer = retrying(partial(read_offer, Platform(link), link.task))
@@ -199,7 +199,7 @@ def _start_agents(team: AgentFactory, link: Link, folder: Path, failures: "Queue
         except Exception as error:
             failures.put(f"{name}: {error}")
 
-    for name, signer, contributor, on_event, wishes, edge, make in team():
+    for name, signer, contributor, on_event, bid, edge, make in factory():
         receipts = ReceiptBook(folder / signer.address, offer.domain)
-        agent = make(Platform(link), offer, signer, contributor, receipts, on_event, wishes, edge)
+        agent = make(Platform(link), offer, signer, contributor, receipts, on_event, bid, edge)
         threading.Thread(target=take_part, args=(name, agent), daemon=True).start()

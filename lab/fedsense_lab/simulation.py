@@ -33,11 +33,11 @@ class StalledError(FedsenseError):
 
 def simulate(fleet: Fleet, on_round: Callable[[int], None] = lambda done: None) -> Result:
     """`on_round` is told how many rounds have counted so far."""
-    played, model, driver = [], fleet.draft.model, driver_for(fleet)
+    records, model, driver = [], fleet.draft.model, driver_for(fleet)
     for each, model in simulate_rounds(fleet, driver=driver):  # noqa: B007 (the last is the result)
-        played.append(each)
-        on_round(sum(not each.decision.void for each in played))
-    return driver.finished(summarise(fleet, model, played), played)
+        records.append(each)
+        on_round(sum(not each.decision.void for each in records))
+    return driver.finished(summarise(fleet, model, records), records)
 
 
 def simulate_rounds(
@@ -48,31 +48,31 @@ def simulate_rounds(
     reference = reference_evaluator(blueprint, fleet.draft.reference)
     sites = {site.address: site for site in fleet.active}
     evidence, devices = dict.fromkeys(sites, Evidence()), DeviceModel(methods, sites)
-    track, counted, void_in_a_row = ServerState(fleet.draft.model), 0, 0
+    state, counted, void_in_a_row = ServerState(fleet.draft.model), 0, 0
     plateau = Plateau(blueprint.settings.stopping)
     for number in count(1):
         started = time.perf_counter()
         online = [address for address, site in sites.items() if site.online_in(number)]
         faded = {address: {_OPERATOR: evidence[address].at(counted)} for address in online}
         roster = Roster(block=0, operator=_OPERATOR, evidence=faded)
-        roster = devices.declared(roster, number, track.tallies)
-        selected = methods.select(number, roster, track.tallies)
-        timings, modelled_seconds = devices.race(selected, number, track.tallies)
-        contributions, deadline = [], methods.deadline(number, track.tallies)
+        roster = devices.declared(roster, number, state.tallies)
+        selected = methods.select(number, roster, state.tallies)
+        timings, modelled_seconds = devices.arrivals(selected, number, state.tallies)
+        contributions, deadline = [], methods.deadline(number, state.tallies)
         for address in sorted(timings):
             site = sites[address]
             if methods.trainer.partial:
                 driver.clients(site).learner_of(site).has_time = time_for(site, number, deadline)
             with suppress(NoUpdateError):
-                contributions.append(driver.contribution(site, track, number))
+                contributions.append(driver.contribution(site, state, number))
         participation = Participation.of(
             number, roster, {it.name: timings[it.name] for it in contributions}
         )
-        contributions = driver.gathered(track, methods.intake.pool(number, selected, contributions))
+        contributions = driver.gathered(state, methods.intake.pool(number, selected, contributions))
         closed = methods.topology.round_type()(
-            methods, track, selected, contributions, reference, participation=participation
+            methods, state, selected, contributions, reference, participation=participation
         )
-        outcome, track = closed.play()
+        outcome, state = closed.play()
         decision = outcome.decision
 
         void_in_a_row = void_in_a_row + 1 if decision.void else 0
@@ -85,7 +85,7 @@ def simulate_rounds(
                 for who in (member.address for member in verdict.members):
                     evidence[who] = evidence[who].after(verdict.conduct_of(who), counted)
         seconds = modelled_seconds if fleet.settings.devices else time.perf_counter() - started
-        yield RoundRecord(number, roster, selected, decision, seconds, None), track.model
+        yield RoundRecord(number, roster, selected, decision, seconds, None), state.model
         if counted == blueprint.settings.rounds or plateau.is_reached:
             return
 

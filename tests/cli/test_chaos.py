@@ -51,17 +51,17 @@ def test_a_power_cut_loses_no_block_and_no_receipt(deployment):
 @needs_ganache
 def test_a_task_outlives_killing_everything_at_once_and_then_a_frozen_service(deployment):
     folder = RunFolder(deployment.home)
-    with closing(FaultInjector(deployment, random.Random(1))) as trial:
-        trial.begin_task()
+    with closing(FaultInjector(deployment, random.Random(1))) as injector:
+        injector.begin_task()
         for pid in [folder.supervisor(), *(each["pid"] for each in folder.processes().values())]:
             os.kill(pid, signal.SIGKILL)
         assert eventually(lambda: not folder.supervisor(), 30)
 
         deployment.start({"hung_after": 4})
         (frozen := deployment.process("redis")).suspend()
-        trial.seconds_to_move()
+        injector.seconds_to_move()
         assert deployment.process("redis") != frozen
-        found = trial.finish()
+        found = injector.finish()
     assert found["ok"], found
 
 

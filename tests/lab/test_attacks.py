@@ -11,7 +11,8 @@ from fedsense.errors import BadInputError
 from fedsense.spec.task_file import read_task_file
 from fedsense.task.draft import draft_task
 from fedsense_cli.commands.bench import bench
-from fedsense_lab.attacks import ATTACKS, Knowledge
+from fedsense_lab.attacks import ATTACKS
+from fedsense_lab.attacks.base import Knowledge
 from fedsense_lab.demo import write_demo
 from fedsense_lab.fleet import assemble_fleet
 from fedsense_lab.simulation import simulate
@@ -93,8 +94,8 @@ def test_fang_lies_outside_the_honest_range_on_the_wrong_side(honest):
 
 
 def test_on_off_earns_trust_and_then_attacks_in_bursts():
-    strikes = [number for number in range(14) if ATTACKS.build("on-off").strikes(number)]
-    assert strikes == [5, 6, 7, 11, 12, 13]
+    active = [number for number in range(14) if ATTACKS.build("on-off").is_active(number)]
+    assert active == [5, 6, 7, 11, 12, 13]
 
 
 @pytest.mark.parametrize(

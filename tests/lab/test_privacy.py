@@ -3,7 +3,7 @@ import pytest
 
 from fedsense_benchmarks.privacy.cost import trade_off
 from fedsense_benchmarks.privacy.inversion import Inversions
-from fedsense_benchmarks.privacy.leakage import Study
+from fedsense_benchmarks.privacy.leakage import LeakageAttacks
 from fedsense_lab.simulation import simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore:Full backward hook")
@@ -33,7 +33,9 @@ def task(tmp_path):
 
 
 def test_inversion_works_on_a_plain_update_and_not_under_noise_or_masks(task):
-    found = {(it.mode, it.seen): it.recovered for it in Study(task, []).inversions(8, batch=3)}
+    found = {
+        (it.mode, it.seen): it.recovered for it in LeakageAttacks(task, []).inversions(8, batch=3)
+    }
     assert found["plain", "the upload"] == found["central", "the upload"] > 0.9
     assert found["local", "the upload"] == found["masked", "the upload"] == 0
     assert found["central", "the model"] == 0
@@ -50,7 +52,7 @@ def test_inversion_recovers_inputs_without_the_floor_and_none_with_it(task):
 
 
 def test_noise_and_masks_blunt_membership_inference(task):
-    areas = {(it["mode"], it["seen"]): it["auc"] for it in Study(task, []).membership(1)}
+    areas = {(it["mode"], it["seen"]): it["auc"] for it in LeakageAttacks(task, []).membership(1)}
     assert areas["plain", "the upload"] > 0.85
     assert max(areas["local", "the upload"], areas["masked", "the upload"]) < 0.7
     assert areas["central", "the last model"] < 0.7

@@ -76,7 +76,7 @@ def test_the_test_examples_have_no_say_in_the_models(file):
     fleet = planned(file).fleets["season"]
     other = replace(fleet, test=replace(fleet.test, targets=-fleet.test.targets))
     first, second = (run_trial(each, [1e-5, 0.01], {}, print) for each in (fleet, other))
-    assert first.seats[0].marks != second.seats[0].marks
+    assert first.site_scores[0].scores_by_arm != second.site_scores[0].scores_by_arm
     for learner, run in first.runs.items():
         assert run.lr == 0.01
         assert np.array_equal(run.step.model["weights"], second.runs[learner].step.model["weights"])
@@ -84,9 +84,9 @@ def test_the_test_examples_have_no_say_in_the_models(file):
 
 def test_a_backbone_that_stays_at_home_is_tested_with_the_shared_head(file):
     fleet = planned(file, 'sharing="train-all-share-head"').fleets["season"]
-    seats = run_trial(fleet, [0.01], {}, print).seats
-    assert len({seat.marks["federated"] for seat in seats}) == 4
-    assert len({seat.marks["centralised"] for seat in seats}) == 1
+    site_scores = run_trial(fleet, [0.01], {}, print).site_scores
+    assert len({site.scores_by_arm["federated"] for site in site_scores}) == 4
+    assert len({site.scores_by_arm["centralised"] for site in site_scores}) == 1
 
 
 @pytest.mark.parametrize("topology", ["forks", "coalitions"])

@@ -23,15 +23,15 @@ def run_chaos(
     """The seed fixes the faults and the waits, though not what each part is doing by then."""
     rng, done = random.Random(seed), Counter[str]()
     recoveries: list[tuple[float, list[str]]] = []
-    with closing(FaultInjector(deployment, rng)) as trial:
-        trial.begin_task()
+    with closing(FaultInjector(deployment, rng)) as injector:
+        injector.begin_task()
         for chosen in _bursts(rng, faults, kills, burst):
             for fault in chosen:
-                trial.strike(fault)
-            recoveries.append((trial.seconds_to_move(), chosen))
+                injector.inject(fault)
+            recoveries.append((injector.seconds_to_move(), chosen))
             done.update(chosen)
             on_kills(done.total())
-        record = trial.finish()
+        record = injector.finish()
     seconds = [each for each, _ in recoveries]
     return {
         "kills": dict(sorted(done.items())),

@@ -34,24 +34,24 @@ _DELIVERY_SECONDS = 2
 class FaultInjector:
     def __init__(self, deployment: Deployment, rng: random.Random) -> None:
         self._deployment, self._rng, self._notes = deployment, rng, Observations()
-        self._crowds: list[KillableAgents] = []
-        self._struck_at = 0.0
+        self._tasks_agents: list[KillableAgents] = []
+        self._injected_at = 0.0
         # Its own, so that its accounts hold only this trial's pay.
         self._operator = f"chaos-{secrets.token_hex(4)}"
 
     def begin_task(self) -> None:
         self.close()
         with acting_as(self._deployment.backend.settings, self._operator) as platform:
-            self._crowds.append(
+            self._tasks_agents.append(
                 KillableAgents(platform, _AGENTS, self._deployment.folder / "agents")
             )
         self.seconds_to_move()
 
     def close(self) -> None:
-        if self._crowds:
+        if self._tasks_agents:
             self._agents.close()
 
-    def strike(self, fault: str) -> None:
+    def inject(self, fault: str) -> None:
         if fault in KILLS:
             self._choose_the_moment()
             if fault == "agent":
@@ -79,7 +79,7 @@ class FaultInjector:
                 return session.scalar(moved) or 0
 
         self._wait_for(lambda: settled_at() > 0)
-        return settled_at() - self._struck_at
+        return settled_at() - self._injected_at
 
     def finish(self) -> dict[str, Any]:
         """Stops the task, and holds what the agents kept against the chain and IPFS."""
@@ -90,11 +90,11 @@ class FaultInjector:
         unpinned = notes.unpinned - notes.lost
         eventually(lambda: not backend.ipfs.missing(unpinned), _GIVE_UP_SECONDS)
         self._read_receipts()
-        return check_invariants(backend, [each.task for each in self._crowds], notes)
+        return check_invariants(backend, [each.task for each in self._tasks_agents], notes)
 
     @property
     def _agents(self) -> KillableAgents:
-        return self._crowds[-1]
+        return self._tasks_agents[-1]
 
     @property
     def _task(self) -> int:
@@ -140,7 +140,7 @@ class FaultInjector:
         with backend.db.writing() as session:
             session.execute(delete(ObjectCopy).filter_by(cid=cid))
         self._delete_from_ipfs(cid)
-        self._struck_at = time.time()
+        self._injected_at = time.time()
         problems = [each for result in examine(backend.settings) for each in result.problems]
         actions.resume(backend, task)
         if any(cid in each.message and "task stop" in each.mend for each in problems):
@@ -162,7 +162,7 @@ class FaultInjector:
 
     def _read_receipts(self) -> None:
         """Before each restore too, since a round's new receipt takes the place of the old."""
-        self._notes.receipts.update(*(each.receipts() for each in self._crowds))
+        self._notes.receipts.update(*(each.receipts() for each in self._tasks_agents))
 
     def _go_on(self) -> None:
         for _ in range(self._rng.randint(1, 3)):
@@ -171,7 +171,7 @@ class FaultInjector:
 
     def _choose_the_moment(self) -> None:
         time.sleep(self._rng.uniform(0, _LONGEST_WAIT_SECONDS))
-        self._struck_at = time.time()
+        self._injected_at = time.time()
 
     def _pause(self) -> None:
         actions.pause(backend := self._deployment.backend, self._task)

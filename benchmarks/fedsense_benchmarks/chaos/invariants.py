@@ -1,4 +1,4 @@
-"""Holds the chain and IPFS against what the agents were promised."""
+"""Checks the chain and IPFS against the receipts that the agents hold."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -78,7 +78,7 @@ class KillableAgents:
 
 
 def _take_part(link: Link, offer: Offer, folder: Path) -> None:
-    signer = Signer(derive("mortal", folder.name))
+    signer = Signer(derive("chaos agent", folder.name))
     learner = Learner(offer.spec, _waves(folder.name), signer.address)
     agent = Agent(Platform(link), offer, signer, learner, ReceiptBook(folder, offer.domain))
 

@@ -39,8 +39,8 @@ def uploads(invocation: Invocation, file: Path, overrides: tuple[str, ...], chai
 
     fleet = assemble_fleet(read_task_file(file, overrides))
     rounds = fleet.draft.blueprint.settings.rounds
-    with throwaway_platform(chain) as stand, counting_rounds(rounds) as on_round:
-        show(invocation, measure_uploads(fleet, stand.platform, on_round))
+    with throwaway_platform(chain) as running, counting_rounds(rounds) as on_round:
+        show(invocation, measure_uploads(fleet, running.platform, on_round))
 
 
 COMMANDS = (codecs, uploads)

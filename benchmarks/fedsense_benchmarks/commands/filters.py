@@ -69,7 +69,7 @@ def defence(
         )
     ]
     measuring.refuse_mistakes(trials)
-    runner, runs = measuring.Bench(log), []
+    runner, runs = measuring.TrialRunner(log), []
     with progress("Runs", len(trials)) as bar:
         for trial in trials:
             runs.append(runner.run(trial))

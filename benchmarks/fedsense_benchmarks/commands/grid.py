@@ -27,18 +27,21 @@ def false_data(
     if task.settings.kind != "multilabel" or task.reference is None:
         raise BadInputError(f"{file} is not a task like the false-data template")
     from fedsense_benchmarks.models.classical_detectors import NAMES
-    from fedsense_benchmarks.models.false_data import Trial
+    from fedsense_benchmarks.models.false_data import DetectorComparison
     from fedsense_lab.fleet import assemble_fleet
     from fedsense_lab.simulation import simulate
 
     fleet = assemble_fleet(task, simulated=True)
-    trial = Trial(fleet, task.reference.parent)
+    comparison = DetectorComparison(fleet, task.reference.parent)
     with progress("Rounds", task.settings.rounds) as bar:
         result = simulate(fleet, lambda done: bar.update(done=done))
     assert result.model is not None
-    found = {"federated": trial.model(result.model.floats), "residual": trial.residual_test()}
+    found = {
+        "federated": comparison.model(result.model.floats),
+        "residual": comparison.residual_test(),
+    }
     for name in NAMES if baselines else ():
-        found[name], choice = trial.baseline(name)
+        found[name], choice = comparison.baseline(name)
         note(f"{name}: {choice}")
     rows = [
         [figure, *(f"{each[figure]:.3f}" if figure in each else "" for each in found.values())]

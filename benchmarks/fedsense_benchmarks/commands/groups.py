@@ -39,8 +39,8 @@ def masking(
     from fedsense_benchmarks.workloads import small, untrained
 
     work = replace(small(agents, mnist), hidden=hidden) if train else untrained(agents, hidden)
-    with throwaway_platform(chain) as stand:
-        found = measure_cost(stand.platform, work, rounds, repeats, processes)
+    with throwaway_platform(chain) as running:
+        found = measure_cost(running.platform, work, rounds, repeats, processes)
     show(invocation, found)
 
 
@@ -67,10 +67,10 @@ def drop_outs(
     from fedsense_cli.audits import audit_at_home
     from fedsense_ops.record import HomeRecord
 
-    with throwaway_platform(chain) as stand:
-        work, key_of = untrained(agents, hidden), HomeRecord(stand.settings).task_key
-        found = measure_drop_outs(stand.platform, work, rounds, percent, deadline, key_of)
-        found["audit"] = audit_at_home(stand.settings, found.pop("task"))
+    with throwaway_platform(chain) as running:
+        work, key_of = untrained(agents, hidden), HomeRecord(running.settings).task_key
+        found = measure_drop_outs(running.platform, work, rounds, percent, deadline, key_of)
+        found["audit"] = audit_at_home(running.settings, found.pop("task"))
     show(invocation, found)
     if found["exact"] != found["opened"] or found["audit"] != "pass":
         raise click.exceptions.Exit(1)
@@ -102,11 +102,11 @@ def edges(
     from fedsense_benchmarks.workloads import untrained
 
     found = {}
-    with throwaway_platform(chain) as stand:
+    with throwaway_platform(chain) as running:
         for at_once in tasks:
             note(f"Running {at_once} at once.")
             found[at_once] = measure_edges(
-                stand.platform,
+                running.platform,
                 untrained(agents, hidden),
                 edges=edge_count,
                 tasks=at_once,

@@ -49,8 +49,8 @@ def privacy(
     from fedsense_lab.simulation import simulate
 
     with ExitStack() as stack:
-        stand = stack.enter_context(throwaway_platform("ganache")) if services else None
-        play = partial(run_and_audit, stand.settings) if stand else simulate
+        running = stack.enter_context(throwaway_platform("ganache")) if services else None
+        play = partial(run_and_audit, running.settings) if running else simulate
         runs = list(trade_off(file, overrides, mode, epsilons, play))
     if plot:
         plot_trade_off(runs, plot)
@@ -94,10 +94,10 @@ def leakage(
     plot: Path | None,
 ) -> None:
     """Try gradient inversion and membership inference on a fleet's updates, in each mode."""
-    from fedsense_benchmarks.privacy.leakage import Study
+    from fedsense_benchmarks.privacy.leakage import LeakageAttacks
     from fedsense_benchmarks.privacy.plots import plot_inversions
 
-    study = Study(file, overrides)
+    study = LeakageAttacks(file, overrides)
     inversions, guesses = study.inversions(epsilon, batch), list(study.membership(epsilon))
     if plot:
         plot_inversions(inversions, plot)

@@ -71,8 +71,8 @@ def whole_round(
 
     flower = Flower(python) if python else None
     work = workloads.small(agents, mnist) if workload == "small" else workloads.untrained(agents)
-    with throwaway_platform(chain) as stand, counting_rounds(warm_up + rounds) as on_round:
-        ours = measure_round(stand.platform, work, rounds, warm_up, on_round)
+    with throwaway_platform(chain) as running, counting_rounds(warm_up + rounds) as on_round:
+        ours = measure_round(running.platform, work, rounds, warm_up, on_round)
     note("Timing the peers, with our services stopped.")
     peers = measure_peers(work, rounds, warm_up, flower, runtimes)
     setting = {"workload": workload, "agents": agents, "chain": chain}
@@ -101,9 +101,9 @@ def scale(
     from fedsense_benchmarks.workloads import small
 
     work = small(max(agents), mnist)
-    with throwaway_platform(chain) as stand, counting_rounds(1 + rounds) as on_round:
+    with throwaway_platform(chain) as running, counting_rounds(1 + rounds) as on_round:
         found = measure_scale(
-            stand.platform, stand.services, work, agents, rounds, processes, on_round
+            running.platform, running.services, work, agents, rounds, processes, on_round
         )
     show(invocation, {"chain": chain, "agents": found}, by="agents")
 
@@ -122,9 +122,9 @@ def memory(invocation: Invocation, updates: int, rounds: int, processes: int, ch
     from fedsense_benchmarks.system.scale import measure_memory
     from fedsense_benchmarks.workloads import untrained
 
-    with throwaway_platform(chain) as stand, counting_rounds(rounds) as on_round:
-        worker, work = stand.services["worker"], untrained(updates)
-        found = measure_memory(stand.platform, worker, work, rounds, processes, on_round)
+    with throwaway_platform(chain) as running, counting_rounds(rounds) as on_round:
+        worker, work = running.services["worker"], untrained(updates)
+        found = measure_memory(running.platform, worker, work, rounds, processes, on_round)
     show(invocation, found)
 
 
@@ -138,9 +138,9 @@ def gas(invocation: Invocation, participants: tuple[int, ...], rounds: int, chai
     from fedsense_benchmarks.system.gas import measure_gas
     from fedsense_benchmarks.workloads import SMALL_HIDDEN, untrained
 
-    with throwaway_platform(chain) as stand, counting_rounds(1 + rounds) as on_round:
+    with throwaway_platform(chain) as running, counting_rounds(1 + rounds) as on_round:
         found = {
-            size: measure_gas(stand.platform, untrained(size, SMALL_HIDDEN), rounds, on_round)
+            size: measure_gas(running.platform, untrained(size, SMALL_HIDDEN), rounds, on_round)
             for size in participants
         }
     show(invocation, {"chain": chain, "participants": found}, by="participants")
@@ -156,8 +156,8 @@ def audit(invocation: Invocation, file: Path, overrides: tuple[str, ...], chain:
     read_fleet(file, overrides)  # a mistake is told before any service starts
     from fedsense_benchmarks.system.audit import measure_audit
 
-    with throwaway_platform(chain) as stand:
-        found = measure_audit(stand.platform, file, overrides)
+    with throwaway_platform(chain) as running:
+        found = measure_audit(running.platform, file, overrides)
     show(invocation, found)
 
 
@@ -170,9 +170,9 @@ def idle(invocation: Invocation, seconds: int, chain: str) -> None:
     from fedsense_benchmarks.system.idle import measure_idle, measure_start
 
     start = measure_start()
-    with throwaway_platform(chain) as stand:
-        programs = stand.services | {"whole platform": stand.supervisor}
-        shares = measure_idle(stand.platform, programs, seconds)
+    with throwaway_platform(chain) as running:
+        programs = running.services | {"whole platform": running.supervisor}
+        shares = measure_idle(running.platform, programs, seconds)
     show(invocation, {"start_seconds": start, "percent_of_a_core": shares})
 
 

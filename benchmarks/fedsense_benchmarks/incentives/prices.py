@@ -22,7 +22,7 @@ from fedsense_benchmarks.incentives.price_game import (
     best_response,
 )
 from fedsense_benchmarks.incentives.q_learning import Players, by_rule
-from fedsense_benchmarks.incentives.selection import with_settings
+from fedsense_benchmarks.incentives.selection import with_keys
 from fedsense_benchmarks.incentives.value_curve import Array, Trace, fit_curve, trace_of
 from fedsense_lab.fleet import Fleet, assemble_fleet
 from fedsense_lab.simulation import simulate
@@ -74,7 +74,7 @@ def measure_pricing(
 
 def _trace(fleet: Fleet, share: float) -> Trace:
     places = max(round(share * len(fleet.active)), fleet.draft.blueprint.settings.min_updates)
-    return trace_of(with_settings(fleet, selection={"places": places, "drawn_percent": 100}))
+    return trace_of(with_keys(fleet, selection={"places": places, "drawn_percent": 100}))
 
 
 def _share(fleet: Fleet) -> float:
@@ -138,7 +138,7 @@ def _as_players(fleet: Fleet, game: Game, owners: Owners) -> Fleet:
 def _priced(fleet: Fleet, rule: Learned) -> dict[str, dict[str, float]]:
     figures = {}
     for name, policy in {"learned": rule.policy, "half a share": [[50]], "full": [[100]]}.items():
-        result = simulate(with_settings(fleet, payout={"name": "learned", "policy": policy}))
+        result = simulate(with_keys(fleet, payout={"name": "learned", "policy": policy}))
         figures[name] = {
             result.metric: result.score,
             "tokens": sum(member.tokens for member in result.members),

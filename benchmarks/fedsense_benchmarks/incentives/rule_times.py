@@ -19,7 +19,7 @@ from fedsense.spec.settings import TaskSettings
 from fedsense.task.declarations import Bid, declare, with_declarations
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.signatures import Signer
-from fedsense_lab.device_model import NOWHERE
+from fedsense_lab.device_model import NO_LEDGER
 
 _ROUNDS = 3
 
@@ -65,11 +65,11 @@ class _Crowd:
         self._declared = {}
         for signer in signers:
             cell = cell_at(rng.normal(57, 0.2), rng.normal(-2, 0.3), FINEST)
-            wishes = Bid(cell=f"{cell:x}", cost=rng.random(), item=int(rng.integers(1, 4)))
-            if signed := declare(self._methods, wishes, signer, NOWHERE, 0, task_key):
+            bid = Bid(cell=f"{cell:x}", cost=rng.random(), item=int(rng.integers(1, 4)))
+            if signed := declare(self._methods, bid, signer, NO_LEDGER, 0, task_key):
                 self._declared[signer.address] = signed
         nothing_known: dict[str, Any] = {who: {} for who in self._people}
-        self._roster = Roster(block=0, operator=NOWHERE.contract, evidence=nothing_known)
+        self._roster = Roster(block=0, operator=NO_LEDGER.contract, evidence=nothing_known)
         self._open = partial(with_declarations, self._methods, self._roster, task=0, key=key)
 
     def select(self, number: int) -> None:

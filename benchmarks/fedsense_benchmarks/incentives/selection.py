@@ -23,11 +23,10 @@ _DEADLINE = 60
 _TIGHT_DEADLINE = 10
 
 
-def with_settings(fleet: Fleet, **changes: Any) -> Fleet:
-    blueprint = fleet.draft.blueprint
-    settings = blueprint.settings.parse(blueprint.settings.model_dump() | changes, "task")
-    draft = replace(fleet.draft, blueprint=blueprint.model_copy(update={"settings": settings}))
-    return replace(fleet, draft=draft)
+def with_keys(fleet: Fleet, **changes: Any) -> Fleet:
+    """The changes are written as in a task file."""
+    settings = fleet.draft.blueprint.settings
+    return fleet.with_settings(**dict(settings.parse(settings.model_dump() | changes, "task")))
 
 
 def measure_fedcs(
@@ -45,7 +44,7 @@ def measure_fedcs(
     for seed in range(1, seeds + 1):
         fleet = _with_stragglers(path, [*overrides, f"fleet.seed={seed}"])
         for name, changes in runs.items():
-            reached[name].append(_time_to(target, with_settings(fleet, **changes)))
+            reached[name].append(_time_to(target, with_keys(fleet, **changes)))
     figures = {}
     for name, results in reached.items():
         ours = [each for each in results if each]
@@ -72,17 +71,17 @@ def _with_stragglers(path: Path, overrides: Sequence[str]) -> Fleet:
     ]
     devices[0]["count"] += size - sum(each["count"] for each in devices)
     fleet = assemble_fleet(replace(task, fleet=task.fleet | {"devices": devices}), simulated=True)
-    return with_settings(fleet, deadline=_DEADLINE)
+    return with_keys(fleet, deadline=_DEADLINE)
 
 
 def _time_to(target: float, fleet: Fleet) -> tuple[float, int] | None:
     blueprint = fleet.draft.blueprint
     problem, seconds = Problem(blueprint.settings, blueprint.data_schema), 0.0
-    test, sign = Evaluator(problem, fleet.test), -1 if problem.kind.metric == "mse" else 1
-    for played, model in simulate_rounds(fleet):
-        seconds += played.seconds
+    test, sign = Evaluator(problem, fleet.test), -1 if problem.kind.goal == "lower" else 1
+    for records, model in simulate_rounds(fleet):
+        seconds += records.seconds
         if sign * test.score(model.floats) >= sign * target:
-            return seconds, played.number
+            return seconds, records.number
     return None
 
 
@@ -97,7 +96,7 @@ def measure_coverage(
         if not any(site.device.cell for site in fleet.active):
             raise BadInputError("the fleet's files have no lat and lon columns to give cells")
         alone = SelectionChoice.parse({"places": places})
-        runs["reputation"].append(_cover(with_settings(fleet, selection=alone)))
+        runs["reputation"].append(_cover(with_keys(fleet, selection=alone)))
         runs["coverage"].append(_cover(fleet))
     figures = {}
     for name, results in runs.items():

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+from fedsense.kinds import KINDS
 from fedsense.rules.defences import DEFENCES
 from fedsense.spec.task_file import TaskFile, read_task_file
 from fedsense.wire.records import Record
@@ -75,7 +76,7 @@ class Cell(NamedTuple):
         return getattr(self, figure) is not None and not excused
 
 
-class Bench:
+class TrialRunner:
     """Runs trials. Those that its log holds already are not run again."""
 
     def __init__(self, log: Path | None = None) -> None:
@@ -102,13 +103,14 @@ class Bench:
         except StalledError:
             return Run(trial=trial, score=None, oracle_score=oracle.score)
         assert oracle.model is not None
+        lower_is_better = KINDS.member(fleet.draft.blueprint.settings.kind).goal == "lower"
         gap = result.score - oracle.score
         honest = [member for member in result.members if not member.attack]
         return Run(
             trial=trial,
             score=result.score,
             oracle_score=oracle.score,
-            score_lost=100 * (gap / oracle.score if result.metric == "mse" else -gap),
+            score_lost=100 * (gap / oracle.score if lower_is_better else -gap),
             honest_rejected=result.honest_rejected,
             worst_person=max(member.rejected / member.rounds for member in honest),
             attacker_pay_share=result.attacker_pay_share,

@@ -42,7 +42,7 @@ class Period:
         return cls(examples, rows)
 
 
-class Trial:
+class DetectorComparison:
     """`folder` is one that `fedsense example-data grid` wrote."""
 
     def __init__(self, fleet: Fleet, folder: Path) -> None:

@@ -1,7 +1,6 @@
 """Coalitions and forks, each beside FedAvg with the same data, seed and rounds of training."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import chain, combinations
 from pathlib import Path
 from statistics import fmean
@@ -123,10 +122,7 @@ def _fleet(file: Path, overrides: Sequence[str], topology: str, seed: int) -> Fl
 
 
 def _as_star(fleet: Fleet, **changes: object) -> Fleet:
-    blueprint = fleet.draft.blueprint
-    settings = blueprint.settings.model_copy(update={"topology": TopologyChoice(), **changes})
-    draft = replace(fleet.draft, blueprint=blueprint.model_copy(update={"settings": settings}))
-    return replace(fleet, draft=draft)
+    return fleet.with_settings(topology=TopologyChoice(), **changes)
 
 
 def _timed(fleet: Fleet) -> tuple[Result, float]:

@@ -48,13 +48,13 @@ def measure_method(file: Path, overrides: Sequence[str], method: str, seed: int)
     clients, steps = Clients(fleet), list[float]()
     for site in fleet.active:
         clients.learner_of(site).on_step = steps.append
-    started, played, model = process_time(), [], fleet.draft.model
+    started, records, model = process_time(), [], fleet.draft.model
     for each, model in simulate_rounds(fleet, clients):  # noqa: B007 (the last model is the result)
-        played.append(each)
+        records.append(each)
     homes = dict(_at_home(fleet, clients, model, tune=method.startswith("fine-tuned")))
     seconds = process_time() - started
 
-    result = summarise(fleet, model, played)
+    result = summarise(fleet, model, records)
     problem = clients.learner_of(fleet.active[0]).problem
     tested = {Evaluator(problem, site.test): own for site, own in homes.items() if site.test}
     errors = [it.kind.error(it.predictions(own), it.examples) for it, own in tested.items()]
@@ -68,7 +68,7 @@ def measure_method(file: Path, overrides: Sequence[str], method: str, seed: int)
         "worst_person_percent": max(100 * it.rejected / it.rounds for it in honest),
         "attackers_pay_percent": None if stolen is None else 100 * stolen,
         "rounds": result.rounds,
-        "updates": sum(len(each.decision.verdicts) for each in played),
+        "updates": sum(len(each.decision.verdicts) for each in records),
         "steps": len(steps),
         "upload_mb": sum(result.upload_bytes) / 1e6,
         "clock_seconds": sum(result.round_seconds) if fleet.settings.devices else None,

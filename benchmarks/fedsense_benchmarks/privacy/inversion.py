@@ -24,6 +24,7 @@ from fedsense.task.draft import reference_evaluator
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Model
 from fedsense_benchmarks.privacy.inversion_attacks import Matrix, divide_by_bias, match_gradients
+from fedsense_lab.drafts import with_settings
 from fedsense_lab.fleet import assemble_fleet
 from fedsense_lab.simulation import simulate
 
@@ -156,8 +157,7 @@ class Inversions:
         own = blueprint.settings.train
         loss = {"loss": own.loss, "huber_delta": own.huber_delta}
         train = train.model_copy(update=loss) if train else own
-        settings = blueprint.settings.model_copy(update={"train": train})
-        return blueprint.model_copy(update={"settings": settings})
+        return with_settings(self._fleet.draft, train=train).blueprint
 
     def _recovered(self, inputs: Matrix, guesses: Matrix) -> int:
         if not len(guesses):

@@ -27,6 +27,7 @@ from fedsense.training.problem import Problem
 from fedsense.wire.layout import FRACTION_BITS, WEIGHTS
 from fedsense_benchmarks.privacy.inversion import RECOVERED, correlations
 from fedsense_benchmarks.privacy.inversion_attacks import Matrix, divide_by_bias
+from fedsense_lab.drafts import with_settings
 from fedsense_lab.fleet import Fleet, assemble_fleet
 from fedsense_lab.simulation import simulate
 
@@ -59,7 +60,7 @@ class Inversion:
         return {name: it for name, it in vars(self).items() if not isinstance(it, np.ndarray)}
 
 
-class Study:
+class LeakageAttacks:
     """Every member trains on half of its examples. The other half are the non-members."""
 
     def __init__(self, file: Path, overrides: Sequence[str]) -> None:
@@ -138,15 +139,12 @@ class Study:
         table |= {"defence": {"name": "none"}, "payout": {"name": "equal"}, "min_updates": 1}
         privacy = {"mode": _MODES[mode], "epsilon": epsilon}
         table["privacy"] |= privacy | {"secure_aggregation": False}
-        settings = TaskSettings.parse(table | changes)
-        return replace(draft, blueprint=draft.blueprint.model_copy(update={"settings": settings}))
+        return with_settings(draft, **dict(TaskSettings.parse(table | changes)))
 
     def _with(self, draft: Draft, mode: str) -> Fleet:
-        settings = draft.blueprint.settings
-        privacy = settings.privacy.model_copy(update={"secure_aggregation": mode == "masked"})
-        settings = settings.model_copy(update={"privacy": privacy})
-        blueprint = draft.blueprint.model_copy(update={"settings": settings})
-        return replace(self._fleet, draft=replace(draft, blueprint=blueprint))
+        masks = {"secure_aggregation": mode == "masked"}
+        privacy = draft.blueprint.settings.privacy.model_copy(update=masks)
+        return replace(self._fleet, draft=with_settings(draft, privacy=privacy))
 
     def _inputs(self, examples: Examples) -> Matrix:
         return self._problem.kind.dataset(examples).inputs().flatten(1).double().numpy()
@@ -190,7 +188,7 @@ def _views(
         for address, learner, update in zip(addresses, learners, updates, strict=True)
     ]
     methods = Methods(draft.blueprint.model_copy(update={"has_reference": False}))
-    _, track = Round(methods, ServerState(draft.model), addresses, given, None).play()
-    step = track.model.floats[WEIGHTS] - draft.model.floats[WEIGHTS]
+    _, state = Round(methods, ServerState(draft.model), addresses, given, None).play()
+    step = state.model.floats[WEIGHTS] - draft.model.floats[WEIGHTS]
     for at in range(len(updates)):
         yield at, View("the model", step)

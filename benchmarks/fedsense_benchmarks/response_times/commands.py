@@ -3,7 +3,6 @@
 import os
 import secrets
 import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,12 +10,11 @@ from tempfile import TemporaryDirectory
 
 from fedsense.errors import FedsenseError
 from fedsense_auditor.keys import KeyFile
+from fedsense_benchmarks.harness import FEDSENSE
 from fedsense_benchmarks.response_times.homes import TASKS
 from fedsense_ops.operators import acting_as
 from fedsense_platform.db.accounts import OWNER
 from fedsense_platform.settings import Settings
-
-FEDSENSE = (sys.executable, str(Path(sys.executable).with_name("fedsense")))
 
 _UNDER = {
     "": "--help, status, doctor, serve check web, prune --keep 1d, backup {new}, reindex, "

@@ -36,7 +36,7 @@ from fedsense_platform.settings import Settings
 from fedsense_platform.tasks.edges import name_edge
 
 # The tasks' numbers. Settling 200,000 updates would take an hour, so the first has its rounds
-# written straight into the index. The last three are really played.
+# written straight into the index. The last three are really run.
 TASKS = {"full": 1, "edges": 2, "long": 3, "wide": 4, "coalitions": 5}
 
 _REGION = (56.8, -2.6, 57.7, -1.7)

@@ -11,7 +11,7 @@ import requests
 from sqlalchemy import select
 
 from fedsense.errors import FedsenseError
-from fedsense_benchmarks.response_times.commands import FEDSENSE
+from fedsense_benchmarks.harness import FEDSENSE
 from fedsense_benchmarks.response_times.homes import TASKS
 from fedsense_client import Platform
 from fedsense_participant.home import Home

@@ -1,4 +1,4 @@
-"""Edges beside a flat fleet, with the platform behind a thin link."""
+"""Edges beside a flat fleet, with the platform behind a throttled link."""
 
 import multiprocessing
 from collections.abc import Sequence
@@ -11,15 +11,15 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from fedsense_benchmarks.system.rounds import cycles
-from fedsense_benchmarks.system.throttled_link import thin_link
+from fedsense_benchmarks.system.throttled_link import throttled_link
 from fedsense_benchmarks.workloads import Workload
 from fedsense_client import Link, Platform
 from fedsense_lab.drivers.edge_hosts import EdgeHosts
 from fedsense_lab.runner import AgentFactory, AgentSpec, follow, hosted
 
 
-class _Far(Link):
-    """On loopback only in name, so agents download models as deltas, as on any thin link."""
+class _RemoteLink(Link):
+    """On loopback only in name, so agents download models as deltas, as on any throttled link."""
 
     @property
     def is_local(self) -> bool:
@@ -64,31 +64,34 @@ def _measured(
     )
     published = [platform.publish(each) for each in drafts]
     with ExitStack() as stack, ThreadPoolExecutor(tasks) as pool:
-        thin = stack.enter_context(thin_link(urlsplit(platform.link.platform).port or 80, *link))
+        throttled = stack.enter_context(
+            throttled_link(urlsplit(platform.link.platform).port or 80, *link)
+        )
         ids = [task.id for task in published]
-        stack.enter_context(hosts.serving(platform, Link(thin.url), ids, hand_over=False))
-        team = partial(_near, work.teams(draft.blueprint, 1)[0], hosts.addresses)
+        stack.enter_context(hosts.serving(platform, Link(throttled.url), ids, hand_over=False))
+        factory = partial(_near, work.factories(draft.blueprint, 1)[0], hosts.addresses)
         checks = [
-            stack.enter_context(hosted([list, team], _Far(thin.url, it), context)) for it in ids
+            stack.enter_context(hosted([list, factory], _RemoteLink(throttled.url, it), context))
+            for it in ids
         ]
         watchers = [Platform(platform.link) for _ in ids]
         list(pool.map(follow, watchers, published, [lambda done: None] * tasks, checks))
-        crossed = thin.bytes_in, thin.bytes_out
-    played = [platform.rounds(task) for task in ids]
-    updates = sum(each.updates for own in played for each in own)
+        crossed = throttled.bytes_in, throttled.bytes_out
+    records = [platform.rounds(task) for task in ids]
+    updates = sum(each.updates for own in records for each in own)
     return {
-        "seconds": median(each for own in played for each in cycles(own, 1)["each_round"]),
+        "seconds": median(each for own in records for each in cycles(own, 1)["each_round"]),
         "bytes_in": crossed[0] / tasks / (1 + rounds),
         "bytes_out": crossed[1] / tasks / (1 + rounds),
         "updates": updates / tasks / (1 + rounds),
     }
 
 
-def _near(team: AgentFactory, edges: Sequence[str]) -> list[AgentSpec]:
+def _near(factory: AgentFactory, edges: Sequence[str]) -> list[AgentSpec]:
     """They all send at once, as separate devices would."""
     return [
         AgentSpec(
             each.name, each.signer, each.contributor, edge=edges[at % len(edges)] if edges else None
         )
-        for at, each in enumerate(team())
+        for at, each in enumerate(factory())
     ]

@@ -35,14 +35,14 @@ def measure_gas(
         return sum(int(block["gasUsed"], 16) for block in blocks)
 
     start = latest()
-    played = workload.play(platform, 1 + rounds, 2, on_round)
-    ends = [block_of(played[0].transactions[0]) - 1]
-    ends += [block_of(each.transactions[-1]) for each in played]
+    records = workload.run(platform, 1 + rounds, 2, on_round)
+    ends = [block_of(records[0].transactions[0]) - 1]
+    ends += [block_of(each.transactions[-1]) for each in records]
     first, *later = [gas_between(*blocks) for blocks in pairwise(ends)]
     return {
         "once": gas_between(start, ends[0]) + gas_between(ends[-1], latest()),
         "first_round_each": first / workload.agents,
         "later_rounds_each": fmean(later) / workload.agents,
-        "transactions": fmean(len(each.transactions) for each in played[1:]),
-        "accepted": cycles(played, warm_up=1)["accepted"],
+        "transactions": fmean(len(each.transactions) for each in records[1:]),
+        "accepted": cycles(records, warm_up=1)["accepted"],
     }

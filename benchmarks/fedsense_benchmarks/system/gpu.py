@@ -48,20 +48,20 @@ def measure_devices(fleet: Fleet, repeats: int) -> dict[str, Any]:
 
 
 def _jobs(fleet: Fleet) -> dict[str, Callable[[], object]]:
-    blueprint, track, driver = (
+    blueprint, state, driver = (
         fleet.draft.blueprint,
         ServerState(fleet.draft.model),
         TopologyDriver(fleet),
     )
     methods, reference = Methods(blueprint), reference_evaluator(blueprint, fleet.draft.reference)
     selected, first = sorted(site.address for site in fleet.active), fleet.active[0]
-    given = [driver.contribution(site, track, 1) for site in fleet.active]
+    given = [driver.contribution(site, state, 1) for site in fleet.active]
 
     def play() -> None:
         # A new round's updates are new objects, of which nothing has been worked out yet.
-        Round(methods, track, selected, [_afresh(each) for each in given], reference).play()
+        Round(methods, state, selected, [_afresh(each) for each in given], reference).play()
 
-    return {"training": partial(driver.contribution, first, track, 1), "measuring": play}
+    return {"training": partial(driver.contribution, first, state, 1), "measuring": play}
 
 
 def _afresh(given: Contribution) -> Contribution:

@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from fedsense.errors import FedsenseError
+from fedsense_benchmarks.harness import FEDSENSE
 from fedsense_benchmarks.system.scale import family
 from fedsense_client import Platform
 
-_FEDSENSE = (sys.executable, str(Path(sys.executable).with_name("fedsense")))
 _STARTS = 7
 _SETTLING_SECONDS = 5
 _TASK = """
@@ -27,7 +27,7 @@ data = {features = ["x"], target = "x", reference = "readings.csv"}
 
 def measure_start() -> dict[str, float]:
     """Median seconds of `--help`, beside a Python that does nothing."""
-    commands = {"help": [*_FEDSENSE, "--help"], "python": [sys.executable, "-c", "pass"]}
+    commands = {"help": [*FEDSENSE, "--help"], "python": [sys.executable, "-c", "pass"]}
     return {
         name: median(_seconds(command) for _ in range(_STARTS))
         for name, command in commands.items()
@@ -55,7 +55,7 @@ def _waiting_agent(platform: Platform) -> Iterator[int]:
         file.write_text(_TASK)
         task = platform.publish_file(file).id
         joining = ("join", platform.invite(task).url, "--headless", "--data", str(readings))
-        command = [*_FEDSENSE, *joining, "--home", str(Path(name, "home"))]
+        command = [*FEDSENSE, *joining, "--home", str(Path(name, "home"))]
         with log.open("wb") as output:
             agent = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=output

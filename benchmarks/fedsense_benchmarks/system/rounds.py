@@ -28,13 +28,13 @@ def measure_round(
     on_round: Callable[[int], None] = lambda done: None,
 ) -> dict[str, Any]:
     """Each agent has a process of its own."""
-    return cycles(workload.play(platform, warm_up + rounds, workload.agents, on_round), warm_up)
+    return cycles(workload.run(platform, warm_up + rounds, workload.agents, on_round), warm_up)
 
 
-def cycles(played: Sequence[RoundInfo], warm_up: int) -> dict[str, Any]:
+def cycles(records: Sequence[RoundInfo], warm_up: int) -> dict[str, Any]:
     """Medians after the warm-up. A cycle runs from one settlement to the next."""
-    measured = played[warm_up:]
-    seconds = [now.settled_at - last.settled_at for last, now in pairwise(played[warm_up - 1 :])]
+    measured = records[warm_up:]
+    seconds = [now.settled_at - last.settled_at for last, now in pairwise(records[warm_up - 1 :])]
     stages = [
         dict.fromkeys(_STAGES, 0.0) | each.stages | {"select": cycle - each.seconds}
         for cycle, each in zip(seconds, measured, strict=True)

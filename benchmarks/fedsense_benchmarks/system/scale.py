@@ -36,13 +36,13 @@ def measure_scale(
     found: dict[int, dict[str, Any]] = {}
     for agents in sorted(sizes):
         with _sampled(services, every=1.0) as samples:
-            played = replace(workload, agents=agents).play(
+            records = replace(workload, agents=agents).run(
                 platform, 1 + rounds, processes, on_round
             )
-        figures = cycles(played, warm_up=1)
+        figures = cycles(records, warm_up=1)
         peak = max((sample.megabytes for sample in samples), key=lambda it: sum(it.values()))
         found[agents] = {
-            "lost": sum(agents - each.updates for each in played),
+            "lost": sum(agents - each.updates for each in records),
             "seconds_each": figures["seconds"] / agents,
             "peak_megabytes": sum(peak.values()),
             "megabytes_at_peak": peak,
@@ -65,8 +65,8 @@ def measure_memory(
     Each takes at least two rounds, as the worker's processes take turns, so it needs six in all.
     """
     with _sampled({"worker": worker}, every=0.05) as samples:
-        played = workload.play(platform, rounds, processes, on_round)
-    ends = [samples[0].at, *(each.settled_at for each in played)]
+        records = workload.run(platform, rounds, processes, on_round)
+    ends = [samples[0].at, *(each.settled_at for each in records)]
     peaks = [_peak_between(samples, start, end) for start, end in pairwise(ends)]
     tenth = max(rounds // 10, 2)
     return {
@@ -77,7 +77,7 @@ def measure_memory(
         "growth": max(peaks[-tenth:]) / max(peaks[tenth : 2 * tenth])
         if rounds >= 3 * tenth
         else None,
-        **cycles(played, warm_up=1),
+        **cycles(records, warm_up=1),
     }
 
 

@@ -38,8 +38,8 @@ def measure_cost(
     seconds: dict[str, list[float]] = {name: [] for name in works}
     for _ in range(repeats):
         for name, work in works.items():
-            played = work.play(platform, 1 + rounds, processes, lambda done: None)
-            seconds[name] += cycles(played, warm_up=1)["each_round"]
+            records = work.run(platform, 1 + rounds, processes, lambda done: None)
+            seconds[name] += cycles(records, warm_up=1)["each_round"]
     typical = {name: median(each) for name, each in seconds.items()}
     return {
         "seconds": typical,
@@ -64,7 +64,8 @@ def measure_drop_outs(
     task = platform.publish(draft)
     offer, key = read_offer(platform, task.id), key_of(task.spec)
     crowd = [
-        _Flaky(Platform(platform.link), offer, each) for each in workload.teams(offer.spec, 1)[0]()
+        _DropOutAgent(Platform(platform.link), offer, each)
+        for each in workload.factories(offer.spec, 1)[0]()
     ]
     counts, rng = Counter[str](), generator("drop-outs")
     with ThreadPoolExecutor(len(crowd)) as pool:
@@ -72,7 +73,7 @@ def measure_drop_outs(
             steps = np.full(len(crowd), _NEVER)
             silent = rng.permutation(len(crowd))[: len(crowd) * percent // 100]
             steps[silent] = rng.integers(_NEVER, size=len(silent))
-            for act in (_Flaky.upload, _Flaky.come_back, _Flaky.answer):
+            for act in (_DropOutAgent.upload, _DropOutAgent.come_back, _DropOutAgent.answer):
                 list(pool.map(act, crowd, [number] * len(crowd), steps.tolist()))
             while platform.watch(task.id, number - 1).settled < number:
                 pass
@@ -85,13 +86,15 @@ def measure_drop_outs(
     }
 
 
-class _Flaky:
+class _DropOutAgent:
     """An agent's own uploader, whose steps are taken or left out."""
 
-    def __init__(self, platform: Platform, offer: Offer, player: AgentSpec) -> None:
-        self._uploader = MaskedUploader(platform, offer, player.signer, lambda request: request())
-        self._contributor, self.address = player.contributor, player.signer.address
-        self._session = platform.join(offer.task, player.signer)
+    def __init__(self, platform: Platform, offer: Offer, agent_spec: AgentSpec) -> None:
+        self._uploader = MaskedUploader(
+            platform, offer, agent_spec.signer, lambda request: request()
+        )
+        self._contributor, self.address = agent_spec.contributor, agent_spec.signer.address
+        self._session = platform.join(offer.task, agent_spec.signer)
         self._uploader.prepare(self._session)
         self._session.round_status(RoundStatusQuery(wait=0))
         self._takes_part = False
@@ -122,7 +125,11 @@ class _Flaky:
 
 
 def _checked(
-    platform: Platform, offer: Offer, key: SealingKey, report: Report, crowd: Sequence[_Flaky]
+    platform: Platform,
+    offer: Offer,
+    key: SealingKey,
+    report: Report,
+    crowd: Sequence[_DropOutAgent],
 ) -> Counter[str]:
     """Opens the round's record as an auditor does, and compares it with what the agents held."""
     sent, intake = {each.address: each.sent for each in crowd if each.sent}, offer.methods.intake

@@ -14,7 +14,7 @@ _PIECES_IN_FLIGHT = 32
 
 
 @dataclass(frozen=True)
-class ThinLink:
+class ThrottledLink:
     url: str
     # Shared with the relay's process: the bytes that went to the port, and that came from it.
     _counts: Any
@@ -29,7 +29,7 @@ class ThinLink:
 
 
 @contextmanager
-def thin_link(port: int, megabits: float, delay: float) -> Iterator[ThinLink]:
+def throttled_link(port: int, megabits: float, delay: float) -> Iterator[ThrottledLink]:
     """Each way carries `megabits` a second, and takes `delay` seconds more."""
     context = multiprocessing.get_context("spawn")
     counts = context.RawArray("q", 2)
@@ -38,7 +38,7 @@ def thin_link(port: int, megabits: float, delay: float) -> Iterator[ThinLink]:
         relay = context.Process(target=_relay, args=arguments, daemon=True)
         relay.start()
         try:
-            yield ThinLink(f"http://127.0.0.1:{listener.getsockname()[1]}", counts)
+            yield ThrottledLink(f"http://127.0.0.1:{listener.getsockname()[1]}", counts)
         finally:
             relay.terminate()
             relay.join()

@@ -12,7 +12,7 @@ from fedsense_cli.options import Invocation, common, device
 from fedsense_cli.output import progress, table
 
 if TYPE_CHECKING:
-    from fedsense_lab.study.findings import Comparison
+    from fedsense_lab.study.report import Comparison
 
 
 @click.command()

@@ -1,97 +1,32 @@
 """Attacks and faults, for testing defences. A participant's agent knows nothing of them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
-
-from fedsense.data.examples import Examples
 from fedsense.spec.family import Family
-from fedsense.spec.published import Blueprint
-from fedsense.wire.records import Record
-from fedsense.wire.update import Update
+from fedsense_lab.attacks.base import Attack
+from fedsense_lab.attacks.custom import CustomAttack, load_function
 from fedsense_lab.fleet_settings import Attackers
-
-Vector = NDArray[np.float32]
-
-
-@dataclass(frozen=True)
-class Role:
-    """An attacker's place among the `count` that one entry of `fleet.attackers` names."""
-
-    blueprint: Blueprint
-    place: int
-    count: int
-    rng: np.random.Generator
-
-
-@dataclass(frozen=True)
-class Knowledge:
-    """What an attacker knows in a round, as flat changes to the weights. Calls cost training."""
-
-    # Trained on its own examples, after any poisoning.
-    own: Callable[[], Vector]
-    # The `own` of the first attacker in its group.
-    leader: Callable[[], Vector]
-    # A row for each honest participant.
-    honest: Callable[[], Vector]
-    previous: Vector
-    rng: np.random.Generator
-
-
-class Attack(Record):
-    """Honest in every way that a subclass leaves alone. Fields are the attack's options."""
-
-    # Gaussian noise of this relative length, which hides that accomplices send the same thing.
-    jitter: NonNegativeFloat = 0.0
-    # From `from_round`: `wait` honest rounds, then `on` attacking and `off` honest ones in turn.
-    wait: NonNegativeInt = 0
-    on: PositiveInt = 1
-    off: NonNegativeInt = 0
-    # Sends only as much of the attack, mixed with honest work, as the default filter lets through.
-    rehearse: bool = False
-
-    def strikes(self, rounds_since_start: int) -> bool:
-        since = rounds_since_start - self.wait
-        return since >= 0 and since % (self.on + self.off) < self.on
-
-    def poison(self, examples: Examples, role: Role) -> Examples:
-        return examples
-
-    def forge(self, knowledge: Knowledge) -> Vector:
-        return knowledge.own()
-
-    def disguised(self, knowledge: Knowledge) -> Vector:
-        forged = self.forge(knowledge)
-        return forged + noise_like(forged, self.jitter, knowledge.rng) if self.jitter else forged
-
-    def tamper(self, update: Update) -> Update:
-        return update
-
 
 ATTACKS = Family[Attack](
     "attack",
     {
-        "sign-flip": "fedsense_lab.attacks.crude:SignFlip",
-        "on-off": "fedsense_lab.attacks.crude:OnOff",
-        "scale": "fedsense_lab.attacks.crude:Scale",
-        "noise": "fedsense_lab.attacks.crude:Noise",
-        "nan": "fedsense_lab.attacks.crude:NotANumber",
-        "label-flip": "fedsense_lab.attacks.bad_data:LabelFlip",
-        "sybil": "fedsense_lab.attacks.bad_data:Sybil",
-        "sensor-bias": "fedsense_lab.attacks.bad_data:SensorBias",
-        "stuck-sensor": "fedsense_lab.attacks.bad_data:StuckSensor",
+        "sign-flip": "fedsense_lab.attacks.model_poisoning:SignFlip",
+        "on-off": "fedsense_lab.attacks.model_poisoning:OnOff",
+        "scale": "fedsense_lab.attacks.model_poisoning:Scale",
+        "noise": "fedsense_lab.attacks.model_poisoning:Noise",
+        "nan": "fedsense_lab.attacks.model_poisoning:NotANumber",
+        "label-flip": "fedsense_lab.attacks.data_poisoning:LabelFlip",
+        "sybil": "fedsense_lab.attacks.data_poisoning:Sybil",
+        "sensor-bias": "fedsense_lab.attacks.data_poisoning:SensorBias",
+        "stuck-sensor": "fedsense_lab.attacks.data_poisoning:StuckSensor",
         "backdoor": "fedsense_lab.attacks.backdoors:Backdoor",
         "distributed-backdoor": "fedsense_lab.attacks.backdoors:DistributedBackdoor",
-        "alie": "fedsense_lab.attacks.informed:LittleIsEnough",
-        "ipm": "fedsense_lab.attacks.informed:InnerProduct",
-        "min-max": "fedsense_lab.attacks.informed:MinMax",
-        "fang": "fedsense_lab.attacks.informed:Fang",
-        "free-ride": "fedsense_lab.attacks.idle:FreeRide",
-        "copy": "fedsense_lab.attacks.idle:Copy",
+        "alie": "fedsense_lab.attacks.omniscient:LittleIsEnough",
+        "ipm": "fedsense_lab.attacks.omniscient:InnerProduct",
+        "min-max": "fedsense_lab.attacks.omniscient:MinMax",
+        "fang": "fedsense_lab.attacks.omniscient:Fang",
+        "free-ride": "fedsense_lab.attacks.free_riders:FreeRide",
+        "copy": "fedsense_lab.attacks.free_riders:Copy",
         "under-threshold": "fedsense_lab.attacks.adaptive:UnderThreshold",
     },
 )
@@ -102,13 +37,6 @@ def attack_for(attackers: Attackers, folder: Path) -> Attack:
     file, _, function = attackers.attack.rpartition(":")
     if not file:
         return ATTACKS.build(attackers.attack, attackers.options)
-    from fedsense_lab.attacks.hook import Hook, load_function
 
     given = {"function": load_function(folder / file, function)}
-    return Hook.parse(attackers.options | given, "task", within="attack")
-
-
-def noise_like(vector: Vector, factor: float, rng: np.random.Generator) -> Vector:
-    """Gaussian noise, `factor` times as long as the vector."""
-    noise = rng.standard_normal(len(vector), np.float32)
-    return noise * np.float32(factor * np.sqrt(np.mean(vector**2)))
+    return CustomAttack.parse(attackers.options | given, "task", within="attack")

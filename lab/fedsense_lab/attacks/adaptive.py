@@ -11,11 +11,11 @@ from fedsense.rules.verdicts import Member
 from fedsense.task.draft import Draft, reference_evaluator
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats, Model
-from fedsense_lab.attacks import Attack, Knowledge, Vector
+from fedsense_lab.attacks.base import Attack, Knowledge, Vector
 from fedsense_lab.drafts import with_equal_pay
 
 _REHEARSALS = 4
-_BOLDER, _SHYER = 1.25, 0.6
+_STRONGER, _WEAKER = 1.25, 0.6
 
 
 class UnderThreshold(Attack):
@@ -28,22 +28,22 @@ class UnderThreshold(Attack):
 
 
 class Rehearsal:
-    """Plays a copy of the task's rounds. It even has the reference data, which is sealed."""
+    """Runs the task's rounds on a copy of the server's state, and even has the reference data."""
 
     def __init__(self, draft: Draft, rows: Mapping[str, int]) -> None:
         self._methods = Methods(with_equal_pay(draft, "default").blueprint)
         self._reference = reference_evaluator(draft.blueprint, draft.reference)
         self._rows = rows
-        self._track = ServerState(draft.model)
+        self._state = ServerState(draft.model)
         self._strengths: dict[str, float] = {}
 
-    def boldest(
+    def strongest_accepted(
         self, base: Model, honest: Mapping[str, Floats], forged: Mapping[str, Vector]
     ) -> dict[str, Vector]:
-        """Each attacker's mix of its honest and its forged change. It starts a little bolder than
+        """Each attacker's mix of its honest and its forged change. It starts a little stronger than
         what passed last time, and backs off while it is refused."""
-        strengths = {name: self._strengths.get(name, 1 / _BOLDER) * _BOLDER for name in forged}
-        track = ServerState(base, self._track.tallies, self._track.histories)
+        strengths = {name: self._strengths.get(name, 1 / _STRONGER) * _STRONGER for name in forged}
+        state = ServerState(base, self._state.tallies, self._state.histories)
         for left in reversed(range(_REHEARSALS)):
             sent = {
                 name: honest[name][WEIGHTS]
@@ -51,22 +51,22 @@ class Rehearsal:
                 for name, strength in strengths.items()
             }
             changes = {**honest, **{name: honest[name] | {WEIGHTS: sent[name]} for name in sent}}
-            refused = self._refused(track, changes) & sent.keys()
+            refused = self._refused(state, changes) & sent.keys()
             if not refused or not left:
                 break
             for name in refused:
-                self._strengths[name] = strengths[name] * _SHYER
-                # Whoever is still refused before the last rehearsal lies low for a round.
+                self._strengths[name] = strengths[name] * _WEAKER
+                # Whoever is still refused before the last rehearsal sends its honest update.
                 strengths[name] = self._strengths[name] if left > 1 else 0.0
         self._strengths |= {name: strength for name, strength in strengths.items() if strength}
         return sent
 
-    def _refused(self, track: ServerState, changes: Mapping[str, Floats]) -> set[str]:
+    def _refused(self, state: ServerState, changes: Mapping[str, Floats]) -> set[str]:
         quantise = self._methods.codec.quantise
         contributions = [
             Contribution([Member(address=name, rows=self._rows[name])], quantise(change))
             for name, change in changes.items()
         ]
-        played = Round(self._methods, track, list(changes), contributions, self._reference)
-        outcome, self._track = played.play()
+        records = Round(self._methods, state, list(changes), contributions, self._reference)
+        outcome, self._state = records.play()
         return {verdict.name for verdict in outcome.decision.verdicts if not verdict.accepted}

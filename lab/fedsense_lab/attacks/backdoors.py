@@ -17,8 +17,8 @@ from fedsense.spec.published import Blueprint
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Model
-from fedsense_lab.attacks import Role
-from fedsense_lab.attacks.crude import Scale
+from fedsense_lab.attacks.base import Role
+from fedsense_lab.attacks.model_poisoning import Scale
 
 _COLUMNS = 4
 _MOST_TESTED = 10_000

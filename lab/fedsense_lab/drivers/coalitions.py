@@ -1,4 +1,4 @@
-"""A fleet of microgrids: as peers over HTTP in `run`, and side by side in `simulate`."""
+"""The driver of coalitions: peers talk over HTTP in `run`, and by plain calls in `simulate`."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -43,6 +43,15 @@ def places(fleet: Fleet) -> dict[Site, tuple[int, int]]:
     return {site: (east, north) for site, (east, north) in zip(fleet.sites, spots, strict=True)}
 
 
+def _in_words(costs: dict[str, dict[str, float]] | None) -> dict[str, str]:
+    if costs is None:
+        return {}
+    return {"Costs take the target as": "load less generation, in kW"} | {
+        f"Cost a day, {forecast} forecasts": f"{cost['coalitions']:.2f} ({cost['alone']:.2f} alone)"
+        for forecast, cost in costs.items()
+    }
+
+
 class CoalitionDriver(TopologyDriver):
     def __init__(
         self, fleet: Fleet, folder: Path | None = None, clients: Clients | None = None
@@ -52,22 +61,22 @@ class CoalitionDriver(TopologyDriver):
         super().__init__(fleet, folder, clients)
         self._blueprint, self._places = fleet.draft.blueprint, places(fleet)
         self._coalitions = coalitions_of(Methods(self._blueprint))
-        self._tracks = {site.address: ServerState(fleet.draft.model) for site in fleet.active}
+        self._states = {site.address: ServerState(fleet.draft.model) for site in fleet.active}
         self._anchors: dict[str, Anchor] = {}
         self._round = 1
 
     def clients(self, site: Site) -> Clients:
-        """Each starts its rounds from a model of its own."""
+        """Each peer starts its rounds from a model of its own, so peers share no cached updates."""
         return Clients(self.fleet)
 
-    def contribution(self, site: Site, track: ServerState, number: int) -> Contribution:
-        due = rounds_in(track.tallies) + 1
+    def contribution(self, site: Site, state: ServerState, number: int) -> Contribution:
+        due = rounds_in(state.tallies) + 1
         if due == 1:
             card = Card(url="http://localhost:0", key="0" * 64, profile=self._profile(site))
             return anchored(site.address, len(site.train), Anchor(round=1, card=card).content)
         if due > self._round:
             self._round = due
-            self._exchange(neighbours(rings_in(track.tallies), self._coalitions.reach), number)
+            self._exchange(neighbours(rings_in(state.tallies), self._coalitions.reach), number)
         anchor = self._anchors.get(site.address)
         if anchor is None or anchor.round != due:
             raise NoUpdateError("it took no part in the round")
@@ -79,18 +88,18 @@ class CoalitionDriver(TopologyDriver):
         place = Place(east=east, north=north)
         return partial(Peer, folder=self.folder / site.address, place=place, examples=site.train)
 
-    def finished(self, result: Result, played: Sequence[RoundRecord]) -> Result:
+    def finished(self, result: Result, records: Sequence[RoundRecord]) -> Result:
         sites = {site.address: site for site in self.fleet.active}
-        rings = [[sites[who] for who in ring] for ring in rings_in(played[-1].decision.tallies)]
+        rings = [[sites[who] for who in ring] for ring in rings_in(records[-1].decision.tallies)]
         models = {
             site: self.model_of(site, self.fleet.draft.model)
             for site in sites.values()
             if any(site in it for it in rings)
         }
         names = [[site.name for site in ring] for ring in rings]
-        details = TopologyResult(groups=names, daily_cost=self._costs(rings, models))
+        costs = self._costs(rings, models)
         changes = {
-            "topology": details,
+            "topology": TopologyResult(groups=names, daily_cost=costs, details=_in_words(costs)),
             "model": None,
             "model_sha256": sha256(b"".join(it.content for it in models.values())).hexdigest(),
         }
@@ -106,17 +115,17 @@ class CoalitionDriver(TopologyDriver):
         }
 
     def _exchange(self, links: Mapping[str, list[str]], number: int) -> None:
-        mixers, tracks, due = self._mixers, self._tracks, self._round
+        mixers, states, due = self._mixers, self._states, self._round
         alive = [it.address for it in self.fleet.active if it.online_in(number)]
         sent = {
-            who: mixers[who].signed(mixers[who].trained(tracks[who].model, due), due)
+            who: mixers[who].signed(mixers[who].trained(states[who].model, due), due)
             for who in alive
             if who in links
         }
         for who, own in sent.items():
             heard = {other: sent[other] for other in links[who] if other in sent}
-            tracks[who], self._anchors[who] = mixers[who].mixed(
-                tracks[who], due, own, heard, self._anchors.get(who)
+            states[who], self._anchors[who] = mixers[who].mixed(
+                states[who], due, own, heard, self._anchors.get(who)
             )
 
     def _profile(self, site: Site) -> Profile:
@@ -124,13 +133,13 @@ class CoalitionDriver(TopologyDriver):
 
     def model_of(self, site: Site, model: Model) -> Model:
         if self.folder is None:
-            return self._tracks[site.address].model
+            return self._states[site.address].model
         return Journal(self.folder / site.address, self._blueprint.sizes).kept()[0].model
 
     def _costs(
         self, rings: Sequence[Sequence[Site]], models: Mapping[Site, Model]
     ) -> dict[str, dict[str, float]] | None:
-        """Of trading one step ahead, at those times of the test period that every site has."""
+        """The daily cost of trading one step ahead, at test times that all sites have."""
         tests = {site: site.test for site in models if site.test}
         stamps = {site: it.starts if it.times is None else it.times for site, it in tests.items()}
         if len(tests) < len(models) or not len(common := reduce(np.intersect1d, stamps.values())):

@@ -13,13 +13,13 @@ from fedsense_lab.drivers.star import TopologyDriver
 
 
 class EdgeDriver(TopologyDriver):
-    def gathered(self, track: ServerState, contributions: list[Contribution]) -> list[Contribution]:
-        return self._simulated.relay(track, contributions)
+    def gathered(self, state: ServerState, contributions: list[Contribution]) -> list[Contribution]:
+        return self._simulated.relay(state, contributions)
 
     def hosting(self, operator: Platform, task: int) -> AbstractContextManager[None]:
         return self._hosts.serving(operator, Link(operator.link.platform), [task])
 
-    def near(self) -> dict[str, str]:
+    def edge_of(self) -> dict[str, str]:
         return {who: self._hosts.addresses[at] for who, at in edge_numbers(self.fleet).items()}
 
     @cached_property

@@ -20,7 +20,7 @@ from fedsense_participant.agent import Agent
 
 
 class TopologyDriver:
-    """That of a star. In `run`, each process has one, and they share `folder`."""
+    """In `run`, each process of the fleet has a driver, and they all share `folder`."""
 
     def __init__(
         self, fleet: Fleet, folder: Path | None = None, clients: Clients | None = None
@@ -30,39 +30,40 @@ class TopologyDriver:
     def clients(self, site: Site) -> Clients:
         return self._clients
 
-    def contribution(self, site: Site, track: ServerState, number: int) -> Contribution:
-        """In `simulate`."""
+    def contribution(self, site: Site, state: ServerState, number: int) -> Contribution:
+        """In `simulate`, what the site sends in this round."""
         members = [Member(address=site.address, rows=self.clients(site).learner_of(site).rows)]
         if self.fleet.oracle and site.attacks_in(number):
             # Without blame, so that the oracle still gets an attacker's honest rounds.
             return Contribution(members, Reason.EMPTY)
-        return Contribution(members, self.clients(site).update(site, track.model, number))
+        return Contribution(members, self.clients(site).update(site, state.model, number))
 
-    def gathered(self, track: ServerState, contributions: list[Contribution]) -> list[Contribution]:
-        """In `simulate`, what reaches the platform of them."""
+    def gathered(self, state: ServerState, contributions: list[Contribution]) -> list[Contribution]:
+        """In `simulate`, what the platform receives in place of the sites' contributions."""
         return contributions
 
     def hosting(self, operator: Platform, task: int) -> AbstractContextManager[None]:
-        """In `run`, whatever must be at work beside the agents."""
+        """In `run`, starts any servers that the agents need, for the length of the block."""
         return nullcontext()
 
-    def near(self) -> dict[str, str]:
-        """In `run`, the address of each member's edge."""
+    def edge_of(self) -> dict[str, str]:
+        """In `run`, the address of each site's edge, by the site's address."""
         return {}
 
     def agent(self, site: Site) -> Callable[..., Agent]:
-        """In `run`. It takes the arguments of `Agent`."""
+        """In `run`, what builds the site's agent from the arguments of `Agent`."""
         return Agent
 
     def model_of(self, site: Site, model: Model) -> Model:
-        """The one that the site would use, when `model` is the task's latest."""
+        """The model that the site would predict with, when `model` is the task's latest."""
         return model
 
-    def finished(self, result: Result, played: Sequence[RoundRecord]) -> Result:
+    def finished(self, result: Result, records: Sequence[RoundRecord]) -> Result:
+        """Adds what the topology has to report."""
         return result
 
     def scored(self, result: Result, models: Mapping[Site, Model]) -> Result:
-        """With each site's own model on its own test set, or without one on the fleet's."""
+        """Rescores the result with each site's own model, on its own test set or the fleet's."""
         blueprint = self.fleet.draft.blueprint
         problem = Problem(blueprint.settings, blueprint.data_schema)
         sites, sizes, others = [], [], []

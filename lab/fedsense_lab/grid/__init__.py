@@ -1,1 +1,1 @@
-"""False data injected into a power grid's measurements: the records, and the detectors' test."""
+"""Simulated measurements of a power grid under false data injection, for the examples."""

@@ -1,7 +1,6 @@
 """The three ways to train. Each does the same work in a round, and yields its model after it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from fedsense.data.examples import Examples, concatenate
@@ -35,12 +34,9 @@ class Step(NamedTuple):
 
 def with_rate(fleet: Fleet, lr: float) -> Fleet:
     """A falling rate keeps its shape."""
-    blueprint = fleet.draft.blueprint
-    train = blueprint.settings.train
+    train = fleet.draft.blueprint.settings.train
     final_lr = train.final_lr and train.final_lr * lr / train.lr
-    settings = _training(blueprint.settings, lr=lr, final_lr=final_lr)
-    blueprint = blueprint.model_copy(update={"settings": settings})
-    return replace(fleet, draft=replace(fleet.draft, blueprint=blueprint))
+    return fleet.with_settings(train=train.model_copy(update={"lr": lr, "final_lr": final_lr}))
 
 
 def federated(fleet: Fleet) -> Iterator[Step]:
@@ -54,10 +50,10 @@ def federated(fleet: Fleet) -> Iterator[Step]:
             if used is not model or kept.keys() & model.sections.keys():
                 yield site.name, at_home(used, kept)
 
-    for played, model in simulate_rounds(fleet, driver=driver):
-        up += upload * sum(len(verdict.members) for verdict in played.decision.verdicts)
-        down += len(model.content) * len(played.selected)
-        if not played.decision.void:
+    for records, model in simulate_rounds(fleet, driver=driver):
+        up += upload * sum(len(verdict.members) for verdict in records.decision.verdicts)
+        down += len(model.content) * len(records.selected)
+        if not records.decision.void:
             yield Step(model.floats, up, down, dict(own_models(model)))
             up = down = 0
 
@@ -79,7 +75,8 @@ def _alone(fleet: Fleet, sites: Sequence[Site]) -> Iterator[Floats]:
     blueprint = fleet.draft.blueprint
     settings = _without_federation(blueprint.settings)
     if steps := settings.train.steps:
-        settings = _training(settings, steps=steps * len(sites))
+        train = settings.train.model_copy(update={"steps": steps * len(sites)})
+        settings = settings.model_copy(update={"train": train})
     examples = concatenate([site.train for site in sites])
     seed = (blueprint.seed, "batches", " ".join(site.address for site in sites))
     trainer = Trainer(Problem(settings, blueprint.data_schema), examples, seed)
@@ -99,10 +96,6 @@ def _alone(fleet: Fleet, sites: Sequence[Site]) -> Iterator[Floats]:
 def _without_federation(settings: TaskSettings) -> TaskSettings:
     fields = TaskSettings.model_fields
     return settings.model_copy(update={k: fields[k].default for k in _OF_FEDERATIONS})
-
-
-def _training(settings: TaskSettings, **changes: float | None) -> TaskSettings:
-    return settings.model_copy(update={"train": settings.train.model_copy(update=changes)})
 
 
 def _bytes(examples: Examples) -> int:

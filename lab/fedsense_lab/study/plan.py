@@ -10,8 +10,8 @@ from fedsense.spec.task_file import TaskFile
 from fedsense.wire.records import Record
 from fedsense_lab.fleet import Fleet, assemble_fleet
 from fedsense_lab.fleet_settings import PartitionName
-from fedsense_lab.study.findings import ARMS, Comparison, compare
-from fedsense_lab.study.trial import Learner, run_trial
+from fedsense_lab.study.report import ARMS, Comparison, compare
+from fedsense_lab.study.trial import RunKey, run_trial
 
 _HIGHEST_RATE = 10
 
@@ -52,7 +52,7 @@ class Study:
         """Rates are tuned under the first seed, and the round to stop at under each."""
         for partition, fleet in self.fleets.items():
             trials = [run_trial(fleet, self.rates, {}, on_run)]
-            tuned: dict[Learner, float] = {who: run.lr for who, run in trials[0].runs.items()}
+            tuned: dict[RunKey, float] = {who: run.lr for who, run in trials[0].runs.items()}
             for seed in self.seeds[1:]:
                 again = _fleet(self.task, partition=partition, seed=seed)
                 trials.append(run_trial(again, self.rates, tuned, on_run))

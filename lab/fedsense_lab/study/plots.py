@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from fedsense_lab.study.findings import ARMS, Comparison
+from fedsense_lab.study.report import ARMS, Comparison
 
 _COLOURS = dict(zip(ARMS, ("tab:orange", "tab:blue", "tab:gray"), strict=True))
 

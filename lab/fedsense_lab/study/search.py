@@ -1,4 +1,4 @@
-"""The tuning that every arm gets: a learning rate and a round to stop at, by validation data."""
+"""The search that every arm gets: its learning rate and best round, by validation data."""
 
 import math
 import time

@@ -21,45 +21,45 @@ from fedsense_lab.study.search import Run, best_run, error_of, hold_out
 FEDERATED, CENTRALISED = ("federated", ""), ("centralised", "")
 
 # An arm, and for a local model its owner's name.
-Learner = tuple[str, str]
+RunKey = tuple[str, str]
 
 _MOST_VALIDATION = 4000
 _FEWEST_EXAMPLES = 8
 
 
-class Mark(NamedTuple):
+class Score(NamedTuple):
     score: float
     error: float
 
 
 @dataclass(frozen=True)
-class Seat:
+class SiteScores:
     """What one participant gets from each arm, on its test examples."""
 
     name: str
     examples: int
     tested: int
     baseline: float
-    marks: dict[str, Mark]
+    scores_by_arm: dict[str, Score]
     # On a seasonal partition, the same for those test examples that are of its own season.
-    in_season: dict[str, Mark] | None
+    in_season: dict[str, Score] | None
 
 
 @dataclass(frozen=True)
 class Trial:
     metric: str
     baseline_name: str
-    runs: dict[Learner, Run]
-    seats: list[Seat]
+    runs: dict[RunKey, Run]
+    site_scores: list[SiteScores]
 
 
 def run_trial(
     whole: Fleet,
     rates: Sequence[float],
-    tuned: Mapping[Learner, float],
+    tuned: Mapping[RunKey, float],
     on_run: Callable[[float], object],
 ) -> Trial:
-    """A learner that is not yet `tuned` tries all the rates. `on_run` hears each run's share."""
+    """A model with no `tuned` rate tries all the rates. `on_run` is told of the progress."""
     blueprint = whole.draft.blueprint
     problem = Problem(blueprint.settings, blueprint.data_schema)
     fleet, held = _without_validation(whole)
@@ -75,15 +75,15 @@ def run_trial(
         return fmean(error_of(validation(site), step.model_of(site)) for site in fleet.sites)
 
     def best(
-        learner: Learner,
+        key: RunKey,
         arm: Callable[[Fleet], Iterator[arms.Step]],
         validate: Callable[[arms.Step], float],
     ) -> Run:
         def train(lr: float) -> Iterator[arms.Step]:
             yield from arm(arms.with_rate(fleet, lr))
-            on_run(1 / len(fleet.sites) if learner[1] else 1)
+            on_run(1 / len(fleet.sites) if key[1] else 1)
 
-        tried = [tuned[learner]] if learner in tuned else rates
+        tried = [tuned[key]] if key in tuned else rates
         return best_run(train, tried, blueprint.settings.rounds, validate)
 
     runs = {
@@ -95,8 +95,8 @@ def run_trial(
         runs["local", site.name] = best(
             ("local", site.name), partial(arms.local, site=site), validate
         )
-    seats = list(_seats(problem, whole, runs))
-    return Trial(problem.kind.metric, problem.kind.baseline_name, runs, seats)
+    site_scores = list(_site_scores(problem, whole, runs))
+    return Trial(problem.kind.metric, problem.kind.baseline_name, runs, site_scores)
 
 
 def _error_on(validation: Evaluator, step: arms.Step) -> float:
@@ -122,30 +122,34 @@ def _thinned(examples: Examples) -> Examples:
     return examples.take(np.sort(chosen)).compact()
 
 
-def _seats(problem: Problem, fleet: Fleet, runs: Mapping[Learner, Run]) -> Iterator[Seat]:
+def _site_scores(
+    problem: Problem, fleet: Fleet, runs: Mapping[RunKey, Run]
+) -> Iterator[SiteScores]:
     common = _Test(problem, fleet.test)
     for site in fleet.active:
-        learners = (("local", site.name), FEDERATED, CENTRALISED)
-        models = {learner[0]: runs[learner].step.model_of(site) for learner in learners}
+        keys = (("local", site.name), FEDERATED, CENTRALISED)
+        models = {key[0]: runs[key].step.model_of(site) for key in keys}
         test = _Test(problem, site.test) if site.test else common
         in_season = None
         if fleet.settings.partition == "season":
             same = np.flatnonzero(seasons_of(fleet.test) == seasons_of(site.train)[0])
-            in_season = _Test(problem, fleet.test.take(same)).marks(models) if len(same) else None
+            in_season = (
+                _Test(problem, fleet.test.take(same)).scores_by_arm(models) if len(same) else None
+            )
         sizes = len(site.train), len(test.examples)
-        yield Seat(site.name, *sizes, test.baseline(), test.marks(models), in_season)
+        yield SiteScores(site.name, *sizes, test.baseline(), test.scores_by_arm(models), in_season)
 
 
 class _Test(Evaluator):
-    """It tries a model once, however many participants use it."""
+    """A test set that scores a model only once, however many participants use it."""
 
     def __init__(self, problem: Problem, examples: Examples) -> None:
         super().__init__(problem, examples)
-        self._marks: dict[int, Mark] = {}
+        self._known: dict[int, Score] = {}
 
-    def marks(self, models: Mapping[str, Floats]) -> dict[str, Mark]:
+    def scores_by_arm(self, models: Mapping[str, Floats]) -> dict[str, Score]:
         for model in models.values():
-            if id(model) not in self._marks:
+            if id(model) not in self._known:
                 found = self.predictions(model), self.examples
-                self._marks[id(model)] = Mark(self.kind.score(*found), self.kind.error(*found))
-        return {arm: self._marks[id(model)] for arm, model in models.items()}
+                self._known[id(model)] = Score(self.kind.score(*found), self.kind.error(*found))
+        return {arm: self._known[id(model)] for arm, model in models.items()}

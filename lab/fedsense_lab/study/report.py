@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 
 from fedsense.wire.records import Record
-from fedsense_lab.study.trial import Mark, Seat, Trial
+from fedsense_lab.study.trial import Score, SiteScores, Trial
 
 ARMS = ("local", "federated", "centralised")
 
@@ -14,7 +14,7 @@ class Arm(Record):
     # The standard deviation of `scores`, which has one for each seed.
     spread: float | None
     scores: list[float]
-    # The rates that tuning chose, and the mean of the rounds at which it stopped.
+    # The rates that the search chose, and the mean of the rounds at which it stopped.
     lr: list[float]
     rounds: float
     # Up to those rounds, for all participants together.
@@ -54,23 +54,23 @@ class Comparison(Record):
 
 
 def compare(partition: str, trials: Sequence[Trial]) -> Comparison:
-    seats: dict[str, list[Seat]] = {}
-    for seat in (seat for trial in trials for seat in trial.seats):
-        seats.setdefault(seat.name, []).append(seat)
+    site_scores: dict[str, list[SiteScores]] = {}
+    for site in (site for trial in trials for site in trial.site_scores):
+        site_scores.setdefault(site.name, []).append(site)
     return Comparison(
         partition=partition,
         metric=trials[0].metric,
         baseline=fmean(_pooled(trial, None) for trial in trials),
         baseline_name=trials[0].baseline_name,
-        participants=[_participant(own) for own in seats.values()],
+        participants=[_participant(own) for own in site_scores.values()],
         **{name: _arm(name, trials) for name in ARMS},
     )
 
 
 def _pooled(trial: Trial, arm: str | None) -> float:
     """The mean over participants of the arm's score, or the baseline's, by their test examples."""
-    scores = [seat.marks[arm].score if arm else seat.baseline for seat in trial.seats]
-    return fmean(scores, [seat.tested for seat in trial.seats])
+    scores = [site.scores_by_arm[arm].score if arm else site.baseline for site in trial.site_scores]
+    return fmean(scores, [site.tested for site in trial.site_scores])
 
 
 def _arm(name: str, trials: Sequence[Trial]) -> Arm:
@@ -91,17 +91,19 @@ def _arm(name: str, trials: Sequence[Trial]) -> Arm:
     )
 
 
-def _participant(seats: Sequence[Seat]) -> Participant:
+def _participant(site_scores: Sequence[SiteScores]) -> Participant:
     return Participant(
-        name=seats[0].name,
-        examples=round(fmean(seat.examples for seat in seats)),
-        baseline=fmean(seat.baseline for seat in seats),
-        gain=_gain([seat.marks for seat in seats]),
-        gain_in_season=_gain([seat.in_season for seat in seats if seat.in_season]),
-        **{arm: fmean(seat.marks[arm].score for seat in seats) for arm in ARMS},
+        name=site_scores[0].name,
+        examples=round(fmean(site.examples for site in site_scores)),
+        baseline=fmean(site.baseline for site in site_scores),
+        gain=_gain([site.scores_by_arm for site in site_scores]),
+        gain_in_season=_gain([site.in_season for site in site_scores if site.in_season]),
+        **{arm: fmean(site.scores_by_arm[arm].score for site in site_scores) for arm in ARMS},
     )
 
 
-def _gain(marks: Sequence[dict[str, Mark]]) -> float | None:
-    alone, together = (sum(each[arm].error for each in marks) for arm in ("local", "federated"))
+def _gain(scores_by_arm: Sequence[dict[str, Score]]) -> float | None:
+    alone, together = (
+        sum(each[arm].error for each in scores_by_arm) for arm in ("local", "federated")
+    )
     return 1 - together / alone if alone else None

@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat
 
 from fedsense.data.examples import Examples
 from fedsense.errors import BadInputError
-from fedsense_lab.attacks import Attack, Knowledge, Role, Vector
+from fedsense_lab.attacks.base import Attack, Knowledge, Role, Vector
 
 
 class LabelFlip(Attack):

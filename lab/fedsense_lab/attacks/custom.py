@@ -9,10 +9,10 @@ import numpy as np
 
 from fedsense.errors import BadInputError
 from fedsense.wire.records import suggest
-from fedsense_lab.attacks import Attack, Knowledge, Vector
+from fedsense_lab.attacks.base import Attack, Knowledge, Vector
 
 
-class Hook(Attack):
+class CustomAttack(Attack):
     function: Callable[..., Any]
 
     def forge(self, knowledge: Knowledge) -> Vector:

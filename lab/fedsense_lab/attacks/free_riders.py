@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import NonNegativeFloat
 
-from fedsense_lab.attacks import Attack, Knowledge, Vector, noise_like
+from fedsense_lab.attacks.base import Attack, Knowledge, Vector, noise_like
 
 
 class FreeRide(Attack):

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
 from fedsense.wire.update import Section, Update
-from fedsense_lab.attacks import Attack, Knowledge, Vector, noise_like
+from fedsense_lab.attacks.base import Attack, Knowledge, Vector, noise_like
 
 
 class Scale(Attack):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedsense_lab.attacks import Attack, Knowledge, Vector
+from fedsense_lab.attacks.base import Attack, Knowledge, Vector
 
 
 class LittleIsEnough(Attack):
