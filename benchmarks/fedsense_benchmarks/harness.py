@@ -75,7 +75,7 @@ def throwaway_platform(chain: str) -> Iterator[RunningPlatform]:
     forget_own_services()
     with (
         TemporaryDirectory(prefix="fedsense-bench-") as home,
-        control.running(Path(home), {"chain_program": chain}) as settings,
+        control.running(Path(home), {"chain_program": chain}, progress=progress) as settings,
         acting_as(settings, "bench") as platform,
     ):
         folder = RunFolder(settings.home)

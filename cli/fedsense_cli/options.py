@@ -1,9 +1,10 @@
-"""The options that every command and group takes, before or after its name."""
+"""The options that commands share, and the `Invocation` that each command is given."""
 
 import functools
 import os
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate
@@ -16,7 +17,23 @@ from fedsense_cli.output import Output
 
 if TYPE_CHECKING:
     from fedsense.spec.data import ReadOptions
+    from fedsense_client import Platform
+    from fedsense_participant import Participant
 
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+# Of a task, a round or an invitation.
+NUMBER = click.IntRange(1, 10**9 - 1)
+
+task_id = click.argument("task_id", metavar="ID", type=NUMBER)
+platform_url = click.option(
+    "--url", help="Another platform than the home's. An operator's token goes in FEDSENSE_TOKEN."
+)
+gas_key = click.option(
+    "--gas-key",
+    type=EXISTING_FILE,
+    help="Send it straight to the chain with this key's gas, instead of asking the platform to.",
+)
 reading_answers = click.option(
     "--read",
     "answers",
@@ -69,6 +86,25 @@ class Invocation(Output):
     def home(self) -> Path:
         return find_home(self.named_home)
 
+    # These import what they need when called, since that takes most of a command's start-up.
+
+    def platform(self, url: str | None) -> "Platform":
+        from fedsense_ops.operators import connect
+
+        return connect(self.home, url)
+
+    def as_operator(
+        self, url: str | None, task: int | None = None
+    ) -> "AbstractContextManager[Platform]":
+        from fedsense_ops.operators import connect_as_operator
+
+        return connect_as_operator(self.home, url, task)
+
+    def participant(self) -> "Participant":
+        from fedsense_participant import Participant
+
+        return Participant(self.home)
+
 
 def common(command: Callable[Concatenate[Invocation, ...], None]) -> Callable[..., None]:
     """Add `--home` and `--json`, and pass the `Invocation` as the first argument.
@@ -94,7 +130,7 @@ def common(command: Callable[Concatenate[Invocation, ...], None]) -> Callable[..
 
 
 def with_answers(options: "ReadOptions", answers: tuple[str, ...]) -> "ReadOptions":
-    """A list that is answered starts afresh, so that repeating a command changes nothing."""
+    """Applies each `--read`. Lists are replaced, so that repeating a command changes nothing."""
     named = {answer.partition("=")[0] for answer in answers}
     options = options.parse(options.model_dump(exclude=named))
     for answer in answers:

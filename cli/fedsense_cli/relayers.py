@@ -10,7 +10,7 @@ from fedsense_chain.ledger import Ledger
 from fedsense_chain.relayer import Relayer
 from fedsense_cli.record_options import Where
 from fedsense_client import Platform
-from fedsense_ops.operators import reader
+from fedsense_ops.operators import connect
 
 _RAW_KEY_BYTES = 32
 
@@ -37,4 +37,4 @@ def relay_for(home: Path, where: Where, ledger: Ledger, gas_key: Path | None) ->
         return own_relayer(ledger, gas_key)
     if where.rpc and not where.url:
         raise BadInputError("with no platform to relay it, this needs a key with gas in --gas-key")
-    return reader(home, where.url)
+    return connect(home, where.url)

@@ -1,32 +1,22 @@
-"""Reaching a platform from the command line: the home's own, or another by its URL."""
+"""Connecting to a platform, and acting as one of its operators."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from fedsense.errors import BadInputError, UnreachableError
+from fedsense.errors import BadInputError
 from fedsense_client import Platform
-
-if TYPE_CHECKING:
-    from fedsense_platform.settings import Settings
-
-
-def home_settings(home: Path) -> "Settings":
-    from fedsense_ops.services import web
-    from fedsense_platform.settings import SETTINGS_FILE, Settings
-
-    if (home / SETTINGS_FILE).exists() and web.is_ready(settings := Settings.load(home)):
-        return settings
-    raise UnreachableError(f"no platform is running in {home}: start it with `fedsense up`")
+from fedsense_ops.home import running_platform
+from fedsense_platform.settings import Settings
 
 
-def reader(home: Path, url: str | None) -> Platform:
-    return Platform(url or home_settings(home).local_url)
+def connect(home: Path, url: str | None) -> Platform:
+    """A client with no token, for the platform at `url`, or else the home's."""
+    return Platform(url or running_platform(home).local_url)
 
 
-def owner_link(settings: "Settings") -> str:
+def owner_link(settings: Settings) -> str:
     """A link that signs the home's owner in to the dashboard, once."""
     from fedsense_platform.db import accounts, sign_ins
     from fedsense_platform.db.database import Database
@@ -35,7 +25,7 @@ def owner_link(settings: "Settings") -> str:
     return sign_ins.new_link(db, settings.url, accounts.operator_named(db, accounts.OWNER))
 
 
-def owner_has_password(settings: "Settings") -> bool:
+def owner_has_password(settings: Settings) -> bool:
     from fedsense_platform.db import accounts
     from fedsense_platform.db.database import Database
 
@@ -44,7 +34,7 @@ def owner_has_password(settings: "Settings") -> bool:
 
 
 @contextmanager
-def acting_as(settings: "Settings", operator_name: str) -> Iterator[Platform]:
+def acting_as(settings: Settings, operator_name: str) -> Iterator[Platform]:
     """Whoever can read a home may act as any of its operators. A new name makes a new one."""
     from fedsense_platform.db import accounts
     from fedsense_platform.db.database import Database
@@ -56,20 +46,20 @@ def acting_as(settings: "Settings", operator_name: str) -> Iterator[Platform]:
 
 
 @contextmanager
-def operating(home: Path, url: str | None, task: int | None = None) -> Iterator[Platform]:
-    """As a task's own operator, or as the home's for a new task, or by FEDSENSE_TOKEN."""
+def connect_as_operator(home: Path, url: str | None, task: int | None = None) -> Iterator[Platform]:
+    """With FEDSENSE_TOKEN if it is set, or else as the task's operator or the home's owner."""
     token = os.environ.get("FEDSENSE_TOKEN")
     if url and not token:
         raise BadInputError("--url needs an operator's API token in FEDSENSE_TOKEN")
     if token:
-        yield Platform(url or home_settings(home).local_url, token)
+        yield Platform(url or running_platform(home).local_url, token)
         return
 
     from fedsense_platform.db.accounts import OWNER
     from fedsense_platform.db.database import Database
     from fedsense_platform.db.tables import Operator
 
-    settings, name = home_settings(home), OWNER
+    settings, name = running_platform(home), OWNER
     if task is not None:
         address = Platform(settings.local_url).task(task).operator
         with Database(settings.database_url).reading() as session:

@@ -21,12 +21,12 @@ from fedsense.topologies.edges.round import EdgeRound
 from fedsense.wire.update import Section
 from fedsense_auditor import audit
 from fedsense_auditor.bundles import audit_bundle, export_bundle
-from fedsense_cli.commands.edge import _listening
 from fedsense_client import Link, Platform
 from fedsense_node.edge.keys import edge_key
 from fedsense_node.edge.originals import WithEdges
 from fedsense_node.edge.server import Listening, at_work
 from fedsense_node.edge.uplink import Uplink
+from fedsense_ops.edge import edge_listening
 from fedsense_ops.services.ports import free_port
 from fedsense_ops.services.process import eventually
 from fedsense_participant.uploaders.edge import EdgeUploader
@@ -332,7 +332,7 @@ def test_an_operator_names_an_edge_on_the_dashboard_and_it_serves_pinned_tls(
     assert "not yet started" in text_of(visitor.send_form(page, edge=str(edge)))
 
     public = f"https://127.0.0.1:{free_port()}"
-    listening = replace(_listening(tmp_path, 0, public, None, None), host="127.0.0.1")
+    listening = replace(edge_listening(tmp_path, 0, public, None, None), host="127.0.0.1")
     with at_work(Link(url), [task], tmp_path, listening):
         (listed,) = edges.edges_at_work(backend, task)
         assert Platform(listed.url).http.call(EdgeInfo, "GET", "/edge").address == edge.address

@@ -20,7 +20,7 @@ from fedsense.task.declarations import Bid, declare
 from fedsense.wire.cid import cid_of
 from fedsense.wire.signatures import Signer
 from fedsense_auditor.keys import KeyFile
-from fedsense_cli.output import note
+from fedsense_cli.output import note, progress
 from fedsense_client import Link, Platform
 from fedsense_lab.demo import write_demo
 from fedsense_lab.demo.participant import house_participant
@@ -53,7 +53,7 @@ class Size(NamedTuple):
 @contextmanager
 def sample_home(folder: Path, size: Size) -> Iterator[Settings]:
     """Up for the block. One that was filled before is used as it is."""
-    with running(folder / f"{size.participants}x{size.rounds}") as settings:
+    with running(folder / f"{size.participants}x{size.rounds}", progress=progress) as settings:
         if not (filled := settings.home / "filled").exists():
             note(
                 f"Filling a home of {size.participants:,} participants and {size.rounds:,} rounds."

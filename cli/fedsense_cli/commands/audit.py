@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from fedsense.errors import BadInputError
-from fedsense_cli.options import Invocation, common, device
+from fedsense_cli.options import EXISTING_FILE, NEW_FILE, NUMBER, Invocation, common, device
 from fedsense_cli.output import note, progress
 from fedsense_cli.record_options import Where, located
 
@@ -15,12 +15,9 @@ if TYPE_CHECKING:
     from fedsense_auditor import Audit
     from fedsense_auditor.task_audit import OnRound
 
-EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-NEW_FILE = click.Path(dir_okay=False, path_type=Path)
-
 
 @click.command()
-@click.argument("task", metavar="[ID]", type=click.IntRange(1, 10**9 - 1), required=False)
+@click.argument("task", metavar="[ID]", type=NUMBER, required=False)
 @click.option("--full", is_flag=True, help="Also play the rounds again, with the task's key.")
 @click.option(
     "--key", type=EXISTING_FILE, help="A named auditor's key, or the task's. Implies --full."

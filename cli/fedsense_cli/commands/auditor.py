@@ -4,9 +4,14 @@ from pathlib import Path
 
 import click
 
-from fedsense_cli.commands.audit import EXISTING_FILE, NEW_FILE
-from fedsense_cli.commands.task import platform_url, task_id
-from fedsense_cli.options import Invocation, common
+from fedsense_cli.options import (
+    EXISTING_FILE,
+    NEW_FILE,
+    Invocation,
+    common,
+    platform_url,
+    task_id,
+)
 from fedsense_cli.record_options import Where, located
 
 
@@ -45,9 +50,7 @@ def grant(
     invocation: Invocation, task_id: int, auditor_id: str, deposit: bool, url: str | None
 ) -> None:
     """Let an auditor read every update of a task. It cannot be undone."""
-    from fedsense_ops.operators import operating
-
-    with operating(invocation.home, url, task_id) as platform:
+    with invocation.as_operator(url, task_id) as platform:
         granted = platform.grant(task_id, auditor_id, deposit=deposit)
     invocation.result(granted.model_dump(), f"{granted.auditor} is an auditor of task {task_id}.")
 

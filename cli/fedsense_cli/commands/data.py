@@ -5,7 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fedsense_cli.options import Invocation, common, reading_answers, with_answers
+from fedsense_cli.options import (
+    Invocation,
+    common,
+    reading_answers,
+    with_answers,
+)
 from fedsense_cli.output import table
 
 if TYPE_CHECKING:

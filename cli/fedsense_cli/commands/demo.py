@@ -6,7 +6,7 @@ import click
 
 from fedsense_cli.commands.lab import describe, read_fleet, run_and_audit
 from fedsense_cli.options import Invocation, common
-from fedsense_cli.output import note
+from fedsense_cli.output import note, progress
 
 
 @click.command()
@@ -21,7 +21,7 @@ def demo(invocation: Invocation, then_exit: bool) -> None:
     from fedsense_platform.db.accounts import OWNER
 
     file = write_demo(private_folder(invocation.home / "demo"))
-    with running(invocation.home) as settings:
+    with running(invocation.home, progress=progress) as settings:
         result = run_and_audit(settings, fleet := read_fleet(file, ()), OWNER)
         invocation.result(result.model_dump(), describe(result))
         if result.audit != "pass":

@@ -6,19 +6,18 @@ from typing import TYPE_CHECKING
 import click
 
 from fedsense.errors import BadInputError, FedsenseError
-from fedsense_cli.commands.audit import EXISTING_FILE
-from fedsense_cli.commands.task import task_id
-from fedsense_cli.options import Invocation, common
+from fedsense_cli.options import (
+    EXISTING_FILE,
+    NUMBER,
+    Invocation,
+    common,
+    gas_key,
+    task_id,
+)
 from fedsense_cli.record_options import Where, located
 
 if TYPE_CHECKING:
     from fedsense.api import Dispute
-
-gas_key = click.option(
-    "--gas-key",
-    type=EXISTING_FILE,
-    help="Send it straight to the chain with this key's gas, instead of asking the platform to.",
-)
 
 
 @click.group()
@@ -60,7 +59,7 @@ def receipt(
 
 @dispute.command("sum")
 @task_id
-@click.argument("number", metavar="ROUND", type=click.IntRange(1, 10**9 - 1))
+@click.argument("number", metavar="ROUND", type=NUMBER)
 @click.option("--key", type=EXISTING_FILE, required=True, help="A named auditor's key.")
 @click.option(
     "--chunk",

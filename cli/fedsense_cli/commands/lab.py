@@ -66,7 +66,7 @@ def run(
     _expect_a_model(fleet, export)
     from fedsense_ops.services.control import running
 
-    with running(invocation.home) as settings:
+    with running(invocation.home, progress=progress) as settings:
         result = run_and_audit(settings, fleet)
         if export and result.task:
             from fedsense_client import Platform

@@ -7,10 +7,14 @@ import click
 
 from fedsense.errors import BadInputError, FedsenseError
 from fedsense.wire.amounts import format_amount
-from fedsense_cli.commands.audit import EXISTING_FILE, NEW_FILE
-from fedsense_cli.commands.disputes import gas_key
-from fedsense_cli.commands.task import task_id
-from fedsense_cli.options import Invocation, common
+from fedsense_cli.options import (
+    EXISTING_FILE,
+    NEW_FILE,
+    Invocation,
+    common,
+    gas_key,
+    task_id,
+)
 from fedsense_cli.record_options import Where, checked_address, located
 
 if TYPE_CHECKING:

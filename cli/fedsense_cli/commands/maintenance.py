@@ -1,7 +1,6 @@
 """`backup`, `restore`, `reindex`, `prune`, `withdraw` and `doctor`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,17 +9,16 @@ import click
 
 from fedsense.errors import BadInputError, FedsenseError, NotFoundError
 from fedsense.wire.amounts import format_amount
-from fedsense_cli.options import Invocation, common
-from fedsense_cli.output import note, table
+from fedsense_cli.options import EXISTING_FILE, Invocation, common
+from fedsense_cli.output import at_a_terminal, note, progress, table
 from fedsense_cli.record_options import checked_address
 
 if TYPE_CHECKING:
     from fedsense_ops.backup.backups import Manifest
-    from fedsense_platform.settings import Settings
 
 _passphrase_file = click.option(
     "--passphrase-file",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=EXISTING_FILE,
     help="A file that holds the passphrase. [default: $FEDSENSE_BACKUP_PASSPHRASE]",
 )
 
@@ -38,23 +36,12 @@ def backup(
     They may be running. Unless you give a passphrase, the home generates one, and keeps it in
     keys/backup-passphrase. No backup opens without it, so keep a copy off this machine.
     """
-    from fedsense_ops.backup import passphrases
-    from fedsense_ops.backup.backups import back_up, has_a_node
-    from fedsense_platform.settings import SETTINGS_FILE
+    from fedsense_ops.backup import backups, passphrases
 
-    home = invocation.home
-    if file.exists():
-        raise BadInputError(f"{file} exists already: name a new file")
-    if not file.parent.is_dir():
-        raise BadInputError(f"there is no folder {file.parent} to write {file.name} in")
-    has_a_platform = (home / SETTINGS_FILE).exists()
-    if not (has_a_platform or has_a_node(home)):
-        raise BadInputError(f"{home} holds no platform, edge or participant: name one with --home")
-    chosen = passphrases.ask(repeat=True) if ask_passphrase else passphrases.given(passphrase_file)
-    if has_a_platform:
-        _expect_a_saved_chain(_existing(home))
-    with _stores(home) if has_a_platform else nullcontext() as settings:
-        made = back_up(home, file, settings, chosen)
+    backups.check_backup(home := invocation.home, file)
+    chosen = _ask_passphrase(repeat=True) if ask_passphrase else passphrases.given(passphrase_file)
+    with backups.platform_to_back_up(home) as settings:
+        made = backups.back_up(home, file, settings, chosen, progress)
     kept_in = str(home / passphrases.IN_THE_HOME) if chosen is None else None
     invocation.result(
         {"file": str(file), "passphrase_file": kept_in, **made.model_dump()},
@@ -75,7 +62,7 @@ def backup(
 
 
 @click.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=EXISTING_FILE)
 @_passphrase_file
 @common
 def restore(invocation: Invocation, file: Path, passphrase_file: Path | None) -> None:
@@ -85,7 +72,8 @@ def restore(invocation: Invocation, file: Path, passphrase_file: Path | None) ->
     """
     from fedsense_ops.backup import backups, passphrases
 
-    made = backups.restore(file, invocation.home, passphrases.given(passphrase_file))
+    prompt = _ask_passphrase if at_a_terminal() else None
+    made = backups.restore(file, invocation.home, passphrases.given(passphrase_file), prompt)
     lines = [
         f"Unpacked the backup of {made.made_at} into {invocation.home}:",
         *_contents(made),
@@ -108,10 +96,11 @@ def restore(invocation: Invocation, file: Path, passphrase_file: Path | None) ->
 @common
 def reindex(invocation: Invocation) -> None:
     """Rebuild the database's tasks, rounds and verdicts from the chain and IPFS."""
+    from fedsense_ops.home import with_stores
     from fedsense_platform.backend import Backend
     from fedsense_platform.recovery.reindex import rebuild
 
-    with _stores(invocation.home) as settings:
+    with with_stores(invocation.home) as settings:
         rebuilt = rebuild(Backend(settings))
     summary = f"Indexed {rebuilt.rounds:,} rounds of {rebuilt.tasks:,} tasks."
     invocation.result(asdict(rebuilt), "\n".join([summary, *rebuilt.problems]))
@@ -128,16 +117,17 @@ def prune(invocation: Invocation, keep: str | None, yes: bool) -> None:
     from pydantic import TypeAdapter, ValidationError
 
     from fedsense.spec.durations import Seconds
+    from fedsense_ops.home import platform_settings, with_stores
     from fedsense_platform.backend import Backend
     from fedsense_platform.storage import retention
 
     try:
         seconds = TypeAdapter(Seconds).validate_python(
-            keep or _existing(invocation.home).keep_updates
+            keep or platform_settings(invocation.home).keep_updates
         )
     except ValidationError:
         raise BadInputError("say how long to keep updates, such as --keep 90d") from None
-    with _stores(invocation.home) as settings:
+    with with_stores(invocation.home) as settings:
         old = retention.expired(backend := Backend(settings), seconds)
         if yes:
             retention.drop(backend, old)
@@ -157,11 +147,12 @@ def prune(invocation: Invocation, keep: str | None, yes: bool) -> None:
 @common
 def withdraw(invocation: Invocation, operator: str, address: str) -> None:
     """Send all of an operator's free tokens, such as refunds, to an address."""
+    from fedsense_ops.home import with_stores
     from fedsense_platform.backend import Backend
     from fedsense_platform.db.accounts import find_operator
     from fedsense_platform.tasks import funds
 
-    with _stores(invocation.home) as settings:
+    with with_stores(invocation.home) as settings:
         backend = Backend(settings)
         if (found := find_operator(backend.db, operator)) is None:
             raise NotFoundError(f"there is no operator called {operator!r}")
@@ -174,8 +165,9 @@ def withdraw(invocation: Invocation, operator: str, address: str) -> None:
 def doctor(invocation: Invocation) -> None:
     """Say what is wrong with the home's platform, and how to mend it."""
     from fedsense_ops.doctor import examine
+    from fedsense_ops.home import platform_settings
 
-    results = examine(_existing(invocation.home))
+    results = examine(platform_settings(invocation.home))
     problems = [
         {"check": result.check, **problem._asdict()}
         for result in results
@@ -202,32 +194,12 @@ def _contents(made: "Manifest") -> Iterator[str]:
         yield "  a participant: its key, tasks, receipts and privacy budget, and no readings"
 
 
-def _expect_a_saved_chain(settings: "Settings") -> None:
-    from fedsense_ops.services.control import is_up
+def _ask_passphrase(explanation: str | None = None, *, repeat: bool = False) -> str:
+    from fedsense_ops.backup.passphrases import VARIABLE
 
-    if settings.chain_program == "anvil" and "chain" not in settings.external and is_up(settings):
-        raise BadInputError("anvil saves its state only as it stops: run `fedsense down` first")
-
-
-def _existing(home: Path) -> "Settings":
-    from fedsense_platform.settings import SETTINGS_FILE, Settings
-
-    if not (home / SETTINGS_FILE).exists():
-        raise BadInputError(f"{home} holds no platform: name one with --home")
-    return Settings.load(home)
-
-
-@contextmanager
-def _stores(home: Path) -> Iterator["Settings"]:
-    from sqlalchemy.exc import DBAPIError
-
-    from fedsense_ops.services.control import stores
-    from fedsense_platform.recovery.restore import DATABASE
-
-    if (home / DATABASE).exists():
-        raise BadInputError("this home's restore is not finished: start it with `fedsense up`")
-    try:
-        with stores(_existing(home)) as settings:
-            yield settings
-    except DBAPIError as error:
-        raise FedsenseError(f"the database failed: {error.orig}") from None
+    if not at_a_terminal():
+        raise BadInputError(f"with no terminal to ask at, use --passphrase-file or {VARIABLE}")
+    if explanation:
+        note(explanation)
+    typed = click.prompt("Passphrase", hide_input=True, confirmation_prompt=repeat, err=True)
+    return str(typed).strip()

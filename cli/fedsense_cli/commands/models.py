@@ -6,7 +6,12 @@ from typing import TYPE_CHECKING
 import click
 
 from fedsense.errors import BadInputError
-from fedsense_cli.options import Invocation, common, reading_answers, with_answers
+from fedsense_cli.options import (
+    Invocation,
+    common,
+    reading_answers,
+    with_answers,
+)
 from fedsense_cli.output import note, table
 
 if TYPE_CHECKING:

@@ -81,10 +81,10 @@ def token(invocation: Invocation, name: str | None, label: str) -> None:
 
 
 def _open(invocation: Invocation) -> tuple["Database", str]:
-    from fedsense_ops.operators import home_settings
+    from fedsense_ops.home import running_platform
     from fedsense_platform.db.database import Database
 
-    settings = home_settings(invocation.home)
+    settings = running_platform(invocation.home)
     return Database(settings.database_url), settings.url
 
 

@@ -3,20 +3,22 @@
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from fedsense.errors import BadInputError
 from fedsense_cli.commands.participant_limits import limits, terms
-from fedsense_cli.options import Invocation, common, invitation_from, reading_answers, with_answers
+from fedsense_cli.options import (
+    NEW_FILE,
+    Invocation,
+    common,
+    invitation_from,
+    reading_answers,
+    with_answers,
+)
 from fedsense_cli.output import note, table
 
-if TYPE_CHECKING:
-    from fedsense_participant import Participant
-
 joined_task = click.argument("task", required=False)
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.group(commands=[limits, terms])
@@ -27,12 +29,6 @@ def participant(invocation: Invocation) -> None:
     These work while `fedsense join` is running. TASK is a task's number, and may be left out
     where the home has only one.
     """
-
-
-def at_home(invocation: Invocation) -> "Participant":
-    from fedsense_participant import Participant
-
-    return Participant(invocation.home)
 
 
 @participant.command()
@@ -58,7 +54,7 @@ def status(invocation: Invocation, task: str | None) -> None:
     """Show progress, verdicts, reputation and earnings."""
     from fedsense_cli.participant_output import describe, report_all
 
-    me = at_home(invocation)
+    me = invocation.participant()
     if task is None:
         return report_all(invocation, me)
     found = me.status(me.home.task(task))
@@ -83,7 +79,7 @@ def data(
     from fedsense_cli.participant_output import answerable
     from fedsense_participant.training.readings import read_readings
 
-    folder = at_home(invocation).home.task(task)
+    folder = invocation.participant().home.task(task)
     kept = folder.enrolment()
     path = path.expanduser().absolute() if path else kept.data
     options = with_answers(ReadOptions() if forget else kept.options, answers)
@@ -115,7 +111,7 @@ def predict(invocation: Invocation, task: str | None, last: int, fine_tune: bool
     from fedsense_participant.training.fine_tuning import set_fine_tuning
     from fedsense_participant.training.predictions import predict_own
 
-    folder = at_home(invocation).home.task(task)
+    folder = invocation.participant().home.task(task)
     if fine_tune is not None:
         set_fine_tuning(folder, on=fine_tune)
     found = predict_own(folder, last)
@@ -153,7 +149,7 @@ def leave(invocation: Invocation, task: str | None) -> None:
 def _wish(invocation: Invocation, task: str | None, wish: str, outcome: str) -> None:
     from fedsense_participant.enrolment import Intent
 
-    me = at_home(invocation)
+    me = invocation.participant()
     me.wish(folder := me.home.task(task), Intent(wish))
     answer = {"task": folder.offer.task, "id": folder.name, "wish": wish}
     invocation.result(answer, f"Task {folder.offer.task} {outcome}.")
@@ -164,7 +160,7 @@ def _wish(invocation: Invocation, task: str | None, wish: str, outcome: str) -> 
 @common
 def verify(invocation: Invocation, task: str | None) -> None:
     """Check your receipts against the chain now. The status is 1 if anything is wrong."""
-    found = at_home(invocation).home.task(task).verify()
+    found = invocation.participant().home.task(task).verify()
     rows = [(each.round, each.message) for each in found.receipts]
     text = table(["Round", "Receipt"], rows) if rows else "No receipts yet."
     answer = {"ok": not found.alerts, "alerts": found.alerts}
@@ -182,7 +178,7 @@ def dispute(invocation: Invocation, task: str | None, number: int) -> None:
     """Take a receipt to the contract, if it was left out or its round was never settled."""
     from fedsense_participant.rewards import disputes
 
-    home = at_home(invocation).home
+    home = invocation.participant().home
     folder = home.task(task)
     found = disputes.dispute(folder.platform(), home.signer, folder.receipts, number)
     invocation.result(found.model_dump(mode="json"), found.message)
@@ -195,7 +191,7 @@ def claim(invocation: Invocation, url: str | None) -> None:
     """Have all unclaimed earnings sent to your payout address."""
     from fedsense.wire.amounts import format_amount
 
-    me = at_home(invocation)
+    me = invocation.participant()
     payout = me.home.profile.payout or me.home.address
     amount = me.claim_all([me.account_on(url)] if url else me.accounts())
     text = f"Sent {format_amount(amount)} tokens to {payout}." if amount else "Nothing to claim."
@@ -208,7 +204,7 @@ def claim(invocation: Invocation, url: str | None) -> None:
 @common
 def payout(invocation: Invocation, address: str | None, own: bool) -> None:
     """Show or set the address that claims pay."""
-    home = at_home(invocation).home
+    home = invocation.participant().home
     if address and own:
         raise BadInputError("give an address or --own, not both")
     if address or own:
@@ -230,7 +226,7 @@ def budget(invocation: Invocation, epsilon: float | None, lift: bool, per_readin
     from fedsense_participant.privacy.recount import recount_home
     from fedsense_participant.privacy.visibility import exposures
 
-    home = at_home(invocation).home
+    home = invocation.participant().home
     if lift and epsilon is not None:
         raise BadInputError("give a budget or --none, not both")
     if per_reading and epsilon is None:
@@ -250,7 +246,7 @@ def budget(invocation: Invocation, epsilon: float | None, lift: bool, per_readin
 
 
 @participant.command()
-@click.argument("file", type=_FILE)
+@click.argument("file", type=NEW_FILE)
 @common
 def backup(invocation: Invocation, file: Path) -> None:
     """Save your key as a standard keystore, under a password.
@@ -262,7 +258,7 @@ def backup(invocation: Invocation, file: Path) -> None:
 
     if file.exists():
         raise BadInputError(f"{file} exists, and may be the only copy of a key: name another file")
-    home = at_home(invocation).home
+    home = invocation.participant().home
     read_or_create(file.absolute(), lambda: to_keystore(home.signer, _password(repeat=True)))
     home.note_backup()
     answer = {"file": str(file), "address": home.address}
@@ -270,7 +266,7 @@ def backup(invocation: Invocation, file: Path) -> None:
 
 
 @participant.command()
-@click.argument("file", type=_FILE)
+@click.argument("file", type=NEW_FILE)
 @click.option("--replace", is_flag=True, help="Put the home's present key aside.")
 @common
 def restore(invocation: Invocation, file: Path, replace: bool) -> None:
@@ -278,7 +274,7 @@ def restore(invocation: Invocation, file: Path, replace: bool) -> None:
     from fedsense_participant.home import KeyInUseError
     from fedsense_participant.storage.keystore import LARGEST_KEYSTORE_BYTES, from_keystore
 
-    home = at_home(invocation).home
+    home = invocation.participant().home
     if is_kept := home.has_key and str(file).lower() in home.kept_addresses():
         signer = home.kept_key(str(file))
     elif not file.is_file():

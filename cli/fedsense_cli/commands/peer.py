@@ -9,7 +9,13 @@ import click
 from fedsense.errors import BadInputError
 from fedsense_cli.commands.join import enrolled, take_part
 from fedsense_cli.commands.models import export_to, write_model
-from fedsense_cli.options import Invocation, common, device, invitation_from, reading_answers
+from fedsense_cli.options import (
+    Invocation,
+    common,
+    device,
+    invitation_from,
+    reading_answers,
+)
 from fedsense_cli.output import at_a_terminal
 
 if TYPE_CHECKING:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fedsense_cli.commands.participant import at_home
 from fedsense_cli.options import Invocation, common
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ def sensor(invocation: Invocation) -> None:
 @common
 def push(invocation: Invocation, host: str | None, port: int | None) -> None:
     """Listen for Sensor.Community's firmware and the Sensor Logger app."""
-    _show(invocation, at_home(invocation).home.sensors.enable_push(host=host, port=port))
+    _show(invocation, invocation.participant().home.sensors.enable_push(host=host, port=port))
 
 
 @sensor.command()
@@ -46,7 +45,7 @@ def mqtt(invocation: Invocation, url: str, ca_file: Path | None) -> None:
     settings = MqttSettings.from_url(url)
     password = os.environ.get("FEDSENSE_MQTT_PASSWORD") or settings.password
     settings = settings.model_copy(update={"password": password, "ca_file": ca_file})
-    _show(invocation, at_home(invocation).home.sensors.enable_mqtt(settings))
+    _show(invocation, invocation.participant().home.sensors.enable_mqtt(settings))
 
 
 @sensor.command()
@@ -54,7 +53,7 @@ def mqtt(invocation: Invocation, url: str, ca_file: Path | None) -> None:
 @common
 def off(invocation: Invocation, name: str) -> None:
     """Stop a feed. Its readings stay."""
-    found = at_home(invocation).home.sensors.named(name)
+    found = invocation.participant().home.sensors.named(name)
     found.switch(enabled=False)
     _show(invocation, found)
 
@@ -63,7 +62,7 @@ def off(invocation: Invocation, name: str) -> None:
 @common
 def list_sensors(invocation: Invocation) -> None:
     """Show each feed, and what it has received."""
-    found = [_fields(each) for each in at_home(invocation).home.sensors.all()]
+    found = [_fields(each) for each in invocation.participant().home.sensors.all()]
     invocation.result({"sensors": found}, "\n\n".join(map(_text, found)) or "No live sensors.")
 
 

@@ -1,21 +1,14 @@
 """`fedsense serve`: one service in the foreground, for Docker or another process manager."""
 
-import os
 from pathlib import Path
-from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 import click
 
-from fedsense.errors import BadInputError, UnreachableError
+from fedsense.errors import UnreachableError
 from fedsense_cli.commands.services import certificate_options, public_changes
 from fedsense_cli.options import Invocation, common
 
-if TYPE_CHECKING:
-    from fedsense_platform.settings import Settings
-
 _SERVICES = ("chain", "ipfs", "redis", "web", "worker")
-_OF_THIS_MACHINE = {"home", "external", "chain_folder", "tls_cert", "tls_key"}
 
 
 @click.group()
@@ -51,16 +44,12 @@ def keys(
     STORES/chain, STORES/ipfs and STORES/redis become those services' homes, and
     STORES/database/password is PostgreSQL's.
     """
-    from fedsense.files import write_private
-    from fedsense_ops.services.supervisor import STORES
+    from fedsense_ops.services.standalone import write_store_secrets
     from fedsense_platform.settings import Settings
 
     changes = public_changes(invocation.home, public_url, cert, key)
     settings = Settings.remember(invocation.home, **changes)
-    settings.relayer_secret()
-    for name in STORES:
-        write_private(stores / name / "keys" / name, settings.secret(name))
-    write_private(stores / "database" / "password", settings.secret("database").hex())
+    write_store_secrets(settings, stores)
     answer = {"url": settings.url, "tls_fingerprint": settings.tls_fingerprint}
     pin = settings.tls_fingerprint
     invocation.result(answer, settings.url + (f", certificate's SHA-256: {pin}" if pin else ""))
@@ -71,21 +60,9 @@ def keys(
 @common
 def worker_home(invocation: Invocation, folder: Path) -> None:
     """Write a home for a worker on another machine: this one's settings, and the relayer's key."""
-    from fedsense.files import write_private
-    from fedsense_platform.settings import LOOPBACK, Settings
+    from fedsense_ops.services.standalone import write_worker_home
 
-    if not (invocation.home / "keys" / "relayer").exists():
-        raise BadInputError(f"{invocation.home} holds no platform: name one with --home")
-    if folder.exists() and any(folder.iterdir()):
-        raise BadInputError(f"{folder} is not empty: name a new folder")
-    settings = Settings.load(invocation.home)
-    if settings.database_url.startswith("sqlite"):
-        raise BadInputError("other machines cannot reach SQLite: the platform needs PostgreSQL")
-    write_private(folder / "keys" / "relayer", settings.relayer_secret())
-    shared = settings.model_dump(mode="json", exclude_defaults=True, exclude=_OF_THIS_MACHINE)
-    Settings.remember(folder, **shared | {"supervised": False})
-    stores = ("database", "redis", "ipfs", "chain")
-    local = [it for it in stores if urlsplit(getattr(settings, f"{it}_url")).hostname == LOOPBACK]
+    local = write_worker_home(invocation.home, folder)
     then = "Move it to the other machine, and there"
     if local:
         hosts = ", ".join(f"{store}_host" for store in local)
@@ -102,16 +79,10 @@ def worker_home(invocation: Invocation, folder: Path) -> None:
 @common
 def start(invocation: Invocation, name: str) -> None:
     """Become the service. `setup` ends once the home is ready for `web` and `worker`."""
-    from fedsense_ops.services.supervisor import SERVICES, setup_command
+    from fedsense_ops.services.standalone import exec_service
     from fedsense_platform.settings import Settings
 
-    settings = Settings.load(invocation.home)
-    if name == "worker":
-        _expect_to_work(settings)
-    command = setup_command(settings) if name == "setup" else SERVICES[name].prepare(settings)
-    environment = {**os.environ, "FEDSENSE_HOME": str(settings.home), **command.environment}
-    os.umask(0o077)
-    os.execve(command.arguments[0], tuple(command.arguments), environment)
+    exec_service(Settings.load(invocation.home), name)
 
 
 @serve.command()
@@ -125,15 +96,3 @@ def check(invocation: Invocation, name: str) -> None:
     if not SERVICES[name].is_ready(Settings.load(invocation.home)):
         raise UnreachableError(f"no answer from {name}")
     invocation.result({"ok": True}, "ok")
-
-
-def _expect_to_work(settings: "Settings") -> None:
-    """Celery would stay up without its database or key, and take messages from sound workers."""
-    from sqlalchemy.exc import DBAPIError
-
-    from fedsense_platform.backend import Backend
-
-    try:
-        Backend(settings)
-    except DBAPIError as error:
-        raise UnreachableError(f"the database is not ready: {error.orig}") from None

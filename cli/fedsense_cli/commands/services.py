@@ -8,7 +8,7 @@ import click
 
 from fedsense.errors import BadInputError, UnreachableError
 from fedsense_cli.options import Invocation, common
-from fedsense_cli.output import note, table
+from fedsense_cli.output import note, progress, table
 
 if TYPE_CHECKING:
     from fedsense_platform.settings import Settings
@@ -79,7 +79,7 @@ def up(
         changes["web_port"] = port
     if ipfs_online or ipfs_offline:
         changes["ipfs_swarm_port"] = ipfs_online
-    settings = control.up(invocation.home, changes)
+    settings = control.up(invocation.home, changes, progress)
     _report(invocation, settings)
     if not owner_has_password(settings):
         note(f"\nSet up the dashboard with this link, which works once:\n{owner_link(settings)}")

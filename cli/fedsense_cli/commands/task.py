@@ -8,16 +8,17 @@ import click
 
 from fedsense_cli.commands.lab import caution, overrides, task_file
 from fedsense_cli.commands.templates import new
-from fedsense_cli.options import Invocation, common
+from fedsense_cli.options import (
+    NUMBER,
+    Invocation,
+    common,
+    platform_url,
+    task_id,
+)
 from fedsense_cli.output import at_a_terminal, table
 
 if TYPE_CHECKING:
     from fedsense.api import TaskInfo
-
-task_id = click.argument("task_id", metavar="ID", type=click.IntRange(1, 10**9 - 1))
-platform_url = click.option(
-    "--url", help="Another platform than the home's. An operator's token goes in FEDSENSE_TOKEN."
-)
 
 
 @click.group(commands=[new])
@@ -38,11 +39,10 @@ def publish(
     """Publish a task file, with its escrow."""
     from fedsense.spec.task_file import read_task_file
     from fedsense_client.platform import draft_file
-    from fedsense_ops.operators import operating
 
     # A mistake in the file is worth telling even while the platform is down.
     read_task_file(file, overrides)
-    with operating(invocation.home, url) as platform:
+    with invocation.as_operator(url) as platform:
         draft = draft_file(file, overrides)
         if caution(draft.blueprint) and not yes and at_a_terminal():
             click.confirm("Publish it?", abort=True, err=True)
@@ -56,9 +56,7 @@ def publish(
 @common
 def list_tasks(invocation: Invocation, url: str | None) -> None:
     """List the platform's tasks."""
-    from fedsense_ops.operators import reader
-
-    tasks = reader(invocation.home, url).tasks()
+    tasks = invocation.platform(url).tasks()
     rows = [(each.id, each.name, each.status, f"{each.completed}/{each.rounds}") for each in tasks]
     text = table(["ID", "Name", "Status", "Rounds"], rows) if tasks else "No tasks yet."
     invocation.result({"tasks": [_fields(each) for each in tasks]}, text)
@@ -71,9 +69,8 @@ def list_tasks(invocation: Invocation, url: str | None) -> None:
 def show(invocation: Invocation, task_id: int, url: str | None) -> None:
     """Show a task and its rounds."""
     from fedsense.wire.amounts import format_amount
-    from fedsense_ops.operators import reader
 
-    platform = reader(invocation.home, url)
+    platform = invocation.platform(url)
     info, rounds = platform.task(task_id), platform.rounds(task_id)
     rows = [
         (
@@ -97,23 +94,19 @@ def show(invocation: Invocation, task_id: int, url: str | None) -> None:
 @common
 def invite(invocation: Invocation, task_id: int, url: str | None) -> None:
     """Make a link that lets people join."""
-    from fedsense_ops.operators import operating
-
-    with operating(invocation.home, url, task_id) as platform:
+    with invocation.as_operator(url, task_id) as platform:
         invitation = platform.invite(task_id)
     invocation.result(invitation.model_dump(), invitation.url)
 
 
 @task.command()
 @task_id
-@click.argument("invitation", type=click.IntRange(1, 10**9 - 1))
+@click.argument("invitation", type=NUMBER)
 @platform_url
 @common
 def revoke(invocation: Invocation, task_id: int, invitation: int, url: str | None) -> None:
     """Make an invitation admit nobody else."""
-    from fedsense_ops.operators import operating
-
-    with operating(invocation.home, url, task_id) as platform:
+    with invocation.as_operator(url, task_id) as platform:
         platform.revoke(task_id, invitation)
     invocation.result({"revoked": invitation}, f"Invitation {invitation} is revoked.")
 
@@ -124,9 +117,7 @@ def revoke(invocation: Invocation, task_id: int, invitation: int, url: str | Non
 @common
 def pause(invocation: Invocation, task_id: int, url: str | None) -> None:
     """Let the open round finish, and open no other."""
-    from fedsense_ops.operators import operating
-
-    with operating(invocation.home, url, task_id) as platform:
+    with invocation.as_operator(url, task_id) as platform:
         _answer(invocation, platform.pause(task_id))
 
 
@@ -136,9 +127,7 @@ def pause(invocation: Invocation, task_id: int, url: str | None) -> None:
 @common
 def resume(invocation: Invocation, task_id: int, url: str | None) -> None:
     """Go on after a pause."""
-    from fedsense_ops.operators import operating
-
-    with operating(invocation.home, url, task_id) as platform:
+    with invocation.as_operator(url, task_id) as platform:
         _answer(invocation, platform.resume(task_id))
 
 
@@ -149,9 +138,7 @@ def resume(invocation: Invocation, task_id: int, url: str | None) -> None:
 @common
 def top_up(invocation: Invocation, task_id: int, rounds: int, url: str | None) -> None:
     """Add rounds, and the escrow for them."""
-    from fedsense_ops.operators import operating
-
-    with operating(invocation.home, url, task_id) as platform:
+    with invocation.as_operator(url, task_id) as platform:
         _answer(invocation, platform.top_up(task_id, rounds))
 
 
@@ -162,9 +149,8 @@ def top_up(invocation: Invocation, task_id: int, rounds: int, url: str | None) -
 def stop(invocation: Invocation, task_id: int, url: str | None) -> None:
     """Settle the open round, end the task and refund its escrow."""
     from fedsense_client.transport import RESTART_SECONDS
-    from fedsense_ops.operators import operating
 
-    with operating(invocation.home, url, task_id) as platform:
+    with invocation.as_operator(url, task_id) as platform:
         info = platform.stop(task_id)
         platform.http.patience = RESTART_SECONDS
         # The open round, and perhaps an empty one to end on.
@@ -203,9 +189,8 @@ def export(
 ) -> None:
     """Write a task's model as one self-contained file, and as ONNX."""
     from fedsense.topologies import TOPOLOGIES
-    from fedsense_ops.operators import reader
 
-    exported = reader(invocation.home, url).export(task_id, number, group)
+    exported = invocation.platform(url).export(task_id, number, group)
     provenance = exported.card.provenance
     if output.is_dir():
         of_group = "" if group is None else f"-group-{group}"
@@ -233,10 +218,9 @@ def edge(
 ) -> None:
     """Name an edge, by the id that `fedsense edge` prints. It can then read every update."""
     from fedsense_node.edge.uplink import dismiss_edge, name_edge
-    from fedsense_ops.operators import operating
 
     address = edge_id.partition(":")[0].lower()
-    with operating(invocation.home, url, task_id) as platform:
+    with invocation.as_operator(url, task_id) as platform:
         if dismiss:
             dismiss_edge(platform, task_id, address)
         else:

@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from fedsense.errors import BadInputError
-from fedsense_cli.options import Invocation, common
+from fedsense_cli.options import NEW_FILE, Invocation, common
 from fedsense_cli.output import table
 
 
 @click.command()
 @click.argument("name", metavar="[TEMPLATE]", required=False)
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path), required=False)
+@click.argument("file", type=NEW_FILE, required=False)
 @common
 def new(invocation: Invocation, name: str | None, file: Path | None) -> None:
     """Write a task file from a template, or list the templates."""

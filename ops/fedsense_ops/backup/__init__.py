@@ -1,1 +1,1 @@
-"""Backing a home up, restoring it, and finding what is wrong with it."""
+"""Backing a home up to one encrypted file, and restoring it."""

@@ -3,12 +3,12 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from filelock import FileLock
 
@@ -17,12 +17,12 @@ from fedsense.files import private_folder, sync, sync_tree
 from fedsense.wire.records import Address, Record
 from fedsense_ops.backup import archives, passphrases
 from fedsense_ops.backup.snapshot import ATTEMPTS, Mirror, files_in
-
-if TYPE_CHECKING:
-    from fedsense_platform.settings import Settings
+from fedsense_ops.home import has_platform, platform_settings, with_stores
+from fedsense_ops.progress import Progress, no_progress
+from fedsense_platform.settings import Settings
 
 _KEYS, _EDGE, _PARTICIPANT = "keys", "edge", "participant"
-# A new home makes its own. So a restored platform can never write to the old one's database.
+# These secrets are left out, so that a restored platform cannot write to the old one's stores.
 _STORES_SECRETS = {"chain", "database", "ipfs", "redis"}
 # A participant's readings never leave its machine.
 _READINGS = ("sensors", "copies")
@@ -46,15 +46,36 @@ class Manifest(Record):
     participant_files: int
 
 
-def has_a_node(home: Path) -> bool:
-    """An edge, or a participant, which may be a peer."""
-    return (home / _EDGE).is_dir() or (home / _PARTICIPANT).is_dir()
+def check_backup(home: Path, path: Path) -> None:
+    """Refuses an empty home or an unusable path, before anyone is asked for a passphrase."""
+    if path.exists():
+        raise BadInputError(f"{path} exists already: name a new file")
+    if not path.parent.is_dir():
+        raise BadInputError(f"there is no folder {path.parent} to write {path.name} in")
+    if not (has_platform(home) or (home / _EDGE).is_dir() or (home / _PARTICIPANT).is_dir()):
+        raise BadInputError(f"{home} holds no platform, edge or participant: name one with --home")
+
+
+def platform_to_back_up(home: Path) -> AbstractContextManager[Settings | None]:
+    """The settings of the home's platform, if it has one, with its stores up for the block."""
+    if not has_platform(home):
+        return nullcontext()
+    from fedsense_ops.services.control import is_up
+
+    settings = platform_settings(home)
+    if settings.chain_program == "anvil" and "chain" not in settings.external and is_up(settings):
+        raise BadInputError("anvil saves its state only as it stops: run `fedsense down` first")
+    return with_stores(home)
 
 
 def back_up(
-    home: Path, path: Path, platform: "Settings | None" = None, passphrase: str | None = None
+    home: Path,
+    path: Path,
+    platform: Settings | None = None,
+    passphrase: str | None = None,
+    progress: Progress = no_progress,
 ) -> Manifest:
-    """All of the home may go on working. The stores of its `platform` must answer."""
+    """Writes the backup. The home may keep running, and the stores of `platform` must answer."""
     secret = passphrases.for_backup(home, passphrase)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".fedsense-") as folder:
         (unfinished := Path(folder) / "backup").touch(0o600)
@@ -63,19 +84,26 @@ def back_up(
             unfinished.open("wb") as file,
             archives.packing(file, secret) as archive,
         ):
-            manifest = _add_home(archive, home, platform, staged)
+            manifest = _add_home(archive, home, platform, staged, progress)
         sync(unfinished)
         unfinished.rename(path)
     sync(path.parent)
     return manifest
 
 
-def restore(path: Path, home: Path, passphrase: str | None = None) -> Manifest:
+def restore(
+    path: Path, home: Path, passphrase: str | None = None, prompt: passphrases.Prompt | None = None
+) -> Manifest:
     """Unpacks into an empty home, durably."""
     _expect_empty(home)
     with tempfile.TemporaryDirectory(dir=private_folder(home), prefix=".restoring-") as name:
         staged = Path(name)
-        manifest = _unpack(path, staged, passphrase)
+        archives.unpack(path, staged, partial(passphrases.for_restore, passphrase, prompt))
+        for each in staged.rglob("*"):
+            each.chmod(0o700 if each.is_dir() else 0o600)
+        sync_tree(staged)
+        described = (staged / archives.MANIFEST).read_bytes()
+        manifest = Manifest.parse(described, f"the manifest of {path}")
         if manifest.contract is not None:
             from fedsense_ops.backup import platform_data
 
@@ -103,15 +131,20 @@ def _staging(home: Path) -> Iterator[Path]:
 
 
 def _add_home(
-    archive: archives.Archive, home: Path, platform: "Settings | None", staged: Path
+    archive: archives.Archive,
+    home: Path,
+    platform: Settings | None,
+    staged: Path,
+    progress: Progress,
 ) -> Manifest:
     described = {}
     if platform is not None:
         from fedsense_ops.backup import platform_data
 
-        described = platform_data.add(archive, platform, staged)
+        described = platform_data.add(archive, platform, staged, progress)
     keys = [key for key in _kept(home / _KEYS) if key.name not in _STORES_SECRETS]
-    # After the database, so that every receipt in it has its update. These never change.
+    # An edge's files never change. They are listed after the database has been copied, so that
+    # every receipt in it has its update.
     originals = _kept(home / _EDGE)
     for file in keys + originals:
         archive.add_file(file.relative_to(home), file)
@@ -130,7 +163,7 @@ def _add_home(
 
 
 def _copy_participant(source: Path, target: Path) -> list[Path]:
-    """As of one moment, since a peer's state, anchors and signed models must agree."""
+    """Takes a snapshot, since a peer's state, anchors and signed models must agree."""
 
     def listing(folder: Path) -> list[Path]:
         return [it for it in _kept(folder) if it.relative_to(folder).parts[0] not in _READINGS]
@@ -153,11 +186,3 @@ def _expect_empty(folder: Path) -> None:
             f"{folder} is not empty, and a restore overwrites nothing: name a new home with "
             "--home, or move this folder away"
         )
-
-
-def _unpack(path: Path, folder: Path, passphrase: str | None) -> Manifest:
-    archives.unpack(path, folder, partial(passphrases.for_restore, passphrase))
-    for each in folder.rglob("*"):
-        each.chmod(0o700 if each.is_dir() else 0o600)
-    sync_tree(folder)
-    return Manifest.parse((folder / archives.MANIFEST).read_bytes(), f"the manifest of {path}")

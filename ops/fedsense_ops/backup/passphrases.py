@@ -1,24 +1,28 @@
 """A backup's passphrase: one that the user gives, or else one that the home generates and keeps."""
 
 import hashlib
+import logging
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import click
 import platformdirs
 
 from fedsense.errors import BadInputError
 from fedsense.files import read_or_create, write_private
-from fedsense_cli.output import at_a_terminal, note
 
 VARIABLE = "FEDSENSE_BACKUP_PASSPHRASE"
 
 _SHORTEST = 12
-# Among the keys, so that a restored home goes on with the passphrase that its owner has kept.
+# It is backed up with the keys, so a restored home keeps the passphrase that its owner has saved.
 IN_THE_HOME = "keys/backup-passphrase"
+
+# Asks the user for a passphrase. It takes a sentence that says which one is needed.
+Prompt = Callable[[str], str]
+
+log = logging.getLogger(__name__)
 
 
 class Passphrase(NamedTuple):
@@ -35,13 +39,6 @@ def given(file: Path | None) -> str | None:
     return text
 
 
-def ask(*, repeat: bool) -> str:
-    if not at_a_terminal():
-        raise BadInputError(f"with no terminal to ask at, use --passphrase-file or {VARIABLE}")
-    typed = click.prompt("Passphrase", hide_input=True, confirmation_prompt=repeat, err=True)
-    return str(typed).strip()
-
-
 def for_backup(home: Path, chosen: str | None) -> Passphrase:
     if chosen is not None:
         return Passphrase(_long_enough(chosen, "the passphrase"))
@@ -51,12 +48,12 @@ def for_backup(home: Path, chosen: str | None) -> Passphrase:
     try:
         write_private(spare, file.read_bytes())
     except OSError as error:  # A service's account may have no folder of its own.
-        note(f"Only {file} holds the passphrase, as no spare copy could be made: {error}")
+        log.warning("Only %s holds the passphrase, as no spare copy could be made: %s", file, error)
     return Passphrase(text, str(home))
 
 
-def for_restore(chosen: str | None, home: str | None) -> Iterator[str]:
-    """Those to try in turn. `home` generated the backup's passphrase, unless it is None."""
+def for_restore(chosen: str | None, prompt: Prompt | None, home: str | None) -> Iterator[str]:
+    """The passphrases to try in turn. `home` is the one that generated it, if any did."""
     if chosen is not None:
         yield chosen
         return
@@ -67,12 +64,11 @@ def for_restore(chosen: str | None, home: str | None) -> Iterator[str]:
             if os.access(kept, os.R_OK) and kept.is_file():
                 yield _read(kept)
         needed = f"with the passphrase that was in {file}, which is not on this machine"
-    if not at_a_terminal():
+    if prompt is None:
         raise BadInputError(
             f"the backup is encrypted {needed}: give it with --passphrase-file, or in {VARIABLE}"
         )
-    note(f"The backup is encrypted {needed}.")
-    yield ask(repeat=False)
+    yield prompt(f"The backup is encrypted {needed}.")
 
 
 def _spares() -> Path:

@@ -11,9 +11,9 @@ from sqlalchemy import select
 from fedsense.errors import BadInputError, FedsenseError
 from fedsense.files import private_folder, sync, sync_tree, write_private
 from fedsense_chain.errors import UnavailableError
-from fedsense_cli.output import progress
 from fedsense_ops.backup.archives import Archive
 from fedsense_ops.backup.snapshot import ATTEMPTS, Mirror, files_in
+from fedsense_ops.progress import Progress
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.snapshots import copy_rows, snapshot
@@ -36,12 +36,12 @@ _SETTINGS_LEFT_BEHIND = {
 _CERTIFICATE = ("tls_cert", "tls_key")
 
 
-def add(archive: Archive, settings: Settings, staged: Path) -> dict[str, Any]:
-    """Returns what the manifest says of it. The stores must answer."""
+def add(archive: Archive, settings: Settings, staged: Path, progress: Progress) -> dict[str, Any]:
+    """Adds the platform to the archive, and returns its fields of the manifest."""
     backend, copy = Backend(settings), Database(f"sqlite:///{staged / 'platform.db'}")
     copy.migrate()
     chain_block = _copy_one_moment(backend, copy, staged / _CHAIN)
-    count, missing = _add_objects(archive, copy, backend)
+    count, missing = _add_objects(archive, copy, backend, progress)
     copy.engine.dispose()
     archive.add_file(DATABASE, staged / "platform.db")
     for file in files_in(staged / _CHAIN):
@@ -60,10 +60,10 @@ def put_in_place(staged: Path, home: Path) -> None:
     """The home's first start loads the database and the objects."""
     stored = json.loads((staged / SETTINGS_FILE).read_bytes())
     stored |= {key: str(home / stored[key]) for key in _CERTIFICATE if stored.get(key)}
-    # This first: a home that lacks any other part then refuses to start, or to pay.
+    # The marker comes first, so that a half-restored home refuses to start or to pay.
     (staged / RESTORED).rename(home / RESTORED)
     for program in (staged / _CHAIN).glob("*"):
-        # To another volume, a move is a copy.
+        # A move to another volume is a copy, which has to be synced.
         sync_tree(Path(shutil.move(program, private_folder(chain_folder(home)))))
         sync(chain_folder(home))
     write_private(home / SETTINGS_FILE, json.dumps(stored, indent=2) + "\n")
@@ -93,7 +93,9 @@ def _copy_one_moment(backend: Backend, copy: Database, chain: Path) -> int | Non
     raise FedsenseError("the chain kept changing as it was copied: run `fedsense down` first")
 
 
-def _add_objects(archive: Archive, copy: Database, backend: Backend) -> tuple[int, tuple[str, ...]]:
+def _add_objects(
+    archive: Archive, copy: Database, backend: Backend, progress: Progress
+) -> tuple[int, tuple[str, ...]]:
     with copy.reading() as session:
         cids = session.scalars(select(StoredObject.cid)).all()
     objects, missing = Objects(copy, backend.ipfs), []

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from fedsense.errors import BadInputError, FedsenseError, UnreachableError
-from fedsense_cli.output import progress
+from fedsense_ops.progress import Progress, no_progress
 from fedsense_ops.services import ports
 from fedsense_ops.services.process import (
     GRACE_SECONDS,
@@ -24,7 +24,7 @@ from fedsense_ops.services.process import (
     log_path,
     open_log,
 )
-from fedsense_ops.services.run_folder import RunFolder
+from fedsense_ops.services.run_folder import SUPERVISOR, RunFolder
 from fedsense_ops.services.supervisor import SERVICES, STORES
 from fedsense_platform.settings import Settings
 
@@ -34,7 +34,9 @@ _RECOVERY_SECONDS = 30
 
 
 @contextmanager
-def running(home: Path, changes: Changes | None = None) -> Iterator[Settings]:
+def running(
+    home: Path, changes: Changes | None = None, progress: Progress = no_progress
+) -> Iterator[Settings]:
     """Have the services up for the block, starting them if they are down.
 
     Services started this way stop with the last command that uses them, however it ends.
@@ -44,8 +46,10 @@ def running(home: Path, changes: Changes | None = None) -> Iterator[Settings]:
     with folder.lock("users", shared=True) as users:
         try:
             with folder.lock("control"):
-                start = _rejoin if is_up(Settings.load(home)) else _start
-                settings = start(home, changes or {})
+                if is_up(Settings.load(home)):
+                    settings = _await_running(home, changes or {})
+                else:
+                    settings = _start(home, changes or {}, progress)
             yield settings
         finally:
             if _is_last(users) and not folder.keep.exists():
@@ -71,13 +75,13 @@ def stores(settings: Settings) -> Iterator[Settings]:
 
 
 def is_up(settings: Settings) -> bool:
-    """Whether starting the services is now the job of a supervisor, this home's or another."""
+    """Whether the home's supervisor is running, or another process manager has its job."""
     return not settings.supervised or RunFolder(settings.home).supervisor() is not None
 
 
-def up(home: Path, changes: Changes | None = None) -> Settings:
+def up(home: Path, changes: Changes | None = None, progress: Progress = no_progress) -> Settings:
     """Start the services, and leave them running."""
-    with running(home, changes) as settings:
+    with running(home, changes, progress) as settings:
         RunFolder(settings.home).keep.touch()
     return settings
 
@@ -116,11 +120,11 @@ def status(settings: Settings) -> dict[str, Any]:
 
 
 def failing(report: Mapping[str, Any]) -> list[str]:
-    """The services that a `status` found wanting."""
+    """The services that do not answer, from the result of `status`."""
     return [name for name, service in report["services"].items() if not service["ok"]]
 
 
-def _start(home: Path, changes: Changes) -> Settings:
+def _start(home: Path, changes: Changes, progress: Progress) -> Settings:
     _clear_away(home)
     before = Settings.stored(home)
     try:
@@ -134,18 +138,18 @@ def _start(home: Path, changes: Changes) -> Settings:
                 store.prepare(settings)  # here, so that the user sees what is being installed
             elif not store.is_ready(settings):
                 raise UnreachableError(f"{name} does not answer at FEDSENSE_{name.upper()}_URL")
-        _launch_supervisor(home)
+        _launch_supervisor(home, progress)
     except BaseException:
         Settings.remember(home, **{name: before.get(name) for name in changes})
         raise
     return settings
 
 
-def _launch_supervisor(home: Path) -> None:
+def _launch_supervisor(home: Path, progress: Progress) -> None:
     folder = RunFolder(home)
     with open_log(home, "supervisor") as log:
         supervisor = subprocess.Popen(
-            [sys.executable, *folder.supervisor_arguments],
+            [sys.executable, "-P", "-m", SUPERVISOR, home],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=log,
@@ -167,7 +171,7 @@ def _launch_supervisor(home: Path) -> None:
     raise FedsenseError(f"the supervisor ended early: see {log_path(home, 'supervisor')}")
 
 
-def _rejoin(home: Path, changes: Changes) -> Settings:
+def _await_running(home: Path, changes: Changes) -> Settings:
     stored = Settings.stored(home)
     if any(stored.get(name) != value for name, value in changes.items()):
         raise BadInputError("the services are up with other settings: run `fedsense down` first")

@@ -41,7 +41,7 @@ class Process:
                 self._log_start = log.tell()
                 self._program = subprocess.Popen(
                     command.arguments,
-                    env={**os.environ, "FEDSENSE_HOME": str(home), **command.environment},
+                    env=command.environ(home),
                     cwd=private_folder(home / "run"),
                     stdin=subprocess.DEVNULL,
                     stdout=log,

@@ -10,20 +10,26 @@ from typing import IO, Any
 from fedsense.files import private_folder, write_private
 from fedsense_ops.services.process import Process, runs
 
+SUPERVISOR = "fedsense_ops.services.supervisor"
+# Its name in 0.1.0. One that was started before an upgrade must still be found and stopped.
+_RELEASED_SUPERVISOR = "fedsense_cli.services.supervisor"
+
 
 class RunFolder:
     """Nothing here is trusted to be current: a lock dies with its holder, and pids are checked."""
 
     def __init__(self, home: Path) -> None:
-        self._folder = home / "run"
-        self.supervisor_arguments = ["-P", "-m", "fedsense_ops.services.supervisor", str(home)]
+        self._home, self._folder = home, home / "run"
         self.keep = self._folder / "keep"
         """Exists if the services should stay up when no command is using them."""
 
     def supervisor(self) -> int | None:
         """The pid of the supervisor, if it is alive."""
         pid = self._read("supervisor")
-        return pid if pid and runs(pid, self.supervisor_arguments) else None
+        for module in (SUPERVISOR, _RELEASED_SUPERVISOR):
+            if pid and runs(pid, ["-m", module, str(self._home)]):
+                return int(pid)
+        return None
 
     def record_supervisor(self, pid: int) -> None:
         self._write("supervisor", pid)

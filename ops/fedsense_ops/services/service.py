@@ -1,5 +1,6 @@
 """What the supervisor knows of a service."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +26,9 @@ class Command:
 
     arguments: Sequence[str | Path]
     environment: Mapping[str, str] = field(default_factory=dict)
+
+    def environ(self, home: Path) -> dict[str, str]:
+        return {**os.environ, "FEDSENSE_HOME": str(home), **self.environment}
 
 
 class Service(Protocol):
