@@ -8,7 +8,7 @@ import numpy as np
 from fedsense.codecs import CODECS
 from fedsense.data.examples import Examples
 from fedsense.errors import NoUpdateError
-from fedsense.privacy.client_dp import protection_for
+from fedsense.privacy.client_dp import client_dp_for
 from fedsense.privacy.floor import floor_of
 from fedsense.privacy.floor_training import Mixing
 from fedsense.spec.published import Blueprint
@@ -49,12 +49,12 @@ class Learner(Trainer):
         super().__init__(problem, examples, (blueprint.seed, "batches", address))
         self._encoder = blueprint.method(CODECS).encoder()
         self.address, self.route = address, Route()
-        self._protection = protection_for(problem, self.network, len(examples), counted)
-        self.hooks.append(self._protection.prepare)
+        self._dp = client_dp_for(problem, self.network, len(examples), counted)
+        self.hooks.append(self._dp.prepare)
 
     @property
     def rows(self) -> int:
-        return self._protection.rows(super().rows)
+        return self._dp.rows(super().rows)
 
     def use(self, examples: Examples) -> None:
         super().use(examples)
@@ -70,7 +70,7 @@ class Learner(Trainer):
         train = partial(self._trained, self.route.start_from(base), round_number)
         if self.mixing:
             train = partial(self.mixing.change, self.network, train)
-        return self._protection.change(base, train)
+        return self._dp.change(base, train)
 
     def update(self, base: Model, round_number: int) -> Update:
         return self.encode(self.change(base, round_number))

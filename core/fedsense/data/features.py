@@ -26,6 +26,11 @@ def column_names(data: DataSettings, categories: Categories | None = None) -> tu
     return (*names, *(f"{wave}({term})" for term in data.calendar for wave in ("sin", "cos")))
 
 
+def are_greyscale_images(data: DataSettings) -> bool:
+    """By the format's name, as an auditor builds the model without the task's reader plug-in."""
+    return data.format == "idx"
+
+
 def one_hot(codes: NDArray[np.float32], size: int) -> list[NDArray[np.float32]]:
     """A code outside the list, a value that the reference never had, is all zeros."""
     return [(codes == code).astype(np.float32) for code in range(size)]

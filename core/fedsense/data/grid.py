@@ -16,7 +16,7 @@ Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class TimeGrid:
     """One row for each step that has a reading, group after group. NaN is a missing value."""
 
     data: DataSettings

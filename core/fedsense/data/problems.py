@@ -22,7 +22,7 @@ _MIX_UPS = (
 )
 
 
-class Problem(Record):
+class DataProblem(Record):
     kind: Literal["few", "stuck", "counter", "unit", "range", "category"]
     column: str | None
     message: str
@@ -46,7 +46,7 @@ def coarsened(summary: Summary) -> Summary:
 
 def find_problems(
     examples: Examples, data: DataSettings, reference: Summary | None = None
-) -> list[Problem]:
+) -> list[DataProblem]:
     """At most one for each column. Without a reference, only declared ranges are compared."""
     problems = []
     if len(examples) < data.min_windows:
@@ -58,16 +58,16 @@ def find_problems(
             message = (
                 f"There are {len(examples):,} images, and training needs {data.min_windows:,}."
             )
-        problems.append(Problem(kind="few", column=None, message=message))
+        problems.append(DataProblem(kind="few", column=None, message=message))
     for name, values in _numbers(examples, data):
         usual = reference.columns.get(name) if reference else None
         found = _stuck(values, usual, data) or _counter(values, usual) or _wrong_unit(values, usual)
         if found := found or _out_of_range(values, usual, data.ranges.get(name)):
-            problems.append(Problem(kind=found[0], column=name, message=f"{name} {found[1]}"))
+            problems.append(DataProblem(kind=found[0], column=name, message=f"{name} {found[1]}"))
     return [*problems, *_unknown_categories(examples, data)]
 
 
-_Finding = tuple[Literal["stuck", "counter", "unit", "range"], str] | None
+_Fault = tuple[Literal["stuck", "counter", "unit", "range"], str] | None
 
 
 def _numbers(examples: Examples, data: DataSettings) -> Iterator[tuple[str, Values]]:
@@ -88,7 +88,7 @@ def _summary(values: Values) -> ColumnSummary:
     return ColumnSummary(low=low, median=median, high=high, unchanged=unchanged)
 
 
-def _stuck(values: Values, usual: ColumnSummary | None, data: DataSettings) -> _Finding:
+def _stuck(values: Values, usual: ColumnSummary | None, data: DataSettings) -> _Fault:
     # Rain is zero for weeks on end, and that is no fault.
     if len(values) < 24 or (usual and usual.unchanged > 0.8):
         return None
@@ -107,7 +107,7 @@ def _stuck(values: Values, usual: ColumnSummary | None, data: DataSettings) -> _
     )
 
 
-def _counter(values: Values, usual: ColumnSummary | None) -> _Finding:
+def _counter(values: Values, usual: ColumnSummary | None) -> _Fault:
     rises = np.diff(values)
     if not usual or len(values) < 48 or values[-1] <= usual.high:
         return None
@@ -116,7 +116,7 @@ def _counter(values: Values, usual: ColumnSummary | None) -> _Finding:
     return "counter", "only ever rises. If it is a meter's running total, list it under counters."
 
 
-def _wrong_unit(values: Values, usual: ColumnSummary | None) -> _Finding:
+def _wrong_unit(values: Values, usual: ColumnSummary | None) -> _Fault:
     if not usual or usual.high <= usual.low:
         return None
     own = _summary(values)
@@ -147,7 +147,7 @@ def _wrong_unit(values: Values, usual: ColumnSummary | None) -> _Finding:
 
 def _out_of_range(
     values: Values, usual: ColumnSummary | None, declared: tuple[float, float] | None
-) -> _Finding:
+) -> _Fault:
     if declared:
         (low, high), allowed = declared, 0.01
     elif usual and usual.high > usual.low:
@@ -165,11 +165,11 @@ def _out_of_range(
     )
 
 
-def _unknown_categories(examples: Examples, data: DataSettings) -> Iterator[Problem]:
+def _unknown_categories(examples: Examples, data: DataSettings) -> Iterator[DataProblem]:
     names = column_names(data, examples.categories)
     for name, values in examples.categories.items() if len(examples) and data.has_columns else ():
         own = [names.index(f"{name}={value}") for value in values]
         share = np.mean(~examples.readings[examples.starts][:, own].any(axis=1))
         if share > 0.1:
             message = f"{name} is none of {', '.join(values)} in {share:.0%} of windows."
-            yield Problem(kind="category", column=name, message=message)
+            yield DataProblem(kind="category", column=name, message=message)

@@ -13,8 +13,8 @@ Array = TypeVar("Array", Values, Indices)
 
 
 @dataclass(frozen=True, eq=False)
-class Steps:
-    """Which rows of a table fall into each step. See `Grid` for the other fields."""
+class Resampler:
+    """Which rows of a table fall into each step. See `TimeGrid` for the other fields."""
 
     advance: Indices
     # The rows by group and time, and where each step starts among them. None changes nothing.
@@ -46,13 +46,13 @@ class Steps:
         return values[np.maximum(np.maximum.reduceat(rows, self.firsts), self.firsts)]
 
 
-def consecutive_steps(count: int, groups: Indices | None) -> Steps:
-    return Steps((~_opens(count, groups)).astype(np.int64))
+def consecutive_steps(count: int, groups: Indices | None) -> Resampler:
+    return Resampler((~_opens(count, groups)).astype(np.int64))
 
 
 def timed_steps(
     times: Indices, clock: Indices, groups: Indices | None, seconds: float | None, subject: str
-) -> Steps:
+) -> Resampler:
     """Steps of `seconds`, or else one for each distinct time, with the usual gap as the step."""
     order = None
     if groups is not None or (times[1:] < times[:-1]).any():
@@ -76,7 +76,7 @@ def timed_steps(
     LIMITS.enforce("grid_steps", int(advance.sum()) + 1, f"the time span of {subject}")
     begins = opens | (advance > 0)
     firsts = None if begins.all() else np.flatnonzero(begins)
-    return Steps(
+    return Resampler(
         _pick(advance, firsts), order, firsts, _pick(times, firsts), _pick(clock, firsts), step
     )
 

@@ -10,13 +10,13 @@ import polars as pl
 
 from fedsense.data.dates import SECOND
 from fedsense.data.examples import Indices, Origin
-from fedsense.data.grid import Grid, Values
+from fedsense.data.grid import TimeGrid, Values
 from fedsense.data.loading import Request
 from fedsense.data.mixed_sensors import refuse_mixed_sensors
 from fedsense.data.names import split_unit
 from fedsense.data.numbers import Numbers
 from fedsense.data.questions import AmbiguousInputError, quoted
-from fedsense.data.resampling import Steps, consecutive_steps, held, timed_steps, usual_gap
+from fedsense.data.resampling import Resampler, consecutive_steps, held, timed_steps, usual_gap
 from fedsense.data.shapes import VALUE
 from fedsense.data.sheets import LINE, PART, Sheet
 from fedsense.data.table import Column, Table
@@ -33,7 +33,7 @@ class TableReader(Record):
     def _table(self, request: Request) -> Table:
         return Table(request.path, request.options)
 
-    def read(self, request: Request) -> Grid:
+    def read(self, request: Request) -> TimeGrid:
         path, data, categories = request.path, request.data, request.categories
         if not data.features or not data.target:
             raise BadInputError("a task on tables needs data.features and data.target")
@@ -69,7 +69,7 @@ class TableReader(Record):
         else:
             target, labels = series.codes(data.target, (), data.labels)
         features = {name: known[name] for name in data.features if name in known}
-        return Grid(
+        return TimeGrid(
             data, features, labels, steps.advance, [*values.values()], target,
             steps.times, steps.clock, steps.step, None if request.with_targets else series.origin(),
         )  # fmt: skip
@@ -228,7 +228,7 @@ class _Series:
             codes = own if codes is None else (codes << 32) + own
         return codes
 
-    def _steps(self, group: Column | None) -> Steps:
+    def _steps(self, group: Column | None) -> Resampler:
         table, data, timeline = self.table, self.data, self.timeline
         self._padding = 0
         if timeline is None:

@@ -22,6 +22,8 @@ class Sheet:
     first_line: int = 1
     # The decimal marks that its first rows give reason to expect.
     marks: frozenset[str] = frozenset()
+    # Of a joined sheet, the parts that were left out because their columns differ.
+    left_out: tuple[str, ...] = ()
 
 
 def join(sheets: list[Sheet], notes: list[str]) -> Sheet:
@@ -30,7 +32,7 @@ def join(sheets: list[Sheet], notes: list[str]) -> Sheet:
     main = max(sheets, key=lambda sheet: sheet.frame.height * (sheet.frame.width - 1))
     spelling = {key(name): name for name in main.frame.columns if name != LINE}
     parts = pl.Enum(sorted({sheet.name for sheet in sheets}))
-    frames, marks = [], frozenset[str]()
+    frames, marks, left_out = [], frozenset[str](), []
     for sheet in sheets:
         own = sheet.frame.drop(LINE).columns
         respelled = {name: spelling[key(name)] for name in own if key(name) in spelling}
@@ -40,9 +42,9 @@ def join(sheets: list[Sheet], notes: list[str]) -> Sheet:
             frames.append(frame.with_columns(pl.lit(sheet.name, parts).alias(PART)))
             marks |= sheet.marks
         elif sheet.frame.height:
-            notes.append(f"Left out {sheet.name}, whose columns differ (the option sheet picks it)")
+            left_out.append(sheet.name)
     joined = pl.concat(frames, how="diagonal_relaxed")
-    return Sheet(main.name, joined, marks=marks)
+    return Sheet(main.name, joined, marks=marks, left_out=tuple(left_out))
 
 
 def _readings(sheet: Sheet, notes: list[str]) -> pl.DataFrame:

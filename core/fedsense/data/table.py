@@ -38,6 +38,11 @@ class Table:
         self.notes: list[str] = []
         sheet = join(sheets or read_sheets(path, options), self.notes)
         self._marks = sheet.marks
+        self._other_sheets = [
+            f"Left out {name}, whose columns differ (the option sheet picks it)"
+            for name in sheet.left_out
+        ]
+        self.notes += self._other_sheets
         unfolded = unfold_days(sheet.frame)
         self.is_unfolded = unfolded is not None
         self.frame = sheet.frame if unfolded is None else unfolded
@@ -161,7 +166,7 @@ class Table:
         if found:
             raise AmbiguousInputError(f"{self.name} has several {quoted(name)}", option, found)
         nearest = sorted(names, key=lambda own: -SequenceMatcher(None, key(name), key(own)).ratio())
-        left_out = "".join(f". {note}" for note in self.notes[:3] if "option sheet" in note)
+        left_out = "".join(f". {note}" for note in self._other_sheets[:3])
         question = f"{self.name} has no column {quoted(name)}{left_out}"
         raise AmbiguousInputError(question, option, nearest)
 

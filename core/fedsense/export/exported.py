@@ -15,7 +15,7 @@ from fedsense.data.loading import column_names
 from fedsense.errors import BadInputError
 from fedsense.export.card import Card, Provenance
 from fedsense.export.predictions import predict
-from fedsense.models.network import state_by_section
+from fedsense.models.network import named_state
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Blueprint
 from fedsense.spec.settings import TrainerChoice, TrainSettings
@@ -71,7 +71,9 @@ class ExportedModel:
         return predict(self._problem, self.module, Path(data), read, steps, latest=latest)
 
     def to_bytes(self) -> bytes:
-        tensors = {name: tensor.detach().clone() for name, tensor in self._tensors().items()}
+        tensors = {
+            name: tensor.detach().clone() for name, tensor in named_state(self.module).items()
+        }
         return save(tensors, {METADATA_KEY: self.card.to_bytes().decode()})
 
     def to_onnx(self, *, quantise: bool = False) -> bytes:
@@ -91,10 +93,6 @@ class ExportedModel:
             with each.open("wb" if replace else "xb") as file:
                 file.write(content)
         return paths
-
-    def _tensors(self) -> dict[str, Tensor]:
-        sections = state_by_section(self.module).values()
-        return {name: tensor for section in sections for name, tensor in section.items()}
 
 
 def destinations(path: Path, *, onnx: bool = True, replace: bool = False) -> list[Path]:
@@ -122,7 +120,7 @@ def load(path: Path | str) -> ExportedModel:
             f"{path} is not a whole {SUFFIX} file from `fedsense task export`"
         ) from None
     exported = ExportedModel(Card.parse(card.encode(), str(path)))
-    tensors = exported._tensors()
+    tensors = named_state(exported.module)
     if _layout(found) != _layout(tensors) or not all(t.isfinite().all() for t in found.values()):
         raise BadInputError(f"{path} holds weights that do not fit the model that it names")
     with torch.no_grad():

@@ -24,7 +24,7 @@ _EXPORTING = threading.Lock()
 
 def to_onnx(card: Card, kind: Kind, module: nn.Module, *, quantise: bool) -> bytes:
     whole, inputs, output = (
-        kind.graph(module) if isinstance(kind, SelfPresenting) else _graph(card, module)
+        kind.graph(module) if isinstance(kind, SelfPresenting) else _graph(card, kind, module)
     )
     content = io.BytesIO()
     with _EXPORTING, warnings.catch_warnings(action="ignore"):
@@ -49,8 +49,8 @@ def to_onnx(card: Card, kind: Kind, module: nn.Module, *, quantise: bool) -> byt
     return bytes(graph.SerializeToString())
 
 
-def _graph(card: Card, module: nn.Module) -> tuple[nn.Module, dict[str, Tensor], str]:
-    whole = _InOwnUnits(card, module)
+def _graph(card: Card, kind: Kind, module: nn.Module) -> tuple[nn.Module, dict[str, Tensor], str]:
+    whole = _InOwnUnits(card, kind, module)
     inputs = {"readings": torch.zeros(1, *card.data_schema.shape)}
     if card.settings.data.horizon and whole.target_column is None:
         inputs["last"] = torch.zeros(1, 1)
@@ -78,11 +78,11 @@ def _quantised(graph: onnx.ModelProto) -> onnx.ModelProto:
 class _InOwnUnits(nn.Module):
     """What `fedsense.kinds` does before and after the network, in operations that ONNX has."""
 
-    def __init__(self, card: Card, network: nn.Module) -> None:
+    def __init__(self, card: Card, kind: Kind, network: nn.Module) -> None:
         super().__init__()
         data, schema = card.settings.data, card.data_schema
         self.network = network
-        self.is_multilabel = card.settings.kind == "multilabel"
+        self.single_label = kind.single_label
         self.is_log = data.transform == "log1p"
         self.measured = torch.tensor(measured_columns(data, schema.categories))
         self.centre = torch.tensor(schema.inputs.centre)
@@ -97,7 +97,7 @@ class _InOwnUnits(nn.Module):
         scaled = ((levels - self.centre) / self.spread).clamp(-LARGEST_SCALED, LARGEST_SCALED)
         outputs: Tensor = self.network(scaled)
         if self.target_spread is None:
-            return outputs.sigmoid() if self.is_multilabel else outputs.softmax(dim=1)
+            return outputs.softmax(dim=1) if self.single_label else outputs.sigmoid()
         if last is None:
             last = readings[:, -1, self.target_column].unsqueeze(1)
         if not self.is_log:

@@ -15,7 +15,7 @@ from fedsense.data.features import calendar_after
 from fedsense.data.loading import load_inputs
 from fedsense.errors import BadInputError
 from fedsense.kinds import SelfPresenting
-from fedsense.kinds.multilabel import Multilabel
+from fedsense.kinds.classify import Classify
 from fedsense.limits import LIMITS
 from fedsense.spec.data import MOST_STEPS_AHEAD, DataSettings, ReadOptions
 from fedsense.training.problem import Problem
@@ -46,17 +46,11 @@ def predict(
         examples = examples.take(_last_of_each_group(examples))
     if isinstance(problem.kind, SelfPresenting):
         return problem.kind.table(module, examples)
-    if not data.horizon:
+    if isinstance(problem.kind, Classify):
         outputs = _outputs(problem, module, examples)
-        kind = problem.kind
-        sure = (
-            kind.confidence(outputs)
-            if isinstance(kind, Multilabel)
-            else outputs.softmax(dim=1).amax(dim=1)
-        )
         return _places(examples, 1, "time").with_columns(
             prediction=pl.Series(problem.kind.predictions(outputs, examples)),
-            confidence=_figures(sure.numpy()),
+            confidence=_figures(problem.kind.confidence(outputs).numpy()),
         )
 
     steps = steps or data.horizon

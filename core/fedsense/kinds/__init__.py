@@ -24,8 +24,8 @@ class Kind(Protocol):
     baseline_name: ClassVar[str]
     # Whether there is an output for each class, and each example is of exactly one.
     single_label: ClassVar[bool]
-    # How widely the logarithms of honest losses vary once skew is forgiven, beside a classifier's.
-    latitude: ClassVar[float]
+    # How widely honest updates' log losses vary after `forgive_skew`, relative to a classifier's.
+    loss_spread: ClassVar[float]
 
     def __init__(self, settings: TaskSettings, schema: Schema) -> None: ...
 

@@ -26,7 +26,7 @@ class Classify:
     goal: ClassVar[Literal["lower", "higher"]] = "higher"
     baseline_name: ClassVar[str] = "majority class"
     single_label: ClassVar[bool] = True
-    latitude: ClassVar[float] = 1.0
+    loss_spread: ClassVar[float] = 1.0
     loss_names: ClassVar[list[str]] = ["cross_entropy"]
 
     def __init__(self, settings: TaskSettings, schema: Schema) -> None:
@@ -87,6 +87,9 @@ class Classify:
             predicted = boosts * (odds @ (1 / (boosts @ odds)))
             boosts = boosts * occurs / (predicted + 0.5)
         return outputs + torch.from_numpy(boosts).log()
+
+    def confidence(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(dim=1).amax(dim=1)
 
     def predictions(self, outputs: Tensor, examples: Examples) -> NDArray[Any]:
         return np.asarray(np.take(self._schema.labels, outputs.argmax(dim=1).numpy()))

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fedsense.data.examples import Indices
+from fedsense.data.examples import Examples, Indices
 
 _VALUES_PER_PASS = 1 << 22
 
@@ -35,3 +35,7 @@ class Dataset:
         """All inputs, in order, in batches of bounded memory."""
         size = max(_VALUES_PER_PASS // self._windows[0].numel(), 1)
         return (self.inputs(slice(start, start + size)) for start in range(0, len(self), size))
+
+
+def draw_at_random(examples: Examples, count: int, rng: np.random.Generator) -> Indices:
+    return np.sort(rng.permutation(len(examples))[:count])

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fedsense.data.examples import Examples, Indices
+from fedsense.data.examples import Examples
 from fedsense.errors import BadInputError
-from fedsense.kinds.dataset import Dataset
+from fedsense.kinds.dataset import Dataset, draw_at_random
 from fedsense.kinds.losses import loss_for
 from fedsense.kinds.scaler import (
     declared_scale,
@@ -27,7 +27,7 @@ class Forecast:
     goal: ClassVar[Literal["lower", "higher"]] = "lower"
     baseline_name: ClassVar[str] = "persistence"
     single_label: ClassVar[bool] = False
-    latitude: ClassVar[float] = 3.0
+    loss_spread: ClassVar[float] = 3.0
 
     def __init__(self, settings: TaskSettings, schema: Schema) -> None:
         if schema.target is None:
@@ -48,9 +48,7 @@ class Forecast:
             target = fit_scale(transform(reference.targets[:, :1], data))
         return input_schema(data, reference).model_copy(update={"target": target})
 
-    @staticmethod
-    def draw(examples: Examples, count: int, rng: np.random.Generator) -> Indices:
-        return np.sort(rng.permutation(len(examples))[:count])
+    draw = staticmethod(draw_at_random)
 
     @property
     def outputs(self) -> int:

@@ -8,8 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fedsense.data.examples import Examples, Indices
+from fedsense.data.examples import Examples
 from fedsense.kinds.classify import Classify
+from fedsense.kinds.dataset import draw_at_random
 
 NONE = "none"
 
@@ -31,9 +32,7 @@ class Multilabel(Classify):
         parts = (part.strip() for part in target.split("+"))
         return [part for part in parts if part and part.casefold() != NONE]
 
-    @staticmethod
-    def draw(examples: Examples, count: int, rng: np.random.Generator) -> Indices:
-        return np.sort(rng.permutation(len(examples))[:count])
+    draw = staticmethod(draw_at_random)
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return self._loss(outputs, targets).sum(dim=1)

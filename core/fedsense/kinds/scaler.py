@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsense.data.examples import Categories, Examples
-from fedsense.data.loading import column_names
+from fedsense.data.features import are_greyscale_images, column_names
 from fedsense.errors import BadInputError
 from fedsense.spec.data import DataSettings
 from fedsense.spec.published import Scale, Schema
@@ -60,7 +60,7 @@ def input_schema(data: DataSettings, reference: Examples | None) -> Schema:
     return Schema(
         shape=(reference.window, readings.shape[1]),
         # The columns of an image share one scale.
-        inputs=fit_scale(readings.reshape(-1, 1) if data.format == "idx" else readings),
+        inputs=fit_scale(readings.reshape(-1, 1) if are_greyscale_images(data) else readings),
         categories=reference.categories,
     )
 

@@ -34,6 +34,11 @@ def state_by_section(
     return dict(sections)
 
 
+def named_state(module: nn.Module) -> dict[str, Tensor]:
+    """The module's own tensors, of all sections."""
+    return {name: it for each in state_by_section(module).values() for name, it in each.items()}
+
+
 class Network:
     """Loading a model or stepping an optimiser is then one operation, whatever the module."""
 

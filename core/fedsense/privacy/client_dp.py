@@ -1,4 +1,4 @@
-"""What stands between a participant's examples and all that it sends, in each privacy mode."""
+"""The participant's side of differential privacy, in each privacy mode."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -28,7 +28,7 @@ class ClientDP(Protocol):
         """What is published in place of the number of examples."""
         ...
 
-    def prepare(self, lesson: LocalTraining) -> None: ...
+    def prepare(self, training: LocalTraining) -> None: ...
 
     def change(self, base: Model, train: Callable[[], Floats]) -> Floats:
         """What may be sent of the round's training."""
@@ -39,7 +39,7 @@ class NoClientDP:
     def rows(self, examples: int) -> int:
         return examples
 
-    def prepare(self, lesson: LocalTraining) -> None:
+    def prepare(self, training: LocalTraining) -> None:
         pass
 
     def change(self, base: Model, train: Callable[[], Floats]) -> Floats:
@@ -64,7 +64,7 @@ class _OncePerModel(NoClientDP):
         return change
 
 
-class NoisyGradients(_OncePerModel):
+class LocalDP(_OncePerModel):
     """DP-SGD. The optimiser and the trainer see the examples only through its gradients."""
 
     def __init__(self, problem: Problem, network: Network, rows: int) -> None:
@@ -80,26 +80,26 @@ class NoisyGradients(_OncePerModel):
     def rows(self, examples: int) -> int:
         return self._plan.rows
 
-    def prepare(self, lesson: LocalTraining) -> None:
-        lesson.steps = self._plan.steps
-        lesson.batches = self._batches(len(lesson.dataset))
-        lesson.backward = partial(self._backward, lesson)
+    def prepare(self, training: LocalTraining) -> None:
+        training.steps = self._plan.steps
+        training.batches = self._batches(len(training.dataset))
+        training.backward = partial(self._backward, training)
 
     def _batches(self, examples: int) -> Iterator[Tensor]:
         for _ in range(self._plan.steps):
             yield torch.from_numpy(self._noise.sample(examples, self._plan.rate))
 
-    def _backward(self, lesson: LocalTraining, batch: Tensor) -> None:
-        dataset, gradient = lesson.dataset, lesson.gradient
+    def _backward(self, training: LocalTraining, batch: Tensor) -> None:
+        dataset, gradient = training.dataset, training.gradient
         # Readings that have piled up since the count make batches larger than the task's.
-        for part in torch.split(batch, min(self._at_once, 2 * lesson.train.batch_size)):
+        for part in torch.split(batch, min(self._at_once, 2 * training.train.batch_size)):
             self._gradients.add(dataset.inputs(part), dataset.targets[part])
         noisy = torch.from_numpy(self._noise.gaussian(len(gradient), self._deviation))
         gradient.copy_(noisy.add_(gradient.cpu()).div_(self._plan.batch))
 
 
-class TrustingCoordinator(_OncePerModel):
-    """Central privacy. Nothing about the submission but its sealed update follows the data."""
+class CentralDP(_OncePerModel):
+    """Only the sealed update depends on the data. The coordinator adds the noise that counts."""
 
     def __init__(self, problem: Problem) -> None:
         self._calibration = Calibration(problem.settings)
@@ -111,16 +111,16 @@ class TrustingCoordinator(_OncePerModel):
         return change | {WEIGHTS: self._calibration.before_upload(change[WEIGHTS])}
 
 
-def protection_for(
+def client_dp_for(
     problem: Problem, network: Network, examples: int, counted: int | None
 ) -> ClientDP:
     """`counted` is the number of rows that this participant has published in the task, if any."""
     match problem.settings.privacy.mode:
         case "local":
             rows = counted or noisy_count(problem.settings, examples)
-            return NoisyGradients(problem, network, rows)
+            return LocalDP(problem, network, rows)
         case "central":
-            return TrustingCoordinator(problem)
+            return CentralDP(problem)
         case "none":
             return NoClientDP()
 

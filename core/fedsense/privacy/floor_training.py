@@ -1,4 +1,4 @@
-"""Holds a round's training to the floor, by measuring how many examples it mixed."""
+"""Enforces the privacy floor: an update must mix enough examples to show no single one."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -23,8 +23,8 @@ _WEIGHTED_SHARE = 0.5
 _LARGEST_SHARE = 0.5
 # From this share, the others may cancel or resemble it, so the change itself is compared with it.
 _LEADING_SHARE, _LARGEST_COSINE = 1 / 8, 0.9
-# Past this many pairs of an example and a unit, examples share their tallies.
-_MOST_TALLIES = 1 << 24
+# Past this many pairs of an example and a unit, examples share their slots.
+_MOST_SLOTS = 1 << 24
 _MOST_WAITING = 1 << 17
 
 
@@ -38,13 +38,13 @@ class Mixing:
         self._needed = min(floor.examples, self._distinct)
 
     def change(self, network: Network, train: Callable[[Hook], Floats]) -> Floats:
-        """As the task asks if that mixes enough examples, and else again in larger batches."""
-        with _tallying(network, self._own) as tally:
-            change = train(tally.watch)
-        if not self._is_enough(tally.by_example):
-            with _tallying(network, self._own) as tally:
-                change = train(partial(self._enlarge, tally))
-        tally.withhold_dominated(change[WEIGHTS])
+        """Trains as the task asks, and again in larger batches if that mixed too few examples."""
+        with _tracking(network, self._own) as influence:
+            change = train(influence.watch)
+        if not self._is_enough(influence.by_example):
+            with _tracking(network, self._own) as influence:
+                change = train(partial(self._enlarge, influence))
+        influence.withhold_dominated(change[WEIGHTS])
         return change
 
     def _is_enough(self, by_example: NDArray[np.float64]) -> bool:
@@ -57,53 +57,53 @@ class Mixing:
         weights = np.bincount(self._identity[used], by_example[used]) / copies.clip(min=1)
         return bool(weights.sum() ** 2 >= _WEIGHTED_SHARE * self._needed * (weights**2).sum())
 
-    def _enlarge(self, tally: "_Tally", lesson: LocalTraining) -> None:
+    def _enlarge(self, influence: "_Influence", training: LocalTraining) -> None:
         """Every batch meets the floor alone, so that no step's size or number matters."""
-        if not lesson.train.steps:
-            per_epoch = min(lesson.steps_per_epoch, math.ceil(self._distinct / self._needed))
-            lesson.steps = per_epoch * (lesson.train.epochs or 1)
-        lesson.draw = self._large_batches(lesson)
-        lesson.backward = partial(_backward_in_parts, lesson)
-        tally.watch(lesson)
+        if not training.train.steps:
+            per_epoch = min(training.steps_per_epoch, math.ceil(self._distinct / self._needed))
+            training.steps = per_epoch * (training.train.epochs or 1)
+        training.draw = self._large_batches(training)
+        training.backward = partial(_backward_in_parts, training)
+        influence.watch(training)
 
-    def _large_batches(self, lesson: LocalTraining) -> Iterator[Tensor]:
+    def _large_batches(self, training: LocalTraining) -> Iterator[Tensor]:
         while True:
-            order = lesson.rng.permutation(len(lesson.dataset))
+            order = training.rng.permutation(len(training.dataset))
             own = np.flatnonzero(order < len(self._identity))
             _, firsts = np.unique(self._identity[order[own]], return_index=True)
             enough = int(own[np.sort(firsts)[self._needed - 1]]) + 1
-            yield torch.from_numpy(order[: max(enough, lesson.train.batch_size)])
+            yield torch.from_numpy(order[: max(enough, training.train.batch_size)])
 
 
-class _Tally:
+class _Influence:
     """How far each example moved the first shared layer, which sees inputs most directly."""
 
     def __init__(self, network: Network, examples: int) -> None:
         self.layer = next(iter(network.layers()), None)
         units = self.layer.rows if self.layer else 1
         self.by_example = np.zeros(examples)
-        self._by_unit = torch.zeros(min(examples, _MOST_TALLIES // units), units)
+        self._by_unit = torch.zeros(min(examples, _MOST_SLOTS // units), units)
         # The step's examples, and for each part of it the gradients and the inputs' lengths.
-        self._batch, self._heard = np.empty(0, np.int64), list[tuple[Tensor, Tensor]]()
+        self._batch, self._parts = np.empty(0, np.int64), list[tuple[Tensor, Tensor]]()
         # Steps wait to be added up together, which costs far less than one at a time.
         self._batches: list[Indices] = []
         self._pulls: list[tuple[Tensor, Tensor]] = []
         self._waiting = 0
 
-    def watch(self, lesson: LocalTraining) -> None:
-        self._dataset = lesson.dataset
-        self._gradient = lesson.gradient[self.layer.span if self.layer else lesson.shared]
-        lesson.draw = map(self._begin_step, lesson.draw)
-        lesson.penalties.append(self._end_step)
+    def watch(self, training: LocalTraining) -> None:
+        self._dataset = training.dataset
+        self._gradient = training.gradient[self.layer.span if self.layer else training.shared]
+        training.draw = map(self._begin_step, training.draw)
+        training.penalties.append(self._end_step)
 
-    def hear(self, layer: nn.Module, inputs: tuple[Tensor, ...], outputs: Tensor) -> None:
+    def on_forward(self, layer: nn.Module, inputs: tuple[Tensor, ...], outputs: Tensor) -> None:
         """An example moves a unit by its input times the gradient at that unit's output."""
 
         def note(gradient: Tensor) -> None:
             if gradient.ndim > 2:
                 units = gradient.movedim(-1, 1) if isinstance(layer, nn.Linear) else gradient
                 gradient = units.square().sum(dim=tuple(range(2, units.ndim))).sqrt()
-            self._heard.append((gradient, lengths))
+            self._parts.append((gradient, lengths))
 
         if outputs.requires_grad:
             lengths = torch.linalg.vector_norm(inputs[0].detach().flatten(1), dim=1)
@@ -124,7 +124,7 @@ class _Tally:
         self._batches, self._pulls, self._waiting = [], [], 0
 
     def withhold_dominated(self, change: NDArray[np.float32]) -> None:
-        """A unit that few examples excite mixes few, however many were trained on."""
+        """Zeroes the change of each unit that one example dominates, and so would reveal."""
         if self.layer is None or not len(used := np.flatnonzero(self.by_example)):
             return
         energies = self._by_unit.square_()
@@ -144,17 +144,17 @@ class _Tally:
             change[self.layer.bias][dominated] = 0
 
     def _begin_step(self, batch: Tensor) -> Tensor:
-        self._batch, self._heard = batch.numpy(), []
+        self._batch, self._parts = batch.numpy(), []
         return batch
 
     def _end_step(self) -> None:
         batch = self._batch
         # A plug-in may run the layer twice, or on something other than a batch of examples.
-        if sum(gradient.shape[0] for gradient, _ in self._heard) != len(batch):
+        if sum(gradient.shape[0] for gradient, _ in self._parts) != len(batch):
             self._count(batch, np.full(len(batch), float(self._gradient.norm()) / len(batch)))
             return
         self._batches.append(batch)
-        self._pulls += self._heard
+        self._pulls += self._parts
         self._waiting += len(batch) * self._by_unit.shape[1]
         if self._waiting > _MOST_WAITING:
             self.add_up()
@@ -167,27 +167,27 @@ class _Tally:
 
 
 @contextmanager
-def _tallying(network: Network, own: Examples) -> Iterator[_Tally]:
-    tally, spans = _Tally(network, len(own)), network.spans[WEIGHTS]
+def _tracking(network: Network, own: Examples) -> Iterator[_Influence]:
+    influence, spans = _Influence(network, len(own)), network.spans[WEIGHTS]
     # A kernel that is smaller than an example sums over many of its places, and shows none.
-    is_wide = tally.layer and tally.layer.columns >= own.window * own.readings.shape[1]
+    is_wide = influence.layer and influence.layer.columns >= own.window * own.readings.shape[1]
     kinds = (nn.Linear, nn.Conv1d, nn.Conv2d) if is_wide else (nn.Linear,)
     hooks = [
-        layer.register_forward_hook(tally.hear)
+        layer.register_forward_hook(influence.on_forward)
         for name, layer in network.module.named_modules()
         if isinstance(layer, kinds)
-        and tally.layer
-        and spans.get(f"{name}.weight".lstrip(".")) == tally.layer.span
+        and influence.layer
+        and spans.get(f"{name}.weight".lstrip(".")) == influence.layer.span
     ]
     try:
-        yield tally
-        tally.add_up()
+        yield influence
+        influence.add_up()
     finally:
         for hook in hooks:
             hook.remove()
 
 
-def _backward_in_parts(lesson: LocalTraining, batch: Tensor) -> None:
+def _backward_in_parts(training: LocalTraining, batch: Tensor) -> None:
     """In no more memory than the task's own batches take."""
-    for part in batch.tensor_split(math.ceil(len(batch) / lesson.train.batch_size)):
-        torch.autograd.backward(lesson.losses(part).sum() / len(batch))
+    for part in batch.tensor_split(math.ceil(len(batch) / training.train.batch_size)):
+        torch.autograd.backward(training.losses(part).sum() / len(batch))

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsense.rules.blocks import stacked_blocks
 from fedsense.rules.validation_losses import LossEvaluator, LossQuery, evaluate_locally
 from fedsense.wire.layout import WEIGHTS, Layer
 from fedsense.wire.model import Floats, Model
@@ -19,6 +18,9 @@ if TYPE_CHECKING:
     from fedsense.training.evaluator import Evaluator
 
 Result = TypeVar("Result")
+
+# Few enough that memory stays small, and that float64 products add up exactly.
+_COLUMNS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,7 @@ class RoundContext:
     reference: "Evaluator | None"
     # What checks remember in private between rounds, as integers. They replace their entries.
     histories: Tensors
-    # Calls, as finding them takes torch.
+    # Functions, since finding a layer loads torch.
     first_layer: Callable[[], Layer | None] = lambda: None
     class_layer: Callable[[], Layer | None] = lambda: None
     loss_evaluator: LossEvaluator = evaluate_locally
@@ -61,8 +63,8 @@ class RoundContext:
         self, anchor: Floats, factors: Sequence[dict[str, float]], *, forgive_skew: bool = False
     ) -> list[float]:
         """For each update, the loss on the reference data of `anchor + factor * update`."""
-        trials = LossQuery(anchor, self.names, factors, forgive_skew)
-        return self.loss_evaluator(self.evaluator, trials, self.updates)
+        query = LossQuery(anchor, self.names, factors, forgive_skew)
+        return self.loss_evaluator(self.evaluator, query, self.updates)
 
     @property
     def norms(self) -> list[int]:
@@ -73,7 +75,8 @@ class RoundContext:
         """Exact inner products of the updates' weight values, without their exponents."""
         rows = list(self.weights)
         gram = np.zeros((len(rows), len(rows)), np.int64)
-        for _, block in stacked_blocks(rows):
+        for start in range(0, len(rows[0]), _COLUMNS):
+            block = np.stack([row[start : start + _COLUMNS] for row in rows], dtype=np.float64)
             gram += (block @ block.T).astype(np.int64)
         return gram
 

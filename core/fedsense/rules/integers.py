@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-# Ratios and written-down floats are whole millionths.
+# Ratios, and floats that go into a report, are whole millionths.
 ONE = 1_000_000
 # Stands for any figure that is larger, or not finite. It is still exact in JSON.
 CEILING = 10**15
@@ -21,7 +21,12 @@ def median(values: Sequence[int]) -> int:
     return percentile(values, 50)
 
 
-def core_of(values: Sequence[int]) -> list[int]:
+def spread_about(values: Sequence[int], centre: int) -> int:
+    """The median absolute deviation, scaled to about a standard deviation."""
+    return median([abs(value - centre) for value in values]) * 3 // 2
+
+
+def middle_two_thirds(values: Sequence[int]) -> list[int]:
     """The two thirds that are nearest the median."""
     first = median(values)
     nearest = sorted(values, key=lambda value: (abs(value - first), value))

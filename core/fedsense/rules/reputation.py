@@ -14,8 +14,8 @@ BAD_WEIGHT = 2
 NEUTRAL = ONE // 2
 # The evidence that uncertainty stands for, as in Jøsang's mapping.
 _PRIOR = 2 * UNIT
-# All hearsay together counts for at most two rounds seen at first hand.
-_MOST_HEARSAY = 2 * UNIT
+# All other operators' evidence together counts for at most two of the operator's own rounds.
+_MOST_RECOMMENDED = 2 * UNIT
 
 
 class Opinion(NamedTuple):
@@ -48,7 +48,7 @@ class Standing(NamedTuple):
     direct: Opinion
     fused: Opinion
     newcomer: bool
-    # The direct score as if the link were perfect: going quiet neither earns nor ends a ban.
+    # The direct score with a perfect link: missing rounds neither causes nor ends a ban.
     conduct: int
 
 
@@ -62,15 +62,15 @@ def opinion(good: int, bad: int, link: int = ONE) -> Opinion:
 def standings(roster: Roster, links: Mapping[str, int]) -> dict[str, Standing]:
     known = _known_by_operator(roster)
     own = known.pop(roster.operator, {})
-    hearsay: dict[str, list[tuple[Evidence, int]]] = defaultdict(list)
+    recommendations: dict[str, list[tuple[Evidence, int]]] = defaultdict(list)
     for theirs in known.values():
         for address, weight in _recommendation_weights(own, theirs).items():
-            hearsay[address].append((theirs[address], weight))
+            recommendations[address].append((theirs[address], weight))
 
     result = {}
     for address in sorted(roster.evidence):
         seen, link = own.get(address, Evidence()), links.get(address, ONE)
-        good, bad = _pooled(hearsay[address])
+        good, bad = _pooled(recommendations[address])
         result[address] = Standing(
             direct=opinion(seen.good, seen.bad, link),
             # Subjective logic's consensus of two opinions is the opinion of their summed evidence.
@@ -91,7 +91,7 @@ def _known_by_operator(roster: Roster) -> dict[str, dict[str, Evidence]]:
     known: dict[str, dict[str, Evidence]] = defaultdict(dict)
     for address, held in roster.evidence.items():
         for operator, evidence in held.items():
-            if _dealings(evidence):
+            if _interactions(evidence):
                 known[operator][address] = evidence
     return known
 
@@ -100,9 +100,9 @@ def _recommendation_weights(
     own: Mapping[str, Evidence], theirs: Mapping[str, Evidence]
 ) -> dict[str, int]:
     """Similarity, times how often they dealt with each person compared with their average."""
-    similarity, total = _similarity(own, theirs), sum(map(_dealings, theirs.values()))
+    similarity, total = _similarity(own, theirs), sum(map(_interactions, theirs.values()))
     return {
-        address: similarity * min(_dealings(evidence) * len(theirs), total) // total
+        address: similarity * min(_interactions(evidence) * len(theirs), total) // total
         for address, evidence in theirs.items()
     }
 
@@ -113,14 +113,14 @@ def _similarity(own: Mapping[str, Evidence], theirs: Mapping[str, Evidence]) -> 
     return max(ONE - 2 * sum(gaps) // len(gaps), 0) if len(gaps) >= 2 else ONE // 2
 
 
-def _pooled(hearsay: list[tuple[Evidence, int]]) -> tuple[int, int]:
-    good = sum(evidence.good * weight for evidence, weight in hearsay)
-    bad = sum(evidence.bad * weight for evidence, weight in hearsay)
-    divisor = max(ONE, -(-(good + bad) // _MOST_HEARSAY))
+def _pooled(recommendations: list[tuple[Evidence, int]]) -> tuple[int, int]:
+    good = sum(evidence.good * weight for evidence, weight in recommendations)
+    bad = sum(evidence.bad * weight for evidence, weight in recommendations)
+    divisor = max(ONE, -(-(good + bad) // _MOST_RECOMMENDED))
     return good // divisor, bad // divisor
 
 
-def _dealings(evidence: Evidence) -> int:
+def _interactions(evidence: Evidence) -> int:
     return evidence.good + evidence.bad
 
 

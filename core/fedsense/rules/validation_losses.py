@@ -1,4 +1,4 @@
-"""Trying many updates on the reference data, one at a time. Most of a round's work is this."""
+"""The loss of each update on the reference data. This is most of a round's work."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from fedsense.wire.update import Update
 if TYPE_CHECKING:
     from fedsense.training.evaluator import Evaluator
 
-# Weights times examples, past which one trial is worth a thread.
+# Weights times examples, past which one update is worth a thread.
 _HEAVY = 100_000_000
 
 
@@ -30,20 +30,20 @@ class LossQuery:
     forgive_skew: bool = False
 
 
-# Given the trials and their updates, the losses.
+# Given a query and its updates, the losses.
 LossEvaluator = Callable[["Evaluator", LossQuery, Sequence[Update]], list[float]]
 
 
 def evaluate_locally(
-    reference: "Evaluator", trials: LossQuery, updates: Sequence[Update]
+    reference: "Evaluator", query: LossQuery, updates: Sequence[Update]
 ) -> list[float]:
-    outputs_with = reference.near(trials.anchor)
+    outputs_with = reference.near(query.anchor)
 
     def loss(index: int) -> float:
-        outputs = outputs_with(updates[index], trials.factors[index])
-        return reference.loss_of(outputs, forgive_skew=trials.forgive_skew)
+        outputs = outputs_with(updates[index], query.factors[index])
+        return reference.loss_of(outputs, forgive_skew=query.forgive_skew)
 
-    heavy = len(trials.anchor[WEIGHTS]) * len(reference.examples) > _HEAVY
+    heavy = len(query.anchor[WEIGHTS]) * len(reference.examples) > _HEAVY
     # On a GPU each new thread would plan every convolution again, which takes seconds.
     on_cpu = reference.device.type == "cpu"
     return side_by_side(loss, range(len(updates)), worthwhile=heavy and on_cpu)

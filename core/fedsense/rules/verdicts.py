@@ -1,4 +1,4 @@
-"""What the rules write down about each contribution to a round."""
+"""What a round's report says about each contribution."""
 
 from enum import StrEnum
 
@@ -90,6 +90,8 @@ _ADVICE = {
 
 
 class Member(Record):
+    """One of a contribution's authors. Only under secure aggregation are there several."""
+
     address: Address
     rows: Uint32
 
@@ -99,13 +101,13 @@ class Measurement(Record):
 
     fault: Reason | None = None
     exponents: dict[str, int] = {}
-    # Figures that any machine repeats to the unit, and floats written down in millionths.
+    # Figures that any machine repeats to the unit, and floats rounded to millionths.
     exact: dict[str, int] = {}
     approximate: dict[str, int] = {}
 
 
 class MeasuredUpdate(Record):
-    """A contribution as the judge sees it."""
+    """A contribution's members and figures, which are all that judging may use."""
 
     members: tuple[Member, ...]
     measurement: Measurement
@@ -127,7 +129,7 @@ class Verdict(MeasuredUpdate):
     worth: int = 0
     # For each member, in token units.
     pay: tuple[int, ...]
-    # Members of a group whose own conduct is bad, as the filter keeps doubting their groups.
+    # The members of a masked group who are blamed, as their groups are doubted round after round.
     culprits: tuple[Address, ...] = ()
 
     def reason_for(self, address: str) -> Reason:

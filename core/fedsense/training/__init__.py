@@ -1,1 +1,1 @@
-"""Running a task's model: training it at home, and trying it on examples."""
+"""Running a task's model: local training, and evaluation."""

@@ -1,4 +1,4 @@
-"""Trying models on one fixed set of examples."""
+"""Evaluating models on one fixed set of examples."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,10 +11,9 @@ from torch import Tensor
 
 from fedsense.data.examples import Examples
 from fedsense.models.network import Network
-from fedsense.training.dense_entry import DenseEntry
 from fedsense.training.device import measuring_device
+from fedsense.training.first_layer_cache import FirstLayerCache
 from fedsense.training.problem import Problem
-from fedsense.training.whitening import Whitening
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats
 from fedsense.wire.update import Update
@@ -35,14 +34,10 @@ class Evaluator:
         small = len(examples) * examples.window * examples.readings.shape[1] <= _VALUES_KEPT
         self._passes = list(self.dataset.passes()) if small and len(examples) else None
 
-    @cached_property
-    def whitening(self) -> Whitening | None:
-        return Whitening.of_first_layer(self.network, self.dataset)
-
     def outputs(self, model: Floats) -> Tensor:
         with self._borrowed() as network:
-            if entry := self._dense_entry:
-                return entry.outputs(network, model, entry.product(model))
+            if cached := self._first_layer_cache:
+                return cached.outputs(network, model, cached.product(model))
             network.load(model)
             return torch.cat([network.run(each) for each in self._passes or self.dataset.passes()])
 
@@ -57,14 +52,14 @@ class Evaluator:
 
     def near(self, anchor: Floats) -> Callable[[Update, Mapping[str, float]], Tensor]:
         """Given an update and each section's factor, the outputs of `anchor + factor * update`."""
-        entry = self._dense_entry
-        if entry is None:
+        cached = self._first_layer_cache
+        if cached is None:
             return lambda update, factors: self.outputs(update.added_to(anchor, factors))
-        product = entry.product(anchor)
+        product = cached.product(anchor)
 
         def outputs(update: Update, factors: Mapping[str, float]) -> Tensor:
             with self._borrowed() as network:
-                return entry.outputs(network, anchor, product, update, factors[WEIGHTS])
+                return cached.outputs(network, anchor, product, update, factors[WEIGHTS])
 
         return outputs
 
@@ -78,8 +73,8 @@ class Evaluator:
         return self.kind.baseline(self.examples)
 
     @cached_property
-    def _dense_entry(self) -> DenseEntry | None:
-        return DenseEntry.of(self.network, self._passes) if self._passes else None
+    def _first_layer_cache(self) -> FirstLayerCache | None:
+        return FirstLayerCache.of(self.network, self._passes) if self._passes else None
 
     @contextmanager
     def _borrowed(self) -> Iterator[Network]:

@@ -24,13 +24,13 @@ class Trainer:
     ) -> None:
         self.problem = problem
         self.network = problem.network(device=device or training_device(problem))
-        # Called in turn on each round's lesson, before the task's own trainer.
+        # Called in turn on each round's training, before the task's own trainer.
         self.hooks: list[Hook] = []
-        # Hears the share that is done before each step, and may raise to stop.
+        # Called with the share that is done before each step, and may raise to stop.
         self.on_step: Callable[[float], object] = lambda done: None
         # Whether there is time for another step. Only a trainer that sends partial work asks.
         self.has_time: Callable[[float], bool] = lambda done: True
-        # What stays at home from one round to the next, such as a backbone that is not shared.
+        # Local state, kept from one round to the next, such as a backbone that is not shared.
         self.kept: Tensors = {}
         self._latest: tuple[int, Tensors] | None = None
         self._method = problem.trainers.pick(problem.settings.trainer)
@@ -62,13 +62,14 @@ class Trainer:
             self._latest = round_number, self.kept
         kept, rng = dict(self._latest[1]), generator(*self._seed, round_number)
         self.network.load(base.floats | kept)
-        lesson = LocalTraining(
-            self.problem, self.network, self.dataset, base, round_number, rng, kept
+        settings, kind = self.problem.settings, self.problem.kind
+        training = LocalTraining(
+            settings, kind, self.network, self.dataset, base, round_number, rng, kept
         )
-        lesson.has_time = self.has_time
+        training.has_time = self.has_time
         for hook in (*first, *self.hooks, self._method.prepare):
-            hook(lesson)
-        lesson.run(self.on_step)
+            hook(training)
+        training.run(self.on_step)
 
         trained = self.network.floats()
         own = {name: trained.pop(name) for name in BACKBONE.values() if name in trained}
@@ -76,12 +77,12 @@ class Trainer:
             name: trained[name] - before if name in trained else np.zeros_like(before)
             for name, before in base.floats.items()
         }
-        if lesson.claim is not None:
-            change[CLAIM] += lesson.claim - lesson.usual_claim
-        for finish in lesson.finishers:
+        if training.claim is not None:
+            change[CLAIM] += training.claim - training.usual_claim
+        for finish in training.finishers:
             finish(change)
-        lesson.close()
+        training.close()
         # A round that diverged must not spoil the next.
         if np.isfinite(change[WEIGHTS].sum()):
-            self.kept = kept if self.problem.settings.sharing == "head" else kept | own
+            self.kept = kept if settings.sharing == "head" else kept | own
         return change

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fedsense.kinds import Kind
 from fedsense.kinds.dataset import Dataset
 from fedsense.models.network import Network
+from fedsense.spec.settings import TaskSettings
 from fedsense.training.optimizers import OPTIMIZERS, Step
-from fedsense.training.problem import Problem
 from fedsense.wire.layout import CLAIM, WEIGHTS
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.tensors import Tensors
@@ -26,7 +27,8 @@ class LocalTraining:
 
     def __init__(
         self,
-        problem: Problem,
+        settings: TaskSettings,
+        kind: Kind,
         network: Network,
         dataset: Dataset,
         base: Model,
@@ -34,19 +36,19 @@ class LocalTraining:
         rng: np.random.Generator,
         kept: Tensors,
     ) -> None:
-        settings, self.kind = problem.settings, problem.kind
+        self.kind = kind
         rate = settings.train.rate(round_number, settings.rounds)
         self.train = settings.train.model_copy(update={"lr": rate})
         self.network, self.dataset, self.rng = network, dataset, rng
         self.base, self.round = base, round_number
-        # What earlier rounds left at home. Replace entries, and never write into their arrays.
+        # Local state from earlier rounds. Replace entries, and never write into their arrays.
         self.kept = kept
 
         # Flat, with the shared weights first. Each trained parameter's `grad` is a view of it.
         self.weights = network.trainable()
         assert self.weights.grad is not None
         self.gradient = self.weights.grad
-        self.shared = slice(problem.sizes[WEIGHTS])
+        self.shared = slice(base.sizes[WEIGHTS])
 
         self.steps_per_epoch = math.ceil(len(dataset) / self.train.batch_size)
         # Those that are planned, and those taken so far.
@@ -55,7 +57,7 @@ class LocalTraining:
 
         # Batches without end, from which the planned ones or a trainer's own are taken.
         self.draw: Iterator[Tensor] = self._shuffled()
-        # Indices into the dataset. The lesson ends when they do.
+        # Indices into the dataset. Training ends when they do.
         self.batches: Iterator[Tensor] = self._planned()
         # Adds a batch's gradient to `gradient`, which is zero by then.
         self.backward: Callable[[Tensor], object] = self._backward
@@ -106,7 +108,7 @@ class LocalTraining:
             self.taken += 1
 
     def close(self) -> None:
-        """Its parts refer back to it, so whole models would otherwise wait for the collector."""
+        """Breaks its reference cycles, which would hold whole models until garbage collection."""
         vars(self).clear()
 
     def _shuffled(self) -> Iterator[Tensor]:

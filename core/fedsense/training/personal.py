@@ -1,4 +1,4 @@
-"""Fine-tuning the shared model at home, and measuring what that gains there."""
+"""Fine-tuning the shared model on a participant's own data, and measuring the gain."""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -45,13 +45,13 @@ class Personal:
 
 
 def personalise(problem: Problem, model: Model, examples: Examples, kept: Tensors) -> Personal:
-    """`kept` is what the participant's rounds left at home, which may be a backbone of its own."""
+    """`kept` is the participant's local state, which may hold a backbone of its own."""
     tuning, choosing, held_back = split(examples, problem.settings.data.horizon)
-    # The rival is what the participant would use otherwise, so its backbone is no gain of tuning.
+    # The baseline has the participant's own backbone, so that only the gain of tuning is shown.
     start = at_home(model, kept)
     tuned = _tuned(problem, model, start, tuning, Evaluator(problem, choosing))
-    judge, kind = Evaluator(problem, held_back), problem.kind
-    before, after = judge.predictions(start), judge.predictions(tuned)
+    evaluator, kind = Evaluator(problem, held_back), problem.kind
+    before, after = evaluator.predictions(start), evaluator.predictions(tuned)
     gain = Gain(
         held_back=len(held_back),
         metric=kind.metric,
@@ -91,14 +91,15 @@ def _tuned(
     network = problem.network(device=training_device(problem))
     dataset = problem.kind.dataset(examples)
     network.load(start)
-    lesson = LocalTraining(problem, network, dataset, model, 1, generator("personal"), {})
-    optimizer = OPTIMIZERS[lesson.train.optimizer]
-    lesson.step = optimizer(lesson.weights, lesson.gradient, lesson.train.lr / _GENTLER)
-    batches, steps = lesson.draw, int(np.clip(lesson.steps, *_STEPS))
+    rng = generator("personal")
+    training = LocalTraining(problem.settings, problem.kind, network, dataset, model, 1, rng, {})
+    optimizer = OPTIMIZERS[training.train.optimizer]
+    training.step = optimizer(training.weights, training.gradient, training.train.lr / _GENTLER)
+    batches, steps = training.draw, int(np.clip(training.steps, *_STEPS))
     best, least, stale = start, chooser.loss(start), 0
     for _ in range(_STAGES):
-        lesson.batches = islice(batches, steps)
-        lesson.run(lambda done: None)
+        training.batches = islice(batches, steps)
+        training.run(lambda done: None)
         now = model.floats | network.floats()
         if (loss := chooser.loss(now)) < least:
             best, least, stale = now, loss, 0

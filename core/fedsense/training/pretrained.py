@@ -16,7 +16,7 @@ from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 from fedsense.models import MODELS
 from fedsense.models.heads import head_of
-from fedsense.models.network import state_by_section
+from fedsense.models.network import named_state
 from fedsense.spec.data import DataSettings
 from fedsense.spec.published import Scale, Schema
 from fedsense.spec.settings import TaskSettings
@@ -103,11 +103,7 @@ class Pretrained:
         network = problem.network()
         network.load(fresh.floats)
         head = head_of(problem.architecture, network.module)
-        own = {
-            name: tensor
-            for section in state_by_section(network.module).values()
-            for name, tensor in section.items()
-        }
+        own = named_state(network.module)
         found = {name: list(tensor.shape) for name, tensor in self.tensors.items()}
         misfits = [name for name, tensor in own.items() if found.get(name) != list(tensor.shape)]
         for name in misfits:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from fedsense.data.features import are_greyscale_images
 from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
 from fedsense.limits import LIMITS
@@ -44,7 +45,7 @@ class Problem:
         self.kind = KINDS.member(settings.kind)(settings, schema)
         self.architecture = MODELS.build(settings.model.type, settings.model.options)
         self._dimensions = Dimensions(
-            *schema.shape, outputs=self.kind.outputs, images=settings.data.format == "idx"
+            *schema.shape, outputs=self.kind.outputs, images=are_greyscale_images(settings.data)
         )
         # On the meta device, so that a model past the limit is refused before it takes memory.
         with _BUILDING, torch.device("meta"):

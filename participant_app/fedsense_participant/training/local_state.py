@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from fedsense.data.problems import Problem
+from fedsense.data.problems import DataProblem
 from fedsense.errors import NoUpdateError, UnreachableError
 from fedsense.files import write_private
 from fedsense.limits import LIMITS
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _FORMAT, _FILE = "fedsense-kept/1", "kept.safetensors"
 # Fingerprints of the examples that the last update was trained on.
 _TRAINED_FORMAT, _TRAINED_FILE = "fedsense-trained/1", "trained.safetensors"
-_TOO_FEW_NEW = Problem(
+_TOO_FEW_NEW = DataProblem(
     kind="few",
     column=None,
     message="Too few of the readings that you last trained on are left, and so few are new "

@@ -5,20 +5,20 @@ from functools import partial
 from pathlib import Path
 
 from fedsense.data.examples import Examples
-from fedsense.data.problems import Problem, find_problems
+from fedsense.data.problems import DataProblem, find_problems
 from fedsense.privacy.floor import shortfall
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Spec
 from fedsense_participant.feeds import has_rows, read_as_it_stands
 from fedsense_participant.feeds.sensors import is_sensor_folder
 
-_NOTHING_YET = Problem(kind="few", column=None, message="The sensor has sent no readings yet.")
+_NOTHING_YET = DataProblem(kind="few", column=None, message="The sensor has sent no readings yet.")
 
 
 @dataclass(frozen=True, eq=False)
 class Readings:
     windows: int
-    problems: list[Problem]
+    problems: list[DataProblem]
     # None unless there are enough to train on.
     examples: Examples | None
 
@@ -35,7 +35,7 @@ def read_readings(spec: Spec, path: Path, options: ReadOptions) -> Readings:
     problems = find_problems(examples, data, schema.summary)
     is_enough = len(examples) >= data.min_windows
     if is_enough and (lack := shortfall(spec, examples)):
-        is_enough, problems = False, [Problem(kind="few", column=None, message=lack), *problems]
+        is_enough, problems = False, [DataProblem(kind="few", column=None, message=lack), *problems]
     return Readings(len(examples), problems, examples if is_enough else None)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fedsense.data.inspection import Inspection, inspect, suggest_mapping
 from fedsense.data.names import matches, split_unit
-from fedsense.data.problems import Problem
+from fedsense.data.problems import DataProblem
 from fedsense.data.questions import AmbiguousInputError
 from fedsense.data.units import conversion
 from fedsense.errors import BadInputError
@@ -47,7 +47,7 @@ class Review:
     question: AmbiguousInputError | None = None
     error: str | None = None
     windows: int | None = None
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[DataProblem] = field(default_factory=list)
 
     @property
     def faults(self) -> set[tuple[str, str | None]]:

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedsense.data.grid import Grid
+from fedsense.data.grid import TimeGrid
 from fedsense.data.loading import FORMATS, column_names, load_examples, load_inputs, load_split
 from fedsense.errors import BadInputError
 from fedsense.spec.data import DataSettings, ReadOptions
@@ -56,7 +56,7 @@ def test_windows_equal_those_of_a_plain_loop(steps, window, horizon, max_gap):
     rows = np.flatnonzero([step != "absent" for step in steps])
     column = np.array(values, dtype=np.float32)[rows]
     data = task(window=window, horizon=horizon, max_gap=max_gap)
-    grid = Grid(data, {}, (), np.diff(rows, prepend=0), [column], column)
+    grid = TimeGrid(data, {}, (), np.diff(rows, prepend=0), [column], column)
     examples = grid.examples(with_targets=True)
     found = np.hstack([examples.inputs()[..., 0], examples.targets[:, 1:]])
     assert found.tolist() == slow_windows(values, window, horizon, max_gap)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fedsense.data.grid import Grid
+from fedsense.data.grid import TimeGrid
 from fedsense.privacy.accounting import (
     gaussian_epsilon,
     gaussian_noise,
@@ -89,7 +89,7 @@ def test_a_run_of_readings_changes_no_more_windows_than_are_accounted_for(run, s
             target = values.copy()
             values[start + run : start + run + data.max_gap] = np.nan
             advance = np.arange(120).clip(max=1)
-            cut = Grid(data, {}, (), advance, [values], target).examples(with_targets=True)
+            cut = TimeGrid(data, {}, (), advance, [values], target).examples(with_targets=True)
             found.append(np.c_[cut.inputs()[..., 0], cut.targets])
         changed.append((found[0] != found[1]).any(axis=1).sum())
     assert max(changed) == windows_holding(data, run)

@@ -10,13 +10,19 @@ from fedsense.rules.v1.calibrated_roni import CalibratedRoni
 from fedsense.rules.v1.duplicates import CLOSER, DuplicateCheck, twins
 from fedsense.rules.v1.norm import NormLimitCheck
 from fedsense.rules.v1.similarity import measure_similarity
-from fedsense.rules.v1.thresholds import Limit, accumulate, sparing_the_few, weigh
+from fedsense.rules.v1.thresholds import (
+    Limit,
+    judge_by_average,
+    judge_by_own_limit,
+    restore_trust_if_few,
+)
+from fedsense.rules.v1.whitening import whitening_of
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member, Reason
 from fedsense.wire.messages import Conduct
 from tests.core.tasks import LearningTask, address, contributions, reasons, update
 
 
-def cases(rows=None, **figures):
+def measured(rows=None, **figures):
     """Figures are in hundredths."""
     count = len(next(iter(figures.values())))
     return [
@@ -41,7 +47,7 @@ def cosine(a, b):
 
 
 @pytest.mark.parametrize(("size", "error"), [(500, 0.001), (200_000, 0.04)])
-def test_bearings_are_the_cosines_of_the_whole_updates(size, error):
+def test_similarities_are_the_cosines_of_the_whole_updates(size, error):
     rng = np.random.default_rng(0)
     shared, own = rng.normal(0, 2000, size), rng.normal(0, 2000, (3, size))
     rows = [
@@ -53,15 +59,15 @@ def test_bearings_are_the_cosines_of_the_whole_updates(size, error):
     step, histories = shared.astype(np.int32), {}
 
     measure_similarity("abc", rows, start, histories)
-    bearings = measure_similarity("abc", [rows[0], rows[1], -rows[2]], start + step, histories)
+    similarity = measure_similarity("abc", [rows[0], rows[1], -rows[2]], start + step, histories)
 
-    assert bearings.pairs[0, 1] / ONE == pytest.approx(cosine(rows[0], rows[1]), abs=error)
+    assert similarity.pairs[0, 1] / ONE == pytest.approx(cosine(rows[0], rows[1]), abs=error)
     expected = [cosine(row, step) for row in (rows[0], rows[1], -rows[2])]
-    assert bearings.last_step / ONE == pytest.approx(expected, abs=error)
+    assert similarity.last_step / ONE == pytest.approx(expected, abs=error)
     nearest = cosine(rows[0], rows[1])
-    assert bearings.course[1] / ONE == pytest.approx(expected[1] + nearest, abs=2 * error)
-    # The third set out backwards, so its habit is the opposite of what it sent.
-    assert bearings.habit / ONE == pytest.approx([1, 1, 1], abs=0.01)
+    assert similarity.alignment[1] / ONE == pytest.approx(expected[1] + nearest, abs=2 * error)
+    # The third started backwards, so its average is the opposite of what it sent.
+    assert similarity.self_similarity / ONE == pytest.approx([1, 1, 1], abs=0.01)
 
 
 def test_the_limit_stays_put_when_three_in_ten_are_far_out():
@@ -71,54 +77,54 @@ def test_the_limit_stays_put_when_three_in_ten_are_far_out():
 
 
 def test_someone_who_drifts_out_keeps_its_pay_and_one_who_starts_there_does_not():
-    crowd, tally, history = cases(unused=[0] * 6), {}, []
+    crowd, tally, history = measured(unused=[0] * 6), {}, []
     for drift in range(90, 160, 10):
         excesses = [0, 0, 0, 0, drift * ONE // 100, 120 * ONE // 100]
-        history.append(weigh(crowd, excesses, tally, Reason.HARMFUL, widest=200))
+        history.append(judge_by_own_limit(crowd, excesses, tally, Reason.HARMFUL, widest=200))
     assert {tuple(refused(findings)) for findings in history} == {(5,)}
     assert [findings[5].blame for findings in (history[0], history[-1])] == [False, True]
 
 
 def test_a_long_update_passes_clipped_from_those_with_very_few_or_very_many_rows():
-    crowd = cases(norm=[100] * 5 + [240] * 3, rows=[100] * 6 + [25, 400])
+    crowd = measured(norm=[100] * 5 + [240] * 3, rows=[100] * 6 + [25, 400])
     findings = NormLimitCheck().judge(crowd, {})
     assert refused(findings) == [5]
     assert [finding.scale for finding in findings[6:]] == [ONE * 150 // 240] * 2
 
 
 def test_no_claim_of_rows_excuses_a_tenfold_update():
-    crowd = cases(norm=[100] * 5 + [1000] * 2, rows=[100] * 5 + [1, 10**9])
+    crowd = measured(norm=[100] * 5 + [1000] * 2, rows=[100] * 5 + [1, 10**9])
     assert refused(NormLimitCheck().judge(crowd, {})) == [5, 6]
 
 
 def test_a_minority_that_later_pulls_back_loses_weight_and_not_pay():
     check, tally = AlignmentCheck(), {}
-    check.judge(cases(course=[80] * 5 + [30, -70], habit=[0] * 7), tally)
-    late = check.judge(cases(course=[15] * 5 + [-15, -15], habit=[85] * 7), tally)
+    check.judge(measured(course=[80] * 5 + [30, -70], habit=[0] * 7), tally)
+    late = check.judge(measured(course=[15] * 5 + [-15, -15], habit=[85] * 7), tally)
     assert refused(late) == [6]
     assert late[5].trust < late[0].trust == ONE
 
-    mended = check.judge(cases(course=[15] * 7, habit=[85] * 6 + [0]), tally)
+    mended = check.judge(measured(course=[15] * 7, habit=[85] * 6 + [0]), tally)
     assert refused(mended) == []
 
 
-def test_a_course_near_zero_does_not_clear_a_bad_start():
+def test_alignment_near_zero_does_not_clear_a_bad_start():
     check, tally = AlignmentCheck(), {}
     for last in (-30, 0, 5, 10, 10, 10):
-        findings = check.judge(cases(course=[90] * 6 + [last], habit=[70] * 7), tally)
+        findings = check.judge(measured(course=[90] * 6 + [last], habit=[70] * 7), tally)
         assert refused(findings) == [6]
 
 
 def test_turning_against_ones_own_updates_is_refused_however_good_the_record():
     tally = {address(5): ONE // 8}
-    crowd = cases(course=[5] * 5 + [-5], habit=[85] * 5 + [-85])
+    crowd = measured(course=[5] * 5 + [-5], habit=[85] * 5 + [-85])
     assert refused(AlignmentCheck().judge(crowd, tally)) == [5]
 
 
 def test_of_twins_the_author_stands_and_habitual_twins_all_fall():
     check, tally = DuplicateCheck(), {}
-    check.judge(cases(twin=[0, 1, 0, 3, 3], habit=[0] * 5), tally)
-    findings = check.judge(cases(twin=[0, 1, 1, 3, 3], habit=[80, 80, 10, 80, 80]), tally)
+    check.judge(measured(twin=[0, 1, 0, 3, 3], habit=[0] * 5), tally)
+    findings = check.judge(measured(twin=[0, 1, 1, 3, 3], habit=[80, 80, 10, 80, 80]), tally)
     assert refused(findings) == [2, 3, 4]
     assert [finding.blame for finding in findings[2:]] == [True, False, False]
 
@@ -132,7 +138,7 @@ def test_whitening_is_that_of_the_full_covariance():
     gain = np.trace(change @ np.linalg.inv(covariance + 0.01 * np.eye(8)) @ change.T)
 
     expected = np.log(gain / np.sum(change**2) + 0.1)
-    assert reference.whitening.log_gains(np.float32([change]))[0] == pytest.approx(
+    assert whitening_of(reference).log_gains(np.float32([change]))[0] == pytest.approx(
         expected, abs=1e-4
     )
 
@@ -179,27 +185,27 @@ def test_an_outlier_who_set_out_forwards_may_then_pull_back_for_good():
     check, tally = AlignmentCheck(), {}
     typical = [43, 104, 91, 75, 62, 53, 47, 42, 38, 35]
     for usual, outlier in zip(typical, [9] + [-24] * 9, strict=True):
-        findings = check.judge(cases(course=[usual] * 22 + [outlier], habit=[70] * 23), tally)
+        findings = check.judge(measured(course=[usual] * 22 + [outlier], habit=[70] * 23), tally)
         assert findings == [Finding()] * 23
 
 
 def test_a_backward_start_is_forgiven_only_if_it_helped_the_reference():
     check, tally = AlignmentCheck(), {}
     for harm in (-10, 5):
-        crowd = cases(course=[60] * 8 + [-50, -50], habit=[0] * 10, harm=[-20] * 8 + [harm, 10])
+        crowd = measured(course=[60] * 8 + [-50, -50], habit=[0] * 10, harm=[-20] * 8 + [harm, 10])
         assert refused(check.judge(crowd, tally)) == [9]
 
 
 def test_a_few_doubts_cost_no_weight_and_many_do():
     def least_trust(doubted):
         findings = [Finding(trust=ONE // 5)] * doubted + [Finding()] * (20 - doubted)
-        return sparing_the_few(findings)[0].trust
+        return restore_trust_if_few(findings)[0].trust
 
     assert (least_trust(2), least_trust(6)) == (ONE, ONE // 5)
 
 
-def test_harm_counts_less_from_an_update_that_keeps_the_crowds_course():
-    crowd = cases(
+def test_harm_counts_less_from_an_update_that_is_as_aligned_as_the_others():
+    crowd = measured(
         harm=[0] * 8 + [50, 50, 200], lag=[0] * 8 + [0, 30, 0], course=[0] * 11, swap=[50] * 11
     )
     assert refused(CalibratedRoni().judge(crowd, {})) == [9, 10]
@@ -208,14 +214,14 @@ def test_harm_counts_less_from_an_update_that_keeps_the_crowds_course():
 def test_a_clean_record_excuses_one_long_update_and_not_a_run_of_them():
     check, tally = NormLimitCheck(), {}
     lengths = [100] * 8 + [260, 100, 260, 260, 260]
-    history = [refused(check.judge(cases(norm=[100] * 7 + [own]), tally)) for own in lengths]
+    history = [refused(check.judge(measured(norm=[100] * 7 + [own]), tally)) for own in lengths]
     assert history == [[]] * 11 + [[7]] * 2
 
 
 def test_a_lasting_fault_is_refused_until_it_is_mended_and_one_odd_round_is_not():
-    crowd, tally = cases(unused=[0] * 6), {}
+    crowd, tally = measured(unused=[0] * 6), {}
     history = [
-        refused(accumulate(crowd, [0] * 5 + [tenths * ONE // 10], tally, Reason.MISLABELLED))
+        refused(judge_by_average(crowd, [0] * 5 + [tenths * ONE // 10], tally, Reason.MISLABELLED))
         for tenths in (0, 15, 0, 15, 15, 90, 90, 0, 0)
     ]
     assert history == [[]] * 4 + [[5]] * 4 + [[]]
@@ -231,19 +237,21 @@ def test_people_with_the_same_one_class_are_no_twins_and_a_copy_among_them_is():
 def test_an_update_that_stays_long_while_the_others_shrink_is_clipped_and_paid():
     check, tally = NormLimitCheck(), {}
     for usual in (100, 45, 30, 20):
-        findings = check.judge(cases(norm=[usual] * 6 + [110, 3 * usual]), tally)
+        findings = check.judge(measured(norm=[usual] * 6 + [110, 3 * usual]), tally)
         assert refused(findings) == [7]
     assert findings[6].scale == ONE * 30 // 110
 
 
 @pytest.mark.parametrize(("first_course", "expected"), [(2, [9]), (40, [])])
-def test_harming_an_untrained_model_counts_in_full_where_no_course_is_clear(first_course, expected):
-    crowd = cases(harm=[-20] * 8 + [0, 10], **_figures(first_course))
+def test_harming_an_untrained_model_counts_in_full_where_updates_do_not_agree(
+    first_course, expected
+):
+    crowd = measured(harm=[-20] * 8 + [0, 10], **_figures(first_course))
     assert refused(CalibratedRoni().judge(crowd, {})) == expected
 
 
 def test_slight_first_harm_raises_no_doubt_where_the_others_help_much():
-    crowd = cases(harm=[-55] * 9 + [5], **_figures(11))
+    crowd = measured(harm=[-55] * 9 + [5], **_figures(11))
     assert CalibratedRoni().judge(crowd, {})[9].trust > ONE // 8
 
 
@@ -254,25 +262,27 @@ def _figures(course, last_habit=90):
 @pytest.mark.parametrize(("harm", "habit"), [(-1, 90), (12, 10)])
 def test_doubt_outlasts_passed_rounds_and_ends_with_help_or_a_new_kind_of_update(harm, habit):
     check, tally = CalibratedRoni(), {}
-    check.judge(cases(harm=[-20] * 9 + [10], **_figures(2)), tally)
+    check.judge(measured(harm=[-20] * 9 + [10], **_figures(2)), tally)
     for _ in range(8):
-        findings = check.judge(cases(harm=[12] * 10, **_figures(2)), tally)
+        findings = check.judge(measured(harm=[12] * 10, **_figures(2)), tally)
         assert findings == [Finding()] * 9 + [Finding(trust=ONE // 8)]
-    assert refused(check.judge(cases(harm=[20] * 10, **_figures(2)), tally)) == [9]
+    assert refused(check.judge(measured(harm=[20] * 10, **_figures(2)), tally)) == [9]
 
-    cleared = check.judge(cases(harm=[12] * 9 + [harm], **_figures(2, habit)), tally)
+    cleared = check.judge(measured(harm=[12] * 9 + [harm], **_figures(2, habit)), tally)
     assert cleared == [Finding()] * 10
 
 
 @pytest.mark.parametrize(("twin", "expected"), [([0, 0, 2], [1]), ([0, 0, 0], [0, 1, 2])])
 def test_a_slight_lead_shows_the_author_of_a_pair_and_not_of_a_larger_group(twin, expected):
     tally = {address(at): ONE for at in range(3)}
-    assert refused(DuplicateCheck().judge(cases(twin=twin, habit=[25, 23, 23]), tally)) == expected
+    assert (
+        refused(DuplicateCheck().judge(measured(twin=twin, habit=[25, 23, 23]), tally)) == expected
+    )
 
 
 @pytest.mark.parametrize(("codec", "expected"), [("int8", []), ("topk", [9]), ("sketch", [9])])
 def test_a_faint_echo_is_refused_only_under_a_codec_that_blurs(codec, expected):
     methods = LearningTask(model={"hidden": [2048]}, codec={"name": codec}).methods
     (check,) = (it for it in methods.checks if it.name == "echo")
-    crowd = cases(echo=[10] * 9 + [40], clique=[0] * 10, texture=[0] * 10)
+    crowd = measured(echo=[10] * 9 + [40], clique=[0] * 10, texture=[0] * 10)
     assert refused(check.judge(crowd, {})) == expected

@@ -8,7 +8,7 @@ from fedsense.learner import Learner
 from fedsense.round.methods import Methods
 from fedsense.round.run import ServerState
 from fedsense.rules.integers import ONE
-from fedsense.rules.v1.class_split import favour, find_split
+from fedsense.rules.v1.class_split import bias_skew, find_split
 from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.wire.layout import Layer
@@ -57,7 +57,7 @@ def test_everyone_is_paid_in_every_round(held, reference):
         assert set(reasons(decision)) == {Reason.ACCEPTED}
 
 
-def test_flipped_signs_are_refused_and_the_smallest_camps_are_not():
+def test_flipped_signs_are_refused_and_the_smallest_clusters_are_not():
     flipped = (0, 1, 6, 7)
     expected = [Reason.BACKWARDS if at in flipped else Reason.ACCEPTED for at in range(len(HELD))]
     for decision in decisions(HELD, flipped=flipped):
@@ -84,7 +84,7 @@ def test_the_finding_stands_until_a_round_is_twice_as_large():
     assert found == [False, False, True, True, False]
 
 
-def test_camps_of_updates_with_many_patterns_are_no_split():
+def test_clusters_of_updates_with_many_patterns_are_no_split():
     pairs, *_ = crowd([0, 0, 1, 1, 2, 2])
     varied = np.random.default_rng(0).integers(-32768, 32767, (6, 256), np.int16)
     assert not find_split(pairs, varied, Layer(slice(0, 256), 4, 64), {})
@@ -94,9 +94,9 @@ def test_camps_of_updates_with_many_patterns_are_no_split():
     ("biases", "expected"),
     [([32767, 0, 0, 0], 577_350), ([0, 9, 9, 9], -577_351), ([5, 5, -5, -5], 0), ([7] * 4, 0)],
 )
-def test_favour_is_the_skewness_of_the_biases(biases, expected):
+def test_bias_skew_is_the_skewness_of_the_biases(biases, expected):
     layer = Layer(slice(0, 0), 4, 0, bias=slice(0, 4))
-    assert favour(np.array(biases, np.int16), layer) == pytest.approx(expected, abs=ONE // 100)
+    assert bias_skew(np.array(biases, np.int16), layer) == pytest.approx(expected, abs=ONE // 100)
 
 
 @pytest.mark.parametrize(("classes", "split"), [(4, True), (10, False)])

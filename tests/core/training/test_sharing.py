@@ -89,10 +89,10 @@ def test_hooks_shape_the_lesson_and_a_watcher_hears_each_step():
     task = LearningTask()
     learner, heard = Learner(task.methods.blueprint, readings(0), address(0)), []
 
-    def two_fixed_steps(lesson):
-        lesson.steps, lesson.backward = 2, lambda batch: lesson.gradient.add_(1)
-        lesson.penalties.append(lambda: lesson.gradient.mul_(3))
-        lesson.step = lambda: lesson.weights.sub_(lesson.gradient)
+    def two_fixed_steps(training):
+        training.steps, training.backward = 2, lambda batch: training.gradient.add_(1)
+        training.penalties.append(lambda: training.gradient.mul_(3))
+        training.step = lambda: training.weights.sub_(training.gradient)
 
     learner.hooks.append(two_fixed_steps)
     learner.on_step = heard.append

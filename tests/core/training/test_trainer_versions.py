@@ -7,8 +7,8 @@ from tests.core.tasks import address, readings, settings
 
 
 class Idle(Plain):
-    def prepare(self, lesson):
-        lesson.step = lambda: None
+    def prepare(self, training):
+        training.step = lambda: None
 
 
 def test_a_task_keeps_the_trainer_of_its_rules_version(monkeypatch):

@@ -8,14 +8,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from fedsense.data.examples import Examples, Indices
+from fedsense.data.examples import Examples
 from fedsense.data.yolo import CLASS, NO_OBJECT
 from fedsense.errors import BadInputError
-from fedsense.kinds.dataset import Dataset
+from fedsense.kinds.dataset import Dataset, draw_at_random
 from fedsense.kinds.detect.boxes import suppress
+from fedsense.kinds.detect.dataset import DetectionDataset
 from fedsense.kinds.detect.loss import detection_losses
 from fedsense.kinds.detect.outputs import InPixels, counts_in_words, detection_table
-from fedsense.kinds.detect.pictures import Pictures
 from fedsense.kinds.detect.precision import mean_average_precisions
 from fedsense.models.cells import SIDES, Cells, cell_count
 from fedsense.spec.published import Scale, Schema
@@ -33,7 +33,7 @@ class Detect:
     goal: ClassVar[Literal["lower", "higher"]] = "higher"
     baseline_name: ClassVar[str] = "the previous image's boxes"
     single_label: ClassVar[bool] = False
-    latitude: ClassVar[float] = 1.0
+    loss_spread: ClassVar[float] = 1.0
 
     def __init__(self, settings: TaskSettings, schema: Schema) -> None:
         self.classes = schema.categories.get(CLASS, ())
@@ -59,16 +59,14 @@ class Detect:
             categories={CLASS: settings.data.labels or found},
         )
 
-    @staticmethod
-    def draw(examples: Examples, count: int, rng: np.random.Generator) -> Indices:
-        return np.sort(rng.permutation(len(examples))[:count])
+    draw = staticmethod(draw_at_random)
 
     @property
     def outputs(self) -> int:
         return cell_count(self._size) * (SIDES + len(self.classes))
 
     def dataset(self, examples: Examples) -> Dataset:
-        return Pictures(examples)
+        return DetectionDataset(examples)
 
     def losses(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return detection_losses(outputs, targets, self.cells)
@@ -113,7 +111,9 @@ class Detect:
 
     @torch.no_grad()
     def table(self, module: nn.Module, examples: Examples) -> pl.DataFrame:
-        found = [self.predictions(module(each), examples) for each in Pictures(examples).passes()]
+        found = [
+            self.predictions(module(each), examples) for each in DetectionDataset(examples).passes()
+        ]
         return detection_table(np.concatenate(found), self.classes, examples)
 
     def in_words(self, values: NDArray[Any]) -> list[str]:

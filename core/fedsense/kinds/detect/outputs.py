@@ -41,10 +41,10 @@ def detection_table(
 def counts_in_words(boxes: NDArray[Any], classes: Sequence[str]) -> list[str]:
     """For each image, how many of each class were found with confidence, or labelled."""
     shown = (boxes[..., 0] >= 0) & (boxes[..., 5:] >= _CONFIDENT).all(axis=2)
-    tallies = (Counter(rows[kept, 0].astype(int)) for rows, kept in zip(boxes, shown, strict=True))
+    counts = (Counter(rows[kept, 0].astype(int)) for rows, kept in zip(boxes, shown, strict=True))
     return [
-        ", ".join(f"{count} {classes[at]}" for at, count in tally.most_common()) or "nothing"
-        for tally in tallies
+        ", ".join(f"{count} {classes[at]}" for at, count in found.most_common()) or "nothing"
+        for found in counts
     ]
 
 

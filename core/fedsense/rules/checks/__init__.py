@@ -22,7 +22,7 @@ class Finding(NamedTuple):
     # Millionths. `scale` shrinks the update; `trust` shrinks its share, and others take that up.
     scale: int = ONE
     trust: int = ONE
-    # Of several members, those to blame.
+    # The members of a masked group who are to blame.
     culprits: tuple[str, ...] = ()
 
 
@@ -36,8 +36,8 @@ class Check(Protocol):
         """Named arrays with a figure for each update: integers if exact, otherwise floats."""
         ...
 
-    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
-        """A finding for each case, in integers alone. May change the tally."""
+    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+        """A finding for each update, in integers alone. May change the tally."""
         ...
 
 

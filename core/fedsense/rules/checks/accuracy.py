@@ -36,18 +36,17 @@ class AccuracyCheck(Record):
             "previous_error": np.full(count, error_with(context, None)),
         }
 
-    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
-        mean = sum(case.measurement.approximate["error"] for case in cases) // len(cases)
+    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+        mean = sum(update.measurement.approximate["error"] for update in updates) // len(updates)
         findings = []
-        for case in cases:
-            seen = case.measurement.approximate
-            reputation = (mean + seen["temporary_error"] + seen["previous_error"]) // 3 - seen[
-                "error"
-            ]
-            if tally.get(case.name, 0) >= self.strikes:
+        for update in updates:
+            seen = update.measurement.approximate
+            par = (mean + seen["temporary_error"] + seen["previous_error"]) // 3
+            reputation = par - seen["error"]
+            if tally.get(update.name, 0) >= self.strikes:
                 findings.append(Finding(Reason.ELIMINATED))
             elif reputation < ONE * self.threshold_percent // 100:
-                tally[case.name] = tally.get(case.name, 0) + 1
+                tally[update.name] = tally.get(update.name, 0) + 1
                 findings.append(Finding(Reason.RAISED_ERROR, blame=False))
             else:
                 findings.append(Finding())

@@ -19,8 +19,8 @@ class FiniteLoss:
         losses = context.losses(base, [dict.fromkeys(base, 1.0)] * len(context.updates))
         return {"finite": np.isfinite(losses).astype(np.int64)}
 
-    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
         return [
-            Finding(None if case.measurement.exact["finite"] else Reason.OUT_OF_RANGE)
-            for case in cases
+            Finding(None if update.measurement.exact["finite"] else Reason.OUT_OF_RANGE)
+            for update in updates
         ]

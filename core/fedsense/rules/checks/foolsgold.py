@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, Tally, personal_key
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.sketches import fold, hashed_signs
@@ -32,20 +32,20 @@ class FoolsGoldCheck(Record):
         histories = []
         for name, update in zip(context.names, context.updates, strict=True):
             values, exponent = update.sections[WEIGHTS]
-            key = f"{self.name}/{name}"
+            key = personal_key(self.name, name)
             sketch = fold(values * signs, self.sketch_width) << exponent
             context.histories[key] = context.histories.get(key, 0) + sketch
             histories.append(context.histories[key])
         return {"likeness": np.floor(_pardoned_likeness(histories) * ONE).astype(np.int64)}
 
-    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
-        gaps = [min(max(ONE - case.measurement.exact["likeness"], 0), ONE) for case in cases]
+    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+        gaps = [min(max(ONE - update.measurement.exact["likeness"], 0), ONE) for update in updates]
         widest = max(*gaps, 1)
         weights = [_logit_weight(gap * ONE // widest) for gap in gaps]
-        # The published step divides by everyone. Shares are among the kept, so shrink to match.
+        # The paper divides by all updates and a round by the accepted ones, so scale to match.
         kept = sum(weight > 0 for weight in weights)
         return [
-            Finding(scale=weight * kept // len(cases))
+            Finding(scale=weight * kept // len(updates))
             if weight
             else Finding(Reason.LOOKALIKE, self.blame)
             for weight in weights

@@ -34,11 +34,13 @@ class KrumCheck(Record):
         nearest = np.sort(distances)[:, 1 : 1 + self.neighbours(len(powers))]
         return {"krum": np.array([math.isqrt(int(math.fsum(row))) for row in nearest], np.int64)}
 
-    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
-        ranked = sorted(cases, key=lambda case: (case.measurement.exact["krum"], case.name))
-        kept = {case.name for case in ranked[: len(cases) - self._attackers(len(cases))]}
+    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+        ranked = sorted(updates, key=lambda update: (update.measurement.exact["krum"], update.name))
+        kept = {update.name for update in ranked[: len(updates) - self._attackers(len(updates))]}
         # The same share is dropped whoever takes part, so being dropped proves nothing.
-        return [Finding(None if case.name in kept else Reason.OUTLYING, False) for case in cases]
+        return [
+            Finding(None if update.name in kept else Reason.OUTLYING, False) for update in updates
+        ]
 
     def _attackers(self, count: int) -> int:
         return count * self.attackers_percent // 100

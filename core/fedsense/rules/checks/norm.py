@@ -23,8 +23,8 @@ class NormCheck(Record):
     def measure(self, context: RoundContext) -> Figures:
         return {}  # Every measurement has a norm.
 
-    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
-        norms = [case.measurement.exact["norm"] for case in cases]
+    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+        norms = [update.measurement.exact["norm"] for update in updates]
         return [Finding(scale=scale) for scale in clipping_scales(norms, self.clip_percent)]
 
 

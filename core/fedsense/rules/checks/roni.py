@@ -26,9 +26,9 @@ class RoniCheck(Record):
         rises = [error_with(context, update.floats()) for update in context.updates]
         return {"error_rise": np.array(rises) - error_with(context, None)}
 
-    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
         allowed = ONE * self.rise_percent // 100
-        rises = [case.measurement.approximate["error_rise"] for case in cases]
+        rises = [update.measurement.approximate["error_rise"] for update in updates]
         return [
             Finding(Reason.RAISED_ERROR if rise > allowed else None, self.blame) for rise in rises
         ]

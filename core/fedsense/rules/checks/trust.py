@@ -32,8 +32,8 @@ class TrustCheck:
             cosines = [trusted @ row / (length * np.linalg.norm(row)) for row in rows]
         return {"agreement": np.array(cosines), "trusted_norm": np.full(len(cosines), length)}
 
-    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
-        return [_finding(case.measurement) for case in cases]
+    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+        return [_finding(update.measurement) for update in updates]
 
 
 def _finding(measurement: Measurement) -> Finding:

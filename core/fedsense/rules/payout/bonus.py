@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fedsense.rules.checks import Tally
 from fedsense.rules.context import RoundContext
-from fedsense.rules.integers import ONE, median
+from fedsense.rules.integers import ONE, median, spread_about
 from fedsense.rules.payout import Payroll, Prospect
 from fedsense.rules.payout.rule import PayoutRule
 from fedsense.wire.layout import WEIGHTS
@@ -41,13 +41,13 @@ class Bonus(PayoutRule):
 def merits(worth: Sequence[int], spreads: int) -> list[int]:
     """`ONE` at the median worth, nil so many spreads below it, and double as far above."""
     centre = median(worth)
-    spread = max(median([abs(value - centre) for value in worth]) * 3 // 2, _SPREAD_FLOOR)
+    spread = max(spread_about(worth, centre), _SPREAD_FLOOR)
     lifts = [(value - centre) * ONE // (spreads * spread) for value in worth]
     return [ONE + min(max(lift, -ONE), ONE) for lift in lifts]
 
 
-class Coalitions:
-    """The loss that the round would have left, had only some of its updates come.
+class SubsetLosses:
+    """The reference loss of the model with only some of the round's updates applied.
 
     Updates count equally and are brought to one length, so neither claiming more rows nor
     inflating an update raises its worth.

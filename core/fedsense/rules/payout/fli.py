@@ -37,7 +37,7 @@ class FLI(Marginal):
         return super().asks if self.cost_cap is None else super().asks | {"cost"}
 
     def cost(self, prospect: Prospect, declared: int | None) -> int:
-        """A rule that meets costs meets false ones too, so believing any is up to the operator."""
+        """Declared costs cannot be checked, so they count only if the operator sets a cap."""
         if self.cost_cap is None:
             return prospect.budget // prospect.seats
         cap = units(self.cost_cap)

@@ -13,7 +13,7 @@ from fedsense.rules.checks import Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.payout import Payroll, Prospect
-from fedsense.rules.payout.bonus import Coalitions, merits
+from fedsense.rules.payout.bonus import SubsetLosses, merits
 from fedsense.rules.payout.rule import PayoutRule
 
 # The tally of the `rounds` that were paid, the `last` of them, and the `quality` that they bought.
@@ -73,9 +73,9 @@ class Learned(PayoutRule):
         """
         if context.reference is None:
             return [0.0] * len(scales)
-        coalitions = Coalitions(context, scales)
-        before = coalitions.loss(coalitions.empty(), 0)
-        return [before - loss for loss in coalitions.losses_alone()]
+        subsets = SubsetLosses(context, scales)
+        before = subsets.loss(subsets.empty(), 0)
+        return [before - loss for loss in subsets.losses_alone()]
 
     def pay(self, payroll: Payroll, tallies: dict[str, Tally]) -> list[int]:
         price, assessed = self.price(payroll.prospect), qualities(payroll.worth)

@@ -5,7 +5,7 @@ from functools import reduce
 from typing import ClassVar
 
 from fedsense.rules.context import RoundContext
-from fedsense.rules.payout.bonus import Bonus, Coalitions
+from fedsense.rules.payout.bonus import Bonus, SubsetLosses
 
 
 class Marginal(Bonus):
@@ -19,7 +19,7 @@ class Marginal(Bonus):
         count = len(scales)
         if context.reference is None or count == 1:
             return [0.0] * count
-        coalitions = Coalitions(context, scales)
-        total = reduce(coalitions.joined, range(count), coalitions.empty())
-        with_all = coalitions.loss(total, count)
-        return [count * (loss - with_all) for loss in coalitions.losses_without_each(total)]
+        subsets = SubsetLosses(context, scales)
+        total = reduce(subsets.joined, range(count), subsets.empty())
+        with_all = subsets.loss(total, count)
+        return [count * (loss - with_all) for loss in subsets.losses_without_each(total)]

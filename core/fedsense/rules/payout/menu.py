@@ -57,7 +57,7 @@ class Menu(PayoutRule):
     energy_price: Tokens = 0.0
     # How common each type is. By default, equally.
     shares: tuple[Share, ...] | None = None
-    # What an update that came at once would be worth over one at the deadline, in dearest costs.
+    # What an instant update is worth beyond one at the deadline, as a multiple of the highest cost.
     haste: int = Field(5, ge=0, le=1000)
 
     @model_validator(mode="after")

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from fedsense.rules.context import RoundContext
-from fedsense.rules.payout.bonus import Bonus, Coalitions
+from fedsense.rules.payout.bonus import Bonus, SubsetLosses
 from fedsense.spec.seeds import derive
 
 
@@ -30,14 +30,14 @@ class Shapley(Bonus):
             return [0.0] * count
         root = context.base.tree.root
         ring = sorted(range(count), key=lambda at: derive("shapley", root, context.names[at]))
-        coalitions = Coalitions(context, scales)
-        # The loss with `size` neighbours in the ring, from seat `first` on.
-        losses = np.full((count, depth + 1), coalitions.loss(coalitions.empty(), 0))
+        subsets = SubsetLosses(context, scales)
+        # The loss with `size` neighbours in the ring, from position `first` on.
+        losses = np.full((count, depth + 1), subsets.loss(subsets.empty(), 0))
         for first in range(count):
-            total = coalitions.empty()
+            total = subsets.empty()
             for size in range(1, depth + 1):
-                total = coalitions.joined(total, ring[(first + size - 1) % count])
-                losses[first, size] = coalitions.loss(total, size)
+                total = subsets.joined(total, ring[(first + size - 1) % count])
+                losses[first, size] = subsets.loss(total, size)
 
         worth = np.zeros(count)
         for size in range(1, depth + 1):

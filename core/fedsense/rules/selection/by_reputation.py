@@ -22,9 +22,10 @@ class ByReputation(Record):
 
     places: Crowd = Field(LIMITS.participants, title="Most updates in a round")
     threshold_percent: int = Field(20, ge=0, le=50)
-    # Higher scores rank no higher, or the first to be selected would keep their places for good.
+    # Scores above this rank equally, or the first to be selected would keep their places for good.
     trusted_percent: int = Field(80, ge=50, le=100)
-    # The newcomers' way in. Others who missed a place draw too, or a fresh key would pay.
+    # Places drawn at random, so that newcomers get in. Everyone left over is in the draw, or it
+    # would pay to come back under a new key.
     drawn_percent: int = Field(20, ge=0, le=100)
     # Asked in case others drop out. The round closes once its places are full.
     spare_percent: int = Field(0, ge=0, le=200)
@@ -77,6 +78,6 @@ class ByReputation(Record):
         return [0] * len(payees)
 
     def _rank(self, standing: Standing) -> tuple[bool, int]:
-        """Hearsay orders only strangers, and takes none of them below a fresh key."""
+        """Other operators' evidence ranks only newcomers, and never below an unknown key."""
         score = max(standing.fused.score, NEUTRAL) if standing.newcomer else standing.direct.score
         return standing.newcomer, -min(score, ONE * self.trusted_percent // 100)

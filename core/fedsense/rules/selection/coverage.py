@@ -71,14 +71,14 @@ class Coverage(ByReputation):
         neighbours = defaultdict(list)
         for who in self.ranked(call):
             if who in locations:
-                # A public lot would tell who cannot be in a lead's cell.
+                # The order is secret, as a public one would show who is not in a lead's cell.
                 lot = derive(locations[who].salt.hex(), term)
                 neighbours[locations[who].cell].append((_is_flaky(call, who), lot, who))
         marks = {}
         for cell, people in neighbours.items():
             if self.counts(cell):
                 order = [who for _, _, who in sorted(people)]
-                # Even alone in its cell, or it would hold a place that it does not use.
+                # Someone who keeps missing rounds never leads, even if alone in the cell.
                 if not _is_flaky(call, order[0]):
                     marks[order[0]] = LEAD
                 marks |= dict.fromkeys(order[self.per_cell or len(order) :], SURPLUS)

@@ -54,9 +54,9 @@ class FedCS(ByReputation):
         schedule = self._serial if self.shared_uplink else self._parallel
         queue = list(islice(schedule(timed, train, call.tallies.get(UPLOAD, {})), wanted))
         fitting = sum(ends_at <= call.settings.deadline * 1000 for _, ends_at in queue)
-        trials = untimed[: wanted - fitting + call.places * self.trial_percent // 100]
-        chosen = [who for who, _ in queue[: max(fitting, call.settings.min_updates - len(trials))]]
-        return (chosen + trials)[: LIMITS.participants]
+        new = untimed[: wanted - fitting + call.places * self.trial_percent // 100]
+        chosen = [who for who, _ in queue[: max(fitting, call.settings.min_updates - len(new))]]
+        return (chosen + new)[: LIMITS.participants]
 
     def remember(
         self,

@@ -21,6 +21,7 @@ class Calibrated(Unfiltered):
         "Refuses attackers and faulty sensors, and keeps those who only differ."
     )
 
+    # The names of these fields are options in task files.
     norm: NormLimitCheck = NormLimitCheck()
     duplicates: DuplicateCheck = DuplicateCheck()
     course: AlignmentCheck = AlignmentCheck()
@@ -31,7 +32,7 @@ class Calibrated(Unfiltered):
     roni: CalibratedRoni = CalibratedRoni()
 
     def checks(self, has_reference: bool) -> Sequence[Check]:
-        """In the order above. The course comes early, to see everyone's first round, and RONI
-        last, as idle updates would narrow its idea of the usual."""
+        """In the order above. Alignment comes early, so that it sees everyone's first round. RONI
+        comes last, as free riders' updates would shrink the spread that it measures."""
         checks: list[Check] = [check for _, check in self]
         return [check for check in checks if has_reference or not check.needs_reference]

@@ -1,4 +1,4 @@
-"""FoolsGold's idea as a test for twins: different sensors never give the same update."""
+"""Refuses near-copies (twins), after FoolsGold: two sensors never give the same update."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,6 +11,9 @@ from pydantic import PositiveInt
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
+from fedsense.rules.v1.figures import (
+    SELF_SIMILARITY,
+)
 from fedsense.rules.v1.similarity import similarity_in
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.records import Record
@@ -29,25 +32,27 @@ class DuplicateCheck(Record):
     closer: PositiveInt = CLOSER
 
     def measure(self, context: RoundContext) -> Figures:
-        """Twins get the same number: the place in the round of the first of them."""
-        pairs = similarity_in(context).pairs
-        alike = twins(pairs, self.closer)
-        if similarity_in(context).split:
+        """Twins get the same number: the index of the first of them."""
+        similarity = similarity_in(context)
+        alike = twins(similarity.pairs, self.closer)
+        if similarity.split:
             # The only two holders of a class may well be the closest of all.
-            alike &= pairs >= ONE - _SAME
-        return {"twin": alike.argmax(axis=1), "habit": similarity_in(context).habit}
+            alike &= similarity.pairs >= ONE - _SAME
+        return {"twin": alike.argmax(axis=1), SELF_SIMILARITY: similarity.self_similarity}
 
-    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
         groups = defaultdict(list)
-        for case in cases:
-            groups[case.measurement.exact["twin"]].append(case)
+        for update in updates:
+            groups[update.measurement.exact["twin"]].append(update)
         findings: dict[str, Finding] = {}
         for group in groups.values():
             if len(group) > 1:
                 findings |= _among_twins(group, tally)
-            for case in group:
-                tally[case.name] = (3 * tally.get(case.name, 0) + 4 * ONE * (len(group) > 1)) // 4
-        return [findings.get(case.name, Finding()) for case in cases]
+            for update in group:
+                tally[update.name] = (
+                    3 * tally.get(update.name, 0) + 4 * ONE * (len(group) > 1)
+                ) // 4
+        return [findings.get(update.name, Finding()) for update in updates]
 
 
 def twins(pairs: NDArray[np.int64], closer: int) -> NDArray[np.bool_]:
@@ -67,7 +72,8 @@ def _among_twins(group: Sequence[MeasuredUpdate], tally: Tally) -> dict[str, Fin
     """One may be the author and the rest its copiers. The author has had twins less often, and the
     update is like its earlier ones. Those who only ever come as twins have no author among them."""
     doubts = {
-        case.name: tally.get(case.name, 0) - case.measurement.exact["habit"] for case in group
+        update.name: tally.get(update.name, 0) - update.measurement.exact[SELF_SIMILARITY]
+        for update in group
     }
     author, runner_up, *_ = sorted(doubts, key=lambda name: (doubts[name], name))
     findings = {

@@ -1,23 +1,26 @@
-"""The filter, where backbones stay at home and it sees heads alone.
+"""The filter when participants share only the model's head.
 
-Some of its checks are then less sure, so what they find costs weight and not pay. A head's texture
-is that of a backbone's features and not of readings. And a head soon only wanders about its
-optimum, so a turn backwards tells of cheating only in someone's first rounds.
+Three checks are then less reliable, so what they find costs weight and not pay. A head's spectrum
+reflects the backbone's features and not the readings. A head also soon converges and then moves at
+random, so pointing backwards shows cheating only in someone's first rounds.
 """
 
 from collections.abc import Sequence
 from typing import cast
 
-from fedsense.rules.checks import Check, Figures, Finding, Tally
+from fedsense.rules.checks import Check, Figures, Finding, Tally, personal_key
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
+from fedsense.rules.v1.figures import (
+    CONCENTRATION,
+)
 from fedsense.rules.verdicts import MeasuredUpdate
 from fedsense.spec.settings import TaskSettings
 
 # How many rounds in a row someone must pass before each check stops refusing them.
 _PASSES = {"plausibility": 0, "course": 2, "heading": 5}
 _DOUBTED = Finding(trust=ONE // 20)
-# Noise has so much less texture than a head that was trained, and stays refused.
+# An update whose concentration is this many times below the median is noise, and stays refused.
 _FLATTER = 6
 
 
@@ -34,14 +37,18 @@ class _Lenient:
     def measure(self, context: RoundContext) -> Figures:
         return self._check.measure(context)
 
-    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
-        textures = [case.measurement.approximate.get("texture", 0) for case in cases]
-        findings, flat = [], median(textures) // _FLATTER
-        judged = self._check.judge(cases, tally)
-        for case, texture, found in zip(cases, textures, judged, strict=True):
-            key = f"passes/{case.name}"
+    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+        concentrations = [
+            update.measurement.approximate.get(CONCENTRATION, 0) for update in updates
+        ]
+        findings, flat = [], median(concentrations) // _FLATTER
+        judged = self._check.judge(updates, tally)
+        for update, concentration, found in zip(updates, concentrations, judged, strict=True):
+            key = personal_key("passes", update.name)
             is_proven = tally.get(key, 0) == _PASSES[self.name]
             if not is_proven:
                 tally[key] = 0 if found.refusal else tally.get(key, 0) + 1
-            findings.append(_DOUBTED if found.refusal and is_proven and texture >= flat else found)
+            findings.append(
+                _DOUBTED if found.refusal and is_proven and concentration >= flat else found
+            )
         return findings

@@ -1,9 +1,9 @@
-"""Whether a classifier was taught most of its labels as other ones.
+"""Refuses label flipping: updates that were trained with most labels exchanged for others.
 
 Each row of the last layer learns what one class looks like. With labels that have traded places, a
 row's change is more like what the model has learnt of another class than of its own. Honest people
-confuse a few classes, so the figure is a mean over all of them. In a crowd that is split by class
-there is no figure, as most rows of an update are then mere mirrors of one.
+confuse a few classes, so the figure is a mean over all of them. Under a class split there is no
+figure, as most rows of an update then only mirror the row of its one class.
 """
 
 from collections.abc import Sequence
@@ -17,14 +17,18 @@ from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.v1.class_split import class_rows
+from fedsense.rules.v1.figures import (
+    LABEL_SWAP,
+    approximate,
+)
 from fedsense.rules.v1.similarity import similarity_in
-from fedsense.rules.v1.thresholds import Limit, accumulate, centre_and_spread
+from fedsense.rules.v1.thresholds import Limit, centre_and_spread, judge_by_average
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.records import Record
 
 _ORIGIN, _GROWN = "labels/origin", "grown"
-# With fewer, one confused pair is most of them, and wrong labels show in the course instead.
+# With fewer, one confused pair is most of them, and wrong labels show in the alignment instead.
 _FEWEST_CLASSES = 4
 _SOFTNESS, _BALANCINGS = 0.1, 8
 
@@ -51,23 +55,23 @@ class LabelCheck(Record):
         swaps = [
             _swap(_contrasts(class_rows(values, layer)) @ learnt.T) for values in context.weights
         ]
-        return {"swap": np.array(swaps)}
+        return {LABEL_SWAP: np.array(swaps)}
 
-    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
-        if "swap" not in cases[0].measurement.approximate:
-            return [Finding()] * len(cases)
-        swaps = [case.measurement.approximate["swap"] for case in cases]
+    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+        if LABEL_SWAP not in updates[0].measurement.approximate:
+            return [Finding()] * len(updates)
+        swaps = approximate(updates, LABEL_SWAP)
         centre, spread = centre_and_spread(swaps)
         # Until the model has learnt something, nobody can honestly disagree with it.
         grown = tally[_GROWN] = min(tally.get(_GROWN, ONE // 8) + ONE // 4, ONE)
         # Where people hold different classes, everyone seems to confuse some.
         reach = self.limit.reach(spread, unit=grown + 3 * max(centre, 0))
         excesses = [(swap - centre) * ONE // reach for swap in swaps]
-        return accumulate(cases, excesses, tally, Reason.MISLABELLED)
+        return judge_by_average(updates, excesses, tally, Reason.MISLABELLED)
 
 
 def _contrasts(rows: NDArray[Any]) -> NDArray[np.float64]:
-    """Each class's direction, less what all have in common, which changes no prediction."""
+    """Each class's direction, without what all have in common, which changes no prediction."""
     centred = rows - rows.mean(axis=0)
     return np.asarray(centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(min=1e-6))
 

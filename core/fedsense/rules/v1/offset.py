@@ -1,4 +1,4 @@
-"""Whether a classifier was trained on readings that are all too high, or all too low.
+"""Refuses a classifier's updates that were trained on readings that are all too high or low.
 
 A first layer's weight changes by its bias's change times the input. So the two move together as far
 as the inputs lie above zero, which after scaling is the reference's mean. People honestly differ in
@@ -16,7 +16,10 @@ from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.v1.class_split import is_split
-from fedsense.rules.v1.thresholds import Limit, accumulate, middle_and_spread
+from fedsense.rules.v1.figures import (
+    approximate,
+)
+from fedsense.rules.v1.thresholds import Limit, judge_by_average, middle_and_spread
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.layout import Layer
 from fedsense.wire.records import Record
@@ -27,8 +30,8 @@ if TYPE_CHECKING:
 # A cosine over very few rows is mostly chance.
 _FEWEST_ROWS, _MOST_ROWS = 8, 48
 _MOST_EXAMPLES = 2000
-# An offset starts within its class's range, so what lies beyond the ranges understates a fault.
-_STRESS = 3 * ONE // 2
+# Only part of a fault lies beyond the range of honest offsets, so that part is magnified.
+_MAGNIFIED = 3 * ONE // 2
 _RANGES: WeakKeyDictionary["Evaluator", tuple[float, float]] = WeakKeyDictionary()
 
 
@@ -49,22 +52,22 @@ class OffsetCheck(Record):
         lowest, highest = _of_single_classes(context.reference) if context.reference else (-1, 1)
         return {"offset": offsets, "unexplained": np.abs(offsets - offsets.clip(lowest, highest))}
 
-    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
-        if "offset" not in cases[0].measurement.approximate:
-            return [Finding()] * len(cases)
-        offsets = [case.measurement.approximate["offset"] for case in cases]
-        unexplained = [case.measurement.approximate["unexplained"] for case in cases]
+    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+        if "offset" not in updates[0].measurement.approximate:
+            return [Finding()] * len(updates)
+        offsets = approximate(updates, "offset")
+        unexplained = approximate(updates, "unexplained")
         middle, spread = middle_and_spread(offsets)
         # An offset that one class alone would give has twice the room.
         distances = [
             abs(offset - middle) * (ONE if beyond else ONE // 2)
             for offset, beyond in zip(offsets, unexplained, strict=True)
         ]
-        if is_split(cases):
-            # The middle is only the largest camp's, so only what no class explains counts.
-            distances = list(map(min, distances, (beyond * _STRESS for beyond in unexplained)))
+        if is_split(updates):
+            # The middle is only the largest cluster's, so only what no class explains counts.
+            distances = list(map(min, distances, (beyond * _MAGNIFIED for beyond in unexplained)))
         excesses = [distance // self.limit.reach(spread) for distance in distances]
-        return accumulate(cases, excesses, tally, Reason.MISCALIBRATED)
+        return judge_by_average(updates, excesses, tally, Reason.MISCALIBRATED)
 
 
 def _offset(values: NDArray[np.int16], layer: Layer) -> float:

@@ -1,8 +1,8 @@
-"""Whether an update only repeats what others did.
+"""Refuses free riders, whose updates only repeat what others did.
 
-It may echo the model's last change, the sum of the round's other updates, or a clique of jittered
-copies. Honest updates share a part too, but no honest person is much closer to any of these than
-the round's others are.
+Such an update copies the model's last change, the sum of the round's other updates, or a clique
+of jittered copies. Honest updates share a part too, but no honest person is much closer to any of
+these than the round's others are.
 """
 
 from collections.abc import Sequence
@@ -16,20 +16,26 @@ from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.v1.class_split import is_split
 from fedsense.rules.v1.duplicates import CLOSER, twins
+from fedsense.rules.v1.figures import (
+    CONCENTRATION,
+    approximate,
+    exact,
+)
 from fedsense.rules.v1.similarity import similarity_in
-from fedsense.rules.v1.thresholds import Limit, accumulate, centre_and_spread
+from fedsense.rules.v1.thresholds import Limit, centre_and_spread, judge_by_average
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.records import Record
 
 # Where all are this alike, as with few classes or few inputs, nobody can stand out.
 _LEAST_GAP, _LEAST_CLIQUE_GAP = 2 * ONE // 7, 2 * ONE // 5
-_PLAINER = ONE // 5
-# In a split crowd the usual update is plain, and a plain one's echo counts at only this percentage:
-# whoever has the crowd's own mix of classes all but repeats it.
+# An update whose concentration is this far above the median may be in an honest clique.
+_MORE_CONCENTRATED = ONE // 5
+# Under a class split the usual update is concentrated, and its likeness to the sum counts at only
+# this percentage: someone who holds the round's own mix of classes nearly repeats that sum.
 _WHERE_SPLIT = -ONE // 15, 75
 # No cosine passes 1, so excesses stay small, and a newcomer's level starts near the limit.
 _START = 7 * ONE // 8
-# With fewer bits for each weight, even a perfect echo has a cosine of only a third or a half.
+# With fewer bits for each weight, even a perfect copy has a cosine of only a third or a half.
 _BLURRING_BITS = 2
 
 
@@ -38,33 +44,31 @@ class OriginalityCheck(Record):
     needs_reference: ClassVar[bool] = False
 
     closer: PositiveInt = CLOSER
-    # Its unit is the gap between the round's centre and a perfect echo.
+    # Its unit is the gap between the round's centre and a perfect copy.
     limit: Limit = Limit(spreads=1, least_percent=72)
 
     def measure(self, context: RoundContext) -> Figures:
-        bearings = similarity_in(context)
+        similarity = similarity_in(context)
         # Twins are left out, or whoever was copied would be in a clique.
-        alike = np.where(twins(bearings.pairs, self.closer), 0, bearings.pairs)
+        alike = np.where(twins(similarity.pairs, self.closer), 0, similarity.pairs)
         # A few neighbours may honestly be alike. A clique is three, and over a tenth of the round.
         place = max(len(alike) - max(len(alike) // 10, 2), 0)
         clique = np.partition(alike, place, axis=1)[:, place]
-        return {"echo": np.maximum(bearings.last_step, bearings.others), "clique": clique}
+        return {"echo": np.maximum(similarity.last_step, similarity.others), "clique": clique}
 
-    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
-        echoes = self._excesses([case.measurement.exact["echo"] for case in cases], 35, _LEAST_GAP)
-        # People with the same few classes honestly form cliques. Their updates have fewer patterns
-        # than is usual, where jitter adds some.
-        textures = [case.measurement.approximate["texture"] for case in cases]
-        plainer, percent = _WHERE_SPLIT if is_split(cases) else (_PLAINER, 100)
-        plainest = median(textures) + plainer
-        cliques = self._excesses(
-            [case.measurement.exact["clique"] for case in cases], 60, _LEAST_CLIQUE_GAP
-        )
+    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+        echoes = self._excesses(exact(updates, "echo"), 35, _LEAST_GAP)
+        # People with the same few classes honestly form cliques. Their updates are more
+        # concentrated than is usual, and jittered copies are less so.
+        concentrations = approximate(updates, CONCENTRATION)
+        above, percent = _WHERE_SPLIT if is_split(updates) else (_MORE_CONCENTRATED, 100)
+        bound = median(concentrations) + above
+        cliques = self._excesses(exact(updates, "clique"), 60, _LEAST_CLIQUE_GAP)
         excesses = [
-            max(echo, clique) if texture < plainest else echo * percent // 100
-            for echo, clique, texture in zip(echoes, cliques, textures, strict=True)
+            max(echo, clique) if concentration < bound else echo * percent // 100
+            for echo, clique, concentration in zip(echoes, cliques, concentrations, strict=True)
         ]
-        return accumulate(cases, excesses, tally, Reason.UNORIGINAL, start=_START)
+        return judge_by_average(updates, excesses, tally, Reason.UNORIGINAL, start=_START)
 
     def _excesses(self, cosines: Sequence[int], percentile: int, least_gap: int) -> list[int]:
         centre, spread = centre_and_spread([max(cosine, 0) for cosine in cosines], percentile)
@@ -75,17 +79,18 @@ class OriginalityCheck(Record):
         return self.limit.reach(spread, unit=max(ONE - centre, least_gap))
 
 
-class _FaintEchoCheck(OriginalityCheck):
+class _CompressedOriginalityCheck(OriginalityCheck):
     def _reach(self, centre: int, spread: int, least_gap: int) -> int:
-        """Narrows as the round's cosines fall. While they are high, honest ones differ widely."""
+        """Narrower the lower the round's cosines are. High honest cosines differ widely."""
         usual = super()._reach(centre, spread, least_gap)
         return min(max(usual * 3 // 10, centre, 1), usual)
 
 
 def for_codec(checks: Sequence[Check], weights: int, sent_bytes: int) -> Sequence[Check]:
-    """Heavy compression shrinks every cosine, so the limit on echoes shrinks too."""
+    """Heavy compression shrinks every cosine, so the limit on copying shrinks too."""
     if 8 * sent_bytes >= _BLURRING_BITS * weights:
         return checks
     return [
-        _FaintEchoCheck(**dict(it)) if isinstance(it, OriginalityCheck) else it for it in checks
+        _CompressedOriginalityCheck(**dict(it)) if isinstance(it, OriginalityCheck) else it
+        for it in checks
     ]

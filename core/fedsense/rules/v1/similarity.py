@@ -1,7 +1,4 @@
-"""Which way each update points: cosines in millionths, from short sketches of the updates.
-
-Every step is exact, or a single IEEE 754 operation, so all machines get the same integers.
-"""
+"""The cosines that the checks share, in millionths. They are the same on every machine."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -9,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fedsense.rules.checks import personal_key
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.sketches import (
@@ -27,12 +25,12 @@ from fedsense.wire.tensors import Tensors
 
 Integers = NDArray[np.int64]
 
-_HABIT_WIDTH = 1021
-_HABIT_BITS = 14
-# An untrained model has much to learn from everyone. Where the first round agrees on the way, no
-# honest course is backwards.
+# The width and precision of the moving average of each participant's directions.
+_AVERAGE_WIDTH, _AVERAGE_BITS = 1021, 14
+# An untrained model has much to learn from everyone. If the first round agrees on a direction, an
+# update that opposes it is taken to be flipped, and its author's average starts from its opposite.
 _CLEAR_START, _FALSE_START = ONE // 6, -ONE // 16
-_SECRET, _ORIGIN, _LAST, _HABIT = (f"bearings/{key}" for key in ("secret", "origin", "last", "of/"))
+_SECRET, _ORIGIN, _LAST = "bearings/secret", "bearings/origin", "bearings/last"
 
 
 class Similarity(NamedTuple):
@@ -45,10 +43,10 @@ class Similarity(NamedTuple):
     # the model's change in the last round;
     last_step: Integers
     # its change since the task began, plus the median cosine with the other updates;
-    course: Integers
+    alignment: Integers
     # its author's earlier updates.
-    habit: Integers
-    # And whether the crowd is split by class, so that no one way is forwards.
+    self_similarity: Integers
+    # And whether the round has a class split, so that no direction is forwards.
     split: bool
 
 
@@ -82,21 +80,23 @@ def measure_similarity(
     pairs = millionths(directions @ directions.T)
     # Each row's largest is the update's cosine with itself, so this is the others' median.
     middle = (len(pairs) - 1) // 2
-    course = progress + np.partition(pairs, middle, axis=1)[:, middle]
+    alignment = progress + np.partition(pairs, middle, axis=1)[:, middle]
     split = class_layer is not None and find_split(pairs, updates, class_layer, histories)
-    clear_start = first_round and not split and np.median(course) > _CLEAR_START
+    clear_start = first_round and not split and np.median(alignment) > _CLEAR_START
     false_start = _FALSE_START if clear_start else -2 * ONE
-    habits = [
-        _keep_habit(histories, _HABIT + name, own, int(cosine), false_start)
-        for name, own, cosine in zip(names, directions, course, strict=True)
+    self_similarities = [
+        _compare_with_average(
+            histories, personal_key("bearings/of", name), own, int(cosine), false_start
+        )
+        for name, own, cosine in zip(names, directions, alignment, strict=True)
     ]
     total = directions.sum(axis=0)
     return Similarity(
         pairs=pairs,
         others=millionths(np.array([own @ direction(total - own) for own in directions])),
         last_step=millionths(directions @ direction(position - last)),
-        course=course,
-        habit=np.array(habits),
+        alignment=alignment,
+        self_similarity=np.array(self_similarities),
         split=split,
     )
 
@@ -104,25 +104,24 @@ def measure_similarity(
 def secret_signs(
     count: int, updates: Iterable[NDArray[np.int16]], histories: Tensors
 ) -> NDArray[np.int32]:
-    """Whoever knew a sketch's signs could hide things from it. They come from the first round's
-    updates, which no participant has seen all of, and stay in the sealed histories."""
+    """Their seed comes from the first round's updates, and stays in the sealed histories."""
     if _SECRET not in histories:
         histories[_SECRET] = np.frombuffer(seed_from(updates), np.uint8)
     return hashed_signs(count, histories[_SECRET].tobytes())
 
 
-def _keep_habit(
-    histories: Tensors, key: str, own: NDArray[np.float64], course: int, false_start: int
+def _compare_with_average(
+    histories: Tensors, key: str, own: NDArray[np.float64], alignment: int, false_start: int
 ) -> int:
-    """The cosine with the author's habit: a fading mean of its directions, turned forwards."""
-    short = direction(fold(own.astype(np.int64), _HABIT_WIDTH))
-    latest = short.astype(np.int32) >> UNIT_BITS - _HABIT_BITS
+    """The cosine with the moving average of the author's directions, which it then updates."""
+    short = direction(fold(own.astype(np.int64), _AVERAGE_WIDTH))
+    latest = short.astype(np.int32) >> UNIT_BITS - _AVERAGE_BITS
     if key not in histories:
-        histories[key] = (-latest if course < false_start else latest).astype(np.int16)
+        histories[key] = (-latest if alignment < false_start else latest).astype(np.int16)
         return 0
-    habit = histories[key].astype(np.int32)
-    cosine = int(millionths(short @ direction(habit)))
-    # A turn becomes the habit too, but slowly.
-    rounds = 4 if course + cosine > 0 else 32
-    histories[key] = (habit + (latest - habit + rounds // 2) // rounds).astype(np.int16)
+    average = histories[key].astype(np.int32)
+    cosine = int(millionths(short @ direction(average)))
+    # A reversal enters the average too, but slowly.
+    rounds = 4 if alignment + cosine > 0 else 32
+    histories[key] = (average + (latest - average + rounds // 2) // rounds).astype(np.int16)
     return cosine

@@ -9,15 +9,15 @@ from math import isqrt
 from pydantic import PositiveInt
 
 from fedsense.rules.checks import Finding, Tally
-from fedsense.rules.integers import ONE, core_of, median, percentile
+from fedsense.rules.integers import ONE, median, middle_two_thirds, percentile, spread_about
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.records import Record
 
 # In smaller rounds than this, what is typical is itself in doubt.
-_CROWD = 6
+_FULL_ROUND = 6
 _LEAST_TRUST = ONE // 5
 _STEP, NARROWEST = ONE // 8, 5 * ONE // 8
-# A share of a round that can do little harm, whoever it is.
+# This share of a round can do little harm, even if all of it is attackers.
 _FEW = ONE // 10
 
 
@@ -28,6 +28,7 @@ class Limit(Record):
     least_percent: PositiveInt
 
     def reach(self, spread: int, unit: int = ONE) -> int:
+        """The distance from the centre to the limit."""
         return max(self.spreads * spread, unit * self.least_percent // 100, 1)
 
     def excesses(self, values: Sequence[int]) -> list[int]:
@@ -38,20 +39,16 @@ class Limit(Record):
 def centre_and_spread(values: Sequence[int], percent: int = 35) -> tuple[int, int]:
     """The 35th percentile is the middle of the honest when 30% of the values are too high."""
     centre = percentile(values, percent)
-    return centre, _spread(values, centre)
+    return centre, spread_about(values, centre)
 
 
 def middle_and_spread(values: Sequence[int]) -> tuple[int, int]:
     """For values that may be too high or too low: those of the two thirds nearest the median."""
-    nearest = core_of(values)
-    return median(nearest), _spread(nearest, median(nearest))
+    nearest = middle_two_thirds(values)
+    return median(nearest), spread_about(nearest, median(nearest))
 
 
-def _spread(values: Sequence[int], centre: int) -> int:
-    return median([abs(value - centre) for value in values]) * 3 // 2
-
-
-def leeway(ratio_of: int, to: int) -> int:
+def rows_allowance(ratio_of: int, to: int) -> int:
     """The square root of a ratio of rows, in millionths, held between 1 and 2."""
     return min(max(isqrt(ratio_of * ONE**2 // max(to, 1)), ONE), 2 * ONE)
 
@@ -61,62 +58,62 @@ def trust(excess: int) -> int:
     return min(max(2 * (ONE - excess), _LEAST_TRUST), ONE)
 
 
-def sparing_the_few(findings: Sequence[Finding]) -> list[Finding]:
-    """The model needs its outliers. Doubts cost no weight while they add up to a tenth of the
-    round, and their full weight from two tenths."""
+def restore_trust_if_few(findings: Sequence[Finding]) -> list[Finding]:
+    """The model needs honest outliers, so lost trust is given back if few lose any: all of it up to
+    a tenth of the round's total, and none from two tenths."""
     doubts = sum(ONE - finding.trust for finding in findings) // len(findings)
     share = min(max(doubts - _FEW, 0), _FEW)
     return [it._replace(trust=ONE - (ONE - it.trust) * share // _FEW) for it in findings]
 
 
-def weigh(
-    cases: Sequence[MeasuredUpdate],
+def judge_by_own_limit(
+    updates: Sequence[MeasuredUpdate],
     excesses: Sequence[int],
     tally: Tally,
     reason: Reason,
     widest: int,
 ) -> list[Finding]:
-    """Honest people who differ drift away from the crowd, where attackers start outside it or jump.
+    """Each pass widens a person's limit, up to `widest` percent, and each refusal narrows it.
 
-    So each round passed widens a person's limit, up to `widest` percent, and each refusal narrows
-    it. Staying away changes nothing.
+    Honest people with unusual data drift away from the others, while attackers start far off or
+    jump. A missed round changes nothing.
     """
     findings = []
-    for case, excess in zip(cases, allowing_for_noise(cases, excesses), strict=True):
-        limit = tally.get(case.name, ONE)
+    for update, excess in zip(updates, discount_noise(updates, excesses), strict=True):
+        limit = tally.get(update.name, ONE)
         if excess > limit:
-            tally[case.name] = max(limit - _STEP, NARROWEST)
+            tally[update.name] = max(limit - _STEP, NARROWEST)
             findings.append(refusal(reason, excess, limit))
         else:
-            tally[case.name] = min(limit + _STEP, ONE * widest // 100)
+            tally[update.name] = min(limit + _STEP, ONE * widest // 100)
             findings.append(Finding(trust=trust(excess * 4 // 5)))
     return findings
 
 
-def accumulate(
-    cases: Sequence[MeasuredUpdate],
+def judge_by_average(
+    updates: Sequence[MeasuredUpdate],
     excesses: Sequence[int],
     tally: Tally,
     reason: Reason,
     start: int = ONE // 2,
 ) -> list[Finding]:
-    """For faults that last, a fading mean of someone's excesses is surer than any one of them."""
+    """For faults that last, a moving average of someone's excesses is surer than one round's."""
     findings = []
-    for case, excess in zip(cases, allowing_for_noise(cases, excesses), strict=True):
-        # Bounded, so that one odd round is soon forgotten and a mended sensor soon paid.
+    for update, excess in zip(updates, discount_noise(updates, excesses), strict=True):
+        # Bounded, so that one odd round is soon forgotten and a repaired sensor soon paid.
         latest = min(max(excess, 0), 2 * ONE)
-        level = tally.get(case.name, start)
-        level = tally[case.name] = level + (latest - level) // (4 if level > ONE else 2)
+        level = tally.get(update.name, start)
+        level = tally[update.name] = level + (latest - level) // (4 if level > ONE else 2)
         findings.append(refusal(reason, level, ONE) if level > ONE else Finding())
     return findings
 
 
-def allowing_for_noise(cases: Sequence[MeasuredUpdate], excesses: Sequence[int]) -> list[int]:
+def discount_noise(updates: Sequence[MeasuredUpdate], excesses: Sequence[int]) -> list[int]:
     """Few rows make a noisy update, of little weight too. Few updates make a noisy centre."""
-    usual_rows, crowd = median([case.rows for case in cases]), min(len(cases), _CROWD)
+    usual_rows, size = median([update.rows for update in updates]), min(len(updates), _FULL_ROUND)
     return [
-        excess * ONE // leeway(usual_rows, case.rows) * crowd // _CROWD
-        for case, excess in zip(cases, excesses, strict=True)
+        excess * ONE // rows_allowance(usual_rows, update.rows) * size // _FULL_ROUND
+        for update, excess in zip(updates, excesses, strict=True)
     ]
 
 

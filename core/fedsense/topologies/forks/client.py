@@ -1,4 +1,4 @@
-"""A participant's side of fork and merge: choose the model that fits, and keep what it knows."""
+"""A participant's side of fork and merge: training the cluster's model that fits it best."""
 
 from collections.abc import Sequence
 
@@ -31,26 +31,28 @@ class Forking(Route):
         self._note = self._anchor = None
         if given.annex is None:
             return given
-        forest = ClusterModels.of(given)
-        group, loss = best_fit([each.model for each in forest.groups], self._learner)
+        clusters = ClusterModels.of(given)
+        group, loss = best_fit([each.model for each in clusters.groups], self._learner)
         self._note = Note(group, round(loss * 1e6), mark_of(given))
-        if group < forest.merged and forest.is_apart:
-            self._anchor = forest.groups[group].model
-        return forest.model_of(forest.track_of(group, self._learner.address))
+        if group < clusters.merged and clusters.is_apart:
+            self._anchor = clusters.groups[group].model
+        return clusters.model_of(clusters.track_of(group, self._learner.address))
 
     def noted(self, update: Update) -> Update:
         return self._note.written_on(update) if self._note else update
 
-    def _consolidate(self, lesson: LocalTraining) -> None:
+    def _consolidate(self, training: LocalTraining) -> None:
         """Elastic weight consolidation: weights are held to the group's as far as they matter."""
         if self._anchor is None or not self._consolidation:
             return
-        lesson.network.load(self._anchor.floats)
+        training.network.load(self._anchor.floats)
         # Past 1 / lr, a plain step would overshoot the anchor.
-        pull = (self._consolidation * _fisher(lesson)).clamp(max=1 / lesson.train.lr)
-        lesson.network.load(lesson.base.floats)
+        pull = (self._consolidation * _fisher(training)).clamp(max=1 / training.train.lr)
+        training.network.load(training.base.floats)
         anchor = torch.from_numpy(self._anchor.floats[WEIGHTS]).to(pull.device)
-        lesson.penalties.append(lambda: lesson.gradient.addcmul_(pull, lesson.weights - anchor))
+        training.penalties.append(
+            lambda: training.gradient.addcmul_(pull, training.weights - anchor)
+        )
 
 
 def best_fit(models: Sequence[Model], trainer: Trainer) -> tuple[int, float]:
@@ -61,9 +63,9 @@ def best_fit(models: Sequence[Model], trainer: Trainer) -> tuple[int, float]:
 
 def own_choice(given: Model, trainer: Trainer) -> tuple[int, Model]:
     """The group that fits, and its model or the main one, whichever fits better."""
-    forest = ClusterModels.of(given)
-    group, _ = best_fit([each.model for each in forest.groups], trainer)
-    choices = [forest.groups[group].model, forest.main]
+    clusters = ClusterModels.of(given)
+    group, _ = best_fit([each.model for each in clusters.groups], trainer)
+    choices = [clusters.groups[group].model, clusters.main]
     return group, choices[best_fit(choices, trainer)[0]]
 
 
@@ -78,14 +80,14 @@ def _loss(trainer: Trainer, model: Model) -> float:
     return float(torch.cat(losses).mean().nan_to_num(_MOST_LOSS).clamp(max=_MOST_LOSS))
 
 
-def _fisher(lesson: LocalTraining) -> Tensor:
+def _fisher(training: LocalTraining) -> Tensor:
     """Its empirical diagonal, for the model that is loaded."""
-    lesson.network.module.eval()
-    total, examples = torch.zeros_like(lesson.gradient), _spread(lesson.dataset, _FISHER)
+    training.network.module.eval()
+    total, examples = torch.zeros_like(training.gradient), _spread(training.dataset, _FISHER)
     for example in torch.split(examples, 1):
-        lesson.backward(example)
-        total.addcmul_(lesson.gradient, lesson.gradient)
-        lesson.gradient.zero_()
+        training.backward(example)
+        total.addcmul_(training.gradient, training.gradient)
+        training.gradient.zero_()
     return total / len(examples)
 
 

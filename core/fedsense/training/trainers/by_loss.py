@@ -39,8 +39,8 @@ class QFedAvg(_ByLoss):
     # A loss cannot be checked. This is the most that one multiplies or divides a share by.
     cap: float = Field(2.0, ge=1, le=10)
 
-    def prepare(self, lesson: "LocalTraining") -> None:
-        lesson.claim = _loss_figure(lesson)
+    def prepare(self, training: "LocalTraining") -> None:
+        training.claim = _loss_figure(training)
 
     def emphasis(self, claims: Sequence[int]) -> list[int]:
         usual, reach = median_low(claims), _EXACT.ln(Decimal(self.cap))
@@ -55,25 +55,25 @@ class LoAdaBoost(_ByLoss):
         "Everyone's loss becomes public."
     )
 
-    def prepare(self, lesson: "LocalTraining") -> None:
-        lesson.batches = _boosted(lesson)
+    def prepare(self, training: "LocalTraining") -> None:
+        training.batches = _boosted(training)
 
 
-def _boosted(lesson: "LocalTraining") -> Iterator["Tensor"]:
+def _boosted(training: "LocalTraining") -> Iterator["Tensor"]:
     """Half of the planned steps, and then more while the loss is above the last round's median."""
-    batches, planned = lesson.draw, lesson.steps
-    lesson.steps = most = max(3 * planned // 2, 1)
+    batches, planned = training.draw, training.steps
+    training.steps = most = max(3 * planned // 2, 1)
     yield from islice(batches, math.ceil(planned / 2))
-    loss = lesson.claim = _loss_figure(lesson)
+    loss = training.claim = _loss_figure(training)
     for until in sorted({planned, 5 * planned // 4, most}):
-        if loss <= lesson.usual_claim:
+        if loss <= training.usual_claim:
             return
-        yield from islice(batches, until - lesson.taken)
+        yield from islice(batches, until - training.taken)
         if until < most:
-            loss = _loss_figure(lesson)
+            loss = _loss_figure(training)
 
 
-def _loss_figure(lesson: "LocalTraining") -> int:
-    loss = lesson.mean_loss()
+def _loss_figure(training: "LocalTraining") -> int:
+    loss = training.mean_loss()
     figure = 1000 * math.log(max(loss, 1e-30)) if math.isfinite(loss) else _FARTHEST
     return round(min(max(figure, -_FARTHEST), _FARTHEST))

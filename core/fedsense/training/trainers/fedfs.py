@@ -38,8 +38,8 @@ class FedFs(Plain):
     fast_rounds: int = Field(1, ge=0, le=100, title="Fast rounds for each with the full deadline")
     shortest: Seconds = Field(5, ge=1, title="Shortest deadline")
 
-    def prepare(self, lesson: "LocalTraining") -> None:
-        lesson.batches = _while_there_is_time(lesson, lesson.batches)
+    def prepare(self, training: "LocalTraining") -> None:
+        training.batches = _while_there_is_time(training, training.batches)
 
     def emphasis(self, claims: Sequence[int]) -> list[int]:
         return [WHOLE * work // ALL_WORK for work in claims]
@@ -56,10 +56,10 @@ class FedFs(Plain):
 
 
 def _while_there_is_time(
-    lesson: "LocalTraining", batches: Iterator["Tensor"]
+    training: "LocalTraining", batches: Iterator["Tensor"]
 ) -> Iterator["Tensor"]:
     for batch in batches:
-        if lesson.taken and not lesson.has_time(lesson.taken / lesson.steps):
+        if training.taken and not training.has_time(training.taken / training.steps):
             break
         yield batch
-    lesson.claim = max(ALL_WORK * lesson.taken // lesson.steps, 1)
+    training.claim = max(ALL_WORK * training.taken // training.steps, 1)

@@ -16,6 +16,6 @@ class FedProx(Plain):
 
     mu: float = Field(0.01, ge=0, le=1000, title="Strength of the pull")
 
-    def prepare(self, lesson: "LocalTraining") -> None:
-        weights, gradient = lesson.weights[lesson.shared], lesson.gradient[lesson.shared]
-        lesson.penalties.append(lambda: gradient.add_(weights - lesson.start, alpha=self.mu))
+    def prepare(self, training: "LocalTraining") -> None:
+        weights, gradient = training.weights[training.shared], training.gradient[training.shared]
+        training.penalties.append(lambda: gradient.add_(weights - training.start, alpha=self.mu))

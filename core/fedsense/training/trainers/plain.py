@@ -19,7 +19,7 @@ class Plain(Record):
     claims: ClassVar[range] = range(0)
     partial: ClassVar[bool] = False
 
-    def prepare(self, lesson: "LocalTraining") -> None:
+    def prepare(self, training: "LocalTraining") -> None:
         pass
 
     def emphasis(self, claims: Sequence[int]) -> list[int]:

@@ -28,20 +28,20 @@ class Scaffold(Plain):
         "in most rounds. Uploads are no larger."
     )
 
-    def prepare(self, lesson: "LocalTraining") -> None:
-        kept, model = lesson.kept, lesson.base.floats[WEIGHTS]
+    def prepare(self, training: "LocalTraining") -> None:
+        kept, model = training.kept, training.base.floats[WEIGHTS]
         nudge = np.zeros_like(model)
         # After a void round the model has not moved, and tells nothing of the others.
-        if _OWN in kept and lesson.round > kept[_ROUND][0] and (model != kept[_MODEL]).any():
-            shared = (model - kept[_MODEL]) / np.float32(lesson.round - kept[_ROUND][0])
-            nudge = (shared - kept[_OWN]) / np.float32(lesson.steps)
-            weights, step = lesson.weights[lesson.shared], lesson.step
+        if _OWN in kept and training.round > kept[_ROUND][0] and (model != kept[_MODEL]).any():
+            shared = (model - kept[_MODEL]) / np.float32(training.round - kept[_ROUND][0])
+            nudge = (shared - kept[_OWN]) / np.float32(training.steps)
+            weights, step = training.weights[training.shared], training.step
             correction = weights.new_tensor(nudge)
-            lesson.step = lambda: (step(), weights.add_(correction))
+            training.step = lambda: (step(), weights.add_(correction))
 
         def finish(change: Floats) -> None:
-            change[WEIGHTS] -= lesson.taken * nudge
+            change[WEIGHTS] -= training.taken * nudge
             kept[_OWN], kept[_MODEL] = change[WEIGHTS].copy(), model
-            kept[_ROUND] = np.array([lesson.round])
+            kept[_ROUND] = np.array([training.round])
 
-        lesson.finishers.append(finish)
+        training.finishers.append(finish)

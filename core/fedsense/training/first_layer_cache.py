@@ -1,4 +1,4 @@
-"""A short cut for trying many updates on a model that begins with a wide dense layer.
+"""A short cut for evaluating many updates on a model that begins with a wide dense layer.
 
 That layer is linear, so an update only adds its own product with the inputs, whatever model it is
 added to. The product is small beside the model's, and bfloat16 is exact enough for it.
@@ -27,7 +27,7 @@ _OUTPUTS_KEPT = 1 << 25
 _UNITS_PER_THREAD = 800
 
 
-class DenseEntry:
+class FirstLayerCache:
     def __init__(self, layer: Layer, inputs: Tensor) -> None:
         self._layer, self._inputs = layer, inputs
         # The same numbers on every machine, in the type that this one multiplies faster.

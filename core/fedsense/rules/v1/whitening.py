@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from fedsense.kinds.dataset import Dataset
 from fedsense.models.network import Network
+from fedsense.training.evaluator import Evaluator
 from fedsense.training.products import times_transposed
 
 _RIDGE = 0.01
@@ -43,6 +45,15 @@ class Whitening:
         discounts = _energies(along) / _energies(changes).clip(min=1)
         # The ridge again, as rounding errors would swamp a gain near zero.
         return np.asarray(np.log(1 / _RIDGE - discounts + 10 * _RIDGE))
+
+
+_KNOWN = WeakKeyDictionary[Evaluator, Whitening | None]()
+
+
+def whitening_of(reference: Evaluator) -> Whitening | None:
+    if reference not in _KNOWN:
+        _KNOWN[reference] = Whitening.of_first_layer(reference.network, reference.dataset)
+    return _KNOWN[reference]
 
 
 def _energies(stack: NDArray[np.float32]) -> NDArray[np.float64]:

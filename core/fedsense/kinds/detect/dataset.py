@@ -21,7 +21,7 @@ _MOST_TINT = 1.1
 _LEAST_VISIBLE = 0.3
 
 
-class Pictures(Dataset):
+class DetectionDataset(Dataset):
     """Pixels stay bytes until a batch is taken."""
 
     def __init__(self, examples: Examples) -> None:
