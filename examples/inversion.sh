@@ -1,9 +1,8 @@
 #!/bin/sh
 # Attacks updates of one template, on public data: inversion.sh TEMPLATE [OPTIONS OF bench inversion]
 #
-# Run it in a folder whose data/ holds the files. A template with a [fleet] says where to get its
-# own. The others borrow Tetouan's (see load.toml), the `citizens` or `motion` data of docs/lab.md,
-# or "Air Quality", by De Vito and others (https://doi.org/10.24432/C59K5F).
+# Run it in a folder whose data/ holds the files, which `fedsense bench data --into data` gets.
+# A template without a [fleet] borrows one of those data sets.
 set -eu
 template=$1
 shift
