@@ -11,6 +11,7 @@ from sqlalchemy import select
 from fedsense.errors import BadInputError, NotFoundError, UnreachableError
 from fedsense.round.methods import Methods
 from fedsense.round.report import Report
+from fedsense.rules.checks import Tally
 from fedsense.rules.validation_losses import LossEvaluator, evaluate_locally
 from fedsense.spec.published import Spec
 from fedsense.wire.encryption import SealingKey
@@ -85,6 +86,13 @@ class Backend:
     def operator_key(self, address: str) -> Signer:
         with self.db.reading() as session:
             return Signer(session.get_one(Operator, address).secret)
+
+    def latest_report(self, task: Task) -> Report | None:
+        return self.report(task.head) if task.settled else None
+
+    def latest_tallies(self, task: Task) -> dict[str, Tally]:
+        report = self.latest_report(task)
+        return report.outcome.decision.tallies if report else {}
 
     def unsettled_receipts(self, task: Task) -> list[Receipt]:
         """All that are known for its next round to settle, in order."""

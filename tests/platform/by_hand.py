@@ -15,7 +15,7 @@ from fedsense_ops.doctor import examine
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import create_operator, new_token, token_hash
 from fedsense_platform.db.database import Database
-from fedsense_platform.db.tables import Task
+from fedsense_platform.db.tables import Round, Task
 from fedsense_platform.rounds import inbox
 from fedsense_platform.rounds.lifecycle import advance, take_step
 from fedsense_platform.settings import Settings
@@ -62,6 +62,11 @@ def send_updates(backend, task, hands):
 def model_of(backend, task):
     content = backend.objects.get(backend.task(task.id).model)
     return Model.from_bytes(content, backend.spec(task.id).sizes)
+
+
+def phase_of(backend, task, number):
+    with backend.db.reading() as session:
+        return session.get_one(Round, (task.id, number)).phase
 
 
 def play(backend, task, hands):

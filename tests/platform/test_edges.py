@@ -34,7 +34,6 @@ from fedsense_platform.db.database import Database
 from fedsense_platform.db.snapshots import copy_rows, snapshot
 from fedsense_platform.db.tables import Table
 from fedsense_platform.rounds.lifecycle import advance
-from fedsense_platform.rounds.phases.waiting import latest_report
 from fedsense_platform.tasks import actions, edges
 from tests.platform.by_hand import model_of
 from tests.platform.crowd import draft
@@ -127,7 +126,7 @@ class Town:
 
     @property
     def report(self):
-        return latest_report(self.backend, self.backend.task(self.task.id))
+        return self.backend.latest_report(self.backend.task(self.task.id))
 
     def audit(self, *, full=True, is_local=True, **more):
         key = self.backend.task_key(self.task) if full else None

@@ -1,8 +1,10 @@
 """Secure aggregation on the real stores, with the agents' own uploaders and a worker's steps."""
 
+from functools import partial
+
 import numpy as np
 import pytest
-from sqlalchemy import update
+from sqlalchemy import text, update
 
 from fedsense.api import Status
 from fedsense.errors import BadInputError, NoUpdateError
@@ -18,13 +20,20 @@ from fedsense_chain.errors import RevertError
 from fedsense_client import Platform
 from fedsense_participant.uploaders.masked import MaskedUploader
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Member, Round
+from fedsense_platform.db.tables import Member, Phase, Round
 from fedsense_platform.rounds import mask_groups
 from fedsense_platform.rounds.heartbeat import Heartbeat
-from fedsense_platform.rounds.lifecycle import advance
-from fedsense_platform.rounds.phases.waiting import latest_report
+from fedsense_platform.rounds.lifecycle import advance, take_step
+from fedsense_platform.rounds.phases import unmasking
 from fedsense_platform.tasks import auditors
-from tests.platform.by_hand import full_audit, killed_before_commit, model_of
+from tests.platform.by_hand import (
+    full_audit,
+    joined_task,
+    killed_before_commit,
+    model_of,
+    phase_of,
+    send_updates,
+)
 from tests.platform.served import offer_of, published, served
 
 
@@ -83,7 +92,7 @@ class Crowd:
 
     @property
     def report(self):
-        return latest_report(self.backend, self.backend.task(self.task.id))
+        return self.backend.latest_report(self.backend.task(self.task.id))
 
 
 def test_each_group_is_its_survivors_plain_sum_whenever_members_drop_out(backend, url):
@@ -138,6 +147,39 @@ def test_crashes_while_unmasking_cost_nothing(backend, url):
     assert full_audit(backend, crowd.task).ok
 
 
+def test_a_masked_round_goes_through_its_phases(backend, url):
+    crowd, seen = Crowd(backend, url, 5), []
+    step = partial(take_step, backend, crowd.task.id)
+    upload, answer = partial(crowd.upload, crowd.hands), partial(crowd.answer, crowd.hands)
+    for act in (step, upload, step, answer, step, step):
+        act()
+        seen.append(phase_of(backend, crowd.task, 1))
+
+    assert seen == ["open", "unmasking", "unmasking", "closed", "reported", "settled"]
+
+
+@pytest.mark.parametrize("answers", [None, 1, 5], ids=["not-asked", "asked", "answered"])
+def test_a_database_that_stored_unmasking_as_closed_goes_on(backend, url, answers):
+    crowd = Crowd(backend, url, 5)
+    crowd.upload(crowd.hands)
+    if answers:
+        advance(backend, crowd.task.id)
+        crowd.answer(list(crowd.hands)[:answers])
+    plain, hands = joined_task(backend)
+    send_updates(backend, plain, hands)
+    with backend.db.writing() as session:
+        session.execute(text("UPDATE rounds SET phase = 'closed' WHERE phase = 'unmasking'"))
+        session.execute(text("UPDATE alembic_version SET version_num = '0002'"))
+
+    upgraded = Backend(backend.settings)
+    assert phase_of(upgraded, plain, 1) == Phase.CLOSED
+    assert phase_of(upgraded, crowd.task, 1) == (Phase.CLOSED if answers == 5 else Phase.UNMASKING)
+    advance(upgraded, crowd.task.id)
+    crowd.answer(list(crowd.hands)[answers or 0 :])
+    advance(upgraded, crowd.task.id)
+    assert [each.reason for each in crowd.report.outcome.decision.verdicts] == [Reason.ACCEPTED]
+
+
 def test_no_challenge_can_put_the_bond_at_stake(backend, url):
     crowd, auditor = Crowd(backend, url, 5), KeyFile.for_new_auditor()
     auditors.grant(backend, crowd.task.id, str(auditor.auditor), deposit=True)
@@ -162,14 +204,14 @@ def test_agents_refuse_a_coordinator_that_lies(backend, url, monkeypatch):
             selected=tuple(keys), keys=tuple((keys | {own[0]: forged})[who] for who in group)
         )
         with monkeypatch.context() as patch:
-            patch.setattr(mask_groups, "seating", lambda *_, named=named: named)
+            patch.setattr(mask_groups, "assignment_of", lambda *_, named=named: named)
             with pytest.raises(NoUpdateError, match=refusal):
                 crowd.upload([victim])
 
     crowd.upload(crowd.hands)
     advance(backend, crowd.task.id)
     pair = UnmaskRequest(survivors=(victim, own[0]), parts=("00", "00"))
-    monkeypatch.setattr(mask_groups, "summons", lambda *_: pair)
+    monkeypatch.setattr(unmasking, "request_for", lambda *_: pair)
     with pytest.raises(NoUpdateError, match="never does so for fewer than 3"):
         crowd.answer([victim])
 

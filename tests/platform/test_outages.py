@@ -18,7 +18,6 @@ from fedsense_platform.db.accounts import token_hash
 from fedsense_platform.db.tables import Member, Phase, Round
 from fedsense_platform.rounds import heartbeat, inbox
 from fedsense_platform.rounds.lifecycle import advance
-from fedsense_platform.rounds.phases.waiting import latest_tallies
 from fedsense_platform.web.app import create_app
 from tests.conftest import DATABASE
 from tests.platform.by_hand import joined_task, model_of, play, send_updates
@@ -64,7 +63,7 @@ def first_round(backend, task):
 
 
 def link_of(backend, task, hand):
-    return latest_tallies(backend, backend.task(task.id))[LINKS][hand.address]
+    return backend.latest_tallies(backend.task(task.id))[LINKS][hand.address]
 
 
 def test_a_deadline_that_passes_in_an_outage_costs_nobody(backend, web):

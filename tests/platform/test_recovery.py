@@ -11,11 +11,18 @@ from fedsense.api import Status
 from fedsense.wire.amounts import TOKEN
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import new_token
-from fedsense_platform.db.tables import StoredObject, Table
+from fedsense_platform.db.schema import NEWEST_MIGRATION
+from fedsense_platform.db.tables import Phase, StoredObject, Table
 from fedsense_platform.recovery.reindex import rebuild
 from fedsense_platform.rounds.lifecycle import advance, take_step
 from fedsense_platform.tasks import publication
-from tests.platform.by_hand import joined_task, killed_before_commit, new_operator, send_updates
+from tests.platform.by_hand import (
+    joined_task,
+    killed_before_commit,
+    new_operator,
+    phase_of,
+    send_updates,
+)
 from tests.platform.crowd import draft
 
 
@@ -61,10 +68,12 @@ def test_a_round_that_reindexing_finishes_loses_its_copies_too(backend):
     task, _ = closed_round(backend)
     with killed_before_commit(backend, 2):
         advance(backend, task.id)
+    assert phase_of(backend, task, 1) == Phase.REPORTED
     rebuild(backend)
 
+    assert phase_of(backend, task, 1) == Phase.SETTLED
     with backend.db.reading() as session:
-        assert session.get_one(StoredObject, backend.task(task.id).model).pinned_at
+        assert session.get_one(StoredObject, backend.task(task.id).head).pinned_at
 
 
 def test_two_deliveries_at_once_settle_once_even_without_the_lock(backend, undisturbed):
@@ -104,4 +113,6 @@ def test_a_copy_is_dropped_only_once_ipfs_has_the_object(backend):
 
 def test_migrations_give_the_tables_that_the_code_expects(backend):
     with backend.db.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), Table.metadata) == []
+        context = MigrationContext.configure(connection)
+        assert compare_metadata(context, Table.metadata) == []
+        assert context.get_current_revision() == NEWEST_MIGRATION

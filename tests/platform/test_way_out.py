@@ -18,8 +18,8 @@ from fedsense_platform.db.tables import ObjectCopy
 from fedsense_platform.recovery.reindex import rebuild
 from fedsense_platform.rounds.inputs import reference_of
 from fedsense_platform.rounds.lifecycle import advance
+from fedsense_platform.rounds.phases.reported import note_halt
 from fedsense_platform.tasks import actions
-from fedsense_platform.tasks.disputes import note_halt
 from tests.platform.by_hand import (
     earnings,
     full_audit,

@@ -16,6 +16,7 @@ from fedsense_chain.errors import RevertError
 from fedsense_chain.records import Status
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Round
+from fedsense_platform.rounds.phases.reported import note_halt
 from fedsense_platform.signals import BusyError
 from fedsense_platform.storage.objects import Objects
 from fedsense_platform.tasks.challenges import (
@@ -25,7 +26,6 @@ from fedsense_platform.tasks.challenges import (
     open_challenges,
     task_ids,
 )
-from fedsense_platform.tasks.disputes import note_halt
 
 log = logging.getLogger(__name__)
 

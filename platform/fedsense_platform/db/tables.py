@@ -4,18 +4,21 @@ from enum import StrEnum
 from time import time
 
 from sqlalchemy import JSON, BigInteger, Double, Enum, ForeignKey, Index, MetaData, String
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, relationship
 
 from fedsense.api import Status
 from fedsense.rules.verdicts import Reason
 
 
 class Phase(StrEnum):
-    OPEN = "open"
-    # It was open, and gives no receipts until those that were forgotten are back.
+    """Where a round stands. `rounds.lifecycle` describes each phase and what moves it on."""
+
+    # Never stored: a round gets its row as it leaves this phase.
+    WAITING = "waiting"
     HELD = "held"
+    OPEN = "open"
+    UNMASKING = "unmasking"
     CLOSED = "closed"
-    # It will never be judged, and its task ends on it.
     FAILED = "failed"
     REPORTED = "reported"
     SETTLED = "settled"
@@ -160,7 +163,7 @@ class Task(Table):
     # When a worker next has something to do for the task.
     due_at: Mapped[float | None] = mapped_column(default=0.0, index=True)
     transaction: Mapped[str]
-    # Why its closed round could not be judged, when that was last tried.
+    # Why the last attempt to unmask or judge its current round failed.
     failure: Mapped[str | None]
     # Whether the chain may have more rounds for it than `rounds`.
     is_topping_up: Mapped[bool] = mapped_column(default=False)
@@ -169,6 +172,10 @@ class Task(Table):
     recall: Mapped[ReceiptRecall | None]
     # The ids of all whom it has tried to name as auditors. None if only the chain's logs can say.
     auditors: Mapped[list[str] | None] = mapped_column(default=list)
+
+    def current_round(self, session: Session) -> "Round | None":
+        """The round after the last settled one, unless it is still waiting to open."""
+        return session.get(Round, (self.id, self.settled + 1))
 
 
 class Invitation(Table):
@@ -229,7 +236,7 @@ class Round(Table):
     # Those selected who have neither sent an update nor passed.
     awaited: Mapped[int]
     receipts: Mapped[int] = mapped_column(default=0)
-    # Once a closed round has asked its masked groups to unmask, the answers still needed.
+    # The unmasking answers still needed. It is set when the unmask requests go out.
     answers_awaited: Mapped[int | None]
     opened_at: Mapped[float]
     deadline_at: Mapped[float]
@@ -257,6 +264,10 @@ class Round(Table):
 
     # Last, because SQLite walks through a large value to reach the columns after it.
     roster: Mapped[bytes] = mapped_column(deferred=True)
+
+
+# Joins a task to its current round by key, so that no settled round is read.
+IS_CURRENT_ROUND = (Round.task_id == Task.id) & (Round.number == Task.settled + 1)
 
 
 class Assignment(Table):

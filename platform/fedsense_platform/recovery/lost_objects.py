@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from fedsense.errors import NotFoundError
 from fedsense_chain.errors import UnavailableError
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Assignment, ObjectCopy, Phase, Round, StoredObject, Task
-from fedsense_platform.rounds.phases.waiting import latest_report
 
 
 class Loss(NamedTuple):
@@ -42,12 +40,12 @@ def _to_go_on(backend: Backend, task: Task) -> Iterator[tuple[str, str]]:
     yield task.head, f"the report of round {task.settled}"
     yield task.spec, "its spec"
     yield task.model, "its latest model"
-    with suppress(NotFoundError, UnavailableError):
+    with suppress(UnavailableError):
         spec = backend.spec(task.id)
         for cid, subject in ((spec.reference, "reference data"), (spec.shared, "shared examples")):
             if cid:
                 yield cid, f"its {subject}"
-        if (report := latest_report(backend, task)) and report.sealed_histories:
+        if (report := backend.latest_report(task)) and report.sealed_histories:
             yield report.sealed_histories, f"the filter's histories of round {task.settled}"
     for cid, number in _updates(backend, task):
         if number > task.settled:

@@ -34,9 +34,9 @@ from fedsense_platform.db.tables import (
 )
 from fedsense_platform.recovery import recall
 from fedsense_platform.recovery.resend import resend_lost
-from fedsense_platform.rounds.phases.reported import describe_settlement, pin_if_reported
+from fedsense_platform.rounds.phases.reported import note_halt, pin_if_reported
+from fedsense_platform.rounds.phases.settled import describe_settlement
 from fedsense_platform.tasks.completion import describe_end
-from fedsense_platform.tasks.disputes import note_halt
 from fedsense_platform.tasks.publication import adopt_forgotten, adopt_interrupted
 
 log = logging.getLogger(__name__)
@@ -143,7 +143,7 @@ def _adopt_forgotten(backend: Backend, rebuilt: Rebuilt, after: int) -> None:
 
 
 def _list_publication(backend: Backend, cid: str) -> None:
-    with suppress(NotFoundError, UnavailableError):  # A publication may have got no further.
+    with suppress(UnavailableError):  # A publication may have got no further.
         _list_object(backend, cid)
         spec = Spec.parse(backend.objects.read(cid))
         for each in filter(None, (spec.initial_model, spec.reference, spec.shared)):
@@ -251,7 +251,7 @@ class _Rebuilder:
         return None
 
     def _stopping(self) -> Stopping:
-        with suppress(NotFoundError, UnavailableError):
+        with suppress(UnavailableError):
             return self._backend.spec(self._id).settings.stopping
         return Stopping()
 

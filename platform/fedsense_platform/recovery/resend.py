@@ -75,7 +75,7 @@ def _expect_all_of(backend: Backend, tasks: Sequence[Task], block: int) -> None:
 def _move_roster(backend: Backend, task: Task, block: int) -> None:
     """A roster's block must follow the last settlement, which may now be in a later one."""
     with backend.db.reading() as session:
-        current = session.get(Round, (task.id, task.settled + 1))
+        current = task.current_round(session)
         if current is None:
             return
         roster = Roster.parse(current.roster)

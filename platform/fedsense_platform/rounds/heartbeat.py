@@ -12,18 +12,17 @@ from sqlalchemy import select, update
 
 from fedsense.api import LONGEST_RETRY_SECONDS
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Phase, Round, Task
+from fedsense_platform.db.tables import IS_CURRENT_ROUND, Phase, Round, Task
 
 log = logging.getLogger(__name__)
 
 _BEAT_SECONDS = 1.0
 _OUTAGE_SECONDS = 3.0
 
-# Each task's latest round is found by its key, so that settled rounds are not read.
 _RUNNING = (
     select(Round.task_id, Round.number, Round.served_at)
-    .join(Task, (Task.id == Round.task_id) & (Round.number == Task.settled + 1))
-    .where((Round.phase == Phase.OPEN) | (Round.answers_awaited > 0))
+    .join(Task, IS_CURRENT_ROUND)
+    .where(Round.phase.in_([Phase.OPEN, Phase.UNMASKING]))
     .where(Round.served_at < Round.deadline_at)
 )
 

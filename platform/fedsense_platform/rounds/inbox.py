@@ -15,14 +15,15 @@ from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.signatures import sign_receipt, submission_is_signed
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Assignment, Member, Phase, Round, Task
+from fedsense_platform.rounds.phases.open import close
 
 _MOST_BYTES_AT_ONCE = 16 << 20
 
-# Every upload runs these while it holds the task, so they are built once and skip the ORM.
+# Every upload runs these while it locks the task's row, so they are built once and skip the ORM.
 _TASK, _NUMBER = bindparam("task", type_=Integer), bindparam("of_round", type_=Integer)
 _THE_ROUND = and_(Round.task_id == _TASK, Round.number == _NUMBER)
-_ITS_SEATS = and_(Assignment.task_id == _TASK, Assignment.round == _NUMBER)
-_HOLD_TASK = (
+_ITS_ASSIGNMENTS = and_(Assignment.task_id == _TASK, Assignment.round == _NUMBER)
+_LOCK_TASK = (
     select(Task.status, Task.settled, Task.model_root).filter_by(id=_TASK).with_for_update()
 )
 _ROUND = select(
@@ -31,11 +32,11 @@ _ROUND = select(
     Round.awaited,
     (Round.opened_at + Round.lost_seconds).label("counted_from"),
 ).where(_THE_ROUND)
-_SEATS = select(Assignment.address, Assignment.passed, Assignment.receipt).where(
-    _ITS_SEATS, Assignment.address.in_(bindparam("people", expanding=True))
+_ASSIGNMENTS = select(Assignment.address, Assignment.passed, Assignment.receipt).where(
+    _ITS_ASSIGNMENTS, Assignment.address.in_(bindparam("people", expanding=True))
 )
-_SET_SEAT = update(Assignment).where(
-    _ITS_SEATS, Assignment.address == bindparam("who", type_=String)
+_SET_ASSIGNMENT = update(Assignment).where(
+    _ITS_ASSIGNMENTS, Assignment.address == bindparam("who", type_=String)
 )
 _SET_ROUND = update(Round).where(_THE_ROUND)
 
@@ -50,14 +51,14 @@ class _Upload(NamedTuple):
 def receive(
     backend: Backend, submission: Submission, sealed: bytes, upload_seconds: float = 0.0
 ) -> Receipt:
-    """Sending again, even another update, gives the round's first receipt."""
+    """A participant who sends again, even another update, gets their first receipt back."""
     upload = _Upload(submission, sealed, time() - upload_seconds, upload_seconds)
     if not submission_is_signed(backend.domain, submission):
         raise BadInputError("the submission's signature is not its author's")
     if cid_of(sealed) != submission.update:
         raise BadInputError("the upload is not the update that was signed: their CIDs differ")
     try:
-        return _turnstile(backend, submission.task, submission.round)(upload)
+        return _group_commit(backend, submission.task, submission.round)(upload)
     except TooLateError:
         note_responsive(backend, submission.task, [submission.author])
         raise
@@ -71,7 +72,7 @@ def note_responsive(backend: Backend, task_id: int, people: Collection[str]) -> 
 
 
 @lru_cache(maxsize=64)
-def _turnstile(backend: Backend, task_id: int, number: int) -> Turnstile[_Upload, Receipt]:
+def _group_commit(backend: Backend, task_id: int, number: int) -> Turnstile[_Upload, Receipt]:
     """Uploads that come together share a transaction, and its one wait for the disk."""
     most = _MOST_BYTES_AT_ONCE // backend.methods(task_id).upload_bytes
     return Turnstile(partial(_store, backend, task_id, number), min(max(most, 1), 100))
@@ -81,9 +82,9 @@ def _store(
     backend: Backend, task_id: int, number: int, uploads: Sequence[_Upload]
 ) -> list[Receipt | FedsenseError]:
     with backend.db.writing() as session:
-        desk = _Desk(backend, session, task_id, [it.submission.author for it in uploads], number)
-        answers = [desk.take(upload) for upload in uploads]
-        closed = desk.write_down()
+        batch = _Batch(backend, session, task_id, [it.submission.author for it in uploads], number)
+        answers = [batch.take(upload) for upload in uploads]
+        closed = batch.save()
     if closed:
         backend.signals.queue_advance(task_id)
     return answers
@@ -92,15 +93,15 @@ def _store(
 def pass_round(backend: Backend, task_id: int, address: str) -> None:
     """The open round need not wait for this participant."""
     with backend.db.writing() as session:
-        desk = _Desk(backend, session, task_id, [address])
-        desk.excuse(address)
-        closed = desk.write_down()
+        batch = _Batch(backend, session, task_id, [address])
+        batch.excuse(address)
+        closed = batch.save()
     if closed:
         backend.signals.queue_advance(task_id)
 
 
-class _Desk:
-    """Some seats of a round, by default the latest, while their task is held."""
+class _Batch:
+    """Updates and passes for one round, by default the current one, in one transaction."""
 
     def __init__(
         self,
@@ -111,13 +112,13 @@ class _Desk:
         number: int | None = None,
     ) -> None:
         self._backend, self._session, run = backend, session, session.connection().execute
-        self._task = run(_HOLD_TASK, {"task": task_id}).one()
+        self._task = run(_LOCK_TASK, {"task": task_id}).one()
         number = self._task.settled + 1 if number is None else number
         self._place = {"task": task_id, "of_round": number}
         found = run(_ROUND, self._place).one_or_none()
         phase, self._count, self._awaited, self._counted_from = found or (None, 0, 0, 0.0)
         self._is_open = phase == Phase.OPEN and not self._task.status.is_over
-        seats = run(_SEATS, self._place | {"people": people}).all()
+        seats = run(_ASSIGNMENTS, self._place | {"people": people}).all()
         self._passed = {who: passed for who, passed, _ in seats}
         self._receipts = {who: Receipt.parse(given) for who, _, given in seats if given}
         self._changes: list[dict[str, Any]] = []
@@ -153,45 +154,23 @@ class _Desk:
         if self._is_open and self._passed.get(who) is False and who not in self._receipts:
             self._heard_from(who, passed=True)
 
-    def write_down(self) -> bool:
+    def save(self) -> bool:
         """Closes the round once nobody is awaited, and says whether it did."""
         if not self._changes:
             return False
         run = self._session.connection().execute
-        phase = Phase.OPEN if self._is_open else Phase.CLOSED
         self._backend.objects.keep_named(self._session, self._sealed, is_update=True)
-        run(_SET_SEAT, self._changes)
-        counts = {"receipts": self._count, "awaited": self._awaited, "phase": phase}
-        run(_SET_ROUND, self._place | counts)
+        run(_SET_ASSIGNMENT, self._changes)
+        run(_SET_ROUND, self._place | {"receipts": self._count, "awaited": self._awaited})
         if not self._is_open:
-            run(update(Task).filter_by(id=self._place["task"]).values(due_at=0.0))
+            key = self._place["task"], self._place["of_round"]
+            close(self._session, self._session.get_one(Round, key))
         return not self._is_open
 
     def _heard_from(self, who: str, **seat: Any) -> None:
         self._changes.append(self._place | {"who": who} | seat)
         self._awaited = max(self._awaited - (not self._passed[who]), 0)
         self._is_open = self._awaited > 0
-
-
-def close_if_due(backend: Backend, task_id: int) -> bool:
-    """Whether no round is open any longer. It holds the task's row, so no receipt can follow."""
-    with backend.db.writing() as session:
-        task = session.get_one(Task, task_id, with_for_update=True)
-        current = session.get(Round, (task_id, task.settled + 1))
-        if current is None or current.phase != Phase.OPEN:
-            return True
-        # Not the clock: during an outage the deadline is yet to be moved.
-        if current.served_at < current.deadline_at:
-            task.due_at = current.deadline_at
-            return False
-        current.phase = Phase.CLOSED
-        seats = select(Assignment.address).filter_by(task_id=task_id, round=current.number)
-        silent = session.scalars(seats.filter_by(update=None, passed=False)).all()
-        theirs = update(Member).filter_by(task_id=task_id).where(Member.address.in_(silent))
-        session.execute(theirs.values(is_unresponsive=True))
-    # They are selected again once they ask for a turn.
-    backend.signals.mark_offline(task_id, silent)
-    return True
 
 
 def _ms(seconds: float) -> int:

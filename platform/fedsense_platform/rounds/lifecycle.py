@@ -1,31 +1,62 @@
-"""Moving a task on as far as it can go. Every step may run twice, or be cut short by a crash."""
+"""A round's phases, and the step that moves it on from each.
+
+    WAITING -> OPEN -> [UNMASKING] -> CLOSED -> REPORTED -> SETTLED
+                ^           |           |          ^
+               HELD         +-----------+-> FAILED-+
+
+WAITING    The round's time has not come, too few are online, or the task is paused.
+OPEN       Those who were selected send their updates, and get receipts.
+UNMASKING  With secure aggregation only: each group sends the shares that unmask its sum.
+CLOSED     The inputs are fixed. A worker filters, aggregates and decides the pay.
+REPORTED   The report is fixed. It goes to IPFS, and its settlement to the chain.
+SETTLED    The chain has the round. The next one is WAITING, unless the task is over.
+HELD       After a restore, nothing moves until the members have handed back their receipts.
+FAILED     The round cannot be judged and the task is stopping, so it pays equal shares.
+
+Each phase has a module in `rounds.phases`. Every step may run twice, or be cut short by a crash.
+"""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from time import time
 
 from redis import RedisError
-from sqlalchemy import update
+from sqlalchemy import bindparam, select, update
 
-from fedsense.api import Status
-from fedsense.errors import FedsenseError
-from fedsense_chain.errors import ConflictError, RevertError
+from fedsense.errors import FedsenseError, NotFoundError
 from fedsense_platform.backend import Backend, RewoundError
-from fedsense_platform.db.tables import Phase, Round, Task
-from fedsense_platform.recovery import recall
-from fedsense_platform.rounds import inbox
-from fedsense_platform.rounds.phases import reported, waiting
-from fedsense_platform.rounds.phases.failed import record_unjudged, try_round
+from fedsense_platform.db.tables import IS_CURRENT_ROUND, Phase, Round, Task
+from fedsense_platform.rounds.phases import closed, failed, held, reported, unmasking, waiting
+from fedsense_platform.rounds.phases.open import close_at_deadline
 from fedsense_platform.signals import BusyError
-from fedsense_platform.tasks import actions, disputes, refunds
+from fedsense_platform.tasks.actions import finish_top_up
+from fedsense_platform.tasks.funds import refund_when_due
 
 log = logging.getLogger(__name__)
+
+# A step returns whether another may follow at once. If not, `Task.due_at` says when.
+STEPS: dict[Phase, Callable[[Backend, Task], bool]] = {
+    Phase.WAITING: waiting.open_when_ready,
+    Phase.OPEN: close_at_deadline,
+    Phase.UNMASKING: failed.retrying(unmasking.await_answers),
+    Phase.CLOSED: failed.retrying(closed.judge),
+    Phase.REPORTED: reported.settle,
+    Phase.HELD: held.await_recall,
+    Phase.FAILED: failed.report_unjudged,
+}
 
 _RETRY_SECONDS = 2
 _RETRY_AFTER_FAULT_SECONDS = 10
 
+# One query, so that the task and the phase are of the same moment.
+_STATE = (
+    select(Task, Round.phase).outerjoin(Round, IS_CURRENT_ROUND).where(Task.id == bindparam("id"))
+)
+
 
 def advance(backend: Backend, task_id: int) -> None:
+    """Takes steps until the task has to wait. A failure becomes its note, and is retried."""
     backend.signals.unqueue_advance(task_id)
     with suppress(BusyError), backend.signals.lock(f"task:{task_id}", wait=0.5):
         try:
@@ -33,85 +64,43 @@ def advance(backend: Backend, task_id: int) -> None:
                 pass
         except FedsenseError as error:
             log.warning("task %d cannot go on yet: %s", task_id, error)
-            _put_off(backend, task_id, str(_root_cause(backend, error)), _RETRY_SECONDS)
+            _retry_later(backend, task_id, str(_root_cause(backend, error)), _RETRY_SECONDS)
         except RedisError:
-            _put_off(backend, task_id, "a worker cannot reach its queue", _RETRY_SECONDS)
+            _retry_later(backend, task_id, "a worker cannot reach its queue", _RETRY_SECONDS)
         except Exception:
             note = "a worker failed on this task, and will try again: see its log"
-            _put_off(backend, task_id, note, _RETRY_AFTER_FAULT_SECONDS)
+            _retry_later(backend, task_id, note, _RETRY_AFTER_FAULT_SECONDS)
             raise
     backend.signals.announce(task_id)
 
 
 def take_step(backend: Backend, task_id: int) -> bool:
-    """Whether there may be another to take at once."""
-    task = backend.task(task_id)
     with backend.db.reading() as session:
-        current = session.get(Round, (task_id, task.settled + 1))
+        found = session.execute(_STATE, {"id": task_id}).one_or_none()
+    if found is None:
+        raise NotFoundError(f"there is no task {task_id}")
+    task, stored = found
     if task.status.is_over:
-        refunds.refund_when_due(backend, task)
+        refund_when_due(backend, task)
         return False
-    if task.is_topping_up or _may_be_last(task, current):
-        task = actions.finish_top_up(backend, task_id)
-    if task.recall:
-        return recall.take_step(backend, task, current)
-    if current is None:
-        return _between_rounds(backend, task)
-    match current.phase:
-        case Phase.OPEN:
-            return inbox.close_if_due(backend, task_id)
-        case Phase.CLOSED:
-            return try_round(backend, task, current)
-        case Phase.FAILED:
-            record_unjudged(backend, task)
-        case Phase.REPORTED:
-            _settle(backend, task, current)
-    return True
-
-
-def _may_be_last(task: Task, current: Round | None) -> bool:
-    """A top-up may have been mined after its sender had died, or given up."""
-    is_closed = current is not None and current.phase == Phase.CLOSED
-    return is_closed and task.completed + 1 >= task.rounds
-
-
-def _between_rounds(backend: Backend, task: Task) -> bool:
-    if task.status == Status.STOPPING:
-        waiting.open_empty_round(backend, task)
-        return True
-    if task.status == Status.PAUSED:
-        with backend.db.writing() as session:
-            still_paused = update(Task).filter_by(id=task.id, status=Status.PAUSED)
-            session.execute(still_paused.values(due_at=None))
-    else:
-        waiting.open_round(backend, task)
-    return False
-
-
-def _settle(backend: Backend, task: Task, current: Round) -> None:
-    try:
-        reported.settle(backend, current)
-    except (ConflictError, RevertError):
-        if task.status == Status.STOPPING:
-            # If the contract never takes this round, notice is the only way to the escrow.
-            refunds.free_funds(backend, task)
-        if not disputes.note_halt(backend, task.id):
-            raise
+    # A recall holds the round in whichever phase the backup had it.
+    phase = Phase.HELD if task.recall else stored or Phase.WAITING
+    # Before a round becomes the last, since a top-up may be mined after its sender has died.
+    if task.is_topping_up or (phase == Phase.CLOSED and task.completed + 1 >= task.rounds):
+        finish_top_up(backend, task)
+    return STEPS[phase](backend, task)
 
 
 def _root_cause(backend: Backend, error: FedsenseError) -> FedsenseError:
-    """A chain that has lost blocks fails any read of them. Finding that starts the resend."""
-    if not isinstance(error, RewoundError):
-        try:
-            backend.expect_whole_chain()
-        except RewoundError as rewound:
-            return rewound
-        except FedsenseError:
-            pass
+    """Lost blocks can make any call to the chain fail. Finding them also queues their resend."""
+    try:
+        backend.expect_whole_chain()
+    except FedsenseError as cause:
+        return cause if isinstance(cause, RewoundError) else error
     return error
 
 
-def _put_off(backend: Backend, task_id: int, note: str, seconds: float) -> None:
+def _retry_later(backend: Backend, task_id: int, note: str, seconds: float) -> None:
     with backend.db.writing() as session:
         session.execute(
             update(Task).filter_by(id=task_id).values(note=note, due_at=time() + seconds)

@@ -21,6 +21,7 @@ from fedsense_platform.db.tables import (
     StoredObject,
     Task,
 )
+from fedsense_platform.rounds.phases.open import close
 from fedsense_platform.tasks import edges
 
 
@@ -46,7 +47,7 @@ def receive(backend: Backend, parcel: PartialAggregate, sealed_sum: bytes) -> li
         if current.receipts == backend.methods(report.task).places:
             current.awaited = 0
         if not current.awaited:
-            current.phase, task.due_at = Phase.CLOSED, 0.0
+            close(session, current)
     if not current.awaited:
         backend.signals.queue_advance(report.task)
     return receipts

@@ -1,7 +1,10 @@
-"""A closed round as the database holds it, and its report once there is an outcome."""
+"""What came in for a round, and the report that records it together with the outcome."""
+
+from collections.abc import Mapping
 
 from sqlalchemy import select
 
+from fedsense.api import Status
 from fedsense.round.intake import Uploads
 from fedsense.round.report import Outcome, Report
 from fedsense.rules.participation import Timing
@@ -10,9 +13,9 @@ from fedsense.stopwatch import Stopwatch
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Assignment, Round, Task
+from fedsense_platform.db.tables import Assignment, Phase, Round, Task
 from fedsense_platform.rounds.mask_groups import round_groups
-from fedsense_platform.rounds.phases.reported import record_report
+from fedsense_platform.tasks.completion import stops_early
 from fedsense_platform.tasks.edges import round_edges
 
 
@@ -68,6 +71,25 @@ class ClosedRound:
             failure=failure,
         )
         named = ((outcome.model, model), (report.sealed_histories, sealed_histories))
-        record_report(
+        _record_report(
             self._backend, report, {cid: it for cid, it in named if cid and it}, self.watch
         )
+
+
+def _record_report(
+    backend: Backend, report: Report, others: Mapping[str, bytes], watch: Stopwatch
+) -> None:
+    """Moves the round to REPORTED. If two workers both judged it, the first report stands."""
+    stopping = backend.spec(report.task).settings.stopping
+    with backend.db.writing() as session:
+        task = session.get_one(Task, report.task, with_for_update=True)
+        current = session.get_one(Round, (report.task, report.round))
+        if current.phase != (Phase.CLOSED if report.failure is None else Phase.FAILED):
+            return
+        backend.objects.keep_named(session, others)
+        current.report = backend.objects.keep(session, report.to_bytes())
+        current.phase, current.stages = Phase.REPORTED, watch.seconds
+        task.failure = None
+        completed = task.completed + (not report.outcome.decision.void)
+        done = completed >= task.rounds or stops_early(session, stopping, report)
+        current.last = task.status == Status.STOPPING or done

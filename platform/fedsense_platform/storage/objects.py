@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 
 from fedsense.errors import FedsenseError, NotFoundError
 from fedsense.wire.cid import cid_of
+from fedsense_chain.errors import UnavailableError
 from fedsense_chain.ipfs import IpfsStore
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import ObjectCopy, Publication, StoredObject
@@ -29,6 +30,10 @@ _COPIES = select(ObjectCopy.cid, ObjectCopy.content).where(ObjectCopy.cid.in_(_C
 _UNPINNED_COPIES = _COPIES.join(StoredObject).where(StoredObject.pinned_at.is_(None))
 _SIZE = select(func.sum(StoredObject.size)).where(StoredObject.cid.in_(_CIDS))
 _NOTE_PINNED = update(StoredObject).where(StoredObject.cid.in_(_CIDS))
+
+
+class _UnlistedError(NotFoundError, UnavailableError):
+    """So that `UnavailableError` covers every object that cannot be read."""
 
 
 class Objects:
@@ -166,7 +171,7 @@ class Objects:
         with self._db.reading() as session:
             stored = session.get(StoredObject, cid)
         if stored is None:
-            raise NotFoundError(f"this platform holds no object {cid}")
+            raise _UnlistedError(f"this platform holds no object {cid}")
         return self._ipfs.get(cid, stored.size)
 
     def _is_on_ipfs(self, cid: str) -> bool:

@@ -10,20 +10,21 @@ from fedsense.errors import BadInputError, TooLateError
 from fedsense.privacy.terms import refuse_more_rounds
 from fedsense.spec.settings import MOST_ROUNDS
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Phase, ReceiptRecall, Round, Task
+from fedsense_platform.db.tables import Phase, ReceiptRecall, Task
+from fedsense_platform.rounds.phases.open import close
 from fedsense_platform.tasks.funds import funded
 
 
 def pause(backend: Backend, task_id: int) -> Task:
-    with _steered(backend, task_id) as (_, task):
+    with _changing(backend, task_id) as (_, task):
         _set_status(task, Status.PAUSED)
     return task
 
 
 def resume(backend: Backend, task_id: int) -> Task:
-    """A task that is not paused, even one that is stopping, gives up waiting for its recall."""
+    """Ends a pause. On a task that is not paused, it stops waiting for answers to a recall."""
     is_recalling = backend.task(task_id).recall is not None
-    with _steered(backend, task_id, while_stopping=is_recalling) as (_, task):
+    with _changing(backend, task_id, while_stopping=is_recalling) as (_, task):
         if task.status == Status.PAUSED:
             task.status = Status.RUNNING if task.settled else Status.WAITING
         elif task.recall:
@@ -34,11 +35,11 @@ def resume(backend: Backend, task_id: int) -> Task:
 def stop(backend: Backend, task_id: int) -> Task:
     if (task := backend.task(task_id)).status == Status.STOPPING:
         return task
-    with _steered(backend, task_id) as (session, task):
+    with _changing(backend, task_id) as (session, task):
         _set_status(task, Status.STOPPING)
-        current = session.get(Round, (task_id, task.settled + 1))
+        current = task.current_round(session)
         if current is not None and current.phase == Phase.OPEN:
-            current.phase = Phase.CLOSED
+            close(session, current)
     return task
 
 
@@ -46,8 +47,8 @@ def top_up(backend: Backend, task_id: int, rounds: int) -> Task:
     refuse_more_rounds(backend.spec(backend.task(task_id).id).settings)
     # Under the task's lock, so that no round is marked as the last in the meantime.
     with backend.signals.lock(f"task:{task_id}"):
-        with _steered(backend, task_id) as (session, task):
-            current = session.get(Round, (task_id, task.settled + 1))
+        with _changing(backend, task_id) as (session, task):
+            current = task.current_round(session)
             if current is not None and current.last:
                 raise TooLateError(f"task {task_id} is settling its last round")
             task.is_topping_up = True
@@ -61,9 +62,10 @@ def top_up(backend: Backend, task_id: int, rounds: int) -> Task:
         return _set_rounds(backend, task_id, total)
 
 
-def finish_top_up(backend: Backend, task_id: int) -> Task:
-    """For one that was cut short. The chain knows whether it was paid for."""
-    return _set_rounds(backend, task_id, backend.ledger.task(task_id).rounds)
+def finish_top_up(backend: Backend, task: Task) -> None:
+    """A crash may have cut a top-up short. The chain knows whether it was paid for."""
+    if (total := backend.ledger.task(task.id).rounds) > task.rounds or task.is_topping_up:
+        _set_rounds(backend, task.id, total)
 
 
 def _set_rounds(backend: Backend, task_id: int, total: int) -> Task:
@@ -74,12 +76,12 @@ def _set_rounds(backend: Backend, task_id: int, total: int) -> Task:
 
 
 def _set_status(task: Task, status: Status) -> None:
-    """A note of what holds the task up stays."""
+    """Clears the task's note, unless it explains a failure or a recall."""
     task.status, task.note = status, task.note if task.failure or task.recall else ""
 
 
 @contextmanager
-def _steered(
+def _changing(
     backend: Backend, task_id: int, *, while_stopping: bool = False
 ) -> Iterator[tuple[Session, Task]]:
     with backend.db.writing() as session:

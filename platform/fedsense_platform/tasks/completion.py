@@ -12,14 +12,6 @@ from fedsense.spec.settings import Stopping
 from fedsense_platform.db.tables import Assignment, Phase, Round, Task
 
 
-def failure_note(number: int, cause: str) -> str:
-    return (
-        f"the rules failed on round {number}: {cause}. `fedsense doctor` or the worker's log has "
-        "more. It is tried again now and then, and stopping the task shares that round's reward "
-        "equally"
-    )
-
-
 def stops_early(session: Session, stopping: Stopping, report: Report) -> bool:
     """With this round, which is not yet settled."""
     plateau = _plateau(session, stopping, report.task)

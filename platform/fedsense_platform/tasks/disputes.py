@@ -1,13 +1,11 @@
-"""Relaying disputes for those who have no gas, and taking note of a task that one has halted."""
+"""Relaying disputes and challenges for those who have no gas."""
 
-from fedsense.api import Dispute, Stage, Status, SumChallenge
+from fedsense.api import Dispute, Stage, SumChallenge
 from fedsense.errors import BadInputError
 from fedsense.wire.messages import Receipt
 from fedsense_auditor.disputes import press_challenge, press_receipt
-from fedsense_chain.records import Status as ChainStatus
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Assignment, Phase, Round, Task
-from fedsense_platform.rounds.phases.reported import pin_if_reported, settle
+from fedsense_platform.db.tables import Assignment
 
 
 def relay_dispute(backend: Backend, receipt: Receipt) -> Dispute:
@@ -20,29 +18,6 @@ def relay_dispute(backend: Backend, receipt: Receipt) -> Dispute:
 def relay_challenge(backend: Backend, challenge: SumChallenge) -> Dispute:
     backend.task(challenge.task)
     return _watched(backend, press_challenge(backend.relayer(), challenge))
-
-
-def note_halt(backend: Backend, task_id: int) -> bool:
-    """Whether the contract has halted the task. If so, it takes no more updates from now on."""
-    state = backend.ledger.task(task_id)
-    if state.status != ChainStatus.HALTED:
-        return False
-    with backend.db.reading() as session:
-        last = session.get(Round, (task_id, state.round - 1))
-    # It reached the chain before the halt, and a crash kept it from the index.
-    if last is not None and last.phase == Phase.REPORTED:
-        settle(backend, last)
-    with backend.db.writing() as session:
-        task = session.get_one(Task, task_id, with_for_update=True)
-        if task.status != Status.HALTED:
-            why = (
-                "a round was never settled" if state.bond else "a fault was proven to the contract"
-            )
-            task.status, task.note, task.due_at = Status.HALTED, why, 0.0
-            task.recall = task.failure = None
-    backend.signals.announce(task_id)
-    pin_if_reported(backend, task_id, state.round)
-    return True
 
 
 def _expect_not_undone(backend: Backend, receipt: Receipt) -> None:

@@ -15,7 +15,6 @@ from fedsense_auditor.keys import AuditorId
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import token_hash
 from fedsense_platform.db.tables import Assignment, Edge, Member, Phase, Round, Task
-from fedsense_platform.rounds.phases.waiting import latest_tallies
 from fedsense_platform.tasks import auditors
 
 
@@ -99,7 +98,7 @@ def receipt_of(backend: Backend, task_id: int, number: int, member: str) -> Rece
 def docket(backend: Backend, task_id: int, edge: str) -> EdgeStatus:
     with backend.db.reading() as session:
         task = session.get_one(Task, task_id)
-        current = session.get(Round, (task_id, task.settled + 1))
+        current = task.current_round(session)
         opened = current.number if current else task.settled
         known = EdgeStatus(status=task.status, opened=opened, settled=task.settled)
         if current is None or current.phase != Phase.OPEN or task.status.is_over:
@@ -142,7 +141,7 @@ def start(backend: Backend, task_id: int, edge: str) -> Start:
         round=task.settled + 1,
         model=task.model,
         model_root=task.model_root,
-        tallies=latest_tallies(backend, task),
+        tallies=backend.latest_tallies(task),
         histories=histories,
     )
 

@@ -1,16 +1,23 @@
-"""Where an operator's tokens come from, and how they leave."""
+"""An operator's tokens: funding a task, freeing its money once it ends, and withdrawing."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import time
+
+from sqlalchemy import update
 
 from fedsense.errors import BadInputError
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.signatures import Signer, sign_permit
+from fedsense_auditor.refunds import release_funds
 from fedsense_chain.abi import TOKEN
 from fedsense_chain.relayer import Relayer
 from fedsense_platform.backend import Backend
+from fedsense_platform.db.tables import Task
 
 _NO_DEADLINE = 2**256 - 1
+# A chain's clock may be a little behind this machine's.
+_CLOCK_MARGIN_SECONDS = 60
 
 
 @contextmanager
@@ -64,3 +71,25 @@ def withdraw(backend: Backend, operator: str, payout: str) -> int:
         ):
             backend.relayer().sender.send(ledger.token, call)
     return amount
+
+
+def free_funds(backend: Backend, task: Task) -> int | None:
+    """Takes every step now open towards the task's money. Returns the chain time of the next."""
+    operator, receipts = (
+        backend.operator_key(task.operator_address),
+        backend.unsettled_receipts(task),
+    )
+    return release_funds(backend.relayer(), task.id, operator, receipts).due_at
+
+
+def refund_when_due(backend: Backend, task: Task) -> None:
+    """The bond, and all that a halted task holds, wait for the dispute window to close."""
+    due_at: float | None = None
+    if (free_at := free_funds(backend, task)) is not None:
+        latest = backend.ledger.block()
+        chain_time = latest.time if latest else 0
+        # An idle chain's last block is old, and a local chain's clock stops while it is down.
+        now = max(chain_time, time()) if time() < free_at else chain_time
+        due_at = time() + max(free_at - now, 0) + _CLOCK_MARGIN_SECONDS
+    with backend.db.writing() as session:
+        session.execute(update(Task).filter_by(id=task.id).values(due_at=due_at))

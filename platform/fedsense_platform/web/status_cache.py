@@ -13,7 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from fedsense.api import Status
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Assignment, Phase, Round, Task
+from fedsense_platform.db.tables import Assignment, Phase, Task
 from fedsense_platform.signals import CHANGES_CHANNEL
 
 # Announcements may be lost, so no notice is believed for longer than this.
@@ -32,8 +32,7 @@ class TaskSnapshot:
     selected: frozenset[str]
     deadline_at: float
     assured: tuple[int, ...] = ()
-    # Whether the round has closed, and asked its masked groups for their answers.
-    unmasking: bool = False
+    unmask_requested: bool = False
     recall: bool = False
 
 
@@ -99,7 +98,7 @@ class StatusCache:
     def _read(self, task_id: int) -> TaskSnapshot:
         with self._backend.db.reading() as session:
             task = session.get_one(Task, task_id)
-            current = session.get(Round, (task_id, task.settled + 1))
+            current = task.current_round(session)
             seated = select(Assignment.address).filter_by(task_id=task_id, round=task.settled + 1)
             is_open = current is not None and current.phase == Phase.OPEN
             return TaskSnapshot(
@@ -111,7 +110,7 @@ class StatusCache:
                 selected=frozenset(session.scalars(seated) if is_open else ()),
                 deadline_at=current.deadline_at if current else 0.0,
                 assured=tuple(current.assured) if current else (),
-                unmasking=current is not None and current.answers_awaited is not None,
+                unmask_requested=current is not None and current.answers_awaited is not None,
                 recall=task.recall is not None,
             )
 

@@ -1,4 +1,4 @@
-"""Playing a closed round: from the inbox to a report."""
+"""CLOSED: a worker opens the updates, runs the round on them and records its report."""
 
 from fedsense.round.run import ServerState
 from fedsense.rules.participation import Participation
@@ -7,29 +7,29 @@ from fedsense.wire.model import Model
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Task
 from fedsense_platform.rounds.inputs import reference_of
-from fedsense_platform.rounds.phases.waiting import latest_report
 from fedsense_platform.rounds.report import ClosedRound
 
 
-def play_round(backend: Backend, task: Task) -> None:
+def judge(backend: Backend, task: Task) -> bool:
     closed = ClosedRound(backend, task)
     methods, key, uploads = backend.methods(task.id), backend.task_key(task), closed.uploads
     # IPFS takes the updates in while they are measured. Settling makes up for any failure.
     with backend.objects.sending(set(methods.intake.objects(uploads))) as read:
         contributions = methods.intake.open(uploads, read, key)
-        track, reference = _track(backend, task, key), reference_of(backend, task.id)
+        state, reference = _server_state(backend, task, key), reference_of(backend, task.id)
         closed.watch.lap("unseal")
         participation = Participation.of(uploads.round, closed.roster, closed.timings)
         loss_evaluator = backend.loss_evaluator(task)
-        outcome, track = methods.topology.round_type()(
-            methods, track, closed.selected, contributions, reference, loss_evaluator, participation
+        outcome, state = methods.topology.round_type()(
+            methods, state, closed.selected, contributions, reference, loss_evaluator, participation
         ).play(lap=closed.watch.lap)
-    closed.record(outcome, track.model.content, track.sealed_histories(key.public_key))
+    closed.record(outcome, state.model.content, state.sealed_histories(key.public_key))
+    return True
 
 
-def _track(backend: Backend, task: Task, key: SealingKey) -> ServerState:
+def _server_state(backend: Backend, task: Task, key: SealingKey) -> ServerState:
     model = Model.from_bytes(backend.objects.read(task.model), backend.spec(task.id).sizes)
-    report = latest_report(backend, task)
+    report = backend.latest_report(task)
     if report is None:
         return ServerState(model)
     sealed = backend.objects.read(report.sealed_histories) if report.sealed_histories else None

@@ -9,7 +9,7 @@ from apiflask import APIBlueprint, EmptySchema, FileSchema
 from flask import Response, request
 
 from fedsense import api
-from fedsense.errors import BadInputError, ForbiddenError, NotFoundError
+from fedsense.errors import BadInputError, ForbiddenError
 from fedsense.topologies import model_file_bytes
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.signatures import Claim
@@ -84,7 +84,7 @@ def turn_with_model(task_id: int, query_data: api.RoundStatusQuery) -> Response:
     is_small = model_file_bytes(backend().spec(task_id)) <= api.SMALL_MODEL_BYTES
     model = b""
     # An agent that must ask for a lost model misses one round, and hears of the next.
-    with suppress(NotFoundError, UnavailableError):
+    with suppress(UnavailableError):
         model = backend().objects.get(turn.model) if is_new and is_small else b""
     return Response(turn.to_bytes() + b"\n" + model, mimetype=OCTETS)
 

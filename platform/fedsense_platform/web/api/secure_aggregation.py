@@ -8,6 +8,7 @@ from fedsense import api
 from fedsense.errors import ForbiddenError
 from fedsense.privacy.groups import MaskAssignment, MaskKey, Unmasking, UnmaskRequest
 from fedsense_platform.rounds import mask_groups
+from fedsense_platform.rounds.phases import unmasking
 from fedsense_platform.web.api.auth import member_auth
 from fedsense_platform.web.context import backend, status_cache
 from fedsense_platform.web.status_cache import TaskSnapshot
@@ -29,7 +30,7 @@ def mask_key(task_id: int, json_data: MaskKey) -> None:
 @routes.output(MaskAssignment)
 def group(task_id: int, number: int) -> MaskAssignment:
     """Who was selected, and the masking keys of this participant's group."""
-    return mask_groups.seating(backend(), task_id, number, str(member_auth.current_user))
+    return mask_groups.assignment_of(backend(), task_id, number, str(member_auth.current_user))
 
 
 @routes.get("/tasks/<id:task_id>/rounds/<id:number>/unmasking")
@@ -39,14 +40,14 @@ def summons(task_id: int, number: int) -> UnmaskRequest:
     """Wait until the round closes, and hear who of the group uploaded."""
 
     def is_news(now: TaskSnapshot) -> bool:
-        return now.opened != number or now.settled == number or now.unmasking
+        return now.opened != number or now.settled == number or now.unmask_requested
 
     address = str(member_auth.current_user)
-    mask_groups.seating(backend(), task_id, number, address)
+    mask_groups.assignment_of(backend(), task_id, number, address)
     backend().signals.mark_online(task_id, address)
     now = status_cache().wait(task_id, is_news, api.LONGEST_POLL_SECONDS)
-    if now.opened == number and now.unmasking:
-        return mask_groups.summons(backend(), task_id, number, address)
+    if now.opened == number and now.unmask_requested:
+        return unmasking.request_for(backend(), task_id, number, address)
     return UnmaskRequest(pending=not (is_news(now) or now.status.is_over))
 
 
@@ -58,4 +59,4 @@ def answer(task_id: int, number: int, json_data: Unmasking) -> None:
     """Give the shares that lift the masks from the group's sum."""
     if json_data.address != member_auth.current_user:
         raise ForbiddenError("the answer is of another participant than this session")
-    mask_groups.receive_answer(backend(), task_id, number, json_data)
+    unmasking.receive_answer(backend(), task_id, number, json_data)

@@ -72,7 +72,7 @@ def read_progress(task: Task, *, for_operator: bool) -> Progress:
     sums = select(func.sum(Round.paid), func.sum(Round.gas_used)).where(*settled)
     with backend().db.reading() as session:
         publication = session.get_one(Publication, task.spec)
-        current = session.get(Round, (task.id, task.settled + 1)) if for_operator else None
+        current = task.current_round(session) if for_operator else None
         paid, gas_used = session.execute(sums).one()
         return Progress(
             task=task,
