@@ -8,9 +8,11 @@ from sqlalchemy import update
 
 from fedsense.errors import ForbiddenError
 from fedsense_client import Platform
-from fedsense_platform.db import accounts
+from fedsense_platform.db import accounts, sign_ins
 from fedsense_platform.db.tables import Ticket
 from fedsense_platform.web.app import create_app
+from fedsense_platform.web.context import backend
+from fedsense_platform.web.rate_limits import check_password
 from tests.platform.crowd import draft
 from tests.platform.visitors import PASSWORD, Account, Visitor, error_beside, shown_once, text_of
 
@@ -90,6 +92,23 @@ def test_attempts_are_limited_even_when_the_next_is_right(platform, account, str
     answers = [stranger.send_form(SIGN_IN, name=account.name, password=each) for each in guesses]
     assert [answer.status_code for answer in answers] == [*[200] * 5, 429]
     assert not stranger.is_signed_in
+
+
+def test_counts_of_attempts_expire_even_if_their_window_ends_during_a_sign_in(
+    platform, account, monkeypatch
+):
+    with_password(platform, account)
+    check = sign_ins.with_password
+
+    def as_the_window_ends(*given):
+        redis.delete(*redis.keys("fedsense:attempts:*"))
+        return check(*given)
+
+    monkeypatch.setattr(sign_ins, "with_password", as_the_window_ends)
+    with create_app(platform.settings).test_request_context():
+        redis = backend().signals.redis
+        assert check_password(account.name, PASSWORD).name == account.name
+    assert [redis.ttl(key) > 0 for key in redis.keys("fedsense:attempts:*")] == [True, True]
 
 
 def test_changing_a_password_takes_the_old_one_and_ends_other_sessions(platform, account):

@@ -26,10 +26,10 @@ from fedsense_platform.web.errors import answer_errors
 from fedsense_platform.web.metrics import monitor
 from fedsense_platform.web.openapi import complete_document
 from fedsense_platform.web.pages.setup import add_pages
+from fedsense_platform.web.rate_limits import RequestLimit
 from fedsense_platform.web.rpc import routes as rpc
 from fedsense_platform.web.rpc.upstream import Upstream
 from fedsense_platform.web.status_cache import StatusCache
-from fedsense_platform.web.throttle import Throttle
 from fedsense_platform.web.timeouts import WebBackend
 
 
@@ -58,7 +58,7 @@ def create_app(settings: Settings | None = None) -> APIFlask:
     threading.Thread(target=heartbeat.beat_for_ever, name="heartbeat", daemon=True).start()
 
     monitor(app, backend)
-    app.before_request(Throttle().check)
+    app.before_request(RequestLimit().check)
     answer_errors(app)
     for part in (public, operators, participants, deltas, secure_aggregation, edges, disputes):
         app.register_blueprint(part.routes, url_prefix=api.PREFIX)

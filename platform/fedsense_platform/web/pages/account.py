@@ -10,6 +10,7 @@ from fedsense_platform.db.tables import ApiToken
 from fedsense_platform.web.context import backend
 from fedsense_platform.web.pages import login
 from fedsense_platform.web.pages.login import operator
+from fedsense_platform.web.rate_limits import TooManyAttemptsError, check_password
 
 routes = Blueprint("account", __name__, url_prefix="/dashboard/account")
 routes.before_request(login.require_operator)
@@ -73,8 +74,8 @@ def add_operator() -> ResponseReturnValue:
 def _current_password_errors() -> dict[str, str]:
     given = request.form.get("current", "")
     try:
-        if operator().password_hash is None or login.prove(operator().name, given):
+        if operator().password_hash is None or check_password(operator().name, given):
             return {}
-    except login.TooManyAttemptsError as error:
+    except TooManyAttemptsError as error:
         return {"current": str(error)}
     return {"current": "that is not your password"}

@@ -9,21 +9,12 @@ from flask.typing import ResponseReturnValue
 
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense_platform.db import sign_ins
-from fedsense_platform.db.accounts import token_hash
 from fedsense_platform.db.tables import Operator, Purpose
 from fedsense_platform.web.api.auth import refuse_anothers_task
 from fedsense_platform.web.context import backend
+from fedsense_platform.web.rate_limits import TooManyAttemptsError, check_password
 
 routes = Blueprint("login", __name__)
-
-_ATTEMPT_SECONDS = 900
-_ATTEMPTS_AT_NAME_FROM_ADDRESS = 5
-_ATTEMPTS_FROM_ADDRESS = 50
-_ATTEMPTS_AT_NAME = 100
-
-
-class TooManyAttemptsError(BadInputError):
-    pass
 
 
 def signed_in() -> Operator | None:
@@ -55,32 +46,6 @@ def start_session(who: Operator) -> None:
     session["ticket"] = sign_ins.issue(backend().db, who, Purpose.SESSION)
 
 
-def prove(name: str, password: str) -> Operator | None:
-    """Attempts are counted before they are made, so that many at once get no further."""
-    redis, whom = backend().signals.redis, token_hash(name)
-    limits = {
-        f"fedsense:attempts:{whom}:{request.remote_addr}": _ATTEMPTS_AT_NAME_FROM_ADDRESS,
-        f"fedsense:attempts:{request.remote_addr}": _ATTEMPTS_FROM_ADDRESS,
-        f"fedsense:attempts:{whom}": _ATTEMPTS_AT_NAME,
-    }
-    for key, most in limits.items():
-        counting = redis.pipeline()
-        counting.set(key, 0, ex=_ATTEMPT_SECONDS, nx=True)
-        counting.incr(key)
-        _, count = counting.execute()
-        if count > most:
-            raise TooManyAttemptsError(
-                f"there were too many attempts. Try again in {_ATTEMPT_SECONDS // 60} minutes"
-            )
-    found = sign_ins.with_password(backend().db, name, password)
-    if found is not None:
-        own, *shared = limits
-        redis.delete(own)
-        for key in shared:
-            redis.decr(key)
-    return found
-
-
 def new_password_errors() -> dict[str, str]:
     try:
         sign_ins.check_strength(request.form.get("password", ""))
@@ -98,7 +63,7 @@ def sign_in() -> ResponseReturnValue:
     name, error, status = request.form.get("name", "").strip(), None, HTTPStatus.OK
     if request.method == "POST":
         try:
-            found = prove(name, request.form.get("password", ""))
+            found = check_password(name, request.form.get("password", ""))
         except TooManyAttemptsError as refusal:
             found, error, status = None, str(refusal), HTTPStatus.TOO_MANY_REQUESTS
         if found:

@@ -1,4 +1,7 @@
-"""How much of a provider's daily quota the public may spend."""
+"""How much of the chain provider's daily quota the public RPC endpoint may spend.
+
+These are token buckets, which the `limits` library does not have.
+"""
 
 import threading
 from dataclasses import dataclass
@@ -9,13 +12,13 @@ from cachetools import LRUCache
 from fedsense.errors import UnreachableError
 
 _DAY = 86_400
-# In plain calls. Providers charge more for these.
+# Providers charge these methods as several ordinary calls.
 _COSTS = {"eth_getLogs": 4, "eth_estimateGas": 4, "eth_sendRawTransaction": 10}
-# So much of a day's budget may go at once. The rest comes evenly, so no day exceeds the whole.
-_AT_ONCE = 0.25
+# The share of a day's budget that a bucket holds. The rest refills it evenly over the day.
+_BURST_SHARE = 0.25
 _SHARE_OF_AN_ADDRESS = 0.5
-# A client that came back for each single call would crawl for hours instead of giving up.
-_WORTH_RETRYING = 0.1
+# A refused client is told to wait until this share is free, so that it does not poll for hours.
+_RETRY_SHARE = 0.1
 
 
 class ThrottledError(UnreachableError):
@@ -32,10 +35,14 @@ class _Bucket:
 
     def wait_for(self, cost: int) -> float:
         """Seconds until it is worth asking again, or 0 if there is room now."""
-        size, rate, now = self.daily * _AT_ONCE, self.daily * (1 - _AT_ONCE) / _DAY, monotonic()
+        size, rate, now = (
+            self.daily * _BURST_SHARE,
+            self.daily * (1 - _BURST_SHARE) / _DAY,
+            monotonic(),
+        )
         self.used, self.drained_at = max(self.used - (now - self.drained_at) * rate, 0), now
         lacking = self.used + cost - size
-        return max(lacking, size * _WORTH_RETRYING) / rate if lacking > 0 else 0
+        return max(lacking, size * _RETRY_SHARE) / rate if lacking > 0 else 0
 
 
 class Budget:
