@@ -24,17 +24,17 @@ from fedsense_ops.services import control
 from fedsense_platform.backend import Backend, RewoundError
 from fedsense_platform.db.tables import Round, Task
 from fedsense_platform.health import UNSETTLED
-from fedsense_platform.recovery.lost_objects import Loss, losses_of
+from fedsense_platform.recovery.lost_objects import Loss, find_losses
 from fedsense_platform.recovery.reindex import forgotten, lagging
 from fedsense_platform.settings import Settings
 from fedsense_platform.tasks.challenges import unanswered
 
 _LEAST_FREE_BYTES = 1 << 30
 _CERTIFICATE_NOTICE = timedelta(days=14)
-# About a hundred rounds of fifty participants.
+# Enough for about a hundred rounds of fifty participants.
 _LEAST_GAS = 75_000_000
-# Of an answer to a challenge, at the largest chunk.
-_GAS_OF_A_STEP = 4_500_000
+# The most that one transaction of an answer to a challenge takes.
+_GAS_PER_ANSWER_STEP = 4_500_000
 _OVERDUE_SECONDS = 300
 _LOSSES_NAMED = 5
 _KIND = attrgetter("has_copy", "stops_the_task")
@@ -49,42 +49,43 @@ class Problem(NamedTuple):
 class Result:
     check: str
     problems: list[Problem]
-    # Why it could not be made, if so.
+    # Why the check could not run, if it could not.
     skipped: str | None = None
 
 
 def examine(settings: Settings) -> list[Result]:
-    home = _Home(settings)
+    checks = _Checks(settings)
     results = [
-        _made(check) for check in (home.permissions, home.disk, home.certificate, home.services)
+        _run(check)
+        for check in (checks.permissions, checks.disk, checks.certificate, checks.services)
     ]
     # Each check needs the services named beside it, and the database.
-    results.append(database := _made(home.database))
-    lacking = {*home.down, *(["database"] if database.problems else [])}
+    results.append(database := _run(checks.database))
+    lacking = {*checks.down, *(["database"] if database.problems else [])}
     for check, needed in (
-        (home.chain, {"chain"}),
-        (home.gas, {"chain"}),
-        (home.index, {"chain"}),
-        (home.disputes, {"chain"}),
-        (home.objects, {"ipfs"}),
-        (home.rules, set()),
-        (home.tasks, set()),
+        (checks.chain, {"chain"}),
+        (checks.gas, {"chain"}),
+        (checks.index, {"chain"}),
+        (checks.disputes, {"chain"}),
+        (checks.objects, {"ipfs"}),
+        (checks.rules, set()),
+        (checks.tasks, set()),
     ):
         if without := sorted(lacking & {"database", *needed}):
             results.append(Result(check.__name__, [], f"it needs the {' and the '.join(without)}"))
         else:
-            results.append(_made(check))
+            results.append(_run(check))
     return results
 
 
-def _made(check: Callable[[], Iterator[Problem]]) -> Result:
+def _run(check: Callable[[], Iterator[Problem]]) -> Result:
     try:
         return Result(check.__name__, list(check()))
     except (FedsenseError, OSError) as error:
         return Result(check.__name__, [Problem(str(error), "mend that, and look again")])
 
 
-def _loss(task: Task, losses: list[Loss], has_copy: bool, stops_the_task: bool) -> Problem:
+def _loss_problem(task: Task, losses: list[Loss], has_copy: bool, stops_the_task: bool) -> Problem:
     named = "; ".join(f"{each.subject}, {each.cid}" for each in losses[:_LOSSES_NAMED])
     more = f"; and {len(losses) - _LOSSES_NAMED:,} more" if len(losses) > _LOSSES_NAMED else ""
     mend = "pin it from another node and run `fedsense reindex`, or restore a backup"
@@ -98,7 +99,9 @@ def _loss(task: Task, losses: list[Loss], has_copy: bool, stops_the_task: bool) 
     return Problem(f"{cost} task {task.id}: {named}{more}", mend)
 
 
-class _Home:
+class _Checks:
+    """Each public method is a check, and is shown under its name."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
@@ -185,12 +188,12 @@ class _Home:
             )
 
     def _gas_to_answer(self, task: Task) -> int:
-        """A challenge of its largest round, if anyone can make one."""
+        """The gas for answering a challenge of the task's largest round, if anyone can make one."""
         with self._backend.db.reading() as session:
             entries = session.scalar(select(func.max(Round.receipts)).filter_by(task_id=task.id))
         if not entries or task.auditors == []:
             return 0
-        return most_transactions(self._backend.spec(task.id).sizes, entries) * _GAS_OF_A_STEP
+        return most_transactions(self._backend.spec(task.id).sizes, entries) * _GAS_PER_ANSWER_STEP
 
     def index(self) -> Iterator[Problem]:
         for task, _ in lagging(self._backend):
@@ -207,11 +210,10 @@ class _Home:
                 )
 
     def objects(self) -> Iterator[Problem]:
-        for task in self._unsettled_tasks():
-            losses = losses_of(self._backend, task)
+        for task, losses in find_losses(self._backend, self._unsettled_tasks()):
             by_kind = groupby(sorted(losses, key=_KIND), _KIND)
             for (has_copy, stops_the_task), group in by_kind:
-                yield _loss(task, list(group), has_copy, stops_the_task)
+                yield _loss_problem(task, list(group), has_copy, stops_the_task)
 
     def rules(self) -> Iterator[Problem]:
         backend = self._backend

@@ -1,6 +1,6 @@
 """What IPFS has lost of the objects that a task still needs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -20,20 +20,23 @@ class Loss(NamedTuple):
     has_copy: bool
 
 
-def losses_of(backend: Backend, task: Task) -> list[Loss]:
-    needed = {} if task.status.is_over else dict(_to_go_on(backend, task))
-    wanted = dict(_to_be_audited(backend, task)) | needed
-    missing = backend.ipfs.missing(set(wanted))
+def find_losses(backend: Backend, tasks: Sequence[Task]) -> Iterator[tuple[Task, list[Loss]]]:
+    """Takes all the tasks at once, because IPFS lists every block that it has to answer."""
+    needed = {it: {} if it.status.is_over else dict(_to_go_on(backend, it)) for it in tasks}
+    wanted = {it: dict(_to_be_audited(backend, it)) | needed[it] for it in tasks}
+    missing = backend.ipfs.missing(set().union(*wanted.values())) if tasks else set()
     copies = select(ObjectCopy.cid, StoredObject.pinned_at).join(StoredObject)
     with backend.db.reading() as session:
         pinned_at = dict(session.execute(copies).all())
-    # A round's objects go to IPFS only once it has closed.
-    unsent = {cid for cid, at in pinned_at.items() if at is None and cid != task.spec}
-    return [
-        Loss(cid, subject, cid in needed, cid in pinned_at)
-        for cid, subject in wanted.items()
-        if cid in missing and cid not in unsent
-    ]
+    for task in tasks:
+        # A round's objects go to IPFS only once it has closed.
+        unsent = {cid for cid, at in pinned_at.items() if at is None and cid != task.spec}
+        losses = [
+            Loss(cid, subject, cid in needed[task], cid in pinned_at)
+            for cid, subject in wanted[task].items()
+            if cid in missing and cid not in unsent
+        ]
+        yield task, losses
 
 
 def _to_go_on(backend: Backend, task: Task) -> Iterator[tuple[str, str]]:
