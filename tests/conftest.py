@@ -50,7 +50,7 @@ def _own_environment(tmp_path_factory):
 
 @contextmanager
 def _serving(name, service, tmp_path_factory):
-    settings = ports.claim(Settings.load(tmp_path_factory.mktemp(name)), [name])
+    settings = ports.assign(Settings.load(tmp_path_factory.mktemp(name)), [name])
     process = Process(name, service.prepare(settings), settings.home)
     try:
         process.wait_until(partial(service.is_ready, settings))

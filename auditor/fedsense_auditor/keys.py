@@ -133,3 +133,13 @@ def named_auditors(ledger: Ledger, task: int) -> list[AuditorId]:
 
 def _grant_purpose(task: int, auditor: str) -> str:
     return f"fedsense/1 grant task={task} auditor={auditor}"
+
+
+def read_signer(path: Path) -> Signer:
+    """An auditor's key file, a home's relayer key, or a key in hexadecimal as wallets export it."""
+    with path.open("rb") as file:
+        content = file.read(100)
+    if len(content) == 32:
+        return usable_signer(content.hex())
+    digits = re.fullmatch(rb"\s*(?:0x)?([0-9a-fA-F]{64})\s*", content)
+    return usable_signer(digits[1].decode()) if digits else KeyFile.read(path).signer

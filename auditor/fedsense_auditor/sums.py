@@ -93,3 +93,11 @@ def differing_chunks(one: Model, other: Model) -> list[int]:
         for index, (section, _, span) in enumerate(chunks(one.sizes))
         if not np.array_equal(one.sections[section][span], other.sections[section][span])
     ]
+
+
+def first_wrong_chunk(
+    ledger: Ledger, store: ContentStore, task: int, round: int, key: SealingKey
+) -> int:
+    if not (wrong := read_sum(ledger, store, task, round, key).wrong_chunks()):
+        raise BadInputError(f"round {round}'s sum is right, so a challenge would be lost")
+    return wrong[0]

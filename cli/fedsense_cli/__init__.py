@@ -1,1 +1,1 @@
-"""The `fedsense` command and the supervisor of local services."""
+"""The `fedsense` command, which parses options, calls the other packages and prints."""

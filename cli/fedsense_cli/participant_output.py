@@ -20,7 +20,7 @@ from fedsense_participant.storage.progress import Progress, State
 _VERDICTS_SHOWN = 10
 
 
-class Narrator(Listener):
+class ProgressPrinter(Listener):
     """Tells standard error what each agent does, and each verdict as it comes."""
 
     def __init__(self) -> None:
@@ -52,8 +52,8 @@ class Narrator(Listener):
 
 
 @contextmanager
-def answerable() -> Iterator[None]:
-    """A reader's question, with the way to answer it."""
+def hinting_at_read_option() -> Iterator[None]:
+    """Adds to an error about an ambiguous file how `--read` settles it."""
     try:
         yield
     except AmbiguousInputError as error:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import click
 
 
-class Where(NamedTuple):
+class RecordLocation(NamedTuple):
     url: str | None = None
     rpc: str | None = None
     ipfs: str | None = None
@@ -34,7 +34,7 @@ def _checked_url(context: object, parameter: object, given: str | None) -> str |
     raise click.BadParameter("expected a URL, from http:// or https://")
 
 
-def located(command: Callable[..., None]) -> Callable[..., None]:
+def record_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options, and pass them as `where`."""
 
     @click.option("--url", help="Another platform than the home's.")
@@ -51,7 +51,7 @@ def located(command: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(command)
     def with_where(**arguments: Any) -> None:
-        where = Where(*(arguments.pop(name) for name in Where._fields))
+        where = RecordLocation(*(arguments.pop(name) for name in RecordLocation._fields))
         command(where=where, **arguments)
 
     return with_where

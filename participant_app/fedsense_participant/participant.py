@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fedsense.errors import BadInputError, FedsenseError
+from fedsense.errors import BadInputError, FedsenseError, UnreachableError
 from fedsense.spec.data import ReadOptions
 from fedsense.wire.amounts import format_amount
 from fedsense_chain.records import Earnings
@@ -117,6 +117,19 @@ class Participant:
             return
         read_readings(folder.offer.spec, path, options)
         self.enrol(invitation, path, options)
+
+    def find_task(self, link: Link, data: Path | None) -> tuple[TaskFolder, Invitation | None]:
+        """The folder for a link's task. A joined task is found offline too, with no invitation."""
+        try:
+            invitation = follow_link(link)
+        except UnreachableError:
+            # A machine may well start before its network does.
+            known = self.joined(link)
+            if known is None or (data and data.expanduser().absolute() != known.enrolment().data):
+                raise
+            return known, None
+        self.expect_to_run(invitation.offer)
+        return self.home.folder_for(invitation.offer), invitation
 
     def joined(self, link: Link) -> TaskFolder | None:
         """The enrolment that a link leads to, as far as can be told without its platform."""

@@ -12,7 +12,6 @@ from fedsense_benchmarks.chaos.deployment import new_deployment
 from fedsense_benchmarks.chaos.faults import FAULTS, FaultInjector
 from fedsense_ops.services.process import eventually
 from fedsense_ops.services.run_folder import RunFolder
-from fedsense_ops.services.watchdog import Watchdog
 from tests.conftest import CHAIN_PROGRAM
 
 needs_ganache = pytest.mark.skipif(CHAIN_PROGRAM == "anvil", reason="anvil loses its state")
@@ -63,14 +62,3 @@ def test_a_task_outlives_killing_everything_at_once_and_then_a_frozen_service(de
         assert deployment.process("redis") != frozen
         found = injector.finish()
     assert found["ok"], found
-
-
-def test_a_worker_is_not_blamed_for_redis_and_a_new_process_starts_afresh(monkeypatch):
-    clock, silent = [0], {"redis", "worker", "web"}
-    monkeypatch.setattr("fedsense_ops.services.watchdog.monotonic", lambda: clock[0])
-    watchdog = Watchdog(lambda name: name not in silent, patience=10)
-    steady = [("redis", 1), ("worker", 2), ("chain", 3)]
-
-    assert list(watchdog.hung([*steady, ("web", 4)])) == []
-    clock[0] = 10
-    assert list(watchdog.hung([*steady, ("web", 5)])) == [("redis", 1)]

@@ -61,6 +61,7 @@ def test_the_wheel_holds_every_file_of_every_package_but_the_benchmarks(wheel):
     with ZipFile(wheel) as archive:
         held = set(archive.namelist())
     assert "fedsense_chain/artifacts/Ledger.json" in files
+    assert "fedsense_ops/services/npm/ganache/package-lock.json" in files
     assert files - held == set()
     assert any(name.endswith("licenses/LICENSE") for name in held)
     assert [name for name in held if "benchmarks" in name] == []

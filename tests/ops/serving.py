@@ -10,7 +10,7 @@ from fedsense_platform.settings import Settings
 
 @contextmanager
 def serving(name, service, home):
-    settings = ports.claim(Settings.load(home), [name])
+    settings = ports.assign(Settings.load(home), [name])
     process = Process(name, service.prepare(settings), home)
     try:
         process.wait_until(partial(service.is_ready, settings))

@@ -96,7 +96,7 @@ def test_a_changed_stream_is_refused_though_its_checksum_fits(home, file, tmp_pa
 
 
 def test_a_name_that_leads_out_of_the_home_is_refused(file, tmp_path):
-    with file.open("wb") as stream, archives.packing(stream, Passphrase(CHOSEN)) as archive:
+    with file.open("wb") as stream, archives.create(stream, Passphrase(CHOSEN)) as archive:
         archive.add_bytes("../../outside", b"")
     with pytest.raises(BadInputError, match="not a file of a home"):
         restore(file, tmp_path / "new", CHOSEN)

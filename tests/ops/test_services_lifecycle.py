@@ -84,6 +84,7 @@ def test_public_url_serves_the_certificate_with_the_fingerprint(public):
 
 
 def test_only_the_expected_ports_are_open(public):
+    public = Settings.load(public.home)
     listening = {
         tuple(connection.laddr)
         for process in processes_of(public.home)
@@ -156,19 +157,17 @@ def test_killed_services_come_back_with_the_chain_intact(public):
     assert chain.call(public.chain_url, "eth_getCode", contract, "latest") == code != "0x"
 
 
-def test_second_home_recovers_from_a_killed_supervisor_and_a_taken_port(public, home):
-    first = control.up(home)
-    os.kill(RunFolder(home).supervisor(), signal.SIGKILL)
-    assert eventually(lambda: not processes_of(home), 30)
+def test_home_recovers_from_a_killed_supervisor_and_a_taken_port(public, monkeypatch):
+    monkeypatch.setenv("FEDSENSE_TLS_HOST", PUBLIC_HOST)
+    os.kill(RunFolder(public.home).supervisor(), signal.SIGKILL)
+    assert eventually(lambda: not processes_of(public.home), 30)
 
-    with socket.create_server(("127.0.0.1", first.redis_port)), control.running(home) as second:
-        with control.running(home):
-            pass
-        assert set(pids(home)) == set(pids(public.home)) == NAMES
+    with socket.create_server(("127.0.0.1", public.redis_port)):
+        second = control.up(public.home)
 
-    assert second.url == first.url
-    assert second.redis_port != first.redis_port
-    assert processes_of(home) == []
+    assert set(pids(public.home)) == NAMES
+    assert (second.url, second.web_port) == (public.url, public.web_port)
+    assert second.redis_port != public.redis_port
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -186,15 +185,21 @@ def test_interrupted_up_leaves_nothing_behind(home, number):
     assert processes_of(home) == []
 
 
-def test_services_named_by_url_are_used_and_not_started(home, chain_url, ipfs, redis_url):
+def test_second_home_uses_services_named_by_url_and_stops_with_its_last_user(
+    public, home, chain_url, ipfs, redis_url
+):
     Settings.remember(
         home, chain_url=chain_url, ipfs_url=ipfs.url, ipfs_token=ipfs.token, redis_url=redis_url
     )
 
     with control.running(home):
+        with control.running(home):
+            pass
         started = {name: pid is not None for name, pid in pids(home).items()}
+        assert set(pids(public.home)) == NAMES
 
     assert started == {"chain": False, "ipfs": False, "redis": False, "web": True, "worker": True}
+    assert processes_of(home) == []
 
 
 def test_named_service_that_is_out_of_reach_is_named(cli, home):
@@ -233,3 +238,13 @@ def test_stale_records_never_get_another_process_killed(cli, home):
 
     assert report.status == 3
     assert report.json["services"] == {name: {"pid": None, "ok": False} for name in NAMES}
+
+
+def test_supervisor_that_the_first_release_started_is_found_and_stopped(home):
+    arguments = ["-P", "-m", "fedsense_cli.services.supervisor", home]
+    with subprocess.Popen(["sh", "-c", "read _", *arguments], stdin=subprocess.PIPE) as old:
+        RunFolder(home).record_supervisor(old.pid)
+
+        assert eventually(lambda: control.is_up(Settings.load(home)), 10)
+        assert control.down(home)
+        assert old.wait(10) == -signal.SIGTERM

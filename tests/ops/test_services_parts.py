@@ -1,4 +1,4 @@
-"""The command line's frame, the settings, private files, the installer and certificates."""
+"""Settings, private files, the installer, certificates and the watchdog."""
 
 import subprocess
 import sys
@@ -9,42 +9,12 @@ import pytest
 
 from fedsense.errors import BadInputError, FedsenseError
 from fedsense.files import read_or_create, write_private
-from fedsense_cli import output
 from fedsense_ops.services import programs
 from fedsense_ops.services.process import Process
 from fedsense_ops.services.service import Command
+from fedsense_ops.services.watchdog import Watchdog
 from fedsense_ops.web import tls
 from fedsense_platform.settings import Settings
-
-
-def test_help_imports_nothing_heavy(cli):
-    done = cli("--help", env={"PYTHONPROFILEIMPORTTIME": 1})
-
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "status" in done.stdout
-    assert "click" in imported
-    assert not imported & {"flask", "numpy", "pydantic", "requests", "rich", "torch", "web3"}
-
-
-@pytest.mark.parametrize("arguments", [("--json", "nope"), ("up", "--port", "x", "--json")])
-def test_usage_mistake_is_one_json_object(cli, arguments):
-    done = cli(*arguments)
-
-    assert done.status == done.json["status"] == 2
-    assert done.stderr == f"Error: {done.json['error']}\n"
-
-
-def test_users_text_is_shown_and_not_obeyed(capsys):
-    text = "[/bold] :smile: \x1b[2J\r"
-    shown = r"[/bold] :smile: \x1b[2J\r"
-
-    output.Output().result({}, output.table(["name"], [[text + "\nforged row"]]))
-    with output.progress(text) as bar:
-        bar.advance()
-
-    printed = capsys.readouterr()
-    assert printed.out.splitlines() == ["name", f"{shown} forged row"]
-    assert shown in printed.err
 
 
 def test_private_file_is_replaced_whole_and_closed_to_others(tmp_path):
@@ -146,3 +116,14 @@ def test_generated_certificate_lasts_and_a_supplied_one_is_checked(tmp_path):
     assert supplied == {**one, "tls_fingerprint": None}
     with pytest.raises(BadInputError, match="not a PEM certificate and its"):
         tls.public_settings(tmp_path, "https://a.test", one["tls_cert"], other["tls_key"])
+
+
+def test_a_worker_is_not_blamed_for_redis_and_a_new_process_starts_afresh(monkeypatch):
+    clock, silent = [0], {"redis", "worker", "web"}
+    monkeypatch.setattr("fedsense_ops.services.watchdog.monotonic", lambda: clock[0])
+    watchdog = Watchdog(lambda name: name not in silent, timeout=10)
+    steady = [("redis", 1), ("worker", 2), ("chain", 3)]
+
+    assert list(watchdog.hung([*steady, ("web", 4)])) == []
+    clock[0] = 10
+    assert list(watchdog.hung([*steady, ("web", 5)])) == [("redis", 1)]

@@ -8,7 +8,7 @@ import click
 from fedsense.errors import BadInputError
 from fedsense_cli.options import EXISTING_FILE, NEW_FILE, NUMBER, Invocation, common, device
 from fedsense_cli.output import note, progress
-from fedsense_cli.record_options import Where, located
+from fedsense_cli.record_options import RecordLocation, record_options
 
 if TYPE_CHECKING:
     from fedsense.wire.messages import Receipt
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     multiple=True,
     help="A file of a participant's receipts, which must be recorded.",
 )
-@located
+@record_options
 @device
 @common
 def audit(
@@ -46,7 +46,7 @@ def audit(
     head: str | None,
     html: Path | None,
     receipt_files: tuple[Path, ...],
-    where: Where,
+    where: RecordLocation,
 ) -> None:
     """Verify a task from the chain and IPFS alone, or from a bundle."""
     if (task is None) == (bundle is None):
@@ -86,7 +86,7 @@ def audit(
 
 def _of_task(
     home: Path,
-    where: Where,
+    where: RecordLocation,
     task: int,
     full: bool,
     key_file: Path | None,
@@ -98,7 +98,7 @@ def _of_task(
 
     import fedsense_auditor
     from fedsense_auditor.seen_heads import SeenHeads
-    from fedsense_cli.audits import ledger_at, store_at, task_key_at
+    from fedsense_cli.record_sources import ledger_at, store_at, task_key_at
     from fedsense_client import Link
     from fedsense_node.edge.originals import WithEdges
 
@@ -126,7 +126,7 @@ def _of_bundle(
     from fedsense_auditor import audit_bundle
     from fedsense_auditor.bundles import bundled_spec
     from fedsense_auditor.keys import KeyFile
-    from fedsense_cli.audits import key_from_home
+    from fedsense_cli.record_sources import key_from_home
 
     key = None
     if key_file:

@@ -12,7 +12,7 @@ from fedsense_cli.options import (
     platform_url,
     task_id,
 )
-from fedsense_cli.record_options import Where, located
+from fedsense_cli.record_options import RecordLocation, record_options
 
 
 @click.group()
@@ -57,12 +57,12 @@ def grant(
 
 @auditor.command("list")
 @task_id
-@located
+@record_options
 @common
-def list_auditors(invocation: Invocation, task_id: int, where: Where) -> None:
+def list_auditors(invocation: Invocation, task_id: int, where: RecordLocation) -> None:
     """List the auditors that the chain names for a task."""
     from fedsense_auditor.keys import named_auditors
-    from fedsense_cli.audits import ledger_at
+    from fedsense_cli.record_sources import ledger_at
 
     named = [str(each) for each in named_auditors(ledger_at(invocation.home, where), task_id)]
     invocation.result({"auditors": named}, "\n".join(named) or f"Task {task_id} names no auditor.")
@@ -72,14 +72,14 @@ def list_auditors(invocation: Invocation, task_id: int, where: Where) -> None:
 @task_id
 @click.argument("file", type=NEW_FILE)
 @click.option("--key", type=EXISTING_FILE, help="A named auditor's key. [default: the home's copy]")
-@located
+@record_options
 @common
 def task_key(
-    invocation: Invocation, task_id: int, file: Path, key: Path | None, where: Where
+    invocation: Invocation, task_id: int, file: Path, key: Path | None, where: RecordLocation
 ) -> None:
     """Save a task's own key, for a full audit of a bundle. It opens every update."""
     from fedsense_auditor.keys import KeyFile
-    from fedsense_cli.audits import ledger_at, task_key_at
+    from fedsense_cli.record_sources import ledger_at, task_key_at
 
     found = task_key_at(invocation.home, ledger_at(invocation.home, where), task_id, key)
     KeyFile(sealing=found.secret.hex()).write(file)

@@ -1,7 +1,7 @@
 """`fedsense data`: see what is read from a file before anything trains on it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -12,10 +12,6 @@ from fedsense_cli.options import (
     with_answers,
 )
 from fedsense_cli.output import table
-
-if TYPE_CHECKING:
-    from fedsense.spec.data import ReadOptions
-    from fedsense.spec.task_file import TaskFile
 
 
 @click.group()
@@ -46,22 +42,9 @@ def inspect(
     options = with_answers(task.settings.data.read if task else ReadOptions(), answers)
     found = inspection.inspect(file, options).model_dump(exclude={"first_rows", "plot"})
     if task:
-        found |= _for_task(file, task, options)
+        windows, problems = inspection.inspect_for_task(file, task, options)
+        found |= {"windows": windows, "problems": [each.model_dump() for each in problems]}
     invocation.result(found, lambda: _text(found))
-
-
-def _for_task(file: Path, task: "TaskFile", options: "ReadOptions") -> dict[str, Any]:
-    from fedsense.data.loading import load_examples
-    from fedsense.data.problems import find_problems, summarise
-
-    settings = task.settings.data
-    categories = summary = None
-    if task.reference:
-        reference = load_examples(task.reference, settings)
-        categories, summary = reference.categories, summarise(reference, settings)
-    examples = load_examples(file, settings, options, categories=categories)
-    problems = find_problems(examples, settings, summary)
-    return {"windows": len(examples), "problems": [problem.model_dump() for problem in problems]}
 
 
 def _text(found: dict[str, Any]) -> str:

@@ -14,7 +14,7 @@ from fedsense_cli.options import (
     gas_key,
     task_id,
 )
-from fedsense_cli.record_options import Where, located
+from fedsense_cli.record_options import RecordLocation, record_options
 
 if TYPE_CHECKING:
     from fedsense.api import Dispute
@@ -30,15 +30,19 @@ def dispute(invocation: Invocation) -> None:
 @click.argument("file", type=EXISTING_FILE)
 @click.option("--round", "number", type=int, help="Which, if the file holds several receipts.")
 @gas_key
-@located
+@record_options
 @common
 def receipt(
-    invocation: Invocation, file: Path, number: int | None, gas_key: Path | None, where: Where
+    invocation: Invocation,
+    file: Path,
+    number: int | None,
+    gas_key: Path | None,
+    where: RecordLocation,
 ) -> None:
     """Show that a receipt was left out of its round, or that the round was never settled."""
     from fedsense_auditor.disputes import press_receipt, receipt_dispute
     from fedsense_chain.relayer import Relayer
-    from fedsense_cli.audits import ledger_at
+    from fedsense_cli.record_sources import ledger_at
     from fedsense_cli.relayers import relay_for
     from fedsense_participant.receipts import read_receipts
 
@@ -67,7 +71,7 @@ def receipt(
     help="Challenge this chunk, right or wrong. [default: the first that is wrong]",
 )
 @gas_key
-@located
+@record_options
 @common
 def wrong_sum(
     invocation: Invocation,
@@ -76,40 +80,35 @@ def wrong_sum(
     key: Path,
     chunk: int | None,
     gas_key: Path | None,
-    where: Where,
+    where: RecordLocation,
 ) -> None:
     """Challenge a round's sum, for a deposit of one round's reward that is lost if it is right."""
     from fedsense_auditor.disputes import press_challenge, sign_sum_challenge, sum_dispute
     from fedsense_auditor.keys import KeyFile
-    from fedsense_auditor.sums import read_sum
+    from fedsense_auditor.sums import first_wrong_chunk
     from fedsense_chain.records import ChallengeKey
     from fedsense_chain.relayer import Relayer
-    from fedsense_cli.audits import ledger_at, store_at
+    from fedsense_cli.record_sources import ledger_at, store_at
     from fedsense_cli.relayers import relay_for
 
     own, ledger = KeyFile.read(key), ledger_at(invocation.home, where)
     relay = relay_for(invocation.home, where, ledger, gas_key)
-    place = ChallengeKey(task=task_id, round=number, auditor=own.signer.address)
-    if (made := ledger.challenge(task_id, number, place.auditor)).made_at:
+    challenge_key = ChallengeKey(task=task_id, round=number, auditor=own.signer.address)
+    if (made := ledger.challenge(task_id, number, challenge_key.auditor)).made_at:
         chunk = made.chunk
     elif chunk is None:
         store = store_at(invocation.home, where)
-        wrong = read_sum(
-            ledger, store, task_id, number, own.task_key(ledger, task_id)
-        ).wrong_chunks()
-        if not wrong:
-            raise BadInputError(f"round {number}'s sum is right, so a challenge would be lost")
-        chunk = wrong[0]
+        chunk = first_wrong_chunk(ledger, store, task_id, number, own.task_key(ledger, task_id))
     challenge = sign_sum_challenge(ledger, own.signer, task=task_id, round=number, chunk=chunk)
     if isinstance(relay, Relayer):
         press_challenge(relay, challenge)
     else:
         relay.challenge(challenge)
-    _answer(invocation, sum_dispute(ledger, place))
+    _answer(invocation, sum_dispute(ledger, challenge_key))
 
 
 def _answer(invocation: Invocation, found: "Dispute | None") -> None:
-    """What the chain shows, whatever the platform said."""
+    """`found` is read from the chain, since a platform's word is not trusted."""
     if found is None:
         raise FedsenseError("the platform did not relay it: send it yourself, with --gas-key")
     invocation.result(found.model_dump(mode="json"), found.message)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fedsense.errors import BadInputError, UnreachableError
-from fedsense_cli.commands.participant_limits import own_terms
+from fedsense.errors import BadInputError
+from fedsense_cli.commands.participant_limits import bid_options
 from fedsense_cli.options import (
     Invocation,
     common,
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 @click.option("--yes", is_flag=True, help="At a terminal, do not stop to ask.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="The web app's port.")
 @click.option("--no-browser", is_flag=True, help="Print the web app's address, but do not open it.")
-@own_terms
+@bid_options
 @device
 @common
 def join(
@@ -72,7 +72,7 @@ def join(
         _resume_all(invocation, participant)
     else:
         asks = not yes and at_a_terminal()
-        take_part(invocation, participant, enrolled(participant, link, data, answers, terms, asks))
+        take_part(invocation, participant, enrol(participant, link, data, answers, terms, asks))
 
 
 def _serve_app(
@@ -86,12 +86,12 @@ def _serve_app(
     browse: bool,
 ) -> None:
     from fedsense.spec.data import ReadOptions
-    from fedsense_cli.participant_output import Narrator
+    from fedsense_cli.participant_output import ProgressPrinter
     from fedsense_participant.web.join import landing
     from fedsense_participant.web.server import serving
 
     options = with_answers(ReadOptions(), answers)
-    with suppress(KeyboardInterrupt), serving(participant, port, Narrator()) as app:
+    with suppress(KeyboardInterrupt), serving(participant, port, ProgressPrinter()) as app:
         page = landing(app.context, link, data, options) if link else "/"
         address = app.url(page)
         text = f"The participant app is at {address}\nIt takes part until you press Ctrl-C."
@@ -102,28 +102,28 @@ def _serve_app(
 
 
 def _resume_all(invocation: Invocation, participant: "Participant") -> None:
-    from fedsense_cli.participant_output import Narrator, report_all
+    from fedsense_cli.participant_output import ProgressPrinter, report_all
     from fedsense_participant.jobs.manager import JobManager
 
     active = sum(folder.enrolment().is_active for folder in participant.home.tasks())
     note(f"Taking up {active} task(s), and any that this home joins later. Ctrl-C stops.")
-    with suppress(KeyboardInterrupt), JobManager(participant.home, listener=Narrator()):
+    with suppress(KeyboardInterrupt), JobManager(participant.home, listener=ProgressPrinter()):
         signal.pause()
     report_all(invocation, participant)
 
 
 def take_part(invocation: Invocation, participant: "Participant", folder: "TaskFolder") -> None:
-    from fedsense_cli.participant_output import Narrator, describe
+    from fedsense_cli.participant_output import ProgressPrinter, describe
 
     if folder.is_running():
         note("Another process of this home is running the task. Waiting for it to end.")
     with suppress(KeyboardInterrupt):
-        participant.take_part(folder, Narrator())
+        participant.take_part(folder, ProgressPrinter())
     status = participant.status(folder)
     invocation.result(status, lambda: describe(status))
 
 
-def enrolled(
+def enrol(
     participant: "Participant",
     link: "Link",
     data: Path | None,
@@ -132,44 +132,33 @@ def enrolled(
     asks: bool,
 ) -> "TaskFolder":
     from fedsense.spec.data import ReadOptions
-    from fedsense_cli.participant_output import answerable
-    from fedsense_participant.participant import follow_link
+    from fedsense_cli.participant_output import hinting_at_read_option
     from fedsense_participant.rewards.bid import set_bid
 
-    invitation: Invitation | None = None
-    try:
-        invitation = follow_link(link)
-        participant.expect_to_run(invitation.offer)
-        folder = participant.home.folder_for(invitation.offer)
-    except UnreachableError:
-        # A machine may well start before its network does.
-        known = participant.joined(link)
-        if known is None or (data and data.expanduser().absolute() != known.enrolment().data):
-            raise
-        folder = known
+    folder, invitation = participant.find_task(link, data)
     set_bid(folder, (invitation or folder).offer.methods, terms)
     if invitation and not folder.exists():
         if data is None:
             raise BadInputError("name your file or folder of readings with --data")
-        return _first_time(
+        return _enrol_with_consent(
             participant, invitation, data, with_answers(ReadOptions(), answers), asks
         )
-    with answerable():
+    with hinting_at_read_option():
         participant.return_to(folder, invitation, data, lambda kept: with_answers(kept, answers))
     return folder
 
 
-def _first_time(
+def _enrol_with_consent(
     participant: "Participant",
     invitation: "Invitation",
     data: Path,
     options: "ReadOptions",
     asks: bool,
 ) -> "TaskFolder":
-    from fedsense_cli.participant_output import answerable, describe_offer
+    from fedsense_cli.participant_output import describe_offer, hinting_at_read_option
     from fedsense_participant.training.readings import read_readings
 
-    with answerable():
+    with hinting_at_read_option():
         readings = read_readings(invitation.offer.spec, data.expanduser(), options)
     note(describe_offer(invitation))
     note(f"\n{data} has {readings.windows:,} usable windows.")

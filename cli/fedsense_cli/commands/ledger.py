@@ -15,7 +15,7 @@ from fedsense_cli.options import (
     gas_key,
     task_id,
 )
-from fedsense_cli.record_options import Where, checked_address, located
+from fedsense_cli.record_options import RecordLocation, checked_address, record_options
 
 if TYPE_CHECKING:
     from fedsense.wire.signatures import Claim
@@ -36,7 +36,7 @@ def ledger(invocation: Invocation) -> None:
 @click.option("--payout", metavar="ADDRESS", callback=checked_address, help="Where it is to go.")
 @click.option("--save", type=NEW_FILE, help="Only sign it, for someone with gas to relay.")
 @gas_key
-@located
+@record_options
 @common
 def claim(
     invocation: Invocation,
@@ -45,12 +45,12 @@ def claim(
     payout: str | None,
     save: Path | None,
     gas_key: Path | None,
-    where: Where,
+    where: RecordLocation,
 ) -> None:
     """Claim all that a task's operator owes a key."""
     from fedsense.wire.signatures import sign_claim
-    from fedsense_cli.audits import ledger_at
-    from fedsense_cli.relayers import read_signer
+    from fedsense_auditor.keys import read_signer
+    from fedsense_cli.record_sources import ledger_at
     from fedsense_participant.home import Home
 
     if key is not None:
@@ -77,13 +77,13 @@ def claim(
 @ledger.command()
 @click.argument("file", type=EXISTING_FILE)
 @gas_key
-@located
+@record_options
 @common
-def relay(invocation: Invocation, file: Path, gas_key: Path | None, where: Where) -> None:
+def relay(invocation: Invocation, file: Path, gas_key: Path | None, where: RecordLocation) -> None:
     """Send a claim that somebody else has signed."""
     from fedsense.limits import LIMITS
     from fedsense.wire.signatures import Claim
-    from fedsense_cli.audits import ledger_at
+    from fedsense_cli.record_sources import ledger_at
 
     LIMITS.enforce("document_bytes", file.stat().st_size, str(file))
     signed = Claim.parse(file.read_bytes(), str(file))
@@ -108,7 +108,7 @@ def relay(invocation: Invocation, file: Path, gas_key: Path | None, where: Where
     help="End a running task at once, with its platform's keys/relayer as --gas-key. A receipt of "
     "the open round that is not in --receipts can then take the bond.",
 )
-@located
+@record_options
 @common
 def refund(
     invocation: Invocation,
@@ -117,14 +117,15 @@ def refund(
     key: Path | None,
     receipts: tuple[Path, ...],
     close: bool,
-    where: Where,
+    where: RecordLocation,
 ) -> None:
     """Pay what a task owes and return the rest, should its platform be gone. Repeat until done."""
     from fedsense_auditor.disputes import moment
+    from fedsense_auditor.keys import read_signer
     from fedsense_auditor.refunds import close_task, concede_challenges, release_funds
     from fedsense_chain.records import Status
-    from fedsense_cli.audits import ledger_at
-    from fedsense_cli.relayers import own_relayer, read_signer
+    from fedsense_cli.record_sources import ledger_at
+    from fedsense_cli.relayers import own_relayer
     from fedsense_participant.receipts import read_receipts
 
     chain, operator = ledger_at(invocation.home, where), read_signer(key) if key else None
@@ -163,9 +164,13 @@ def gas(invocation: Invocation, address: str) -> None:
 
 
 def _send(
-    invocation: Invocation, chain: "Ledger", signed: "Claim", gas_key: Path | None, where: Where
+    invocation: Invocation,
+    chain: "Ledger",
+    signed: "Claim",
+    gas_key: Path | None,
+    where: RecordLocation,
 ) -> None:
-    """The amount is the contract's count, whoever relays it."""
+    """Reads the amount from the contract, since a platform's word is not trusted."""
     from fedsense_cli.relayers import relay_for
 
     before, amount = chain.earnings(signed.earner, signed.operators), 0

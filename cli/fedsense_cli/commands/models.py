@@ -22,8 +22,10 @@ if TYPE_CHECKING:
 _ROWS_SHOWN = 24
 
 
-def _unused(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
-    """Known before the rounds start, so that none is run in vain."""
+def _check_unused(
+    context: click.Context, option: click.Parameter, path: Path | None
+) -> Path | None:
+    """Refuses a file that exists now, and not after all the rounds have run."""
     if path:
         from fedsense.export.exported import destinations
 
@@ -34,7 +36,7 @@ def _unused(context: click.Context, option: click.Parameter, path: Path | None) 
 export_to = click.option(
     "--export",
     type=click.Path(path_type=Path),
-    callback=_unused,
+    callback=_check_unused,
     metavar="FILE",
     help="Write the final model to FILE.safetensors and FILE.onnx.",
 )

@@ -76,14 +76,14 @@ def data(
 ) -> None:
     """Check a task's data, or change it and how its columns and units are read."""
     from fedsense.spec.data import ReadOptions
-    from fedsense_cli.participant_output import answerable
+    from fedsense_cli.participant_output import hinting_at_read_option
     from fedsense_participant.training.readings import read_readings
 
     folder = invocation.participant().home.task(task)
     kept = folder.enrolment()
     path = path.expanduser().absolute() if path else kept.data
     options = with_answers(ReadOptions() if forget else kept.options, answers)
-    with answerable():
+    with hinting_at_read_option():
         readings = read_readings(folder.offer.spec, path, options)
     if (path, options) != (kept.data, kept.options):
         folder.change(data=path, options=options)

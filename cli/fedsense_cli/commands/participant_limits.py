@@ -12,7 +12,7 @@ from fedsense_cli.output import table
 Command = Callable[..., None]
 
 
-def _texts(into: str, options: dict[str, tuple[str, str]]) -> Callable[[Command], Command]:
+def _text_options(into: str, options: dict[str, tuple[str, str]]) -> Callable[[Command], Command]:
     """Options that reach the command as one dictionary of those that were given."""
 
     def decorate(command: Command) -> Command:
@@ -33,7 +33,7 @@ def _texts(into: str, options: dict[str, tuple[str, str]]) -> Callable[[Command]
     return decorate
 
 
-own_terms = _texts(
+bid_options = _text_options(
     "terms",
     {
         "least_reward": ("TOKENS", "Pass any round that assures less."),
@@ -46,7 +46,7 @@ own_terms = _texts(
 
 
 @click.command()
-@_texts(
+@_text_options(
     "changes",
     {
         "hours": ("FROM-TO", "When to work, by this machine's clock, such as 22-6."),
@@ -73,7 +73,7 @@ def limits(invocation: Invocation, changes: dict[str, str]) -> None:
 
 @click.command()
 @click.argument("task", required=False)
-@own_terms
+@bid_options
 @common
 def terms(invocation: Invocation, task: str | None, terms: dict[str, str]) -> None:
     """Show or set your least reward, and what a task asks you to declare. "none" withdraws one."""

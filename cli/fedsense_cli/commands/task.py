@@ -153,7 +153,7 @@ def stop(invocation: Invocation, task_id: int, url: str | None) -> None:
     with invocation.as_operator(url, task_id) as platform:
         info = platform.stop(task_id)
         platform.http.patience = RESTART_SECONDS
-        # The open round, and perhaps an empty one to end on.
+        # Wait for the open round, and for the empty one that may follow it to end the task.
         for _ in range(2):
             info = platform.watch(task_id, info.settled)
     _answer(invocation, info)

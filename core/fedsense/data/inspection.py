@@ -11,11 +11,14 @@ import numpy as np
 import polars as pl
 
 from fedsense.data.dates import SECOND
+from fedsense.data.loading import load_examples
 from fedsense.data.names import key, matches, split_unit, words
+from fedsense.data.problems import DataProblem, find_problems, summarise
 from fedsense.data.resampling import usual_gap
 from fedsense.data.table import Column, Table
 from fedsense.data.timeline import Timeline, doubled_hours, read_timeline, time_headers
 from fedsense.spec.data import DataSettings, ReadOptions
+from fedsense.spec.task_file import TaskFile
 from fedsense.wire.records import Record
 
 _SYNONYMS = (
@@ -89,6 +92,19 @@ def inspect(
         first_rows=[*map(list, zip(*(one.values.head(first_rows) for one in found), strict=True))],
         plot=_plot(numbers, timeline, table.frame.height, points),
     )
+
+
+def inspect_for_task(
+    path: Path, task: TaskFile, options: ReadOptions
+) -> tuple[int, list[DataProblem]]:
+    """How many usable windows the task gets from a file, and what looks wrong with its sensor."""
+    settings = task.settings.data
+    categories = summary = None
+    if task.reference:
+        reference = load_examples(task.reference, settings)
+        categories, summary = reference.categories, summarise(reference, settings)
+    examples = load_examples(path, settings, options, categories=categories)
+    return len(examples), find_problems(examples, settings, summary)
 
 
 def suggest_mapping(inspection: Inspection, data: DataSettings) -> dict[str, str | None]:

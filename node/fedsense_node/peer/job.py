@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from functools import partial
+from ipaddress import ip_address
 from typing import ClassVar
 
 from fedsense.errors import BadInputError
+from fedsense.export import ExportedModel, Provenance
 from fedsense.files import write_private
 from fedsense.topologies.coalitions.anchors import Anchor
 from fedsense.wire.model import Model
+from fedsense_client import Link
 from fedsense_node.peer.journal import Journal
 from fedsense_node.peer.peer import Peer, Place
 from fedsense_participant.agent import Agent, Event, Step
 from fedsense_participant.enrolment import TaskFolder
+from fedsense_participant.home import Home
 from fedsense_participant.jobs.job import Job
 from fedsense_participant.storage.progress import State
 from fedsense_participant.training.model_choice import OWN_MODEL
@@ -26,6 +30,33 @@ def place_of(folder: TaskFolder) -> Place | None:
 
 def set_place(folder: TaskFolder, place: Place) -> None:
     write_private(folder.path / _PLACE, place.to_bytes())
+
+
+def changed_place(home: Home, link: Link, changes: dict[str, object]) -> Place:
+    """The place that the home has for the linked task, if any, with these fields changed."""
+    known = (each for each in home.tasks() if each.enrolment().task == link.task)
+    before = next((place_of(it) for it in known if it.enrolment().platform == link.platform), None)
+    if before is None and "east" not in changes:
+        raise BadInputError("say where this microgrid is, with --at EAST NORTH in metres")
+    place = Place.parse((before.model_dump() if before else {}) | changes, "this peer")
+    try:
+        is_any = ip_address(place.host).is_unspecified
+    except ValueError:
+        is_any = not place.host
+    if is_any and place.url is None:
+        raise BadInputError(f"with --host {place.host}, give neighbours an address with --url")
+    if place.url and not place.port:
+        return place.model_copy(update={"port": int(place.url.rpartition(":")[2])})
+    return place
+
+
+def export_own_model(folder: TaskFolder) -> ExportedModel:
+    offer, kept = folder.offer, folder.path / OWN_MODEL
+    if not kept.exists():
+        raise BadInputError("this peer has finished no round, so it has no model to export")
+    model = Model.from_bytes(kept.read_bytes(), offer.spec.sizes)
+    provenance = Provenance(**offer.domain.model_dump(), task=offer.task)
+    return ExportedModel.of(offer.spec, model, provenance)
 
 
 class PeerJob(Job):

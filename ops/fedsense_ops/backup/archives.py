@@ -72,7 +72,7 @@ class Archive:
 
 
 @contextmanager
-def packing(file: IO[bytes], passphrase: Passphrase) -> Iterator[Archive]:
+def create(file: IO[bytes], passphrase: Passphrase) -> Iterator[Archive]:
     salt = secrets.token_hex(32)
     key = _derive(passphrase.text, salt)
     check = Cobblestone256Encryptor(key, _CHECK).finalize()
@@ -81,7 +81,7 @@ def packing(file: IO[bytes], passphrase: Passphrase) -> Iterator[Archive]:
         outer.writestr(MANIFEST, label.to_bytes())
         with (
             outer.open(_STREAM, "w", force_zip64=True) as stream,
-            _Encrypting(stream, key) as plain,
+            _EncryptingWriter(stream, key) as plain,
             zstandard.ZstdCompressor(level=1).stream_writer(cast(IO[bytes], plain)) as packed,
             tarfile.open(fileobj=packed, mode="w|") as tar,
         ):
@@ -105,7 +105,7 @@ def unpack(path: Path, folder: Path, passphrases: Callable[[str | None], Iterato
             if (key := next((each for each in keys if _opens(each, label)), None)) is None:
                 raise BadInputError(f"that is not the passphrase of {path}")
             with outer.open(_STREAM) as stream:
-                _extract(_Decrypting(stream, key), folder)
+                _extract(_DecryptingReader(stream, key), folder)
     except _DAMAGE as error:
         cause = "it has changed since it was encrypted" if isinstance(error, InvalidTag) else error
         raise BadInputError(f"{path} is damaged, or not a fedsense backup: {cause}") from None
@@ -128,7 +128,7 @@ def _opens(key: bytes, label: Label) -> bool:
     return True
 
 
-def _extract(plain: "_Decrypting", folder: Path) -> None:
+def _extract(plain: "_DecryptingReader", folder: Path) -> None:
     unpacked = zstandard.ZstdDecompressor().stream_reader(cast(IO[bytes], plain))
     with tarfile.open(fileobj=unpacked, mode="r|") as tar:
         for entry in tar:
@@ -141,7 +141,7 @@ def _extract(plain: "_Decrypting", folder: Path) -> None:
     plain.readall()  # Only its last block shows that the stream was not cut short.
 
 
-class _Encrypting(io.RawIOBase):
+class _EncryptingWriter(io.RawIOBase):
     def __init__(self, stream: IO[bytes], key: bytes) -> None:
         self._stream, self._encryptor = stream, Cobblestone256Encryptor(key, FORMAT.encode())
 
@@ -155,7 +155,7 @@ class _Encrypting(io.RawIOBase):
             self._stream.write(self._encryptor.finalize())
 
 
-class _Decrypting(io.RawIOBase):
+class _DecryptingReader(io.RawIOBase):
     def __init__(self, stream: IO[bytes], key: bytes) -> None:
         self._blocks, self._block = self._decrypt(stream, key), io.BytesIO()
 

@@ -16,7 +16,7 @@ from fedsense.errors import BadInputError, FedsenseError
 from fedsense.files import private_folder, sync, sync_tree
 from fedsense.wire.records import Address, Record
 from fedsense_ops.backup import archives, passphrases
-from fedsense_ops.backup.snapshot import ATTEMPTS, Mirror, files_in
+from fedsense_ops.backup.snapshot import ATTEMPTS, FolderSnapshot, files_in
 from fedsense_ops.home import has_platform, platform_settings, with_stores
 from fedsense_ops.progress import Progress, no_progress
 from fedsense_platform.settings import Settings
@@ -27,7 +27,7 @@ _STORES_SECRETS = {"chain", "database", "ipfs", "redis"}
 # A participant's readings never leave its machine.
 _READINGS = ("sensors", "copies")
 # Locks, files that are still being written, and what a running agent says of itself.
-_PASSING = ("*.lock", ".*", "progress.json")
+_TRANSIENT = ("*.lock", ".*", "progress.json")
 
 
 class Manifest(Record):
@@ -82,7 +82,7 @@ def back_up(
         with (
             _staging(home) as staged,
             unfinished.open("wb") as file,
-            archives.packing(file, secret) as archive,
+            archives.create(file, secret) as archive,
         ):
             manifest = _add_home(archive, home, platform, staged, progress)
         sync(unfinished)
@@ -142,10 +142,10 @@ def _add_home(
         from fedsense_ops.backup import platform_data
 
         described = platform_data.add(archive, platform, staged, progress)
-    keys = [key for key in _kept(home / _KEYS) if key.name not in _STORES_SECRETS]
+    keys = [key for key in _lasting_files(home / _KEYS) if key.name not in _STORES_SECRETS]
     # An edge's files never change. They are listed after the database has been copied, so that
     # every receipt in it has its update.
-    originals = _kept(home / _EDGE)
+    originals = _lasting_files(home / _EDGE)
     for file in keys + originals:
         archive.add_file(file.relative_to(home), file)
     own = _copy_participant(home / _PARTICIPANT, staged / _PARTICIPANT)
@@ -166,18 +166,20 @@ def _copy_participant(source: Path, target: Path) -> list[Path]:
     """Takes a snapshot, since a peer's state, anchors and signed models must agree."""
 
     def listing(folder: Path) -> list[Path]:
-        return [it for it in _kept(folder) if it.relative_to(folder).parts[0] not in _READINGS]
+        return [
+            it for it in _lasting_files(folder) if it.relative_to(folder).parts[0] not in _READINGS
+        ]
 
-    mirror = Mirror(source, target, listing)
-    if not any(mirror.update() for _ in range(ATTEMPTS)):
+    snapshot = FolderSnapshot(source, target, listing)
+    if not any(snapshot.update() for _ in range(ATTEMPTS)):
         raise FedsenseError(
             "the participant's files kept changing as they were copied: stop it first"
         )
     return files_in(target)
 
 
-def _kept(folder: Path) -> list[Path]:
-    return [it for it in files_in(folder) if not any(map(it.match, _PASSING))]
+def _lasting_files(folder: Path) -> list[Path]:
+    return [it for it in files_in(folder) if not any(map(it.match, _TRANSIENT))]
 
 
 def _expect_empty(folder: Path) -> None:

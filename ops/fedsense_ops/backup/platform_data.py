@@ -12,7 +12,7 @@ from fedsense.errors import BadInputError, FedsenseError
 from fedsense.files import private_folder, sync, sync_tree, write_private
 from fedsense_chain.errors import UnavailableError
 from fedsense_ops.backup.archives import Archive
-from fedsense_ops.backup.snapshot import ATTEMPTS, Mirror, files_in
+from fedsense_ops.backup.snapshot import ATTEMPTS, FolderSnapshot, files_in
 from fedsense_ops.progress import Progress
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.database import Database
@@ -40,7 +40,7 @@ def add(archive: Archive, settings: Settings, staged: Path, progress: Progress) 
     """Adds the platform to the archive, and returns its fields of the manifest."""
     backend, copy = Backend(settings), Database(f"sqlite:///{staged / 'platform.db'}")
     copy.migrate()
-    chain_block = _copy_one_moment(backend, copy, staged / _CHAIN)
+    chain_block = _snapshot(backend, copy, staged / _CHAIN)
     count, missing = _add_objects(archive, copy, backend, progress)
     copy.engine.dispose()
     archive.add_file(DATABASE, staged / "platform.db")
@@ -69,7 +69,7 @@ def put_in_place(staged: Path, home: Path) -> None:
     write_private(home / SETTINGS_FILE, json.dumps(stored, indent=2) + "\n")
 
 
-def _copy_one_moment(backend: Backend, copy: Database, chain: Path) -> int | None:
+def _snapshot(backend: Backend, copy: Database, chain: Path) -> int | None:
     """The database, and the home's own chain as of the same block, whose number is returned."""
     settings = backend.settings
     if "chain" in settings.external:
@@ -78,15 +78,15 @@ def _copy_one_moment(backend: Backend, copy: Database, chain: Path) -> int | Non
         return None
     if not files_in(settings.chain_data):
         raise BadInputError(f"the chain's files are not in {settings.chain_data}")
-    mirror = Mirror(settings.chain_data, chain / settings.chain_program)
-    mirror.update()  # The bulk of it, while transactions go on.
+    chain_files = FolderSnapshot(settings.chain_data, chain / settings.chain_program)
+    chain_files.update()  # The bulk of it, while transactions go on.
     for _ in range(ATTEMPTS):
         with ExitStack() as reading:
             with backend.signals.lock("relayer"):
                 block = backend.ledger.block_number()
                 rows = reading.enter_context(snapshot(backend.db))
-                steady = mirror.update() and backend.ledger.block_number() == block
-            if steady:
+                is_consistent = chain_files.update() and backend.ledger.block_number() == block
+            if is_consistent:
                 with copy.writing() as session:
                     copy_rows(rows, session.connection())
                 return block

@@ -14,7 +14,7 @@ def files_in(folder: Path) -> list[Path]:
     return sorted(each for each in folder.rglob("*") if each.is_file())
 
 
-class Mirror:
+class FolderSnapshot:
     """A copy of a folder that another program writes to."""
 
     def __init__(
@@ -24,7 +24,7 @@ class Mirror:
         self._copied: dict[Path, tuple[int, int]] = {}
 
     def update(self) -> bool:
-        """Whether the copy is of one moment: no file changed from before it until after."""
+        """Copies what has changed. Returns whether no file changed meanwhile."""
         with suppress(FileNotFoundError):
             before = self._versions()
             for name in self._copied.keys() - before.keys():

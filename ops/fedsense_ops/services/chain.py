@@ -41,7 +41,7 @@ def is_ready(settings: Settings) -> bool:
 
 
 def fund(url: str, address: str) -> None:
-    """See that `address` can pay for gas. Only a development chain gives the money away."""
+    """Give `address` money for gas on a development chain, or check that it has some."""
     # Some providers do not say what they run, and any may be too busy to.
     with suppress(FedsenseError):
         if method := _SET_BALANCE.get(call(url, "web3_clientVersion").partition("/")[0]):

@@ -62,9 +62,9 @@ def stores(settings: Settings) -> Iterator[Settings]:
     home, folder = settings.home, RunFolder(settings.home)
     with folder.lock("control"), ExitStack() as started:
         if not is_up(settings):
-            _clear_away(home)
+            _clean_up(home)
             own = [name for name in STORES if name not in settings.external]
-            settings = ports.claim(settings, own)
+            settings = ports.assign(settings, own)
             for name in own:
                 process = Process(name, STORES[name].prepare(settings), home)
                 started.callback(process.stop)
@@ -98,7 +98,7 @@ def down(home: Path) -> bool:
                 with suppress(ProcessLookupError):
                     os.kill(pid, number)
                 eventually(lambda: not folder.supervisor(), 3 * GRACE_SECONDS)
-        _clear_away(home)
+        _clean_up(home)
     return was_running
 
 
@@ -125,14 +125,14 @@ def failing(report: Mapping[str, Any]) -> list[str]:
 
 
 def _start(home: Path, changes: Changes, progress: Progress) -> Settings:
-    _clear_away(home)
+    _clean_up(home)
     before = Settings.stored(home)
     try:
         settings = Settings.remember(home, **changes)
         if changes.get("ipfs_swarm_port") and "ipfs" in settings.external:
             raise BadInputError("only the home's own IPFS node can be put online, not `ipfs_url`")
         own = [name for name in STORES if name not in settings.external]
-        settings = ports.claim(settings, ["web", *own])
+        settings = ports.assign(settings, ["web", *own])
         for name, store in STORES.items():
             if name in own:
                 store.prepare(settings)  # here, so that the user sees what is being installed
@@ -159,12 +159,12 @@ def _launch_supervisor(home: Path, progress: Progress) -> None:
     assert supervisor.stdout
     waiting = {*SERVICES, "setup"}
     with supervisor.stdout as lines, progress("Starting the services", len(waiting)) as bar:
-        for news in map(json.loads, lines):
-            if "error" in news:
-                error = FedsenseError(news["error"])
-                error.exit_status = news["status"]
+        for message in map(json.loads, lines):
+            if "error" in message:
+                error = FedsenseError(message["error"])
+                error.exit_status = message["status"]
                 raise error
-            waiting.remove(news["ready"])
+            waiting.remove(message["ready"])
             bar.advance()
             if not waiting:
                 return
@@ -182,7 +182,7 @@ def _await_running(home: Path, changes: Changes) -> Settings:
     return settings
 
 
-def _clear_away(home: Path) -> None:
+def _clean_up(home: Path) -> None:
     """Remove what is left of a supervisor that is gone."""
     folder = RunFolder(home)
     for process in folder.processes().values():

@@ -1,4 +1,4 @@
-"""Keeps the logs from filling the disk."""
+"""Keeps the logs from filling the disk, as logrotate does with `copytruncate`."""
 
 import os
 import shutil

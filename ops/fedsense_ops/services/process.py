@@ -58,7 +58,7 @@ class Process:
         return self._program.wait()
 
     def wait_until(self, is_ready: Callable[[], bool]) -> None:
-        """Return once the program serves. Raise, with its last words, if it never does."""
+        """Return once the program serves. Raise, with the end of its log, if it never does."""
         if not eventually(lambda: self._program.poll() is not None or is_ready(), _START_SECONDS):
             raise FedsenseError(self.explain(f"did not answer within {_START_SECONDS} s"))
         if self._program.returncode is not None:
@@ -68,8 +68,8 @@ class Process:
         """Say what happened, with the end of what the program wrote."""
         with self._log.open(errors="replace") as log:
             log.seek(self._log_start)
-            last_words = log.read().strip().splitlines()[-8:]
-        return "\n  ".join([f"{self.name} {what}. From {self._log}:", *last_words])
+            tail = log.read().strip().splitlines()[-8:]
+        return "\n  ".join([f"{self.name} {what}. From {self._log}:", *tail])
 
     def kill(self) -> None:
         self._program.kill()
@@ -107,7 +107,7 @@ def runs(pid: int, arguments: Sequence[str]) -> bool:
 
 
 def eventually(condition: Callable[[], bool], seconds: float) -> bool:
-    """Wait for what another program gives no signal of."""
+    """Poll until `condition` holds, and say whether it did in time."""
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:

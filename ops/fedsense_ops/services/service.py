@@ -42,7 +42,7 @@ class Service(Protocol):
 
 
 def direct_session() -> requests.Session:
-    """An HTTP session that shows no proxy the services' secrets."""
+    """An HTTP session that uses no proxy, which would see the services' secrets."""
     session = requests.Session()
     session.trust_env = False
     return session

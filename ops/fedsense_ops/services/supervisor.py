@@ -2,6 +2,8 @@
 
 While starting, it writes a line of JSON to standard output for each service that is ready, or
 one for the error that made it give up.
+
+supervisord and circus leave orphans when they or a service are killed, and miss a hung service.
 """
 
 import json
@@ -42,7 +44,7 @@ class Supervisor:
         self._settings = settings
         self._folder = RunFolder(settings.home)
         self._processes: dict[str, Process] = {}
-        self._changing = threading.Lock()
+        self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._ready = {name: threading.Event() for name in (*SERVICES, "setup")}
 
@@ -50,11 +52,11 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self._stopping.set())
         for name in STORES:
-            self._begin(name, partial(self._serve, name), after=())
-        self._begin("setup", self._set_up, after=STORES)
+            self._start_thread(name, partial(self._serve, name), after=())
+        self._start_thread("setup", self._set_up, after=STORES)
         for name in ("web", "worker"):
-            self._begin(name, partial(self._serve, name), after=("setup",))
-        self._begin("watchdog", self._kill_the_hung, after=SERVICES)
+            self._start_thread(name, partial(self._serve, name), after=("setup",))
+        self._start_thread("watchdog", self._kill_hung, after=SERVICES)
         threading.Thread(target=self._stop_when_unused, daemon=True).start()
         # A signal that reaches another thread is only handled once this one wakes.
         while not self._stopping.wait(1):
@@ -62,7 +64,7 @@ class Supervisor:
                 rotate_logs(self._settings.home / "logs")
         self._stop()
 
-    def _begin(self, name: str, work: Callable[[], None], after: Iterable[str]) -> None:
+    def _start_thread(self, name: str, work: Callable[[], None], after: Iterable[str]) -> None:
         def when_possible() -> None:
             for needed in after:
                 self._ready[needed].wait()
@@ -71,7 +73,7 @@ class Supervisor:
             except Exception as error:
                 if not self._stopping.is_set():
                     log.exception("%s did not start", name)
-                    _tell(error=str(error), status=getattr(error, "exit_status", 1))
+                    _send_to_parent(error=str(error), status=getattr(error, "exit_status", 1))
                     self._stopping.set()
 
         threading.Thread(target=when_possible, daemon=True).start()
@@ -87,14 +89,14 @@ class Supervisor:
         self._keep_alive(process, command)
 
     def _keep_alive(self, process: Process, command: Command) -> None:
-        """Restart at once, or after a growing pause if the service keeps dying young."""
+        """Restart at once, or with exponential backoff if the service keeps ending early."""
         pause = 0.0
         while True:
             started = time.monotonic()
             status = process.wait()
             if self._stopping.is_set():
                 return
-            self._retire(process)
+            self._remove(process)
             steady = time.monotonic() - started > _STEADY_SECONDS
             pause = 0 if steady else min(2 * pause or 0.1, _LONGEST_PAUSE_SECONDS)
             log.warning("%s ended with status %d; restarting in %g s", process.name, status, pause)
@@ -105,38 +107,38 @@ class Supervisor:
             except OSError:  # a full disk or process table may clear
                 log.exception("could not restart %s", process.name)
 
-    def _kill_the_hung(self) -> None:
-        patience = self._settings.hung_after
-        watchdog = Watchdog(lambda name: SERVICES[name].is_ready(self._settings), patience)
-        while not self._stopping.wait(patience / _PROBES_BEFORE_A_KILL):
-            with self._changing:
+    def _kill_hung(self) -> None:
+        timeout = self._settings.hung_after
+        watchdog = Watchdog(lambda name: SERVICES[name].is_ready(self._settings), timeout)
+        while not self._stopping.wait(timeout / _PROBES_BEFORE_A_KILL):
+            with self._lock:
                 running = {(name, each.pid): each for name, each in self._processes.items()}
             for name, pid in watchdog.hung(running):
-                log.warning("%s has not answered for %g s; killing it", name, patience)
+                log.warning("%s has not answered for %g s; killing it", name, timeout)
                 running[name, pid].kill()
 
     def _set_up(self) -> None:
         process = self._launch("setup", setup_command(self._settings))
         if process.wait():
             raise FedsenseError(process.explain("failed"))
-        self._retire(process)
+        self._remove(process)
         self._announce("setup")
 
     def _announce(self, name: str) -> None:
         log.info("%s is ready", name)
-        _tell(ready=name)
+        _send_to_parent(ready=name)
         self._ready[name].set()
 
     def _launch(self, name: str, command: Command) -> Process:
-        with self._changing:
+        with self._lock:
             if self._stopping.is_set():
                 raise FedsenseError("the services are stopping")
             process = self._processes[name] = Process(name, command, self._settings.home)
             self._record()
         return process
 
-    def _retire(self, process: Process) -> None:
-        with self._changing:
+    def _remove(self, process: Process) -> None:
+        with self._lock:
             if self._processes.pop(process.name, None):
                 process.stop()  # its children may have outlived it
                 self._record()
@@ -155,7 +157,7 @@ class Supervisor:
                 threading.Event().wait()  # the next user waits until this process is gone
 
     def _stop(self) -> None:
-        with self._changing, ThreadPoolExecutor() as pool:
+        with self._lock, ThreadPoolExecutor() as pool:
             stores = [self._processes.pop(name) for name in STORES if name in self._processes]
             for layer in (self._processes.values(), stores):
                 list(pool.map(Process.stop, layer))
@@ -165,7 +167,7 @@ class Supervisor:
 
 
 def setup_command(settings: Settings) -> Command:
-    """Sees that the relayer can pay for gas, and says how to make the home ready."""
+    """Funds the relayer, and returns the command that sets up the database and contract."""
     from eth_keys.datatypes import PrivateKey
 
     relayer = PrivateKey(settings.relayer_secret()).public_key.to_checksum_address()
@@ -173,9 +175,9 @@ def setup_command(settings: Settings) -> Command:
     return Command([sys.executable, "-m", "fedsense_platform.setup"])
 
 
-def _tell(**news: object) -> None:
+def _send_to_parent(**message: object) -> None:
     with suppress(BrokenPipeError):
-        os.write(sys.stdout.fileno(), json.dumps(news).encode() + b"\n")
+        os.write(sys.stdout.fileno(), json.dumps(message).encode() + b"\n")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,13 @@
 """A gunicorn worker that no one client can hold up, by being slow or by connecting often.
 
+This extends gunicorn's threaded worker because no setting of gunicorn, waitress, cheroot, granian
+or uvicorn cuts off a trickling upload or limits the connections from one address.
+
 Sockets stay blocking, as a timeout would add system calls to every read. Each connection notes
 until when it will wait, and the worker's own loop wakes those that are overdue once a second.
 """
 
+import copy
 import errno
 import logging
 import select
@@ -36,20 +40,20 @@ _TIMED_OUT = (
 )
 
 
-class _PacedSocket:
+class _DeadlineSocket:
     """Times each wait for the client. The time that the platform itself takes is not counted."""
 
     def __init__(self, wrapped: socket.socket) -> None:
         self.wrapped = wrapped
         self.read_by = self.sent_by = inf
-        # Waiting spends it and bytes earn it back, so a trickle runs out as silence does.
-        self.patience: float = LIMITS.stall_seconds
+        # The seconds left to wait. Bytes earn some back, but a trickle earns too little.
+        self.allowance: float = LIMITS.stall_seconds
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.wrapped, name)
 
     def recv(self, size: int) -> bytes:
-        due = self.read_by = monotonic() + self.patience
+        due = self.read_by = monotonic() + self.allowance
         try:
             received = self.wrapped.recv(size)
         finally:
@@ -59,7 +63,7 @@ class _PacedSocket:
             self.sendall(_TIMED_OUT)
             self.wrapped.shutdown(socket.SHUT_WR)
             raise ConnectionResetError(errno.ECONNRESET, "the client is too slow")
-        self.patience = min(left + len(received) * _SECONDS_PER_BYTE, LIMITS.stall_seconds)
+        self.allowance = min(left + len(received) * _SECONDS_PER_BYTE, LIMITS.stall_seconds)
         return received
 
     def sendall(self, content: bytes) -> None:
@@ -76,11 +80,10 @@ class _PacedSocket:
 class _Connection(TConn):  # type: ignore[misc]
     sock: Any
 
-    def __init__(self, peers: set["_Connection"], *arguments: Any) -> None:
-        """`peers` are the open connections from the same address."""
+    def __init__(self, same_address: set["_Connection"], *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._peers, self._ready_by = peers, inf
-        peers.add(self)
+        self._same_address, self._ready_by = same_address, inf
+        same_address.add(self)
 
     def init(self) -> None:
         """Gunicorn calls this before each request."""
@@ -88,8 +91,8 @@ class _Connection(TConn):  # type: ignore[misc]
             self._ready_by = monotonic() + LIMITS.stall_seconds
             super().init()  # with the TLS handshake
             self._ready_by = inf
-            self.sock = self.parser.unreader.sock = _PacedSocket(self.sock)
-        self.sock.patience = LIMITS.stall_seconds
+            self.sock = self.parser.unreader.sock = _DeadlineSocket(self.sock)
+        self.sock.allowance = LIMITS.stall_seconds
 
     def has_more_within(self, milliseconds: int) -> bool:
         waiting = select.poll()
@@ -98,7 +101,7 @@ class _Connection(TConn):  # type: ignore[misc]
 
     def wake_if_overdue(self, now: float) -> None:
         sock = self.sock
-        if not isinstance(sock, _PacedSocket):
+        if not isinstance(sock, _DeadlineSocket):
             if now > self._ready_by:
                 _shut(sock, socket.SHUT_RDWR)
         elif now > sock.sent_by:
@@ -107,30 +110,37 @@ class _Connection(TConn):  # type: ignore[misc]
             _shut(sock.wrapped, socket.SHUT_RD)
 
     def close(self, graceful: bool = False) -> None:
-        """Never lingers, as it is called in the one loop that every client depends on."""
+        """Never waits for the client to hang up, since this runs in the loop that serves all."""
         super().close()
-        self._peers.discard(self)
+        self._same_address.discard(self)
 
 
 class FairWorker(ThreadWorker):  # type: ignore[misc]
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._by_address = defaultdict[str, set[_Connection]](set)
-        self._turned_away = 0
-        self._look_at = 0.0
+        self._refused = 0
+        self._next_sweep = 0.0
+        # Gunicorn puts TLS on every address or none. The first is loopback, which stays plain.
+        self._loopback = self.cfg.address[0]
+        self._plain = copy.deepcopy(self.cfg)
+        self._plain.set("certfile", None)
+        self._plain.set("keyfile", None)
 
     def accept(self, listener: Any) -> None:
         try:
             sock, client = listener.accept()
         except (BlockingIOError, ConnectionAbortedError):
             return
-        peers = self._by_address[client[0]]
-        if len(peers) >= LIMITS.connections_per_address:
-            self._turned_away += 1
+        same_address = self._by_address[client[0]]
+        if len(same_address) >= LIMITS.connections_per_address:
+            self._refused += 1
             sock.close()
             return
         self.nr_conns += 1
-        self.enqueue_req(_Connection(peers, self.cfg, sock, client, listener.getsockname()))
+        server = listener.getsockname()
+        cfg = self._plain if server == self._loopback else self.cfg
+        self.enqueue_req(_Connection(same_address, cfg, sock, client, server))
 
     def handle(self, conn: _Connection) -> Any:
         kept = super().handle(conn)
@@ -142,19 +152,20 @@ class FairWorker(ThreadWorker):  # type: ignore[misc]
         return kept
 
     def murder_pending(self) -> None:
+        """Gunicorn calls this on each turn of its loop."""
         super().murder_pending()
-        if (now := monotonic()) < self._look_at:
+        if (now := monotonic()) < self._next_sweep:
             return
-        self._look_at = now + 1
-        for address, peers in list(self._by_address.items()):
-            for connection in peers:
+        self._next_sweep = now + 1
+        for address, same_address in list(self._by_address.items()):
+            for connection in same_address:
                 connection.wake_if_overdue(now)
-            if not peers:
+            if not same_address:
                 del self._by_address[address]
-        if self._turned_away:
+        if self._refused:
             message = "connections were past FEDSENSE_MAX_CONNECTIONS_PER_ADDRESS, and were closed"
-            log.warning(message, extra={"connections": self._turned_away})
-            self._turned_away = 0
+            log.warning(message, extra={"connections": self._refused})
+            self._refused = 0
 
 
 def _shut(sock: socket.socket, how: int) -> None:

@@ -1,13 +1,11 @@
 """Runs the platform under gunicorn: plain HTTP on loopback, and TLS for other machines."""
 
-import copy
 import pkgutil
 import resource
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
-from gunicorn.workers.gthread import TConn
 
 from fedsense.limits import LIMITS
 from fedsense.threads import expect_many_threads
@@ -16,26 +14,10 @@ from fedsense_ops.web.gunicorn_worker import FairWorker
 from fedsense_platform.logs import start_logging
 from fedsense_platform.settings import LOOPBACK, Settings
 
-# Each waiting request holds a thread, and an address at its limit leaves enough for a full round.
+# Each long poll holds a thread. With one address at its limit, a full round must still fit.
 # Threads are only created as they are needed.
 _THREADS = LIMITS.connections_per_address + LIMITS.participants
 _CONNECTIONS = 2 * _THREADS
-
-
-class _Worker(FairWorker):
-    """Leaves TLS off the first address, where gunicorn would put it on all of them or none."""
-
-    def init_process(self) -> None:
-        self._local_address = self.cfg.address[0]
-        self._plain = copy.deepcopy(self.cfg)
-        self._plain.set("certfile", None)
-        self._plain.set("keyfile", None)
-        super().init_process()
-
-    def enqueue_req(self, conn: TConn) -> None:
-        if conn.server == self._local_address:
-            conn.cfg = self._plain
-        super().enqueue_req(conn)
 
 
 class _Logger(Logger):  # type: ignore[misc]
@@ -58,12 +40,12 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         options: dict[str, Any] = {
             "bind": [f"{LOOPBACK}:{settings.web_port}"],
             "workers": 1,
-            "worker_class": _Worker,
+            "worker_class": FairWorker,
             "logger_class": _Logger,
             "threads": _THREADS,
             "worker_connections": _CONNECTIONS,
             "keepalive": 75,
-            # It would pass by the limit on slow readers.
+            # sendfile would bypass the timeout on slow readers.
             "sendfile": False,
             "graceful_timeout": 1,
             "timeout": 120,
