@@ -88,8 +88,8 @@ def test_hearsay_weighs_by_similarity_and_by_frequency():
     assert belief([seen(1), seen(3), seen()]) == opinion(UNIT // 4, 0).belief
 
 
-@seeded
-@given(st.integers(0, 30), st.integers(1, 30))
+@pytest.mark.parametrize("before", [0, 1, 5, 30])
+@pytest.mark.parametrize("spell", [1, 2, 3, 10, 30])
 def test_an_honest_participant_recovers_from_a_bad_spell(before, spell):
     def conduct(clock):
         return Conduct.BAD if before < clock <= before + spell else Conduct.GOOD

@@ -13,8 +13,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 @pytest.mark.parametrize("name", templates())
 def test_each_template_is_a_task_file_and_each_with_a_fleet_is_an_example(name, tmp_path):
     (tmp_path / "task.toml").write_text(templates()[name].text)
-    if read_task_file(tmp_path / "task.toml").fleet:
-        assert (EXAMPLES / f"{name}.toml").read_text() == templates()[name].text
+    task, example = read_task_file(tmp_path / "task.toml"), EXAMPLES / f"{name}.toml"
+    assert task.settings.kind == templates()[name].kind
+    assert bool(task.fleet) == example.exists()
+    assert not task.fleet or example.read_text() == templates()[name].text
 
 
 def test_a_new_task_file_replaces_no_other(cli, tmp_path):

@@ -1,5 +1,7 @@
 """What each codec keeps of a change, what it costs, and what it makes of a bad upload."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,7 +13,7 @@ from fedsense.codecs.sketch import Sketch
 from fedsense.codecs.topk import TopK
 from fedsense.errors import BadInputError
 from fedsense.wire.encryption import SEAL_BYTES
-from fedsense.wire.update import MAX_EXPONENT
+from fedsense.wire.update import MAX_EXPONENT, SALT_BYTES
 
 COMPRESSING = ["int8", "topk", "sketch"]
 quick = settings(max_examples=60, deadline=None, derandomize=True)
@@ -107,17 +109,22 @@ def test_positions_that_repeat_fall_or_leave_the_model_are_refused(wrong):
         positions.unpack(positions.pack(np.array(wrong), 100), 3, 100)
 
 
-@quick
-@given(name=st.sampled_from(COMPRESSING), seed=st.integers(0, 1000), count=st.integers(1, 50))
-def test_a_damaged_upload_is_refused_or_is_some_update(name, seed, count):
-    codec, rng = CODECS.build(name), np.random.default_rng(seed)
-    content = np.frombuffer(pack_update(codec, codec.quantise(change(5000))), np.uint8).copy()
-    content[rng.integers(len(content), size=count)] = rng.integers(256, size=count)
-    try:
-        values, _ = unpack_update(codec, content.tobytes(), {"weights": 5000}).sections["weights"]
-    except BadInputError:
-        return
-    assert (values.dtype, values.shape) == (np.int16, (5000,))
+@pytest.mark.parametrize("name", COMPRESSING)
+def test_a_damaged_upload_is_refused_or_is_not_what_was_signed(name):
+    codec, rng, refused = CODECS.build(name), np.random.default_rng(0), 0
+    sent = replace(codec.quantise(change(5000)), salt=bytes(SALT_BYTES))
+    for count in range(1, 41):
+        content = np.frombuffer(pack_update(codec, sent), np.uint8).copy()
+        content[rng.choice(len(content), count, replace=False)] ^= 0xFF
+        try:
+            received = unpack_update(codec, content.tobytes(), {"weights": 5000})
+        except BadInputError:
+            refused += 1
+            continue
+        values = received.sections["weights"].values
+        assert (values.dtype, values.shape) == (np.int16, (5000,))
+        assert received.tree.root != sent.tree.root
+    assert 0 < refused < 40
 
 
 @pytest.mark.parametrize("name", ["int16", *COMPRESSING])

@@ -69,3 +69,10 @@ def test_a_stray_cell_in_a_workbooks_far_corner(tmp_path):
 def test_a_bomb_is_refused_long_before_the_limit(save, compress):
     with pytest.raises(BadInputError, match="250 times its size"):
         read(save(compress(bytes(10_000_000)) * 1000))
+
+
+def test_a_missing_column_points_to_the_file_that_was_left_out(save):
+    save(TABLE, "days/1.csv")
+    folder = save(b"site,height\n1,2\n", "days/sites.csv").parent
+    with pytest.raises(BadInputError, match=r"no column 'height'\. Left out sites\.csv"):
+        read(folder, task("height"))

@@ -85,7 +85,7 @@ def test_a_head_without_parameters_is_refused():
         head_of(Headless(), nn.Sequential(nn.Linear(1, 1)))
 
 
-def test_hooks_shape_the_lesson_and_a_watcher_hears_each_step():
+def test_hooks_change_training_and_each_step_is_reported():
     task = LearningTask()
     learner, heard = Learner(task.methods.blueprint, readings(0), address(0)), []
 

@@ -17,7 +17,7 @@ class Defence(Protocol):
 DEFENCES = Family[Defence](
     "defence",
     {
-        "default": "fedsense.rules.v1.defence:Calibrated",
+        "default": "fedsense.rules.v1.defence:DefaultFilter",
         "none": "fedsense.rules.defences.unfiltered:Unfiltered",
         "roni": "fedsense.rules.defences.published:Roni",
         "foolsgold": "fedsense.rules.defences.published:FoolsGold",

@@ -41,7 +41,7 @@ class Payout(Protocol):
 
     @property
     def asks(self) -> frozenset[str]:
-        """The fields of a declaration that it goes by."""
+        """The fields of a participant's declaration that it uses."""
         ...
 
     def places(self, settings: TaskSettings, budget: int) -> int:

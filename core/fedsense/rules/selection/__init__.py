@@ -10,7 +10,7 @@ from fedsense.rules.reputation import Standing
 from fedsense.spec.family import Family
 from fedsense.spec.settings import TaskSettings
 
-# The tally whose `round` is the last that counted.
+# The tally whose entry `round` is the last round that was not void.
 COUNTED = "counted"
 
 
@@ -30,7 +30,7 @@ class Call:
     # The selector's own, or fewer if the payout rule cannot pay so many.
     places: int
     standings: Mapping[str, Standing]
-    # This round's draw, for chance.
+    # A random key for each candidate, drawn anew each round.
     lots: Mapping[str, bytes]
     links: Mapping[str, int]
     tallies: Mapping[str, Tally]
@@ -38,14 +38,14 @@ class Call:
 
     @property
     def after_void(self) -> bool:
-        """A void round teaches nothing, so asking the same people could void every round."""
+        """A void round changes no state, so asking the same people could void every round."""
         return self.tallies.get(COUNTED, {}).get("round", 0) < self.number - 1
 
 
 class Selector(Protocol):
     """`ByReputation` has a default for all of this."""
 
-    # The fields of a declaration that it goes by.
+    # The fields of a participant's declaration that it uses.
     asks: ClassVar[frozenset[str]]
 
     @property
@@ -84,7 +84,7 @@ class Selector(Protocol):
     def bonuses(
         self, reward: int, payees: Sequence[str], participation: Participation
     ) -> list[int]:
-        """Pay for being whom the selector sought, on top of the payout rule's."""
+        """The selector's own pay, such as for a place that it wants covered."""
         ...
 
 

@@ -17,13 +17,7 @@ from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.v1.class_split import bias_skew, is_split
-from fedsense.rules.v1.figures import (
-    ALIGNMENT,
-    BIAS_SKEW,
-    HARM,
-    SELF_SIMILARITY,
-    exact,
-)
+from fedsense.rules.v1.figures import ALIGNMENT, BIAS_SKEW, HARM, SELF_SIMILARITY, exact
 from fedsense.rules.v1.similarity import similarity_in
 from fedsense.rules.v1.thresholds import centre_and_spread, restore_trust_if_few, trust
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
@@ -59,12 +53,10 @@ class AlignmentCheck(Record):
 
     def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
         alignments = exact(updates, ALIGNMENT)
+        reversals = _reversals(updates, alignments)
         if is_split(updates):
-            pairs = zip(updates, _reversals(updates, alignments), strict=True)
-            return [
-                _judge_under_split(update, tally, reverses_own=reverses_own)
-                for update, reverses_own in pairs
-            ]
+            pairs = zip(updates, reversals, strict=True)
+            return [_judge_under_split(update, tally, reverses=it) for update, it in pairs]
         typical, spread = _typical_and_spread(alignments)
         agreement = max(typical - _AGREED, 0)
         if not tally:
@@ -76,9 +68,7 @@ class AlignmentCheck(Record):
         reach = max(typical + _MARGIN, _SPREADS * spread, _MARGIN)
         lowest = min(_FAR_BACKWARDS, typical - _SPREADS * spread)
         findings = []
-        for update, alignment, reverses_own in zip(
-            updates, alignments, _reversals(updates, alignments), strict=True
-        ):
+        for update, alignment, reverses in zip(updates, alignments, reversals, strict=True):
             record = tally.get(update.name, 0)
             if record < _PROVEN_RECORD:
                 # Alignment near zero does not spoil a good record, or repair a bad one.
@@ -89,11 +79,9 @@ class AlignmentCheck(Record):
             # A bad record counts only while alignment stays low, so a repaired sensor recovers.
             doubtful = record < _DOUBTFUL_RECORD and alignment < min(typical, _AGREED)
             far_backwards = record < _PROVEN_RECORD and alignment < lowest
-            if record != _EXEMPT_RECORD and (reverses_own or doubtful or far_backwards):
+            if record != _EXEMPT_RECORD and (reverses or doubtful or far_backwards):
                 tally[update.name] = record
-                findings.append(
-                    Finding(Reason.BACKWARDS, blame=reverses_own or record < _BAD_RECORD)
-                )
+                findings.append(Finding(Reason.BACKWARDS, blame=reverses or record < _BAD_RECORD))
             else:
                 tally[update.name] = record * 3 // 4 if record < _DOUBTFUL_RECORD else record
                 findings.append(Finding(trust=trust((typical - alignment) * ONE // reach)))
@@ -104,10 +92,8 @@ def _first_record(update: MeasuredUpdate, *, agreed: bool) -> int:
     """Pointing forwards with the others in the first round proves a participant. A flipped update
     never helps an untrained model, so the reference loss can clear others, such as the holder of a
     rare class."""
-    alignment, harm = (
-        update.measurement.exact[ALIGNMENT],
-        update.measurement.approximate.get(HARM, ONE),
-    )
+    figures = update.measurement
+    alignment, harm = figures.exact[ALIGNMENT], figures.approximate.get(HARM, ONE)
     if agreed and alignment > 0:
         return _PROVEN_RECORD
     if agreed:
@@ -115,32 +101,26 @@ def _first_record(update: MeasuredUpdate, *, agreed: bool) -> int:
     return _PROVEN_RECORD if harm < _SLIGHT else 0
 
 
-def _judge_under_split(update: MeasuredUpdate, tally: Tally, *, reverses_own: bool) -> Finding:
+def _judge_under_split(update: MeasuredUpdate, tally: Tally, *, reverses: bool) -> Finding:
     """An honest update either favours its few classes, or has many and so is aligned and lowers the
     reference loss. Whoever does none of these in their first round is refused until they do."""
     figures = update.measurement
     harm = min(figures.approximate.get(HARM, 0), _MOST_HARM)
     merit = figures.exact[BIAS_SKEW] + figures.exact[ALIGNMENT] - harm
     first = tally.setdefault(update.name, merit)
-    if reverses_own or (first < _NO_MERIT and merit < 0):
-        return Finding(Reason.BACKWARDS, blame=reverses_own or merit < _NO_MERIT)
+    if reverses or (first < _NO_MERIT and merit < 0):
+        return Finding(Reason.BACKWARDS, blame=reverses or merit < _NO_MERIT)
     return Finding()
 
 
 def _reversals(updates: Sequence[MeasuredUpdate], alignments: Sequence[int]) -> list[bool]:
     """Which updates reverse their authors' earlier ones. An honest outlier is consistent."""
-    self_similarities = exact(updates, SELF_SIMILARITY)
-    sums = [
-        alignment + self_similarity
-        for alignment, self_similarity in zip(alignments, self_similarities, strict=True)
-    ]
+    own = exact(updates, SELF_SIMILARITY)
+    sums = [sum(pair) for pair in zip(alignments, own, strict=True)]
     typical, spread = _typical_and_spread(sums)
     limit = min(-2 * _MARGIN, typical - _SPREADS * spread)
-    against = min(-median(self_similarities) // 3, 0)
-    return [
-        self_similarity < against and total < limit
-        for self_similarity, total in zip(self_similarities, sums, strict=True)
-    ]
+    against = min(-median(own) // 3, 0)
+    return [cosine < against and total < limit for cosine, total in zip(own, sums, strict=True)]
 
 
 def _typical_and_spread(values: Sequence[int]) -> tuple[int, int]:

@@ -74,7 +74,7 @@ class CalibratedRoni(Record):
             ALIGNMENT: alignment,
             SELF_SIMILARITY: similarity.self_similarity,
         }
-        # Dividing by a loss_spread above 1 has already allowed for differences between sites.
+        # Dividing by a spread above 1 has already allowed for differences between sites.
         return figures | ({LAG: lag} if loss_spread == 1 else {})
 
     def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:

@@ -15,9 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsense.rules.integers import ONE, median, middle_two_thirds
-from fedsense.rules.v1.figures import (
-    BIAS_SKEW,
-)
+from fedsense.rules.v1.figures import BIAS_SKEW
 from fedsense.rules.verdicts import MeasuredUpdate
 from fedsense.wire.layout import Layer
 from fedsense.wire.tensors import Tensors

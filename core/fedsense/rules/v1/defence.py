@@ -15,7 +15,7 @@ from fedsense.rules.v1.originality import OriginalityCheck
 from fedsense.rules.v1.plausibility import PlausibilityCheck
 
 
-class Calibrated(Unfiltered):
+class DefaultFilter(Unfiltered):
     title: ClassVar[str] = "Fair filter"
     summary: ClassVar[str] = (
         "Refuses attackers and faulty sensors, and keeps those who only differ."

@@ -11,9 +11,7 @@ from pydantic import PositiveInt
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
-from fedsense.rules.v1.figures import (
-    SELF_SIMILARITY,
-)
+from fedsense.rules.v1.figures import SELF_SIMILARITY
 from fedsense.rules.v1.similarity import similarity_in
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.records import Record

@@ -11,9 +11,7 @@ from typing import cast
 from fedsense.rules.checks import Check, Figures, Finding, Tally, personal_key
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
-from fedsense.rules.v1.figures import (
-    CONCENTRATION,
-)
+from fedsense.rules.v1.figures import CONCENTRATION
 from fedsense.rules.verdicts import MeasuredUpdate
 from fedsense.spec.settings import TaskSettings
 

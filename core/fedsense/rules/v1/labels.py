@@ -17,10 +17,7 @@ from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.v1.class_split import class_rows
-from fedsense.rules.v1.figures import (
-    LABEL_SWAP,
-    approximate,
-)
+from fedsense.rules.v1.figures import LABEL_SWAP, approximate
 from fedsense.rules.v1.similarity import similarity_in
 from fedsense.rules.v1.thresholds import Limit, centre_and_spread, judge_by_average
 from fedsense.rules.verdicts import MeasuredUpdate, Reason

@@ -14,11 +14,7 @@ from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.sketches import WIDTH
-from fedsense.rules.v1.figures import (
-    ALIGNMENT,
-    HARM,
-    exact,
-)
+from fedsense.rules.v1.figures import ALIGNMENT, HARM, exact
 from fedsense.rules.v1.similarity import similarity_in
 from fedsense.rules.v1.thresholds import middle_and_spread
 from fedsense.rules.verdicts import MeasuredUpdate, Reason

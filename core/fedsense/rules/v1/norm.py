@@ -12,9 +12,7 @@ from pydantic import PositiveInt
 from fedsense.rules.checks import Finding, Tally, personal_key
 from fedsense.rules.checks.norm import NormCheck
 from fedsense.rules.integers import ONE, median
-from fedsense.rules.v1.figures import (
-    exact,
-)
+from fedsense.rules.v1.figures import exact
 from fedsense.rules.v1.thresholds import (
     Limit,
     centre_and_spread,
@@ -44,14 +42,10 @@ class NormLimitCheck(NormCheck):
             // self.limit.reach(spread, usual)
             for update, norm in zip(updates, norms, strict=True)
         ]
+        excesses, clipped = discount_noise(updates, excesses), super().judge(updates, tally)
         return [
-            self._find(update, excess, tally)._replace(scale=clipped.scale)
-            for update, excess, clipped in zip(
-                updates,
-                discount_noise(updates, excesses),
-                super().judge(updates, tally),
-                strict=True,
-            )
+            self._find(update, excess, tally)._replace(scale=clipping.scale)
+            for update, excess, clipping in zip(updates, excesses, clipped, strict=True)
         ]
 
     def _find(self, update: MeasuredUpdate, excess: int, tally: Tally) -> Finding:

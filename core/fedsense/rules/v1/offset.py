@@ -16,9 +16,7 @@ from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.v1.class_split import is_split
-from fedsense.rules.v1.figures import (
-    approximate,
-)
+from fedsense.rules.v1.figures import approximate
 from fedsense.rules.v1.thresholds import Limit, judge_by_average, middle_and_spread
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.layout import Layer

@@ -16,11 +16,7 @@ from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.v1.class_split import is_split
 from fedsense.rules.v1.duplicates import CLOSER, twins
-from fedsense.rules.v1.figures import (
-    CONCENTRATION,
-    approximate,
-    exact,
-)
+from fedsense.rules.v1.figures import CONCENTRATION, approximate, exact
 from fedsense.rules.v1.similarity import similarity_in
 from fedsense.rules.v1.thresholds import Limit, centre_and_spread, judge_by_average
 from fedsense.rules.verdicts import MeasuredUpdate, Reason

@@ -17,14 +17,14 @@ class Method(Protocol):
 
     # Whether the examples shape what is sent through `LocalTraining.backward` alone.
     reads_only_gradients: ClassVar[bool]
-    # If each update comes with a figure on its author's word: what that is, and what it may be.
+    # If each update comes with a figure that cannot be checked: what that is, and what it may be.
     claim: ClassVar[str]
     claims: ClassVar[range]
     # Whether a participant who runs out of time sends what it has.
     partial: ClassVar[bool]
 
-    def prepare(self, lesson: "LocalTraining") -> None:
-        """Alters the lesson before its first step, and after any other hook has."""
+    def prepare(self, training: "LocalTraining") -> None:
+        """Changes local training before its first step, and after any other hook has."""
         ...
 
     def emphasis(self, claims: Sequence[int]) -> list[int]:
