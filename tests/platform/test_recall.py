@@ -17,6 +17,7 @@ from fedsense_platform.recovery import recall
 from fedsense_platform.recovery.reindex import rebuild
 from fedsense_platform.rounds import inbox
 from fedsense_platform.rounds.lifecycle import advance
+from fedsense_platform.rounds.phases import held
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
 from fedsense_platform.tasks import actions, auditors, publication
@@ -39,7 +40,7 @@ from tests.platform.crowd import draft
 
 @pytest.fixture(autouse=True)
 def _no_grace(monkeypatch):
-    monkeypatch.setattr(recall, "_GRACE_SECONDS", 0)
+    monkeypatch.setattr(held, "_GRACE_SECONDS", 0)
 
 
 @pytest.fixture
