@@ -6,7 +6,7 @@ Any key with gas can relay these, and what is won goes to the receipt's author o
 from datetime import UTC, datetime
 from time import time
 
-from fedsense.api import Dispute, Stage, SumChallenge
+from fedsense.api import Dispute, DisputeStage, SumChallenge
 from fedsense.errors import BadInputError, ForbiddenError
 from fedsense.wire import signatures
 from fedsense.wire.amounts import format_amount
@@ -47,18 +47,22 @@ def receipt_dispute(ledger: Ledger, receipt: Receipt) -> Dispute | None:
     state, share = ledger.task(task), ledger.share(task, receipt.submission.author)
     if share == Share.PAID:
         message = "Your compensation is among your earnings, and you can claim it."
-        return Dispute(task=task, round=number, stage=Stage.CREDITED, message=message)
+        return Dispute(task=task, round=number, stage=DisputeStage.CREDITED, message=message)
     if share == Share.OWED:
         due = state.halted_at + state.window
         message = f"The fault is proven. Ask again after {moment(due)} for your compensation."
-        return Dispute(task=task, round=number, stage=Stage.PROVEN, message=message, due_at=due)
+        return Dispute(
+            task=task, round=number, stage=DisputeStage.PROVEN, message=message, due_at=due
+        )
     if state.status == Status.RUNNING and state.noticed_at and number >= state.round:
         due = state.noticed_at + state.window
         message = f"The coordinator must settle by {moment(due)}. If it has not, ask again then."
-        return Dispute(task=task, round=number, stage=Stage.WAITING, message=message, due_at=due)
+        return Dispute(
+            task=task, round=number, stage=DisputeStage.WAITING, message=message, due_at=due
+        )
     if number < state.round and not _is_left_out(ledger, receipt):
         message = "The round is settled, and records this receipt."
-        return Dispute(task=task, round=number, stage=Stage.DISMISSED, message=message)
+        return Dispute(task=task, round=number, stage=DisputeStage.DISMISSED, message=message)
     return None
 
 
@@ -102,7 +106,7 @@ def sum_dispute(ledger: Ledger, key: ChallengeKey) -> Dispute | None:
         return None
     deposit, due = f"{format_amount(made.deposit)} tokens", None
     if made.open:
-        stage, due = Stage.WAITING, made.made_at + ledger.task(key.task).window
+        stage, due = DisputeStage.WAITING, made.made_at + ledger.task(key.task).window
         message = (
             f"Chunk {made.chunk} is challenged, for a deposit of {deposit}. The coordinator must "
             f"answer by {moment(due)}. Ask again for the outcome."
@@ -111,10 +115,10 @@ def sum_dispute(ledger: Ledger, key: ChallengeKey) -> Dispute | None:
         (each.fault, each.round, each.prover) == (Fault.WRONG_SUM, key.round, key.auditor)
         for each in TaskSearch(ledger, key.task).faults()
     ):
-        stage = Stage.DISMISSED
+        stage = DisputeStage.DISMISSED
         message = f"The contract redid chunk {made.chunk} and found it right. You lost {deposit}."
     else:
-        stage = Stage.CREDITED
+        stage = DisputeStage.CREDITED
         message = "The challenge went unanswered. You can claim your deposit and reward."
     return Dispute(task=key.task, round=key.round, stage=stage, message=message, due_at=due)
 

@@ -95,6 +95,6 @@ class PublicChecker:
         """An operator may stop a task at any time, so only going on can be a fault."""
         was_reached = self._plateau.is_reached
         if not report.outcome.decision.void:
-            self._plateau.hear(report.outcome.score)
+            self._plateau.observe(report.outcome.score)
         if self._plateau.is_reached and not (was_reached or settlement.outcome.last):
             yield "by the rule for stopping early this round is the last, and the task went on"

@@ -15,7 +15,7 @@ from requests.adapters import HTTPAdapter
 
 from fedsense.api import LONGEST_POLL_SECONDS, PREFIX, Failure
 from fedsense.errors import BadInputError, UnreachableError
-from fedsense.statuses import error_for
+from fedsense.http_errors import error_for
 from fedsense.wire.records import Record
 from fedsense_client.links import Link
 

@@ -30,7 +30,7 @@ class Answer(Record):
     model_config = ConfigDict(extra="ignore")
 
 
-class Status(StrEnum):
+class TaskStatus(StrEnum):
     WAITING = "waiting"
     RUNNING = "running"
     STALLED = "stalled"
@@ -42,7 +42,7 @@ class Status(StrEnum):
 
     @property
     def is_over(self) -> bool:
-        return self in (Status.STOPPED, Status.FINISHED, Status.HALTED)
+        return self in (TaskStatus.STOPPED, TaskStatus.FINISHED, TaskStatus.HALTED)
 
 
 class Failure(Answer):
@@ -72,7 +72,7 @@ class TaskInfo(Answer):
     id: int
     name: str
     description: str
-    status: Status
+    status: TaskStatus
     # Why the task is not moving, if it is not.
     note: str
     operator: Address
@@ -157,7 +157,7 @@ class RoundStatusQuery(Record):
 
 
 class RoundStatus(Answer):
-    status: Status
+    status: TaskStatus
     opened: int
     settled: int
     # Whether round `opened` is open, and has selected this participant.
@@ -207,7 +207,7 @@ class SumChallenge(Record):
     permit: Signature
 
 
-class Stage(StrEnum):
+class DisputeStage(StrEnum):
     # The coordinator still has time.
     WAITING = "waiting"
     # A fault is proven, and compensation is still to come.
@@ -220,7 +220,7 @@ class Stage(StrEnum):
 class Dispute(Answer):
     task: int
     round: int
-    stage: Stage
+    stage: DisputeStage
     message: str
     # When to ask again for the next step, in seconds since 1970 by the chain's clock.
     due_at: int | None = None

@@ -12,7 +12,7 @@ from fedsense.privacy.client_dp import client_dp_for
 from fedsense.privacy.floor import floor_of
 from fedsense.privacy.floor_training import Mixing
 from fedsense.spec.published import Blueprint
-from fedsense.training.local_trainer import Trainer
+from fedsense.training.local_trainer import LocalTrainer
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.update import Update
@@ -39,7 +39,7 @@ class Route:
         return update
 
 
-class Learner(Trainer):
+class Learner(LocalTrainer):
     def __init__(
         self, blueprint: Blueprint, examples: Examples, address: str, counted: int | None = None
     ) -> None:

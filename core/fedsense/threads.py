@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 _THREADS = min(os.cpu_count() or 1, 4)
 
 
-def side_by_side(
+def parallel_map(
     work: Callable[[Item], Result], items: Iterable[Item], *, worthwhile: bool = True
 ) -> list[Result]:
     """Results in the order of the items. Small jobs lose more to threads than they gain."""
@@ -33,7 +33,7 @@ def expect_many_threads() -> None:
     sys.setswitchinterval(0.1)
 
 
-class Turnstile(Generic[Item, Result]):
+class GroupCommit(Generic[Item, Result]):
     """Lets one thread at a time do `work`, for all the items that are waiting by then.
 
     `work` gives each item's result, or the error that its caller is to get.

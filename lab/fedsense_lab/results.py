@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field, InstanceOf
 
-from fedsense.kinds import ManyScored
+from fedsense.kinds import ExtraScores
 from fedsense.privacy.modes import epsilon_after
 from fedsense.round.judge import Decision
 from fedsense.round.methods import Methods
@@ -126,7 +126,7 @@ def summarise(fleet: Fleet, model: Model, records: Sequence[RoundRecord]) -> Res
         metric=problem.kind.metric,
         score=problem.kind.score(predictions, fleet.test),
         other_scores=problem.kind.other_scores(predictions, fleet.test)
-        if isinstance(problem.kind, ManyScored)
+        if isinstance(problem.kind, ExtraScores)
         else {},
         baseline=pooled.baseline(),
         baseline_name=problem.kind.baseline_name,

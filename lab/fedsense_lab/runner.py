@@ -12,7 +12,7 @@ from multiprocessing.queues import Queue
 from pathlib import Path
 from typing import NamedTuple
 
-from fedsense.api import Status, TaskInfo
+from fedsense.api import TaskInfo, TaskStatus
 from fedsense.errors import FedsenseError
 from fedsense.learner import Contributor
 from fedsense.round.methods import Methods
@@ -145,7 +145,7 @@ def follow(
         elif task.settled - last_counted >= MOST_VOID_IN_A_ROW:
             latest = platform.rounds(task.id, task.settled - 1)[0]
             raise stalled(latest.number, latest.updates, latest.selected)
-        if before.status == task.status == Status.STALLED and before.settled == task.settled:
+        if before.status == task.status == TaskStatus.STALLED and before.settled == task.settled:
             raise FedsenseError(f"task {task.id} stalled: {task.note}")
     return task
 

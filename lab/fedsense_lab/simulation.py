@@ -80,7 +80,7 @@ def simulate_rounds(
             raise stalled(number, sum(len(it.members) for it in contributions), len(selected))
         if not decision.void:
             counted += 1
-            plateau.hear(outcome.score)
+            plateau.observe(outcome.score)
             for verdict in decision.verdicts:
                 for who in (member.address for member in verdict.members):
                     evidence[who] = evidence[who].after(verdict.conduct_of(who), counted)

@@ -12,8 +12,8 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 
 from fedsense.api import Failure
 from fedsense.errors import BadInputError, FedsenseError
+from fedsense.http_errors import status_of
 from fedsense.limits import LIMITS
-from fedsense.statuses import status_of
 
 
 @contextmanager

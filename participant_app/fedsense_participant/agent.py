@@ -8,7 +8,7 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from fedsense.api import LONGEST_RETRY_SECONDS, RoundStatus, RoundStatusQuery, Status
+from fedsense.api import LONGEST_RETRY_SECONDS, RoundStatus, RoundStatusQuery, TaskStatus
 from fedsense.errors import (
     BadInputError,
     FedsenseError,
@@ -81,7 +81,7 @@ class Agent:
         self._uploader = uploader_for(offer)(platform, offer, signer, self._persist)
         self._uploader.preferred = edge
 
-    def run(self, invitation: str | None = None) -> Status | None:
+    def run(self, invitation: str | None = None) -> TaskStatus | None:
         """Until the task is over, or else None once `stop` is called. Outages are sat out."""
         offer, signer = self._offer, self._signer
         declaration = declare(
@@ -124,7 +124,7 @@ class Agent:
         """A masked group still needs it after its update is in."""
         self._is_last_round = True
 
-    def _take_turns(self, membership: Membership) -> Status:
+    def _take_turns(self, membership: Membership) -> TaskStatus:
         known, recalled = RoundStatusQuery(), None
         while True:
             asked_at = monotonic()

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from filelock import BaseFileLock
 from pydantic import Field
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.files import write_private
 from fedsense.round.methods import Methods
 from fedsense.spec.data import ReadOptions
@@ -46,7 +46,7 @@ class Enrolment(Record):
     data: Path
     options: ReadOptions
     wish: Intent = Intent.TAKE_PART
-    ended: Status | None = None
+    ended: TaskStatus | None = None
     # Raised by each of the owner's changes, on which the agent starts afresh.
     revision: int = 0
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 from cachetools import TTLCache, cached
 from sqlalchemy import select
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import UnreachableError
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Phase, Round, Task
@@ -23,7 +23,7 @@ STORES = ("database", "redis", "ipfs", "chain")
 # The rounds that the platform still owes a settlement.
 UNSETTLED = (
     Round.phase != Phase.SETTLED,
-    Round.task_id.in_(select(Task.id).where(Task.status != Status.HALTED)),
+    Round.task_id.in_(select(Task.id).where(Task.status != TaskStatus.HALTED)),
 )
 
 _PATIENCE_SECONDS = 3

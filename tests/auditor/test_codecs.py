@@ -2,7 +2,7 @@
 
 import pytest
 
-from fedsense.api import Stage
+from fedsense.api import DisputeStage
 from fedsense.codecs import FORMAT
 from fedsense.rules.verdicts import Reason
 from fedsense.wire.encryption import seal, update_purpose
@@ -39,13 +39,13 @@ def test_a_right_sum_stands_and_one_that_is_a_unit_off_falls(world, store, codec
         signed = sign_sum_challenge(c.ledger, own.signer, task=c.task, round=number, chunk=chunk)
         return press_challenge(world.stranger, signed).stage
 
-    assert [press(1), press(2)] == [Stage.WAITING] * 2
+    assert [press(1), press(2)] == [DisputeStage.WAITING] * 2
     first, second = c.ledger.events(SumChallenged, task=c.task)
     answer_sum(world.relayer, first, right.old, right.new, right.update_of)
     with refused("SumsWrong"):
         answer_sum(world.relayer, second, wrong.old, wrong.new, wrong.update_of)
     let_the_window_pass(world)
-    assert [press(1), press(2)] == [Stage.DISMISSED, Stage.CREDITED]
+    assert [press(1), press(2)] == [DisputeStage.DISMISSED, DisputeStage.CREDITED]
 
 
 def test_a_malformed_upload_of_the_right_size_is_unreadable(world, store):

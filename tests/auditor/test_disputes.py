@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fedsense.api import Stage
+from fedsense.api import DisputeStage
 from fedsense.errors import BadInputError
 from fedsense.wire.messages import Conduct
 from fedsense_auditor.disputes import press_challenge, press_receipt, sign_sum_challenge
@@ -62,7 +62,12 @@ def test_an_omission_costs_the_bond_and_pays_the_wronged(world, coordinator, own
     let_the_window_pass(world)
     stages += [press_receipt(world.stranger, own).stage for _ in range(2)]
 
-    assert stages == [Stage.PROVEN, Stage.PROVEN, Stage.CREDITED, Stage.CREDITED]
+    assert stages == [
+        DisputeStage.PROVEN,
+        DisputeStage.PROVEN,
+        DisputeStage.CREDITED,
+        DisputeStage.CREDITED,
+    ]
     assert (coordinator.state.status, coordinator.state.bond) == (Status.HALTED, 0)
     assert coordinator.earned(owner.address) - before == coordinator.terms.bond * 6 // 10
     assert caught(coordinator.audit(full=False)) == {("promises", 2)}
@@ -77,9 +82,11 @@ def test_never_settling_does_not_save_the_pay(
     monkeypatch.setattr(verification, "time", lambda: time.time() + 3600)
     assert owner.fates() == [Fate.RECORDED, Fate.OVERDUE]
 
-    assert [press_receipt(world.stranger, own).stage for _ in range(2)] == [Stage.WAITING] * 2
+    assert [press_receipt(world.stranger, own).stage for _ in range(2)] == [
+        DisputeStage.WAITING
+    ] * 2
     let_the_window_pass(world)
-    assert press_receipt(world.stranger, receipts[0]).stage == Stage.PROVEN
+    assert press_receipt(world.stranger, receipts[0]).stage == DisputeStage.PROVEN
     assert owner.fates() == [Fate.RECORDED, Fate.NEVER_SETTLED]
 
     # With no platform anywhere: a stranger's gas, and the chain.
@@ -114,14 +121,14 @@ def test_a_wrong_sum_costs_the_bond_and_a_right_one_the_deposit(world, coordinat
         signed = sign_sum_challenge(c.ledger, own.signer, task=c.task, round=number, chunk=chunk)
         return press_challenge(world.stranger, signed).stage
 
-    assert [press(1), press(2), press(2)] == [Stage.WAITING] * 3
+    assert [press(1), press(2), press(2)] == [DisputeStage.WAITING] * 3
     first, second = c.ledger.events(SumChallenged, task=c.task)
     answer_sum(world.relayer, first, right.old, right.new, right.update_of)
     with refused("SumsWrong"):
         answer_sum(world.relayer, second, wrong.old, wrong.new, wrong.update_of)
     let_the_window_pass(world)
 
-    assert [press(1), press(2)] == [Stage.DISMISSED, Stage.CREDITED]
+    assert [press(1), press(2)] == [DisputeStage.DISMISSED, DisputeStage.CREDITED]
     assert (c.state.status, c.state.bond) == (Status.HALTED, 0)
     assert c.earned(own.auditor.address) == c.terms.reward + c.terms.bond // 10
 
@@ -148,7 +155,7 @@ def test_a_round_that_accepts_nothing_counts_and_survives_a_challenge(world, sto
     recorded = read_sum(c.ledger, c.store, c.task, 1, c.key)
     answer_sum(world.relayer, challenge, recorded.old, recorded.new, recorded.update_of)
 
-    assert press_challenge(world.stranger, signed).stage == Stage.DISMISSED
+    assert press_challenge(world.stranger, signed).stage == DisputeStage.DISMISSED
     assert c.state.bond == before.bond
 
 

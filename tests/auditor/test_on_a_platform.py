@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from fedsense.api import Stage, Status
+from fedsense.api import DisputeStage, TaskStatus
 from fedsense.errors import BadInputError, ForbiddenError, TooLateError
 from fedsense.round.methods import Methods
 from fedsense.wire.signatures import Signer, sign_receipt
@@ -39,7 +39,7 @@ def finished(operator):
         for number in (1, 2)
         for hand, changes in zip(hands, [*spoilt, {}, {}, {}], strict=True)
     ]
-    assert operator.watch(task, 1).status == Status.FINISHED
+    assert operator.watch(task, 1).status == TaskStatus.FINISHED
     for receipt in receipts[::3]:
         with pytest.raises(BadInputError, match="nothing to dispute"):
             operator.dispute(receipt)
@@ -64,13 +64,13 @@ def test_a_named_auditor_replays_a_finished_task_and_the_workers_answer_its_chal
 
     def is_dismissed(number):
         place = ChallengeKey(task=finished, round=number, auditor=made["address"])
-        return sum_dispute(ledger, place).stage == Stage.DISMISSED
+        return sum_dispute(ledger, place).stage == DisputeStage.DISMISSED
 
     # Straight to the chain, so that only the reconciler can find it.
     signer = KeyFile.read(key).signer
     fund(platform.settings.chain_url, signer.address)
     challenge = sign_sum_challenge(ledger, signer, task=finished, round=1, chunk=1)
-    assert press_challenge(Relayer(ledger, signer), challenge).stage == Stage.WAITING
+    assert press_challenge(Relayer(ledger, signer), challenge).stage == DisputeStage.WAITING
     assert cli("audit", finished, *away).json["ok"]
     assert "sum is right" in cli("dispute", "sum", finished, 2, *away).json["error"]
     eventually(lambda: is_dismissed(1))
@@ -111,9 +111,9 @@ def test_one_call_proves_an_omission_and_the_platform_halts_the_task(platform, o
     book.add(sign_receipt(Signer(platform.settings.relayer_secret()), offer.domain, extra, 3))
     assert verify(hand.platform, offer, book, tmp_path / "b").receipts[0].fate.can_be_disputed
     assert dispute_so_far(hand.platform, book, 1) is None
-    assert dispute(hand.platform, hand.signer, book, 1).stage == Stage.PROVEN
+    assert dispute(hand.platform, hand.signer, book, 1).stage == DisputeStage.PROVEN
 
-    eventually(lambda: operator.task(task).status == Status.HALTED)
+    eventually(lambda: operator.task(task).status == TaskStatus.HALTED)
     with pytest.raises(TooLateError):
         hand.session.submit(*upload)
     state = ledger_of(operator).task(task)

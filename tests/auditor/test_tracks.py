@@ -2,7 +2,7 @@
 
 import pytest
 
-from fedsense.api import Stage
+from fedsense.api import DisputeStage
 from fedsense.errors import BadInputError
 from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import draft_task
@@ -59,7 +59,7 @@ def test_a_round_that_forks_passes_its_audit_and_a_challenge_of_its_sum(world, s
     press_challenge(world.stranger, signed)
     [challenge] = c.ledger.events(SumChallenged, task=c.task)
     answer_sum(world.relayer, challenge, recorded.old, recorded.new, recorded.update_of)
-    assert press_challenge(world.stranger, signed).stage == Stage.DISMISSED
+    assert press_challenge(world.stranger, signed).stage == DisputeStage.DISMISSED
 
 
 def test_cheats_on_a_fork_are_caught(world, store):

@@ -10,7 +10,7 @@ from fedsense.errors import BadInputError
 from fedsense.export import ExportedModel
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import draft_task, reference_evaluator
-from fedsense.training.local_trainer import Trainer
+from fedsense.training.local_trainer import LocalTrainer
 from fedsense.wire.model import Model
 
 
@@ -53,7 +53,7 @@ def test_an_answer_counts_only_with_all_its_labels_in_any_spelling(draft, refere
 
 
 def test_one_lstm_learns_every_label_and_has_an_onnx_form(draft, reference):
-    trainer = Trainer(reference.problem, examples(), (1,))
+    trainer = LocalTrainer(reference.problem, examples(), (1,))
     trainer.change(draft.model, 1)
     trained = Model.from_floats(trainer.network.floats())
     assert reference.score(trained.floats) > 0.98

@@ -9,7 +9,7 @@ from fedsense.rules.checks.krum import KrumCheck
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member, Reason
-from fedsense.training.local_trainer import Trainer
+from fedsense.training.local_trainer import LocalTrainer
 from fedsense.wire.messages import Conduct
 from tests.core.tasks import (
     LearningTask,
@@ -139,7 +139,7 @@ def test_fltrust_is_the_trust_weighted_mean_at_the_trusted_length():
     base, updates = task.track.model, task.updates([0, 0, 0.3, 1])
     values, exponent = updates[0].sections["weights"]
     updates[0] = update(values, exponent + 3)
-    trainer = Trainer(task.reference.problem, task.reference.examples, ("trust", base.cid))
+    trainer = LocalTrainer(task.reference.problem, task.reference.examples, ("trust", base.cid))
     trusted = trainer.change(base, 0)["weights"]
     rows = np.stack([each.floats()["weights"] for each in updates])
     directions = rows / np.linalg.norm(rows, axis=1, keepdims=True)

@@ -4,7 +4,7 @@ from time import sleep
 
 import pytest
 
-from fedsense.threads import Turnstile
+from fedsense.threads import GroupCommit
 
 
 def crowd_at(work, items, most):
@@ -17,12 +17,12 @@ def crowd_at(work, items, most):
         released.wait()
         return work(batch)
 
-    turnstile = Turnstile(held, most)
+    group_commit = GroupCommit(held, most)
     with ThreadPoolExecutor(len(items)) as pool:
-        futures = [pool.submit(turnstile, items[0])]
+        futures = [pool.submit(group_commit, items[0])]
         started.wait()
-        futures += [pool.submit(turnstile, item) for item in items[1:]]
-        while len(turnstile._waiting) < len(items) - 1:
+        futures += [pool.submit(group_commit, item) for item in items[1:]]
+        while len(group_commit._waiting) < len(items) - 1:
             sleep(0.001)
         released.set()
     return futures, batches

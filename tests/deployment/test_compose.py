@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense_cli.audits import audit_at_home
 from fedsense_client import Platform
 from fedsense_ops.services import control, ports
@@ -127,7 +127,7 @@ def test_a_backup_taken_in_mid_round_goes_on_in_a_new_home(stack, cli, tmp_path,
         for number, playing in ((2, hands[1:]), (3, hands)):
             for hand in playing:
                 hand.play(number)
-        assert operator.watch(task, 2).status == Status.FINISHED
+        assert operator.watch(task, 2).status == TaskStatus.FINISHED
         assert [audit_at_home(settings, each) for each in (1, task)] == ["pass", "pass"]
     assert (made["format"], made["missing"]) == ("fedsense-backup/2", [])
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 import requests
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import ForbiddenError, NotFoundError
 from fedsense.export import load
 from fedsense.learner import Learner
@@ -84,7 +84,7 @@ def test_peers_train_to_the_end_without_the_platform_and_are_paid_when_it_return
         eventually(lambda: all(street.queued(number, 5) for number in range(4)))
         assert street.operator.task(street.task).completed == 1
         down.clear()
-        assert {run.result(90) for run in runs} == {Status.FINISHED}
+        assert {run.result(90) for run in runs} == {TaskStatus.FINISHED}
 
     assert all(len(street.queued(number, 5).heard) == 3 for number in range(4))
     assert [each.accepted for each in street.operator.rounds(street.task)] == [4] * 5
@@ -115,7 +115,7 @@ def test_the_others_go_on_when_a_peer_stops_and_it_catches_up(platform, street, 
     assert len(eventually(lambda: street.queued(1, 8)).heard) == 2
     runs.append(street.start(0, before_round=lambda number: number > 3 and back.set())[1])
 
-    assert {run.result(90) for run in runs} == {Status.FINISHED}
+    assert {run.result(90) for run in runs} == {TaskStatus.FINISHED}
     assert street.queued(0, 5) is None
     assert len(street.queued(1, 12).heard) == 3
     typed_result = command.result(90)

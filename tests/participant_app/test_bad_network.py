@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import UnreachableError
 from fedsense_client import Link, Platform
 from fedsense_ops.operators import acting_as
@@ -78,7 +78,7 @@ def test_a_slow_and_dropping_link_loses_and_doubles_no_update(platform, tmp_path
             for hand, book in zip(hands, books, strict=True)
         ]
         try:
-            assert set(pool.map(Agent.run, agents, timeout=120)) == {Status.FINISHED}
+            assert set(pool.map(Agent.run, agents, timeout=120)) == {TaskStatus.FINISHED}
         finally:
             for agent in agents:
                 agent.stop()

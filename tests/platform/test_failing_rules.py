@@ -2,7 +2,7 @@
 
 import pytest
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import UnreachableError
 from fedsense.rules.payout.equal import Equal
 from fedsense.wire.amounts import TOKEN
@@ -63,7 +63,7 @@ def test_the_cause_is_told_and_stop_pays_every_receipt_and_ends_the_task(backend
     advance(backend, task.id)
 
     ended, last = backend.task(task.id), backend.ledger.round(task.id, 2).settlement
-    assert (ended.status, ended.model) == (Status.STOPPED, stuck.model)
+    assert (ended.status, ended.model) == (TaskStatus.STOPPED, stuck.model)
     assert "the rules failed on round 2" in ended.note
     assert [(each.pay, each.conduct) for each in last.entries] == [(50 * TOKEN, 0)] * 2
     assert backend.ledger.balance(task.operator_address) >= 300 * TOKEN
@@ -88,7 +88,7 @@ def test_a_task_that_is_paused_stays_failed(backend, flaw):
     assert "KeyError" in actions.pause(backend, task.id).note
     actions.stop(backend, task.id)
     advance(backend, task.id)
-    assert (backend.task(task.id).status, flaw.raised) == (Status.STOPPED, 2)
+    assert (backend.task(task.id).status, flaw.raised) == (TaskStatus.STOPPED, 2)
 
 
 def test_a_mended_rule_judges_the_round_even_as_the_task_stops(backend, flaw):
@@ -97,7 +97,7 @@ def test_a_mended_rule_judges_the_round_even_as_the_task_stops(backend, flaw):
     actions.stop(backend, task.id)
     advance(backend, task.id)
 
-    assert (backend.task(task.id).status, backend.task(task.id).note) == (Status.STOPPED, "")
+    assert (backend.task(task.id).status, backend.task(task.id).note) == (TaskStatus.STOPPED, "")
     assert {each.outcome for each in full_audit(backend, task, receipts).checks} == {"pass"}
 
 

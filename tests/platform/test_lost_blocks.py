@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import delete
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.signatures import sign_claim
 from fedsense_auditor.keys import KeyFile
@@ -52,7 +52,7 @@ def test_all_that_was_sent_is_sent_again_and_nothing_is_paid_twice(backend):
     assert len(auditors.auditors_of(backend, task.id)) == 1
     advance(backend, task.id)
     receipts += play(backend, task, hands)
-    assert backend.task(task.id).status == Status.FINISHED
+    assert backend.task(task.id).status == TaskStatus.FINISHED
     paid = sum(each for each, _ in earned(backend, task, hands))
     assert paid + ledger.balance(task.operator_address) == 400 * TOKEN
     assert {each.outcome for each in full_audit(backend, task, receipts).checks} == {"pass"}
@@ -99,7 +99,7 @@ def test_a_loss_between_rounds_starts_the_resend(backend, monkeypatch, others_bl
     assert queued
     mend_chain(backend)
     play(backend, task, hands)
-    assert backend.task(task.id).status == Status.FINISHED
+    assert backend.task(task.id).status == TaskStatus.FINISHED
 
 
 def test_nothing_is_paid_while_the_chain_lacks_what_cannot_be_sent_again(new_backend):

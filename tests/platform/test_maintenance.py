@@ -7,7 +7,7 @@ from zipfile import ZipFile
 import pytest
 from sqlalchemy import delete, select, text, update
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense_auditor import audit_bundle, export_bundle
 from fedsense_chain.errors import UnavailableError
@@ -89,7 +89,7 @@ def test_an_older_database_catches_up_and_pays_nothing_twice(
     advance(new, task.id)
     receipts += play(new, task, hands)
     accounts = new.ledger.accounts(task.operator_address, [hand.address for hand in hands])
-    assert new.task(task.id).status == Status.FINISHED
+    assert new.task(task.id).status == TaskStatus.FINISHED
     assert sum(each.earned for each in accounts.values()) == sum(
         seat.pay for seat in index(new)["seats"]
     )
@@ -128,7 +128,7 @@ def test_the_index_is_rebuilt_as_it_was(new_backend):
     with backend.db.writing() as session:
         for table in (Assignment, Round):
             session.execute(delete(table))
-        session.execute(update(Task).values(settled=0, completed=0, status=Status.WAITING))
+        session.execute(update(Task).values(settled=0, completed=0, status=TaskStatus.WAITING))
     assert "fedsense reindex" in problems(backend.settings)["index"][0].mend
     with backend.db.writing() as session:
         for table in (ObjectCopy, StoredObject):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sqlalchemy import text, update
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import BadInputError, NoUpdateError
 from fedsense.privacy.groups import MaskAssignment, MaskKey, Unmasking, UnmaskRequest, draw_groups
 from fedsense.privacy.masked_updates import GroupSum, in_units
@@ -143,7 +143,7 @@ def test_crashes_while_unmasking_cost_nothing(backend, url):
     mean = sum(map(in_units, crowd.sent.values())) / 5
     change = model_of(backend, crowd.task).sections["weights"] - before.sections["weights"]
     assert np.abs(change - mean).max() < 2
-    assert backend.task(crowd.task.id).status == Status.FINISHED
+    assert backend.task(crowd.task.id).status == TaskStatus.FINISHED
     assert full_audit(backend, crowd.task).ok
 
 

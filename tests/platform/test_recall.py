@@ -2,7 +2,7 @@
 
 import pytest
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import BadInputError, TooLateError
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.signatures import sign_receipt
@@ -88,7 +88,7 @@ def test_a_round_that_the_backup_never_saw_is_settled_with_its_receipts(old, bac
     hand_back(old, new, receipts[5])
     advance(new, task.id)
 
-    assert new.task(task.id).status == Status.FINISHED
+    assert new.task(task.id).status == TaskStatus.FINISHED
     expect_no_dispute(new, receipts)
     assert {each.outcome for each in full_audit(new, task, receipts).checks} == {"pass"}
 
@@ -126,7 +126,7 @@ def test_stopping_without_every_answer_keeps_the_bond_and_pays_those_known(old, 
     assert "Notice is given" in new.task(task.id).note
     pass_window(new, task)
     advance(new, task.id)
-    assert new.task(task.id).status == Status.HALTED
+    assert new.task(task.id).status == TaskStatus.HALTED
     # Whoever was away is paid too, and cannot take the bond.
     press_receipt(new.relayer(), receipts[2])
     pass_window(new, task)
@@ -227,7 +227,7 @@ def test_no_round_opens_that_the_chain_has_settled(old):
     assert "fedsense reindex" in old.task(task.id).note
 
     prepare(old.settings)
-    assert old.task(task.id).status == Status.STOPPED
+    assert old.task(task.id).status == TaskStatus.STOPPED
 
 
 def test_ending_a_pause_waives_no_recall(old, backup):
@@ -261,7 +261,7 @@ def test_a_backup_holds_the_keys_of_operators_and_tasks_that_came_after_it(old, 
         recall.answer(new, task.id, hand.address, None, b"")
     advance(new, task.id)
     receipts += play(new, task, hands)
-    assert new.task(task.id).status == Status.FINISHED
+    assert new.task(task.id).status == TaskStatus.FINISHED
     assert full_audit(new, task, receipts).ok
 
 

@@ -7,7 +7,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import update
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.wire.amounts import TOKEN
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import new_token
@@ -60,7 +60,7 @@ def test_a_worker_killed_after_any_step_leaves_the_same_model_and_pay(backend, u
         advance(backend, task.id)
     advance(backend, task.id)
 
-    assert undisturbed[0] == Status.FINISHED
+    assert undisturbed[0] == TaskStatus.FINISHED
     assert ending(backend, task, hands) == undisturbed
 
 

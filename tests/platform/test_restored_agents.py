@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import BadInputError
 from fedsense.wire.signatures import Signer
 from fedsense_client import Link, Platform
@@ -84,7 +84,7 @@ def test_agents_that_the_backup_never_knew_carry_on(chain, chain_url, ipfs, tmp_
             restore(tmp_path / "backup.zip", new)
             settings = control.up(new)
             allow(learners, 4)
-            assert [each.result() for each in as_completed(ends, 90)] == [Status.FINISHED] * 3
+            assert [each.result() for each in as_completed(ends, 90)] == [TaskStatus.FINISHED] * 3
 
         platform, backend = Platform(settings.local_url), Backend(Settings.load(new))
         receipts = [each for book in books for each in book.all()]
@@ -120,5 +120,5 @@ def test_a_receipt_that_the_disk_refuses_is_held_until_there_is_room(
 
     monkeypatch.setattr(book, "add", add_if_room)
     agent = Agent(Platform(platform.url), offer, hand.signer, hand.learner, book, hear)
-    assert agent.run() == Status.FINISHED
+    assert agent.run() == TaskStatus.FINISHED
     assert (has_room.is_set(), len(book)) == (True, 1)

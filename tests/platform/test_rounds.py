@@ -4,7 +4,7 @@ import secrets
 
 import pytest
 
-from fedsense.api import RoundStatusQuery, Status
+from fedsense.api import RoundStatusQuery, TaskStatus
 from fedsense.errors import BadInputError, ForbiddenError, NotFoundError, TooLateError
 from fedsense.rules.verdicts import Reason
 from fedsense.wire.amounts import TOKEN
@@ -41,7 +41,7 @@ def test_balances_earnings_and_refund_add_up_to_the_escrow(operator):
     ledger = ledger_of(operator)
     unclaimed = sum(ledger.earnings(hand.address, [info.operator]).unclaimed for hand in hands)
     [refund] = ledger.events(Refunded, task=task)
-    assert (info.status, info.completed) == (Status.STOPPED, 2)
+    assert (info.status, info.completed) == (TaskStatus.STOPPED, 2)
     assert ledger.balance(payout) == claimed > 0
     assert claimed == sum(seat.pay for seat in operator.assignments(task, hands[0].address))
     assert ledger.balance(info.operator) == refund.escrow
@@ -67,7 +67,7 @@ def test_bad_uploads_are_refused_by_name_and_cost_nothing(operator):
     receipt = hand.session.submit(submission, sealed)
     assert hand.session.submit(*hand.prepare(base, 1)) == receipt
     assert [receipt.number, other.play(1).number, third.play(1).number] == [0, 1, 2]
-    assert operator.watch(task, 0).status == Status.FINISHED
+    assert operator.watch(task, 0).status == TaskStatus.FINISHED
     assert reasons(operator, task, [hand]) == [Reason.ACCEPTED]
 
 
@@ -109,11 +109,11 @@ def test_when_all_stop_the_task_stalls_and_its_escrow_comes_back(operator):
     task, hands = gather(operator, 3, deadline="1s")
     hands[0].base_of(1)
     info = operator.watch(task, 0)
-    assert (info.status, info.completed) == (Status.STALLED, 0)
+    assert (info.status, info.completed) == (TaskStatus.STALLED, 0)
     assert operator.rounds(task)[0].void
 
     operator.stop(task)
-    assert operator.watch(task, 1).status == Status.STOPPED
+    assert operator.watch(task, 1).status == TaskStatus.STOPPED
     assert ledger_of(operator).balance(info.operator) == 2 * 100 * TOKEN
 
 
@@ -128,7 +128,7 @@ def test_a_late_joiner_counts_from_the_next_round(operator):
     for hand in [*hands, newcomer]:
         hand.play(2)
 
-    assert operator.watch(task, 1).status == Status.FINISHED
+    assert operator.watch(task, 1).status == TaskStatus.FINISHED
     assert reasons(operator, task, [newcomer]) == [Reason.ACCEPTED]
 
 
@@ -147,19 +147,19 @@ def test_pausing_holds_the_next_round_and_a_top_up_adds_one(operator):
     operator.pause(task)
     for hand in hands:
         hand.play(1)
-    assert operator.watch(task, 0).status == Status.PAUSED
+    assert operator.watch(task, 0).status == TaskStatus.PAUSED
     assert hands[0].session.round_status(RoundStatusQuery(opened=1, settled=1, wait=1)).opened == 1
 
     operator.resume(task)
     for hand in hands:
         hand.play(2)
-    assert operator.watch(task, 1).status == Status.FINISHED
+    assert operator.watch(task, 1).status == TaskStatus.FINISHED
 
 
 def test_a_task_waits_for_its_start(operator):
     task, hands = gather(operator, 3, start_at="2999-01-01T00:00:00Z")
     turn = hands[0].session.round_status(RoundStatusQuery(wait=1))
-    assert (turn.status, turn.opened) == (Status.WAITING, 0)
+    assert (turn.status, turn.opened) == (TaskStatus.WAITING, 0)
     operator.stop(task)
 
 

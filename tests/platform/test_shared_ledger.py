@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 from sqlalchemy import select
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import BadInputError
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.signatures import Signer
@@ -75,7 +75,7 @@ def test_an_operator_pays_with_its_own_tokens(new_backend, issuer, setting):
     issuer.mint(operator.address, 50 * TOKEN)
     task, hands = joined_task(backend, operator, rounds=1)
     play(backend, task, hands)
-    assert backend.task(task.id).status == Status.FINISHED
+    assert backend.task(task.id).status == TaskStatus.FINISHED
     assert backend.ledger.token == theirs.token
     assert (backend.ledger.address == theirs.address) == (setting == "contract")
 
@@ -125,5 +125,5 @@ def test_replacing_unconfirmed_blocks_does_not_halt_payments(new_backend):
     with others_mining(careful.ledger):
         task, hands = joined_task(careful)
         receipts = play(careful, task, hands) + play(careful, task, hands)
-    assert careful.task(task.id).status == Status.FINISHED
+    assert careful.task(task.id).status == TaskStatus.FINISHED
     assert full_audit(careful, task, receipts).ok

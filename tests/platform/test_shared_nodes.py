@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from redis import Redis
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import BadInputError, UnreachableError
 from fedsense.wire.signatures import Signer, sign_receipt
 from fedsense_auditor import audit
@@ -101,7 +101,7 @@ def test_a_task_a_challenge_and_an_audit(anvil_url, backend_on, behaviours):
         task, hands = joined_task(backend, crowd=14, model={"hidden": [512, 512]})
         auditors.grant(backend, task.id, str(key.auditor), deposit=True)
         receipts = play(backend, task, hands) + play(backend, task, hands)
-        assert backend.task(task.id).status == Status.FINISHED
+        assert backend.task(task.id).status == TaskStatus.FINISHED
 
         relayer = stranger(backend, node)
         challenge = disputes.challenge_sum(relayer, key.signer, task=task.id, round=1, chunk=1)
@@ -187,7 +187,7 @@ def test_a_halt_is_noticed_and_a_blind_watcher_shows(shared, clock):
     with pytest.raises(UnreachableError, match="does not have access"):
         expect_watching(backend)
     watch(backend)
-    assert backend.task(task.id).status == Status.HALTED
+    assert backend.task(task.id).status == TaskStatus.HALTED
     expect_watching(backend)
 
 

@@ -6,7 +6,7 @@ from queue import SimpleQueue
 import pytest
 from sqlalchemy import delete
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.signatures import Signer
 from fedsense_chain import disputes
@@ -71,7 +71,7 @@ def test_a_lost_object_is_named_and_stop_pays_the_open_round(backend, lost):
     assert f"fedsense task stop {task.id}" in named.mend
     stop(backend, task)
 
-    assert backend.task(task.id).status == Status.STOPPED
+    assert backend.task(task.id).status == TaskStatus.STOPPED
     assert earnings(backend, task, hands) == [each + 100 * TOKEN // 3 for each in before]
     assert backend.ledger.task(task.id).escrow == 0
     assert not any(each.number == 12 for each in full_audit(backend, task, receipts).findings)
@@ -95,7 +95,7 @@ def test_an_agent_misses_a_round_whose_model_is_lost_and_stays(backend, tmp_path
         assert eventually(lambda: advance(backend, task.id) or not missed.empty(), 30)
         assert task.model in missed.get()
         stop(backend, task)
-        assert ended.result(30) == Status.STOPPED
+        assert ended.result(30) == TaskStatus.STOPPED
 
 
 def test_a_task_stops_between_rounds_with_all_of_ipfs_lost(new_backend):
@@ -108,7 +108,7 @@ def test_a_task_stops_between_rounds_with_all_of_ipfs_lost(new_backend):
     backend.spec.cache_clear()
 
     stop(backend, task)
-    assert backend.task(task.id).status == Status.STOPPED
+    assert backend.task(task.id).status == TaskStatus.STOPPED
     assert backend.ledger.task(task.id).escrow == 0
 
 

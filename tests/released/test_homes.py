@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.wire.amounts import TOKEN
 from fedsense_auditor import audit
 from fedsense_auditor.keys import KeyFile
@@ -71,7 +71,7 @@ def finish_the_task(settings, platform, homes):
         agents = [pool.submit(join, link, homes / f"{it}.csv", home=homes / it) for it in PEOPLE]
         statuses = [agent.result() for agent in agents]
 
-    assert platform.task(UNDER_WAY).status == Status.FINISHED
+    assert platform.task(UNDER_WAY).status == TaskStatus.FINISHED
     for status in statuses:
         assert [each["round"] for each in status["verdicts"] if each["pay"]] == [1, 2, 3, 4]
         assert (status["receipts"], status["verified"], status["alerts"]) == (4, 4, [])

@@ -14,8 +14,8 @@ from fedsense.export import ExportedModel
 from fedsense.spec.task_file import read_task_file
 from fedsense.task.reference import unpack_reference
 from fedsense.training.evaluator import Evaluator
-from fedsense.training.local_trainer import Trainer
-from fedsense.training.personal import at_home, personalise
+from fedsense.training.local_trainer import LocalTrainer
+from fedsense.training.personal import personalise, with_local_state
 from fedsense.training.problem import Problem
 from fedsense.training.trainers import TRAINERS
 from fedsense.wire.model import Floats, Model
@@ -102,7 +102,9 @@ def _pretrain(file: Path, overrides: list[str], path: Path) -> Path:
     blueprint, before = draft.blueprint, draft.model.floats
     assert draft.shared is not None
     public = unpack_reference(draft.shared, blueprint.data_schema)
-    trainer = Trainer(Problem(blueprint.settings, blueprint.data_schema), public, ("pretraining",))
+    trainer = LocalTrainer(
+        Problem(blueprint.settings, blueprint.data_schema), public, ("pretraining",)
+    )
     trainer.hooks.append(lambda lesson: setattr(lesson, "steps", _PRETRAINING_STEPS))
     change = trainer.change(draft.model, 1)
     trained = Model.from_floats({name: before[name] + change[name] for name in before})
@@ -115,7 +117,7 @@ def _at_home(
     """The model that each member with a test set of its own would predict with."""
     for site in (site for site in fleet.active if site.test):
         learner = clients.learner_of(site)
-        own = at_home(model, learner.kept)
+        own = with_local_state(model, learner.kept)
         if tune:
             with suppress(BadInputError):
                 own = personalise(learner.problem, model, site.train, learner.kept).floats

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from sqlalchemy import insert, update
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import BadInputError
 from fedsense.rules.selection.cells import cell_at
 from fedsense.rules.verdicts import Reason
@@ -127,7 +127,7 @@ def _write_history(backend: Backend, size: Size, rng: random.Random) -> None:
                 for member in members
             ]
             session.execute(insert(Assignment), seats)
-        done = {"settled": size.rounds, "completed": size.rounds, "status": Status.PAUSED}
+        done = {"settled": size.rounds, "completed": size.rounds, "status": TaskStatus.PAUSED}
         session.execute(update(Task).filter_by(id=task).values(due_at=None, **done))
 
 

@@ -19,7 +19,7 @@ from fedsense.data.loading import Request
 from fedsense.data.yolo_labels import class_names, label_file, read_objects
 from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
-from fedsense.threads import side_by_side
+from fedsense.threads import parallel_map
 from fedsense.wire.records import Record
 
 # The category that holds the names of the classes.
@@ -101,7 +101,7 @@ def _photographs(request: Request, above: int = _LEVELS_ABOVE) -> Photographs:
 
     pixels = np.full((len(paths), side, side, 3), PADDING, np.uint8)
     sizes = np.array(
-        side_by_side(lambda at: _decode(paths[at], pixels[at]), range(len(paths)), worthwhile=True)
+        parallel_map(lambda at: _decode(paths[at], pixels[at]), range(len(paths)), worthwhile=True)
     )
     objects[..., 1:] *= np.tile(sizes / sizes.max(axis=1, keepdims=True), 2)[:, None]
     names = np.array([path.relative_to(folder).as_posix() for path in paths])

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from fedsense.errors import BadInputError
 from fedsense.export.card import Card
-from fedsense.kinds import Kind, SelfPresenting
+from fedsense.kinds import CustomOutputs, Kind
 from fedsense.kinds.scaler import LARGEST_LOG, LARGEST_SCALED, measured_columns
 from fedsense.wire.tensors import METADATA_KEY
 
@@ -24,7 +24,7 @@ _EXPORTING = threading.Lock()
 
 def to_onnx(card: Card, kind: Kind, module: nn.Module, *, quantise: bool) -> bytes:
     whole, inputs, output = (
-        kind.graph(module) if isinstance(kind, SelfPresenting) else _graph(card, kind, module)
+        kind.graph(module) if isinstance(kind, CustomOutputs) else _graph(card, kind, module)
     )
     content = io.BytesIO()
     with _EXPORTING, warnings.catch_warnings(action="ignore"):

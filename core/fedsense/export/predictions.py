@@ -14,7 +14,7 @@ from fedsense.data.examples import Examples, Origin
 from fedsense.data.features import calendar_after
 from fedsense.data.loading import load_inputs
 from fedsense.errors import BadInputError
-from fedsense.kinds import SelfPresenting
+from fedsense.kinds import CustomOutputs
 from fedsense.kinds.classify import Classify
 from fedsense.limits import LIMITS
 from fedsense.spec.data import MOST_STEPS_AHEAD, DataSettings, ReadOptions
@@ -44,7 +44,7 @@ def predict(
         )
     if latest:
         examples = examples.take(_last_of_each_group(examples))
-    if isinstance(problem.kind, SelfPresenting):
+    if isinstance(problem.kind, CustomOutputs):
         return problem.kind.table(module, examples)
     if isinstance(problem.kind, Classify):
         outputs = _outputs(problem, module, examples)

@@ -72,7 +72,7 @@ class Kind(Protocol):
 
 
 @runtime_checkable
-class SelfPresenting(Protocol):
+class CustomOutputs(Protocol):
     """A kind whose predictions are neither labels nor forecasts, and which shows them itself."""
 
     def table(self, module: "nn.Module", examples: Examples) -> "pl.DataFrame": ...
@@ -87,7 +87,7 @@ class SelfPresenting(Protocol):
 
 
 @runtime_checkable
-class ManyScored(Protocol):
+class ExtraScores(Protocol):
     def other_scores(self, predictions: NDArray[Any], examples: Examples) -> dict[str, float]:
         """By name. They are reported beside the score, and decide nothing."""
         ...

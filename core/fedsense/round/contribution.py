@@ -8,7 +8,7 @@ from fedsense.errors import BadInputError
 from fedsense.round.methods import Methods
 from fedsense.rules.aggregation import Term
 from fedsense.rules.verdicts import Member, Reason
-from fedsense.threads import side_by_side
+from fedsense.threads import parallel_map
 from fedsense.upload_buffer import UploadBuffer
 from fedsense.wire.encryption import SealingKey, seal, update_purpose
 from fedsense.wire.messages import Submission
@@ -71,4 +71,4 @@ def open_submissions(
             return whole
         return Contribution(whole.members, buffer.hold(whole.update))
 
-    return side_by_side(opened, submissions, worthwhile=methods.upload_bytes > _HEAVY_BYTES)
+    return parallel_map(opened, submissions, worthwhile=methods.upload_bytes > _HEAVY_BYTES)

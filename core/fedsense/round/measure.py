@@ -9,7 +9,7 @@ from fedsense.round.contribution import Contribution
 from fedsense.round.methods import Methods
 from fedsense.rules.checks import Check
 from fedsense.rules.context import RoundContext
-from fedsense.rules.integers import written_down
+from fedsense.rules.integers import to_millionths
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Reason
 from fedsense.wire.layout import BACKBONE, BUFFERS, COUNTERS, WEIGHTS
 from fedsense.wire.model import Model
@@ -71,7 +71,7 @@ def measurements(checks: Sequence[Check], context: RoundContext) -> list[Measure
         for name, figures in check.measure(context).items():
             listed: list[Any] = figures.tolist()
             if figures.dtype.kind == "f":
-                approximate[name] = [written_down(figure) for figure in listed]
+                approximate[name] = [to_millionths(figure) for figure in listed]
             else:
                 exact[name] = listed
     return [

@@ -14,7 +14,7 @@ from fedsense.rules.claims import ClaimCheck, pace_in
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.payout import PAYOUTS, Prospect
 from fedsense.rules.reputation import Roster, standings
-from fedsense.rules.selection import SELECTORS, Call
+from fedsense.rules.selection import SELECTORS, SelectionContext
 from fedsense.rules.v1.heads_only import for_sharing
 from fedsense.rules.v1.originality import for_codec
 from fedsense.spec.published import Blueprint
@@ -108,10 +108,14 @@ class Methods:
     def select(self, round_number: int, roster: Roster, tallies: Mapping[str, Tally]) -> list[str]:
         return sorted(self.selector.select(self.call(round_number, roster, tallies)))
 
-    def call(self, round_number: int, roster: Roster, tallies: Mapping[str, Tally]) -> Call:
+    def call(
+        self, round_number: int, roster: Roster, tallies: Mapping[str, Tally]
+    ) -> SelectionContext:
         seed = self.blueprint.seed
         lots = {address: derive(seed, "lots", round_number, address) for address in roster.evidence}
         links = tallies.get(LINKS, {})
         held = standings(roster, links)
         settings = self.settings.model_copy(update={"min_updates": self.intake.fewest})
-        return Call(settings, round_number, self.places, held, lots, links, tallies, roster.marks)
+        return SelectionContext(
+            settings, round_number, self.places, held, lots, links, tallies, roster.marks
+        )

@@ -13,7 +13,7 @@ from fedsense.round.report import Outcome
 from fedsense.rules.aggregation import Sum, step
 from fedsense.rules.checks import Tally
 from fedsense.rules.context import RoundContext
-from fedsense.rules.integers import ONE, written_down
+from fedsense.rules.integers import ONE, to_millionths
 from fedsense.rules.participation import NO_PARTICIPATION, Participation
 from fedsense.rules.validation_losses import LossEvaluator, evaluate_locally
 from fedsense.rules.verdicts import MeasuredUpdate, Reason, Verdict
@@ -127,7 +127,7 @@ class Round:
         updates = [self._updates[name] for name in scales]
         accepted = replace(self._context, names=list(scales), updates=updates)
         worth = self._methods.payout.appraise(accepted, [scale / ONE for scale in scales.values()])
-        return [written_down(value) for value in worth]
+        return [to_millionths(value) for value in worth]
 
     def _stepped(self, decision: Decision) -> ServerState:
         accepted = [verdict for verdict in decision.verdicts if verdict.accepted]
@@ -136,7 +136,7 @@ class Round:
         return ServerState(model, decision.tallies, remembered)
 
     def _score(self, model: Model) -> int | None:
-        return written_down(self._reference.score(model.floats)) if self._reference else None
+        return to_millionths(self._reference.score(model.floats)) if self._reference else None
 
     def _sum(self, accepted: Sequence[Verdict]) -> Sum:
         named = {each.name: each for each in self._contributions}

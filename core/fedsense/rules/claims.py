@@ -17,7 +17,7 @@ from fedsense.rules.context import RoundContext
 from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import MeasuredUpdate, Reason, Verdict
 from fedsense.spec.settings import TaskSettings
-from fedsense.training.trainers import Method
+from fedsense.training.trainers import Trainer
 from fedsense.wire.layout import CLAIM
 
 _PACE = "pace_ms"
@@ -30,7 +30,7 @@ class ClaimCheck:
     name: ClassVar[str] = CLAIM
     needs_reference: ClassVar[bool] = False
 
-    trainer: Method
+    trainer: Trainer
 
     def measure(self, context: RoundContext) -> Figures:
         usual = int(context.base.sections[CLAIM][0])
@@ -45,7 +45,7 @@ class ClaimCheck:
 
 
 def settle_claims(
-    trainer: Method,
+    trainer: Trainer,
     accepted: dict[str, Verdict],
     participation: Participation,
     tallies: dict[str, Tally],
@@ -73,7 +73,7 @@ def pace_in(tallies: Mapping[str, Tally]) -> int | None:
     return tallies.get(CLAIM, {}).get(_PACE)
 
 
-def vet_claims(trainer: Method, settings: TaskSettings, aggregator: Aggregator) -> None:
+def vet_claims(trainer: Trainer, settings: TaskSettings, aggregator: Aggregator) -> None:
     if not trainer.claims:
         return
     name = settings.trainer.name

@@ -10,14 +10,14 @@ _LEAST_BASELINE = 1e-3
 
 
 class Plateau:
-    """Hears the written-down score of each round that counts, in order."""
+    """Observes the score of each round that counts, in order."""
 
     def __init__(self, stopping: Stopping) -> None:
         self._stopping = stopping
         self._best: int | None = None
         self._stale = 0
 
-    def hear(self, score: int | None) -> None:
+    def observe(self, score: int | None) -> None:
         if score is None:
             return
         score = score if self._stopping.goal == "higher" else -score

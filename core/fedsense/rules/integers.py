@@ -8,7 +8,7 @@ ONE = 1_000_000
 CEILING = 10**15
 
 
-def written_down(value: float) -> int:
+def to_millionths(value: float) -> int:
     return round(value * ONE) if abs(value) * ONE < CEILING else CEILING
 
 

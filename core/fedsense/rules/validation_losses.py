@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fedsense.threads import side_by_side
+from fedsense.threads import parallel_map
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats
 from fedsense.wire.update import Update
@@ -46,4 +46,4 @@ def evaluate_locally(
     heavy = len(query.anchor[WEIGHTS]) * len(reference.examples) > _HEAVY
     # On a GPU each new thread would plan every convolution again, which takes seconds.
     on_cpu = reference.device.type == "cpu"
-    return side_by_side(loss, range(len(updates)), worthwhile=heavy and on_cpu)
+    return parallel_map(loss, range(len(updates)), worthwhile=heavy and on_cpu)

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.utils.dlpack import from_dlpack
 
 from fedsense.models.network import Network
-from fedsense.threads import side_by_side
+from fedsense.threads import parallel_map
 from fedsense.training.products import times_transposed
 from fedsense.wire.layout import FRACTION_BITS, WEIGHTS, Layer
 from fedsense.wire.model import Floats
@@ -53,7 +53,7 @@ class FirstLayerCache:
         matrix, last = self._matrix(self._on_device(model[WEIGHTS])), self._last
         if last is None or not torch.equal(last[0], matrix):
             parts = matrix.tensor_split(self._layer.rows // _UNITS_PER_THREAD + 1)
-            each = side_by_side(
+            each = parallel_map(
                 partial(times_transposed, self._inputs), parts, worthwhile=len(parts) > 1
             )
             last = self._last = matrix.clone(), torch.cat(each, dim=1)

@@ -14,7 +14,7 @@ from fedsense.wire.model import Floats, Model
 from fedsense.wire.tensors import Tensors
 
 
-class Trainer:
+class LocalTrainer:
     def __init__(
         self,
         problem: Problem,

@@ -48,7 +48,7 @@ def personalise(problem: Problem, model: Model, examples: Examples, kept: Tensor
     """`kept` is the participant's local state, which may hold a backbone of its own."""
     tuning, choosing, held_back = split(examples, problem.settings.data.horizon)
     # The baseline has the participant's own backbone, so that only the gain of tuning is shown.
-    start = at_home(model, kept)
+    start = with_local_state(model, kept)
     tuned = _tuned(problem, model, start, tuning, Evaluator(problem, choosing))
     evaluator, kind = Evaluator(problem, held_back), problem.kind
     before, after = evaluator.predictions(start), evaluator.predictions(tuned)
@@ -62,7 +62,7 @@ def personalise(problem: Problem, model: Model, examples: Examples, kept: Tensor
     return Personal(tuned if gain.helps else start, gain)
 
 
-def at_home(model: Model, kept: Tensors) -> Floats:
+def with_local_state(model: Model, kept: Tensors) -> Floats:
     return {name: kept.get(name, values) for name, values in model.floats.items()}
 
 

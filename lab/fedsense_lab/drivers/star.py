@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from statistics import fmean, median
 
-from fedsense.kinds import ManyScored
+from fedsense.kinds import ExtraScores
 from fedsense.round.contribution import Contribution
 from fedsense.round.run import ServerState
 from fedsense.rules.verdicts import Member, Reason
@@ -71,7 +71,7 @@ class TopologyDriver:
             test = Evaluator(problem, site.test or self.fleet.test)
             kind, predictions = problem.kind, test.predictions(model.floats)
             score, baseline = kind.score(predictions, test.examples), test.baseline()
-            if isinstance(kind, ManyScored):
+            if isinstance(kind, ExtraScores):
                 others.append(kind.other_scores(predictions, test.examples))
             sites.append(SiteResult(name=site.name, score=score, baseline=baseline))
             sizes.append(len(test.examples))

@@ -8,8 +8,8 @@ from fedsense.errors import BadInputError
 from fedsense.round.methods import Methods
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.reference import unpack_reference
-from fedsense.training.local_trainer import Trainer
-from fedsense.training.personal import at_home
+from fedsense.training.local_trainer import LocalTrainer
+from fedsense.training.personal import with_local_state
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Floats, Model
 from fedsense_lab.drivers import driver_for
@@ -48,7 +48,7 @@ def federated(fleet: Fleet) -> Iterator[Step]:
         for site in fleet.active:
             used, kept = driver.model_of(site, model), driver.clients(site).learner_of(site).kept
             if used is not model or kept.keys() & model.sections.keys():
-                yield site.name, at_home(used, kept)
+                yield site.name, with_local_state(used, kept)
 
     for records, model in simulate_rounds(fleet, driver=driver):
         up += upload * sum(len(verdict.members) for verdict in records.decision.verdicts)
@@ -79,7 +79,7 @@ def _alone(fleet: Fleet, sites: Sequence[Site]) -> Iterator[Floats]:
         settings = settings.model_copy(update={"train": train})
     examples = concatenate([site.train for site in sites])
     seed = (blueprint.seed, "batches", " ".join(site.address for site in sites))
-    trainer = Trainer(Problem(settings, blueprint.data_schema), examples, seed)
+    trainer = LocalTrainer(Problem(settings, blueprint.data_schema), examples, seed)
     if fleet.draft.shared:
         # They are public, so what they teach is no gain of federating.
         trainer.share(unpack_reference(fleet.draft.shared, blueprint.data_schema))

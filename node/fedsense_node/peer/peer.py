@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from fedsense.api import RoundStatus, Status
+from fedsense.api import RoundStatus, TaskStatus
 from fedsense.data.examples import Examples
 from fedsense.errors import NoUpdateError
 from fedsense.topologies.coalitions import coalitions_of
@@ -60,7 +60,7 @@ class Peer(Agent):
         self._failure: BaseException | None = None
         self._base: Model | None = None
 
-    def run(self, invitation: str | None = None) -> Status | None:
+    def run(self, invitation: str | None = None) -> TaskStatus | None:
         place, first = self._place, self._journal.queued(1)
         # Neighbours know it by the address that it first gave.
         known = first.card.url if first and first.card and not place.url else ":0"

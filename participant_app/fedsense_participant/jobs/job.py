@@ -10,7 +10,7 @@ from itertools import count
 from time import monotonic, process_time
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import (
     BadInputError,
     FedsenseError,
@@ -87,7 +87,7 @@ class Job:
         self._stamp: object = None
         self._deadline = self._wrap_up_at = self._trained_at = self._upload_seconds = 0.0
         self._limiter, self._pace = ResourceLimiter(folder.home), Pace(None)
-        self._ended: Status | None = None
+        self._ended: TaskStatus | None = None
         self.ended_at: float | None = None
 
     @property
@@ -186,7 +186,7 @@ class Job:
         while not self._stopping.wait(_LOOK_SECONDS) and not has_room(self.folder.path, 2 * size):
             pass
 
-    def _sit_out(self) -> Status | None:
+    def _sit_out(self) -> TaskStatus | None:
         """Until there are enough readings. The platform does not count it as online meanwhile."""
         look_at = 0.0
         while not self._stopping.is_set():
@@ -203,7 +203,7 @@ class Job:
             self._stopping.wait(_LOOK_SECONDS)
         return None
 
-    def _rest(self) -> Status | None:
+    def _rest(self) -> TaskStatus | None:
         """Until the owner's limits allow a round. The platform is asked seldom, to spare data."""
         for look in count():
             reason = self._limiter.reason_to_rest(self._round_bytes)
@@ -216,7 +216,7 @@ class Job:
             self._stopping.wait(_LOOK_SECONDS)
         return None
 
-    def _ending(self) -> Status | None:
+    def _ending(self) -> TaskStatus | None:
         with suppress(UnreachableError):
             if (status := self._platform.task(self.enrolment.task).status).is_over:
                 return status
@@ -231,7 +231,7 @@ class Job:
         offer, receipts, wishes = self.folder.offer, self.folder.receipts, read_bid(self.folder)
         return make(self._platform, offer, self._signer, self, receipts, self._hear, wishes)
 
-    def _take_part(self) -> Status | None:
+    def _take_part(self) -> TaskStatus | None:
         offer, self._agent = self.folder.offer, self._new_agent()
         if self._stopping.is_set():
             return None

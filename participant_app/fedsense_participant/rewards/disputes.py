@@ -1,6 +1,6 @@
 """Taking a receipt to the contract, when it was left out or its round was never settled."""
 
-from fedsense.api import Dispute, Stage
+from fedsense.api import Dispute, DisputeStage
 from fedsense.errors import FedsenseError, NotFoundError
 from fedsense.wire.messages import Receipt
 from fedsense.wire.signatures import Signer
@@ -30,7 +30,9 @@ def dispute(
         try:
             said = platform.dispute(receipt)
         except FedsenseError as error:
-            if (found := receipt_dispute(ledger, receipt)) and found.stage == Stage.DISMISSED:
+            if (
+                found := receipt_dispute(ledger, receipt)
+            ) and found.stage == DisputeStage.DISMISSED:
                 raise
             raise type(error)(f"{error}. {_WITHOUT_THE_PLATFORM}") from None
         found = receipt_dispute(ledger, receipt)

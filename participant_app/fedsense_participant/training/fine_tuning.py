@@ -62,11 +62,11 @@ def set_fine_tuning(folder: TaskFolder, *, on: bool) -> None:
 
 def own_model(folder: TaskFolder, problem: "Problem", model: Model) -> tuple[Floats, Tuning | None]:
     """Fine-tunes once for each shared model, so that it is never left behind."""
-    from fedsense.training.personal import at_home, personalise
+    from fedsense.training.personal import personalise, with_local_state
     from fedsense_participant.training.learner import check_memory
 
     if not is_fine_tuning(folder):
-        return at_home(model, kept_in(folder)), None
+        return with_local_state(model, kept_in(folder)), None
     path, kept = folder.path / _MODEL, folder.enrolment()
     if path.exists():
         stored = unpack_tensors(path.read_bytes(), _FORMAT)
@@ -81,7 +81,9 @@ def own_model(folder: TaskFolder, problem: "Problem", model: Model) -> tuple[Flo
         check_memory(problem, problem.network(), problem.kind.dataset(readings.examples))
         personal = personalise(problem, model, readings.examples, kept_in(folder))
     except BadInputError as error:
-        return at_home(model, kept_in(folder)), untried.model_copy(update={"obstacle": str(error)})
+        return with_local_state(model, kept_in(folder)), untried.model_copy(
+            update={"obstacle": str(error)}
+        )
     gain = personal.gain
     found = {"held_back": gain.held_back, "untuned": gain.untuned, "tuned": gain.tuned}
     tuning = untried.model_copy(update=found | {"in_use": gain.helps})

@@ -19,8 +19,10 @@ def chosen_model(folder: TaskFolder, problem: "Problem", shared: Model) -> Model
     if shared.annex is None:
         return shared
     from fedsense.topologies.forks.client import own_choice
-    from fedsense.training.local_trainer import Trainer
+    from fedsense.training.local_trainer import LocalTrainer
 
     kept = folder.enrolment()
     examples = read_readings(folder.offer.spec, kept.data, kept.options).examples
-    return shared if examples is None else own_choice(shared, Trainer(problem, examples, ()))[1]
+    return (
+        shared if examples is None else own_choice(shared, LocalTrainer(problem, examples, ()))[1]
+    )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fedsense.data.examples import Examples
 from fedsense.data.loading import load_inputs
 from fedsense.errors import BadInputError
-from fedsense.kinds import SelfPresenting
+from fedsense.kinds import CustomOutputs
 from fedsense.limits import LIMITS
 from fedsense.wire.records import Record
 from fedsense_participant.enrolment import TaskFolder
@@ -90,7 +90,7 @@ def predict_own(folder: TaskFolder, count: int) -> Predictions:
         if actual.dtype.kind == "U"
         else ~np.isnan(actual).any(axis=tuple(range(1, actual.ndim)))
     )
-    if isinstance(kind, SelfPresenting):
+    if isinstance(kind, CustomOutputs):
         shown, actual = np.array(kind.in_words(shown)), np.array(kind.in_words(actual))
     known = np.flatnonzero(is_known)
     judged = latest.take(known)

@@ -6,7 +6,7 @@ from time import time
 from sqlalchemy import JSON, BigInteger, Double, Enum, ForeignKey, Index, MetaData, String
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, relationship
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.rules.verdicts import Reason
 
 
@@ -61,7 +61,7 @@ class Table(DeclarativeBase):
         Purpose: _by_value(Purpose),
         Reason: _by_value(Reason),
         ReceiptRecall: _by_value(ReceiptRecall),
-        Status: _by_value(Status),
+        TaskStatus: _by_value(TaskStatus),
     }
 
 
@@ -151,7 +151,7 @@ class Task(Table):
     spec: Mapped[str] = mapped_column(ForeignKey("publications.spec"), unique=True)
     operator_address: Mapped[str] = mapped_column(ForeignKey("operators.address"), index=True)
     name: Mapped[str]
-    status: Mapped[Status] = mapped_column(default=Status.WAITING, index=True)
+    status: Mapped[TaskStatus] = mapped_column(default=TaskStatus.WAITING, index=True)
     note: Mapped[str] = mapped_column(default="")
     rounds: Mapped[int]
     completed: Mapped[int] = mapped_column(default=0)

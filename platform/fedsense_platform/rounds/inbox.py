@@ -9,7 +9,7 @@ from sqlalchemy import Integer, String, and_, bindparam, select, update
 from sqlalchemy.orm import Session
 
 from fedsense.errors import BadInputError, FedsenseError, ForbiddenError, TooLateError
-from fedsense.threads import Turnstile
+from fedsense.threads import GroupCommit
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.signatures import sign_receipt, submission_is_signed
@@ -72,10 +72,10 @@ def note_responsive(backend: Backend, task_id: int, people: Collection[str]) -> 
 
 
 @lru_cache(maxsize=64)
-def _group_commit(backend: Backend, task_id: int, number: int) -> Turnstile[_Upload, Receipt]:
+def _group_commit(backend: Backend, task_id: int, number: int) -> GroupCommit[_Upload, Receipt]:
     """Uploads that come together share a transaction, and its one wait for the disk."""
     most = _MOST_BYTES_AT_ONCE // backend.methods(task_id).upload_bytes
-    return Turnstile(partial(_store, backend, task_id, number), min(max(most, 1), 100))
+    return GroupCommit(partial(_store, backend, task_id, number), min(max(most, 1), 100))
 
 
 def _store(

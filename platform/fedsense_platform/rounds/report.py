@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from sqlalchemy import select
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.round.intake import Uploads
 from fedsense.round.report import Outcome, Report
 from fedsense.rules.participation import Timing
@@ -92,4 +92,4 @@ def _record_report(
         task.failure = None
         completed = task.completed + (not report.outcome.decision.void)
         done = completed >= task.rounds or stops_early(session, stopping, report)
-        current.last = task.status == Status.STOPPING or done
+        current.last = task.status == TaskStatus.STOPPING or done

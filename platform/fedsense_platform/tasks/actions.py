@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from sqlalchemy.orm import Session
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import BadInputError, TooLateError
 from fedsense.privacy.terms import refuse_more_rounds
 from fedsense.spec.settings import MOST_ROUNDS
@@ -17,7 +17,7 @@ from fedsense_platform.tasks.funds import funded
 
 def pause(backend: Backend, task_id: int) -> Task:
     with _changing(backend, task_id) as (_, task):
-        _set_status(task, Status.PAUSED)
+        _set_status(task, TaskStatus.PAUSED)
     return task
 
 
@@ -25,18 +25,18 @@ def resume(backend: Backend, task_id: int) -> Task:
     """Ends a pause. On a task that is not paused, it stops waiting for answers to a recall."""
     is_recalling = backend.task(task_id).recall is not None
     with _changing(backend, task_id, while_stopping=is_recalling) as (_, task):
-        if task.status == Status.PAUSED:
-            task.status = Status.RUNNING if task.settled else Status.WAITING
+        if task.status == TaskStatus.PAUSED:
+            task.status = TaskStatus.RUNNING if task.settled else TaskStatus.WAITING
         elif task.recall:
             task.recall = ReceiptRecall.WAIVED
     return task
 
 
 def stop(backend: Backend, task_id: int) -> Task:
-    if (task := backend.task(task_id)).status == Status.STOPPING:
+    if (task := backend.task(task_id)).status == TaskStatus.STOPPING:
         return task
     with _changing(backend, task_id) as (session, task):
-        _set_status(task, Status.STOPPING)
+        _set_status(task, TaskStatus.STOPPING)
         current = task.current_round(session)
         if current is not None and current.phase == Phase.OPEN:
             close(session, current)
@@ -75,7 +75,7 @@ def _set_rounds(backend: Backend, task_id: int, total: int) -> Task:
     return task
 
 
-def _set_status(task: Task, status: Status) -> None:
+def _set_status(task: Task, status: TaskStatus) -> None:
     """Clears the task's note, unless it explains a failure or a recall."""
     task.status, task.note = status, task.note if task.failure or task.recall else ""
 
@@ -86,7 +86,7 @@ def _changing(
 ) -> Iterator[tuple[Session, Task]]:
     with backend.db.writing() as session:
         task = session.get_one(Task, task_id, with_for_update=True)
-        if task.status.is_over or (task.status == Status.STOPPING and not while_stopping):
+        if task.status.is_over or (task.status == TaskStatus.STOPPING and not while_stopping):
             raise TooLateError(f"task {task_id} is {task.status}")
         task.due_at = 0.0
         yield session, task

@@ -1,6 +1,6 @@
 """Relaying disputes and challenges for those who have no gas."""
 
-from fedsense.api import Dispute, Stage, SumChallenge
+from fedsense.api import Dispute, DisputeStage, SumChallenge
 from fedsense.errors import BadInputError
 from fedsense.wire.messages import Receipt
 from fedsense_auditor.disputes import press_challenge, press_receipt
@@ -33,6 +33,6 @@ def _expect_not_undone(backend: Backend, receipt: Receipt) -> None:
 
 
 def _watched(backend: Backend, dispute: Dispute) -> Dispute:
-    if dispute.stage != Stage.DISMISSED:
+    if dispute.stage != DisputeStage.DISMISSED:
         backend.signals.queue_watch()
     return dispute

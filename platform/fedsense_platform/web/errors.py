@@ -13,7 +13,7 @@ from sqlalchemy.exc import OperationalError
 
 from fedsense import api
 from fedsense.errors import FedsenseError
-from fedsense.statuses import status_of
+from fedsense.http_errors import status_of
 from fedsense_platform.db.database import is_disk_full
 from fedsense_ui import error_page
 

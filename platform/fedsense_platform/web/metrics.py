@@ -23,7 +23,7 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import FedsenseError
 from fedsense.rules.verdicts import Reason
 from fedsense.wire.amounts import TOKEN
@@ -141,7 +141,7 @@ def _challenges(unanswered: list[OpenChallenge]) -> Iterator[Metric]:
 def _by_kind(session: Session) -> Iterator[Metric]:
     held = dict(session.execute(select(Task.status, func.count()).group_by(Task.status)).all())
     tasks = GaugeMetricFamily("fedsense_tasks", "Tasks.", labels=["status"])
-    for status in Status:
+    for status in TaskStatus:
         tasks.add_metric([status], held.get(status, 0))
     yield tasks
     judged = dict(

@@ -11,7 +11,7 @@ from redis import RedisError
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Assignment, Phase, Task
 from fedsense_platform.signals import CHANGES_CHANNEL
@@ -23,7 +23,7 @@ _SECONDS_BETWEEN_ALARMS = 0.0003
 
 @dataclass(frozen=True)
 class TaskSnapshot:
-    status: Status
+    status: TaskStatus
     opened: int
     settled: int
     model: str

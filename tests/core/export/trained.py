@@ -7,7 +7,7 @@ from fedsense.data.loading import load_examples
 from fedsense.export import ExportedModel
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import draft_task
-from fedsense.training.local_trainer import Trainer
+from fedsense.training.local_trainer import LocalTrainer
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Model
 from tests.core.data.reading import START
@@ -40,7 +40,7 @@ def train(path, kind="forecast", model="mlp", steps=20, **data):
     settings = TaskSettings.parse(table)
     examples = load_examples(path, settings.data)
     draft = draft_task(settings, examples, seed=1)
-    trainer = Trainer(Problem(settings, draft.blueprint.data_schema), examples, (1,))
+    trainer = LocalTrainer(Problem(settings, draft.blueprint.data_schema), examples, (1,))
     change = trainer.change(draft.model, 1)
     trained = Model.from_floats({name: draft.model.floats[name] + change[name] for name in change})
     return ExportedModel.of(draft.blueprint, trained), draft.blueprint, trained

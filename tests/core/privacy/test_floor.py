@@ -8,7 +8,7 @@ from fedsense.learner import Learner
 from fedsense.privacy.floor import floor_of, shortfall
 from fedsense.privacy.terms import floor_notes
 from fedsense.task.draft import draft_task
-from fedsense.training.local_trainer import Trainer
+from fedsense.training.local_trainer import LocalTrainer
 from fedsense_benchmarks.privacy.inversion import correlations
 from fedsense_benchmarks.privacy.inversion_attacks import divide_by_bias
 from tests.core.tasks import address, readings, settings
@@ -69,7 +69,7 @@ def test_a_round_mixes_the_floor_however_little_the_task_asks(changes):
 def test_one_small_step_gives_its_input_away_only_without_the_floor():
     draft = drafted(train=ONE_STEP)
     learner = Learner(draft.blueprint, rows(1), address(0))
-    assert exposed(Trainer(learner.problem, rows(1), ()), draft.model) == 1
+    assert exposed(LocalTrainer(learner.problem, rows(1), ()), draft.model) == 1
     assert exposed(learner, draft.model) == 0
 
 
@@ -96,7 +96,7 @@ def test_a_unit_that_one_example_excites_is_withheld():
     weights = draft.model.floats["weights"].copy()
     weights[learner.network.layers()[0].bias] = -1.5
     model = draft.model.from_floats({"weights": weights})
-    assert exposed(Trainer(learner.problem, rows(1), ()), model) > 3
+    assert exposed(LocalTrainer(learner.problem, rows(1), ()), model) > 3
     assert exposed(learner, model) == 0
 
 

@@ -8,7 +8,7 @@ from fedsense.errors import BadInputError
 from fedsense.learner import Learner
 from fedsense.task.draft import draft_task
 from fedsense.training.evaluator import Evaluator
-from fedsense.training.personal import at_home, personalise, split
+from fedsense.training.personal import personalise, split, with_local_state
 from tests.core.tasks import LearningTask, readings, settings
 
 
@@ -51,7 +51,7 @@ def test_a_backbone_of_ones_own_is_not_counted_as_a_gain_of_tuning():
     learner.change(draft.model, 1)
     gain = personalise(learner.problem, draft.model, own, learner.kept).gain
     judge = Evaluator(learner.problem, split(own, 0)[2])
-    assert gain.untuned == judge.score(at_home(draft.model, learner.kept))
+    assert gain.untuned == judge.score(with_local_state(draft.model, learner.kept))
     assert gain.untuned > judge.score(draft.model.floats)
 
 

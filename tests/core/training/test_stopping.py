@@ -19,7 +19,7 @@ from tests.core.tasks import readings, settings
 def test_a_task_ends_after_so_many_rounds_without_a_gain(goal, scores, last):
     plateau, reached = Plateau(Stopping(patience=2, min_gain_percent=1, goal=goal)), []
     for score in scores:
-        plateau.hear(score)
+        plateau.observe(score)
         reached.append(plateau.is_reached)
     assert (reached.index(True) + 1 if any(reached) else None) == last
 

@@ -1,7 +1,7 @@
 from fedsense.learner import Learner
 from fedsense.spec.versions import RULES_VERSIONS, newest_rules
 from fedsense.task.draft import draft_task, reference_evaluator
-from fedsense.training.local_trainer import Trainer
+from fedsense.training.local_trainer import LocalTrainer
 from fedsense.training.trainers.plain import Plain
 from tests.core.tasks import address, readings, settings
 
@@ -17,7 +17,7 @@ def test_a_task_keeps_the_trainer_of_its_rules_version(monkeypatch):
         reference = reference_evaluator(draft.blueprint, draft.reference)
         trainers = (
             Learner(draft.blueprint, readings(1), address(0)),
-            Trainer(reference.problem, reference.examples, ()),
+            LocalTrainer(reference.problem, reference.examples, ()),
         )
         return [each.change(draft.model, 1)["weights"].any() for each in trainers]
 

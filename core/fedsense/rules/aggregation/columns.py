@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsense.threads import side_by_side
+from fedsense.threads import parallel_map
 
 
 def by_columns(
@@ -20,5 +20,5 @@ def by_columns(
         span = slice(start, min(start + width, length))
         result[span] = work(span)
 
-    side_by_side(fill, range(0, length, width))
+    parallel_map(fill, range(0, length, width))
     return result

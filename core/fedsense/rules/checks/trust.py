@@ -19,12 +19,12 @@ class TrustCheck:
 
     def measure(self, context: RoundContext) -> Figures:
         # Imported here so that judging and public audits do without torch.
-        from fedsense.training.local_trainer import Trainer
+        from fedsense.training.local_trainer import LocalTrainer
 
         reference = context.evaluator
         # An auditor trains again, and training magnifies a GPU's rounding past the tolerance.
         seed = self.name, context.base.cid
-        trainer = Trainer(reference.problem, reference.examples, seed, device="cpu")
+        trainer = LocalTrainer(reference.problem, reference.examples, seed, device="cpu")
         trusted = trainer.change(context.base, 0)[WEIGHTS].astype(np.float64)
         length = np.linalg.norm(trusted)
         rows = (update.sections[WEIGHTS].values.astype(np.float64) for update in context.updates)

@@ -22,7 +22,7 @@ class Location(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Call:
+class SelectionContext:
     """A round that is about to open."""
 
     settings: TaskSettings
@@ -58,11 +58,11 @@ class Selector(Protocol):
         """Whether it may ask more people than there are places."""
         ...
 
-    def mark(self, call: Call, locations: Mapping[str, Location]) -> dict[str, int]:
+    def mark(self, call: SelectionContext, locations: Mapping[str, Location]) -> dict[str, int]:
         """The little that is made public of sealed locations. It takes the task's key to check."""
         ...
 
-    def select(self, call: Call) -> list[str]:
+    def select(self, call: SelectionContext) -> list[str]:
         """With fewer than `min_updates` the round would be void."""
         ...
 

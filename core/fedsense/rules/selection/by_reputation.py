@@ -10,7 +10,7 @@ from fedsense.rules.checks import Tally
 from fedsense.rules.integers import ONE
 from fedsense.rules.participation import Participation
 from fedsense.rules.reputation import NEUTRAL, Standing
-from fedsense.rules.selection import COUNTED, Call, Location
+from fedsense.rules.selection import COUNTED, Location, SelectionContext
 from fedsense.spec.settings import Crowd, TaskSettings
 from fedsense.wire.records import Record
 
@@ -34,10 +34,10 @@ class ByReputation(Record):
     def has_spares(self) -> bool:
         return bool(self.spare_percent)
 
-    def select(self, call: Call) -> list[str]:
+    def select(self, call: SelectionContext) -> list[str]:
         return self.fill(call, self.ranked(call), self.wanted(call))
 
-    def ranked(self, call: Call) -> list[str]:
+    def ranked(self, call: SelectionContext) -> list[str]:
         """Those in good standing, best first."""
         standings, lots = call.standings, call.lots
         by_conduct = sorted(standings, key=lambda who: (-standings[who].conduct, lots[who]))
@@ -47,16 +47,16 @@ class ByReputation(Record):
         eligible = by_conduct[: max(passing, call.settings.min_updates)]
         return sorted(eligible, key=lambda who: (self._rank(standings[who]), lots[who]))
 
-    def fill(self, call: Call, ranked: Sequence[str], wanted: int) -> list[str]:
+    def fill(self, call: SelectionContext, ranked: Sequence[str], wanted: int) -> list[str]:
         earned = 0 if call.after_void else wanted * (100 - self.drawn_percent) // 100
         drawn = sorted(ranked[earned:], key=lambda who: call.lots[who])
         return [*ranked[:earned], *drawn][:wanted]
 
-    def wanted(self, call: Call) -> int:
+    def wanted(self, call: SelectionContext) -> int:
         spares = -(-call.places * self.spare_percent // 100)
         return min(call.places + spares, LIMITS.participants)
 
-    def mark(self, call: Call, locations: Mapping[str, Location]) -> dict[str, int]:
+    def mark(self, call: SelectionContext, locations: Mapping[str, Location]) -> dict[str, int]:
         return {}
 
     def remember(

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from fedsense.rules.integers import ONE
 from fedsense.rules.participation import Participation
-from fedsense.rules.selection import Call, Location
+from fedsense.rules.selection import Location, SelectionContext
 from fedsense.rules.selection.by_reputation import ByReputation
 from fedsense.rules.selection.cells import FINEST, Region, is_cell, touches
 from fedsense.spec.seeds import derive
@@ -66,7 +66,7 @@ class Coverage(ByReputation):
             return False
         return self.region is None or touches(cell, Region(*self.region))
 
-    def mark(self, call: Call, locations: Mapping[str, Location]) -> dict[str, int]:
+    def mark(self, call: SelectionContext, locations: Mapping[str, Location]) -> dict[str, int]:
         term = (call.number - 1) // self.term_rounds
         neighbours = defaultdict(list)
         for who in self.ranked(call):
@@ -84,7 +84,7 @@ class Coverage(ByReputation):
                 marks |= dict.fromkeys(order[self.per_cell or len(order) :], SURPLUS)
         return marks
 
-    def select(self, call: Call) -> list[str]:
+    def select(self, call: SelectionContext) -> list[str]:
         """Leads, then others, and those past their cell's cap only to reach `min_updates`."""
         if call.after_void:
             return super().select(call)
@@ -106,5 +106,5 @@ class Coverage(ByReputation):
         return [bonus * is_lead for is_lead in leads]
 
 
-def _is_flaky(call: Call, who: str) -> bool:
+def _is_flaky(call: SelectionContext, who: str) -> bool:
     return call.links.get(who, ONE) < _DEPENDABLE_LINK

@@ -14,7 +14,7 @@ from pydantic import Field
 from fedsense.limits import LIMITS
 from fedsense.rules.checks import Tally
 from fedsense.rules.participation import Participation
-from fedsense.rules.selection import Call
+from fedsense.rules.selection import SelectionContext
 from fedsense.rules.selection.by_reputation import ByReputation
 from fedsense.spec.settings import TaskSettings
 
@@ -45,7 +45,7 @@ class FedCS(ByReputation):
     def has_spares(self) -> bool:
         return bool(self.spare_percent or self.trial_percent)
 
-    def select(self, call: Call) -> list[str]:
+    def select(self, call: SelectionContext) -> list[str]:
         ranked, wanted = self.ranked(call), self.wanted(call)
         train = {} if call.after_void else call.tallies.get(TRAIN, {})
         timed = [who for who in ranked if who in train]

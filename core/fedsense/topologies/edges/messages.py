@@ -6,7 +6,7 @@ from typing import Literal, Self
 import numpy as np
 from zstandard import ZstdCompressor, ZstdDecompressor, ZstdError
 
-from fedsense.api import Answer, Status
+from fedsense.api import Answer, TaskStatus
 from fedsense.errors import BadInputError
 from fedsense.round.edge_reports import EdgeReport, Url
 from fedsense.rules.aggregation import Sum
@@ -75,7 +75,7 @@ class Receipts(Answer):
 class EdgeStatus(Answer):
     """Where a task stands, for one edge."""
 
-    status: Status
+    status: TaskStatus
     opened: int
     settled: int
     seconds_left: float = 0.0

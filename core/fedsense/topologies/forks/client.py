@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fedsense.kinds.dataset import Dataset
 from fedsense.learner import Learner, Route
-from fedsense.training.local_trainer import Trainer
+from fedsense.training.local_trainer import LocalTrainer
 from fedsense.training.local_training import LocalTraining
 from fedsense.wire.cluster_models import ClusterModels, Note, mark_of
 from fedsense.wire.layout import WEIGHTS
@@ -55,13 +55,13 @@ class Forking(Route):
         )
 
 
-def best_fit(models: Sequence[Model], trainer: Trainer) -> tuple[int, float]:
+def best_fit(models: Sequence[Model], trainer: LocalTrainer) -> tuple[int, float]:
     """Which has the least loss on the trainer's examples, and that loss."""
     losses = [_loss(trainer, model) for model in models]
     return losses.index(min(losses)), min(losses)
 
 
-def own_choice(given: Model, trainer: Trainer) -> tuple[int, Model]:
+def own_choice(given: Model, trainer: LocalTrainer) -> tuple[int, Model]:
     """The group that fits, and its model or the main one, whichever fits better."""
     clusters = ClusterModels.of(given)
     group, _ = best_fit([each.model for each in clusters.groups], trainer)
@@ -70,7 +70,7 @@ def own_choice(given: Model, trainer: Trainer) -> tuple[int, Model]:
 
 
 @torch.no_grad()
-def _loss(trainer: Trainer, model: Model) -> float:
+def _loss(trainer: LocalTrainer, model: Model) -> float:
     network = trainer.network
     network.load(model.floats)
     network.module.eval()

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from fedsense.training.local_training import LocalTraining
 
 
-class Method(Protocol):
+class Trainer(Protocol):
     """`Plain` has a default for all of this. All but `prepare` works in integers."""
 
     # Whether the examples shape what is sent through `LocalTraining.backward` alone.
@@ -40,7 +40,7 @@ class Method(Protocol):
         ...
 
 
-TRAINERS = Family[Method](
+TRAINERS = Family[Trainer](
     "trainer",
     {
         "fedavg": "fedsense.training.trainers.plain:Plain",

@@ -12,7 +12,7 @@ from time import time
 from redis import RedisError
 from sqlalchemy.exc import SQLAlchemyError
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import UnreachableError
 from fedsense.round.report import Outcome
 from fedsense.round.unjudged import cause_of, unjudged
@@ -70,9 +70,9 @@ def _note_failure(backend: Backend, before: Task, cause: str) -> bool:
         current, pause = session.get_one(Round, (task.id, before.settled + 1)), 0.0
         if current.phase not in (Phase.UNMASKING, Phase.CLOSED):
             return True
-        if before.failure and before.status == Status.STOPPING:
+        if before.failure and before.status == TaskStatus.STOPPING:
             current.phase = Phase.FAILED
-        elif before.failure and task.status != Status.STOPPING:
+        elif before.failure and task.status != TaskStatus.STOPPING:
             pause = min(time() - current.opened_at, _LONGEST_PAUSE_SECONDS)
         task.failure = cause
         task.note = (

@@ -11,7 +11,7 @@ from time import time
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from fedsense.api import LONGEST_RETRY_SECONDS, Status
+from fedsense.api import LONGEST_RETRY_SECONDS, TaskStatus
 from fedsense.wire.messages import Receipt
 from fedsense_chain.errors import UnavailableError
 from fedsense_platform.backend import Backend
@@ -55,7 +55,7 @@ def await_recall(backend: Backend, task: Task) -> bool:
         is_whole = len(receipts) == current.receipts or _takes_uploads(backend, task)
     if is_whole:
         return _end(backend, task, receipts)
-    if task.status != Status.STOPPING:
+    if task.status != TaskStatus.STOPPING:
         unjudged = "Stopping the task shares that round's reward equally"
         return _wait(backend, task, f"{_NOT_WHOLE}, so round {number} cannot be judged. {unjudged}")
     create_empty_round(backend, task, Phase.HELD)
@@ -88,7 +88,7 @@ def _awaiting(task: Task, answered: int, members: int) -> str:
 
 def _wait(backend: Backend, task: Task, note: str, seconds: float = _ASK_THE_CHAIN_SECONDS) -> bool:
     """A stopping task does not wait. It has the contract halt it, which keeps the bond."""
-    if task.status != Status.STOPPING:
+    if task.status != TaskStatus.STOPPING:
         return _note(backend, task, note, seconds)
     free_funds(backend, task)
     if note_halt(backend, task.id):
@@ -139,7 +139,7 @@ def _end(
                 _assign_receipts(session, current, receipts)
                 current.served_at, current.deadline_at = time(), time() + deadline
                 is_full = current.receipts >= backend.methods(task.id).places
-                is_open = current.awaited and not is_full and locked.status != Status.STOPPING
+                is_open = current.awaited and not is_full and locked.status != TaskStatus.STOPPING
                 if failure:
                     current.phase, locked.failure = Phase.FAILED, failure
                 elif is_open:

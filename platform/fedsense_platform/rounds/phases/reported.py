@@ -2,12 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.round.report import Report
 from fedsense.stopwatch import Stopwatch
 from fedsense_chain.conversions import settlement_for
 from fedsense_chain.errors import ConflictError, RevertError
-from fedsense_chain.records import Status as ChainStatus
+from fedsense_chain.records import TaskStatus as ChainStatus
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Phase, Round, Task
 from fedsense_platform.rounds.phases.settled import mark_settled
@@ -21,7 +21,7 @@ def settle(backend: Backend, task: Task) -> bool:
         try:
             _send_settlement(backend, current)
         except (ConflictError, RevertError):
-            if task.status == Status.STOPPING:
+            if task.status == TaskStatus.STOPPING:
                 # If the contract never takes this round, only a notice frees the escrow.
                 free_funds(backend, task)
             if not note_halt(backend, task.id):
@@ -41,11 +41,11 @@ def note_halt(backend: Backend, task_id: int) -> bool:
         _send_settlement(backend, last)
     with backend.db.writing() as session:
         task = session.get_one(Task, task_id, with_for_update=True)
-        if task.status != Status.HALTED:
+        if task.status != TaskStatus.HALTED:
             why = (
                 "a round was never settled" if state.bond else "a fault was proven to the contract"
             )
-            task.status, task.note, task.due_at = Status.HALTED, why, 0.0
+            task.status, task.note, task.due_at = TaskStatus.HALTED, why, 0.0
             task.recall = task.failure = None
     backend.signals.announce(task_id)
     pin_if_reported(backend, task_id, state.round)

@@ -6,7 +6,7 @@ from time import time
 
 from sqlalchemy import update
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.round.report import Report
 from fedsense.rules.integers import ONE
 from fedsense.stopwatch import Stopwatch
@@ -50,8 +50,8 @@ def mark_settled(
         task.head, task.note, task.due_at = event.outcome.report, "", 0.0
         if current.last:
             describe_end(session, stopping, task)
-        elif current.void and task.status == Status.RUNNING:
-            task.status, task.note = Status.STALLED, f"round {report.round} was void"
+        elif current.void and task.status == TaskStatus.RUNNING:
+            task.status, task.note = TaskStatus.STALLED, f"round {report.round} was void"
         session.execute(note_block(event.block, event.block_hash))
         backend.objects.note_pinned(session, pinned)
     counts = {"updates": current.receipts, "accepted": current.accepted, "gas": current.gas_used}

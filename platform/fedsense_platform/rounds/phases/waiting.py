@@ -7,7 +7,7 @@ from time import time
 from sqlalchemy import func, insert, select, update
 from sqlalchemy.orm import Session
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense.errors import UnreachableError
 from fedsense.round.methods import LINKS
 from fedsense.rules.reputation import Roster, standings
@@ -24,12 +24,12 @@ _CLOCK_SLACK_SECONDS = 3
 
 
 def open_when_ready(backend: Backend, task: Task) -> bool:
-    if task.status == Status.STOPPING:
+    if task.status == TaskStatus.STOPPING:
         create_empty_round(backend, task, Phase.CLOSED)
         return True
-    if task.status == Status.PAUSED:
+    if task.status == TaskStatus.PAUSED:
         with backend.db.writing() as session:
-            still_paused = update(Task).filter_by(id=task.id, status=Status.PAUSED)
+            still_paused = update(Task).filter_by(id=task.id, status=TaskStatus.PAUSED)
             session.execute(still_paused.values(due_at=None))
     else:
         _try_to_open(backend, task)
@@ -39,7 +39,7 @@ def open_when_ready(backend: Backend, task: Task) -> bool:
 def _try_to_open(backend: Backend, task: Task) -> None:
     """Opens the round, or else records why not and when to look again."""
     settings = backend.spec(task.id).settings
-    idle = Status.STALLED if task.settled else Status.WAITING
+    idle = TaskStatus.STALLED if task.settled else TaskStatus.WAITING
     if (start := _earliest_start(backend, task)) > time():
         return _wait(backend, task, task.status, task.note, start)
 
@@ -99,8 +99,8 @@ def create_round(
             session.execute(insert(Assignment), seats)
             assign_groups(backend, session, task, selected)
             current.note, current.due_at = "", deadline_at
-            if current.status not in (Status.PAUSED, Status.STOPPING):
-                current.status = Status.RUNNING
+            if current.status not in (TaskStatus.PAUSED, TaskStatus.STOPPING):
+                current.status = TaskStatus.RUNNING
 
 
 def _next_round(task: Task, roster: Roster, selected: int, deadline_at: float) -> Round:
@@ -142,7 +142,7 @@ def _not_after_now(backend: Backend, settled: Round) -> Round:
     return row
 
 
-def _wait(backend: Backend, task: Task, status: Status, note: str, until: float) -> None:
+def _wait(backend: Backend, task: Task, status: TaskStatus, note: str, until: float) -> None:
     with _unchanged(backend, task) as (_, current):
         if current is not None:
             current.status, current.note, current.due_at = status, note, until

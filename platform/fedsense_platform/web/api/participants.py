@@ -137,7 +137,10 @@ def _next_turn(task_id: int, query: api.RoundStatusQuery) -> api.RoundStatus:
 
     signals = backend().signals
     signals.mark_online(task_id, _member())
-    if status_cache().wait(task_id, is_news, 0).status in (api.Status.WAITING, api.Status.STALLED):
+    if status_cache().wait(task_id, is_news, 0).status in (
+        api.TaskStatus.WAITING,
+        api.TaskStatus.STALLED,
+    ):
         signals.queue_advance(task_id)
     now = status_cache().wait(task_id, is_news, query.wait)
     return api.RoundStatus(

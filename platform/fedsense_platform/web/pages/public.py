@@ -3,7 +3,7 @@
 from flask import Blueprint, render_template
 from sqlalchemy import select
 
-from fedsense.api import Status
+from fedsense.api import TaskStatus
 from fedsense_platform.db.tables import Task
 from fedsense_platform.tasks.members import join_url, platform_url
 from fedsense_platform.web.context import backend
@@ -11,7 +11,7 @@ from fedsense_platform.web.pages.pagination import page_of
 
 routes = Blueprint("public", __name__)
 
-_ENDED = [status for status in Status if status.is_over]
+_ENDED = [status for status in TaskStatus if status.is_over]
 
 
 @routes.get("/")

@@ -8,7 +8,7 @@ from fedsense.errors import (
     TooLateError,
     UnreachableError,
 )
-from fedsense.statuses import error_for, status_of
+from fedsense.http_errors import error_for, status_of
 
 
 @pytest.mark.parametrize(
