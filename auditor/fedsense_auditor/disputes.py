@@ -20,7 +20,7 @@ from fedsense_chain.relayer import Relayer, sign_permit
 from fedsense_chain.task_search import TaskSearch
 
 
-def press_receipt(relayer: Relayer, receipt: Receipt) -> Dispute:
+def advance_receipt_dispute(relayer: Relayer, receipt: Receipt) -> Dispute:
     """For a receipt that was left out of its round, or whose round was never settled."""
     ledger, submission = relayer.ledger, receipt.submission
     state = ledger.task(submission.task)
@@ -81,7 +81,7 @@ def sign_sum_challenge(
     )
 
 
-def press_challenge(relayer: Relayer, challenge: SumChallenge) -> Dispute:
+def advance_sum_challenge(relayer: Relayer, challenge: SumChallenge) -> Dispute:
     """Makes a challenge of a round's sum or, once it has gone unanswered for a window, wins it."""
     ledger, task = relayer.ledger, challenge.task
     key = ChallengeKey(task=task, round=challenge.round, auditor=challenge.auditor)

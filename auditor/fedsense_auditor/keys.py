@@ -14,7 +14,8 @@ from fedsense.wire.records import Address, Digest, Record
 from fedsense.wire.signatures import Signer
 from fedsense_chain.errors import RpcError
 from fedsense_chain.events import AuditorGranted
-from fedsense_chain.ledger import Block, Ledger
+from fedsense_chain.ledger import Ledger
+from fedsense_chain.ledger_state import Block
 
 _LARGEST_KEY_FILE = 4096
 # For each node, contract and task: the last block that was read, and the grants up to it.

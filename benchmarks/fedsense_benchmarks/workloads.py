@@ -29,7 +29,7 @@ from fedsense_benchmarks.peers.job import ROWS
 from fedsense_benchmarks.peers.plain import BATCH_SIZE, CLASSES, LEARNING_RATE, PIXELS
 from fedsense_client import Platform
 from fedsense_lab.runner import AgentFactory, AgentSpec, run_agents
-from fedsense_participant.agent import Event, Step
+from fedsense_participant.agent import Event, EventKind
 
 SMALL_HIDDEN = 128
 # 2.5 million parameters: 10 MB in float32.
@@ -153,9 +153,9 @@ def _random_agents(blueprint: Blueprint, places: range) -> list[AgentSpec]:
     encoder, turn = Learner(blueprint, _noise_images(), "encoder"), threading.Lock()
 
     def take_turns(event: Event) -> None:
-        if event.step == Step.TRAINING:
+        if event.kind == EventKind.TRAINING:
             turn.acquire()
-        elif event.step in (Step.SUBMITTED, Step.MISSED):
+        elif event.kind in (EventKind.SUBMITTED, EventKind.MISSED):
             turn.release()
 
     senders = [_RandomUpdates(encoder, common, noise[at : at + size]) for at in places]

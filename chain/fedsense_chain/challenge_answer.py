@@ -56,7 +56,7 @@ def most_transactions(sizes: Sizes, entries: int) -> int:
     return 1 + sum(-(-min(entries - first, PAGE) // most) for first in range(0, entries, PAGE))
 
 
-class Answer:
+class ChallengeAnswer:
     """Holds one chunk of each model and update, and never more than one whole update."""
 
     def __init__(
@@ -93,7 +93,7 @@ class Answer:
                 yield None
         total = self._sums_before(len(self._entries))
         change = np.array(total, object) >> SHARE_BITS
-        # Otherwise all of a wrong answer would be paid for, before its last step failed.
+        # Checked here, so that no gas is spent on an answer whose last step would fail.
         if not np.array_equal((self._old + change).clip(-(2**31), 2**31 - 1), self._new):
             raise RevertError("SumsWrong")
         key, record = self._key, self._record

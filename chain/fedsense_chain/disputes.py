@@ -8,7 +8,7 @@ from fedsense.wire.messages import Receipt
 from fedsense.wire.model import Model
 from fedsense.wire.signatures import Signer
 from fedsense.wire.update import Update
-from fedsense_chain.challenge_answer import Answer
+from fedsense_chain.challenge_answer import ChallengeAnswer
 from fedsense_chain.events import (
     Burned,
     Credited,
@@ -102,7 +102,7 @@ def answer_sum(
     """The coordinator's whole answer, or what an earlier attempt left of it."""
     key = ChallengeKey(task=challenge.task, round=challenge.round, auditor=challenge.auditor)
     settled = _settled(relayer, key.task, key.round)
-    answer = Answer(key, challenge.chunk, settled, (old, new), load_update)
+    answer = ChallengeAnswer(key, challenge.chunk, settled, (old, new), load_update)
     return next(filter(None, answer.steps(relayer)))
 
 

@@ -85,17 +85,17 @@ class Rpc:
 
     def call(self, method: str, *params: object) -> Any:
         request = Request(method, params)
-        return must(self._patiently(request, self._ask(request)))
+        return unwrap(self._with_retries(request, self._ask(request)))
 
     def batch(self, wanted: Sequence[Request]) -> list[Any]:
-        return [must(outcome) for outcome in self.attempt(wanted)]
+        return [unwrap(outcome) for outcome in self.attempt(wanted)]
 
     def attempt(self, wanted: Sequence[Request]) -> list[Any]:
         """Each request's result, or its error as a value, in few round trips."""
         outcomes: list[Any] = []
         while left := len(wanted) - len(outcomes):
             some = wanted[len(outcomes) :][: self.node.batch.allows(min(left, _BATCH))]
-            outcomes += map(self._patiently, some, self._ask_together(some))
+            outcomes += map(self._with_retries, some, self._ask_together(some))
         return outcomes
 
     def head(self) -> int:
@@ -116,7 +116,7 @@ class Rpc:
         block = self.node.fresh_block()
         return block if block and not self.is_development else 0
 
-    def _patiently(self, request: Request, outcome: Any) -> Any:
+    def _with_retries(self, request: Request, outcome: Any) -> Any:
         lagging = self.while_lagging()
         throttled = _backing_off(patience := min(self._timeout, _LONGEST_BACK_OFF_SECONDS))
         while isinstance(outcome, _ThrottledError | _BehindError):
@@ -156,8 +156,8 @@ class Rpc:
                 return outcomes
         elif isinstance(refusal := self._outcome(answers), _ThrottledError):
             # One by one, as a batch may cost more than a second's allowance.
-            return [self._patiently(wanted[0], refusal)] + [
-                self._patiently(request, self._ask(request)) for request in wanted[1:]
+            return [self._with_retries(wanted[0], refusal)] + [
+                self._with_retries(request, self._ask(request)) for request in wanted[1:]
             ]
         self.node.batch.refused(len(wanted))
         return []
@@ -229,7 +229,7 @@ def _backing_off(seconds: float) -> Iterator[None]:
         pause = min(2 * pause, 5)
 
 
-def must(outcome: Any) -> Any:
+def unwrap(outcome: Any) -> Any:
     if isinstance(outcome, FedsenseError):
         raise outcome
     return outcome

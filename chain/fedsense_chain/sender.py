@@ -16,7 +16,7 @@ from eth_keys.datatypes import PrivateKey
 from fedsense.errors import FedsenseError, UnreachableError
 from fedsense.wire.signatures import Signer
 from fedsense_chain.errors import RevertError, RpcError
-from fedsense_chain.rpc import Request, Rpc, from_hex, must, to_hex
+from fedsense_chain.rpc import Request, Rpc, from_hex, to_hex, unwrap
 
 Lock = AbstractContextManager[Any]
 # A transaction's receipt as the node gives it.
@@ -129,8 +129,8 @@ class Sender:
         """For a chain that has lost it. It keeps its nonce, so it cannot run twice."""
         with self._threads, self._processes:
             count, price, tip = self._rpc.attempt(self._nonce_and_fees(self._rpc.latest()))
-            if int(must(count), 16) == transaction.nonce:
-                self._record_and_mine(transaction, _fees(int(must(price), 16), tip))
+            if int(unwrap(count), 16) == transaction.nonce:
+                self._record_and_mine(transaction, _fees(int(unwrap(price), 16), tip))
 
     def make_block(self) -> None:
         """An idle development chain knows the time only as of its last block."""
@@ -155,7 +155,7 @@ class Sender:
             estimating = Request("eth_estimateGas", [call] if block == "latest" else [call, block])
             wanted = [*self._nonce_and_fees(block), *([] if gas else [estimating])]
             count, price, tip, *estimate = self._rpc.attempt(wanted)
-            nonce, fees = int(must(count), 16), _fees(int(must(price), 16), tip)
+            nonce, fees = int(unwrap(count), 16), _fees(int(unwrap(price), 16), tip)
             if not self._journal or nonce >= self._journal.next_nonce():
                 break
         else:
@@ -164,7 +164,7 @@ class Sender:
             # Ganache runs a resent transaction twice if its nonce is 0, so that one does nothing.
             self._record_and_mine(Outgoing(0, self.address, b"", self._transfer_gas()), fees)
             return None
-        gas = gas or _with_margin(must(estimate[0]), margin)
+        gas = gas or _with_margin(unwrap(estimate[0]), margin)
         transaction = Outgoing(nonce, call.get("to"), from_hex(call["data"]), gas)
         return self._record_and_mine(transaction, fees)
 
@@ -231,7 +231,7 @@ class Sender:
                 return receipt
         if any("indexing" in str(each) for each in receipts):
             return {}
-        return next(filter(None, map(must, receipts)), None)
+        return next(filter(None, map(unwrap, receipts)), None)
 
     def _is_used(self, nonce: int) -> bool:
         return int(self._rpc.call("eth_getTransactionCount", self.address, "latest"), 16) > nonce

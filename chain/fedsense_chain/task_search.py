@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from fedsense.errors import UnreachableError
 from fedsense_chain.abi import LEDGER
@@ -21,12 +21,10 @@ from fedsense_chain.events import (
     event_from_log,
     settled_rounds,
 )
+from fedsense_chain.ledger_state import LedgerState
 from fedsense_chain.logs import Log, LogQuery, Marker
 from fedsense_chain.records import Status, TaskState
 from fedsense_chain.rpc import to_hex
-
-if TYPE_CHECKING:
-    from fedsense_chain.ledger import Ledger
 
 _Found = TypeVar("_Found")
 _Kind = TypeVar("_Kind", bound=Event)
@@ -35,7 +33,7 @@ _SETTLEMENT = (EntriesRecorded, RoundSettled)
 
 
 def query_for(
-    ledger: "Ledger", kinds: tuple[type[Event], ...], task: int | None, round: int | None = None
+    ledger: LedgerState, kinds: tuple[type[Event], ...], task: int | None, round: int | None = None
 ) -> LogQuery:
     family = Event if task is None else TaskEvent if round is None else RoundEvent
     names = [
@@ -53,7 +51,7 @@ def events_in(logs: Iterable[Log], kind: type[_Kind]) -> Iterator[_Kind]:
 class TaskSearch:
     """As of one block, whose state says what there is to find and when it happened."""
 
-    def __init__(self, ledger: "Ledger", task: int, block: int | None = None) -> None:
+    def __init__(self, ledger: LedgerState, task: int, block: int | None = None) -> None:
         self._ledger, self._task = ledger, task
         self.block = ledger.block_number() if block is None else block
         self.state = ledger.task(task, self.block)

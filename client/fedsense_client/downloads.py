@@ -1,4 +1,4 @@
-"""Each round's model: with its turn or whole on a fast link, and otherwise as a delta."""
+"""Downloads each round's model: whole if it is small or the link is fast, or else as a delta."""
 
 from contextlib import suppress
 from time import perf_counter
@@ -22,8 +22,8 @@ class ModelDownloads:
     def __init__(self, platform: Platform, spec: Spec) -> None:
         self._platform, self._spec = platform, spec
         self._held: tuple[str, Model] | None = None
-        self._turn: RoundStatus | None = None
-        # Whether the model of the last turn was put to use, so that the next one's will be too.
+        self._status: RoundStatus | None = None
+        # Whether the last round's model was used. If so, the next is fetched with the round status.
         self._was_wanted = False
         # A busy machine makes its own platform seem far away.
         self.is_fast = platform.link.is_local
@@ -31,13 +31,13 @@ class ModelDownloads:
     def round_status(self, membership: Membership, query: RoundStatusQuery) -> RoundStatus:
         """Brings a small model with it, unless a delta would be quicker."""
         if not self._was_wanted or self._prefers_delta():
-            self._turn = membership.round_status(query)
-            return self._turn
-        self._turn, content = membership.turn_with_model(query)
+            self._status = membership.round_status(query)
+            return self._status
+        self._status, content = membership.round_status_with_model(query)
         if content:
-            cid = self._turn.model
+            cid = self._status.model
             self._held, self._was_wanted = (cid, self._checked(cid, content)), False
-        return self._turn
+        return self._status
 
     def model(self, cid: str, membership: Membership) -> Model:
         if self._held is None or self._held[0] != cid:
@@ -64,10 +64,10 @@ class ModelDownloads:
         return self._checked(cid, content)
 
     def _checked(self, cid: str, content: bytes) -> Model:
-        """By its root where that covers all of it, as the root must be found for signing anyway."""
-        model, turn = Model.from_bytes(content, self._spec.sizes), self._turn
-        if turn is not None and turn.model == cid and model.annex is None:
-            is_sound = model.tree.root == turn.model_root
+        """Checks the Merkle root, which signing needs anyway, or the CID if there is an annex."""
+        model, status = Model.from_bytes(content, self._spec.sizes), self._status
+        if status is not None and status.model == cid and model.annex is None:
+            is_sound = model.tree.root == status.model_root
         else:
             is_sound = cid_of(content) == cid
         if not is_sound:

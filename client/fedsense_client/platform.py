@@ -200,13 +200,13 @@ class Membership:
         path, params = f"{self._path}/turn", query.model_dump()
         return self._http.call(api.RoundStatus, "GET", path, params=params, headers=self._headers)
 
-    def turn_with_model(self, query: api.RoundStatusQuery) -> tuple[api.RoundStatus, bytes]:
-        """As `turn`, with the model's file if a new round asks for an update and it is small."""
+    def round_status_with_model(self, query: api.RoundStatusQuery) -> tuple[api.RoundStatus, bytes]:
+        """Also gives the model's file, if a new round asks for an update and the file is small."""
         path, params = f"{api.PREFIX}{self._path}/turn/model", query.model_dump()
         most = api.SMALL_MODEL_BYTES + LIMITS.document_bytes
         answer = self._http.fetch("GET", path, most, params=params, headers=self._headers)
-        turn, _, model = answer.partition(b"\n")
-        return api.RoundStatus.parse(turn, f"the answer from {self._http.url}"), model
+        status, _, model = answer.partition(b"\n")
+        return api.RoundStatus.parse(status, f"the answer from {self._http.url}"), model
 
     def delta(self, cid: str, since: str, most: int) -> bytes:
         """For `fedsense.codecs.deltas`. Nothing vouches for it until the result is checked."""

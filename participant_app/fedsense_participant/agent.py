@@ -1,4 +1,14 @@
-"""The loop that takes part in one task: wait for a turn, train, submit, keep the receipt."""
+"""The agent, which takes part in one task. `jobs/` keeps one running for each task of a home.
+
+The path of an update:
+
+1. `Agent._follow_rounds` waits until a round asks for an update.
+2. `Agent._contribute` downloads the model, and the contributor trains it (`training/`).
+3. The uploader encrypts, signs and sends the update (`uploaders/`).
+4. The agent checks the coordinator's receipt and saves it (`receipts.py`).
+5. Once the round has settled, `verification.py` compares the receipt with the chain.
+6. The owner claims the pay (`rewards/earnings.py`) or disputes the round (`rewards/disputes.py`).
+"""
 
 import threading
 from collections.abc import Callable
@@ -20,7 +30,7 @@ from fedsense.errors import (
 )
 from fedsense.task.declarations import NO_WISHES, Bid, declare
 from fedsense.wire.messages import Receipt
-from fedsense.wire.signatures import Signer, receipt_signer
+from fedsense.wire.signatures import Signer
 from fedsense_client import Membership, Platform
 from fedsense_participant.offer import Offer
 from fedsense_participant.receipts import ReceiptBook
@@ -34,20 +44,20 @@ Answer = TypeVar("Answer")
 _SHORTEST_IDLE_POLL_SECONDS = 1.0
 
 
-class Step(StrEnum):
+class EventKind(StrEnum):
     JOINED = "joined"
     TRAINING = "training"
     SUBMITTED = "submitted"
     MISSED = "missed"
     SETTLED = "settled"
-    # It holds a receipt that its disk will not take, and tries again until it does.
+    # A receipt could not be written to disk. The agent tries until it is.
     UNSAVED = "unsaved"
     OFFLINE = "offline"
     ONLINE = "online"
 
 
 class Event(NamedTuple):
-    step: Step
+    kind: EventKind
     round: int = 0
     detail: str = ""
     # Until the deadline of the round that is being trained for.
@@ -67,38 +77,38 @@ class Agent:
         contributor: "Contributor",
         receipts: ReceiptBook,
         on_event: Callable[[Event], None] = lambda event: None,
-        wishes: Bid = NO_WISHES,
+        bid: Bid = NO_WISHES,
         edge: str | None = None,
     ) -> None:
-        self._wishes = wishes
+        self._bid = bid
         self._platform, self._offer, self._signer = platform, offer, signer
-        self._contributor, self._receipts, self._tell = contributor, receipts, on_event
+        self._contributor, self._receipts, self._emit = contributor, receipts, on_event
         self._stopping = threading.Event()
         self._membership: Membership | None = None
         self._offline = self._is_last_round = False
-        # Since its last turn. The platform may have been restored from a backup meanwhile.
+        # Since the last round status. The platform may have been restored from a backup meanwhile.
         self._saw_outage = False
-        self._uploader = uploader_for(offer)(platform, offer, signer, self._persist)
+        self._uploader = uploader_for(offer)(platform, offer, signer, self._retry)
         self._uploader.preferred = edge
 
     def run(self, invitation: str | None = None) -> TaskStatus | None:
-        """Until the task is over, or else None once `stop` is called. Outages are sat out."""
+        """Returns how the task ended, or None after `stop`. It waits through any outage."""
         offer, signer = self._offer, self._signer
         declaration = declare(
-            offer.methods, self._wishes, signer, offer.domain, offer.task, offer.spec.task_key
+            offer.methods, self._bid, signer, offer.domain, offer.task, offer.spec.task_key
         )
         join = partial(self._platform.join, offer.task, signer, invitation, declaration)
         try:
             try:
-                membership = self._persist(join)
+                membership = self._retry(join)
             except ForbiddenError as refusal:
                 membership = self._join_after_restore(join, refusal)
             while True:
                 self._membership = membership
-                self._uploader.prepare(membership)
-                self._tell(Event(Step.JOINED))
+                self._uploader.register(membership)
+                self._emit(Event(EventKind.JOINED))
                 try:
-                    return self._take_turns(membership)
+                    return self._follow_rounds(membership)
                 except ForbiddenError as refusal:
                     membership = self._join_after_restore(join, refusal)
         except StoppedError:
@@ -109,7 +119,7 @@ class Agent:
     ) -> Membership:
         """A restored platform may not know this session, this key, or even its invitation."""
         try:
-            return self._persist(partial(join, receipt=self._receipts.latest(), resumes=True))
+            return self._retry(partial(join, receipt=self._receipts.latest(), resumes=True))
         except BadInputError:
             raise refusal from None
 
@@ -121,97 +131,96 @@ class Agent:
                 self._membership.leave()
 
     def stop_after_round(self) -> None:
-        """A masked group still needs it after its update is in."""
+        """Secure aggregation still needs the agent after its update is sent."""
         self._is_last_round = True
 
-    def _take_turns(self, membership: Membership) -> TaskStatus:
+    def _follow_rounds(self, membership: Membership) -> TaskStatus:
         known, recalled = RoundStatusQuery(), None
         while True:
             asked_at = monotonic()
-            turn = self._persist(partial(self._turn, membership, known))
+            status = self._retry(partial(self._round_status, membership, known))
             if self._stopping.is_set():
                 raise StoppedError
-            if turn.settled > known.settled:
-                self._tell(Event(Step.SETTLED, turn.settled))
-            if turn.status.is_over:
-                return turn.status
+            if status.settled > known.settled:
+                self._emit(Event(EventKind.SETTLED, status.settled))
+            if status.status.is_over:
+                return status.status
             after_outage, self._saw_outage = self._saw_outage, False
-            if turn.recall and (after_outage or recalled != turn.settled):
-                held = self._receipts.of_round(turn.settled + 1)
-                sealed = self._receipts.last_upload() if held else b""
-                self._persist(partial(membership.answer_recall, held, sealed))
-            recalled = turn.settled if turn.recall else None
-            is_new = turn.opened != known.opened or after_outage
-            if not is_new and turn.settled <= known.settled:
+            if status.recall and (after_outage or recalled != status.settled):
+                self._answer_recall(membership, status.settled + 1)
+            recalled = status.settled if status.recall else None
+            is_new = status.opened != known.opened or after_outage
+            if not is_new and status.settled <= known.settled:
                 # A platform that answers at once, with no news, must not keep a core busy.
                 self._stopping.wait(asked_at + _SHORTEST_IDLE_POLL_SECONDS - monotonic())
-            elif turn.asked and is_new and not self._has_delivered(membership, turn.opened):
-                self._take_turn(membership, turn)
+            elif status.asked and is_new and not self._has_uploaded(membership, status.opened):
+                self._try_round(membership, status)
                 if self._is_last_round:
                     self.stop()
-            news = {"opened": turn.opened, "settled": turn.settled}
+            news = {"opened": status.opened, "settled": status.settled}
             known = RoundStatusQuery.parse(news, "the platform's answer")
 
-    def _has_delivered(self, membership: Membership, number: int) -> bool:
+    def _answer_recall(self, membership: Membership, number: int) -> None:
+        """A platform that was restored from a backup asks for the receipts that it has lost."""
+        receipt = self._receipts.of_round(number)
+        sealed = self._receipts.last_upload() if receipt else b""
+        self._retry(partial(membership.answer_recall, receipt, sealed))
+
+    def _has_uploaded(self, membership: Membership, number: int) -> bool:
         """A restored platform may have forgotten the receipt, and then the round is done again."""
         has_receipt = self._receipts.has(number)
-        return has_receipt and self._persist(partial(membership.receipt, number)) is not None
+        return has_receipt and self._retry(partial(membership.receipt, number)) is not None
 
-    def _turn(self, membership: Membership, known: RoundStatusQuery) -> RoundStatus:
+    def _round_status(self, membership: Membership, known: RoundStatusQuery) -> RoundStatus:
         """After an outage it does not wait for news, so that the owner sees the outage end."""
         query = known.model_copy(update={"wait": 0}) if self._offline else known
         return self._uploader.round_status(membership, query)
 
-    def _take_turn(self, membership: Membership, turn: RoundStatus) -> None:
+    def _try_round(self, membership: Membership, status: RoundStatus) -> None:
         try:
-            self._contribute(membership, turn)
+            self._contribute(membership, status)
         # The platform may have lost the model, or the task's shared examples.
         except (NoUpdateError, NotFoundError) as error:
-            self._persist(membership.pass_round)
-            self._tell(Event(Step.MISSED, turn.opened, str(error)))
+            self._retry(membership.pass_round)
+            self._emit(Event(EventKind.MISSED, status.opened, str(error)))
         except TooLateError as error:
-            self._tell(Event(Step.MISSED, turn.opened, str(error)))
+            self._emit(Event(EventKind.MISSED, status.opened, str(error)))
 
-    def _contribute(self, membership: Membership, turn: RoundStatus) -> None:
-        uploader, number = self._uploader, turn.opened
-        self._wishes.insist_on(turn.assured)
-        self._tell(Event(Step.TRAINING, number, seconds_left=turn.seconds_left))
-        base = uploader.begin(membership, number, turn.model)
+    def _contribute(self, membership: Membership, status: RoundStatus) -> None:
+        uploader, number = self._uploader, status.opened
+        self._bid.insist_on(status.assured)
+        self._emit(Event(EventKind.TRAINING, number, seconds_left=status.seconds_left))
+        base = uploader.begin_round(membership, number, status.model)
         update = self._contributor.update(base, number)
-        receipt = uploader.deliver(membership, number, base, update, self._contributor.rows)
-        self._keep(receipt, number)
-        uploader.finish(membership, number)
+        receipt = uploader.upload(membership, number, base, update, self._contributor.rows)
+        self._keep_receipt(receipt, number)
+        uploader.finish_round(membership, number)
 
-    def _keep(self, receipt: Receipt, number: int) -> None:
-        self._check(receipt, number)
+    def _keep_receipt(self, receipt: Receipt, number: int) -> None:
+        if not self._offer.is_receipt_for(receipt, number, self._signer.address):
+            raise BadInputError(f"the platform's receipt for round {number} is not valid")
         while True:
             try:
                 self._receipts.add(receipt)
                 break
             except OSError as error:
-                self._tell(
-                    Event(Step.UNSAVED, number, f"a receipt cannot be saved: {error.strerror}")
+                self._emit(
+                    Event(EventKind.UNSAVED, number, f"a receipt cannot be saved: {error.strerror}")
                 )
                 if self._stopping.wait(LONGEST_RETRY_SECONDS):
                     raise StoppedError from None
         self._receipts.keep_upload(self._uploader.last_upload)
-        self._tell(Event(Step.SUBMITTED, number))
+        self._emit(Event(EventKind.SUBMITTED, number))
 
-    def _check(self, receipt: Receipt, number: int) -> None:
-        """It may be for an update that this key sent before a restart."""
-        offer, given = self._offer, receipt.submission
-        mine = (given.task, given.round, given.author) == (offer.task, number, self._signer.address)
-        if not mine or receipt_signer(offer.domain, receipt) != offer.coordinator:
-            raise BadInputError(f"the platform's receipt for round {number} is not valid")
-
-    def _persist(self, request: Callable[[], Answer]) -> Answer:
+    def _retry(self, request: Callable[[], Answer]) -> Answer:
+        """Repeats a request until its server can be reached, or the agent is stopped."""
         pause = 0.1
         while not self._stopping.is_set():
             try:
                 answer = request()
             except UnreachableError as error:
                 self._offline = self._saw_outage = True
-                self._tell(Event(Step.OFFLINE, detail=str(error)))
+                self._emit(Event(EventKind.OFFLINE, detail=str(error)))
                 self._stopping.wait(pause)
                 pause = min(2 * pause, LONGEST_RETRY_SECONDS)
             except BadInputError:
@@ -221,6 +230,6 @@ class Agent:
             else:
                 if self._offline:
                     self._offline = False
-                    self._tell(Event(Step.ONLINE))
+                    self._emit(Event(EventKind.ONLINE))
                 return answer
         raise StoppedError

@@ -6,7 +6,12 @@ from fedsense.privacy.floor import fewest_examples, floor_of
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.records import Record
 from fedsense_participant.offer import Offer
-from fedsense_participant.privacy.visibility import anyone_sees, count_sent, holders_see, protection
+from fedsense_participant.privacy.visibility import (
+    anyone_sees,
+    count_sent,
+    holders_see,
+    privacy_guarantees,
+)
 from fedsense_participant.rewards.bid import how_it_pays, what_is_declared
 
 _SPANS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
@@ -38,7 +43,7 @@ def consent_to(offer: Offer, auditors: Sequence[str]) -> Consent:
         needs=_needs(offer),
         leaves=[*leaves, *what_is_declared(offer.methods)],
         readers=readers,
-        privacy=protection(offer.spec),
+        privacy=privacy_guarantees(offer.spec),
         auditors=tuple(auditors),
     )
 

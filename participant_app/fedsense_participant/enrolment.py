@@ -40,7 +40,7 @@ class Enrolment(Record):
     domain: Domain
     operator: Address
     coordinator: Address
-    # Those who were named when the owner agreed.
+    # The auditors who had been named when the owner agreed.
     auditors: tuple[Address, ...]
 
     data: Path
@@ -65,7 +65,7 @@ def folder_name(domain: Domain, task: int) -> str:
 
 
 class TaskFolder:
-    """Commands and the app change the enrolment. Whoever holds `running` follows it."""
+    """Commands and the app change the enrolment. The process that holds `running` obeys it."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, path.name
@@ -104,7 +104,7 @@ class TaskFolder:
         return ReceiptBook(self.path, self.offer.domain)
 
     def platform(self) -> Platform:
-        """It is taken to be the deployment that was joined, so nothing is signed for another."""
+        """Bound to the contract that was joined, so that nothing is signed for another."""
         kept = self.enrolment()
         return Platform(kept.link, domain=kept.domain)
 
@@ -132,7 +132,7 @@ class TaskFolder:
         return Progress.parse(self._progress.read_bytes(), str(self._progress))
 
     def progress(self) -> Progress:
-        """The agent's last word, unless the enrolment has overtaken it."""
+        """What the job last recorded, unless the enrolment has changed since."""
         kept, last = self.enrolment(), self.recorded_progress()
         is_current = last.revision == kept.revision
         if kept.ended:
@@ -144,7 +144,7 @@ class TaskFolder:
         elif not self.is_running():
             state = State.STOPPED
         elif looks_full(self.path):
-            # The agent cannot write that down.
+            # The job cannot record this on a full disk.
             return last.model_copy(update={"state": State.RESTING, "detail": no_room(self.home)})
         elif is_current:
             return last

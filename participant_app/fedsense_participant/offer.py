@@ -11,7 +11,8 @@ from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 from fedsense.round.methods import Methods
 from fedsense.spec.published import Spec
-from fedsense.wire.messages import Domain
+from fedsense.wire.messages import Domain, Receipt
+from fedsense.wire.signatures import receipt_signer
 from fedsense_chain.conversions import terms_for
 from fedsense_chain.ledger import Ledger
 from fedsense_client import Platform
@@ -25,6 +26,12 @@ class Offer:
     coordinator: str
     spec: Spec
     methods: Methods
+
+    def is_receipt_for(self, receipt: Receipt, round_number: int, author: str) -> bool:
+        """The update is not compared, since the author may have sent another before a restart."""
+        given = receipt.submission
+        is_own = (given.task, given.round, given.author) == (self.task, round_number, author)
+        return is_own and receipt_signer(self.domain, receipt) == self.coordinator
 
 
 def ledger_of(platform: Platform) -> Ledger:

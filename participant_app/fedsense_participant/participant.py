@@ -1,4 +1,4 @@
-"""All that a person can do with their home. The app, the command line and Python call the same."""
+"""What a person can do with their home. The app, the command line and Python all call this."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -23,7 +23,7 @@ from fedsense_participant.rewards.earnings import claim, earnings
 from fedsense_participant.rewards.standing import read_standing
 from fedsense_participant.storage.progress import State
 from fedsense_participant.training.readings import read_readings
-from fedsense_participant.verification import Fate, auditors
+from fedsense_participant.verification import ReceiptStatus, auditors
 
 _WATCH_SECONDS = 1
 
@@ -38,7 +38,7 @@ class Invitation:
 
 
 @dataclass(frozen=True)
-class Account:
+class PlatformAccount:
     """One platform's contract, and the operators there who may owe something."""
 
     platform: Platform
@@ -60,7 +60,7 @@ class Participant:
             raise BadInputError(f"people take part in this task with `fedsense {command}`")
 
     def enrol(self, invitation: Invitation, data: Path, options: ReadOptions) -> TaskFolder:
-        """Agrees to the offer. A runner then takes part, in this process or another."""
+        """Agrees to the offer. A `JobManager` then takes part, in this process or another."""
         platform, offer = invitation.platform, invitation.offer
         self.expect_to_run(offer)
         if not self.home.folder_for(offer).exists():
@@ -68,7 +68,7 @@ class Participant:
 
             # Names any plug-in that is missing here, before anything is agreed.
             checked_problem(offer.spec)
-            # So that a revoked invitation is refused now. Only asking for a turn is being online.
+            # So that a revoked invitation is refused now. This does not count as being online.
             platform.join(offer.task, self.home.signer, platform.link.invitation).leave()
         return self.remember(invitation, data, options)
 
@@ -139,10 +139,10 @@ class Participant:
                 return folder if link.fingerprint in (None, kept.fingerprint) else None
         return None
 
-    def wish(self, folder: TaskFolder, wish: Intent) -> None:
+    def set_intent(self, folder: TaskFolder, intent: Intent) -> None:
         if folder.enrolment().ended:
             raise BadInputError(f"task {folder.offer.task} is over")
-        folder.change(wish=wish)
+        folder.change(wish=intent)
 
     def take_part(self, folder: TaskFolder, listener: Listener | None = None) -> None:
         """Until the task is over or left. Raises whatever stops its agent."""
@@ -180,29 +180,31 @@ class Participant:
         except FedsenseError as error:
             known["unreachable"] = str(error)
         found = folder.verification()
-        verified = sum(each.fate == Fate.RECORDED for each in found.receipts)
+        verified = sum(each.fate == ReceiptStatus.RECORDED for each in found.receipts)
         return known | {"verified": verified, "alerts": found.alerts}
 
-    def accounts(self) -> list[Account]:
+    def accounts(self) -> list[PlatformAccount]:
         by_contract: dict[object, list[TaskFolder]] = {}
         for folder in self.home.tasks():
             by_contract.setdefault(folder.enrolment().domain, []).append(folder)
         return [
-            Account(folders[-1].platform(), tuple({f.enrolment().operator: 0 for f in folders}))
+            PlatformAccount(
+                folders[-1].platform(), tuple({f.enrolment().operator: 0 for f in folders})
+            )
             for folders in by_contract.values()
         ]
 
-    def account_on(self, link: str | Link) -> Account:
+    def account_on(self, link: str | Link) -> PlatformAccount:
         """For a key that was restored without the home in which it took part."""
         platform, address = Platform(link), self.home.address
         operators = sorted({task.operator for task in platform.tasks()})[:1000]
         owing = [each for each in operators if earnings(platform, address, [each]).earned]
-        return Account(platform, tuple(owing))
+        return PlatformAccount(platform, tuple(owing))
 
-    def earnings(self, account: Account) -> Earnings:
+    def earnings(self, account: PlatformAccount) -> Earnings:
         return earnings(account.platform, self.home.address, account.operators)
 
-    def claim_all(self, accounts: Sequence[Account]) -> int:
+    def claim_all(self, accounts: Sequence[PlatformAccount]) -> int:
         """A platform that is out of reach holds up no claim on another."""
         signer, payout = self.home.signer, self.home.profile.payout
         paid, failures = 0, []

@@ -34,14 +34,14 @@ def read_receipts(path: Path) -> list[KeptReceipt]:
 
 
 class ReceiptBook:
-    """A line for each, since adding to a file takes a third of the time of making one."""
+    """One file with a line for each receipt, since appending is quicker than creating a file."""
 
     def __init__(self, folder: Path, domain: Domain) -> None:
         self._path, self._domain = folder / "receipts.jsonl", domain
         self._upload, self._is_ready = folder / "last-upload", False
 
     def add(self, receipt: Receipt) -> None:
-        """For one agent at a time."""
+        """Only one agent may add at a time."""
         if not self._is_ready:
             write_private(self._path, b"".join(line + b"\n" for line in self._lines()))
         # After a write that was cut short, the file must be mended before the next.
@@ -63,15 +63,17 @@ class ReceiptBook:
 
     def of_round(self, round_number: int) -> Receipt | None:
         """The last, since a restored platform may give a round's receipts anew."""
-        given = (each for each in reversed(self.every()) if each.submission.round == round_number)
+        given = (
+            each for each in reversed(self.readable()) if each.submission.round == round_number
+        )
         return next(given, None)
 
     def latest(self) -> Receipt | None:
-        return next(reversed(self.every()), None)
+        return next(reversed(self.readable()), None)
 
-    def every(self) -> list[Receipt]:
-        """With those that were replaced, and without damaged lines."""
-        return [_parse(line).receipt for line in self._lines() if _round_of(line) is not None]
+    def readable(self) -> list[Receipt]:
+        """Unlike `all`, it keeps receipts that were replaced, and skips damaged lines."""
+        return list(filter(None, map(_receipt_in, self._lines())))
 
     def has(self, round_number: int) -> bool:
         """As of the first time that this was asked, and what this book has added since."""
@@ -81,22 +83,23 @@ class ReceiptBook:
         return len(self._lines())
 
     def all(self) -> list[Receipt]:
+        """The last receipt of each round. A damaged line raises."""
         return [kept.receipt for kept in _parsed(self._lines(), self._path)]
 
     @cached_property
-    def _rounds(self) -> set[int | None]:
-        return set(map(_round_of, self._lines()))
+    def _rounds(self) -> set[int]:
+        return {each.submission.round for each in self.readable()}
 
     def _lines(self) -> list[bytes]:
         """Without a last one that is being written, or that a crash cut short."""
         *whole, rest = (self._path.read_bytes() if self._path.exists() else b"").split(b"\n")
-        return whole if _round_of(rest) is None else [*whole, rest]
+        return whole if _receipt_in(rest) is None else [*whole, rest]
 
 
-def _round_of(line: bytes) -> int | None:
+def _receipt_in(line: bytes) -> Receipt | None:
     """A damaged line must not keep an agent from work: sending again gets the same receipt."""
     with suppress(BadInputError):
-        return _parse(line).receipt.submission.round
+        return _parse(line).receipt
     return None
 
 

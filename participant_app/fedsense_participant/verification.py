@@ -1,4 +1,4 @@
-"""Checking a participant's receipts against the chain and reports, and the chain against itself.
+"""Verifies that the chain recorded each of a participant's receipts, and was not rewritten since.
 
 `verify` costs one call to the chain when nothing is new. No round waits for it.
 """
@@ -33,7 +33,7 @@ _FILE = "verification.json"
 _GRACE_SECONDS = 600
 
 
-class Fate(StrEnum):
+class ReceiptStatus(StrEnum):
     RECORDED = "recorded"
     PENDING = "pending"
     OVERDUE = "overdue"
@@ -44,26 +44,38 @@ class Fate(StrEnum):
 
     @property
     def is_alarming(self) -> bool:
-        return self not in (Fate.RECORDED, Fate.PENDING)
+        return self not in (ReceiptStatus.RECORDED, ReceiptStatus.PENDING)
 
     @property
     def can_be_disputed(self) -> bool:
         """Whether the contract can decide it: see `disputes.dispute`."""
-        return self in (Fate.OVERDUE, Fate.NEVER_SETTLED, Fate.OMITTED)
+        return self in (ReceiptStatus.OVERDUE, ReceiptStatus.NEVER_SETTLED, ReceiptStatus.OMITTED)
 
 
 _MESSAGES = {
-    Fate.RECORDED: "The chain records your update as the report says, and paid {pay} tokens.",
-    Fate.PENDING: "The round is not settled yet.",
-    Fate.OVERDUE: "The round is long past its deadline and still not settled. You can dispute it.",
-    Fate.NEVER_SETTLED: "The task was halted before this round was settled. Dispute it to be paid.",
-    Fate.OMITTED: "You hold a receipt, but the chain leaves your update out. You can dispute it.",
-    Fate.NO_REPORT: "The chain records your update, but the round's report is unavailable.",
-    Fate.MISREPORTED: "The chain and the round's report disagree. `fedsense audit` shows how.",
+    ReceiptStatus.RECORDED: (
+        "The chain records your update as the report says, and paid {pay} tokens."
+    ),
+    ReceiptStatus.PENDING: "The round is not settled yet.",
+    ReceiptStatus.OVERDUE: (
+        "The round is long past its deadline and still not settled. You can dispute it."
+    ),
+    ReceiptStatus.NEVER_SETTLED: (
+        "The task was halted before this round was settled. Dispute it to be paid."
+    ),
+    ReceiptStatus.OMITTED: (
+        "You hold a receipt, but the chain leaves your update out. You can dispute it."
+    ),
+    ReceiptStatus.NO_REPORT: (
+        "The chain records your update, but the round's report is unavailable."
+    ),
+    ReceiptStatus.MISREPORTED: (
+        "The chain and the round's report disagree. `fedsense audit` shows how."
+    ),
 }
 
 
-class Anchor(Record):
+class SettledBlock(Record):
     """Where a round was seen to be settled. A block's hash vouches for all blocks before it."""
 
     round: int
@@ -74,9 +86,9 @@ class Anchor(Record):
 
 class CheckedReceipt(Record):
     round: int
-    fate: Fate
+    fate: ReceiptStatus
     pay: int = 0
-    anchor: Anchor | None = None
+    anchor: SettledBlock | None = None
     # By this machine's clock, which is only ever compared with itself.
     first_checked_at: float
 
@@ -90,7 +102,7 @@ class Verification(Record):
     # In order of round.
     receipts: tuple[CheckedReceipt, ...] = ()
     # What the chain once held, and holds no longer.
-    rewritten: tuple[Anchor, ...] = ()
+    rewritten: tuple[SettledBlock, ...] = ()
 
     @property
     def alerts(self) -> list[str]:
@@ -117,11 +129,11 @@ def verify_on(
 ) -> Verification:
     """Through any node and store, for an owner who would not take the platform's word."""
     before = last_verification(folder)
-    known, rewritten = _still_standing(ledger, before)
+    known, rewritten = _still_on_chain(ledger, before)
     outage = None
     # A rewritten chain may well have lost the task, or the contract itself.
     with suppress(BadInputError) if rewritten else nullcontext():
-        outage = _check_unsure(ledger, store, offer, receipts.all(), known)
+        outage = _check_unverified(ledger, store, offer, receipts.all(), known)
     # A round that was sent again is in another block, but its head shows that nothing changed.
     heads = {each.anchor.head for each in known.values() if each.anchor}
     rewritten = tuple(anchor for anchor in rewritten if anchor.head not in heads)
@@ -148,17 +160,17 @@ def auditors(platform: Platform, task: int) -> list[str]:
         return [auditor.address for auditor in named_auditors(ledger, task)]
 
 
-def _still_standing(
+def _still_on_chain(
     ledger: Ledger, before: Verification
-) -> tuple[dict[int, CheckedReceipt], tuple[Anchor, ...]]:
-    """The checks whose blocks the chain still has, and the anchors that it has lost."""
+) -> tuple[dict[int, CheckedReceipt], tuple[SettledBlock, ...]]:
+    """The checks whose blocks the chain still has, and the blocks that it has lost."""
 
-    def holds(anchor: Anchor) -> bool:
+    def holds(anchor: SettledBlock) -> bool:
         block = ledger.block(anchor.block)
         return block is not None and block.hash == anchor.block_hash
 
     known = {each.round: each for each in before.receipts}
-    # A node that was merely behind, or a chain that was restored, has them again.
+    # A block comes back if the node was only behind, or if the chain was restored.
     lost = [anchor for anchor in before.rewritten if not holds(anchor)]
     for anchor in (each.anchor for each in reversed(before.receipts) if each.anchor):
         if holds(anchor):
@@ -168,7 +180,7 @@ def _still_standing(
     return known, tuple(sorted(set(lost), key=lambda anchor: (anchor.round, anchor.block_hash)))
 
 
-def _check_unsure(
+def _check_unverified(
     ledger: Ledger,
     store: ContentStore,
     offer: Offer,
@@ -176,23 +188,27 @@ def _check_unsure(
     known: dict[int, CheckedReceipt],
 ) -> UnreachableError | None:
     """Returns why a report could not be fetched. What the chain alone can show is still checked."""
-    sure = {number for number, it in known.items() if it.anchor and it.fate != Fate.NO_REPORT}
-    unsure = {each.submission.round: each for each in receipts if each.submission.round not in sure}
-    if not unsure:
+    verified = {
+        number for number, it in known.items() if it.anchor and it.fate != ReceiptStatus.NO_REPORT
+    }
+    unverified = {
+        each.submission.round: each for each in receipts if each.submission.round not in verified
+    }
+    if not unverified:
         return None
-    state, first = ledger.task(offer.task), min(unsure)
+    state, first = ledger.task(offer.task), min(unverified)
     earlier = [each.anchor.block for each in known.values() if each.anchor and each.round < first]
     since = max(earlier, default=state.published_block)
     # A node reads every block of a range, so each round is looked for only where it can be.
     ends = ledger.events(RoundSettled, task=offer.task, first_block=since)
     blocks = {end.round: end.block for end in ends if end.round < state.round}
     outage = None
-    for number, receipt in unsure.items():
+    for number, receipt in unverified.items():
         first_checked_at = known[number].first_checked_at if number in known else time()
         if not (settled := _settlement(ledger, offer.task, number, blocks, since)):
             known[number] = _unsettled(offer, number, state, first_checked_at)
             continue
-        if number in known and known[number].fate != Fate.NO_REPORT:
+        if number in known and known[number].fate != ReceiptStatus.NO_REPORT:
             del known[number]  # It is neither pending nor overdue any more.
         if outage is None or entry_for(receipt, settled.settlement) is None:
             try:
@@ -216,9 +232,13 @@ def _unsettled(
     offer: Offer, number: int, state: TaskState, first_checked_at: float
 ) -> CheckedReceipt:
     is_late = time() - first_checked_at > offer.spec.settings.deadline + _GRACE_SECONDS
-    fate = Fate.OVERDUE if is_late else Fate.PENDING
+    fate = ReceiptStatus.OVERDUE if is_late else ReceiptStatus.PENDING
     if number >= state.round and state.status != Status.RUNNING:
-        fate = Fate.OMITTED if state.status == Status.FINISHED else Fate.NEVER_SETTLED
+        fate = (
+            ReceiptStatus.OMITTED
+            if state.status == Status.FINISHED
+            else ReceiptStatus.NEVER_SETTLED
+        )
     return CheckedReceipt(round=number, fate=fate, first_checked_at=first_checked_at)
 
 
@@ -226,19 +246,25 @@ def _recorded(
     store: ContentStore, receipt: Receipt, settled: SettledRound, first_checked_at: float
 ) -> CheckedReceipt:
     end, settlement = settled.end, settled.settlement
-    entry, fate = entry_for(receipt, settlement), Fate.OMITTED
+    entry, fate = entry_for(receipt, settlement), ReceiptStatus.OMITTED
     if entry is not None:
         try:
             report = Report.parse(store.get(end.outcome.report, LARGEST_REPORT_BYTES))
-            fate = Fate.MISREPORTED if any(settlement_faults(report, settlement)) else Fate.RECORDED
+            fate = (
+                ReceiptStatus.MISREPORTED
+                if any(settlement_faults(report, settlement))
+                else ReceiptStatus.RECORDED
+            )
         except UnavailableError:
-            fate = Fate.NO_REPORT
+            fate = ReceiptStatus.NO_REPORT
         except (BadInputError, LookupError, ValueError):
-            fate = Fate.MISREPORTED
+            fate = ReceiptStatus.MISREPORTED
     return CheckedReceipt(
         round=end.round,
         fate=fate,
         pay=entry.pay if entry else 0,
-        anchor=Anchor(round=end.round, block=end.block, block_hash=end.block_hash, head=end.head),
+        anchor=SettledBlock(
+            round=end.round, block=end.block, block_hash=end.block_hash, head=end.head
+        ),
         first_checked_at=first_checked_at,
     )

@@ -4,7 +4,7 @@ import pytest
 
 from fedsense.api import DisputeStage
 from fedsense.wire.layout import chunks
-from fedsense_auditor.disputes import press_challenge, sign_sum_challenge
+from fedsense_auditor.disputes import advance_sum_challenge, sign_sum_challenge
 from fedsense_auditor.sums import read_sum
 from fedsense_chain.disputes import answer_sum
 from fedsense_chain.events import SumChallenged
@@ -61,7 +61,7 @@ def test_the_contract_decides_a_changed_backbone_or_a_false_median(world, store,
     assert chunks(c.spec.sizes)[chunk].section == section
     for number in (1, 2):
         signed = sign_sum_challenge(c.ledger, own.signer, task=c.task, round=number, chunk=chunk)
-        assert press_challenge(world.stranger, signed).stage == DisputeStage.WAITING
+        assert advance_sum_challenge(world.stranger, signed).stage == DisputeStage.WAITING
     first, second = c.ledger.events(SumChallenged, task=c.task)
     answer_sum(world.relayer, first, right.old, right.new, right.update_of)
     with refused("SumsWrong"):

@@ -7,7 +7,7 @@ from fedsense.codecs import FORMAT
 from fedsense.rules.verdicts import Reason
 from fedsense.wire.encryption import seal, update_purpose
 from fedsense.wire.tensors import pack_tensors, unpack_tensors
-from fedsense_auditor.disputes import press_challenge, sign_sum_challenge
+from fedsense_auditor.disputes import advance_sum_challenge, sign_sum_challenge
 from fedsense_auditor.sums import read_sum
 from fedsense_chain.disputes import answer_sum
 from fedsense_chain.events import SumChallenged
@@ -37,7 +37,7 @@ def test_a_right_sum_stands_and_one_that_is_a_unit_off_falls(world, store, codec
 
     def press(number):
         signed = sign_sum_challenge(c.ledger, own.signer, task=c.task, round=number, chunk=chunk)
-        return press_challenge(world.stranger, signed).stage
+        return advance_sum_challenge(world.stranger, signed).stage
 
     assert [press(1), press(2)] == [DisputeStage.WAITING] * 2
     first, second = c.ledger.events(SumChallenged, task=c.task)

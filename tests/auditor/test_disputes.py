@@ -8,7 +8,11 @@ import pytest
 from fedsense.api import DisputeStage
 from fedsense.errors import BadInputError
 from fedsense.wire.messages import Conduct
-from fedsense_auditor.disputes import press_challenge, press_receipt, sign_sum_challenge
+from fedsense_auditor.disputes import (
+    advance_receipt_dispute,
+    advance_sum_challenge,
+    sign_sum_challenge,
+)
 from fedsense_auditor.keys import named_auditors
 from fedsense_auditor.sums import read_sum
 from fedsense_chain.disputes import answer_sum
@@ -16,7 +20,7 @@ from fedsense_chain.events import SumChallenged
 from fedsense_chain.records import Status
 from fedsense_participant import verification
 from fedsense_participant.receipts import ReceiptBook
-from fedsense_participant.verification import Fate, last_verification, verify_on
+from fedsense_participant.verification import ReceiptStatus, last_verification, verify_on
 from tests.auditor.coordinator import Coordinator, caught, let_the_window_pass, small_draft
 from tests.auditor.test_cheats import less_pay, with_verdict
 from tests.chain.world import one_unit_off, refused
@@ -54,13 +58,13 @@ def test_an_omission_costs_the_bond_and_pays_the_wronged(world, coordinator, own
     receipts = coordinator.collect()
     own, before = owner.keep(receipts), coordinator.earned(owner.address)
     coordinator.settle(coordinator.judge(receipts[:-1]))
-    assert owner.fates() == [Fate.RECORDED, Fate.OMITTED]
+    assert owner.fates() == [ReceiptStatus.RECORDED, ReceiptStatus.OMITTED]
     with pytest.raises(BadInputError, match="nothing to dispute"):
-        press_receipt(world.stranger, receipts[0])
+        advance_receipt_dispute(world.stranger, receipts[0])
 
-    stages = [press_receipt(world.stranger, own).stage for _ in range(2)]
+    stages = [advance_receipt_dispute(world.stranger, own).stage for _ in range(2)]
     let_the_window_pass(world)
-    stages += [press_receipt(world.stranger, own).stage for _ in range(2)]
+    stages += [advance_receipt_dispute(world.stranger, own).stage for _ in range(2)]
 
     assert stages == [
         DisputeStage.PROVEN,
@@ -78,16 +82,16 @@ def test_never_settling_does_not_save_the_pay(
 ):
     receipts = coordinator.collect()
     own, before = owner.keep(receipts), coordinator.state.escrow
-    assert owner.fates() == [Fate.RECORDED, Fate.PENDING]
+    assert owner.fates() == [ReceiptStatus.RECORDED, ReceiptStatus.PENDING]
     monkeypatch.setattr(verification, "time", lambda: time.time() + 3600)
-    assert owner.fates() == [Fate.RECORDED, Fate.OVERDUE]
+    assert owner.fates() == [ReceiptStatus.RECORDED, ReceiptStatus.OVERDUE]
 
-    assert [press_receipt(world.stranger, own).stage for _ in range(2)] == [
+    assert [advance_receipt_dispute(world.stranger, own).stage for _ in range(2)] == [
         DisputeStage.WAITING
     ] * 2
     let_the_window_pass(world)
-    assert press_receipt(world.stranger, receipts[0]).stage == DisputeStage.PROVEN
-    assert owner.fates() == [Fate.RECORDED, Fate.NEVER_SETTLED]
+    assert advance_receipt_dispute(world.stranger, receipts[0]).stage == DisputeStage.PROVEN
+    assert owner.fates() == [ReceiptStatus.RECORDED, ReceiptStatus.NEVER_SETTLED]
 
     # With no platform anywhere: a stranger's gas, and the chain.
     (gas := tmp_path / "gas.key").write_text(world.funded().secret.hex())
@@ -97,7 +101,7 @@ def test_never_settling_does_not_save_the_pay(
     assert "name one with --round" in cli("dispute", "receipt", kept, *direct).stderr
     assert cli("dispute", "receipt", kept, "--round", 2, *direct).json["stage"] == "proven"
     let_the_window_pass(world)
-    press_receipt(world.stranger, own)
+    advance_receipt_dispute(world.stranger, own)
     claimed = cli("ledger", "claim", coordinator.task, "--key", earner, *direct).json
     refunded = cli("ledger", "refund", coordinator.task, *direct).json
 
@@ -119,7 +123,7 @@ def test_a_wrong_sum_costs_the_bond_and_a_right_one_the_deposit(world, coordinat
 
     def press(number):
         signed = sign_sum_challenge(c.ledger, own.signer, task=c.task, round=number, chunk=chunk)
-        return press_challenge(world.stranger, signed).stage
+        return advance_sum_challenge(world.stranger, signed).stage
 
     assert [press(1), press(2), press(2)] == [DisputeStage.WAITING] * 3
     first, second = c.ledger.events(SumChallenged, task=c.task)
@@ -150,12 +154,12 @@ def test_a_round_that_accepts_nothing_counts_and_survives_a_challenge(world, sto
     assert c.audit().findings == ()
 
     signed = sign_sum_challenge(c.ledger, own.signer, task=c.task, round=1, chunk=0)
-    press_challenge(world.stranger, signed)
+    advance_sum_challenge(world.stranger, signed)
     [challenge] = c.ledger.events(SumChallenged, task=c.task)
     recorded = read_sum(c.ledger, c.store, c.task, 1, c.key)
     answer_sum(world.relayer, challenge, recorded.old, recorded.new, recorded.update_of)
 
-    assert press_challenge(world.stranger, signed).stage == DisputeStage.DISMISSED
+    assert advance_sum_challenge(world.stranger, signed).stage == DisputeStage.DISMISSED
     assert c.state.bond == before.bond
 
 
@@ -166,7 +170,7 @@ def test_an_owner_is_told_of_a_false_report_and_of_a_rewritten_chain(coordinator
     owner.keep(receipts := coordinator.collect())
     report = coordinator.judge(receipts)
     coordinator.settle(report, on_chain=with_verdict(report, less_pay))
-    assert owner.fates() == [Fate.RECORDED, Fate.MISREPORTED]
+    assert owner.fates() == [ReceiptStatus.RECORDED, ReceiptStatus.MISREPORTED]
 
     rpc.call("evm_revert", snapshot)
     vars(coordinator).update(before)
@@ -174,7 +178,10 @@ def test_an_owner_is_told_of_a_false_report_and_of_a_rewritten_chain(coordinator
 
     for found in (owner.verify(), owner.verify(), last_verification(owner.folder)):
         assert [anchor.round for anchor in found.rewritten] == [2]
-        assert [each.fate for each in found.receipts] == [Fate.RECORDED, Fate.OMITTED]
+        assert [each.fate for each in found.receipts] == [
+            ReceiptStatus.RECORDED,
+            ReceiptStatus.OMITTED,
+        ]
         assert "rewritten" in found.alerts[0]
 
 
@@ -198,7 +205,7 @@ def test_many_receipts_search_the_later_chain_once(coordinator, owner, monkeypat
         coordinator.ledger.rpc.call("evm_mine")
     spans = blocks_searched(coordinator.ledger, monkeypatch)
 
-    assert owner.fates() == [Fate.RECORDED] * 2
+    assert owner.fates() == [ReceiptStatus.RECORDED] * 2
     assert sum(span > 20 for span in spans) == 1
 
 

@@ -9,7 +9,7 @@ from fedsense.api import DisputeStage, TaskStatus
 from fedsense.errors import BadInputError, ForbiddenError, TooLateError
 from fedsense.round.methods import Methods
 from fedsense.wire.signatures import Signer, sign_receipt
-from fedsense_auditor.disputes import press_challenge, sign_sum_challenge, sum_dispute
+from fedsense_auditor.disputes import advance_sum_challenge, sign_sum_challenge, sum_dispute
 from fedsense_auditor.keys import KeyFile
 from fedsense_chain.records import ChallengeKey
 from fedsense_chain.relayer import Relayer
@@ -19,7 +19,7 @@ from fedsense_ops.services.chain import fund
 from fedsense_participant.offer import ledger_of, read_offer
 from fedsense_participant.receipts import ReceiptBook
 from fedsense_participant.rewards.disputes import dispute, dispute_so_far
-from fedsense_participant.verification import Fate, auditors, verify
+from fedsense_participant.verification import ReceiptStatus, auditors, verify
 from tests.platform.crowd import gather
 
 
@@ -70,7 +70,7 @@ def test_a_named_auditor_replays_a_finished_task_and_the_workers_answer_its_chal
     signer = KeyFile.read(key).signer
     fund(platform.settings.chain_url, signer.address)
     challenge = sign_sum_challenge(ledger, signer, task=finished, round=1, chunk=1)
-    assert press_challenge(Relayer(ledger, signer), challenge).stage == DisputeStage.WAITING
+    assert advance_sum_challenge(Relayer(ledger, signer), challenge).stage == DisputeStage.WAITING
     assert cli("audit", finished, *away).json["ok"]
     assert "sum is right" in cli("dispute", "sum", finished, 2, *away).json["error"]
     eventually(lambda: is_dismissed(1))
@@ -102,7 +102,7 @@ def test_one_call_proves_an_omission_and_the_platform_halts_the_task(platform, o
     book.add(receipts[0])
     upload = hand.prepare(hand.base_of(2), 2)
     assert [each.fate for each in verify(hand.platform, offer, book, tmp_path / "a").receipts] == [
-        Fate.RECORDED
+        ReceiptStatus.RECORDED
     ]
     with pytest.raises(BadInputError, match="nothing to dispute"):
         dispute(hand.platform, hand.signer, book, 1)

@@ -16,7 +16,7 @@ from fedsense_chain.ipfs import IpfsStore
 from fedsense_chain.ledger import Ledger
 from fedsense_ops.services import ipfs as kubo
 from fedsense_ops.services import ports
-from fedsense_participant.verification import Fate, last_verification
+from fedsense_participant.verification import ReceiptStatus, last_verification
 from tests.auditor.coordinator import caught, let_the_window_pass
 from tests.auditor.test_disputes import Owner
 from tests.chain.conftest import serve
@@ -162,9 +162,9 @@ def test_a_participant_is_not_alarmed_by_an_outage_and_still_sees_an_omission(
     owner.keep(receipts := coordinator.collect())
     coordinator.settle(coordinator.judge(receipts[:-1]))
     coordinator.store = failing
-    assert owner.fates() == [Fate.OMITTED]
+    assert owner.fates() == [ReceiptStatus.OMITTED]
     coordinator.store = store
-    assert owner.fates() == [Fate.RECORDED, Fate.OMITTED]
+    assert owner.fates() == [ReceiptStatus.RECORDED, ReceiptStatus.OMITTED]
 
 
 def test_a_round_that_is_settled_alike_in_another_block_is_no_rewrite(coordinator, tmp_path):

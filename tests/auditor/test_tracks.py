@@ -12,7 +12,7 @@ from fedsense.topologies.coalitions.grid import Profile
 from fedsense.wire.cluster_models import ClusterModels, Group
 from fedsense.wire.messages import Conduct
 from fedsense.wire.signatures import sign_submission
-from fedsense_auditor.disputes import press_challenge, sign_sum_challenge
+from fedsense_auditor.disputes import advance_sum_challenge, sign_sum_challenge
 from fedsense_auditor.sums import read_sum
 from fedsense_chain.disputes import answer_sum
 from fedsense_chain.events import SumChallenged
@@ -56,10 +56,10 @@ def test_a_round_that_forks_passes_its_audit_and_a_challenge_of_its_sum(world, s
     own, recorded = c.name_auditor(), read_sum(c.ledger, c.store, c.task, 1, c.key)
     assert recorded.wrong_chunks() == []
     signed = sign_sum_challenge(c.ledger, own.signer, task=c.task, round=1, chunk=0)
-    press_challenge(world.stranger, signed)
+    advance_sum_challenge(world.stranger, signed)
     [challenge] = c.ledger.events(SumChallenged, task=c.task)
     answer_sum(world.relayer, challenge, recorded.old, recorded.new, recorded.update_of)
-    assert press_challenge(world.stranger, signed).stage == DisputeStage.DISMISSED
+    assert advance_sum_challenge(world.stranger, signed).stage == DisputeStage.DISMISSED
 
 
 def test_cheats_on_a_fork_are_caught(world, store):

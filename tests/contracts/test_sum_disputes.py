@@ -5,7 +5,7 @@ import pytest
 from fedsense.wire.layout import chunks
 from fedsense.wire.signatures import sign_challenge
 from fedsense_chain import challenge_answer, disputes
-from fedsense_chain.challenge_answer import Addends, Answer, Opening
+from fedsense_chain.challenge_answer import Addends, ChallengeAnswer, Opening
 from fedsense_chain.pages import PAGE, pack_pages, page_proof
 from fedsense_chain.records import ChallengeKey, Fault, Status
 from tests.chain.world import (
@@ -136,7 +136,9 @@ def test_an_answer_cut_short_goes_on_from_the_contracts_progress(world, task, mo
     monkeypatch.setattr(challenge_answer, "_OPENING_GAS", 5_000_000)
     task.play(people(3))
     challenge, settled = task.challenge(task.auditor()), world.ledger.round(task.id, 1)
-    steps = Answer(challenge, 1, settled, task.models, task.load_update).steps(world.relayer)
+    steps = ChallengeAnswer(challenge, 1, settled, task.models, task.load_update).steps(
+        world.relayer
+    )
     while world.ledger.challenge(task.id, 1, challenge.auditor).summed < 2:
         next(steps)
 

@@ -21,11 +21,11 @@ from fedsense.wire.encryption import SealingKey
 from fedsense.wire.signatures import Signer
 from fedsense_cli.audits import audit_at_home
 from fedsense_client import Link, Platform
-from fedsense_node.http_server import serving
 from fedsense_node.peer.exchange import Exchange
-from fedsense_node.peer.journal import Journal
-from fedsense_node.peer.peer import Peer, Place
+from fedsense_node.peer.peer import Peer, PeerSettings
+from fedsense_node.peer.store import PeerStore
 from fedsense_ops.operators import acting_as
+from fedsense_participant.http_server import serve
 from fedsense_participant.offer import read_offer
 from fedsense_participant.receipts import ReceiptBook
 from tests.node.homes import examples, task_settings, write_home
@@ -55,14 +55,14 @@ class Street:
             learner,
             ReceiptBook(self.folder / f"receipts-{number}", self.offer.domain),
             folder=self.folder / str(number),
-            place=Place(east=10 * number, north=0),
+            place=PeerSettings(east=10 * number, north=0),
             examples=examples(number),
         )
         self.stack.callback(peer.stop)
         return peer, self.pool.submit(peer.run, link.invitation)
 
     def queued(self, number, round_number):
-        return Journal(self.folder / str(number), self.offer.spec.sizes).queued(round_number)
+        return PeerStore(self.folder / str(number), self.offer.spec.sizes).queued(round_number)
 
 
 @pytest.fixture
@@ -140,7 +140,7 @@ def test_only_a_neighbour_is_answered_and_only_its_signed_model_is_heard():
         statement = Statement.of(signer, Scope(spec), number, content)
         host.offer(number, Message(statement.model_copy(update={"author": address}), draft.model))
 
-    with serving(host.app, "127.0.0.1", 0) as port:
+    with serve(host.app, "127.0.0.1", 0) as port:
         card = Card(url=f"http://127.0.0.1:{port}", key=keys[0].public_key, profile=profile)
         host.meet({signers[1].address: card})
         friend.meet({address: card})

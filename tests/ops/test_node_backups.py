@@ -7,7 +7,7 @@ import numpy as np
 from fedsense.wire.model import Model
 from fedsense_node.edge.keys import edge_key
 from fedsense_node.edge.originals import Originals
-from fedsense_node.peer.journal import Journal
+from fedsense_node.peer.store import PeerStore
 from fedsense_ops.web.tls import public_settings
 from fedsense_participant.home import Home
 from tests.participant_app.test_joining import started
@@ -25,7 +25,7 @@ def identity(home):
 
 
 def journal(home):
-    return Journal(Home(home).path / Home(home).address / "tasks/1-0a/peer", {"weights": 1})
+    return PeerStore(Home(home).path / Home(home).address / "tasks/1-0a/peer", {"weights": 1})
 
 
 def test_an_edge_and_a_peer_come_back_with_their_proofs_and_without_readings(tmp_path):

@@ -15,7 +15,7 @@ from fedsense.wire.model import Model
 from fedsense_participant import Participant
 from fedsense_participant.enrolment import Intent
 from fedsense_participant.participant import follow_link
-from fedsense_participant.privacy.budget import Budget, Meter, OverBudgetError
+from fedsense_participant.privacy.budget import Budget, BudgetMeter, OverBudgetError
 from fedsense_participant.web.server import serving
 from tests.core.tasks import settings
 from tests.participant_app.stations import Published, write_station
@@ -37,7 +37,7 @@ def send(meter, model):
 
 def test_tasks_share_one_budget_and_stop_short_of_it(budget):
     budget.set_limit(3.5)
-    one, other = Meter(budget, "one", TASK), Meter(budget, "other", TASK)
+    one, other = BudgetMeter(budget, "one", TASK), BudgetMeter(budget, "other", TASK)
     for model in range(4):
         send(one, model)
     with pytest.raises(NoUpdateError, match="all the updates"):
@@ -50,11 +50,11 @@ def test_tasks_share_one_budget_and_stop_short_of_it(budget):
 
 
 def test_a_void_round_is_free_until_a_restart_loses_the_update(budget):
-    meter = Meter(budget, "one", TASK)
+    meter = BudgetMeter(budget, "one", TASK)
     send(meter, 0)
     send(meter, 0)
     assert budget.balance().tasks["one"].updates == 1
-    send(Meter(budget, "one", TASK), 0)
+    send(BudgetMeter(budget, "one", TASK), 0)
     assert budget.balance().tasks["one"].updates == 2
 
 
@@ -65,7 +65,7 @@ def test_agents_that_train_at_once_cannot_both_take_the_last_of_it(budget):
     def race(name):
         with suppress(OverBudgetError):
             base = Model({"weights": np.zeros(1, np.int32)})
-            sent.append(Meter(budget, name, TASK).paid(base, 1, 1, both_training.wait))
+            sent.append(BudgetMeter(budget, name, TASK).paid(base, 1, 1, both_training.wait))
 
     racers = [threading.Thread(target=race, args=(name,)) for name in "ab"]
     for each in racers:
@@ -77,12 +77,14 @@ def test_agents_that_train_at_once_cannot_both_take_the_last_of_it(budget):
 
 def test_two_agents_of_one_task_are_both_charged(budget):
     base = Model({"weights": np.zeros(1, np.int32)})
-    Meter(budget, "one", TASK).paid(base, 1, 1, lambda: send(Meter(budget, "one", TASK), 1))
+    BudgetMeter(budget, "one", TASK).paid(
+        base, 1, 1, lambda: send(BudgetMeter(budget, "one", TASK), 1)
+    )
     assert budget.balance().tasks["one"].updates == 2
 
 
 def test_the_budget_owns_up_to_whom_central_privacy_trusts(budget):
-    send(Meter(budget, "one", TASK), 0)
+    send(BudgetMeter(budget, "one", TASK), 0)
     assert "does not hold against that platform" in budget.balance().words
 
 
@@ -93,19 +95,22 @@ def test_a_budget_for_a_reading_counts_overlapping_windows_and_held_readings(bud
         for unit in ("window", "reading")
     )
     budget.set_limit(10, per_reading=True)
-    for meter in (Meter(budget, "a", window), Meter(budget, "b", reading, ReadOptions(hold="1d"))):
+    for meter in (
+        BudgetMeter(budget, "a", window),
+        BudgetMeter(budget, "b", reading, ReadOptions(hold="1d")),
+    ):
         with pytest.raises(OverBudgetError, match="for a single reading"):
             send(meter, 0)
-    send(Meter(budget, "c", reading), 0)
+    send(BudgetMeter(budget, "c", reading), 0)
     assert budget.balance().left == pytest.approx(2.16, abs=0.1)
 
     budget.set_limit(16)
-    send(Meter(budget, "a", window), 0)
+    send(BudgetMeter(budget, "a", window), 0)
     assert budget.balance().spent <= 16 < 100 < budget.balance().spent_per_reading
 
 
 def test_a_task_without_noise_is_owned_up_to_and_refused_under_a_budget(budget):
-    plain = Meter(budget, "plain", settings())
+    plain = BudgetMeter(budget, "plain", settings())
     send(plain, 0)
     assert "no epsilon covers" in budget.balance().words
     budget.set_limit(100)
@@ -116,7 +121,7 @@ def test_a_task_without_noise_is_owned_up_to_and_refused_under_a_budget(budget):
 def test_a_damaged_record_is_not_a_fresh_budget(budget, tmp_path):
     (tmp_path / "privacy.json").write_text('{"limit": 3, "tas')
     with pytest.raises(BadInputError, match="privacy budget"):
-        send(Meter(budget, "one", TASK), 0)
+        send(BudgetMeter(budget, "one", TASK), 0)
 
 
 @pytest.mark.filterwarnings("ignore:Full backward hook")
@@ -135,7 +140,7 @@ def test_an_agent_stops_before_its_budget_and_goes_on_from_there_after_a_restart
         operator.top_up(task.id, 1)
 
     again = Participant(tmp_path / "home")
-    again.wish(folder, Intent("pause"))
+    again.set_intent(folder, Intent("pause"))
     with serving(again) as app:
         session, form = admitted(app)
         page = session.get(bare(app, "/privacy")).text
@@ -143,7 +148,7 @@ def test_an_agent_stops_before_its_budget_and_goes_on_from_there_after_a_restart
         assert "For a single reading" in page
         assert "number from 0" in session.post(bare(app, "/privacy"), form | {"budget": "nan"}).text
         session.post(bare(app, "/privacy"), form | {"budget": "4"})
-    again.wish(folder, Intent("take-part"))
+    again.set_intent(folder, Intent("take-part"))
     again.take_part(folder)
     (after,) = again.home.budget.balance().tasks.values()
     assert (after.updates, after.rows) == (4, before.rows)

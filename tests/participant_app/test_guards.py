@@ -51,9 +51,9 @@ def test_the_app_needs_its_token_and_listens_on_loopback(app):
     assert page.status_code == 200
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]
     # Other servers on this machine get every cookie whose path they share.
-    assert [cookie.path for cookie in session.cookies] == [app.gate.root]
+    assert [cookie.path for cookie in session.cookies] == [app.guard.root]
 
-    once = app.gate.address(app.port, "/", app.gate.ticket())
+    once = app.guard.address(app.port, "/", app.guard.ticket())
     assert [requests.get(once).status_code for _ in range(2)] == [200, 403]
 
 

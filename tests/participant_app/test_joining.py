@@ -143,15 +143,15 @@ def test_several_tasks_run_at_once_and_each_obeys_its_owner(publish, me, station
     first, second = (enrol(me, publish(rounds=1000, round_every=0.5), station) for _ in range(2))
     with JobManager(me.home), JobManager(me.home):
         eventually(lambda: len(first.receipts) and len(second.receipts))
-        me.wish(first, Intent.PAUSE)
+        me.set_intent(first, Intent.PAUSE)
         eventually(lambda: not first.is_running())
         paused_at, other = len(first.receipts), len(second.receipts)
         eventually(lambda: len(second.receipts) >= other + 3)
         assert len(first.receipts) <= paused_at + 1
         assert first.progress().state == State.PAUSED
 
-        me.wish(first, Intent.TAKE_PART)
-        me.wish(second, Intent.LEAVE)
+        me.set_intent(first, Intent.TAKE_PART)
+        me.set_intent(second, Intent.LEAVE)
         eventually(lambda: len(first.receipts) >= paused_at + 3 and not second.is_running())
     assert second.progress().state == State.LEFT
     assert me.status(first)["reputation"]["disbelief"] == 0

@@ -13,9 +13,9 @@ from fedsense.topologies import model_file_bytes
 from fedsense_participant import Participant
 from fedsense_participant.jobs import job, resource_limits
 from fedsense_participant.jobs.manager import JobManager
-from fedsense_participant.jobs.resource_limits import Limits, Pace, ResourceLimiter
+from fedsense_participant.jobs.resource_limits import CpuThrottle, Limits, ResourceLimiter
 from fedsense_participant.participant import follow_link
-from fedsense_participant.rewards.bid import answered
+from fedsense_participant.rewards.bid import bid_from_answers
 from fedsense_participant.storage.progress import State
 from fedsense_participant.uploaders.plain import PlainUploader
 from tests.core.tasks import bare_rulebook
@@ -50,7 +50,7 @@ def test_a_quarter_of_a_core_rests_three_times_as_long_as_it_works(monkeypatch):
     clock = SimpleNamespace(now=0.0)
     for name in ("monotonic", "process_time"):
         monkeypatch.setattr(resource_limits, name, lambda: clock.now)
-    quarter, unlimited = Pace(25), Pace(None)
+    quarter, unlimited = CpuThrottle(25), CpuThrottle(None)
     clock.now = 2.0
     assert (quarter.seconds_owed(), unlimited.seconds_owed()) == (6, 0)
 
@@ -68,17 +68,17 @@ def test_a_quarter_of_a_core_rests_three_times_as_long_as_it_works(monkeypatch):
 def test_wrong_terms_say_why(given, message):
     selection = {"name": "coverage", "region": [56, -3, 58, -1]}
     with pytest.raises(BadInputError, match=message):
-        answered(bare_rulebook(selection=selection, payout={"name": "menu"}), Bid(), given)
+        bid_from_answers(bare_rulebook(selection=selection, payout={"name": "menu"}), Bid(), given)
 
 
 def test_an_agent_rests_at_its_limit_and_goes_on_once_it_is_lifted(
     platform, cli, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(job, "_LOOK_SECONDS", 0.1)
+    monkeypatch.setattr(job, "_POLL_SECONDS", 0.1)
     finished = []
     # A masked group's uploader asks the platform for more here, which one that has left cannot.
     monkeypatch.setattr(
-        PlainUploader, "finish", lambda it, _, at: it.persist(lambda: finished.append(at))
+        PlainUploader, "finish_round", lambda it, _, at: it.retry(lambda: finished.append(at))
     )
     task, me = Published(platform.settings, tmp_path, rounds=2), Participant(tmp_path / "home")
     folder = me.enrol(follow_link(task.url), write_station(tmp_path / "own.csv"), ReadOptions())

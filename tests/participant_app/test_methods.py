@@ -16,7 +16,7 @@ from fedsense_participant.offer import ledger_of
 from fedsense_participant.participant import follow_link
 from fedsense_participant.storage.progress import State
 from fedsense_participant.training.fine_tuning import set_fine_tuning
-from fedsense_participant.training.local_state import kept_in
+from fedsense_participant.training.local_state import load_local_state
 from fedsense_participant.training.predictions import predict_own
 from tests.participant_app.stations import SETTINGS, eventually, write_station
 
@@ -65,7 +65,7 @@ def test_it_keeps_its_own_backbone_and_predicts_with_a_fine_tuned_model(take_par
     data = SETTINGS["data"] | {"shared_rows": 50}
     folder, _, _ = take_part(sharing="train-all-share-head", data=data)
     assert [receipt.submission.rows for receipt in folder.receipts.all()] == [994, 994]
-    assert kept_in(folder).keys() == {"backbone_weights"}
+    assert load_local_state(folder).keys() == {"backbone_weights"}
 
     plain = predict_own(folder, 200)
     set_fine_tuning(folder, on=True)

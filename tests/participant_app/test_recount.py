@@ -11,7 +11,7 @@ from fedsense.spec.data import ReadOptions
 from fedsense_participant import Participant
 from fedsense_participant.jobs.manager import Listener
 from fedsense_participant.participant import follow_link
-from fedsense_participant.privacy.budget import Budget, Meter, OverBudgetError
+from fedsense_participant.privacy.budget import Budget, BudgetMeter, OverBudgetError
 from fedsense_participant.privacy.cost import Sent, lost_terms
 from fedsense_participant.privacy.recount import recount_home
 from fedsense_participant.storage.progress import State
@@ -33,7 +33,7 @@ def after(budget, *rounds, doubtful=None, task=TASK, rows=1):
 
 
 def test_a_recount_adds_what_is_missing_once_and_never_lowers(budget):
-    meter = Meter(budget, "one", TASK)
+    meter = BudgetMeter(budget, "one", TASK)
     send(meter, 0)
     send(meter, 1)
     assert after(budget, 1, doubtful=2).updates == 2
@@ -61,7 +61,7 @@ def test_a_task_whose_hidden_count_is_lost_is_spent_in_full(budget):
 
 
 def test_a_round_that_a_restored_platform_repeats_is_paid_for_again(budget):
-    meter = Meter(budget, "one", TASK)
+    meter = BudgetMeter(budget, "one", TASK)
     for model in (0, 1, 0):
         send(meter, model)
     assert after(budget, 1).updates == 3
@@ -69,7 +69,7 @@ def test_a_round_that_a_restored_platform_repeats_is_paid_for_again(budget):
 
 def test_a_file_that_is_lost_under_a_running_agent_is_recounted(budget, tmp_path):
     recounts = []
-    meter = Meter(budget, "one", TASK, recount=lambda: recounts.append(1) or {})
+    meter = BudgetMeter(budget, "one", TASK, recount=lambda: recounts.append(1) or {})
     send(meter, 0)
     send(meter, 1)
     (tmp_path / "privacy.json").unlink()
@@ -80,8 +80,8 @@ def test_a_file_that_is_lost_under_a_running_agent_is_recounted(budget, tmp_path
 def test_a_task_that_cannot_be_checked_counts_in_full_against_the_limit(budget):
     budget.set_limit(50)
     with pytest.raises(OverBudgetError, match="cannot be checked"):
-        send(Meter(budget, "one", TASK, recount=lambda: {"other": lost_terms(7)}), 0)
-    send(Meter(budget, "one", TASK), 0)
+        send(BudgetMeter(budget, "one", TASK, recount=lambda: {"other": lost_terms(7)}), 0)
+    send(BudgetMeter(budget, "one", TASK), 0)
 
 
 def test_an_agent_goes_on_when_its_file_is_lost_in_a_round(platform, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from fedsense.errors import NoUpdateError
 from fedsense.wire.model import Model
 from fedsense_participant import Participant
-from fedsense_participant.agent import Event, Step
+from fedsense_participant.agent import Event, EventKind
 from fedsense_participant.jobs.job import Job
 from tests.participant_app.stations import Published, write_station
 from tests.participant_app.test_joining import enrol
@@ -24,7 +24,7 @@ def test_new_readings_wait_for_more_across_a_restart(platform, tmp_path):
         """Its rows, and the update that a platform would get by repeating the first round."""
         data.write_text("".join([header, *lines[hours]]))
         job = Job(folder, me.home.signer, me.home.budget, lambda progress: None)
-        job._hear(Event(Step.TRAINING, 1, seconds_left=600))
+        job._on_event(Event(EventKind.TRAINING, 1, seconds_left=600))
         weights = job.update(model, 1).floats()["weights"]
         return job.rows, weights.tobytes()
 

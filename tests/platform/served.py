@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from fedsense_node.http_server import serving
+from fedsense_participant.http_server import serve
 from fedsense_participant.offer import Offer
 from fedsense_platform.rounds.heartbeat import Heartbeat
 from fedsense_platform.tasks import publication
@@ -17,7 +17,7 @@ def served(backend):
     # Its thread would outlive the stores. A test says itself when time has run out.
     with patch.object(Heartbeat, "beat_for_ever"):
         app = create_app(backend.settings)
-    with serving(app, "127.0.0.1", 0) as port:
+    with serve(app, "127.0.0.1", 0) as port:
         yield f"http://127.0.0.1:{port}"
 
 

@@ -70,13 +70,16 @@ def test_a_small_model_comes_with_the_turn_of_one_who_used_the_last(played, monk
     with monkeypatch.context() as offline:
         offline.setattr(hand.platform.http, "fetch", None)
         assert downloads.model(played.new, hand.session).cid == played.new
-    assert hand.session.turn_with_model(RoundStatusQuery(opened=2, settled=1, wait=0))[1] == b""
+    assert (
+        hand.session.round_status_with_model(RoundStatusQuery(opened=2, settled=1, wait=0))[1]
+        == b""
+    )
 
 
 def test_a_model_with_another_root_than_its_turns_is_refused(played):
     hand, second = played.hand, RoundStatusQuery(opened=1, settled=1)
     downloads = ModelDownloads(hand.platform, hand.spec)
     old, turn = downloads.model(played.old, hand.session), hand.session.round_status(second)
-    false = SimpleNamespace(turn_with_model=lambda _: (turn, old.content))
+    false = SimpleNamespace(round_status_with_model=lambda _: (turn, old.content))
     with pytest.raises(BadInputError, match="another model"):
         downloads.round_status(false, second)

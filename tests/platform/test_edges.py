@@ -24,7 +24,7 @@ from fedsense_auditor.bundles import audit_bundle, export_bundle
 from fedsense_client import Link, Platform
 from fedsense_node.edge.keys import edge_key
 from fedsense_node.edge.originals import WithEdges
-from fedsense_node.edge.server import Listening, at_work
+from fedsense_node.edge.server import ListenSettings, run_edge
 from fedsense_node.edge.uplink import Uplink
 from fedsense_ops.edge import edge_listening
 from fedsense_ops.services.ports import free_port
@@ -81,12 +81,12 @@ class Town:
                 uploader,
                 uploader.platform.join(self.task.id, hand.signer),
             )
-            uploader.prepare(self.sessions[hand])
+            uploader.register(self.sessions[hand])
 
     def start(self, number, port=0):
         stack = self.running[number] = ExitStack()
-        working = at_work(
-            Link(self.url), [self.task.id], self.folders[number], Listening(port=port)
+        working = run_edge(
+            Link(self.url), [self.task.id], self.folders[number], ListenSettings(port=port)
         )
         (self.station,) = stack.enter_context(working)
         self.urls[number] = self.station.uplink.url
@@ -108,12 +108,12 @@ class Town:
         task = self.backend.task(self.task.id)
         number, bases = task.settled + 1, {}
         for hand in hands:
-            bases[hand] = self.uploaders[hand].begin(self.sessions[hand], number, task.model)
+            bases[hand] = self.uploaders[hand].begin_round(self.sessions[hand], number, task.model)
             self.sent[hand.address] = alter(hand, hand.learner.update(bases[hand], number))
 
         def deliver(hand):
             given = (number, bases[hand], self.sent[hand.address], hand.learner.rows)
-            return self.uploaders[hand].deliver(self.sessions[hand], *given)
+            return self.uploaders[hand].upload(self.sessions[hand], *given)
 
         with ThreadPoolExecutor(len(hands)) as pool:
             return list(pool.map(deliver, hands))
@@ -332,7 +332,7 @@ def test_an_operator_names_an_edge_on_the_dashboard_and_it_serves_pinned_tls(
 
     public = f"https://127.0.0.1:{free_port()}"
     listening = replace(edge_listening(tmp_path, 0, public, None, None), host="127.0.0.1")
-    with at_work(Link(url), [task], tmp_path, listening):
+    with run_edge(Link(url), [task], tmp_path, listening):
         (listed,) = edges.edges_at_work(backend, task)
         assert Platform(listed.url).http.call(EdgeInfo, "GET", "/edge").address == edge.address
         assert f"At {public}, chosen by 0" in text_of(visitor.get(page))

@@ -62,7 +62,7 @@ class Crowd:
                 Platform(url), offer, hand.signer, lambda ask: ask()
             )
             self.sessions[who] = self.uploaders[who].platform.join(self.task.id, hand.signer)
-            self.uploaders[who].prepare(self.sessions[who])
+            self.uploaders[who].register(self.sessions[who])
             backend.signals.mark_online(self.task.id, who)
         advance(backend, self.task.id)
         self.groups = draw_groups(1, list(self.hands), 5)
@@ -70,13 +70,13 @@ class Crowd:
     def upload(self, people):
         for who in people:
             uploader, session = self.uploaders[who], self.sessions[who]
-            base = uploader.begin(session, 1, self.task.model)
+            base = uploader.begin_round(session, 1, self.task.model)
             self.sent[who] = self.hands[who].learner.update(base, 1)
-            uploader.deliver(session, 1, base, self.sent[who], rows=200)
+            uploader.upload(session, 1, base, self.sent[who], rows=200)
 
     def answer(self, people):
         for who in people:
-            self.uploaders[who].finish(self.sessions[who], 1)
+            self.uploaders[who].finish_round(self.sessions[who], 1)
 
     def run_out_of_time(self):
         late = update(Round).filter_by(task_id=self.task.id).values(deadline_at=0)
@@ -228,7 +228,7 @@ def test_the_platform_refuses_what_would_spoil_its_report(backend, url):
     copied = MaskKey.signed(hand.signer, backend.domain, task, taken)
     with pytest.raises(BadInputError, match="another participant's"):
         session.send("PUT", "/mask-key", json=copied.model_dump())
-    crowd.uploaders[who].prepare(session)
+    crowd.uploaders[who].register(session)
     junk = bytes(backend.methods(task).upload_bytes)
     with pytest.raises(BadInputError, match="not masked with the group"):
         session.submit(*hand.prepare(model_of(backend, crowd.task), 1, junk))
@@ -244,10 +244,10 @@ def test_an_unreadable_upload_is_blamed_alone_and_its_group_goes_on(backend, url
     crowd = Crowd(backend, url, 5)
     spoiler, *honest = crowd.hands
     uploader, session = crowd.uploaders[spoiler], crowd.sessions[spoiler]
-    base = uploader.begin(session, 1, crowd.task.model)
+    base = uploader.begin_round(session, 1, crowd.task.model)
     junk = bytes(backend.methods(crowd.task.id).upload_bytes)
     root = uploader._group.circle(crowd.task.id, 1).digest.hex()
-    session.submit(uploader.signed(1, base, junk, root, 1), junk)
+    session.submit(uploader.sign(1, base, junk, root, 1), junk)
     crowd.upload(honest)
     advance(backend, crowd.task.id)
     crowd.answer(honest)

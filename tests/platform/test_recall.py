@@ -6,7 +6,7 @@ from fedsense.api import TaskStatus
 from fedsense.errors import BadInputError, TooLateError
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.signatures import sign_receipt
-from fedsense_auditor.disputes import press_receipt
+from fedsense_auditor.disputes import advance_receipt_dispute
 from fedsense_auditor.keys import KeyFile
 from fedsense_auditor.refunds import close_task
 from fedsense_ops.backup.backups import back_up
@@ -70,7 +70,7 @@ def hand_back(old, new, receipt):
 def expect_no_dispute(backend, receipts):
     for receipt in receipts:
         with pytest.raises(BadInputError, match="records this receipt"):
-            press_receipt(backend.relayer(), receipt)
+            advance_receipt_dispute(backend.relayer(), receipt)
 
 
 def test_a_round_that_the_backup_never_saw_is_settled_with_its_receipts(old, backup):
@@ -128,7 +128,7 @@ def test_stopping_without_every_answer_keeps_the_bond_and_pays_those_known(old, 
     advance(new, task.id)
     assert new.task(task.id).status == TaskStatus.HALTED
     # Whoever was away is paid too, and cannot take the bond.
-    press_receipt(new.relayer(), receipts[2])
+    advance_receipt_dispute(new.relayer(), receipts[2])
     pass_window(new, task)
     advance(new, task.id)
     assert earnings(new, task, hands) == [50 * TOKEN, 0, 50 * TOKEN]

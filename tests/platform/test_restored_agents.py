@@ -16,7 +16,7 @@ from fedsense_ops.operators import acting_as
 from fedsense_ops.services import control
 from fedsense_ops.services.process import eventually
 from fedsense_participant import agent as agent_module
-from fedsense_participant.agent import Agent, Step
+from fedsense_participant.agent import Agent, EventKind
 from fedsense_participant.offer import read_offer
 from fedsense_participant.receipts import ReceiptBook
 from fedsense_platform.backend import Backend
@@ -115,7 +115,7 @@ def test_a_receipt_that_the_disk_refuses_is_held_until_there_is_room(
         add(receipt)
 
     def hear(event):
-        if event.step == Step.UNSAVED and "No space left" in event.detail:
+        if event.kind == EventKind.UNSAVED and "No space left" in event.detail:
             has_room.set()
 
     monkeypatch.setattr(book, "add", add_if_room)

@@ -12,7 +12,7 @@ from fedsense.wire.signatures import Signer
 from fedsense_chain import disputes
 from fedsense_client import Platform
 from fedsense_ops.services.process import eventually
-from fedsense_participant.agent import Agent, Step
+from fedsense_participant.agent import Agent, EventKind
 from fedsense_participant.receipts import ReceiptBook
 from fedsense_platform.db.tables import ObjectCopy
 from fedsense_platform.recovery.reindex import rebuild
@@ -84,7 +84,7 @@ def test_an_agent_misses_a_round_whose_model_is_lost_and_stays(backend, tmp_path
     missed = SimpleQueue()
 
     def hear(event):
-        if event.step == Step.MISSED:
+        if event.kind == EventKind.MISSED:
             missed.put(event.detail)
 
     with served(backend) as url, ThreadPoolExecutor(1) as pool:

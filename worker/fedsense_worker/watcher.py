@@ -11,7 +11,7 @@ from redis import RedisError
 
 from fedsense.errors import FedsenseError
 from fedsense_auditor.sums import read_sum
-from fedsense_chain.challenge_answer import Answer
+from fedsense_chain.challenge_answer import ChallengeAnswer
 from fedsense_chain.errors import RevertError
 from fedsense_chain.records import Status
 from fedsense_platform.backend import Backend
@@ -62,7 +62,7 @@ def watch(backend: Backend) -> None:
 class _Attempt:
     """Kept after a failure, so that no update is read twice."""
 
-    answer: Answer | None = None
+    answer: ChallengeAnswer | None = None
     steps: Iterator[object] | None = None
     failures: int = 0
     retry_at: float = 0
@@ -147,7 +147,7 @@ class _Watcher:
             return
         attempt.failures, attempt.retry_at = attempt.failures + 1, monotonic() + pause
 
-    def _read_answer(self, challenge: OpenChallenge) -> Answer:
+    def _read_answer(self, challenge: OpenChallenge) -> ChallengeAnswer:
         backend, task, number = self._backend, challenge.task, challenge.round
         with backend.db.reading() as session:
             rounds = (session.get(Round, (task, each)) for each in (number - 1, number))
@@ -155,7 +155,9 @@ class _Watcher:
         key, store = backend.task_key(backend.task(task)), _OwnStore(backend.objects)
         recorded = read_sum(backend.ledger, store, task, number, key, transactions)
         models = (recorded.old, recorded.new)
-        return Answer(challenge, challenge.chunk, recorded.settled, models, recorded.update_of)
+        return ChallengeAnswer(
+            challenge, challenge.chunk, recorded.settled, models, recorded.update_of
+        )
 
     @contextmanager
     def _reporting(self, task_id: int) -> Iterator[None]:

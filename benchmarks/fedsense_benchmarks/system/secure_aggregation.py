@@ -95,7 +95,7 @@ class _DropOutAgent:
         )
         self._contributor, self.address = agent_spec.contributor, agent_spec.signer.address
         self._session = platform.join(offer.task, agent_spec.signer)
-        self._uploader.prepare(self._session)
+        self._uploader.register(self._session)
         self._session.round_status(RoundStatusQuery(wait=0))
         self._takes_part = False
         self.sent: Update | None = None
@@ -107,10 +107,10 @@ class _DropOutAgent:
             pass
         self._takes_part = turn.asked
         if turn.asked and silent_at > _GROUP:
-            base = self._uploader.begin(self._session, number, turn.model)
+            base = self._uploader.begin_round(self._session, number, turn.model)
             if silent_at > _UPLOAD:
                 self.sent = self._contributor.update(base, number)
-                self._uploader.deliver(self._session, number, base, self.sent, rows=1)
+                self._uploader.upload(self._session, number, base, self.sent, rows=1)
 
     def come_back(self, number: int, silent_at: int) -> None:
         """Once the round has closed, so as to be selected for the next."""
@@ -121,7 +121,7 @@ class _DropOutAgent:
 
     def answer(self, number: int, silent_at: int) -> None:
         if self._takes_part and silent_at > _ANSWER:
-            self._uploader.finish(self._session, number)
+            self._uploader.finish_round(self._session, number)
 
 
 def _checked(

@@ -40,7 +40,7 @@ def receipt(
     where: RecordLocation,
 ) -> None:
     """Show that a receipt was left out of its round, or that the round was never settled."""
-    from fedsense_auditor.disputes import press_receipt, receipt_dispute
+    from fedsense_auditor.disputes import advance_receipt_dispute, receipt_dispute
     from fedsense_chain.relayer import Relayer
     from fedsense_cli.record_sources import ledger_at
     from fedsense_cli.relayers import relay_for
@@ -55,7 +55,7 @@ def receipt(
     ledger = ledger_at(invocation.home, where._replace(contract=contract))
     relay = relay_for(invocation.home, where, ledger, gas_key)
     if isinstance(relay, Relayer):
-        press_receipt(relay, kept.receipt)
+        advance_receipt_dispute(relay, kept.receipt)
     else:
         relay.dispute(kept.receipt)
     _answer(invocation, receipt_dispute(ledger, kept.receipt))
@@ -83,7 +83,7 @@ def wrong_sum(
     where: RecordLocation,
 ) -> None:
     """Challenge a round's sum, for a deposit of one round's reward that is lost if it is right."""
-    from fedsense_auditor.disputes import press_challenge, sign_sum_challenge, sum_dispute
+    from fedsense_auditor.disputes import advance_sum_challenge, sign_sum_challenge, sum_dispute
     from fedsense_auditor.keys import KeyFile
     from fedsense_auditor.sums import first_wrong_chunk
     from fedsense_chain.records import ChallengeKey
@@ -101,7 +101,7 @@ def wrong_sum(
         chunk = first_wrong_chunk(ledger, store, task_id, number, own.task_key(ledger, task_id))
     challenge = sign_sum_challenge(ledger, own.signer, task=task_id, round=number, chunk=chunk)
     if isinstance(relay, Relayer):
-        press_challenge(relay, challenge)
+        advance_sum_challenge(relay, challenge)
     else:
         relay.challenge(challenge)
     _answer(invocation, sum_dispute(ledger, challenge_key))

@@ -50,7 +50,7 @@ def edge(
         return invocation.result({"id": edge_id}, edge_id)
 
     link = invocation.platform(url).link
-    from fedsense_node.edge.server import at_work
+    from fedsense_node.edge.server import run_edge
     from fedsense_node.edge.uplink import name_edge
     from fedsense_ops.edge import edge_listening
 
@@ -60,7 +60,7 @@ def edge(
         for task in tasks:
             with invocation.as_operator(url, task) as platform:
                 name_edge(platform, task, edge_id)
-    with at_work(link, sorted(set(tasks)), folder, listening) as services:
+    with run_edge(link, sorted(set(tasks)), folder, listening) as services:
         if hand_over:
             handed = sum(each.originals.hand_over(each.uplink) for each in services)
             return invocation.result({"handed_over": handed}, f"Handed over {handed:,} objects.")

@@ -150,7 +150,7 @@ def _wish(invocation: Invocation, task: str | None, wish: str, outcome: str) -> 
     from fedsense_participant.enrolment import Intent
 
     me = invocation.participant()
-    me.wish(folder := me.home.task(task), Intent(wish))
+    me.set_intent(folder := me.home.task(task), Intent(wish))
     answer = {"task": folder.offer.task, "id": folder.name, "wish": wish}
     invocation.result(answer, f"Task {folder.offer.task} {outcome}.")
 
@@ -224,7 +224,7 @@ def budget(invocation: Invocation, epsilon: float | None, lift: bool, per_readin
     With a budget, agents stop before they pass it, and take no part in tasks that add no noise.
     """
     from fedsense_participant.privacy.recount import recount_home
-    from fedsense_participant.privacy.visibility import exposures
+    from fedsense_participant.privacy.visibility import visibility_by_task
 
     home = invocation.participant().home
     if lift and epsilon is not None:
@@ -235,7 +235,7 @@ def budget(invocation: Invocation, epsilon: float | None, lift: bool, per_readin
         home.budget.set_limit(epsilon, per_reading=per_reading)
     if recount_home(home.budget, home.path):
         note("Some tasks are out of reach, so they may have spent more than is shown.")
-    balance, tasks = home.budget.balance(), exposures(home)
+    balance, tasks = home.budget.balance(), visibility_by_task(home.budget, home.tasks())
     answer = {"budget": balance.limit, "spent": balance.spent, "left": balance.left}
     answer |= {"per_reading": balance.per_reading, "spent_per_reading": balance.spent_per_reading}
     text = "\n\n".join([balance.words, *(each.text for each in tasks)])

@@ -46,7 +46,7 @@ def peer(
     from standard input, where other users cannot see it.
     """
     from fedsense_client import Link
-    from fedsense_node.peer.job import PeerJob, changed_place, export_own_model, set_place
+    from fedsense_node.peer.job import PeerJob, changed_peer_settings, export_own_model, save_peer_settings
     from fedsense_participant import Participant
 
     link, participant = Link.parse(invitation), Participant(invocation.home, PeerJob)
@@ -54,10 +54,10 @@ def peer(
         {"east": at[0], "north": at[1]} if at else {}
     )
     changes: dict[str, object] = {key: it for key, it in given.items() if it is not None}
-    place = changed_place(participant.home, link, changes)
+    place = changed_peer_settings(participant.home, link, changes)
     asks = not yes and at_a_terminal()
     folder = enrol(participant, link, data, answers, {}, asks)
-    set_place(folder, place)
+    save_peer_settings(folder, place)
     take_part(invocation, participant, folder)
     if export:
         write_model(export_own_model(folder), export)

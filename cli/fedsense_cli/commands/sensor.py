@@ -78,7 +78,7 @@ def _fields(found: "Sensor") -> dict[str, Any]:
     return {
         "name": found.name,
         "source": found.label,
-        "enabled": found.choice().enabled,
+        "enabled": found.config().enabled,
         "data": str(found.readings),
         "urls": found.urls(),
         **(report.status if report else FeedStatus()).model_dump(mode="json"),

@@ -27,8 +27,8 @@ from fedsense_lab.clients import Clients
 from fedsense_lab.drivers.star import TopologyDriver
 from fedsense_lab.fleet import Fleet, Site
 from fedsense_lab.results import Result, RoundRecord, TopologyResult
-from fedsense_node.peer.journal import Journal
-from fedsense_node.peer.peer import Peer, Place
+from fedsense_node.peer.peer import Peer, PeerSettings
+from fedsense_node.peer.store import PeerStore
 from fedsense_participant.agent import Agent
 
 
@@ -85,7 +85,7 @@ class CoalitionDriver(TopologyDriver):
     def agent(self, site: Site) -> Callable[..., Agent]:
         assert self.folder is not None
         east, north = self._places[site]
-        place = Place(east=east, north=north)
+        place = PeerSettings(east=east, north=north)
         return partial(Peer, folder=self.folder / site.address, place=place, examples=site.train)
 
     def finished(self, result: Result, records: Sequence[RoundRecord]) -> Result:
@@ -134,7 +134,7 @@ class CoalitionDriver(TopologyDriver):
     def model_of(self, site: Site, model: Model) -> Model:
         if self.folder is None:
             return self._states[site.address].model
-        return Journal(self.folder / site.address, self._blueprint.sizes).kept()[0].model
+        return PeerStore(self.folder / site.address, self._blueprint.sizes).kept()[0].model
 
     def _costs(
         self, rings: Sequence[Sequence[Site]], models: Mapping[Site, Model]

@@ -19,7 +19,7 @@ from fedsense.wire.tensors import Tensors
 from fedsense_auditor.keys import KeyFile
 from fedsense_client import Link, Platform
 from fedsense_lab.fleet import Fleet
-from fedsense_node.edge.server import Listening, at_work
+from fedsense_node.edge.server import ListenSettings, run_edge
 from fedsense_node.edge.uplink import name_edge
 
 
@@ -110,7 +110,7 @@ def _host(
     """It ends with the run, even one that is killed, since the line then closes."""
     with suppress(KeyboardInterrupt, EOFError):
         try:
-            with at_work(link, tasks, folder, Listening()) as stations:
+            with run_edge(link, tasks, folder, ListenSettings()) as stations:
                 line.send(None)
                 for station in stations if line.recv() else ():
                     station.originals.hand_over(station.uplink)

@@ -62,6 +62,7 @@ class WithEdges:
             if cid not in self._keepers:
                 raise
             return self._from_edge(self._keepers[cid], cid, max_bytes)
+        # A cheap test, so that only reports with edges are parsed a second time.
         if content.startswith(b"{") and b'"edges":[{' in content:
             with suppress(BadInputError):
                 self._learn(Report.parse(content))

@@ -23,7 +23,8 @@ from fedsense_node.edge.keys import edge_key
 from fedsense_node.edge.originals import Originals
 from fedsense_node.edge.service import EdgeService
 from fedsense_node.edge.uplink import Uplink
-from fedsense_node.http_server import serving
+from fedsense_node.json_errors import json_app
+from fedsense_participant.http_server import serve
 from fedsense_participant.offer import ledger_of, read_offer
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ _PORT = "port"
 
 
 @dataclass(frozen=True)
-class Listening:
+class ListenSettings:
     host: str = "127.0.0.1"
     port: int = 0
     # How others reach it, if not at the host and port, with the `#pin=` of its own certificate.
@@ -41,14 +42,14 @@ class Listening:
 
 
 @contextmanager
-def at_work(
-    link: Link, tasks: Sequence[int], folder: Path, listening: Listening
+def run_edge(
+    link: Link, tasks: Sequence[int], folder: Path, listening: ListenSettings
 ) -> Iterator[list[EdgeService]]:
     """The edge whose key and originals are in `folder` serves these tasks during the block."""
     expect_many_threads()
-    key, stations = edge_key(folder), dict[int, EdgeService]()
+    key, services = edge_key(folder), dict[int, EdgeService]()
     port = listening.port or _first_port(folder / _PORT, listening.host)
-    with serving(_app(stations), listening.host, port, listening.tls) as port:
+    with serve(_app(services), listening.host, port, listening.tls) as port:
         if listening.url is None:
             read_or_create(folder / _PORT, lambda: str(port).encode())
         base, mark, pin = (listening.url or f"http://127.0.0.1:{port}").partition("#")
@@ -58,14 +59,14 @@ def at_work(
                 offer = read_offer(platform, task)
                 uplink = Uplink(platform, task, key.signer, f"{base}/tasks/{task}{mark}{pin}")
                 kept = Originals(folder / offer.domain.contract / str(task))
-                stations[task] = EdgeService(
+                services[task] = EdgeService(
                     offer, key.task_key(ledger_of(platform), task), uplink, kept
                 )
-                stations[task].start()
-            yield list(stations.values())
+                services[task].start()
+            yield list(services.values())
         finally:
-            for station in stations.values():
-                station.stop()
+            for service in services.values():
+                service.stop()
 
 
 def _first_port(file: Path, host: str) -> int:
@@ -79,39 +80,39 @@ def _first_port(file: Path, host: str) -> int:
     return port
 
 
-def _app(stations: dict[int, EdgeService]) -> Flask:
-    app = Flask("edge")
+def _app(services: dict[int, EdgeService]) -> Flask:
+    app = json_app("edge")
 
-    def station(task: int) -> EdgeService:
-        if task not in stations:
+    def service(task: int) -> EdgeService:
+        if task not in services:
             raise NotFoundError(f"this edge does not serve task {task}")
-        return stations[task]
+        return services[task]
 
     @app.get(f"/tasks/<int:task>{PREFIX}/edge")
     def greet(task: int) -> Response:
-        if station(task).ended.is_set():
+        if service(task).ended.is_set():
             raise UnreachableError("this edge takes no more updates")
-        uplink = station(task).uplink
+        uplink = service(task).uplink
         return _json(EdgeInfo(address=uplink.signer.address, url=uplink.url))
 
     @app.get("/tasks/<int:task>/ipfs/<cid>")
     def content(task: int, cid: str) -> Response:
-        return Response(station(task).content(cid), mimetype="application/octet-stream")
+        return Response(service(task).content(cid), mimetype="application/octet-stream")
 
     @app.post(f"/tasks/<int:task>{PREFIX}/updates")
     def submit(task: int) -> Response:
         header = request.headers.get(SUBMISSION_HEADER, "")
         submission = Submission.parse(header.encode(), f"the {SUBMISSION_HEADER} header")
-        expected = request.max_content_length = station(task).offer.methods.upload_bytes
+        expected = request.max_content_length = service(task).offer.methods.upload_bytes
         if request.content_length != expected:
             raise BadInputError(f"this task's updates are {expected:,} bytes")
         began_at, sealed = monotonic(), request.get_data()
-        station(task).receive(submission, sealed, monotonic() - began_at)
+        service(task).receive(submission, sealed, monotonic() - began_at)
         return receipt(task, submission.round, submission.author)
 
     @app.get(f"/tasks/<int:task>{PREFIX}/rounds/<int:number>/receipts/<address>")
     def receipt(task: int, number: int, address: str) -> Response:
-        return _json(Delivery(receipt=station(task).receipt(number, address)))
+        return _json(Delivery(receipt=service(task).receipt(number, address)))
 
     return app
 

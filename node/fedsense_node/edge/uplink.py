@@ -41,7 +41,7 @@ class Uplink:
         self._saw_outage = False
         self._open_session()
 
-    def docket(self, after: int | None = None) -> EdgeStatus:
+    def status(self, after: int | None = None) -> EdgeStatus:
         """At once, or else when a round later than `after` opens or time runs out."""
         query = RoundStatusQuery(wait=0) if after is None else RoundStatusQuery(opened=after)
         return self._call(EdgeStatus, "GET", "/edge/docket", params=query.model_dump())
@@ -49,8 +49,8 @@ class Uplink:
     def start(self) -> Start:
         return self._call(Start, "GET", "/edge/start")
 
-    def send(self, parcel: PartialAggregate, sealed_sum: bytes) -> tuple[Receipt, ...]:
-        content = parcel.packed_with(sealed_sum)
+    def send(self, aggregate: PartialAggregate, sealed_sum: bytes) -> tuple[Receipt, ...]:
+        content = aggregate.packed_with(sealed_sum)
         return self._call(Receipts, "POST", "/edge/parcels", data=content).receipts
 
     def hand_over(self, number: int, content: bytes) -> None:

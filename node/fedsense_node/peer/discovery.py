@@ -8,11 +8,11 @@ from fedsense.topologies.coalitions.formation import neighbours
 from fedsense.topologies.coalitions.witnesses import profiles_in
 from fedsense.wire.signatures import submission_is_signed
 from fedsense_client import Platform
-from fedsense_node.peer.journal import Plan
+from fedsense_node.peer.store import CoalitionPlan
 from fedsense_participant.offer import Offer
 
 
-def read_plan(platform: Platform, offer: Offer, address: str) -> Plan | None:
+def read_plan(platform: Platform, offer: Offer, address: str) -> CoalitionPlan | None:
     """None until a round has counted. The peer forms the coalitions again for itself."""
     task = platform.task(offer.task)
     if not task.completed and not platform.watch(offer.task, task.settled).completed:
@@ -36,4 +36,4 @@ def read_plan(platform: Platform, offer: Offer, address: str) -> Plan | None:
 
     cards = {who: card_of(who) for who in ring}
     linked = neighbours([ring], coalitions.reach)[address]
-    return Plan(coalition=tuple(ring), neighbours={who: cards[who] for who in linked})
+    return CoalitionPlan(coalition=tuple(ring), neighbours={who: cards[who] for who in linked})

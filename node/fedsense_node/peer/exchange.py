@@ -12,7 +12,7 @@ from hashlib import sha256
 from time import monotonic, sleep
 from typing import Literal, NamedTuple
 
-from flask import Flask, Response, request
+from flask import Response, request
 
 from fedsense.errors import BadInputError, ForbiddenError, UnreachableError
 from fedsense.spec.published import Spec
@@ -25,6 +25,7 @@ from fedsense.wire.records import Record
 from fedsense.wire.signatures import Signer
 from fedsense_client import Link
 from fedsense_client.transport import Transport
+from fedsense_node.json_errors import json_app
 
 _PATH = "/peer/v1/model"
 # A neighbour that keeps up is at most one round behind.
@@ -55,7 +56,7 @@ class Gathered(NamedTuple):
 
 
 @dataclass
-class _Errand:
+class _PendingFetch:
     give_up_at: float
     answer: Message | int | None = None
 
@@ -67,16 +68,16 @@ class Exchange:
         self._longest = spec.settings.deadline / 2
         self._patience = min(patience, self._longest)
         self._neighbours: Mapping[str, Card] | None = None
-        self._lines: dict[str, Transport] = {}
+        self._transports: dict[str, Transport] = {}
         self._absent: set[str] = set()
         self._offered: dict[int, Message] = {}
         self._news, self._closed = threading.Condition(), False
-        self.app = Flask(__name__)
+        self.app = json_app("peer")
         self.app.config["MAX_CONTENT_LENGTH"] = ANCHOR_BYTES
         self.app.post(_PATH)(self._answer)
 
     def meet(self, neighbours: Mapping[str, Card]) -> None:
-        self._lines = {who: Transport(Link(card.url)) for who, card in neighbours.items()}
+        self._transports = {who: Transport(Link(card.url)) for who, card in neighbours.items()}
         with self._news:
             self._neighbours = neighbours
             self._news.notify_all()
@@ -96,41 +97,41 @@ class Exchange:
     def gather(self, number: int) -> Gathered:
         """Waits for each neighbour as long as it shows signs of life."""
         now = monotonic()
-        errands = {
-            who: _Errand(now + (_GRACE_SECONDS if who in self._absent else self._patience))
-            for who in self._lines
+        fetches = {
+            who: _PendingFetch(now + (_GRACE_SECONDS if who in self._absent else self._patience))
+            for who in self._transports
         }
-        for who, errand in errands.items():
-            arguments = (who, number, errand, now + self._longest)
+        for who, fetch in fetches.items():
+            arguments = (who, number, fetch, now + self._longest)
             threading.Thread(target=self._fetch, args=arguments, daemon=True).start()
         with self._news:
             while not self._closed:
-                ends = [each.give_up_at for each in errands.values() if each.answer is None]
+                ends = [each.give_up_at for each in fetches.values() if each.answer is None]
                 if (left := max(ends, default=0) - monotonic()) <= 0:
                     break
                 self._news.wait(left)
-            answers = {who: errand.answer for who, errand in errands.items()}
+            answers = {who: fetch.answer for who, fetch in fetches.items()}
         self._absent = {who for who, answer in answers.items() if answer is None}
         return Gathered(
             {who: answer for who, answer in answers.items() if isinstance(answer, Message)},
             [answer for answer in answers.values() if isinstance(answer, int)],
         )
 
-    def _fetch(self, who: str, number: int, errand: _Errand, latest: float) -> None:
+    def _fetch(self, who: str, number: int, fetch: _PendingFetch, latest: float) -> None:
         """A neighbour that was absent gets one try, and one that answers nonsense no second."""
         expected = who not in self._absent
         with suppress(BadInputError):
-            while errand.answer is None and monotonic() < errand.give_up_at and not self._closed:
+            while fetch.answer is None and monotonic() < fetch.give_up_at and not self._closed:
                 try:
-                    errand.answer = self._ask(who, number, wait=expected)
+                    fetch.answer = self._ask(who, number, wait=expected)
                 except UnreachableError:
                     if not expected:
                         break
                     sleep(_RETRY_SECONDS)
                 else:
-                    expected, errand.give_up_at = True, min(monotonic() + self._patience, latest)
+                    expected, fetch.give_up_at = True, min(monotonic() + self._patience, latest)
         with self._news:
-            errand.give_up_at = 0
+            fetch.give_up_at = 0
             self._news.notify_all()
 
     def _ask(self, who: str, number: int, *, wait: bool) -> Message | int | None:
@@ -138,7 +139,7 @@ class Exchange:
         signature = self._scope.sign(self._signer, f"ask {number} {who}")
         ask = Ask(round=number, wait=wait, signature=signature)
         most = largest_model_bytes(self._spec.sizes) + ANCHOR_BYTES
-        body = self._lines[who].fetch("POST", _PATH, most, data=ask.to_bytes())
+        body = self._transports[who].fetch("POST", _PATH, most, data=ask.to_bytes())
         line, _, sealed = body.partition(b"\n")
         reply = Reply.parse(line)
         if (statement := reply.statement) is None:

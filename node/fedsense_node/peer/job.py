@@ -8,12 +8,13 @@ from typing import ClassVar
 from fedsense.errors import BadInputError
 from fedsense.export import ExportedModel, Provenance
 from fedsense.files import write_private
+from fedsense.rules.verdicts import Reason
 from fedsense.topologies.coalitions.anchors import Anchor
 from fedsense.wire.model import Model
 from fedsense_client import Link
-from fedsense_node.peer.journal import Journal
-from fedsense_node.peer.peer import Peer, Place
-from fedsense_participant.agent import Agent, Event, Step
+from fedsense_node.peer.peer import Peer, PeerSettings
+from fedsense_node.peer.store import PeerStore
+from fedsense_participant.agent import Agent, Event, EventKind
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.home import Home
 from fedsense_participant.jobs.job import Job
@@ -23,22 +24,22 @@ from fedsense_participant.training.model_choice import OWN_MODEL
 _FOLDER, _PLACE = "peer", "place.json"
 
 
-def place_of(folder: TaskFolder) -> Place | None:
+def read_peer_settings(folder: TaskFolder) -> PeerSettings | None:
     path = folder.path / _PLACE
-    return Place.parse(path.read_bytes(), str(path)) if path.exists() else None
+    return PeerSettings.parse(path.read_bytes(), str(path)) if path.exists() else None
 
 
-def set_place(folder: TaskFolder, place: Place) -> None:
+def save_peer_settings(folder: TaskFolder, place: PeerSettings) -> None:
     write_private(folder.path / _PLACE, place.to_bytes())
 
 
-def changed_place(home: Home, link: Link, changes: dict[str, object]) -> Place:
+def changed_peer_settings(home: Home, link: Link, changes: dict[str, object]) -> PeerSettings:
     """The place that the home has for the linked task, if any, with these fields changed."""
     known = (each for each in home.tasks() if each.enrolment().task == link.task)
-    before = next((place_of(it) for it in known if it.enrolment().platform == link.platform), None)
+    before = next((read_peer_settings(it) for it in known if it.enrolment().platform == link.platform), None)
     if before is None and "east" not in changes:
         raise BadInputError("say where this microgrid is, with --at EAST NORTH in metres")
-    place = Place.parse((before.model_dump() if before else {}) | changes, "this peer")
+    place = PeerSettings.parse((before.model_dump() if before else {}) | changes, "this peer")
     try:
         is_any = ip_address(place.host).is_unspecified
     except ValueError:
@@ -63,23 +64,23 @@ class PeerJob(Job):
     command: ClassVar[str] = "peer"
 
     def _new_agent(self, make: Callable[..., Agent] = Peer) -> Agent:
-        place, examples = place_of(self.folder), self._read().examples
+        place, examples = read_peer_settings(self.folder), self._read().examples
         if place is None or examples is None:
             raise BadInputError("a peer needs its readings, and its place from --at")
         own = {"folder": self.folder.path / _FOLDER, "place": place, "examples": examples}
         return super()._new_agent(partial(make, **own, on_mixed=self._mixed))
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         """The round that it anchors need not be the one that it last trained for."""
-        if event.step == Step.SUBMITTED:
+        if event.kind == EventKind.SUBMITTED:
             self._set(round=event.round)
-        super()._hear(event)
+        super()._on_event(event)
 
     def _mixed(self, anchor: Anchor, model: Model) -> None:
         write_private(self.folder.path / OWN_MODEL, model.content)
-        taken = sum(each.reason == "accepted" for each in anchor.heard)
+        taken = sum(each.reason == Reason.ACCEPTED for each in anchor.heard)
         detail = f"Round {anchor.round}: mixed {taken} of the {len(anchor.heard)} models heard."
-        plan = Journal(self.folder.path / _FOLDER, model.sizes).plan()
+        plan = PeerStore(self.folder.path / _FOLDER, model.sizes).plan()
         if plan and not plan.neighbours:
             detail = f"Round {anchor.round}: trained alone, in no coalition, which earns nothing."
-        self._tell(State.WAITING, detail)
+        self._report(State.WAITING, detail)

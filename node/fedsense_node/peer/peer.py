@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import Field
 
@@ -19,14 +20,14 @@ from fedsense.topologies.coalitions.grid import Metres, Profile
 from fedsense.wire.model import Model
 from fedsense.wire.records import Record
 from fedsense_client import Membership
-from fedsense_node.http_server import serving
 from fedsense_node.peer.discovery import read_plan
 from fedsense_node.peer.exchange import Exchange
-from fedsense_node.peer.journal import Journal, Plan
-from fedsense_participant.agent import Agent, Event, Step, StoppedError
+from fedsense_node.peer.store import CoalitionPlan, PeerStore
+from fedsense_participant.agent import Agent, Event, EventKind, StoppedError
+from fedsense_participant.http_server import serve
 
 
-class Place(Record):
+class PeerSettings(Record):
     """Where a microgrid is, and where its peer listens."""
 
     format: Literal[1] = 1
@@ -43,7 +44,7 @@ class Peer(Agent):
         self,
         *of_an_agent: Any,
         folder: Path,
-        place: Place,
+        place: PeerSettings,
         examples: Examples,
         on_mixed: Callable[[Anchor, Model], None] = lambda anchor, model: None,
         **named: Any,
@@ -51,8 +52,8 @@ class Peer(Agent):
         super().__init__(*of_an_agent, **named)
         spec, patience = self._offer.spec, coalitions_of(self._offer.methods).patience
         self._place, self._examples, self._on_mixed = place, examples, on_mixed
-        self._journal = Journal(folder, spec.sizes)
-        self._exchange = Exchange(spec, self._signer, self._journal.key, patience)
+        self._store = PeerStore(folder, spec.sizes)
+        self._exchange = Exchange(spec, self._signer, self._store.key, patience)
         self._mixer = Mixer(spec, examples, self._contributor, self._signer)
         # The last round that is queued or skipped, and the task's last, which a top-up moves.
         self._reached, self._last = 1, spec.settings.rounds
@@ -61,13 +62,13 @@ class Peer(Agent):
         self._base: Model | None = None
 
     def run(self, invitation: str | None = None) -> TaskStatus | None:
-        place, first = self._place, self._journal.queued(1)
+        place, first = self._place, self._store.queued(1)
         # Neighbours know it by the address that it first gave.
-        known = first.card.url if first and first.card and not place.url else ":0"
-        port = place.port or int(known.rpartition(":")[2])
+        known = first.card.url if first and first.card and not place.url else ""
+        port = place.port or urlsplit(known).port or 0
         training = threading.Thread(target=self._train, name="peer", daemon=True)
-        with serving(self._exchange.app, place.host, port) as port:
-            if self._journal.plan() is None:
+        with serve(self._exchange.app, place.host, port) as port:
+            if self._store.plan() is None:
                 self._queue_card(port)
             training.start()
             try:
@@ -93,43 +94,43 @@ class Peer(Agent):
         host = f"[{place.host}]" if ":" in place.host else place.host
         card = {
             "url": place.url or f"http://{host}:{port}",
-            "key": self._journal.key.public_key,
+            "key": self._store.key.public_key,
             "profile": Profile.of(self._examples, place.east, place.north),
         }
-        self._journal.queue(Anchor(round=1, card=Card.parse(card, "this peer")))
+        self._store.queue(Anchor(round=1, card=Card.parse(card, "this peer")))
 
     def _train(self) -> None:
         try:
             with suppress(StoppedError):
-                self._take_rounds(self._journal.plan() or self._first_plan())
+                self._take_rounds(self._store.plan() or self._first_plan())
         except Exception as error:
             self._failure = error
             self.stop()
 
-    def _first_plan(self) -> Plan:
+    def _first_plan(self) -> CoalitionPlan:
         platform, offer, plan = self._platform, self._offer, None
         while plan is None:
-            plan = self._persist(lambda: read_plan(platform, offer, self._signer.address))
-        model = self._persist(lambda: platform.model(offer.spec.initial_model, offer.spec))
-        self._journal.begin(plan, model)
+            plan = self._retry(lambda: read_plan(platform, offer, self._signer.address))
+        model = self._retry(lambda: platform.model(offer.spec.initial_model, offer.spec))
+        self._store.begin(plan, model)
         return plan
 
-    def _take_rounds(self, plan: Plan) -> None:
+    def _take_rounds(self, plan: CoalitionPlan) -> None:
         """Nothing here calls the platform."""
-        journal, exchange, settings = self._journal, self._exchange, self._offer.spec.settings
-        track, anchor = journal.kept()
+        store, exchange, settings = self._store, self._exchange, self._offer.spec.settings
+        state, anchor = store.kept()
         number = anchor.round if anchor else 1
-        if anchor and (last := journal.sent(number)):
-            journal.queue(anchor)
+        if anchor and (last := store.sent(number)):
+            store.queue(anchor)
             exchange.offer(number, self._mixer.signed(last, number))
         exchange.meet(plan.neighbours)
         while self._may_go_past(number):
             number, started = number + 1, monotonic()
-            self._tell(Event(Step.TRAINING, number, seconds_left=settings.deadline / 2))
-            trained = journal.sent(number) or self._mixer.trained(track.model, number)
+            self._emit(Event(EventKind.TRAINING, number, seconds_left=settings.deadline / 2))
+            trained = store.sent(number) or self._mixer.trained(state.model, number)
             if self._stopping.is_set():
                 return
-            journal.keep_sent(number, trained)
+            store.keep_sent(number, trained)
             own = self._mixer.signed(trained, number)
             exchange.offer(number, own)
             heard, ahead = exchange.gather(number)
@@ -139,9 +140,9 @@ class Peer(Agent):
                 # It was away, and goes on where its neighbours are.
                 number = max(min(*ahead, self._last) - 1, number)
                 continue
-            track, anchor = self._mixer.mixed(track, number, own, heard, anchor)
-            journal.keep(track, anchor)
-            self._on_mixed(anchor, track.model)
+            state, anchor = self._mixer.mixed(state, number, own, heard, anchor)
+            store.keep(state, anchor)
+            self._on_mixed(anchor, state.model)
             self._reach(number)
             self._stopping.wait(started + settings.round_every - monotonic())
 
@@ -156,22 +157,26 @@ class Peer(Agent):
             self._news.wait_for(lambda: number < self._last or self._stopping.is_set())
         return not self._stopping.is_set()
 
-    def _contribute(self, membership: Membership, turn: RoundStatus) -> None:
+    def _contribute(self, membership: Membership, status: RoundStatus) -> None:
         """Anchors the round that the chain has reached, which may be far behind the peers'."""
-        self._wishes.insist_on(turn.assured)
-        task = self._persist(lambda: self._platform.task(self._offer.task))
+        self._bid.insist_on(status.assured)
+        task = self._retry(lambda: self._platform.task(self._offer.task))
         due = task.completed + 1
         with self._news:
             self._last = task.rounds
             self._news.notify_all()
             self._news.wait_for(
-                lambda: self._reached >= due or self._stopping.is_set(), turn.seconds_left
+                lambda: self._reached >= due or self._stopping.is_set(), status.seconds_left
             )
         if self._stopping.is_set():
             raise StoppedError
-        if (anchor := self._journal.queued(due)) is None:
+        if (anchor := self._store.queued(due)) is None:
             raise NoUpdateError("this peer took no part in it")
-        self._base = self._base or self._uploader.begin(membership, turn.opened, turn.model)
+        self._base = self._base or self._uploader.begin_round(
+            membership, status.opened, status.model
+        )
         root, rows = anchor.sent.model if anchor.sent else anchor.digest, self._contributor.rows
-        submission = self._uploader.signed(turn.opened, self._base, anchor.content, root, rows)
-        self._keep(self._uploader.send(membership, submission, anchor.content), turn.opened)
+        submission = self._uploader.sign(status.opened, self._base, anchor.content, root, rows)
+        self._keep_receipt(
+            self._uploader.send(membership, submission, anchor.content), status.opened
+        )

@@ -2,7 +2,6 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -11,9 +10,9 @@ from fedsense.wire.records import Record
 
 
 class FeedStatus(Record):
-    # Watching, listening or subscribed.
+    # Listening or subscribed.
     connected: bool = False
-    # Since the feed was opened. A growing file's rows are not counted.
+    # Since the feed was opened.
     rows: int = 0
     last_at: datetime | None = None
     # Why the last message or attempt came to nothing. The next success clears it.
@@ -21,10 +20,9 @@ class FeedStatus(Record):
 
 
 class Feed(ABC):
-    def __init__(self, path: Path, on_rows: Callable[[], None]) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path
         self.status = FeedStatus()
-        self._on_rows = on_rows
         self._noting = threading.RLock()
 
     @abstractmethod
@@ -48,4 +46,3 @@ class Feed(ABC):
     def arrived(self, rows: int) -> None:
         with self._noting:
             self.note(rows=self.status.rows + rows, last_at=datetime.now(UTC), problem=None)
-        self._on_rows()

@@ -1,32 +1,20 @@
-"""A file or folder that another program keeps adding to."""
+"""Reading a file or folder that another program keeps adding to."""
 
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from time import sleep, time
-from typing import Annotated, Literal, TypeVar
-
-from pydantic import Field
+from typing import TypeVar
 
 from fedsense.data.files import table_paths
 from fedsense.errors import BadInputError
 from fedsense.spec.data import ReadOptions
-from fedsense.spec.durations import Seconds
-from fedsense.wire.records import Record
-from fedsense_participant.feeds.feed import Feed
 
 # Each file's name, size and time of change.
 Stamp = frozenset[tuple[str, int, int]]
 _Read = TypeVar("_Read")
 
 _REST_SECONDS = 0.25
-
-
-class FileSettings(Record):
-    kind: Literal["file"] = "file"
-    path: Path
-    every: Annotated[Seconds, Field(gt=0)] = 5
 
 
 def live(options: ReadOptions) -> ReadOptions:
@@ -63,34 +51,3 @@ def stamp(path: Path) -> Stamp:
 
 def has_rows(path: Path) -> bool:
     return any(size for _, size, _ in stamp(path))
-
-
-class FileFeed(Feed):
-    """Looks now and then, since network shares give no notice of changes."""
-
-    def __init__(self, settings: FileSettings, on_rows: Callable[[], None]) -> None:
-        super().__init__(settings.path, on_rows)
-        self._every = settings.every
-        self._stopped = threading.Event()
-        self._thread: threading.Thread | None = None
-
-    def start(self) -> None:
-        self.stop()
-        self._stopped.clear()
-        self._thread = threading.Thread(target=self._watch, args=[stamp(self.path)], daemon=True)
-        self.note(connected=True)
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._stopped.set()
-        if self._thread:
-            self._thread.join()
-        self.note(connected=False)
-
-    def _watch(self, seen: Stamp) -> None:
-        while not self._stopped.wait(self._every):
-            before, seen = seen, stamp(self.path)
-            if not seen:
-                self.note(problem=f"there is no file of readings at {self.path}")
-            elif seen != before:
-                self.arrived(0)

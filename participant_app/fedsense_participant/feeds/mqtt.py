@@ -1,7 +1,6 @@
 """Readings from a topic on an MQTT broker."""
 
 import re
-from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -73,8 +72,8 @@ class MqttSettings(Record):
 
 
 class MqttFeed(Feed):
-    def __init__(self, settings: MqttSettings, folder: Path, on_rows: Callable[[], None]) -> None:
-        super().__init__(folder, on_rows)
+    def __init__(self, settings: MqttSettings, folder: Path) -> None:
+        super().__init__(folder)
         self.settings = settings
         self._port = settings.port or (8883 if settings.tls else 1883)
         self._days = DayFiles(folder)

@@ -4,7 +4,6 @@ import hmac
 import secrets
 import socket
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -40,8 +39,8 @@ class PushSettings(Record):
 
 
 class PushFeed(Feed):
-    def __init__(self, settings: PushSettings, folder: Path, on_rows: Callable[[], None]) -> None:
-        super().__init__(folder, on_rows)
+    def __init__(self, settings: PushSettings, folder: Path) -> None:
+        super().__init__(folder)
         self.settings, self.port = settings, settings.port
         self._days = DayFiles(folder)
         self._listener: _Listener | None = None

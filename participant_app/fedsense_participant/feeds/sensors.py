@@ -30,13 +30,13 @@ _RECORD_SECONDS = 2
 _RETRY_SECONDS = 30
 
 
-class Choice(Record):
+class SensorConfig(Record):
     format: Literal[1] = 1
     settings: PushSettings | MqttSettings = Field(discriminator="kind")
     enabled: bool = True
 
 
-class Report(Record):
+class SensorReport(Record):
     format: Literal[1] = 1
     status: FeedStatus = FeedStatus()
 
@@ -45,39 +45,39 @@ class Sensor:
     def __init__(self, path: Path) -> None:
         self.path, self.name, self.readings = path, path.name, path / "readings"
 
-    def choice(self) -> Choice:
-        return Choice.parse((self.path / _SETTINGS).read_bytes(), str(self.path / _SETTINGS))
+    def config(self) -> SensorConfig:
+        return SensorConfig.parse((self.path / _SETTINGS).read_bytes(), str(self.path / _SETTINGS))
 
     @property
     def label(self) -> str:
-        settings = self.choice().settings
+        settings = self.config().settings
         if settings.kind == "push":
             return "Pushed over HTTP"
         return f"MQTT topic {settings.topic} on {settings.host}"
 
     def urls(self) -> list[str]:
         """What to enter in a sensor that pushes. They hold its token."""
-        choice = self.choice()
-        if not choice.enabled or choice.settings.kind != "push":
+        config = self.config()
+        if not config.enabled or config.settings.kind != "push":
             return []
-        return PushFeed(choice.settings, self.readings, lambda: None).urls()
+        return PushFeed(config.settings, self.readings).urls()
 
-    def choose(self, choice: Choice) -> None:
+    def configure(self, config: SensorConfig) -> None:
         private_folder(self.readings)
-        write_private(self.path / _SETTINGS, choice.to_bytes())
+        write_private(self.path / _SETTINGS, config.to_bytes())
 
     def switch(self, *, enabled: bool) -> None:
-        self.choose(self.choice().model_copy(update={"enabled": enabled}))
+        self.configure(self.config().model_copy(update={"enabled": enabled}))
 
-    def record(self, report: Report) -> None:
+    def record(self, report: SensorReport) -> None:
         write_private(self.path / "report.json", report.to_bytes())
 
-    def report(self) -> Report | None:
+    def report(self) -> SensorReport | None:
         """None unless some process is running the feed."""
         path = self.path / "report.json"
-        if not self.choice().enabled or not is_held(self.running()) or not path.exists():
+        if not self.config().enabled or not is_held(self.running()) or not path.exists():
             return None
-        return Report.parse(path.read_bytes(), str(path))
+        return SensorReport.parse(path.read_bytes(), str(path))
 
     def running(self) -> BaseFileLock:
         return lock(self.path / "running.lock")
@@ -103,45 +103,45 @@ class Sensors:
     def enable_push(self, **changes: object) -> Sensor:
         """The token stays as it was, since it is entered in the sensor."""
         sensor = Sensor(self._folder / "push")
-        before = sensor.choice().settings if is_sensor_folder(sensor.readings) else PushSettings()
+        before = sensor.config().settings if is_sensor_folder(sensor.readings) else PushSettings()
         given = {name: value for name, value in changes.items() if value is not None}
         settings = PushSettings.parse(before.model_dump() | given, "listening")
         if not settings.port:
             raise BadInputError("a sensor needs a fixed port to send to")
-        sensor.choose(Choice(settings=settings))
+        sensor.configure(SensorConfig(settings=settings))
         return sensor
 
     def enable_mqtt(self, settings: MqttSettings) -> Sensor:
         source = sha256(f"{settings.host}/{settings.topic}".encode()).hexdigest()[:6]
         sensor = Sensor(self._folder / f"mqtt-{source}")
-        sensor.choose(Choice(settings=settings))
+        sensor.configure(SensorConfig(settings=settings))
         return sensor
 
 
 @dataclass
-class _Open:
+class _RunningFeed:
     sensor: Sensor
-    choice: Choice
+    config: SensorConfig
     feed: Feed
     lock: BaseFileLock
     retry_at: float | None = 0.0
-    recorded: Report | None = None
+    recorded: SensorReport | None = None
     record_at: float = 0.0
 
 
-class OpenFeeds:
+class FeedManager:
     """The enabled feeds that this process runs, which are those that no other does."""
 
     def __init__(self) -> None:
-        self._open: dict[Path, _Open] = {}
+        self._open: dict[Path, _RunningFeed] = {}
 
-    def tend(self, sensor: Sensor) -> None:
-        choice, held = sensor.choice(), self._open.get(sensor.path)
-        if held and held.choice != choice:
+    def refresh(self, sensor: Sensor) -> None:
+        config, held = sensor.config(), self._open.get(sensor.path)
+        if held and held.config != config:
             self._close(sensor.path)
-        if sensor.path not in self._open and choice.enabled and take(running := sensor.running()):
-            feed = open_feed(choice.settings, sensor.readings)
-            self._open[sensor.path] = _Open(sensor, choice, feed, running)
+        if sensor.path not in self._open and config.enabled and take(running := sensor.running()):
+            feed = open_feed(config.settings, sensor.readings)
+            self._open[sensor.path] = _RunningFeed(sensor, config, feed, running)
         if held := self._open.get(sensor.path):
             _keep_going(held)
 
@@ -155,7 +155,7 @@ class OpenFeeds:
         held.lock.release()
 
 
-def _keep_going(held: _Open) -> None:
+def _keep_going(held: _RunningFeed) -> None:
     feed = held.feed
     if held.retry_at is not None and monotonic() >= held.retry_at:
         try:
@@ -166,7 +166,7 @@ def _keep_going(held: _Open) -> None:
             feed.note(problem=str(error))
             held.retry_at = monotonic() + _RETRY_SECONDS
     if monotonic() >= held.record_at:
-        report = Report(status=feed.status)
+        report = SensorReport(status=feed.status)
         if report != held.recorded:
             held.sensor.record(report)
         held.recorded, held.record_at = report, monotonic() + _RECORD_SECONDS

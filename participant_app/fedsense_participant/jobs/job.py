@@ -1,4 +1,4 @@
-"""One enrolment at work: its data, its agent and its progress, on a thread of their own."""
+"""Runs one task's agent on a thread, gives it the owner's data and reports its progress."""
 
 import logging
 import os
@@ -24,33 +24,37 @@ from fedsense.training.trainers.fedfs import time_to_train
 from fedsense.wire.model import Model
 from fedsense.wire.signatures import Signer
 from fedsense.wire.update import Update
-from fedsense_participant.agent import Agent, Event, Step
+from fedsense_participant.agent import Agent, Event, EventKind
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.feeds import live, stamp
-from fedsense_participant.jobs.resource_limits import Pace, ResourceLimiter
-from fedsense_participant.privacy.budget import Budget, Meter, OverBudgetError, account_of
+from fedsense_participant.jobs.resource_limits import CpuThrottle, ResourceLimiter
+from fedsense_participant.privacy.budget import Budget, BudgetMeter, OverBudgetError, account_of
 from fedsense_participant.privacy.cost import Spending
 from fedsense_participant.privacy.recount import recount_before
 from fedsense_participant.rewards.bid import read_bid
 from fedsense_participant.storage.disk import has_room, is_full, no_room
 from fedsense_participant.storage.progress import Progress, State
-from fedsense_participant.training.local_state import equip, keep, resumed
+from fedsense_participant.training.local_state import (
+    restore_learner,
+    save_local_state,
+    without_few_new,
+)
 from fedsense_participant.training.readings import Readings, read_readings
 
 if TYPE_CHECKING:
     from fedsense_participant.training.learner import MonitoredLearner
 
-_LOOK_SECONDS = 3.0
-# While it sits out, an agent waits this many times as long as its last look at the data took.
-_REST = 200
+_POLL_SECONDS = 3.0
+# With too little data, a job waits this many times as long as reading it took, and reads again.
+_PAUSE_PER_READ_SECOND = 200
 _STOP_SECONDS = 10.0
-_LOOKS_PER_QUESTION = 100
+_POLLS_PER_REQUEST = 100
 
 _log = logging.getLogger(__name__)
 
 
 class Job:
-    """It is also its agent's contributor, so that each round trains on the latest rows."""
+    """The job is its agent's contributor too, so that each round trains on the latest rows."""
 
     # It runs the tasks whose topology names this command.
     command: ClassVar[str] = "join"
@@ -68,10 +72,12 @@ class Job:
         settings = folder.offer.spec.settings
 
         def recount() -> dict[str, Spending]:
-            # Asking the platform would end an agent's session, and by then the meter knows itself.
+            # Asking the platform would end a running agent's session, and its meter is up to date.
             return recount_before(budget, folder, None if self._agent else signer)
 
-        self._meter = Meter(budget, account_of(folder), settings, self.enrolment.options, recount)
+        self._meter = BudgetMeter(
+            budget, account_of(folder), settings, self.enrolment.options, recount
+        )
         last = folder.recorded_progress()
         self._sent_before = last.bytes_sent
         self._progress = Progress(
@@ -86,7 +92,7 @@ class Job:
         self._readings: Readings | None = None
         self._stamp: object = None
         self._deadline = self._wrap_up_at = self._trained_at = self._upload_seconds = 0.0
-        self._limiter, self._pace = ResourceLimiter(folder.home), Pace(None)
+        self._limiter, self._throttle = ResourceLimiter(folder.home), CpuThrottle(None)
         self._ended: TaskStatus | None = None
         self.ended_at: float | None = None
 
@@ -130,15 +136,15 @@ class Job:
 
     def _train(self, base: Model, round_number: int) -> Update:
         assert self._learner is not None
-        equip(self._learner, self.folder, self._platform)
+        restore_learner(self._learner, self.folder, self._platform)
         update = self._learner.update(base, round_number)
-        keep(self.folder, self._learner)
+        save_local_state(self.folder, self._learner)
         return update
 
     def _run(self) -> None:
         failure = None
         try:
-            while not self._stopping.is_set() and not self._has_ended():
+            while not self._stopping.is_set() and not self._run_once():
                 pass
         except FedsenseError as error:
             failure = error
@@ -150,14 +156,16 @@ class Job:
         if failure and not self._stopping.is_set():
             if self._agent:
                 self._agent.stop()
-            self._tell(State.FAILED, str(failure), exit_status=failure.exit_status)
+            self._report(State.FAILED, str(failure), exit_status=failure.exit_status)
         self.ended_at = monotonic()
 
-    def _has_ended(self) -> bool:
-        """One agent's time. At one of the owner's limits or a full disk, another follows it."""
+    def _run_once(self) -> bool:
+        """Runs an agent until it stops, and says whether the task has ended."""
         try:
             self._recount()
-            self._ended = self._ended or self._sit_out() or self._rest() or self._take_part()
+            self._ended = (
+                self._ended or self._wait_for_data() or self._wait_for_limits() or self._run_agent()
+            )
             if self._ended:
                 self.folder.change(ended=self._ended)
         except OSError as error:
@@ -168,55 +176,55 @@ class Job:
         return self._ended is not None
 
     def _recount(self) -> None:
-        """Before the learner is made, whose noise follows from the count that was published."""
+        """Comes before the learner is made, since its noise depends on the published row count."""
         while not self._stopping.is_set():
             try:
                 self._meter.make_current()
                 return
             except UnreachableError as error:
-                self._hear(Event(Step.OFFLINE, detail=str(error)))
-                self._stopping.wait(_LOOK_SECONDS)
+                self._on_event(Event(EventKind.OFFLINE, detail=str(error)))
+                self._stopping.wait(_POLL_SECONDS)
 
     def _wait_for_room(self) -> None:
         """The agent leaves meanwhile, so that no round waits for it."""
         if self._agent:
             self._agent.stop()
-        self._tell(State.RESTING, no_room(self.folder.home))
+        self._report(State.RESTING, no_room(self.folder.home))
         size = model_file_bytes(self.folder.offer.spec)
-        while not self._stopping.wait(_LOOK_SECONDS) and not has_room(self.folder.path, 2 * size):
+        while not self._stopping.wait(_POLL_SECONDS) and not has_room(self.folder.path, 2 * size):
             pass
 
-    def _sit_out(self) -> TaskStatus | None:
+    def _wait_for_data(self) -> TaskStatus | None:
         """Until there are enough readings. The platform does not count it as online meanwhile."""
-        look_at = 0.0
+        read_at = 0.0
         while not self._stopping.is_set():
-            if monotonic() >= look_at:
+            if monotonic() >= read_at:
                 before = process_time()
                 if self._read().examples is not None:
                     break
-                look_at = monotonic() + _REST * min(process_time() - before, 3)
+                read_at = monotonic() + _PAUSE_PER_READ_SECOND * min(process_time() - before, 3)
                 if self._progress.state != State.SITTING_OUT:
-                    look_at = 0.0  # the first look also paid for imports
-                    self._tell(State.SITTING_OUT)
-            if status := self._ending():
+                    read_at = 0.0  # the first reading's time included imports
+                    self._report(State.SITTING_OUT)
+            if status := self._final_status():
                 return status
-            self._stopping.wait(_LOOK_SECONDS)
+            self._stopping.wait(_POLL_SECONDS)
         return None
 
-    def _rest(self) -> TaskStatus | None:
+    def _wait_for_limits(self) -> TaskStatus | None:
         """Until the owner's limits allow a round. The platform is asked seldom, to spare data."""
-        for look in count():
+        for poll in count():
             reason = self._limiter.reason_to_rest(self._round_bytes)
             if reason is None or self._stopping.is_set():
                 break
             if (self._progress.state, self._progress.detail) != (State.RESTING, reason):
-                self._tell(State.RESTING, reason)
-            if look % _LOOKS_PER_QUESTION == 1 and (status := self._ending()):
+                self._report(State.RESTING, reason)
+            if poll % _POLLS_PER_REQUEST == 1 and (status := self._final_status()):
                 return status
-            self._stopping.wait(_LOOK_SECONDS)
+            self._stopping.wait(_POLL_SECONDS)
         return None
 
-    def _ending(self) -> TaskStatus | None:
+    def _final_status(self) -> TaskStatus | None:
         with suppress(UnreachableError):
             if (status := self._platform.task(self.enrolment.task).status).is_over:
                 return status
@@ -228,10 +236,10 @@ class Job:
         return model_file_bytes(offer.spec) + offer.methods.upload_bytes
 
     def _new_agent(self, make: Callable[..., Agent] = Agent) -> Agent:
-        offer, receipts, wishes = self.folder.offer, self.folder.receipts, read_bid(self.folder)
-        return make(self._platform, offer, self._signer, self, receipts, self._hear, wishes)
+        offer, receipts, bid = self.folder.offer, self.folder.receipts, read_bid(self.folder)
+        return make(self._platform, offer, self._signer, self, receipts, self._on_event, bid)
 
-    def _take_part(self) -> TaskStatus | None:
+    def _run_agent(self) -> TaskStatus | None:
         offer, self._agent = self.folder.offer, self._new_agent()
         if self._stopping.is_set():
             return None
@@ -250,10 +258,10 @@ class Job:
             if self._readings is not None and now == self._stamp:
                 return self._readings
             options = self.enrolment.options
-            # It has changed under us, and a logger's buffer may end in the middle of a number.
+            # The file is growing, so its last line may end in the middle of a number.
             readings = read_readings(spec, path, live(options) if self._readings else options)
             if self._learner is None:
-                readings = resumed(self.folder, readings)
+                readings = without_few_new(self.folder, readings)
             if readings.examples is not None and self._learner:
                 self._learner.take_up(readings.examples)
             elif readings.examples is not None:
@@ -271,49 +279,49 @@ class Job:
         return readings
 
     def _on_step(self, done: float) -> None:
-        if owed := self._pace.seconds_owed():
+        if owed := self._throttle.seconds_owed():
             self._stopping.wait(min(owed, self._deadline - monotonic()))
         if self._stopping.is_set() or monotonic() > self._deadline:
             raise NoUpdateError(f"time ran out with {done:.0%} of the training done")
         if done - self._progress.trained >= 0.02:
             self._set(trained=done)
 
-    def _keep_to_limits(self, step: Step) -> None:
-        """It leaves as soon as it can tell, so that no round selects it in vain."""
-        restraint, size = self._limiter, self._round_bytes
-        if step == Step.TRAINING and restraint.begin_round(size):
-            self._pace = Pace(restraint.limits.cpu_percent)
-        elif self._agent and (step == Step.TRAINING or restraint.reason_to_rest(size)):
-            (self._agent.stop_after_round if step == Step.SUBMITTED else self._agent.stop)()
+    def _enforce_limits(self, kind: EventKind) -> None:
+        """The agent leaves as soon as a limit is reached, so that no round selects it in vain."""
+        limiter, size = self._limiter, self._round_bytes
+        if kind == EventKind.TRAINING and limiter.begin_round(size):
+            self._throttle = CpuThrottle(limiter.limits.cpu_percent)
+        elif self._agent and (kind == EventKind.TRAINING or limiter.reason_to_rest(size)):
+            (self._agent.stop_after_round if kind == EventKind.SUBMITTED else self._agent.stop)()
 
-    def _hear(self, event: Event) -> None:
-        if event.step in (Step.TRAINING, Step.SUBMITTED, Step.SETTLED):
-            self._keep_to_limits(event.step)
-        match event.step:
-            case Step.JOINED:
-                self._tell(State.WAITING)
-            case Step.TRAINING:
+    def _on_event(self, event: Event) -> None:
+        if event.kind in (EventKind.TRAINING, EventKind.SUBMITTED, EventKind.SETTLED):
+            self._enforce_limits(event.kind)
+        match event.kind:
+            case EventKind.JOINED:
+                self._report(State.WAITING)
+            case EventKind.TRAINING:
                 seconds = min(event.seconds_left, LIMITS.training_seconds)
                 self._deadline = monotonic() + seconds
                 self._wrap_up_at = monotonic() + time_to_train(seconds, self._upload_seconds)
-                self._tell(State.TRAINING, round=event.round, trained=0.0)
-            case Step.SUBMITTED:
+                self._report(State.TRAINING, round=event.round, trained=0.0)
+            case EventKind.SUBMITTED:
                 self._upload_seconds = monotonic() - self._trained_at
-                self._tell(State.SUBMITTED, trained=1.0)
-            case Step.MISSED:
-                self._tell(State.WAITING, f"Missed round {event.round}: {event.detail}")
-            case Step.SETTLED:
+                self._report(State.SUBMITTED, trained=1.0)
+            case EventKind.MISSED:
+                self._report(State.WAITING, f"Missed round {event.round}: {event.detail}")
+            case EventKind.SETTLED:
                 missed = self._progress.detail if self._progress.state == State.WAITING else ""
-                self._tell(State.WAITING, missed, settled=event.round)
-            case Step.OFFLINE if self._progress.state != State.OFFLINE:
+                self._report(State.WAITING, missed, settled=event.round)
+            case EventKind.OFFLINE if self._progress.state != State.OFFLINE:
                 self._online = {"state": self._progress.state, "detail": self._progress.detail}
-                self._tell(State.OFFLINE, event.detail)
-            case Step.UNSAVED:
-                self._tell(State.RESTING, event.detail)
-            case Step.ONLINE:
-                self._tell(**self._online)
+                self._report(State.OFFLINE, event.detail)
+            case EventKind.UNSAVED:
+                self._report(State.RESTING, event.detail)
+            case EventKind.ONLINE:
+                self._report(**self._online)
 
-    def _tell(self, state: State, detail: str = "", **changes: object) -> None:
+    def _report(self, state: State, detail: str = "", **changes: object) -> None:
         self._set(state=state, detail=detail, **changes)
         if not self._stopping.is_set():
             self._on_change(self._progress)

@@ -1,4 +1,4 @@
-"""Keeps an agent at work for each of a home's enrolments, as its owner currently wishes."""
+"""Starts and stops a job for each of a home's tasks, to match the enrolments on disk."""
 
 import logging
 import threading
@@ -13,7 +13,7 @@ from filelock import BaseFileLock
 
 from fedsense.errors import FedsenseError
 from fedsense_participant.enrolment import TaskFolder
-from fedsense_participant.feeds.sensors import OpenFeeds
+from fedsense_participant.feeds.sensors import FeedManager
 from fedsense_participant.home import Home
 from fedsense_participant.jobs.job import Job
 from fedsense_participant.jobs.receipt_monitor import ReceiptMonitor
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 
 class Listener:
-    """Hears from the runner's threads. This one ignores what it hears."""
+    """Called from the manager's threads. The base class does nothing."""
 
     def changed(self, folder: TaskFolder, progress: Progress) -> None: ...
 
@@ -39,18 +39,17 @@ class Listener:
 
 
 @dataclass
-class _Held:
+class _RunningJob:
     job: Job
     lock: BaseFileLock
     recorded: Progress | None = None
 
 
 class JobManager:
-    """At work inside a `with` block, on all of the home's tasks or `only` on the one named.
+    """Inside a `with` block, runs the home's live sensors and its tasks, or `only` the one named.
 
-    It runs the home's live sensors too. The files in the home are its orders, so it resumes after
-    a restart and obeys other processes. What another process is running is left to it, and taken
-    over when that one ends.
+    It follows the files in the home, so it resumes after a restart and sees other processes'
+    changes. A task that another process runs is left alone, and taken over when that one ends.
     """
 
     def __init__(
@@ -63,85 +62,85 @@ class JobManager:
     ) -> None:
         self._job = job
         self._home, self._only, self._listener = home, only, listener or Listener()
-        self._held: dict[Path, _Held] = {}
-        self._feeds = OpenFeeds()
-        self._complaints: set[str] = set()
-        self._turn = threading.Lock()
+        self._running: dict[Path, _RunningJob] = {}
+        self._feeds = FeedManager()
+        self._logged: set[str] = set()
+        self._mutex = threading.Lock()
         self._closing, self._news = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._follow, name="runner", daemon=True)
+        self._thread = threading.Thread(target=self._follow, name="jobs", daemon=True)
 
     def __enter__(self) -> Self:
-        self.catch_up()
+        self.refresh()
         self._thread.start()
-        threading.Thread(target=self._check, name="checker", daemon=True).start()
+        threading.Thread(target=self._monitor_receipts, name="receipts", daemon=True).start()
         return self
 
     def __exit__(self, *failure: object) -> None:
         self._closing.set()
         self._news.set()
         self._thread.join()
-        with self._turn:
+        with self._mutex:
             self._feeds.close()
-            for path in list(self._held):
-                self._despite_faults(partial(self._release, path))
+            for path in list(self._running):
+                self._guarded(partial(self._stop_job, path))
 
-    def catch_up(self) -> None:
+    def refresh(self) -> None:
         """Acts on changed enrolments now, rather than within a moment."""
-        with self._turn:
+        with self._mutex:
             if self._closing.is_set():
                 return
             for sensor in self._home.sensors.all():
-                self._despite_faults(partial(self._feeds.tend, sensor))
+                self._guarded(partial(self._feeds.refresh, sensor))
             folders = self._folders()
-            for path in self._held.keys() - {each.path for each in folders}:
-                self._despite_faults(partial(self._release, path))
+            for path in self._running.keys() - {each.path for each in folders}:
+                self._guarded(partial(self._stop_job, path))
             for folder in folders:
-                self._despite_faults(partial(self._tend, folder))
+                self._guarded(partial(self._refresh_job, folder))
 
     def _folders(self) -> list[TaskFolder]:
         return [each for each in self._home.tasks() if self._only in (None, each.name)]
 
-    def _check(self) -> None:
-        checker = ReceiptMonitor(self._listener.alert)
+    def _monitor_receipts(self) -> None:
+        monitor = ReceiptMonitor(self._listener.alert)
         while not self._closing.wait(_CHECK_SECONDS):
-            self._despite_faults(lambda: checker.check_due(self._folders()))
+            self._guarded(lambda: monitor.check_due(self._folders()))
 
     def _follow(self) -> None:
         while not self._closing.is_set():
             self._news.wait(_TICK_SECONDS)
             self._news.clear()
-            self._despite_faults(self.catch_up)
+            self._guarded(self.refresh)
 
     def _changed(self, folder: TaskFolder, progress: Progress) -> None:
-        """Progress is written by the runner's thread, so that no round waits for the disk."""
+        """Progress is written by the manager's thread, so that no round waits for the disk."""
         self._news.set()
         self._listener.changed(folder, progress)
 
-    def _despite_faults(self, work: Callable[[], None]) -> None:
+    def _guarded(self, work: Callable[[], None]) -> None:
         """A damaged file or a full disk stops no other task, and is reported once."""
         try:
             work()
         except (FedsenseError, OSError) as error:
             # Each failed write names another temporary file.
             is_disk = isinstance(error, OSError) and is_full(error)
-            complaint = no_room(self._home.path) if is_disk else str(error)
-            if complaint not in self._complaints:
-                self._complaints.add(complaint)
-                _log.error("%s", complaint)
+            message = no_room(self._home.path) if is_disk else str(error)
+            if message not in self._logged:
+                self._logged.add(message)
+                _log.error("%s", message)
 
-    def _tend(self, folder: TaskFolder) -> None:
+    def _refresh_job(self, folder: TaskFolder) -> None:
         enrolment = folder.enrolment()
-        if held := self._held.get(folder.path):
-            ended_at = held.job.ended_at
+        if running := self._running.get(folder.path):
+            ended_at = running.job.ended_at
             is_due = ended_at is not None and monotonic() > ended_at + _RETRY_SECONDS
-            if held.job.enrolment.revision == enrolment.revision and not is_due:
-                self._record(held)
+            if running.job.enrolment.revision == enrolment.revision and not is_due:
+                self._record(running)
                 return
-            self._release(folder.path)
+            self._stop_job(folder.path)
         if enrolment.is_active and folder.offer.methods.topology.command == self._job.command:
-            self._take_up(folder)
+            self._start_job(folder)
 
-    def _take_up(self, folder: TaskFolder) -> None:
+    def _start_job(self, folder: TaskFolder) -> None:
         lock = folder.running()
         if not take(lock):
             return
@@ -152,19 +151,19 @@ class JobManager:
         except BaseException:
             lock.release()
             raise
-        held = self._held[folder.path] = _Held(job, lock)
+        running = self._running[folder.path] = _RunningJob(job, lock)
         job.start()
-        self._record(held)
+        self._record(running)
 
-    def _record(self, held: _Held) -> None:
-        if (progress := held.job.progress) != held.recorded:
-            held.job.folder.record(progress)
-            held.recorded = progress
+    def _record(self, running: _RunningJob) -> None:
+        if (progress := running.job.progress) != running.recorded:
+            running.job.folder.record(progress)
+            running.recorded = progress
 
-    def _release(self, path: Path) -> None:
-        held = self._held.pop(path)
+    def _stop_job(self, path: Path) -> None:
+        running = self._running.pop(path)
         try:
-            held.job.stop()
-            self._record(held)
+            running.job.stop()
+            self._record(running)
         finally:
-            held.lock.release()
+            running.lock.release()

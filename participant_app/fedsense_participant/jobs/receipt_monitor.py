@@ -1,4 +1,4 @@
-"""Checks each task's receipts against the chain, away from the rounds, and tells the owner."""
+"""Verifies each task's receipts in the background, and alerts the owner to what is wrong."""
 
 import logging
 from collections.abc import Callable, Sequence

@@ -78,7 +78,7 @@ class ResourceLimiter:
         return Limits.parse(path.read_bytes(), str(path)) if path.exists() else Limits()
 
     def change(self, given: Mapping[str, str]) -> None:
-        """From text, as it was typed. An empty one lifts its limit."""
+        """Takes the text that the owner typed. An empty value lifts its limit."""
         changes = {name: text.strip() or None for name, text in given.items()}
         changed = Limits.parse(self.limits.model_dump() | changes, "limits")
         write_private(self._limits, changed.to_bytes())
@@ -106,7 +106,7 @@ class ResourceLimiter:
         return None
 
     def begin_round(self, round_bytes: int) -> bool:
-        """Whether it may. Its bytes are counted beforehand, so tasks cannot overrun together."""
+        """Whether a round may begin. Its bytes count at once, so two tasks cannot both overrun."""
         if self.limits.data_mb is None:
             return not self.reason_to_rest(round_bytes)
         with lock(self._traffic.with_suffix(".lock")):
@@ -117,7 +117,7 @@ class ResourceLimiter:
         return True
 
 
-class Pace:
+class CpuThrottle:
     """Holds the whole process to a share of a core, from now on."""
 
     def __init__(self, percent: int | None) -> None:

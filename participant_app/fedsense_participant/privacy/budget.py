@@ -37,7 +37,7 @@ class OverBudgetError(FedsenseError):
 class Balance(Record):
     """Epsilons are simply added, which holds however the tasks were chosen."""
 
-    # The second lists each account's rounds.
+    # Format 2 also lists each account's rounds.
     format: Literal[1, 2] = 2
     limit: float | None = None
     # Whether the limit is for a single reading, which no operator's choice of windows can stretch.
@@ -106,7 +106,7 @@ class Budget:
             self._keep(balance.model_copy(update={"limit": limit, "per_reading": per_reading}))
 
     def refuse_excess(self, task: str, spending: Spending, assumed: Accounts = _NONE) -> None:
-        """Were `spending` all that the task has spent, and `assumed` what some others have."""
+        """Raises if the limit is passed with `spending` for this task and `assumed` for others."""
         after = self.balance().with_accounts({**assumed, task: spending})
         if after.limit is None:
             return
@@ -132,13 +132,13 @@ class Budget:
         return after
 
     def open_account(self, task: str, spending: Spending) -> None:
-        """Unless the file has one that is as far along."""
+        """Does nothing if the file's account already lists as many rounds."""
         with self._held() as balance:
             if task not in balance.tasks or balance.tasks[task].is_behind(spending):
                 self._keep_account(balance, task, spending)
 
     def catch_up(self, task: str, settings: TaskSettings, options: ReadOptions, sent: Sent) -> None:
-        """Whatever the limit, as these updates have left already."""
+        """Ignores the limit, since these updates have been sent already."""
         with self._held() as balance:
             before = balance.tasks.get(task, Spending.nothing(settings))
             self._keep_account(balance, task, caught_up(before, settings, options, sent))
@@ -156,8 +156,8 @@ class Budget:
         write_private(self._path, balance.model_copy(update={"format": 2}).to_bytes())
 
 
-class Meter:
-    """One task's way to the budget. An update is paid for, on disk, before anything can send it.
+class BudgetMeter:
+    """Charges one task's updates to the budget. Each charge is saved before its update is sent.
 
     `recount` brings the budget up to date, and returns the most that the tasks which it could not
     check may have spent.
@@ -186,7 +186,7 @@ class Meter:
         return self._spent.rows or None
 
     def make_current(self) -> None:
-        """Recounts at first, and whenever the budget's file has gone back in time."""
+        """Recounts at first, and whenever the budget's file was replaced by an older one."""
         if not self._is_private or (self._last and not self._spent.is_behind(self._last)):
             return
         if self._last:

@@ -68,7 +68,7 @@ def _recount_ledger(
             for address, folder in folders.items():
                 given, doubtful = recorded[address], None
                 if folder.exists():
-                    given += [each.submission for each in folder.receipts.every()]
+                    given += [each.submission for each in folder.receipts.readable()]
                 if state.status == Status.RUNNING:
                     doubtful = state.round
                     if signer and folder.path == through.path:

@@ -1,17 +1,19 @@
 """Who can see what of a participant's data in a task, in plain words."""
 
+from collections.abc import Sequence
+
 from fedsense.privacy.floor import floor_of
 from fedsense.privacy.terms import unit_protected
 from fedsense.round.methods import Methods
 from fedsense.spec.published import Blueprint
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.records import Record
-from fedsense_participant.home import Home
-from fedsense_participant.privacy.budget import account_of
+from fedsense_participant.enrolment import TaskFolder
+from fedsense_participant.privacy.budget import Budget, account_of
 from fedsense_participant.privacy.cost import Spending
 
 
-class Exposure(Record):
+class TaskVisibility(Record):
     id: str
     spending: Spending
     # What the whole task would cost.
@@ -29,7 +31,7 @@ class Exposure(Record):
         return "\n  - ".join([title, *self.words])
 
 
-def protection(blueprint: Blueprint) -> list[str]:
+def privacy_guarantees(blueprint: Blueprint) -> list[str]:
     words = _of_noise(blueprint.settings)
     if floor := floor_of(blueprint):
         words.append(
@@ -111,19 +113,18 @@ def anyone_sees(methods: Methods) -> str:
     return seen
 
 
-def exposures(home: Home) -> list[Exposure]:
-    """For each task that the home's present key has joined."""
-    spent, found = home.budget.balance().tasks, []
-    for folder in home.tasks():
+def visibility_by_task(budget: Budget, folders: Sequence[TaskFolder]) -> list[TaskVisibility]:
+    spent, found = budget.balance().tasks, []
+    for folder in folders:
         settings = folder.offer.spec.settings
         spending = spent.get(account_of(folder), Spending.nothing(settings))
         found.append(
-            Exposure(
+            TaskVisibility(
                 id=folder.name,
                 spending=spending,
                 task_epsilon=settings.privacy.epsilon,
                 words=[
-                    *protection(folder.offer.spec),
+                    *privacy_guarantees(folder.offer.spec),
                     holders_see(settings),
                     anyone_sees(folder.offer.methods),
                 ],

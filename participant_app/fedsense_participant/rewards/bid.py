@@ -1,4 +1,4 @@
-"""A participant's own terms for one task: its least reward, and what it declares."""
+"""A participant's bid for one task: its least reward, and what it declares. Users see "terms"."""
 
 from collections.abc import Mapping
 from time import time
@@ -7,12 +7,7 @@ from typing import Any, Literal, NamedTuple
 from fedsense.files import write_private
 from fedsense.round.methods import Methods
 from fedsense.round.pay import closes_early
-from fedsense.rules.payout.fli import FLI
-from fedsense.rules.payout.learned import Learned
-from fedsense.rules.payout.menu import Menu
-from fedsense.rules.payout.rule import USUAL_WATTS, PayoutRule, units
-from fedsense.rules.selection import cells
-from fedsense.rules.selection.coverage import Coverage
+from fedsense.rules.payout.rule import USUAL_WATTS, units
 from fedsense.task.declarations import Bid
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.records import InvalidRecordError, Record
@@ -39,19 +34,19 @@ def read_bid(folder: TaskFolder) -> Bid:
 
 
 def set_bid(folder: TaskFolder, methods: Methods, given: Mapping[str, str]) -> None:
-    """From text, as it was typed. An empty answer is withdrawn. A running agent joins anew."""
+    """Takes the text that was typed. An empty answer is withdrawn. A running agent joins again."""
     before = read_bid(folder)
-    wishes = kept = answered(methods, before, given)
+    bid = kept = bid_from_answers(methods, before, given)
     if methods.asks and (given.keys() & methods.asks or not before.serial):
-        # By the clock too, so that it also follows those of a home that was lost.
-        kept = wishes.model_copy(update={"serial": max(before.serial + 1, int(time()))})
+        # The clock keeps the serial above those that a lost home had signed.
+        kept = bid.model_copy(update={"serial": max(before.serial + 1, int(time()))})
     if kept != before:
         write_private(folder.path / "terms.json", SavedBid(wishes=kept).to_bytes())
-    if wishes != before and folder.exists():
+    if bid != before and folder.exists():
         folder.change()
 
 
-def answered(methods: Methods, before: Bid, given: Mapping[str, str]) -> Bid:
+def bid_from_answers(methods: Methods, before: Bid, given: Mapping[str, str]) -> Bid:
     fields: dict[str, Any] = before.model_dump()
     for name, text in given.items():
         if name != "least_reward" and name not in methods.asks:
@@ -60,13 +55,13 @@ def answered(methods: Methods, before: Bid, given: Mapping[str, str]) -> Bid:
             fields["cell"] = _cell(methods, text.strip()) if text.strip() else None
         else:
             fields[name] = text.strip() or Bid.model_fields[name].default
-    wishes = Bid.parse(fields, "your terms")
-    if wishes.item and wishes.item > (count := len(_menu(methods))):
+    bid = Bid.parse(fields, "your terms")
+    if bid.item and bid.item > (count := len(_menu(methods))):
         raise InvalidRecordError("your terms", {"item": f"the menu has items 1 to {count}"})
-    return wishes
+    return bid
 
 
-def questions(methods: Methods, wishes: Bid) -> list[Question]:
+def questions(methods: Methods, bid: Bid) -> list[Question]:
     def text(number: float | None) -> str:
         return "" if number is None else format_amount(units(number)).replace(",", "")
 
@@ -79,11 +74,11 @@ def questions(methods: Methods, wishes: Bid) -> list[Question]:
         "least_reward": "You pass any round that assures less. The amount is never sent.",
     }
     offered = [
-        ("item", "Your choice from the menu", str(wishes.item or 1)),
-        ("location", "Where your sensor is", wishes.cell or ""),
-        ("cost", "What a round costs you", text(wishes.cost)),
-        ("watts", "This machine's power, in watts", text(wishes.watts)),
-        ("least_reward", "Your least reward, in tokens", text(wishes.least_reward or None)),
+        ("item", "Your choice from the menu", str(bid.item or 1)),
+        ("location", "Where your sensor is", bid.cell or ""),
+        ("cost", "What a round costs you", text(bid.cost)),
+        ("watts", "This machine's power, in watts", text(bid.watts)),
+        ("least_reward", "Your least reward, in tokens", text(bid.least_reward or None)),
     ]
     return [
         Question(name, label, hints[name], answer, menu if name == "item" else None)
@@ -94,24 +89,8 @@ def questions(methods: Methods, wishes: Bid) -> list[Question]:
 
 def how_it_pays(methods: Methods) -> list[str]:
     """What consent must say beyond the usual."""
-    payout, selector, points = methods.payout, methods.selector, []
-    if menu := _menu(methods):
-        points.append(f"You choose from a menu. {' '.join(f'{each}.' for each in menu)}")
-    if isinstance(payout, FLI):
-        points.append("Pay leans towards those whose costs it has not yet met.")
-    if isinstance(payout, Learned):
-        points.append(
-            "Each round posts a price, usually well below an equal share. You earn half to all of "
-            "it, by your update's quality."
-        )
-    if isinstance(payout, PayoutRule) and payout.energy_cap:
-        points.append(
-            f"The pay has an allowance for energy, of up to {payout.energy_cap:g} tokens."
-        )
-    if isinstance(selector, Coverage):
-        points.append(
-            "One participant in each cell of the map gets a bonus. Neighbours take turns."
-        )
+    described = methods.payout.describe(methods.settings, methods.budget)
+    points = [*described, *methods.selector.pay_terms]
     if closes_early(methods):
         points.append(
             f"A round closes once it has {methods.places:,} updates. A later one earns nothing."
@@ -120,14 +99,7 @@ def how_it_pays(methods: Methods) -> list[str]:
 
 
 def what_is_declared(methods: Methods) -> list[str]:
-    points = []
-    if isinstance(selector := methods.selector, Coverage):
-        points.append(
-            f"Your cell of about {cells.area(selector.resolution):,.0f} km², if you give one, "
-            "encrypted for the platform, the operator and named auditors. Anyone can see in which "
-            "rounds you lead your cell, which hints at how many share it, and over time at who. "
-            "Another member can test a guess at your cell, by giving it as their own."
-        )
+    points = methods.selector.disclosures()
     public = {"cost": "your cost", "watts": "your machine's power", "item": "your menu choice"}
     if declared := [words for name, words in public.items() if name in methods.asks]:
         points.append(f"In public, if you give it: {' and '.join(declared)}.")
@@ -135,22 +107,11 @@ def what_is_declared(methods: Methods) -> list[str]:
 
 
 def _menu(methods: Methods) -> list[str]:
-    if not isinstance(methods.payout, Menu):
-        return []
-    return [
-        f"Item {number}: {format_amount(item.reward)} tokens for an update within "
-        f"{item.within_ms / 1000:,.10g} seconds"
-        for number, item in enumerate(methods.payout.items(methods.settings, methods.budget), 1)
-    ]
+    return methods.payout.menu(methods.settings, methods.budget)
 
 
 def _cell(methods: Methods, place: str) -> str:
-    selector = methods.selector
-    assert isinstance(selector, Coverage)
-    if (cell := cells.cell_named(place, selector.resolution)) is None:
-        problem = "give a latitude and longitude, such as 57.15, -2.11, or an H3 cell"
-    elif not selector.counts(cell):
-        problem = "it is outside the task's region. Check that latitude comes first, or give none"
-    else:
-        return f"{cell:x}"
-    raise InvalidRecordError("your terms", {"location": problem})
+    try:
+        return f"{methods.selector.cell_of(place):x}"
+    except ValueError as error:
+        raise InvalidRecordError("your terms", {"location": str(error)}) from None

@@ -4,7 +4,7 @@ from fedsense.api import Dispute, DisputeStage
 from fedsense.errors import FedsenseError, NotFoundError
 from fedsense.wire.messages import Receipt
 from fedsense.wire.signatures import Signer
-from fedsense_auditor.disputes import press_receipt, receipt_dispute
+from fedsense_auditor.disputes import advance_receipt_dispute, receipt_dispute
 from fedsense_chain.relayer import Relayer
 from fedsense_client import Platform
 from fedsense_participant.offer import asking_chain
@@ -26,7 +26,7 @@ def dispute(
     receipt = _receipt(receipts, round_number)
     with asking_chain(platform) as ledger:
         if ledger.has_gas(signer.address):
-            return press_receipt(Relayer(ledger, signer), receipt)
+            return advance_receipt_dispute(Relayer(ledger, signer), receipt)
         try:
             said = platform.dispute(receipt)
         except FedsenseError as error:

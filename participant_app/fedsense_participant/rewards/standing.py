@@ -51,14 +51,16 @@ def earnings_as_json(earnings: Earnings) -> dict[str, int]:
     return earnings.model_dump() | {"unclaimed": earnings.unclaimed}
 
 
-def verdict_of(seat: AssignmentInfo) -> RoundVerdict:
-    advice = seat.reason.advice if seat.reason else _NO_UPDATE
-    return RoundVerdict(round=seat.round, reason=seat.reason, advice=advice, pay=seat.pay)
+def verdict_of(assignment: AssignmentInfo) -> RoundVerdict:
+    advice = assignment.reason.advice if assignment.reason else _NO_UPDATE
+    return RoundVerdict(
+        round=assignment.round, reason=assignment.reason, advice=advice, pay=assignment.pay
+    )
 
 
 def read_standing(platform: Platform, enrolment: Enrolment, address: str) -> Standing:
     task, operator = platform.task(enrolment.task), enrolment.operator
-    seats = platform.assignments(enrolment.task, address)
+    assignments = platform.assignments(enrolment.task, address)
     with asking_chain(platform) as ledger:
         evidence = ledger.evidence([operator], [address])[operator][address]
         earnings = ledger.earnings(address, [operator])
@@ -66,7 +68,7 @@ def read_standing(platform: Platform, enrolment: Enrolment, address: str) -> Sta
     shares = {name: value / ONE for name, value in held._asdict().items()}
     return Standing(
         task=task,
-        verdicts=[verdict_of(seat) for seat in seats],
+        verdicts=[verdict_of(assignment) for assignment in assignments],
         reputation=Reputation(score=held.score / ONE, **shares),
         earnings=earnings,
         auditors=tuple(auditors(platform, enrolment.task)),

@@ -15,7 +15,7 @@ def is_full(error: OSError) -> bool:
 
 
 def looks_full(folder: Path) -> bool:
-    """With nothing written, and so blind to quotas."""
+    """It writes nothing, and so cannot notice a quota."""
     return shutil.disk_usage(folder).free < _LEAST_ROOM
 
 

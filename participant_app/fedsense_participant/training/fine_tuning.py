@@ -10,7 +10,7 @@ from fedsense.wire.model import Floats, Model
 from fedsense.wire.records import Record
 from fedsense.wire.tensors import pack_tensors, unpack_tensors
 from fedsense_participant.enrolment import TaskFolder
-from fedsense_participant.training.local_state import kept_in
+from fedsense_participant.training.local_state import load_local_state
 from fedsense_participant.training.readings import read_readings
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def own_model(folder: TaskFolder, problem: "Problem", model: Model) -> tuple[Flo
     from fedsense_participant.training.learner import check_memory
 
     if not is_fine_tuning(folder):
-        return with_local_state(model, kept_in(folder)), None
+        return at_home(model, load_local_state(folder)), None
     path, kept = folder.path / _MODEL, folder.enrolment()
     if path.exists():
         stored = unpack_tensors(path.read_bytes(), _FORMAT)
@@ -79,9 +79,9 @@ def own_model(folder: TaskFolder, problem: "Problem", model: Model) -> tuple[Flo
         if readings.examples is None:
             raise BadInputError("there are too few readings to fine-tune on")
         check_memory(problem, problem.network(), problem.kind.dataset(readings.examples))
-        personal = personalise(problem, model, readings.examples, kept_in(folder))
+        personal = personalise(problem, model, readings.examples, load_local_state(folder))
     except BadInputError as error:
-        return with_local_state(model, kept_in(folder)), untried.model_copy(
+        return at_home(model, load_local_state(folder)), untried.model_copy(
             update={"obstacle": str(error)}
         )
     gain = personal.gain

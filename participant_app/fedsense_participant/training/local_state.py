@@ -28,12 +28,12 @@ _TOO_FEW_NEW = DataProblem(
 )
 
 
-def kept_in(folder: TaskFolder) -> Tensors:
+def load_local_state(folder: TaskFolder) -> Tensors:
     path = folder.path / _FILE
     return unpack_tensors(path.read_bytes(), _FORMAT) if path.exists() else {}
 
 
-def keep(folder: TaskFolder, learner: "Learner") -> None:
+def save_local_state(folder: TaskFolder, learner: "Learner") -> None:
     """After training, and before the update can be sent."""
     if learner.kept:
         write_private(folder.path / _FILE, pack_tensors(learner.kept, _FORMAT))
@@ -44,7 +44,7 @@ def keep(folder: TaskFolder, learner: "Learner") -> None:
             write_private(path, content)
 
 
-def resumed(folder: TaskFolder, readings: Readings) -> Readings:
+def without_few_new(folder: TaskFolder, readings: Readings) -> Readings:
     """After a start, new examples wait for more just as they do while an agent runs."""
     path, floor = folder.path / _TRAINED_FILE, floor_of(folder.offer.spec)
     if readings.examples is None or floor is None or not path.exists():
@@ -55,9 +55,9 @@ def resumed(folder: TaskFolder, readings: Readings) -> Readings:
     return replace(readings, examples=None, problems=[_TOO_FEW_NEW, *readings.problems])
 
 
-def equip(learner: "Learner", folder: TaskFolder, platform: Platform) -> None:
+def restore_learner(learner: "Learner", folder: TaskFolder, platform: Platform) -> None:
     """Before each round. It has work to do only after a start."""
-    learner.kept, spec = learner.kept or kept_in(folder), folder.offer.spec
+    learner.kept, spec = learner.kept or load_local_state(folder), folder.offer.spec
     if spec.shared and learner.shared is None:
         try:
             content = platform.get(spec.shared, LIMITS.reference_bytes)

@@ -1,4 +1,4 @@
-"""Sending by way of the nearest edge, and moving to another when it fails."""
+"""Uploads to the nearest edge, and moves to another when that one fails."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -12,7 +12,6 @@ from fedsense.errors import FedsenseError, TooLateError, UnreachableError
 from fedsense.topologies.edges.messages import Delivery, EdgeInfo, EdgeList
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.model import Model, largest_model_bytes
-from fedsense.wire.signatures import receipt_signer
 from fedsense_client import Membership, Platform
 from fedsense_participant.uploaders.plain import Answer, PlainUploader
 
@@ -22,14 +21,14 @@ _AWAY_SECONDS = 300
 
 class EdgeUploader(PlainUploader):
     _edge: tuple[str, Platform] | None = None
-    # It is tried again only if no other answers.
+    # The edge that last failed. It is tried again only if no other answers.
     _failed: str | None = None
     _failed_at = 0.0
 
-    def prepare(self, membership: Membership) -> None:
-        self.persist(partial(self._attached, membership))
+    def register(self, membership: Membership) -> None:
+        self.retry(partial(self._attached, membership))
 
-    def begin(self, membership: Membership, number: int, model: str) -> Model:
+    def begin_round(self, membership: Membership, number: int, model: str) -> Model:
         sizes = self.offer.spec.sizes
 
         def download(edge: Platform) -> Model:
@@ -39,8 +38,8 @@ class EdgeUploader(PlainUploader):
             return self._by_edge(membership, download)
         except UnreachableError:
             # The next edge must know whom to wait for, even while this one is still training.
-            self.prepare(membership)
-            return super().begin(membership, number, model)
+            self.register(membership)
+            return super().begin_round(membership, number, model)
 
     def send(self, membership: Membership, submission: Submission, sealed: bytes) -> Receipt:
         headers, number = {SUBMISSION_HEADER: submission.to_bytes().decode()}, submission.round
@@ -48,19 +47,10 @@ class EdgeUploader(PlainUploader):
         def upload(edge: Platform) -> Receipt:
             given = edge.http.call(Delivery, "POST", "/updates", data=sealed, headers=headers)
             while given.receipt is None:
-                self.persist(partial(self._expect_open, membership, number))
+                self.retry(partial(self._expect_open, membership, number))
                 path = f"/rounds/{number}/receipts/{submission.author}"
                 given = edge.http.call(Delivery, "GET", path)
-            signer, theirs = (
-                receipt_signer(self.offer.domain, given.receipt),
-                given.receipt.submission,
-            )
-            is_own = (theirs.task, theirs.round, theirs.author) == (
-                submission.task,
-                number,
-                submission.author,
-            )
-            if not is_own or signer != self.offer.coordinator:
+            if not self.offer.is_receipt_for(given.receipt, number, submission.author):
                 raise FedsenseError("its receipt is not valid")
             return given.receipt
 
@@ -68,24 +58,24 @@ class EdgeUploader(PlainUploader):
             try:
                 return self._by_edge(membership, upload)
             except UnreachableError:
-                # The edge may have failed only after its parcel arrived.
+                # The edge may have failed only after its partial aggregate arrived.
                 if receipt := membership.receipt(number):
                     return receipt
                 self._expect_open(membership, number)
                 raise
 
-        return self.persist(attempt)
+        return self.retry(attempt)
 
-    def finish(self, membership: Membership, number: int) -> None:
+    def finish_round(self, membership: Membership, number: int) -> None:
         if self._failed and monotonic() >= self._failed_at + _AWAY_SECONDS:
             self._edge = self._failed = None
             with suppress(FedsenseError):
                 self._attached(membership)
 
     def _expect_open(self, membership: Membership, number: int) -> None:
-        """The platform's word, not an edge's. Asking also keeps this participant online."""
-        turn = membership.round_status(RoundStatusQuery(wait=0))
-        if turn.opened != number or not turn.asked:
+        """Asks the platform, since an edge could lie. Asking also keeps this participant online."""
+        status = membership.round_status(RoundStatusQuery(wait=0))
+        if status.opened != number or not status.asked:
             raise TooLateError(f"round {number} closed before an edge got the update in")
 
     def _by_edge(self, membership: Membership, request: Callable[[Platform], Answer]) -> Answer:
@@ -97,7 +87,7 @@ class EdgeUploader(PlainUploader):
             self._edge, self._failed, self._failed_at = None, address, monotonic()
             raise UnreachableError(f"its edge failed, so it is moving: {error}") from None
         finally:
-            # The owner is shown all that the task has sent, to whomever.
+            # Bytes sent to an edge count towards the total that the owner is shown.
             self.platform.http.bytes_sent += edge.http.bytes_sent - before
 
     def _attached(self, membership: Membership) -> tuple[str, Platform]:
@@ -115,12 +105,12 @@ class EdgeUploader(PlainUploader):
     def _first_to_answer(self, edges: Sequence[EdgeInfo]) -> tuple[str, Platform] | None:
         answers = SimpleQueue[tuple[str, Platform] | None]()
 
-        def greet(edge: EdgeInfo) -> None:
+        def probe(edge: EdgeInfo) -> None:
             found = None
-            # Whatever is wrong with one edge's address, the wait below must hear of it.
+            # The wait below needs one answer for each edge, whatever goes wrong.
             with suppress(Exception):
                 server = Platform(edge.url)
-                # Plain HTTP means this very machine, which a platform elsewhere may not point at.
+                # Plain HTTP is only for this machine, which a remote platform may not point at.
                 if edge.url.startswith("https://") or self.platform.link.platform.startswith(
                     "http://"
                 ):
@@ -129,5 +119,5 @@ class EdgeUploader(PlainUploader):
             answers.put(found)
 
         for edge in edges:
-            threading.Thread(target=greet, args=(edge,), daemon=True).start()
+            threading.Thread(target=probe, args=(edge,), daemon=True).start()
         return next(filter(None, (answers.get() for _ in edges)), None)

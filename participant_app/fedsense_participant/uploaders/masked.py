@@ -1,4 +1,4 @@
-"""A participant's side of secure aggregation. It takes the platform's word for nothing."""
+"""A participant's side of secure aggregation. It checks all that the platform tells it."""
 
 from functools import partial
 
@@ -25,8 +25,8 @@ from fedsense_participant.uploaders.plain import PlainUploader, Retry
 
 
 class MaskedUploader(PlainUploader):
-    def __init__(self, platform: Platform, offer: Offer, signer: Signer, persist: Retry) -> None:
-        super().__init__(platform, offer, signer, persist)
+    def __init__(self, platform: Platform, offer: Offer, signer: Signer, retry: Retry) -> None:
+        super().__init__(platform, offer, signer, retry)
         self._intake, self._group = Grouped(offer.methods), Group(keys=())
         self._new_key()
 
@@ -34,65 +34,67 @@ class MaskedUploader(PlainUploader):
         offer, self._masker, self._masked_until = self.offer, Masker(), 0
         self._key = MaskKey.signed(self.signer, offer.domain, offer.task, self._masker.public_key)
 
-    def prepare(self, membership: Membership) -> None:
-        self.persist(partial(membership.send, "PUT", "/mask-key", json=self._key.model_dump()))
+    def register(self, membership: Membership) -> None:
+        self.retry(partial(membership.send, "PUT", "/mask-key", json=self._key.model_dump()))
 
-    def begin(self, membership: Membership, number: int, model: str) -> Model:
-        seating = self.persist(
+    def begin_round(self, membership: Membership, number: int, model: str) -> Model:
+        assignment = self.retry(
             partial(membership.call, MaskAssignment, "GET", f"/rounds/{number}/group")
         )
         if number <= self._masked_until:
             # A restored platform plays a round again, and the same key would give the same masks.
             self._new_key()
-        if self._key not in seating.keys:
-            self.prepare(membership)
+        if self._key not in assignment.keys:
+            self.register(membership)
             raise NoUpdateError("its group was drawn before the platform had this agent's key")
-        self._group = self._checked(seating, number)
-        return super().begin(membership, number, model)
+        self._group = self._checked(assignment, number)
+        return super().begin_round(membership, number, model)
 
-    def deliver(
+    def upload(
         self, membership: Membership, number: int, base: Model, update: Update, rows: int
     ) -> Receipt:
-        offer, circle = self.offer, self._group.circle(self.offer.task, number)
+        offer, mask_group = self.offer, self._group.circle(self.offer.task, number)
         self._masked_until = number
-        masked = self._masker.mask(circle, in_units(update))
+        masked = self._masker.mask(mask_group, in_units(update))
         sealed = self._intake.envelope.seal(
-            masked, offer.spec.task_key, circle, self.signer.address
+            masked, offer.spec.task_key, mask_group, self.signer.address
         )
         # The receipt binds the coordinator to this group. Rows have no weight, and stay private.
-        submission = self.signed(number, base, sealed, circle.digest.hex(), rows=1)
+        submission = self.sign(number, base, sealed, mask_group.digest.hex(), rows=1)
         return self.send(membership, submission, sealed)
 
-    def finish(self, membership: Membership, number: int) -> None:
-        path, summons = f"/rounds/{number}/unmasking", UnmaskRequest(pending=True)
+    def finish_round(self, membership: Membership, number: int) -> None:
+        path, request = f"/rounds/{number}/unmasking", UnmaskRequest(pending=True)
         try:
-            while summons.pending:
-                summons = self.persist(partial(membership.call, UnmaskRequest, "GET", path))
-            if summons.survivors:
-                answer = self._answer(summons, number)
-                self.persist(partial(membership.send, "POST", path, json=answer))
+            while request.pending:
+                request = self.retry(partial(membership.call, UnmaskRequest, "GET", path))
+            if request.survivors:
+                answer = self._answer(request, number)
+                self.retry(partial(membership.send, "POST", path, json=answer))
         except TooLateError:  # The round went on without this answer, and the update stands.
             pass
 
-    def _checked(self, seating: MaskAssignment, number: int) -> Group:
-        group, offer = Group(keys=seating.keys), self.offer
-        if group.addresses not in draw_groups(number, seating.selected, self._intake.size):
+    def _checked(self, assignment: MaskAssignment, number: int) -> Group:
+        group, offer = Group(keys=assignment.keys), self.offer
+        if group.addresses not in draw_groups(number, assignment.selected, self._intake.size):
             raise NoUpdateError("the platform named another group than the draw gives")
         others = (key for key in group.keys if key != self._key)
         if not all(key.is_signed(offer.domain, offer.task) for key in others):
             raise NoUpdateError("the platform passed on a masking key that its owner did not sign")
         return group
 
-    def _answer(self, summons: UnmaskRequest, number: int) -> dict[str, object]:
-        group = self._group.model_copy(update={"survivors": summons.survivors})
-        places = [at for at, who in enumerate(group.addresses) if who in summons.survivors]
-        if not len(places) == len(summons.survivors) == len(summons.parts):
+    def _answer(self, request: UnmaskRequest, number: int) -> dict[str, object]:
+        group = self._group.model_copy(update={"survivors": request.survivors})
+        places = [at for at, who in enumerate(group.addresses) if who in request.survivors]
+        if not len(places) == len(request.survivors) == len(request.parts):
             raise NoUpdateError("the platform asked to unmask people who are not of this group")
-        parts = [bytes.fromhex(part) for part in summons.parts]
+        parts = [bytes.fromhex(part) for part in request.parts]
         answer = self._masker.answer(dict(zip(places, parts, strict=True)))
-        signer, domain, circle = (
+        signer, domain, mask_group = (
             self.signer,
             self.offer.domain,
             group.circle(self.offer.task, number),
         )
-        return sign_unmasking(signer, domain, circle, group, digest_of(parts), answer).model_dump()
+        return sign_unmasking(
+            signer, domain, mask_group, group, digest_of(parts), answer
+        ).model_dump()

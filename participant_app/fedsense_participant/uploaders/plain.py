@@ -1,4 +1,4 @@
-"""The default uploader: a sealed update, straight to the platform. Others extend it."""
+"""The default uploader: it encrypts an update and sends it to the platform. Others extend it."""
 
 from collections.abc import Callable
 from typing import Protocol, TypeVar
@@ -26,40 +26,40 @@ class Retry(Protocol):
 class PlainUploader:
     # In a task with edges, the address of one to use while it works, however far away it is.
     preferred: str | None = None
-    # What it last sent the platform itself.
+    # The encrypted update that it last sent straight to the platform.
     last_upload = b""
 
-    def __init__(self, platform: Platform, offer: Offer, signer: Signer, persist: Retry) -> None:
-        self.platform, self.offer, self.signer, self.persist = platform, offer, signer, persist
+    def __init__(self, platform: Platform, offer: Offer, signer: Signer, retry: Retry) -> None:
+        self.platform, self.offer, self.signer, self.retry = platform, offer, signer, retry
         self._downloads = ModelDownloads(platform, offer.spec)
 
-    def prepare(self, membership: Membership) -> None:
-        """After joining, and before asking for a turn."""
+    def register(self, membership: Membership) -> None:
+        """Called after joining, before the first round."""
 
     def round_status(self, membership: Membership, query: RoundStatusQuery) -> RoundStatus:
         return self._downloads.round_status(membership, query)
 
-    def begin(self, membership: Membership, number: int, model: str) -> Model:
-        """Gets all that the round takes, before any training is spent on it."""
-        return self.persist(lambda: self._downloads.model(model, membership))
+    def begin_round(self, membership: Membership, number: int, model: str) -> Model:
+        """Returns the round's model. Anything that can rule the round out fails here, early."""
+        return self.retry(lambda: self._downloads.model(model, membership))
 
-    def deliver(
+    def upload(
         self, membership: Membership, number: int, base: Model, update: Update, rows: int
     ) -> Receipt:
         offer, author = self.offer, self.signer.address
         sealed = seal_update(offer.methods, update, offer.spec.task_key, offer.task, number, author)
-        submission = self.signed(number, base, sealed, update.tree.root, rows)
+        submission = self.sign(number, base, sealed, update.tree.root, rows)
         return self.send(membership, submission, sealed)
 
     def send(self, membership: Membership, submission: Submission, sealed: bytes) -> Receipt:
         self.last_upload = sealed
-        return self.persist(lambda: membership.submit(submission, sealed))
+        return self.retry(lambda: membership.submit(submission, sealed))
 
-    def finish(self, membership: Membership, number: int) -> None:
-        """Whatever the round still needs, once the receipt is safe."""
+    def finish_round(self, membership: Membership, number: int) -> None:
+        """Called once the receipt is saved, for whatever else the round needs."""
 
-    def signed(self, number: int, base: Model, sealed: bytes, root: str, rows: int) -> Submission:
-        # The contract refuses any other base than the chain's, so a false one is an omission.
+    def sign(self, number: int, base: Model, sealed: bytes, root: str, rows: int) -> Submission:
+        # The contract records only the chain's base model. A receipt for another proves a fault.
         return sign_submission(
             self.signer,
             self.offer.domain,

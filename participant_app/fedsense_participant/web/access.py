@@ -17,7 +17,7 @@ LOOPBACK = "127.0.0.1"
 _USE_THE_LINK = "Open this app with the address that `fedsense join` printed."
 
 
-class Gate:
+class AccessGuard:
     """Browsers send a cookie to every port of a host, so the app lives under a secret `root`.
 
     Its cookie is confined to that path, where no other server on this machine will see it.

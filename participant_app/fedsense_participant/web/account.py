@@ -10,14 +10,14 @@ from flask.typing import ResponseReturnValue
 from fedsense.errors import BadInputError
 from fedsense.wire.amounts import format_amount
 from fedsense_participant.home import KeyInUseError
-from fedsense_participant.participant import Account
+from fedsense_participant.participant import PlatformAccount
 from fedsense_participant.storage.keystore import LARGEST_KEYSTORE_BYTES, from_keystore, to_keystore
 from fedsense_participant.web.context import context
 
 routes = Blueprint("account", __name__)
 
 
-def claim_from(accounts: Sequence[Account]) -> None:
+def claim_from(accounts: Sequence[PlatformAccount]) -> None:
     app = context()
     try:
         amount = app.participant.claim_all(accounts)
@@ -107,6 +107,6 @@ def go_back(address: str) -> ResponseReturnValue:
 
 
 def _now_using() -> ResponseReturnValue:
-    context().runner.catch_up()
+    context().jobs.refresh()
     flash(f"Your key is now {context().participant.home.address}.")
     return redirect(url_for(".key"))

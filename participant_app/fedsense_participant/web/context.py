@@ -42,7 +42,7 @@ class Setup:
 @dataclass
 class Context:
     participant: Participant
-    runner: JobManager
+    jobs: JobManager
     background: Background = field(default_factory=Background)
     setups: dict[str, Setup] = field(default_factory=dict)
 

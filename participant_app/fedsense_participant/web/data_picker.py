@@ -124,7 +124,7 @@ def _start(setup: Setup, options: ReadOptions) -> ResponseReturnValue:
         flash("Saved. The next round trains on this data.")
     for other in [each for each in app.setups.values() if each.link == setup.link]:
         del app.setups[other.id]
-    app.runner.catch_up()
+    app.jobs.refresh()
     return redirect(url_for("tasks.task", name=folder.name))
 
 

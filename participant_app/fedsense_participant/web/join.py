@@ -11,11 +11,11 @@ from fedsense.spec.data import ReadOptions
 from fedsense_client import Link, Platform
 from fedsense_participant.consent import consent_to
 from fedsense_participant.offer import joinable_tasks
-from fedsense_participant.participant import Account, follow_link
+from fedsense_participant.participant import PlatformAccount, follow_link
 from fedsense_participant.rewards.earnings import earnings
 from fedsense_participant.web.account import claim_from
 from fedsense_participant.web.context import Context, Setup, context
-from fedsense_participant.web.limits import save_terms
+from fedsense_participant.web.limits import save_bid
 from fedsense_participant.web.tasks import overview
 
 routes = Blueprint("join", __name__)
@@ -86,7 +86,7 @@ def agree(setup_id: str) -> ResponseReturnValue:
     setup = context().setup(setup_id)
     if setup.invitation:
         folder = context().participant.home.folder_for(setup.offer)
-        if problems := save_terms(folder, setup.offer.methods):
+        if problems := save_bid(folder, setup.offer.methods):
             return offer(setup_id, problems)
     setup.agreed = setup.invitation is not None
     return redirect(url_for("data_picker.review", setup_id=setup_id))
@@ -96,5 +96,5 @@ def agree(setup_id: str) -> ResponseReturnValue:
 def claim(setup_id: str) -> ResponseReturnValue:
     """For a key that was restored without the home in which it took part."""
     setup = context().setup(setup_id)
-    claim_from([Account(Platform(setup.link), (setup.offer.operator,))])
+    claim_from([PlatformAccount(Platform(setup.link), (setup.offer.operator,))])
     return redirect(url_for(".offer", setup_id=setup_id))

@@ -17,29 +17,29 @@ _LIMITS = {name: field for name, field in Limits.model_fields.items() if field.t
 
 @routes.route("/limits", methods=["GET", "POST"])
 def limits() -> ResponseReturnValue:
-    restraint, problems = ResourceLimiter(context().participant.home.path), {}
+    limiter, problems = ResourceLimiter(context().participant.home.path), {}
     if request.method == "POST":
         try:
-            restraint.change({name: request.form.get(name, "") for name in _LIMITS})
+            limiter.change({name: request.form.get(name, "") for name in _LIMITS})
         except InvalidRecordError as error:
             problems = error.problems
         else:
             flash("Saved. A round that has begun is finished first.")
             return redirect(url_for(".limits"))
-    kept = restraint.limits.model_dump(exclude_none=True)
+    kept = limiter.limits.model_dump(exclude_none=True)
     asked = [
         Question(name, field.title or "", field.description or "", str(kept.get(name, "")))
         for name, field in _LIMITS.items()
     ]
-    used = restraint.bytes_today()
+    used = limiter.bytes_today()
     return render_template("limits.html", questions=asked, problems=problems, used=used)
 
 
 @routes.route("/tasks/<name>/terms", methods=["GET", "POST"])
 def terms(name: str) -> ResponseReturnValue:
     folder, problems = context().participant.home.task(name), {}
-    if request.method == "POST" and not (problems := save_terms(folder, folder.offer.methods)):
-        context().runner.catch_up()
+    if request.method == "POST" and not (problems := save_bid(folder, folder.offer.methods)):
+        context().jobs.refresh()
         flash("Saved. Your terms hold from the next round.")
         return redirect(url_for("tasks.task", name=name))
     return render_template("own_terms.html", folder=folder, problems=problems)
@@ -50,7 +50,7 @@ def own_terms(folder: TaskFolder, methods: Methods) -> list[Question]:
     return questions(methods, read_bid(folder))
 
 
-def save_terms(folder: TaskFolder, methods: Methods) -> dict[str, str]:
+def save_bid(folder: TaskFolder, methods: Methods) -> dict[str, str]:
     """From the request's form. Gives what is wrong with each answer, if anything."""
     names = [each.name for each in own_terms(folder, methods) if each.name in request.form]
     try:

@@ -4,7 +4,7 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from fedsense.errors import BadInputError
-from fedsense_participant.privacy.visibility import exposures
+from fedsense_participant.privacy.visibility import visibility_by_task
 from fedsense_participant.web.context import context
 
 routes = Blueprint("privacy", __name__)
@@ -13,7 +13,10 @@ routes = Blueprint("privacy", __name__)
 @routes.get("/privacy")
 def privacy(error: str | None = None) -> str:
     home = context().participant.home
-    shown = {"balance": home.budget.balance(), "exposures": exposures(home)}
+    shown = {
+        "balance": home.budget.balance(),
+        "tasks": visibility_by_task(home.budget, home.tasks()),
+    }
     return render_template("privacy.html", error=error, **shown)
 
 

@@ -46,5 +46,5 @@ def switch(name: str, position: str) -> ResponseReturnValue:
 
 
 def _changed() -> ResponseReturnValue:
-    context().runner.catch_up()
+    context().jobs.refresh()
     return redirect(url_for(".sensors"))

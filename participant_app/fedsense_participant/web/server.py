@@ -9,21 +9,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
-from socket import create_server
 
 from flask import Flask, Response, flash, redirect, request, session
 from werkzeug.exceptions import HTTPException
-from werkzeug.serving import WSGIRequestHandler, make_server
 from werkzeug.wrappers import Response as AnyResponse
 
 import fedsense_ui
 from fedsense.errors import BadInputError, FedsenseError, NotFoundError
 from fedsense.limits import LIMITS
 from fedsense_participant.consent import listed
+from fedsense_participant.http_server import serve
 from fedsense_participant.jobs.manager import JobManager, Listener
 from fedsense_participant.participant import Participant
 from fedsense_participant.web import account, data_picker, join, limits, privacy, sensors, tasks
-from fedsense_participant.web.access import LOOPBACK, Gate
+from fedsense_participant.web.access import LOOPBACK, AccessGuard
 from fedsense_participant.web.context import Context
 from fedsense_ui.filters import sentence
 
@@ -31,17 +30,17 @@ from fedsense_ui.filters import sentence
 @dataclass(frozen=True)
 class App:
     context: Context
-    gate: Gate
+    guard: AccessGuard
     port: int
 
     def url(self, path: str = "/") -> str:
         """Whoever has it may use the app, until it stops."""
-        return self.gate.address(self.port, path, self.gate.token)
+        return self.guard.address(self.port, path, self.guard.token)
 
     def open_in_browser(self, path: str = "/") -> None:
         # Without a screen, a text browser would take over the terminal.
         if sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & set(os.environ):
-            address = self.gate.address(self.port, path, self.gate.ticket())
+            address = self.guard.address(self.port, path, self.guard.ticket())
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
 
@@ -50,30 +49,17 @@ def serving(
     participant: Participant, port: int = 0, listener: Listener | None = None
 ) -> Iterator[App]:
     """During the block the app answers, and the home's tasks run. Port 0 is any free one."""
-    try:
-        bound = create_server((LOOPBACK, port))
-    except OSError as error:
-        raise BadInputError(
-            f"cannot listen on port {port}: {os.strerror(error.errno or 0)}"
-        ) from None
-    with bound, JobManager(participant.home, listener=listener) as runner:
-        port, gate, context = bound.getsockname()[1], Gate(), Context(participant, runner)
-        app = gate.around(create_app(context, gate))
-        server = make_server(
-            LOOPBACK, port, app, threaded=True, request_handler=_Unlogged, fd=bound.fileno()
-        )
-        threading.Thread(target=server.serve_forever, name="app", daemon=True).start()
-        try:
-            yield App(context, gate, port)
-        finally:
-            server.shutdown()
+    jobs, guard = JobManager(participant.home, listener=listener), AccessGuard()
+    context = Context(participant, jobs)
+    with serve(guard.around(create_app(context, guard)), LOOPBACK, port) as port, jobs:
+        yield App(context, guard, port)
 
 
-def create_app(context: Context, gate: Gate) -> Flask:
+def create_app(context: Context, guard: AccessGuard) -> Flask:
     app = Flask(__package__)
     app.extensions["fedsense"] = context
-    app.config.update(SESSION_COOKIE_PATH=gate.root, MAX_CONTENT_LENGTH=LIMITS.data_bytes)
-    app.before_request(gate.admit)
+    app.config.update(SESSION_COOKIE_PATH=guard.root, MAX_CONTENT_LENGTH=LIMITS.data_bytes)
+    app.before_request(guard.admit)
     fedsense_ui.install(app, secret=secrets.token_bytes(32), cookie="fedsense-participant")
     for pages in (tasks, join, data_picker, limits, sensors, privacy, account):
         app.register_blueprint(pages.routes)
@@ -83,11 +69,6 @@ def create_app(context: Context, gate: Gate) -> Flask:
     app.register_error_handler(OSError, _explain)
     app.register_error_handler(HTTPException, _refuse)
     return app
-
-
-class _Unlogged(WSGIRequestHandler):
-    def log(self, *entry: object) -> None:
-        """A request's address may hold the token."""
 
 
 def _explain(error: Exception) -> AnyResponse:

@@ -9,7 +9,7 @@ from fedsense.api import Dispute
 from fedsense_participant.consent import consent_to
 from fedsense_participant.enrolment import Enrolment, Intent, TaskFolder
 from fedsense_participant.jobs.resource_usage import usage_of
-from fedsense_participant.participant import Account
+from fedsense_participant.participant import PlatformAccount
 from fedsense_participant.rewards import disputes
 from fedsense_participant.rewards.standing import Standing, read_standing
 from fedsense_participant.storage.progress import Progress, State
@@ -71,8 +71,8 @@ def task(name: str) -> str:
 
 @routes.post("/tasks/<name>/<any('take-part', pause, leave):wish>")
 def steer(name: str, wish: str) -> ResponseReturnValue:
-    context().participant.wish(_folder(name), Intent(wish))
-    context().runner.catch_up()
+    context().participant.set_intent(_folder(name), Intent(wish))
+    context().jobs.refresh()
     return redirect(url_for(".task", name=name))
 
 
@@ -94,7 +94,7 @@ def change_data(name: str) -> ResponseReturnValue:
 @routes.post("/tasks/<name>/claim")
 def claim(name: str) -> ResponseReturnValue:
     folder = _folder(name)
-    claim_from([Account(folder.platform(), (folder.offer.operator,))])
+    claim_from([PlatformAccount(folder.platform(), (folder.offer.operator,))])
     return redirect(url_for(".task", name=name))
 
 

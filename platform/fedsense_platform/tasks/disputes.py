@@ -3,7 +3,7 @@
 from fedsense.api import Dispute, DisputeStage, SumChallenge
 from fedsense.errors import BadInputError
 from fedsense.wire.messages import Receipt
-from fedsense_auditor.disputes import press_challenge, press_receipt
+from fedsense_auditor.disputes import advance_receipt_dispute, advance_sum_challenge
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Assignment
 
@@ -12,12 +12,12 @@ def relay_dispute(backend: Backend, receipt: Receipt) -> Dispute:
     backend.task(receipt.submission.task)
     if backend.deployment().was_rolled_back:
         _expect_not_undone(backend, receipt)
-    return _watched(backend, press_receipt(backend.relayer(), receipt))
+    return _watched(backend, advance_receipt_dispute(backend.relayer(), receipt))
 
 
 def relay_challenge(backend: Backend, challenge: SumChallenge) -> Dispute:
     backend.task(challenge.task)
-    return _watched(backend, press_challenge(backend.relayer(), challenge))
+    return _watched(backend, advance_sum_challenge(backend.relayer(), challenge))
 
 
 def _expect_not_undone(backend: Backend, receipt: Receipt) -> None:

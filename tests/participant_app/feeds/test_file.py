@@ -1,21 +1,16 @@
-import threading
-
 import pytest
-from pydantic import TypeAdapter
 
 from fedsense.errors import BadInputError
 from fedsense.spec.data import ReadOptions
 from fedsense_participant.feeds import (
-    FeedSettings,
-    FileSettings,
     MqttSettings,
     PushSettings,
     has_rows,
-    open_feed,
     read_as_it_stands,
     stamp,
 )
 from fedsense_participant.feeds import file as file_feed
+from fedsense_participant.feeds.sensors import SensorConfig
 from tests.core.data.reading import hours, read
 
 TIMES = hours(5)
@@ -61,25 +56,23 @@ def test_a_last_line_with_no_line_end_counts_only_in_a_file_at_rest(tmp_path, mo
 
 
 def test_new_rows_and_new_days_are_noticed(tmp_path):
-    noticed = threading.Semaphore(0)
     assert not has_rows(tmp_path)
-    with open_feed(FileSettings(path=tmp_path, every=0.01), tmp_path, noticed.release) as feed:
-        for name in ("day1.csv", "day1.csv", "day2.csv"):
-            with (tmp_path / name).open("a") as file:
-                file.write("1,2\n")
-            assert noticed.acquire(timeout=30)
-    assert has_rows(feed.path)
-    assert not feed.status.connected
+    for name in ("day1.csv", "day1.csv", "day2.csv"):
+        before = stamp(tmp_path)
+        with (tmp_path / name).open("a") as file:
+            file.write("1,2\n")
+        assert stamp(tmp_path) != before
+    assert has_rows(tmp_path)
 
     before = stamp(tmp_path)
     (tmp_path / ".day2.csv.swp").write_text("an editor's")
     assert stamp(tmp_path) == before
 
 
-def test_settings_survive_json_and_hide_their_secrets(tmp_path):
+def test_settings_survive_json_and_hide_their_secrets():
     push, mqtt = PushSettings(), MqttSettings.from_url("mqtts://me:p%40ss@pi.local/tele/+/#")
-    for settings in (FileSettings(path=tmp_path), push, mqtt):
-        assert TypeAdapter(FeedSettings).validate_json(settings.to_bytes()) == settings
+    for settings in (push, mqtt):
+        assert SensorConfig.parse(SensorConfig(settings=settings).to_bytes()).settings == settings
     assert (mqtt.topic, mqtt.password, mqtt.tls) == ("tele/+/#", "p@ss", True)
     assert push.token not in repr(push)
     assert "p@ss" not in repr(mqtt)

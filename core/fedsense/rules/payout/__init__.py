@@ -44,6 +44,14 @@ class Payout(Protocol):
         """The fields of a participant's declaration that it uses."""
         ...
 
+    def describe(self, settings: TaskSettings, budget: int) -> list[str]:
+        """The sentences on its pay that a person reads before joining."""
+        ...
+
+    def menu(self, settings: TaskSettings, budget: int) -> list[str]:
+        """If it asks for an `item`, each choice in words."""
+        ...
+
     def places(self, settings: TaskSettings, budget: int) -> int:
         """The most updates that it can pay in a round."""
         ...

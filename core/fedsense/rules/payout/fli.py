@@ -20,6 +20,9 @@ class FLI(Marginal):
     summary: ClassVar[str] = (
         "Pays more to those whose costs are unmet. Declared costs count only if you set a cap."
     )
+    pay_terms: ClassVar[tuple[str, ...]] = (
+        "Pay leans towards those whose costs it has not yet met.",
+    )
 
     cost_cap: Tokens | None = Field(
         None,

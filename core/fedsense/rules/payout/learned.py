@@ -45,6 +45,10 @@ class Learned(PayoutRule):
     summary: ClassVar[str] = (
         "Posts a price for each round, to spend less. Those whose least reward is higher sit out."
     )
+    pay_terms: ClassVar[tuple[str, ...]] = (
+        "Each round posts a price, usually well below an equal share. You earn half to all of "
+        "it, by your update's quality.",
+    )
 
     # Percents of an equal share. Rows split the task's rounds evenly, and each row's columns split
     # the mean quality bought so far, from none to a full round's.

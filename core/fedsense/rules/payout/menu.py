@@ -16,6 +16,7 @@ from fedsense.rules.participation import Timing
 from fedsense.rules.payout import Payroll, Prospect
 from fedsense.rules.payout.rule import PayoutRule, Tokens, units
 from fedsense.spec.settings import Crowd, TaskSettings
+from fedsense.wire.amounts import format_amount
 from fedsense.wire.declarations import MOST_ITEMS
 
 # Speeds are in tenths of the one that takes the whole deadline.
@@ -73,6 +74,16 @@ class Menu(PayoutRule):
     @property
     def asks(self) -> frozenset[str]:
         return frozenset({"item"})
+
+    def describe(self, settings: TaskSettings, budget: int) -> list[str]:
+        return [f"You choose from a menu. {'. '.join(self.menu(settings, budget))}."]
+
+    def menu(self, settings: TaskSettings, budget: int) -> list[str]:
+        return [
+            f"Item {number}: {format_amount(item.reward)} tokens for an update within "
+            f"{item.within_ms / 1000:,.10g} seconds"
+            for number, item in enumerate(self.items(settings, budget), 1)
+        ]
 
     def items(self, settings: TaskSettings, budget: int) -> list[Item]:
         costs = [units(cost) // SLOWEST**2 for cost in self.costs or ()] or list(_USUAL_COSTS)

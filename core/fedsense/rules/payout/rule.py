@@ -1,7 +1,7 @@
 """What all payout rules have in common, which is mostly the allowance for energy."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
@@ -25,6 +25,9 @@ def units(tokens: float) -> int:
 
 
 class PayoutRule(Record):
+    # What a person must know of this rule before joining.
+    pay_terms: ClassVar[tuple[str, ...]] = ()
+
     energy_cap: Tokens = Field(
         0.0,
         title="Energy allowance, at most",
@@ -35,6 +38,13 @@ class PayoutRule(Record):
     @property
     def asks(self) -> frozenset[str]:
         return frozenset({"watts"} if self.energy_cap else ())
+
+    def describe(self, settings: TaskSettings, budget: int) -> list[str]:
+        energy = f"The pay has an allowance for energy, of up to {self.energy_cap:g} tokens."
+        return [*self.pay_terms, *([energy] if self.energy_cap else [])]
+
+    def menu(self, settings: TaskSettings, budget: int) -> list[str]:
+        return []
 
     def places(self, settings: TaskSettings, budget: int) -> int:
         return LIMITS.participants

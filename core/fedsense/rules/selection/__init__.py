@@ -47,6 +47,8 @@ class Selector(Protocol):
 
     # The fields of a participant's declaration that it uses.
     asks: ClassVar[frozenset[str]]
+    # What a person must know of its effect on pay before joining.
+    pay_terms: ClassVar[tuple[str, ...]]
 
     @property
     def places(self) -> int:
@@ -56,6 +58,14 @@ class Selector(Protocol):
     @property
     def has_spares(self) -> bool:
         """Whether it may ask more people than there are places."""
+        ...
+
+    def disclosures(self) -> list[str]:
+        """What it learns and publishes of a person, in the words that they read before joining."""
+        ...
+
+    def cell_of(self, place: str) -> int:
+        """If it asks for a `location`, the cell for what was typed. Raises `ValueError`."""
         ...
 
     def mark(self, call: SelectionContext, locations: Mapping[str, Location]) -> dict[str, int]:

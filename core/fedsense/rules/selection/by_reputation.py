@@ -19,6 +19,7 @@ class ByReputation(Record):
     title: ClassVar[str] = "By reputation"
     summary: ClassVar[str] = "Asks everyone in good standing, and waits for the slowest."
     asks: ClassVar[frozenset[str]] = frozenset()
+    pay_terms: ClassVar[tuple[str, ...]] = ()
 
     places: Crowd = Field(LIMITS.participants, title="Most updates in a round")
     threshold_percent: int = Field(20, ge=0, le=50)
@@ -55,6 +56,12 @@ class ByReputation(Record):
     def wanted(self, call: SelectionContext) -> int:
         spares = -(-call.places * self.spare_percent // 100)
         return min(call.places + spares, LIMITS.participants)
+
+    def disclosures(self) -> list[str]:
+        return []
+
+    def cell_of(self, place: str) -> int:
+        raise ValueError("this task takes no locations")
 
     def mark(self, call: SelectionContext, locations: Mapping[str, Location]) -> dict[str, int]:
         return {}

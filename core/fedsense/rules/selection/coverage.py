@@ -13,7 +13,7 @@ from fedsense.rules.integers import ONE
 from fedsense.rules.participation import Participation
 from fedsense.rules.selection import Location, SelectionContext
 from fedsense.rules.selection.by_reputation import ByReputation
-from fedsense.rules.selection.cells import FINEST, Region, is_cell, touches
+from fedsense.rules.selection.cells import FINEST, Region, area, cell_named, is_cell, touches
 from fedsense.spec.seeds import derive
 from fedsense.spec.settings import Crowd
 
@@ -32,6 +32,9 @@ class Coverage(ByReputation):
         "Favours thinly covered places, in selection and pay. Locations are self-declared."
     )
     asks: ClassVar[frozenset[str]] = frozenset({"location"})
+    pay_terms: ClassVar[tuple[str, ...]] = (
+        "One participant in each cell of the map gets a bonus. Neighbours take turns.",
+    )
 
     region: tuple[Latitude, Longitude, Latitude, Longitude] | None = Field(
         None,
@@ -59,6 +62,23 @@ class Coverage(ByReputation):
         if self.region and (self.region[1] == self.region[3] or self.region[1::2] == (180, -180)):
             raise ValueError("region has no width: its second and fourth are west and east")
         return self
+
+    def disclosures(self) -> list[str]:
+        return [
+            f"Your cell of about {area(self.resolution):,.0f} km², if you give one, "
+            "encrypted for the platform, the operator and named auditors. Anyone can see in which "
+            "rounds you lead your cell, which hints at how many share it, and over time at who. "
+            "Another member can test a guess at your cell, by giving it as their own."
+        ]
+
+    def cell_of(self, place: str) -> int:
+        if (cell := cell_named(place, self.resolution)) is None:
+            raise ValueError("give a latitude and longitude, such as 57.15, -2.11, or an H3 cell")
+        if not self.counts(cell):
+            raise ValueError(
+                "it is outside the task's region. Check that latitude comes first, or give none"
+            )
+        return cell
 
     def counts(self, cell: int) -> bool:
         """Whether it is a cell of the task's size, in its region."""

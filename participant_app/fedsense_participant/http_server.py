@@ -1,4 +1,4 @@
-"""Serving a node's small HTTP interface."""
+"""Serves a small web app on a thread: the participant's app, an edge or a peer."""
 
 import os
 import threading
@@ -6,29 +6,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from socket import AF_INET, AF_INET6, create_server
 from ssl import SSLContext
+from wsgiref.types import WSGIApplication
 
-from flask import Flask, Response
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from fedsense.api import Failure
-from fedsense.errors import BadInputError, FedsenseError
-from fedsense.http_errors import status_of
+from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 
 
 @contextmanager
-def serving(app: Flask, host: str, port: int, tls: SSLContext | None = None) -> Iterator[int]:
-    """The app answers during the block, on the port that it yields. Port 0 is any free one.
-
-    Errors that it raises are answered as the platform's are, so a `Transport` raises them again.
-    """
+def serve(
+    app: WSGIApplication, host: str, port: int, tls: SSLContext | None = None
+) -> Iterator[int]:
+    """The app answers during the block, on the port that it yields. Port 0 is any free one."""
     try:
         family = AF_INET6 if ":" in host else AF_INET
         bound = create_server((host, port), family=family, backlog=1024)
     except OSError as error:
         why = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise BadInputError(f"cannot listen on {host}, port {port}: {why}") from None
-    app.register_error_handler(FedsenseError, _explain)
     with bound:
         port = bound.getsockname()[1]
         server = make_server(
@@ -40,7 +36,7 @@ def serving(app: Flask, host: str, port: int, tls: SSLContext | None = None) -> 
                 server.socket, server_side=True, do_handshake_on_connect=False
             )
             server.ssl_context = tls
-        thread = threading.Thread(target=server.serve_forever, name=app.name, daemon=True)
+        thread = threading.Thread(target=server.serve_forever, name="http", daemon=True)
         thread.start()
         try:
             yield port
@@ -53,9 +49,4 @@ class _Handler(WSGIRequestHandler):
     timeout = LIMITS.stall_seconds
 
     def log(self, *entry: object) -> None:
-        """A line for each request would drown what the node has to say."""
-
-
-def _explain(error: FedsenseError) -> Response:
-    failure = Failure(error=str(error))
-    return Response(failure.to_bytes(), status_of(error), mimetype="application/json")
+        """A request's address may hold a token, so none is logged."""

@@ -19,7 +19,7 @@ _STATE_FORMAT = "fedsense-peer/1"
 _HISTORY = "history/"
 
 
-class Plan(Record):
+class CoalitionPlan(Record):
     """What the first round decided for this peer."""
 
     format: Literal[1] = 1
@@ -27,12 +27,12 @@ class Plan(Record):
     neighbours: dict[Address, Card]
 
 
-class _Notes(Record):
+class _PublicState(Record):
     anchor: Anchor | None
     tallies: dict[str, Tally]
 
 
-class Journal:
+class PeerStore:
     def __init__(self, folder: Path, sizes: Sizes) -> None:
         self._folder, self._sizes = folder, sizes
 
@@ -50,19 +50,19 @@ class Journal:
         path = self._anchor(number)
         return Anchor.parse(path.read_bytes(), str(path)) if path.exists() else None
 
-    def begin(self, plan: Plan, model: Model) -> None:
+    def begin(self, plan: CoalitionPlan, model: Model) -> None:
         self.keep(ServerState(model), None)
         write_private(self._folder / "plan.json", plan.to_bytes())
 
-    def plan(self) -> Plan | None:
+    def plan(self) -> CoalitionPlan | None:
         path = self._folder / "plan.json"
-        return Plan.parse(path.read_bytes(), str(path)) if path.exists() else None
+        return CoalitionPlan.parse(path.read_bytes(), str(path)) if path.exists() else None
 
-    def keep(self, track: ServerState, anchor: Anchor | None) -> None:
+    def keep(self, state: ServerState, anchor: Anchor | None) -> None:
         """The state holds its anchor, so that a crash cannot keep one without the other."""
-        notes = _Notes(anchor=anchor, tallies=dict(track.tallies))
-        tensors = {_HISTORY + name: values for name, values in track.histories.items()}
-        for name, content in (("model", track.model.content), ("notes", notes.to_bytes())):
+        notes = _PublicState(anchor=anchor, tallies=dict(state.tallies))
+        tensors = {_HISTORY + name: values for name, values in state.histories.items()}
+        for name, content in (("model", state.model.content), ("notes", notes.to_bytes())):
             tensors[name] = np.frombuffer(content, np.uint8)
         write_private(self._folder / "state", pack_tensors(tensors, _STATE_FORMAT))
         if anchor is not None:
@@ -71,7 +71,7 @@ class Journal:
     def kept(self) -> tuple[ServerState, Anchor | None]:
         tensors = unpack_tensors((self._folder / "state").read_bytes(), _STATE_FORMAT)
         model = Model.from_bytes(tensors.pop("model").tobytes(), self._sizes)
-        notes = _Notes.parse(tensors.pop("notes").tobytes(), "the peer's state")
+        notes = _PublicState.parse(tensors.pop("notes").tobytes(), "the peer's state")
         histories = {name.removeprefix(_HISTORY): values for name, values in tensors.items()}
         return ServerState(model, notes.tallies, histories), notes.anchor
 
