@@ -1,4 +1,4 @@
-"""Tasks with real agents, on a home that is killed, frozen, damaged and restored."""
+"""Tasks with real agents, on a home that is killed, frozen and damaged."""
 
 import os
 import random
@@ -7,11 +7,13 @@ from contextlib import closing
 
 import pytest
 
-from fedsense_benchmarks.chaos import run_chaos
+from fedsense_benchmarks.chaos import bursts
 from fedsense_benchmarks.chaos.deployment import new_deployment
-from fedsense_benchmarks.chaos.faults import FAULTS, FaultInjector
+from fedsense_benchmarks.chaos.faults import KILLS, FaultInjector
 from fedsense_ops.services.process import eventually
 from fedsense_ops.services.run_folder import RunFolder
+from fedsense_ops.services.supervisor import SERVICES
+from fedsense_platform.settings import Settings
 from tests.conftest import CHAIN_PROGRAM
 
 needs_ganache = pytest.mark.skipif(CHAIN_PROGRAM == "anvil", reason="anvil loses its state")
@@ -25,40 +27,35 @@ def deployment(tmp_path_factory, new_database):
 
 
 @needs_ganache
-def test_no_fault_loses_a_receipt_pays_twice_or_stops_the_work(deployment):
-    faults = [each for each in FAULTS if each != "power"]
-
-    found = run_chaos(deployment, faults, kills=len(faults), seed=3, burst=len(faults))
-
-    assert found["kills"] == dict.fromkeys(faults, 1)
-    assert found["receipts"] >= 8
-    assert found["receipts_undone_by_restores"] >= 4
-    assert found["ok"], found
-
-
-@needs_ganache
-def test_a_power_cut_loses_no_block_and_no_receipt(deployment):
-    if deployment.disk is None:
-        pytest.skip("a power cut needs the right to mount a disk image")
-
-    found = run_chaos(deployment, ["power"], kills=1, seed=1)
-
-    assert found["receipts"] >= 8
-    assert found["ok"], found
-
-
-@needs_ganache
-def test_a_task_outlives_killing_everything_at_once_and_then_a_frozen_service(deployment):
-    folder = RunFolder(deployment.home)
-    with closing(FaultInjector(deployment, random.Random(1))) as injector:
+def test_no_crash_loses_a_receipt_pays_twice_or_stops_the_work(deployment):
+    """Restores and lost objects have their own tests, and `bench chaos` mixes them in."""
+    with closing(FaultInjector(deployment, random.Random(3))) as injector:
         injector.begin_task()
-        for pid in [folder.supervisor(), *(each["pid"] for each in folder.processes().values())]:
-            os.kill(pid, signal.SIGKILL)
-        assert eventually(lambda: not folder.supervisor(), 30)
-
-        deployment.start({"hung_after": 4})
+        for fault in ("unpinned", "tail", *KILLS):
+            injector.inject(fault)
+        Settings.remember(deployment.home, hung_after=4)
+        if deployment.disk:
+            injector.inject("power")
+        else:
+            kill_everything(deployment)
         (frozen := deployment.process("redis")).suspend()
         injector.seconds_to_move()
         assert deployment.process("redis") != frozen
         found = injector.finish()
+    assert found["receipts"] >= 12
     assert found["ok"], found
+
+
+def kill_everything(deployment):
+    """A power cut, for those who may not mount a disk image, except that no write is lost."""
+    folder = RunFolder(deployment.home)
+    for pid in [folder.supervisor(), *(deployment.process(name).pid for name in SERVICES)]:
+        os.kill(pid, signal.SIGKILL)
+    assert eventually(lambda: not folder.supervisor(), 30)
+    deployment.start()
+
+
+def test_each_kind_of_fault_has_its_turn_before_any_has_another():
+    drawn = list(bursts(random.Random(1), "abcd", kills=9, largest=3))
+    assert [len(each) for each in drawn] == [3, 1, 3, 1, 1]
+    assert sorted(drawn[0] + drawn[1]) == sorted(drawn[2] + drawn[3]) == list("abcd")

@@ -25,7 +25,7 @@ def run_chaos(
     recoveries: list[tuple[float, list[str]]] = []
     with closing(FaultInjector(deployment, rng)) as injector:
         injector.begin_task()
-        for chosen in _bursts(rng, faults, kills, burst):
+        for chosen in bursts(rng, faults, kills, burst):
             for fault in chosen:
                 injector.inject(fault)
             recoveries.append((injector.seconds_to_move(), chosen))
@@ -41,7 +41,7 @@ def run_chaos(
     }
 
 
-def _bursts(
+def bursts(
     rng: random.Random, faults: Sequence[str], kills: int, largest: int
 ) -> Iterator[list[str]]:
     """Each kind of fault has its turn before any has another."""
