@@ -29,6 +29,12 @@ def participation_faults(methods: Methods, report: Report, domain: Domain) -> It
         yield f"the round took {len(report.receipts)} updates, and has {methods.places} places"
 
 
+def timing_faults(methods: Methods, report: Report) -> Iterator[str]:
+    """Part of check 8."""
+    if report.timings != methods.public_timings(report.timings):
+        yield "the report gives training times, which the task's epsilon does not cover"
+
+
 def replay_faults(report: Report, serials: dict[str, int]) -> Iterator[str]:
     """Part of check 8. `serials` has each person's highest so far, and takes in this round's."""
     for who, signed in report.roster.declarations.items():

@@ -9,7 +9,7 @@ from fedsense.rules.early_stopping import Plateau
 from fedsense.spec.published import Spec
 from fedsense_auditor import report_checks
 from fedsense_auditor.checks import Check
-from fedsense_auditor.declaration_checks import participation_faults, replay_faults
+from fedsense_auditor.declaration_checks import participation_faults, replay_faults, timing_faults
 from fedsense_auditor.history import History, Live
 from fedsense_auditor.results import Notes
 from fedsense_auditor.roster_checks import Rosters
@@ -39,11 +39,11 @@ class PublicChecker:
             report, settlement, history.domain, history.terms.coordinator, base_root
         )
         notes.make(Check.SIGNATURES, number, signatures)
-        notes.make(Check.SIGNATURES, number, methods.intake.faults(report, history.domain))
+        notes.make(Check.SIGNATURES, number, methods.uploads.faults(report, history.domain))
         self._rosters.check(number, report.roster)
         notes.make(Check.SELECTION, number, participation_faults(methods, report, history.domain))
         notes.make(Check.SELECTION, number, replay_faults(report, self._serials))
-        notes.make(Check.SELECTION, number, methods.regime.disclosures(report.timings))
+        notes.make(Check.SELECTION, number, timing_faults(methods, report))
         notes.make(Check.SETTLEMENT, number, report_checks.settlement_faults(report, settlement))
         notes.make(Check.SETTLEMENT, number, self._ending_faults(report, settlement))
         if report.failure is not None:
@@ -75,13 +75,13 @@ class PublicChecker:
         methods, notes = self._methods, self._notes
         with notes.making(Check.VERDICTS, number):
             try:
-                cases = methods.topology.public_cases(
-                    methods, report.uploads, uploads.__getitem__, tallies
+                measured = methods.uploads.public_measurements(
+                    report.uploads, uploads.__getitem__, tallies
                 )
             except KeyError:
                 notes.skip([Check.VERDICTS], number, "an upload is unavailable")
             else:
-                notes.make(Check.VERDICTS, number, report_checks.misreadings(report, cases))
+                notes.make(Check.VERDICTS, number, report_checks.misreadings(report, measured))
 
     def _unjudged_faults(self, number: int, settlement: Settlement) -> Iterator[str]:
         history, outcome = self._history, settlement.outcome

@@ -1,4 +1,4 @@
-"""Checks 13 and 14: playing a round again with the task's key. Only this module loads torch."""
+"""Checks 13 and 14: running a round again with the task's key. Only this module loads torch."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
@@ -6,18 +6,19 @@ from hashlib import sha256
 from fedsense.errors import BadInputError
 from fedsense.round.contribution import Contribution
 from fedsense.round.methods import Methods
-from fedsense.round.report import Report
-from fedsense.round.run import Round, ServerState
+from fedsense.round.report import Report, RoundResult
+from fedsense.round.state import RoundInputs, ServerState
 from fedsense.round.unjudged import cause_of
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import Tally, error_rates
 from fedsense.rules.integers import ONE
-from fedsense.rules.verdicts import MeasuredUpdate
+from fedsense.rules.verdicts import MeasuredUpdate, Verdict
 from fedsense.task.draft import open_reference
+from fedsense.topologies import topology_of
 from fedsense.wire.encryption import HISTORIES_PURPOSE, SealingKey
 from fedsense.wire.model import Model
 from fedsense_auditor.checks import NEED_THE_KEY, Check
 from fedsense_auditor.declaration_checks import mark_faults
-from fedsense_auditor.report_checks import recorded_cases, recorded_worth
+from fedsense_auditor.report_checks import recorded_updates
 from fedsense_auditor.results import Notes
 from fedsense_auditor.sums import differing_chunks
 
@@ -29,9 +30,10 @@ class Replayer:
         self.key = key
         self._methods, self._notes = methods, notes
         self._tolerance = methods.blueprint.tolerance
+        self._error_rates = error_rates(methods.filter.checks)
         self._reference = open_reference(methods.blueprint, sealed_reference, key)
 
-    def track(
+    def open_state(
         self, model: Model, tallies: Mapping[str, Tally], sealed: bytes | None
     ) -> ServerState:
         return ServerState.opened(model, tallies, sealed, self.key)
@@ -52,22 +54,14 @@ class Replayer:
     ) -> None:
         """The record's figures are compared with our own, and then the rules go on from them."""
         notes, recorded = self._notes, report.outcome
-        again = self._round(report, before, contributions)
-        marks = mark_faults(self._methods, report, before.tallies, self.key)
+        marks = mark_faults(self._methods, report, before.public, self.key)
         notes.make(Check.MEASUREMENTS, number, marks)
-        cases = recorded_cases(self._methods, report)
-        notes.make(Check.MEASUREMENTS, number, self._case_faults(cases, again.measure()))
-
-        def appraise(scales: Mapping[str, int]) -> list[int]:
-            worth = recorded_worth(report, scales)
-            for name, stated, found in zip(scales, worth, again.appraise(scales), strict=True):
-                if not self._tolerance.allows(stated, found):
-                    message = _misstated(f"the worth of {name}", stated, found)
-                    notes.fail(Check.MEASUREMENTS, number, message)
-            return worth
-
+        updates = recorded_updates(self._methods, report)
         with notes.making(Check.AGGREGATE, number):
-            outcome, after = again.play(cases, appraise)
+            outcome, after, measured = self._run(report, before, contributions, updates)
+            notes.make(Check.MEASUREMENTS, number, self._measurement_faults(updates, measured))
+            worth_faults = self._worth_faults(recorded.decision.verdicts, outcome.decision.verdicts)
+            notes.make(Check.MEASUREMENTS, number, worth_faults)
             if (outcome.model, outcome.model_root) != (recorded.model, recorded.model_root):
                 notes.fail(Check.AGGREGATE, number, _wrong_model(after.model, model))
             elif not self._agrees(recorded.score, outcome.score, is_score=True):
@@ -79,11 +73,11 @@ class Replayer:
     def check_failure(
         self, number: int, report: Report, before: ServerState, sealed: Mapping[str, bytes]
     ) -> None:
-        """Of a round that the report says the rules cannot play."""
+        """Of a round that the report says the rules cannot run."""
         notes, contributions = self._notes, None
         try:
-            contributions = self._methods.intake.open(report.uploads, sealed.__getitem__, self.key)
-            outcome, _ = self._round(report, before, contributions).play()
+            contributions = self._methods.uploads.open(report.uploads, sealed.__getitem__, self.key)
+            outcome = self._run(report, before, contributions).outcome
         except Exception as error:
             # A record that the rules refuse is the coordinator's own word, and so its fault.
             if contributions is None and isinstance(error, BadInputError):
@@ -92,41 +86,45 @@ class Replayer:
             notes.skip(NEED_THE_KEY, number, why)
             return
         if not (outcome.decision.void and report.outcome.decision.void):
-            message = "the report says that the rules failed, and here they play the round"
+            message = "the report says that the rules failed, and here they run the round"
             notes.fail(Check.MEASUREMENTS, number, message)
         notes.skip([Check.AGGREGATE], number, "the report has no aggregate")
 
-    def _round(
-        self, report: Report, before: ServerState, contributions: Sequence[Contribution]
-    ) -> Round:
-        return self._methods.topology.round_type()(
-            self._methods,
-            before,
-            report.selected,
-            contributions,
-            self._reference,
-            participation=report.participation,
-        )
+    def _run(
+        self,
+        report: Report,
+        before: ServerState,
+        contributions: Sequence[Contribution],
+        recorded: Sequence[MeasuredUpdate] | None = None,
+    ) -> RoundResult:
+        inputs = RoundInputs(report.participation, contributions, self._reference, recorded)
+        return topology_of(self._methods.blueprint).run_round(self._methods, before, inputs)
 
-    def _case_faults(
+    def _worth_faults(self, recorded: Sequence[Verdict], ours: Sequence[Verdict]) -> Iterator[str]:
+        stated = {verdict.name: verdict.worth for verdict in recorded}
+        for each in ours:
+            if each.accepted and not self._tolerance.allows(stated[each.name], each.worth):
+                yield _misstated(f"the worth of {each.name}", stated[each.name], each.worth)
+
+    def _measurement_faults(
         self, recorded: Sequence[MeasuredUpdate], measured: Sequence[MeasuredUpdate]
     ) -> Iterator[str]:
-        ours = {case.name: case.measurement for case in measured}
-        for case in recorded:
-            stated, found = case.measurement, ours[case.name]
+        ours = {update.name: update.measurement for update in measured}
+        for update in recorded:
+            stated, found = update.measurement, ours[update.name]
             if stated.fault != found.fault:
-                yield _misstated(f"the fault of {case.name}", stated.fault, found.fault)
+                yield _misstated(f"the fault of {update.name}", stated.fault, found.fault)
                 continue
             if stated.exponents != found.exponents:
-                yield _misstated(f"the scale of {case.name}", stated.exponents, found.exponents)
+                yield _misstated(f"the scale of {update.name}", stated.exponents, found.exponents)
             for name in sorted(stated.exact.keys() | found.exact.keys()):
                 pair = stated.exact.get(name), found.exact.get(name)
                 if pair[0] != pair[1]:
-                    yield _misstated(f"{name!r} of {case.name}", *pair)
+                    yield _misstated(f"{name!r} of {update.name}", *pair)
             for name in sorted(stated.approximate.keys() | found.approximate.keys()):
                 pair = stated.approximate.get(name), found.approximate.get(name)
-                if not self._agrees(*pair, is_score="error" in name):
-                    yield _misstated(f"{name!r} of {case.name}", *pair)
+                if not self._agrees(*pair, is_score=name in self._error_rates):
+                    yield _misstated(f"{name!r} of {update.name}", *pair)
 
     def _histories_faults(
         self, found: str | None, stated: str | None, sealed: bytes | None

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from fedsense.errors import BadInputError
-from fedsense.round.judge import Decision
 from fedsense.round.methods import Methods
-from fedsense.round.report import Report
+from fedsense.round.report import Decision, Report
+from fedsense.round.select import select_participants
 from fedsense.round.unjudged import unjudged
 from fedsense.rules.checks import Tally
 from fedsense.rules.verdicts import MeasuredUpdate, Verdict
+from fedsense.topologies import topology_of
 from fedsense.wire.messages import Domain
 from fedsense.wire.model import Model
 from fedsense.wire.records import Record
@@ -58,7 +59,7 @@ def selection_faults(
     methods: Methods, report: Report, tallies: Mapping[str, Tally]
 ) -> Iterator[str]:
     """Check 8."""
-    expected = methods.select(report.round, report.roster, tallies)
+    expected = select_participants(methods, report.round, report.roster, tallies)
     for who in sorted(set(expected) - set(report.selected)):
         yield f"the rules select {who}, who was left out"
     for who in sorted(set(report.selected) - set(expected)):
@@ -69,11 +70,11 @@ def selection_faults(
         yield f"{who} took part without being selected"
 
 
-def recorded_cases(methods: Methods, report: Report) -> list[MeasuredUpdate]:
+def recorded_updates(methods: Methods, report: Report) -> list[MeasuredUpdate]:
     """Each contribution as its members signed it, with what the report says was measured."""
     verdicts = {verdict.name: verdict for verdict in report.outcome.decision.verdicts}
-    cases = []
-    for members in methods.intake.parties(report.uploads):
+    updates = []
+    for members in methods.uploads.members(report.uploads):
         if (name := members[0].address) not in verdicts:
             raise BadInputError(f"the update of {name} has no verdict")
         measurement = verdicts[name].measurement
@@ -84,27 +85,16 @@ def recorded_cases(methods: Methods, report: Report) -> list[MeasuredUpdate]:
             and all(0 <= exponent <= MAX_EXPONENT for exponent in exponents.values())
         ):
             raise BadInputError(f"the update of {name} has impossible exponents")
-        cases.append(MeasuredUpdate(members=members, measurement=measurement))
-    return cases
-
-
-def recorded_worth(report: Report, names: Mapping[str, int]) -> list[int]:
-    worth = {verdict.name: verdict.worth for verdict in report.outcome.decision.verdicts}
-    return [worth[name] for name in names]
+        updates.append(MeasuredUpdate(members=members, measurement=measurement))
+    return updates
 
 
 def decide_again(methods: Methods, report: Report, tallies: Mapping[str, Tally]) -> Decision:
     if report.failure is not None:
         return unjudged(methods.blueprint, tallies, report.uploads.submissions)
-    cases = recorded_cases(methods, report)
-    return methods.topology.judge()(
-        methods,
-        tallies,
-        report.selected,
-        cases,
-        lambda names: recorded_worth(report, names),
-        report.participation,
-    )
+    updates, worth = recorded_updates(methods, report), report.outcome.decision.worth
+    topology = topology_of(methods.blueprint)
+    return topology.replay_decision(methods, tallies, updates, worth, report.participation)
 
 
 def verdict_faults(recorded: Decision, expected: Decision) -> Iterator[str]:
@@ -124,9 +114,9 @@ def verdict_faults(recorded: Decision, expected: Decision) -> Iterator[str]:
 def misreadings(report: Report, measured: Sequence[MeasuredUpdate]) -> Iterator[str]:
     """Check 9, where uploads are public."""
     recorded = {verdict.name: verdict.measurement for verdict in report.outcome.decision.verdicts}
-    for case in measured:
-        if recorded.get(case.name) != case.measurement:
-            yield f"what is recorded of {case.name} is not what the round's uploads say"
+    for update in measured:
+        if recorded.get(update.name) != update.measurement:
+            yield f"what is recorded of {update.name} is not what the round's uploads say"
 
 
 def payment_faults(recorded: Decision, expected: Decision) -> Iterator[str]:

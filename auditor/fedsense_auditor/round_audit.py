@@ -142,7 +142,7 @@ class RoundChecker:
         from fedsense_auditor.edge_replay import EdgeReplayer
         from fedsense_auditor.replay import Replayer
 
-        replayer = Replayer if self._methods.intake.takes_uploads else EdgeReplayer
+        replayer = Replayer if self._methods.uploads.direct else EdgeReplayer
         if sealed is not None or self._spec.reference is None:
             with self._notes.making(Check.MEASUREMENTS, None):
                 self._replayer = replayer(self._methods, key, sealed, self._notes)
@@ -182,15 +182,15 @@ class RoundChecker:
         if start.model is None or start.tallies is None or start.histories_are_lost:
             self._notes.skip(NEED_THE_KEY, number, "what the round started from cannot be read")
             return
-        if not sealed.keys() >= set(self._methods.intake.objects(uploads)):
+        if not sealed.keys() >= set(self._methods.uploads.objects(uploads)):
             self._notes.skip(NEED_THE_KEY, number, "an update is unavailable, or not on the chain")
             return
         with self._notes.making(Check.MEASUREMENTS, number):
-            before = replayer.track(start.model, start.tallies, start.sealed_histories)
+            before = replayer.open_state(start.model, start.tallies, start.sealed_histories)
             if report.failure is not None:
                 replayer.check_failure(number, report, before, sealed)
                 return
-            contributions = self._methods.intake.open(uploads, sealed.__getitem__, replayer.key)
+            contributions = self._methods.uploads.open(uploads, sealed.__getitem__, replayer.key)
             replayer.check_uploads(number, report, before, sealed)
             sealed.close()
             replayer.check(number, report, before, contributions, end.model, end.sealed_histories)

@@ -7,6 +7,7 @@ from fedsense.limits import LIMITS
 from fedsense.round.methods import Methods
 from fedsense.spec.published import Spec
 from fedsense.spec.versions import NewerVersionError
+from fedsense.task.methods import load_methods
 from fedsense.wire.model import Model
 from fedsense_auditor.checks import Check
 from fedsense_auditor.fetcher import Fetcher
@@ -31,8 +32,8 @@ def read_rules(history: History, fetcher: Fetcher, notes: Notes) -> tuple[Spec, 
             message = "the spec is not canonical JSON, so readers could disagree on what it says"
             notes.fail(Check.TERMS, None, message)
         LIMITS.enforce("parameters", sum(spec.sizes.values()), "the spec's model")
-        methods = Methods(spec)
-        LIMITS.enforce("data_bytes", methods.upload_bytes, "an update of this task")
+        methods = load_methods(spec)
+        LIMITS.enforce("data_bytes", methods.uploads.upload_bytes, "an update of this task")
         return spec, methods
     return None
 

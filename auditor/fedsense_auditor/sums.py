@@ -7,10 +7,11 @@ import numpy as np
 
 from fedsense.errors import BadInputError, FedsenseError
 from fedsense.limits import LIMITS
-from fedsense.round.contribution import open_submission
 from fedsense.round.methods import Methods
+from fedsense.round.open import PlainUploads
 from fedsense.rules.aggregation import Term, step
 from fedsense.spec.published import Spec
+from fedsense.task.methods import load_methods
 from fedsense.topologies import model_file_bytes
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.layout import chunks
@@ -32,8 +33,8 @@ class SealedUpdates:
 
     def __call__(self, entry: Entry) -> Update:
         submission = entry.submission
-        sealed = self.store.get(submission.update, self.methods.upload_bytes)
-        update = open_submission(self.methods, submission, sealed, self.key).update
+        sealed = self.store.get(submission.update, self.methods.uploads.upload_bytes)
+        update = PlainUploads(self.methods.blueprint).open_one(submission, sealed, self.key).update
         if not isinstance(update, Update):
             raise FedsenseError(f"the update of {submission.author} has weight, but is {update}")
         return update
@@ -84,7 +85,7 @@ def read_sum(
         Model.from_bytes(store.get(cid, model_file_bytes(spec)), spec.sizes)
         for cid in (before.end.outcome.model if before else terms.model, settled.end.outcome.model)
     )
-    return RecordedSum(settled, old, new, SealedUpdates(Methods(spec), store, key))
+    return RecordedSum(settled, old, new, SealedUpdates(load_methods(spec), store, key))
 
 
 def differing_chunks(one: Model, other: Model) -> list[int]:

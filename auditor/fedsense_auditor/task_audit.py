@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from fedsense.errors import UnreachableError
 from fedsense.privacy.terms import beyond_audit
+from fedsense.topologies import topology_of
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain, Receipt
 from fedsense_auditor.checks import NEED_THE_KEY, NEED_THE_SPEC, Check
@@ -158,7 +159,7 @@ def _check_rounds(
         if rules is None:
             notes.skip(NEED_THE_SPEC, None, "the spec cannot be read")
             return None
-        notes.limits += rules[1].topology.unprovable
+        notes.limits += topology_of(rules[0]).notices.unprovable
         notes.limits += beyond_audit(rules[0].settings)
         for number in RoundChecker(history, live, rules, fetcher, notes).check_each(key, expired):
             if on_round is not None:

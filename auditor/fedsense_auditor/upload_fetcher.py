@@ -43,8 +43,11 @@ class UploadFetcher:
         self._histories: dict[str, tuple[str | None, bytes | None]] = {}
 
     def order(self, number: int, settlement: Settlement) -> Coming:
-        coming, size = Coming(number, UploadBuffer(_MEMORY_BYTES), []), self._methods.upload_bytes
-        if self._methods.intake.takes_uploads:
+        coming, size = (
+            Coming(number, UploadBuffer(_MEMORY_BYTES), []),
+            self._methods.uploads.upload_bytes,
+        )
+        if self._methods.uploads.direct:
             excuse = _EXPIRED if number in self._expired else ""
             for each in (entry.submission for entry in settlement.entries):
                 self._add(coming, f"the update of {each.author}", each.update, size, excuse)
@@ -70,11 +73,11 @@ class UploadFetcher:
             if cid == edge.histories:
                 self._add(coming, f"the histories {whose}", cid, LARGEST_SEALED_BYTES, excuse)
             else:
-                self._add(coming, f"an update {whose}", cid, methods.upload_bytes, excuse)
+                self._add(coming, f"an update {whose}", cid, methods.uploads.upload_bytes, excuse)
 
     def _add(self, coming: Coming, subject: str, cid: str, most: int, excuse: str = "") -> None:
         def keep(content: bytes) -> bytes:
-            if self._full or not self._methods.topology.seals_uploads:
+            if self._full or not self._methods.uploads.encrypted:
                 coming.buffer.put(cid, content)
             return b""
 

@@ -6,10 +6,10 @@ A coordinator writes what these give, and an auditor expects it.
 import math
 from collections.abc import Sequence
 
-from fedsense.round.methods import Methods
 from fedsense.round.report import Report
 from fedsense.rules.reputation import Roster
 from fedsense.spec.published import Spec
+from fedsense.task.methods import load_methods
 from fedsense.wire.layout import chunks
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.records import Entry, Outcome, Settlement, Terms, least_bond
@@ -17,7 +17,7 @@ from fedsense_chain.records import Entry, Outcome, Settlement, Terms, least_bond
 
 def terms_for(spec: Spec, cid: str, model_root: str, operator: str, coordinator: str) -> Terms:
     """`cid` is that of the spec's stored bytes, which a later version might not write alike."""
-    settings, methods = spec.settings, Methods(spec)
+    settings, methods = spec.settings, load_methods(spec)
     return Terms(
         operator=operator,
         coordinator=coordinator,
@@ -26,7 +26,7 @@ def terms_for(spec: Spec, cid: str, model_root: str, operator: str, coordinator:
         model_root=model_root,
         chunks=len(chunks(spec.sizes)),
         sections=len(spec.sizes),
-        linear=methods.aggregator.linear and methods.intake.opens_singly,
+        linear=methods.aggregator.linear and methods.uploads.opens_singly,
         rounds=settings.rounds,
         reward=settings.reward,
         min_updates=settings.min_updates,

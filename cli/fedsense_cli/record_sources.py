@@ -25,9 +25,11 @@ def ledger_at(home: Path, where: RecordLocation) -> Ledger:
         platform = Platform(where.url)
         contract = where.contract or platform.info.domain.contract
         return Ledger(platform.rpc_url, contract, session=platform.http.session)
-    at_home = HomeRecord.of(home)
+    with_local_state = HomeRecord.of(home)
     return (
-        Ledger(at_home.settings.chain_url, where.contract) if where.contract else at_home.ledger()
+        Ledger(with_local_state.settings.chain_url, where.contract)
+        if where.contract
+        else with_local_state.ledger()
     )
 
 

@@ -13,7 +13,7 @@ from fedsense import api
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense.limits import LIMITS
 from fedsense.spec.published import Spec
-from fedsense.topologies import TOPOLOGIES, model_file_bytes
+from fedsense.topologies import model_file_bytes, topology_of
 from fedsense.topologies.edges.messages import Delivery
 from fedsense.wire.cid import cid_of
 from fedsense.wire.declarations import SignedDeclaration
@@ -106,7 +106,7 @@ class Platform:
             report=settled.report if settled else None,
         )
         model = self.model(settled.model if settled else spec.initial_model, spec)
-        model = spec.method(TOPOLOGIES).released(model, group)
+        model = topology_of(spec).exported(model, group)
         return ExportedModel.of(spec, model, provenance)
 
     def publish_file(self, path: Path | str, overrides: Iterable[str] = ()) -> api.TaskInfo:

@@ -10,10 +10,11 @@ from pydantic import Field, InstanceOf
 
 from fedsense.kinds import ExtraScores
 from fedsense.privacy.modes import epsilon_after
-from fedsense.round.judge import Decision
 from fedsense.round.methods import Methods
+from fedsense.round.report import Decision
 from fedsense.rules.reputation import NEUTRAL, Roster, standings
 from fedsense.rules.verdicts import Member
+from fedsense.task.methods import load_methods
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
 from fedsense.wire.amounts import TOKEN
@@ -100,7 +101,7 @@ class _Outcome(NamedTuple):
 
 def summarise(fleet: Fleet, model: Model, records: Sequence[RoundRecord]) -> Result:
     blueprint = fleet.draft.blueprint
-    methods = Methods(blueprint)
+    methods = load_methods(blueprint)
     problem = Problem(blueprint.settings, blueprint.data_schema)
     pooled = Evaluator(problem, fleet.test)
     predictions = pooled.predictions(model.floats)
@@ -145,7 +146,7 @@ def summarise(fleet: Fleet, model: Model, records: Sequence[RoundRecord]) -> Res
         round_seconds=[each.seconds for each in records],
         gas_used=[each.gas_used for each in records],
         upload_bytes=[
-            sum(len(it.members) for it in each.decision.verdicts) * methods.upload_bytes
+            sum(len(it.members) for it in each.decision.verdicts) * methods.uploads.upload_bytes
             for each in records
         ],
     )
@@ -161,7 +162,7 @@ def backdoor_success(fleet: Fleet, model: Model) -> float | None:
 def _largest_epsilon(methods: Methods, records: Sequence[RoundRecord]) -> float | None:
     """From the public record. After a void round, agents send the same update again."""
     settings = methods.settings
-    if not methods.intake.opens_singly:
+    if not methods.uploads.opens_singly:
         # Masks and edges keep counts and single updates off the record, so this is the bound.
         return settings.privacy.epsilon
     sent: dict[Member, set[int]] = defaultdict(set)

@@ -15,10 +15,10 @@ from typing import NamedTuple
 from fedsense.api import TaskInfo, TaskStatus
 from fedsense.errors import FedsenseError
 from fedsense.learner import Contributor
-from fedsense.round.methods import Methods
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.task.declarations import NO_WISHES, Bid
 from fedsense.task.draft import Draft
+from fedsense.task.methods import load_methods
 from fedsense.threads import expect_many_threads
 from fedsense.wire.signatures import Signer
 from fedsense_client import Link, Platform
@@ -111,7 +111,7 @@ def run_agents(
 def _agent_specs(
     fleet: Fleet, folder: Path | None, sites: Sequence[Site], edge_of: Mapping[str, str]
 ) -> list[AgentSpec]:
-    driver, methods = driver_for(fleet, folder), Methods(fleet.draft.blueprint)
+    driver, methods = driver_for(fleet, folder), load_methods(fleet.draft.blueprint)
 
     def agent_spec(site: Site) -> AgentSpec:
         clients = driver.clients(site)

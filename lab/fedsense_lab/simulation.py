@@ -6,13 +6,15 @@ from contextlib import suppress
 from itertools import count
 
 from fedsense.errors import FedsenseError, NoUpdateError
-from fedsense.round.methods import Methods
-from fedsense.round.run import ServerState
+from fedsense.round.select import select_participants
+from fedsense.round.state import RoundInputs, ServerState
 from fedsense.rules.early_stopping import Plateau
 from fedsense.rules.evidence import Evidence
 from fedsense.rules.participation import Participation
 from fedsense.rules.reputation import Roster
 from fedsense.task.draft import reference_evaluator
+from fedsense.task.methods import load_methods
+from fedsense.topologies import topology_of
 from fedsense.wire.model import Model
 from fedsense_lab.clients import Clients
 from fedsense_lab.device_model import DeviceModel
@@ -44,7 +46,7 @@ def simulate_rounds(
     fleet: Fleet, clients: Clients | None = None, driver: TopologyDriver | None = None
 ) -> Iterator[tuple[RoundRecord, Model]]:
     blueprint = fleet.draft.blueprint
-    methods, driver = Methods(blueprint), driver or driver_for(fleet, clients=clients)
+    methods, driver = load_methods(blueprint), driver or driver_for(fleet, clients=clients)
     reference = reference_evaluator(blueprint, fleet.draft.reference)
     sites = {site.address: site for site in fleet.active}
     evidence, devices = dict.fromkeys(sites, Evidence()), DeviceModel(methods, sites)
@@ -55,24 +57,23 @@ def simulate_rounds(
         online = [address for address, site in sites.items() if site.online_in(number)]
         faded = {address: {_OPERATOR: evidence[address].at(counted)} for address in online}
         roster = Roster(block=0, operator=_OPERATOR, evidence=faded)
-        roster = devices.declared(roster, number, state.tallies)
-        selected = methods.select(number, roster, state.tallies)
-        timings, modelled_seconds = devices.arrivals(selected, number, state.tallies)
-        contributions, deadline = [], methods.deadline(number, state.tallies)
+        roster = devices.declared(roster, number, state.public)
+        selected = select_participants(methods, number, roster, state.public)
+        timings, modelled_seconds = devices.arrivals(selected, number, state.public)
+        contributions, deadline = [], methods.deadline(number, state.public)
         for address in sorted(timings):
             site = sites[address]
             if methods.trainer.partial:
                 driver.clients(site).learner_of(site).has_time = time_for(site, number, deadline)
             with suppress(NoUpdateError):
                 contributions.append(driver.contribution(site, state, number))
-        participation = Participation.of(
-            number, roster, {it.name: timings[it.name] for it in contributions}
+        delivered = {it.name: timings[it.name] for it in contributions}
+        participation = Participation.of(number, roster, selected, delivered)
+        contributions = driver.gathered(
+            state, methods.uploads.simulate(number, selected, contributions)
         )
-        contributions = driver.gathered(state, methods.intake.pool(number, selected, contributions))
-        closed = methods.topology.round_type()(
-            methods, state, selected, contributions, reference, participation=participation
-        )
-        outcome, state = closed.play()
+        inputs = RoundInputs(participation, contributions, reference)
+        outcome, state, _ = topology_of(blueprint).run_round(methods, state, inputs)
         decision = outcome.decision
 
         void_in_a_row = void_in_a_row + 1 if decision.void else 0

@@ -4,7 +4,7 @@ from flask import Flask, Response
 
 from fedsense.api import Failure
 from fedsense.errors import FedsenseError
-from fedsense.statuses import status_of
+from fedsense.http_errors import status_of
 
 
 def json_app(name: str) -> Flask:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fedsense.privacy.floor import fewest_examples, floor_of
+from fedsense.topologies import topology_of
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.records import Record
 from fedsense_participant.offer import Offer
@@ -37,12 +38,12 @@ class Consent(Record):
 
 
 def consent_to(offer: Offer, auditors: Sequence[str]) -> Consent:
-    leaves, readers = offer.methods.topology.disclosures(_leaves(offer), _readers(offer, auditors))
+    notices = topology_of(offer.spec).notices
     return Consent(
-        pays=[*_pays(offer), *how_it_pays(offer.methods), *offer.methods.topology.pay_terms],
+        pays=[*_pays(offer), *how_it_pays(offer.methods), *notices.pay],
         needs=_needs(offer),
-        leaves=[*leaves, *what_is_declared(offer.methods)],
-        readers=readers,
+        leaves=[*(notices.leaves or _leaves(offer)), *what_is_declared(offer.methods)],
+        readers=[*(notices.readers or _readers(offer, auditors)), *notices.also_public],
         privacy=privacy_guarantees(offer.spec),
         auditors=tuple(auditors),
     )
@@ -104,10 +105,10 @@ def _needs(offer: Offer) -> list[str]:
 def _leaves(offer: Offer) -> list[str]:
     sent = ["your key's address", "its signature"]
     claim = offer.methods.trainer.claim
-    count = count_sent(offer.spec.settings)
+    count, size = count_sent(offer.spec.settings), offer.methods.uploads.upload_bytes
     return [
-        f"One encrypted update a round, of {offer.methods.upload_bytes:,} bytes: how training on "
-        "your readings changed the model.",
+        f"One encrypted update a round, of {size:,} bytes: how training on your readings changed "
+        "the model.",
         f"With it, {listed([*sent, count] if count else sent)}.",
         *([f"A figure that anyone can see: {claim}."] if claim else []),
         "The platform sees your network address, when you are online, and where your claims go.",
@@ -122,6 +123,6 @@ def _readers(offer: Offer, auditors: Sequence[str]) -> list[str]:
         else "So can any auditor whom the operator names. It has named none so far."
     )
     settings = offer.spec.settings
-    if not offer.methods.intake.takes_uploads:
+    if not offer.methods.uploads.direct:
         named += " Those include its edges: the nearest takes your updates, and keeps them."
     return [holders_see(settings), named, anyone_sees(offer.methods)]

@@ -11,9 +11,9 @@ from pydantic import Field
 
 from fedsense.api import TaskStatus
 from fedsense.files import write_private
-from fedsense.round.methods import Methods
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Spec
+from fedsense.task.methods import load_methods
 from fedsense.wire.messages import Domain
 from fedsense.wire.records import Address, Record
 from fedsense_client import Link, Platform
@@ -97,7 +97,9 @@ class TaskFolder:
         """As it was agreed to, whatever the platform says later."""
         kept, path = self.enrolment(), self.path / "spec.json"
         spec = Spec.parse(path.read_bytes(), str(path))
-        return Offer(kept.task, kept.domain, kept.operator, kept.coordinator, spec, Methods(spec))
+        return Offer(
+            kept.task, kept.domain, kept.operator, kept.coordinator, spec, load_methods(spec)
+        )
 
     @property
     def receipts(self) -> ReceiptBook:

@@ -11,6 +11,7 @@ from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 from fedsense.round.methods import Methods
 from fedsense.spec.published import Spec
+from fedsense.task.methods import load_methods
 from fedsense.wire.messages import Domain, Receipt
 from fedsense.wire.signatures import receipt_signer
 from fedsense_chain.conversions import terms_for
@@ -58,7 +59,7 @@ def read_offer(platform: Platform, task: int) -> Offer:
     LIMITS.enforce("parameters", sum(spec.sizes.values()), f"the model of task {task}")
     if terms != terms_for(spec, terms.spec, terms.model_root, terms.operator, terms.coordinator):
         raise BadInputError(f"task {task} is on the chain with other terms than its spec promises")
-    return Offer(task, ledger.domain, terms.operator, terms.coordinator, spec, Methods(spec))
+    return Offer(task, ledger.domain, terms.operator, terms.coordinator, spec, load_methods(spec))
 
 
 def joinable_tasks(platform: Platform) -> list[TaskInfo]:

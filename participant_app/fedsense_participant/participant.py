@@ -9,6 +9,7 @@ from typing import Any
 
 from fedsense.errors import BadInputError, FedsenseError, UnreachableError
 from fedsense.spec.data import ReadOptions
+from fedsense.topologies import topology_of
 from fedsense.wire.amounts import format_amount
 from fedsense_chain.records import Earnings
 from fedsense_client import Link, Platform
@@ -56,7 +57,7 @@ class Participant:
         self.home, self._job = Home(home), job
 
     def expect_to_run(self, offer: Offer) -> None:
-        if (command := offer.methods.topology.command) != self._job.command:
+        if (command := topology_of(offer.spec).notices.command) != self._job.command:
             raise BadInputError(f"people take part in this task with `fedsense {command}`")
 
     def enrol(self, invitation: Invitation, data: Path, options: ReadOptions) -> TaskFolder:

@@ -9,11 +9,11 @@ from redis import RedisError
 from sqlalchemy import select
 
 from fedsense.errors import BadInputError, NotFoundError, UnreachableError
-from fedsense.round.methods import Methods
 from fedsense.round.report import Report
 from fedsense.rules.checks import Tally
 from fedsense.rules.validation_losses import LossEvaluator, evaluate_locally
 from fedsense.spec.published import Spec
+from fedsense.task.methods import load_methods
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain, Receipt
 from fedsense.wire.signatures import Signer
@@ -66,7 +66,7 @@ class Backend:
         )
         self.spec = lru_cache(1024)(self._spec)
         self.report = lru_cache(4)(lambda cid: Report.parse(self.objects.get(cid)))
-        self.methods = lru_cache(64)(lambda task_id: Methods(self.spec(task_id)))
+        self.methods = lru_cache(64)(lambda task_id: load_methods(self.spec(task_id)))
 
     def deployment(self) -> Deployment:
         with self.db.reading() as session:

@@ -4,14 +4,15 @@ from functools import cache
 
 from fedsense.learner import Learner
 from fedsense.round.contribution import seal_update
-from fedsense.round.intake import Uploads
-from fedsense.round.methods import Methods
-from fedsense.round.report import Report
-from fedsense.round.run import ServerState
+from fedsense.round.report import Report, Uploads
+from fedsense.round.select import select_participants
+from fedsense.round.state import ServerState
 from fedsense.rules.participation import Participation, Timing
 from fedsense.spec.published import Spec
 from fedsense.spec.seeds import derive
 from fedsense.task.draft import draft_task, reference_evaluator
+from fedsense.task.methods import load_methods
+from fedsense.topologies import topology_of
 from fedsense.wire.encryption import HISTORIES_PURPOSE, REFERENCE_PURPOSE, SealingKey, seal
 from fedsense.wire.signatures import Signer, sign_receipt, sign_submission
 from fedsense_auditor import audit
@@ -59,7 +60,7 @@ class Coordinator:
             initial_model=model,
             reference=reference,
         )
-        self.methods = Methods(self.spec)
+        self.methods = load_methods(self.spec)
         self.reference = reference_evaluator(self.spec, draft.reference)
         self.previous = store.add(spell(self.spec))
         due = terms_for(
@@ -85,7 +86,7 @@ class Coordinator:
 
     def submit(self, author, sealed=None):
         learner = Learner(self.spec, self.readings_of(author), author.address)
-        self.methods.topology.equip(learner)
+        topology_of(self.methods.blueprint).equip(learner)
         update = learner.update(self.track.model, self.round)
         place = (self.task, self.round, author.address)
         sealed = sealed or seal_update(self.methods, update, self.spec.task_key, *place)
@@ -111,14 +112,14 @@ class Coordinator:
 
     def judge(self, receipts, cases=lambda measured: measured, worth=lambda measured: measured):
         """`cases` and `worth` may change what was measured. The rules then go on from that."""
-        contributions = self.methods.intake.open(
+        contributions = self.methods.uploads.open(
             Uploads(self.task, self.round, submissions(receipts)),
             lambda cid: self.store.get(cid, 10**6),
             self.key,
         )
         timings = {each.name: self.timing for each in contributions}
         participation = Participation.of(self.round, self.roster, timings)
-        played = self.methods.topology.round_type()(
+        played = topology_of(self.methods.blueprint).round_type()(
             self.methods,
             self.track,
             self.selected,
@@ -129,7 +130,7 @@ class Coordinator:
         outcome, self.after = played.play(
             cases(played.measure()), lambda scales: worth(played.appraise(scales))
         )
-        histories = self.after.packed_histories
+        histories = self.after.packed_private
         return Report(
             task=self.task,
             round=self.round,
@@ -185,7 +186,9 @@ class Coordinator:
     def _open(self, online=PEOPLE):
         candidates, block = sorted(each.address for each in online), self.ledger.block_number()
         self.roster = read_roster(self.ledger, self.spec, self.operator.address, candidates, block)
-        self.selected = self.methods.select(self.round, self.roster, self.track.tallies)
+        self.selected = select_participants(
+            self.methods, self.round, self.roster, self.track.tallies
+        )
 
 
 def caught(result):

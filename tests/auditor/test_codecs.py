@@ -55,7 +55,7 @@ def test_a_malformed_upload_of_the_right_size_is_unreadable(world, store):
     tensors = unpack_tensors(c.key.open(c.store.get(first.update, 10**6), purpose), FORMAT)
     tensors["weights"] = tensors["weights"] | 0xFF
     sealed = seal(pack_tensors(tensors, FORMAT), c.key.public_key, purpose)
-    assert len(sealed) == c.methods.upload_bytes
+    assert len(sealed) == c.methods.uploads.upload_bytes
 
     c.settle(c.judge(c.issue([c.submit(c.people[0], sealed), *others])))
     verdicts = {each.name: each.reason for each in c.reports[0].outcome.decision.verdicts}

@@ -2,6 +2,7 @@
 
 import pytest
 
+from fedsense.round.select import select_participants
 from fedsense.round.unjudged import unjudged
 from fedsense.rules.participation import Timing
 from fedsense.rules.selection.cells import cell_at
@@ -33,7 +34,9 @@ class Declaring(Coordinator):
 
     def select(self, **changes):
         self.roster = changed(self.roster, **changes)
-        self.selected = self.methods.select(self.round, self.roster, self.track.tallies)
+        self.selected = select_participants(
+            self.methods, self.round, self.roster, self.track.tallies
+        )
 
 
 def forge_a_declaration(coordinator):

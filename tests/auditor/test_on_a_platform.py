@@ -7,7 +7,7 @@ import pytest
 
 from fedsense.api import DisputeStage, TaskStatus
 from fedsense.errors import BadInputError, ForbiddenError, TooLateError
-from fedsense.round.methods import Methods
+from fedsense.task.methods import load_methods
 from fedsense.wire.signatures import Signer, sign_receipt
 from fedsense_auditor.disputes import advance_sum_challenge, sign_sum_challenge, sum_dispute
 from fedsense_auditor.keys import KeyFile
@@ -33,7 +33,10 @@ def operator(platform):
 def finished(operator):
     """Two of its five participants try to make the sums unanswerable."""
     task, hands = gather(operator, 5)
-    spoilt = [{"update_root": "ab" * 32}, {"sealed": bytes(Methods(hands[0].spec).upload_bytes)}]
+    spoilt = [
+        {"update_root": "ab" * 32},
+        {"sealed": bytes(load_methods(hands[0].spec).uploads.upload_bytes)},
+    ]
     receipts = [
         hand.play(number, **changes)
         for number in (1, 2)

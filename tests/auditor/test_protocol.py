@@ -12,7 +12,8 @@ from eth_hash.auto import keccak
 
 from fedsense.codecs import pack_update, unpack_update
 from fedsense.codecs.int16 import Int16
-from fedsense.round.judge import Decision, decide
+from fedsense.round.judge import decide
+from fedsense.round.report import Decision
 from fedsense.spec.seeds import derive
 from fedsense.wire.cid import cid_of, cid_to_bytes
 from fedsense.wire.encryption import SealingKey, update_purpose

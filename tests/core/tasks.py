@@ -5,12 +5,14 @@ import numpy as np
 from fedsense.data.examples import Examples
 from fedsense.learner import Learner
 from fedsense.round.contribution import Contribution
-from fedsense.round.methods import Methods
-from fedsense.round.run import Round, ServerState
+from fedsense.round.run import run_round
+from fedsense.round.state import RoundInputs, ServerState
+from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import Member
 from fedsense.spec.published import Blueprint, Scale, Schema
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import draft_task, reference_evaluator
+from fedsense.task.methods import load_methods
 from fedsense.wire.model import Model
 from fedsense.wire.update import Section, Update
 
@@ -47,7 +49,7 @@ def bare_rulebook(size=2, defence="none", **changes):
         sizes={"weights": size},
         has_reference=False,
     )
-    return Methods(blueprint)
+    return load_methods(blueprint)
 
 
 def play(methods, given, track=None, reference=None):
@@ -56,7 +58,8 @@ def play(methods, given, track=None, reference=None):
         Model({name: np.zeros(size, np.int32) for name, size in sizes.items()})
     )
     selected = [member.address for each in given for member in each.members]
-    outcome, track = Round(methods, track, selected, given, reference).play()
+    inputs = RoundInputs(Participation(selected=selected), given, reference)
+    outcome, track, _ = run_round(methods, track, inputs)
     return outcome.decision, track
 
 
@@ -84,7 +87,7 @@ class LearningTask:
     def __init__(self, **changes):
         defaults = {"model": {"hidden": [8]}, "train": {"lr": 0.02, "steps": 10}}
         draft = draft_task(settings(**defaults | changes), readings(1000), seed=1)
-        self.methods, self.track = Methods(draft.blueprint), ServerState(draft.model)
+        self.methods, self.track = load_methods(draft.blueprint), ServerState(draft.model)
         self.reference = reference_evaluator(draft.blueprint, draft.reference)
 
     def updates(self, flipped):

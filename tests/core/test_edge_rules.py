@@ -8,14 +8,14 @@ from zstandard import ZstdCompressor
 
 from fedsense.errors import BadInputError
 from fedsense.round.edge_reports import UNSIGNED, EdgeReport
-from fedsense.round.run import ServerState
+from fedsense.round.state import ServerState
 from fedsense.rules.aggregation import Sum, Term, step
 from fedsense.rules.participation import Timing
 from fedsense.rules.verdicts import Measurement, Reason
 from fedsense.topologies.edges.messages import PartialAggregate, open_sum, seal_sum
-from fedsense.topologies.edges.relayed import EdgeSum
 from fedsense.topologies.edges.round import CloudRound, EdgeRound
-from fedsense.topologies.edges.validation import vet_verdicts
+from fedsense.topologies.edges.uploads import EdgeSum
+from fedsense.topologies.edges.validation import check_verdicts
 from fedsense.wire.cid import cid_of
 from fedsense.wire.encryption import SealingKey, seal
 from fedsense.wire.messages import Submission
@@ -96,7 +96,7 @@ def test_no_report_of_an_edge_can_break_the_platforms_judging(change):
     def vet(verdicts):
         report = EdgeReport(verdicts=verdicts, histories_before=None, **place | unchecked)
         parcel = PartialAggregate(report=report, submissions=submissions, timings=[Timing()] * 4)
-        vet_verdicts(RULEBOOK, {}, PartialAggregate.unpacked(parcel.packed_with(b""), 4)[0])
+        check_verdicts(RULEBOOK, {}, PartialAggregate.unpacked(parcel.packed_with(b""), 4)[0])
 
     first, *rest = relayed(people).verdicts
     vet([first, *rest])

@@ -4,9 +4,9 @@ import torch
 
 from fedsense.data.examples import Examples
 from fedsense.learner import Learner
-from fedsense.round.methods import Methods
-from fedsense.round.run import ServerState
+from fedsense.round.state import ServerState
 from fedsense.task.draft import draft_task, reference_evaluator
+from fedsense.task.methods import load_methods
 from fedsense.training.optimizers import OPTIMIZERS
 from tests.core.tasks import LearningTask, address, contributions, play, readings, settings
 
@@ -40,7 +40,7 @@ def test_each_model_learns_to_beat_persistence(model):
     learners = [Learner(draft.blueprint, waves(at), address(at)) for at in range(2)]
     for number in range(3):
         given = contributions([learner.update(track.model, number) for learner in learners])
-        _, track = play(Methods(draft.blueprint), given, track, reference)
+        _, track = play(load_methods(draft.blueprint), given, track, reference)
     assert reference.score(track.model.floats) < 0.1 * reference.baseline()
 
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedsense.learner import Learner
-from fedsense.round.methods import LINKS
-from fedsense.round.run import ServerState
+from fedsense.round.select import LINKS
+from fedsense.round.state import ServerState
 from fedsense.rules.integers import CEILING, ONE
 from fedsense.rules.payout import PAYOUTS
 from tests.core.tasks import LearningTask, address, contributions, pay, play, readings, update

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedsense.round.methods import LINKS
+from fedsense.round.select import LINKS, select_participants
 from fedsense.rules.evidence import UNIT, Evidence
 from fedsense.rules.integers import ONE
 from fedsense.rules.reputation import Roster, next_link, opinion, standings
@@ -34,7 +34,7 @@ def roster(own, others=None):
 def selected(own, others=None, number=1, links=None, **selection):
     methods = bare_rulebook(selection=selection)
     tallies = {LINKS: links or {}, COUNTED: {"round": number - 1}}
-    return methods.select(number, roster(own, others), tallies)
+    return select_participants(methods, number, roster(own, others), tallies)
 
 
 def live(conduct_in, count, online=lambda at, clock: True, size=5, **changes):
@@ -45,7 +45,9 @@ def live(conduct_in, count, online=lambda at, clock: True, size=5, **changes):
             address(at): {US: held[at].at(clock - 1)} for at in range(size) if online(at, clock)
         }
         tallies = {COUNTED: {"round": clock - 1}}
-        chosen = methods.select(clock, Roster(block=0, operator=US, evidence=present), tallies)
+        chosen = select_participants(
+            methods, clock, Roster(block=0, operator=US, evidence=present), tallies
+        )
         for at in range(size):
             if address(at) in chosen:
                 held[at] = held[at].after(Conduct.GOOD if at else conduct_in(clock), clock)
@@ -106,7 +108,7 @@ def test_lasting_misconduct_is_shut_out_of_most_rounds():
 
 def test_bans_never_leave_too_few_for_a_round_to_count():
     methods, own = bare_rulebook(min_updates=3), [seen(0, 9), seen(0, 3), seen(5), seen(5)]
-    assert methods.select(1, roster(own), {}) == [address(1), address(2), address(3)]
+    assert select_participants(methods, 1, roster(own), {}) == [address(1), address(2), address(3)]
 
 
 def test_going_quiet_neither_ends_a_ban_nor_earns_one():

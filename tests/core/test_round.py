@@ -8,7 +8,7 @@ from fedsense.errors import BadInputError
 from fedsense.learner import DivergedError, Learner
 from fedsense.round.contribution import Contribution
 from fedsense.round.judge import decide
-from fedsense.round.run import ServerState
+from fedsense.round.state import ServerState
 from fedsense.rules.verdicts import MeasuredUpdate, Member, Reason
 from fedsense.wire.messages import Conduct
 from fedsense.wire.model import Model
@@ -126,7 +126,7 @@ def test_five_updates_in_all_120_orders_give_one_result(defence):
     given = contributions(task.updates([0, 0, 0, 0.2, 1]), rows=[10, 20, 30, 40, 50])
     results = [task.attempt(order) for order in permutations(given)]
     assert not results[0][0].void
-    assert len({(d.to_bytes(), t.model.content, t.packed_histories) for d, t in results}) == 1
+    assert len({(d.to_bytes(), t.model.content, t.packed_private) for d, t in results}) == 1
 
 
 @pytest.mark.parametrize("defence", ["default", "fltrust", "accuracy-reputation", "foolsgold"])

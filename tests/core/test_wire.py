@@ -157,5 +157,5 @@ def test_a_sealed_update_opens_only_as_what_was_signed(claimed, fault):
 
     opened = open_submission(methods, Submission.parse(signed | rest | claimed), sealed, key).update
 
-    assert len(sealed) == methods.upload_bytes
+    assert len(sealed) == methods.uploads.upload_bytes
     assert opened == fault if fault else opened.sections["weights"].values.tolist() == [1, -2]

@@ -82,7 +82,7 @@ def test_a_participant_fine_tunes_the_head_and_sees_what_it_finds(trained, platf
 
     [enrolled] = Participant(tmp_path).home.tasks()
     assert review(enrolled.offer.spec, own, ReadOptions()).problems == []
-    assert enrolled.offer.methods.upload_bytes < 1_000_000
+    assert enrolled.offer.methods.uploads.upload_bytes < 1_000_000
     shown = predict_own(enrolled, 12)
     assert set(shown.actual) == {"1 car", "1 bus"}
     assert any(found == true for found, true in zip(shown.predicted, shown.actual, strict=True))

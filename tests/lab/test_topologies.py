@@ -8,7 +8,7 @@ import tomli_w
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense.spec.task_file import read_task_file
 from fedsense.topologies.forks.delegates import lots
-from fedsense.wire.cluster_models import ClusterModels, is_envoy
+from fedsense.wire.cluster_models import ClusterModels, is_delegate
 from fedsense_benchmarks.models.topologies import measure_coalitions, measure_forks
 from fedsense_cli.commands.lab import run_and_audit
 from fedsense_client import Platform
@@ -88,7 +88,7 @@ def test_each_group_sends_a_third_of_its_members_if_it_can_spare_them():
     groups = [[f"0x{size:020}{at:020}" for at in range(size)] for size in (4, 5, 10, 12)]
     for rounds in range(1, 20):
         drawn = zip(groups, lots(groups, rounds, 3, 0), strict=True)
-        assert [sum(is_envoy(who, lot) for who in each) for each, lot in drawn] == [0, 1, 3, 4]
+        assert [sum(is_delegate(who, lot) for who in each) for each, lot in drawn] == [0, 1, 3, 4]
     assert lots(groups[:2], 1, 3, 0) == [0, 0]
 
 

@@ -95,7 +95,7 @@ def test_a_headless_join_resumes_after_a_kill_and_leaves_on_ctrl_c(publish, me, 
     assert live["pid"] == again.pid
     assert live["usage"]["memory_bytes"] > 0
     assert (answer["state"], answer["problems"], answer["windows"]) == ("stopped", [], 294)
-    assert answer["bytes_sent"] > answer["receipts"] * folder.offer.methods.upload_bytes
+    assert answer["bytes_sent"] > answer["receipts"] * folder.offer.methods.uploads.upload_bytes
     assert answer["earned"] >= 100 * TOKEN
     # It said that it was leaving, so no round waits out its deadline of ten minutes.
     eventually(lambda: folder.platform().task(task.id).status == "stalled", 30)

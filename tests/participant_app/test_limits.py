@@ -82,7 +82,9 @@ def test_an_agent_rests_at_its_limit_and_goes_on_once_it_is_lifted(
     )
     task, me = Published(platform.settings, tmp_path, rounds=2), Participant(tmp_path / "home")
     folder = me.enrol(follow_link(task.url), write_station(tmp_path / "own.csv"), ReadOptions())
-    one_round = (model_file_bytes(folder.offer.spec) + folder.offer.methods.upload_bytes) / 1e6
+    one_round = (
+        model_file_bytes(folder.offer.spec) + folder.offer.methods.uploads.upload_bytes
+    ) / 1e6
     ResourceLimiter(me.home.path).change({"data_mb": str(1.5 * one_round), "cpu_percent": "90"})
     with JobManager(me.home):
         eventually(lambda: folder.progress().state == State.RESTING)

@@ -17,7 +17,6 @@ from fedsense.rules.aggregation.fedavg import FedAvg
 from fedsense.rules.payout.equal import Equal
 from fedsense.rules.verdicts import Reason
 from fedsense.topologies.edges.messages import EdgeInfo
-from fedsense.topologies.edges.round import EdgeRound
 from fedsense.wire.update import Section
 from fedsense_auditor import audit
 from fedsense_auditor.bundles import audit_bundle, export_bundle

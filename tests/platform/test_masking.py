@@ -8,8 +8,15 @@ from sqlalchemy import text, update
 
 from fedsense.api import TaskStatus
 from fedsense.errors import BadInputError, NoUpdateError
-from fedsense.privacy.groups import MaskAssignment, MaskKey, Unmasking, UnmaskRequest, draw_groups
+from fedsense.privacy.groups import (
+    MaskAssignment,
+    UnmaskRequest,
+    draw_groups,
+    mask_group,
+    sign_mask_key,
+)
 from fedsense.privacy.masked_updates import GroupSum, in_units
+from fedsense.round.group_reports import Unmasking
 from fedsense.rules.verdicts import Reason
 from fedsense.wire.signatures import Signer
 from fedsense_auditor import audit
@@ -104,7 +111,7 @@ def test_each_group_is_its_survivors_plain_sum_whenever_members_drop_out(backend
     crowd.run_out_of_time()
 
     report, key = crowd.report, backend.task_key(crowd.task)
-    opened = backend.methods(crowd.task.id).intake.open(report.uploads, backend.objects.read, key)
+    opened = backend.methods(crowd.task.id).uploads.open(report.uploads, backend.objects.read, key)
     sums = {each.name: each.halves for each in opened if isinstance(each, GroupSum)}
     assert sums.keys() == {early[2], late[0]}
     for survivors in (early[2:], late):
@@ -221,15 +228,15 @@ def test_the_platform_refuses_what_would_spoil_its_report(backend, url):
     who, hand = next(iter(crowd.hands.items()))
     session, task = crowd.sessions[who], crowd.task.id
     for signer, key in ((Signer.generate(), "11" * 32), (hand.signer, "00" * 32)):
-        unusable = MaskKey.signed(signer, backend.domain, task, key)
+        unusable = sign_mask_key(signer, backend.domain, task, key)
         with pytest.raises(BadInputError, match="key"):
             session.send("PUT", "/mask-key", json=unusable.model_dump())
     taken = crowd.uploaders[list(crowd.hands)[1]]._key.key
-    copied = MaskKey.signed(hand.signer, backend.domain, task, taken)
+    copied = sign_mask_key(hand.signer, backend.domain, task, taken)
     with pytest.raises(BadInputError, match="another participant's"):
         session.send("PUT", "/mask-key", json=copied.model_dump())
     crowd.uploaders[who].register(session)
-    junk = bytes(backend.methods(task).upload_bytes)
+    junk = bytes(backend.methods(task).uploads.upload_bytes)
     with pytest.raises(BadInputError, match="not masked with the group"):
         session.submit(*hand.prepare(model_of(backend, crowd.task), 1, junk))
 
@@ -245,8 +252,8 @@ def test_an_unreadable_upload_is_blamed_alone_and_its_group_goes_on(backend, url
     spoiler, *honest = crowd.hands
     uploader, session = crowd.uploaders[spoiler], crowd.sessions[spoiler]
     base = uploader.begin_round(session, 1, crowd.task.model)
-    junk = bytes(backend.methods(crowd.task.id).upload_bytes)
-    root = uploader._group.circle(crowd.task.id, 1).digest.hex()
+    junk = bytes(backend.methods(crowd.task.id).uploads.upload_bytes)
+    root = mask_group(uploader._group, crowd.task.id, 1).digest.hex()
     session.submit(uploader.sign(1, base, junk, root, 1), junk)
     crowd.upload(honest)
     advance(backend, crowd.task.id)

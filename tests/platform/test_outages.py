@@ -10,7 +10,7 @@ from sqlalchemy import event
 
 from fedsense import api
 from fedsense.errors import UnreachableError
-from fedsense.round.methods import LINKS
+from fedsense.round.select import LINKS
 from fedsense.rules.integers import ONE
 from fedsense.wire.signatures import sign_receipt
 from fedsense_benchmarks.chaos.invariants import Observations, check_invariants

@@ -1,13 +1,14 @@
 """FLI beside equal and proportional sharing, on the same rounds, costs and budget."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fedsense.round.methods import Methods
-from fedsense.round.pay import pay_round
+from fedsense.round.pay import share_reward
 from fedsense.rules.checks import Tally
 from fedsense.rules.integers import apportion
 from fedsense.rules.participation import Participation
@@ -16,6 +17,7 @@ from fedsense.rules.payout.fli import FLI
 from fedsense.rules.payout.rule import units
 from fedsense.spec.seeds import generator
 from fedsense.spec.task_file import read_task_file
+from fedsense.task.methods import load_methods
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.declarations import Declaration
 from fedsense_lab.fleet import assemble_fleet
@@ -37,8 +39,8 @@ def measure_regret(
     for seed in range(1, seeds + 1):
         chosen = [*overrides, 'payout.name="fli"', f"fleet.seed={seed}"]
         fleet = assemble_fleet(read_task_file(path, chosen), simulated=True)
-        methods, people = Methods(fleet.draft.blueprint), [it.address for it in fleet.active]
-        _believe_costs(methods, len(people))
+        methods, people = load_methods(fleet.draft.blueprint), [it.address for it in fleet.active]
+        methods = _believe_costs(methods, len(people))
         decisions = [records.decision for records, _ in simulate_rounds(fleet)]
         worth = [{it.name: it.worth for it in each.verdicts if it.accepted} for each in decisions]
         drawn = generator(seed, "costs").uniform(_CHEAPEST, _DEAREST, len(people))
@@ -53,13 +55,14 @@ def measure_regret(
     }
 
 
-def _believe_costs(methods: Methods, people: int) -> None:
+def _believe_costs(methods: Methods, people: int) -> Methods:
     """Up to two equal shares, unless the task has a cap of its own."""
     rule = methods.payout
     assert isinstance(rule, FLI)
-    if rule.cost_cap is None:
-        cap = 2 * methods.budget // people / TOKEN
-        methods.payout = rule.model_copy(update={"cost_cap": cap})
+    if rule.cost_cap is not None:
+        return methods
+    cap = 2 * methods.budget // people / TOKEN
+    return replace(methods, payout=rule.model_copy(update={"cost_cap": cap}))
 
 
 def _compare(methods: Methods, rounds: Rounds, costs: dict[str, int]) -> dict[str, Any]:
@@ -91,10 +94,8 @@ def _by_fli(methods: Methods, rounds: Rounds, costs: Mapping[str, int]) -> Pay:
     tallies: dict[str, Tally] = {}
     paid = []
     for number, worth in enumerate(rounds, 1):
-        participation = Participation(number, declarations=declarations)
-        amounts = pay_round(
-            methods, len(costs), participation, [*worth], [*worth.values()], tallies
-        )
+        participation = Participation(number, declarations=declarations, selected=list(costs))
+        amounts = share_reward(methods, participation, [*worth], [*worth.values()], tallies)
         paid.append(dict(zip(worth, amounts, strict=True)))
     return paid
 

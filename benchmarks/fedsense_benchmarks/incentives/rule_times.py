@@ -5,8 +5,8 @@ from functools import partial
 from time import process_time
 from typing import Any
 
-from fedsense.round.methods import Methods
-from fedsense.round.pay import pay_round
+from fedsense.round.pay import share_reward
+from fedsense.round.select import select_participants
 from fedsense.rules.checks import Tally
 from fedsense.rules.participation import Participation, Timing
 from fedsense.rules.payout import PAYOUTS
@@ -17,6 +17,7 @@ from fedsense.spec.published import Blueprint, Scale, Schema
 from fedsense.spec.seeds import derive, generator
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.declarations import Bid, declare, with_declarations
+from fedsense.task.methods import load_methods
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.signatures import Signer
 from fedsense_lab.device_model import NO_LEDGER
@@ -57,7 +58,7 @@ class _Crowd:
             sizes={"weights": 1},
             has_reference=False,
         )
-        self._methods, key, rng = Methods(blueprint), SealingKey.generate(), generator("crowd")
+        self._methods, key, rng = load_methods(blueprint), SealingKey.generate(), generator("crowd")
         self._people, task_key = [each.address for each in signers], key.public_key
         self._timings = {who: Timing(train_ms=int(rng.integers(60_000))) for who in self._people}
         self._worth = rng.integers(-5000, 5000, len(signers)).tolist()
@@ -76,7 +77,7 @@ class _Crowd:
         methods, roster, tallies = self._methods, self._roster, self._tallies
         if self._declared:
             roster = self._open(self._declared, tallies, number=number)
-        selected = methods.select(number, roster, tallies)
+        selected = select_participants(methods, number, roster, tallies)
         participation = Participation(number, {who: self._timings[who] for who in selected})
         methods.selector.remember(
             methods.settings, methods.places, selected, participation, tallies
@@ -84,5 +85,6 @@ class _Crowd:
 
     def pay(self, number: int) -> None:
         said = {who: signed.declaration for who, signed in self._declared.items()}
-        people, participation = self._people, Participation(number, self._timings, said)
-        pay_round(self._methods, len(people), participation, people, self._worth, self._tallies)
+        people = self._people
+        participation = Participation(number, self._timings, said, selected=people)
+        share_reward(self._methods, participation, people, self._worth, self._tallies)

@@ -8,13 +8,12 @@ from time import process_time
 from typing import Any
 
 from fedsense.errors import BadInputError
-from fedsense.round.methods import Methods
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import DefenceChoice, TopologyChoice
 from fedsense.spec.task_file import read_task_file
-from fedsense.topologies.coalitions import Coalitions, coalitions_of
 from fedsense.topologies.coalitions.formation import Coalition, Formation
 from fedsense.topologies.coalitions.grid import Profile
+from fedsense.topologies.coalitions.topology import Coalitions, coalitions_of
 from fedsense_lab.drivers.coalitions import places
 from fedsense_lab.fleet import Fleet, assemble_fleet
 from fedsense_lab.results import Result
@@ -49,7 +48,7 @@ def measure_coalitions(
     file: Path, overrides: Sequence[str], seed: int, sizes: Sequence[int]
 ) -> dict[str, Any]:
     fleet = _fleet(file, overrides, "coalitions", seed)
-    rules, spots = coalitions_of(Methods(fleet.draft.blueprint)), places(fleet)
+    rules, spots = coalitions_of(fleet.draft.blueprint), places(fleet)
     profiles = {site.address: Profile.of(site.train, *spots[site]) for site in fleet.active}
     formation = Formation(rules, profiles, rules.most_members)
     formed, (peers, seconds) = formation.stable(), _timed(fleet)

@@ -12,12 +12,13 @@ import numpy as np
 from fedsense.data.examples import Examples
 from fedsense.learner import Learner
 from fedsense.round.contribution import Contribution
-from fedsense.round.methods import Methods
-from fedsense.round.run import Round, ServerState
+from fedsense.round.state import RoundInputs, ServerState
+from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import Member
 from fedsense.spec.settings import TaskSettings
 from fedsense.spec.task_file import read_task_file
 from fedsense.task.draft import draft_task
+from fedsense.task.methods import load_methods
 from fedsense.wire.update import Update
 from fedsense_lab.fleet import Fleet, assemble_fleet
 from fedsense_lab.results import Result
@@ -90,11 +91,10 @@ def _timed(model: dict[str, Any], examples: Examples) -> dict[str, float]:
         figures[f"{name}_step_ms"] = _least_ms(tries) / _STEPS
     update: Update = Learner(plain.blueprint, examples, addresses[0]).update(plain.model, 1)
     given = [Contribution([Member(address=who, rows=1)], replace(update)) for who in addresses]
+    inputs = RoundInputs(Participation(selected=addresses), given)
     for name, draft in (("plain", plain), ("central", central)):
-        closed = partial(
-            Round, Methods(draft.blueprint), ServerState(draft.model), addresses, given, None
-        )
-        figures[f"{name}_round_ms"] = _least_ms([closed().play for _ in range(3)])
+        run = partial(run_round, load_methods(draft.blueprint), ServerState(draft.model), inputs)
+        figures[f"{name}_round_ms"] = _least_ms([run] * 3)
     return figures
 
 

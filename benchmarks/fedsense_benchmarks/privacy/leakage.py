@@ -15,13 +15,15 @@ from fedsense.errors import BadInputError
 from fedsense.learner import Learner
 from fedsense.privacy.masked_updates import mask_in_one_process
 from fedsense.round.contribution import Contribution
-from fedsense.round.methods import Methods
-from fedsense.round.run import Round, ServerState
+from fedsense.round.run import run_round
+from fedsense.round.state import RoundInputs, ServerState
+from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import Member
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TaskSettings
 from fedsense.spec.task_file import read_task_file
 from fedsense.task.draft import Draft
+from fedsense.task.methods import load_methods
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
 from fedsense.wire.layout import FRACTION_BITS, WEIGHTS
@@ -187,8 +189,9 @@ def _views(
         Contribution([Member(address=address, rows=learner.rows)], update)
         for address, learner, update in zip(addresses, learners, updates, strict=True)
     ]
-    methods = Methods(draft.blueprint.model_copy(update={"has_reference": False}))
-    _, state = Round(methods, ServerState(draft.model), addresses, given, None).play()
+    methods = load_methods(draft.blueprint.model_copy(update={"has_reference": False}))
+    inputs = RoundInputs(Participation(selected=addresses), given)
+    state = run_round(methods, ServerState(draft.model), inputs).state
     step = state.model.floats[WEIGHTS] - draft.model.floats[WEIGHTS]
     for at in range(len(updates)):
         yield at, View("the model", step)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_info
 
 from fedsense.errors import FedsenseError
-from fedsense.round.measure import measurements
+from fedsense.round.filter import CheckFilter
 from fedsense.rules.aggregation import SHARE_BITS, Term
 from fedsense.rules.context import RoundContext
 from fedsense.rules.defences import DEFENCES
@@ -97,14 +97,14 @@ def _ours(name: str, rows: Sequence[NDArray[np.int16]]) -> object:
     base, updates = _round_of(rows)
     for check in defence.checks(has_reference=False):
         figures = check.measure(RoundContext(base, list(updates), list(updates.values()), None, {}))
-        cases = [
+        measured = [
             MeasuredUpdate(
                 members=(Member(address=address, rows=1),),
                 measurement=Measurement(exact={key: int(figures[key][at]) for key in figures}),
             )
             for at, address in enumerate(updates)
         ]
-        found = zip(updates, check.judge(cases, {}), strict=True)
+        found = zip(updates, check.judge(measured, {}), strict=True)
         updates = {who: updates[who] for who, finding in found if finding.refusal is None}
     return defence.aggregator().sum(_equal_terms(updates))
 
@@ -115,12 +115,13 @@ def _default(rows: Sequence[NDArray[np.int16]]) -> object:
     base, updates = _round_of(rows)
     checks, layer = defence.checks(has_reference=False), Layer(slice(0, side * side), side, side)
     context = RoundContext(base, list(updates), list(updates.values()), None, {}, lambda: layer)
-    cases = [
+    found = CheckFilter(checks, defence.aggregator()).measure(context, {}, len(updates))
+    measured = [
         MeasuredUpdate(members=(Member(address=address, rows=1),), measurement=measurement)
-        for address, measurement in zip(updates, measurements(checks, context), strict=True)
+        for address, measurement in zip(updates, found, strict=True)
     ]
     for check in checks:
-        check.judge(cases, {})
+        check.judge(measured, {})
     return defence.aggregator().sum(_equal_terms(updates))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from fedsense.codecs import CODECS, pack_update, unpack_update
 from fedsense.codecs.deltas import apply_delta, make_delta
 from fedsense.errors import BadInputError
-from fedsense.round.methods import Methods
+from fedsense.task.methods import load_methods
 from fedsense.wire.encryption import SEAL_BYTES
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats, Model
@@ -79,7 +79,7 @@ def measure_uploads(
     sys.addaudithook(count)
     result = run_fleet(fleet, platform, on_round)
     blueprint = fleet.draft.blueprint
-    sealed = Methods(blueprint).upload_bytes
+    sealed = load_methods(blueprint).uploads.upload_bytes
     each = sum(sent) / (sum(result.upload_bytes) / sealed)
     return {
         result.metric: f"{result.score:.4f}",

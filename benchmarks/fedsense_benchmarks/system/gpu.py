@@ -12,9 +12,11 @@ from unittest import mock
 import torch
 
 from fedsense.round.contribution import Contribution
-from fedsense.round.methods import Methods
-from fedsense.round.run import Round, ServerState
+from fedsense.round.run import run_round
+from fedsense.round.state import RoundInputs, ServerState
+from fedsense.rules.participation import Participation
 from fedsense.task.draft import reference_evaluator
+from fedsense.task.methods import load_methods
 from fedsense.training.device import measuring_device, multiply_adds, training_device
 from fedsense.training.problem import Problem
 from fedsense.wire.update import Update
@@ -53,15 +55,19 @@ def _jobs(fleet: Fleet) -> dict[str, Callable[[], object]]:
         ServerState(fleet.draft.model),
         TopologyDriver(fleet),
     )
-    methods, reference = Methods(blueprint), reference_evaluator(blueprint, fleet.draft.reference)
+    methods, reference = (
+        load_methods(blueprint),
+        reference_evaluator(blueprint, fleet.draft.reference),
+    )
     selected, first = sorted(site.address for site in fleet.active), fleet.active[0]
     given = [driver.contribution(site, state, 1) for site in fleet.active]
 
-    def play() -> None:
+    def measure() -> None:
         # A new round's updates are new objects, of which nothing has been worked out yet.
-        Round(methods, state, selected, [_afresh(each) for each in given], reference).play()
+        fresh = [_afresh(each) for each in given]
+        run_round(methods, state, RoundInputs(Participation(selected=selected), fresh, reference))
 
-    return {"training": partial(driver.contribution, first, state, 1), "measuring": play}
+    return {"training": partial(driver.contribution, first, state, 1), "measuring": measure}
 
 
 def _afresh(given: Contribution) -> Contribution:

@@ -12,9 +12,9 @@ import numpy as np
 from fedsense.api import RoundStatusQuery
 from fedsense.privacy.groups import UnmaskRequest
 from fedsense.privacy.masked_updates import GroupSum, in_units
-from fedsense.round.methods import Methods
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
 from fedsense.spec.seeds import generator
+from fedsense.task.methods import load_methods
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Conduct
 from fedsense.wire.update import Update
@@ -45,7 +45,8 @@ def measure_cost(
         "seconds": typical,
         "masked_over_plain": typical["masked"] / typical["plain"],
         "upload_bytes": {
-            name: Methods(it.draft(1).blueprint).upload_bytes for name, it in works.items()
+            name: load_methods(it.draft(1).blueprint).uploads.upload_bytes
+            for name, it in works.items()
         },
         "each_round": [seconds],
     }
@@ -132,8 +133,10 @@ def _checked(
     crowd: Sequence[_DropOutAgent],
 ) -> Counter[str]:
     """Opens the round's record as an auditor does, and compares it with what the agents held."""
-    sent, intake = {each.address: each.sent for each in crowd if each.sent}, offer.methods.intake
-    opened = intake.open(report.uploads, lambda cid: platform.get(cid, intake.upload_bytes), key)
+    sent, protocol = {each.address: each.sent for each in crowd if each.sent}, offer.methods.uploads
+    opened = protocol.open(
+        report.uploads, lambda cid: platform.get(cid, protocol.upload_bytes), key
+    )
     sums = [each for each in opened if isinstance(each, GroupSum)]
     return Counter(
         groups=len(report.groups),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from fedsense.topologies import topology_of
 from fedsense_cli.commands.models import export_to, write_model
 from fedsense_cli.options import Invocation, common, device
 from fedsense_cli.output import note, progress, table
@@ -118,10 +119,9 @@ def caution(blueprint: "Blueprint") -> bool:
 
 
 def _expect_a_model(fleet: "Fleet", export: Path | None) -> None:
-    from fedsense.topologies import TOPOLOGIES
 
     if export:
-        TOPOLOGIES.pick(fleet.draft.blueprint.settings.topology).released(fleet.draft.model)
+        topology_of(fleet.draft.blueprint).exported(fleet.draft.model)
 
 
 def describe(result: "Result") -> str:

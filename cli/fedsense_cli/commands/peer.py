@@ -46,7 +46,12 @@ def peer(
     from standard input, where other users cannot see it.
     """
     from fedsense_client import Link
-    from fedsense_node.peer.job import PeerJob, changed_peer_settings, export_own_model, save_peer_settings
+    from fedsense_node.peer.job import (
+        PeerJob,
+        changed_peer_settings,
+        export_own_model,
+        save_peer_settings,
+    )
     from fedsense_participant import Participant
 
     link, participant = Link.parse(invitation), Participant(invocation.home, PeerJob)

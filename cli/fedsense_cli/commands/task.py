@@ -203,7 +203,7 @@ def export(
     }
     hint = f"Predict with: fedsense predict {shlex.quote(paths[0])} DATA"
     if group is None:
-        hint = "\n".join([*TOPOLOGIES.pick(exported.card.settings.topology).about_export, hint])
+        hint = "\n".join([*TOPOLOGIES.pick(exported.card.settings.topology).notices.export, hint])
     invocation.result(fields | provenance.model_dump(), f"Wrote {' and '.join(paths)}.\n{hint}")
 
 

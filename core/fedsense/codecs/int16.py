@@ -19,6 +19,7 @@ _LARGEST = 2**15 - 1
 class Int16(Record):
     title: ClassVar[str] = "Whole updates"
     summary: ClassVar[str] = "Two bytes for each weight. The filter sees the most."
+    compresses: ClassVar[bool] = False
 
     def encoder(self) -> Encoder:
         return Encoder(self.quantise)

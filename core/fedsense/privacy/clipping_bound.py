@@ -1,21 +1,23 @@
 """Central privacy's clipping bound, which may follow a quantile of the updates (Andrew et al.)."""
 
+import math
 from collections.abc import Sequence
 from decimal import Context, Decimal, localcontext
 from typing import ClassVar
 
 from fedsense.errors import BadInputError
-from fedsense.privacy.dp_aggregator import LONGEST, in_units
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.verdicts import MeasuredUpdate
 from fedsense.spec.settings import TaskSettings
+from fedsense.wire.layout import FRACTION_BITS, WEIGHTS
 
 # The one figure that such a round records, the same for all: a noisy count of short updates.
 WITHIN = "within_bound"
 
 _BOUND, _RELEASES = "bound", "releases"
-_SHORTEST = 2**10
+# Past the longest, the sum would not be exact.
+_SHORTEST, _LONGEST = 2**10, 2**31 - 1
 
 
 class ClippingBound:
@@ -48,5 +50,9 @@ class ClippingBound:
             with localcontext(Context(prec=28)):
                 excess = Decimal(within) / len(cases) - Decimal(self._privacy.clip_quantile)
                 moved = self.bound(tally) * (-Decimal(self._privacy.clip_rate) * excess).exp()
-            tally[_BOUND] = min(max(int(moved), _SHORTEST), LONGEST)
+            tally[_BOUND] = min(max(int(moved), _SHORTEST), _LONGEST)
         return [Finding()] * len(cases)
+
+
+def in_units(length: float) -> int:
+    return round(math.ldexp(length, FRACTION_BITS[WEIGHTS]))

@@ -5,9 +5,19 @@ on their group: little, where another member already explains a doubt.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from fedsense.rules.checks import Finding, Tally
+from fedsense.round.contribution import Contribution
+from fedsense.round.filter import Filter
+from fedsense.round.state import PublicState
+from fedsense.rules.aggregation import Aggregator
+from fedsense.rules.checks import Check, Finding, Tally, without_people
+from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
+from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Reason
+
+# Where the public state keeps each person's chance.
+SUSPICION = "groups"
 
 _AT_FIRST, _LEAST, _MOST = ONE // 20, ONE // 50, 99 * ONE // 100
 # No two doubts can take anyone from `_AT_FIRST` to this.
@@ -15,6 +25,47 @@ _PROVEN = 95 * ONE // 100
 # How often a group is taken to be doubted, with a culprit in it and with none.
 _WITH_CULPRIT, _WITHOUT = 6 * ONE // 10, ONE // 12
 _FULL_WEIGHT = 95 * ONE // 100
+
+
+@dataclass(frozen=True)
+class GroupFilter:
+    """Wraps a filter for groups' sums. No group meets twice, so whatever a check would remember
+    of one is dropped, and all that is kept of a person is that chance."""
+
+    inner: Filter
+
+    @property
+    def checks(self) -> Sequence[Check]:
+        return self.inner.checks
+
+    def malformed(self, contribution: Contribution, fault: Reason) -> Contribution:
+        return self.inner.malformed(contribution, fault)
+
+    def measure(
+        self, context: RoundContext, public_state: PublicState, received: int
+    ) -> list[Measurement]:
+        measurements = self.inner.measure(context, public_state, received)
+        kept = without_people(context.histories, context.names)
+        context.histories.clear()
+        context.histories.update(kept)
+        return measurements
+
+    def judge(
+        self, updates: Sequence[MeasuredUpdate], public_state: dict[str, Tally]
+    ) -> dict[str, Finding]:
+        findings = self.inner.judge(updates, public_state)
+        for name in {check.name for check in self.checks} & public_state.keys():
+            public_state[name] = without_people(public_state[name], findings)
+        chances = public_state.setdefault(SUSPICION, {})
+        for update in updates:
+            found = findings[update.name]
+            if len(update.members) > 1 and found.refusal != Reason.GROUP_TOO_SMALL:
+                members = [member.address for member in update.members]
+                findings[update.name] = with_culprits(found, members, chances)
+        return findings
+
+    def aggregator(self, public_state: PublicState) -> Aggregator:
+        return self.inner.aggregator(public_state)
 
 
 def with_culprits(found: Finding, members: Sequence[str], tally: Tally) -> Finding:

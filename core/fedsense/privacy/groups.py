@@ -3,17 +3,13 @@
 from collections.abc import Sequence
 from hashlib import sha256
 from itertools import pairwise
-from typing import Annotated, Self
-
-from pydantic import Field
 
 from fedsense.privacy.masking import MaskGroup
+from fedsense.round.group_reports import GroupReport, Hex, MaskKey, Unmasking
 from fedsense.spec.seeds import derive
-from fedsense.wire.messages import Domain, Signature
-from fedsense.wire.records import Address, Digest, Record
+from fedsense.wire.messages import Domain
+from fedsense.wire.records import Address, Record
 from fedsense.wire.signatures import Signer, sign_statement, statement_signer
-
-Hex = Annotated[str, Field(pattern=r"^([0-9a-f]{2})*$")]
 
 
 def draw_groups(round_number: int, selected: Sequence[str], size: int) -> list[list[str]]:
@@ -28,48 +24,18 @@ def draw_groups(round_number: int, selected: Sequence[str], size: int) -> list[l
     return [sorted(order[first:end]) for first, end in pairwise(bounds)]
 
 
-class MaskKey(Record):
-    """The public key with which a participant agrees on masks, for one session of one task."""
-
-    address: Address
-    key: Digest
-    signature: Signature
-
-    @classmethod
-    def signed(cls, signer: Signer, domain: Domain, task: int, key: str) -> Self:
-        signature = sign_statement(signer, domain, _key_statement(task, key))
-        return cls(address=signer.address, key=key, signature=signature)
-
-    def is_signed(self, domain: Domain, task: int) -> bool:
-        statement = _key_statement(task, self.key)
-        return statement_signer(domain, statement, self.signature) == self.address
+def mask_group(group: GroupReport, task: int, round_number: int) -> MaskGroup:
+    return MaskGroup(task, round_number, [each.key for each in group.keys])
 
 
-class Unmasking(Record):
-    """One member's answer to being told who of its group had uploaded."""
-
-    address: Address
-    # Of the shares that it was passed, so that a coordinator cannot spoil them unseen.
-    heard: Digest
-    answer: Hex
-    signature: Signature
+def sign_mask_key(signer: Signer, domain: Domain, task: int, key: str) -> MaskKey:
+    signature = sign_statement(signer, domain, _key_statement(task, key))
+    return MaskKey(address=signer.address, key=key, signature=signature)
 
 
-class Group(Record):
-    """A group as its round's report has it."""
-
-    # Of all who were drawn, in order of address.
-    keys: tuple[MaskKey, ...]
-    # Those whose uploads make the sum.
-    survivors: tuple[Address, ...] = ()
-    answers: tuple[Unmasking, ...] = ()
-
-    @property
-    def addresses(self) -> list[str]:
-        return [each.address for each in self.keys]
-
-    def circle(self, task: int, round_number: int) -> MaskGroup:
-        return MaskGroup(task, round_number, [each.key for each in self.keys])
+def mask_key_is_signed(given: MaskKey, domain: Domain, task: int) -> bool:
+    statement = _key_statement(task, given.key)
+    return statement_signer(domain, statement, given.signature) == given.address
 
 
 class MaskAssignment(Record):
@@ -93,15 +59,17 @@ def digest_of(parts: Sequence[bytes]) -> str:
 
 
 def sign_unmasking(
-    signer: Signer, domain: Domain, circle: MaskGroup, group: Group, heard: str, answer: bytes
+    signer: Signer, domain: Domain, masked: MaskGroup, group: GroupReport, heard: str, answer: bytes
 ) -> Unmasking:
-    statement = _answer_statement(circle, group, heard, answer.hex())
+    statement = _answer_statement(masked, group, heard, answer.hex())
     signature = sign_statement(signer, domain, statement)
     return Unmasking(address=signer.address, heard=heard, answer=answer.hex(), signature=signature)
 
 
-def unmasking_is_signed(domain: Domain, circle: MaskGroup, group: Group, given: Unmasking) -> bool:
-    statement = _answer_statement(circle, group, given.heard, given.answer)
+def unmasking_is_signed(
+    domain: Domain, masked: MaskGroup, group: GroupReport, given: Unmasking
+) -> bool:
+    statement = _answer_statement(masked, group, given.heard, given.answer)
     return statement_signer(domain, statement, given.signature) == given.address
 
 
@@ -109,6 +77,6 @@ def _key_statement(task: int, key: str) -> bytes:
     return f"fedsense/1 mask-key {task} {key}".encode()
 
 
-def _answer_statement(circle: MaskGroup, group: Group, heard: str, answer: str) -> bytes:
+def _answer_statement(masked: MaskGroup, group: GroupReport, heard: str, answer: str) -> bytes:
     survivors = ",".join(group.survivors)
-    return f"fedsense/1 unmasking {circle.digest.hex()} {survivors} {heard} {answer}".encode()
+    return f"fedsense/1 unmasking {masked.digest.hex()} {survivors} {heard} {answer}".encode()

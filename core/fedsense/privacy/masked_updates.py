@@ -61,8 +61,8 @@ class Envelope:
     def size(self) -> int:
         return len(self._pack(Masked(np.zeros(self._length, np.uint32), b""))) + SEAL_BYTES
 
-    def seal(self, masked: Masked, task_key: str, circle: MaskGroup, author: str) -> bytes:
-        return seal(self._pack(masked), task_key, update_purpose(circle.task, circle.round, author))
+    def seal(self, masked: Masked, task_key: str, group: MaskGroup, author: str) -> bytes:
+        return seal(self._pack(masked), task_key, update_purpose(group.task, group.round, author))
 
     def open(
         self, sealed: bytes, key: SealingKey, task: int, round_number: int, author: str
@@ -113,8 +113,8 @@ def in_units(update: Update) -> NDArray[np.int64]:
 def mask_in_one_process(updates: Sequence[Update]) -> tuple[list[Ring], NDArray[np.int32]]:
     """One group's whole exchange, for studies: what the coordinator receives, and learns."""
     maskers, size = [Masker() for _ in updates], len(updates)
-    circle = MaskGroup(1, 1, [masker.public_key for masker in maskers])
-    masked = [each.mask(circle, in_units(own)) for each, own in zip(maskers, updates, strict=True)]
+    group = MaskGroup(1, 1, [masker.public_key for masker in maskers])
+    masked = [each.mask(group, in_units(own)) for each, own in zip(maskers, updates, strict=True)]
     answers = {
         place: masker.answer({at: part_for(it.shares, size, place) for at, it in enumerate(masked)})
         for place, masker in enumerate(maskers)

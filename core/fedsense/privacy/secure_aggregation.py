@@ -3,67 +3,61 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 
 from fedsense.errors import BadInputError, NoUpdateError
-from fedsense.privacy.group_attribution import with_culprits
-from fedsense.privacy.groups import Group, digest_of, draw_groups, unmasking_is_signed
+from fedsense.privacy.group_attribution import GroupFilter
+from fedsense.privacy.groups import (
+    digest_of,
+    draw_groups,
+    mask_group,
+    mask_key_is_signed,
+    unmasking_is_signed,
+)
 from fedsense.privacy.masked_updates import Envelope, in_units
 from fedsense.privacy.masking import Ring, largest_value, part_for, quorum, unmask
 from fedsense.round.contribution import Contribution
-from fedsense.round.intake import Finder, Reader, Uploads
-from fedsense.round.open import Singly
-from fedsense.round.report import Report
-from fedsense.rules.checks import Finding, Tally
-from fedsense.rules.verdicts import MeasuredUpdate, Member, Reason
+from fedsense.round.filter import Filter
+from fedsense.round.group_reports import GroupReport
+from fedsense.round.open import PlainUploads, Reader
+from fedsense.round.report import Report, Uploads
+from fedsense.rules.verdicts import Member, Reason
+from fedsense.spec.needs import Need, Needs
 from fedsense.upload_buffer import UploadBuffer
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain, Submission
-from fedsense.wire.tensors import Tensors
 from fedsense.wire.update import Update
 
-# The tally of how likely each person is to be spoiling groups.
-SUSPICION = "groups"
 
-_Noted = TypeVar("_Noted")
-
-# These judge a person by their earlier updates.
-_FOLLOW_PEOPLE = {"foolsgold", "roni+foolsgold", "accuracy-reputation"}
-
-
-class Grouped(Singly):
+class MaskedUploads(PlainUploads):
+    name: ClassVar[str] = "masked"
+    title: ClassVar[str] = "secure aggregation"
     opens_singly: ClassVar[bool] = False
+    needs: ClassVar[Needs] = frozenset({Need.ONE_MODEL, Need.UNCOMPRESSED, Need.WEIGHTED_MEAN})
+    rules_out: ClassVar[Needs] = frozenset({Need.SINGLE_UPDATES})
 
     @property
     def size(self) -> int:
-        return self.methods.settings.privacy.group_size
+        return self.blueprint.settings.privacy.group_size
 
     @cached_property
     def envelope(self) -> Envelope:
-        return Envelope(self.methods.blueprint.sizes, self.size)
+        return Envelope(self.blueprint.sizes, self.size)
 
     @cached_property
     def upload_bytes(self) -> int:
         return self.envelope.size
 
     @property
-    def fewest(self) -> int:
-        return max(super().fewest, self.size)
+    def min_selected(self) -> int:
+        return max(super().min_selected, self.size)
 
-    def vet(self) -> None:
-        settings, obstacle = self.methods.settings, self.not_a_mean()
-        if settings.codec.name != "int16":
-            obstacle = f"the {settings.codec.name} codec, as a masked update cannot be made smaller"
-        elif settings.defence.name in _FOLLOW_PEOPLE:
-            obstacle = f"the {settings.defence.name} defence, which needs each person's own updates"
-        elif self.methods.places < self.size:
-            obstacle = f"{self.methods.places} places in a round, as a group takes {self.size}"
-        if obstacle:
-            raise BadInputError(f"secure aggregation cannot work with {obstacle}")
+    def wrap(self, inner: Filter) -> Filter:
+        return GroupFilter(inner)
 
-    def parties(self, uploads: Uploads) -> list[tuple[Member, ...]]:
+    def members(self, uploads: Uploads) -> list[tuple[Member, ...]]:
         """Each group's survivors, and by themselves any whose uploads could not be read."""
         summed = [group.survivors for group in uploads.groups if group.survivors]
         rest = {each.author for each in uploads.submissions}.difference(*summed)
@@ -101,11 +95,11 @@ class Grouped(Singly):
                 contributions.append(self._unmasked(group, total, shares, buffer))
         return contributions
 
-    def pool(
-        self, round_number: int, selected: Sequence[str], singles: Sequence[Contribution]
+    def simulate(
+        self, round_number: int, selected: Sequence[str], updates: Sequence[Contribution]
     ) -> list[Contribution]:
-        updates, buffer, contributions = (
-            {each.name: each.update for each in singles},
+        by_name, buffer, contributions = (
+            {each.name: each.update for each in updates},
             UploadBuffer(),
             [],
         )
@@ -113,7 +107,7 @@ class Grouped(Singly):
             units = {}
             for who in group:
                 with suppress(NoUpdateError):
-                    if isinstance(update := updates.get(who), Update):
+                    if isinstance(update := by_name.get(who), Update):
                         units[who] = in_units(update)
             # An agent passes, rather than mask what could wrap.
             bound = largest_value(len(group))
@@ -126,25 +120,8 @@ class Grouped(Singly):
                 contributions.append(Contribution(members, Reason.GROUP_TOO_SMALL))
         return contributions
 
-    def findings(
-        self, cases: Sequence[MeasuredUpdate], tallies: dict[str, Tally], find: Finder
-    ) -> dict[str, Finding]:
-        """No group meets twice, so all that is remembered of a person is suspicion."""
-        findings, suspicion = find(cases, tallies), tallies.setdefault(SUSPICION, {})
-        for name in {check.name for check in self.methods.checks} & tallies.keys():
-            tallies[name] = _impersonal(tallies[name])
-        for case in cases:
-            found = findings[case.name]
-            if len(case.members) > 1 and found.refusal != Reason.GROUP_TOO_SMALL:
-                members = [member.address for member in case.members]
-                findings[case.name] = with_culprits(found, members, suspicion)
-        return findings
-
-    def remembered(self, histories: Tensors) -> Tensors:
-        return _impersonal(histories)
-
     def _unmasked(
-        self, group: Group, masked: Ring, shares: Mapping[str, bytes], buffer: UploadBuffer
+        self, group: GroupReport, masked: Ring, shares: Mapping[str, bytes], buffer: UploadBuffer
     ) -> Contribution:
         size, members, place = len(group.keys), _members(group.survivors), group.addresses.index
         if len(group.answers) < quorum(size):
@@ -159,15 +136,10 @@ class Grouped(Singly):
         return self.envelope.contribution(members, total, size, buffer)
 
 
-def parts_for(address: str, group: Group, shares: Mapping[str, bytes]) -> list[bytes]:
+def parts_for(address: str, group: GroupReport, shares: Mapping[str, bytes]) -> list[bytes]:
     """What each survivor sent to one member, of all its `shares`."""
     place = group.addresses.index(address)
     return [part_for(shares[who], len(group.keys), place) for who in group.survivors]
-
-
-def _impersonal(notes: Mapping[str, _Noted]) -> dict[str, _Noted]:
-    """Without what checks noted under an address, which stood for a whole group."""
-    return {name: noted for name, noted in notes.items() if "0x" not in name}
 
 
 def _members(addresses: Sequence[str]) -> tuple[Member, ...]:
@@ -176,15 +148,15 @@ def _members(addresses: Sequence[str]) -> tuple[Member, ...]:
 
 
 def _group_faults(
-    group: Group, uploads: Uploads, submissions: Mapping[str, Submission], domain: Domain
+    group: GroupReport, uploads: Uploads, submissions: Mapping[str, Submission], domain: Domain
 ) -> Iterator[str]:
-    circle = group.circle(uploads.task, uploads.round)
+    masked = mask_group(group, uploads.task, uploads.round)
     uploaded = [who for who in group.addresses if who in submissions]
     for key in group.keys:
-        if not key.is_signed(domain, uploads.task):
+        if not mask_key_is_signed(key, domain, uploads.task):
             yield f"the masking key of {key.address} is not signed by that participant"
     for who in uploaded:
-        if submissions[who].update_root != circle.digest.hex():
+        if submissions[who].update_root != masked.digest.hex():
             yield f"{who} masked its update with another group than the report's"
     if list(group.survivors) != [who for who in uploaded if who in group.survivors]:
         yield "a group's survivors are not members of it with receipts, in order of address"
@@ -192,5 +164,5 @@ def _group_faults(
     if answered != [who for who in group.survivors if who in answered]:
         yield "a group's answers are not from its survivors, in order of address"
     for given in group.answers:
-        if not unmasking_is_signed(domain, circle, group, given):
+        if not unmasking_is_signed(domain, masked, group, given):
             yield f"{given.address} did not sign that answer, for those survivors"

@@ -1,1 +1,1 @@
-"""One round from end to end, as plain functions over the rules."""
+"""One round, as plain functions. Start at `run.py`, which calls the stages in order."""

@@ -1,173 +1,113 @@
-"""From measurements to verdicts, weights and pay, in integers alone. Anyone can replay this."""
+"""Stage 4, judge: from measurements to verdicts and weights, in integers alone."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from statistics import median_high
 
-from fedsense.round.methods import LINKS, Methods
-from fedsense.round.pay import pay_round
+from fedsense.round.methods import Methods
+from fedsense.round.select import record_participation
+from fedsense.round.state import PublicState, copy_state
 from fedsense.rules.aggregation import SHARE_BITS
 from fedsense.rules.checks import Finding, Tally
 from fedsense.rules.claims import settle_claims
 from fedsense.rules.integers import ONE, apportion, median
-from fedsense.rules.participation import NO_PARTICIPATION, Participation
-from fedsense.rules.reputation import next_link
+from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import MeasuredUpdate, Reason, Verdict
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.messages import Conduct
-from fedsense.wire.records import Record
-
-# Given the clipping scale of each accepted contribution, by name, the worth of each in turn.
-Appraiser = Callable[[Mapping[str, int]], Sequence[int]]
-
-_BLAMELESS_FAULTS = {Reason.NO_ROWS, Reason.GROUP_TOO_SMALL, Reason.EMPTY, Reason.WRONG_BASE}
 
 
-class Decision(Record):
-    void: bool
-    # In order of address.
-    verdicts: tuple[Verdict, ...]
-    tallies: dict[str, Tally]
+@dataclass(frozen=True)
+class Judgement:
+    # In order of name, and with no pay yet.
+    verdicts: Sequence[Verdict]
+    findings: Mapping[str, Finding]
+    public_state: dict[str, Tally]
+    void: bool = False
+
+    @property
+    def accepted(self) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts if verdict.accepted]
+
+    @property
+    def scales(self) -> dict[str, int]:
+        """In millionths, how far each accepted update is clipped."""
+        return {verdict.name: self.findings[verdict.name].scale for verdict in self.accepted}
 
 
-def decide(
+def judge(
     methods: Methods,
-    tallies: Mapping[str, Tally],
-    selected: Sequence[str],
-    cases: Sequence[MeasuredUpdate],
-    appraise: Appraiser,
-    participation: Participation = NO_PARTICIPATION,
-) -> Decision:
-    cases = sorted(cases, key=lambda case: case.name)
-    judged = {name: dict(tally) for name, tally in tallies.items()}
-    findings = methods.intake.findings(cases, judged, partial(_findings, methods))
-    accepted = [case for case in cases if findings[case.name].refusal is None]
-
-    # A strict filter may set every sound update aside without blame. That round still counts.
-    usable = accepted or any(
-        not (case.measurement.fault or findings[case.name].blame) for case in cases
-    )
-
-    # A void round leaves no trace on anyone: its cause may well be the platform's.
-    if sum(len(case.members) for case in cases) < methods.settings.min_updates or not usable:
-        verdicts = tuple(_refused(methods, case, Finding(Reason.VOID, False)) for case in cases)
-        return Decision(void=True, verdicts=verdicts, tallies=dict(tallies))
-
-    delivered = {member.address for case in cases for member in case.members}
-    links = judged.setdefault(LINKS, {})
-    links |= {who: next_link(links.get(who, ONE), who in delivered) for who in selected}
-
-    methods.selector.remember(methods.settings, methods.places, selected, participation, judged)
-
-    pay = partial(pay_round, methods, len(selected), participation, tallies=judged)
-    paid = _accepted(methods, accepted, findings, appraise, pay) if accepted else {}
-    paid = settle_claims(methods.trainer, paid, participation, judged)
-    verdicts = tuple(
-        paid.get(case.name) or _refused(methods, case, findings[case.name]) for case in cases
-    )
-    return Decision(void=False, verdicts=verdicts, tallies=judged)
+    public_state: PublicState,
+    updates: Sequence[MeasuredUpdate],
+    participation: Participation,
+) -> Judgement:
+    updates, state = sorted(updates, key=lambda update: update.name), copy_state(public_state)
+    findings = methods.filter.judge(updates, state)
+    judgement = Judgement(weigh(methods, updates, findings), findings, state)
+    return conclude(methods, public_state, judgement, participation)
 
 
-def judge_only(
-    methods: Methods,
-    tallies: Mapping[str, Tally],
-    cases: Sequence[MeasuredUpdate],
-    appraise: Appraiser,
+def weigh(
+    methods: Methods, updates: Sequence[MeasuredUpdate], findings: Mapping[str, Finding]
 ) -> list[Verdict]:
-    """Verdicts on a part of a round, in the order given: with no pay, and never void."""
-    judged = {name: dict(tally) for name, tally in tallies.items()}
-    findings = methods.intake.findings(cases, judged, partial(_findings, methods))
-    accepted = [case for case in cases if findings[case.name].refusal is None]
-    unpaid = {}
-    if accepted:
-        unpaid = _accepted(methods, accepted, findings, appraise, lambda who, _: [0] * len(who))
-    return [unpaid.get(case.name) or _refused(methods, case, findings[case.name]) for case in cases]
+    """A verdict on each update. Those that the filter accepts share the model's step."""
+    accepted = [update for update in updates if findings[update.name].refusal is None]
+    shares = _shares(methods, accepted, findings) if accepted else {}
+    return [_verdict(methods, it, findings[it.name], shares.get(it.name, 0)) for it in updates]
 
 
-def _findings(
-    methods: Methods, cases: Sequence[MeasuredUpdate], tallies: dict[str, Tally]
-) -> dict[str, Finding]:
-    findings = {
-        case.name: Finding(case.measurement.fault, case.measurement.fault not in _BLAMELESS_FAULTS)
-        for case in cases
-    }
-    for check in methods.checks:
-        standing = [case for case in cases if findings[case.name].refusal is None]
-        found = check.judge(standing, tallies.setdefault(check.name, {})) if standing else []
-        for case, finding in zip(standing, found, strict=True):
-            before = findings[case.name]
-            findings[case.name] = finding._replace(
-                scale=before.scale * finding.scale // ONE,
-                trust=max(before.trust * finding.trust // ONE, 1),
-            )
-    return findings
+def conclude(
+    methods: Methods, before: PublicState, judgement: Judgement, participation: Participation
+) -> Judgement:
+    """Voids a round with too few usable updates, or else records who took part in it."""
+    verdicts, state = judgement.verdicts, judgement.public_state
+    delivered = {member.address for verdict in verdicts for member in verdict.members}
+    # A strict filter may set every sound update aside without blame. That round still counts.
+    is_usable = any(
+        it.accepted or not (it.measurement.fault or judgement.findings[it.name].blame)
+        for it in verdicts
+    )
+    if sum(len(it.members) for it in verdicts) < methods.min_updates or not is_usable:
+        # A void round leaves no trace on anyone, as its cause may well be the platform's.
+        void = [_verdict(methods, it, Finding(Reason.VOID, blame=False), 0) for it in verdicts]
+        return Judgement(void, {}, copy_state(before), void=True)
+    record_participation(methods, participation, delivered, state)
+    accepted = {verdict.name: verdict for verdict in judgement.accepted}
+    settled = settle_claims(methods.trainer, accepted, participation, state)
+    return replace(judgement, verdicts=[settled.get(it.name, it) for it in verdicts])
 
 
-def _accepted(
-    methods: Methods,
-    cases: Sequence[MeasuredUpdate],
-    findings: Mapping[str, Finding],
-    appraise: Appraiser,
-    pay: Callable[[Sequence[str], Sequence[int]], list[int]],
-) -> dict[str, Verdict]:
-    weights = methods.intake.weights(cases, partial(_weigh, methods, findings))
-    worth = appraise({case.name: findings[case.name].scale for case in cases})
-
-    # Members of one contribution share its worth, and are paid one by one.
-    each = [value for case, value in zip(cases, worth, strict=True) for _ in case.members]
-    amounts = iter(pay([member.address for case in cases for member in case.members], each))
-    return {
-        case.name: Verdict(
-            members=case.members,
-            measurement=case.measurement,
-            reason=Reason.ACCEPTED,
-            conduct=Conduct.GOOD,
-            weights=weights[case.name],
-            worth=value,
-            pay=tuple(next(amounts) for _ in case.members),
-            culprits=findings[case.name].culprits,
-        )
-        for case, value in zip(cases, worth, strict=True)
-    }
-
-
-def _weigh(
-    methods: Methods, findings: Mapping[str, Finding], cases: Sequence[MeasuredUpdate]
-) -> dict[str, dict[str, int]]:
+def _shares(
+    methods: Methods, accepted: Sequence[MeasuredUpdate], findings: Mapping[str, Finding]
+) -> dict[str, int]:
     # Rows are a participant's own claim, so they count only up to what is usual in the round.
-    rows = [member.rows for case in cases for member in case.members if member.rows]
-    cap = min(median_high(rows), 4 * median(rows))
-    if not methods.aggregator.by_rows:
-        cap = 1
-    claims = [
-        findings[case.name].trust * sum(min(member.rows, cap) for member in case.members)
-        for case in cases
-    ]
-    shares = apportion(1 << SHARE_BITS, claims)
-    return {
-        case.name: _weights(case, share, findings[case.name].scale)
-        for case, share in zip(cases, shares, strict=True)
+    rows = [member.rows for update in accepted for member in update.members if member.rows]
+    cap = min(median_high(rows), 4 * median(rows)) if methods.aggregator.by_rows else 1
+    claims = {
+        it.name: findings[it.name].trust * sum(min(member.rows, cap) for member in it.members)
+        for it in accepted
     }
+    return dict(zip(claims, apportion(1 << SHARE_BITS, list(claims.values())), strict=True))
 
 
-def _weights(case: MeasuredUpdate, share: int, scale: int) -> dict[str, int]:
-    """Clipping is for weights alone: buffers and counters stay plain weighted means."""
-    return {
-        section: (share << exponent) * (scale if section == WEIGHTS else ONE) // ONE
-        for section, exponent in case.measurement.exponents.items()
-    }
-
-
-def _refused(methods: Methods, case: MeasuredUpdate, finding: Finding) -> Verdict:
-    assert finding.refusal is not None
-    # When one update stands for several people, nobody knows whose fault it was.
-    blamed = finding.blame and len(case.members) == 1
+def _verdict(methods: Methods, update: MeasuredUpdate, finding: Finding, share: int) -> Verdict:
+    if finding.refusal is None:
+        conduct = Conduct.GOOD
+        # Clipping is for weights alone: buffers and counters stay plain weighted means.
+        weights = {
+            section: (share << exponent) * (finding.scale if section == WEIGHTS else ONE) // ONE
+            for section, exponent in update.measurement.exponents.items()
+        }
+    else:
+        # When one update stands for several people, nobody knows whose fault it was.
+        conduct = Conduct.BAD if finding.blame and len(update.members) == 1 else Conduct.NEUTRAL
+        weights = dict.fromkeys(methods.blueprint.sizes, 0)
     return Verdict(
-        members=case.members,
-        measurement=case.measurement,
-        reason=finding.refusal,
-        conduct=Conduct.BAD if blamed else Conduct.NEUTRAL,
-        weights=dict.fromkeys(methods.blueprint.sizes, 0),
-        pay=(0,) * len(case.members),
+        members=update.members,
+        measurement=update.measurement,
+        reason=finding.refusal or Reason.ACCEPTED,
+        conduct=conduct,
+        weights=weights,
+        pay=(0,) * len(update.members),
         culprits=finding.culprits,
     )

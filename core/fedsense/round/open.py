@@ -1,76 +1,157 @@
-"""The default intake: each upload is one person's contribution."""
+"""Stage 2, open: from encrypted uploads to contributions. Upload protocols are a seam."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
-from fedsense.codecs import packed_size
-from fedsense.round.contribution import Contribution, open_submissions
-from fedsense.round.intake import Finder, Reader, Uploads, Weigher
-from fedsense.round.methods import Methods
-from fedsense.round.report import Report
-from fedsense.rules.checks import Finding, Tally
-from fedsense.rules.verdicts import MeasuredUpdate, Member
-from fedsense.wire.encryption import SEAL_BYTES, SealingKey
-from fedsense.wire.layout import BUFFERS, COUNTERS, WEIGHTS, sent
-from fedsense.wire.messages import Domain
-from fedsense.wire.tensors import Tensors
+from fedsense.codecs import CODECS, pack_update, packed_size, unpack_update
+from fedsense.errors import BadInputError
+from fedsense.round.contribution import Contribution
+from fedsense.round.filter import Filter
+from fedsense.round.report import Report, Uploads
+from fedsense.round.state import PublicState
+from fedsense.rules.verdicts import MeasuredUpdate, Member, Reason
+from fedsense.spec.published import Blueprint
+from fedsense.threads import parallel_map
+from fedsense.upload_buffer import UploadBuffer
+from fedsense.wire.encryption import SEAL_BYTES, SealingKey, seal, update_purpose
+from fedsense.wire.messages import Domain, Submission
+from fedsense.wire.update import Update
+
+# Gives the content of a CID.
+Reader = Callable[[str], bytes]
+
+_WORTH_A_THREAD_BYTES = 1 << 20
 
 
-class Singly:
+class UploadProtocol(Protocol):
+    """How updates travel from participants to the round. `PlainUploads` is the default."""
+
+    # Picks the participant's side of the protocol.
+    name: ClassVar[str]
+    title: ClassVar[str]
+    encrypted: ClassVar[bool]
+    # Whether participants upload to the platform itself.
+    direct: ClassVar[bool]
+    # Whether the coordinator can open each signed update by itself, as a challenge would ask.
+    opens_singly: ClassVar[bool]
+
+    @property
+    def upload_bytes(self) -> int:
+        """The size of every participant's upload."""
+        ...
+
+    @property
+    def min_selected(self) -> int:
+        """How many a round must select, to have a chance of counting."""
+        ...
+
+    def wrap(self, inner: Filter) -> Filter:
+        """The filter, as it must be for this protocol's contributions."""
+        ...
+
+    def objects(self, uploads: Uploads) -> list[str]:
+        """The CIDs that `open` reads, and that the platform puts on IPFS."""
+        ...
+
+    def open(self, uploads: Uploads, read: Reader, key: SealingKey) -> list[Contribution]: ...
+
+    def simulate(
+        self, round_number: int, selected: Sequence[str], updates: Sequence[Contribution]
+    ) -> list[Contribution]:
+        """What `open` would give, had these been uploaded."""
+        ...
+
+    # The rest is for a public audit, which has no key.
+
+    def members(self, uploads: Uploads) -> list[tuple[Member, ...]]:
+        """Who stands behind each contribution."""
+        ...
+
+    def faults(self, report: Report, domain: Domain) -> Iterator[str]:
+        """What is wrong with how the uploads were gathered."""
+        ...
+
+    def public_measurements(
+        self, uploads: Uploads, read: Reader, public_state: PublicState
+    ) -> Sequence[MeasuredUpdate]:
+        """Those of uploads that are not encrypted."""
+        ...
+
+
+class PlainUploads:
+    """Each participant encrypts its own update to the task's key, and sends it to the platform."""
+
+    name: ClassVar[str] = "plain"
+    title: ClassVar[str] = "plain uploads"
+    encrypted: ClassVar[bool] = True
+    direct: ClassVar[bool] = True
     opens_singly: ClassVar[bool] = True
-    takes_uploads: ClassVar[bool] = True
 
-    def __init__(self, methods: Methods) -> None:
-        self.methods = methods
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.blueprint, self._codec = blueprint, blueprint.method(CODECS)
 
     @cached_property
     def upload_bytes(self) -> int:
-        return packed_size(self.methods.codec, self.methods.blueprint.sizes) + SEAL_BYTES
+        return packed_size(self._codec, self.blueprint.sizes) + SEAL_BYTES
 
     @property
-    def fewest(self) -> int:
-        return self.methods.settings.min_updates
+    def min_selected(self) -> int:
+        return self.blueprint.settings.min_updates
 
-    def vet(self) -> None:
-        pass
+    def wrap(self, inner: Filter) -> Filter:
+        return inner
 
-    def not_a_mean(self) -> str | None:
-        """The method, if any, that makes the model's step more than a weighted mean of updates."""
-        methods, settings = self.methods, self.methods.settings
-        if sent(methods.blueprint.sizes).keys() - {WEIGHTS, BUFFERS, COUNTERS}:
-            return f"the {settings.trainer.name} trainer, whose updates carry more than a change"
-        if not methods.aggregator.linear:
-            return f"the {settings.defence.name} defence, which does not add updates up"
-        return None
+    def objects(self, uploads: Uploads) -> list[str]:
+        return [each.update for each in uploads.submissions]
 
-    def parties(self, uploads: Uploads) -> list[tuple[Member, ...]]:
+    def seal(
+        self, update: Update, task_key: str, task: int, round_number: int, author: str
+    ) -> bytes:
+        plain = pack_update(self._codec, update)
+        return seal(plain, task_key, update_purpose(task, round_number, author))
+
+    def open(self, uploads: Uploads, read: Reader, key: SealingKey) -> list[Contribution]:
+        return self.open_each(uploads.submissions, read, key)
+
+    def open_each(
+        self, submissions: Sequence[Submission], read: Reader, key: SealingKey
+    ) -> list[Contribution]:
+        """In bounded memory, however many there are."""
+        buffer = UploadBuffer()
+
+        def opened(submission: Submission) -> Contribution:
+            whole = self.open_one(submission, read(submission.update), key)
+            if isinstance(whole.update, Reason):
+                return whole
+            return Contribution(whole.members, buffer.hold(whole.update))
+
+        is_large = self.upload_bytes > _WORTH_A_THREAD_BYTES
+        return parallel_map(opened, submissions, worthwhile=is_large)
+
+    def open_one(self, submission: Submission, sealed: bytes, key: SealingKey) -> Contribution:
+        members = [Member(address=submission.author, rows=submission.rows)]
+        purpose = update_purpose(submission.task, submission.round, submission.author)
+        try:
+            update = unpack_update(self._codec, key.open(sealed, purpose), self.blueprint.sizes)
+        except BadInputError:
+            return Contribution(members, Reason.UNREADABLE)
+        is_signed = update.tree.root == submission.update_root
+        return Contribution(members, update if is_signed else Reason.WRONG_ROOT)
+
+    def simulate(
+        self, round_number: int, selected: Sequence[str], updates: Sequence[Contribution]
+    ) -> list[Contribution]:
+        return list(updates)
+
+    def members(self, uploads: Uploads) -> list[tuple[Member, ...]]:
         return [(Member(address=each.author, rows=each.rows),) for each in uploads.submissions]
 
     def faults(self, report: Report, domain: Domain) -> Iterator[str]:
         if report.groups or report.edges:
             yield "the report has masked groups or edges, and the task has none"
 
-    def objects(self, uploads: Uploads) -> list[str]:
-        return [each.update for each in uploads.submissions]
-
-    def open(self, uploads: Uploads, read: Reader, key: SealingKey) -> list[Contribution]:
-        return open_submissions(self.methods, uploads.submissions, read, key)
-
-    def pool(
-        self, round_number: int, selected: Sequence[str], singles: Sequence[Contribution]
-    ) -> list[Contribution]:
-        return list(singles)
-
-    def findings(
-        self, cases: Sequence[MeasuredUpdate], tallies: dict[str, Tally], find: Finder
-    ) -> dict[str, Finding]:
-        return find(cases, tallies)
-
-    def weights(
-        self, accepted: Sequence[MeasuredUpdate], weigh: Weigher
-    ) -> dict[str, dict[str, int]]:
-        return weigh(accepted)
-
-    def remembered(self, histories: Tensors) -> Tensors:
-        return histories
+    def public_measurements(
+        self, uploads: Uploads, read: Reader, public_state: PublicState
+    ) -> Sequence[MeasuredUpdate]:
+        return ()

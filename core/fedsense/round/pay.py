@@ -1,53 +1,51 @@
-"""A round's pay: allowances for energy, the selector's bonuses, and the payout rule's shares."""
+"""Stage 6, pay: allowances for energy, the selector's bonuses, and the payout rule's shares."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from fedsense.errors import BadInputError
-from fedsense.limits import LIMITS
+from fedsense.round.judge import Judgement
 from fedsense.round.methods import Methods
+from fedsense.round.report import Decision
+from fedsense.round.state import copy_state
 from fedsense.rules.checks import Tally
 from fedsense.rules.integers import apportion
 from fedsense.rules.participation import Participation
 from fedsense.rules.payout import Payroll
+from fedsense.rules.verdicts import Verdict
 
 
-def closes_early(methods: Methods) -> bool:
-    """Whether some who are selected may find the round full."""
-    return methods.selector.has_spares and methods.places < LIMITS.participants
+def pay(
+    methods: Methods, judgement: Judgement, worth: Mapping[str, int], participation: Participation
+) -> Decision:
+    """Members of one contribution share its worth, and are paid one by one."""
+    state = copy_state(judgement.public_state)
+    payees = {who.address: worth[it.name] for it in judgement.accepted for who in it.members}
+    amounts = {}
+    if payees:
+        shares = share_reward(methods, participation, list(payees), list(payees.values()), state)
+        amounts = dict(zip(payees, shares, strict=True))
+
+    def paid(verdict: Verdict) -> Verdict:
+        own = tuple(amounts[member.address] for member in verdict.members)
+        return Verdict(**dict(verdict) | {"worth": worth[verdict.name], "pay": own})
+
+    verdicts = tuple(paid(it) if it.accepted else it for it in judgement.verdicts)
+    return Decision(void=judgement.void, verdicts=verdicts, tallies=state)
 
 
-def vet_timing(methods: Methods) -> None:
-    """Refuses methods that would spoil a rule that goes by who delivers when."""
-    settings = methods.settings
-    if closes_early(methods) and settings.topology.name == "edge":
-        raise BadInputError(
-            "an edge sends all its updates at once, so a round cannot close as its places fill: "
-            "set the selection's spare_percent, and under fedcs its trial_percent, to 0"
-        )
-    # Partial work is quick by being less.
-    for family, name in (("selection", "fedcs"), ("payout", "menu")):
-        if methods.trainer.partial and getattr(settings, family).name == name:
-            raise BadInputError(
-                f'{family} "{name}" goes by the time that a whole update takes, and the '
-                f"{settings.trainer.name} trainer takes partial ones"
-            )
-
-
-def pay_round(
+def share_reward(
     methods: Methods,
-    selected: int,
     participation: Participation,
     payees: Sequence[str],
     worth: Sequence[int],
-    tallies: dict[str, Tally],
+    public_state: dict[str, Tally],
 ) -> list[int]:
     """An amount for each payee. Together they are at most the reward."""
-    reward, payout = methods.settings.reward, methods.payout
+    reward, payout = methods.reward, methods.payout
     allowances = payout.allowances(reward, payees, participation)
     bonuses = methods.selector.bonuses(reward, payees, participation)
-    prospect = methods.prospect(participation.number, selected, tallies)
+    prospect = methods.prospect(participation.number, len(participation.selected), public_state)
     funds = reward - sum(allowances) - sum(bonuses)
-    shares = payout.pay(Payroll(prospect, funds, payees, worth, participation), tallies)
+    shares = payout.pay(Payroll(prospect, funds, payees, worth, participation), public_state)
     amounts = [max(sum(parts), 0) for parts in zip(allowances, bonuses, shares, strict=True)]
     # A plug-in may promise too much, and the contract would refuse that round for ever.
     return amounts if sum(amounts) <= reward else apportion(reward, amounts)

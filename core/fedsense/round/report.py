@@ -1,28 +1,83 @@
-"""The public record of a round. It goes to IPFS, and its CID to the chain."""
+"""Stage 7, report: the public record of a round. It goes to IPFS, and its CID to the chain."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from fedsense.privacy.groups import Group
 from fedsense.round.edge_reports import EdgeReport
-from fedsense.round.intake import Uploads
-from fedsense.round.judge import Decision
+from fedsense.round.group_reports import GroupReport
+from fedsense.round.state import ServerState
+from fedsense.rules.checks import Tally
+from fedsense.rules.integers import to_millionths
 from fedsense.rules.participation import Participation, Timing
 from fedsense.rules.reputation import Roster
-from fedsense.rules.verdicts import Verdict
-from fedsense.wire.messages import Receipt
+from fedsense.rules.verdicts import MeasuredUpdate, Verdict
+from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.records import Address, Cid, Digest, Record
+
+if TYPE_CHECKING:
+    from fedsense.training.evaluator import Evaluator
 
 # Room for the largest round many times over, for reading a report from a stranger.
 LARGEST_REPORT_BYTES = 128 << 20
+
+
+class Decision(Record):
+    void: bool
+    # In order of address.
+    verdicts: tuple[Verdict, ...]
+    # The public state after the round.
+    tallies: dict[str, Tally]
+
+    @property
+    def worth(self) -> dict[str, int]:
+        return {verdict.name: verdict.worth for verdict in self.verdicts}
 
 
 class Outcome(Record):
     decision: Decision
     model: Cid
     model_root: Digest
+    # The hash of the private state.
     histories: Digest | None
     # The new model's score on the reference data, in millionths.
     score: int | None
+
+
+class RoundResult(NamedTuple):
+    outcome: Outcome
+    state: ServerState
+    # What this machine measured, for an audit to compare with the record.
+    measured: Sequence[MeasuredUpdate]
+
+
+def report(
+    decision: Decision,
+    before: ServerState,
+    after: ServerState,
+    measured: Sequence[MeasuredUpdate],
+    reference: "Evaluator | None",
+) -> RoundResult:
+    state = before if decision.void else after
+    model, private = state.model, state.packed_private
+    outcome = Outcome(
+        decision=decision,
+        model=model.cid,
+        model_root=model.tree.root,
+        histories=sha256(private).hexdigest() if private else None,
+        score=to_millionths(reference.score(model.floats)) if reference else None,
+    )
+    return RoundResult(outcome, state, measured)
+
+
+class Uploads(NamedTuple):
+    """All that came in for a round."""
+
+    task: int
+    round: int
+    submissions: Sequence[Submission]
+    groups: Sequence[GroupReport] = ()
+    edges: Sequence[EdgeReport] = ()
 
 
 class Line(NamedTuple):
@@ -34,6 +89,8 @@ class Line(NamedTuple):
 
 
 class Report(Record):
+    """An outcome, with all that the round started from."""
+
     format: Literal[1] = 1
     task: int
     round: int
@@ -45,7 +102,7 @@ class Report(Record):
     receipts: tuple[Receipt, ...]
     # One for each receipt.
     timings: dict[Address, Timing] = {}
-    groups: tuple[Group, ...] = ()
+    groups: tuple[GroupReport, ...] = ()
     edges: tuple[EdgeReport, ...] = ()
     outcome: Outcome
     sealed_histories: Cid | None
@@ -54,7 +111,7 @@ class Report(Record):
 
     @property
     def participation(self) -> Participation:
-        return Participation.of(self.round, self.roster, self.timings)
+        return Participation.of(self.round, self.roster, self.selected, self.timings)
 
     @property
     def uploads(self) -> Uploads:

@@ -1,10 +1,10 @@
-"""How a task ends on a round that its rules cannot play. None of the task's methods runs here."""
+"""How a task ends on a round that its rules fail on. None of the task's methods runs here."""
 
 import sys
 from collections.abc import Mapping, Sequence
 from traceback import walk_tb
 
-from fedsense.round.judge import Decision
+from fedsense.round.report import Decision
 from fedsense.rules.checks import Tally
 from fedsense.rules.verdicts import Measurement, Member, Reason, Verdict
 from fedsense.spec.published import Blueprint

@@ -10,13 +10,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from fedsense.errors import BadInputError
-from fedsense.rules.aggregation import SHARE_BITS, Aggregator
+from fedsense.rules.aggregation import SHARE_BITS
 from fedsense.rules.checks import Figures, Finding, Tally
 from fedsense.rules.context import RoundContext
 from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import MeasuredUpdate, Reason, Verdict
-from fedsense.spec.settings import TaskSettings
 from fedsense.training.trainers import Trainer
 from fedsense.wire.layout import CLAIM
 
@@ -71,23 +69,6 @@ def settle_claims(
 
 def pace_in(tallies: Mapping[str, Tally]) -> int | None:
     return tallies.get(CLAIM, {}).get(_PACE)
-
-
-def vet_claims(trainer: Trainer, settings: TaskSettings, aggregator: Aggregator) -> None:
-    if not trainer.claims:
-        return
-    name = settings.trainer.name
-    if settings.privacy.mode != "none":
-        raise BadInputError(f"the {name} trainer publishes a figure that epsilon does not cover")
-    if settings.privacy.secure_aggregation or settings.topology.name != "star":
-        raise BadInputError(
-            f"the {name} trainer needs each participant's own figure, so it works only with the "
-            "star topology and without secure aggregation"
-        )
-    if name == "q-fedavg" and not aggregator.linear:
-        raise BadInputError(
-            f"the {name} trainer sets weights, which the {settings.defence.name} defence ignores"
-        )
 
 
 def _claim(case: MeasuredUpdate) -> int:

@@ -2,7 +2,6 @@
 
 from fedsense.errors import BadInputError
 from fedsense.rules.integers import ONE
-from fedsense.spec.published import Blueprint
 from fedsense.spec.settings import Stopping
 
 # Scores are written down in millionths, in which a gain on less than this would be lost.
@@ -32,15 +31,8 @@ class Plateau:
         return self._stopping.patience is not None and self._stale >= self._stopping.patience
 
 
-def vet_stopping(blueprint: Blueprint, baseline: float | None = None) -> None:
-    settings = blueprint.settings
-    if settings.stopping.patience is None:
-        return
-    if not blueprint.has_reference:
-        raise BadInputError("stopping.patience goes by the score on data.reference, so needs that")
-    if settings.topology.name not in ("star", "edge"):
-        raise BadInputError("stopping.patience needs one shared model, which this topology has not")
-    if settings.stopping.goal == "lower" and baseline is not None and baseline < _LEAST_BASELINE:
+def check_stopping(stopping: Stopping, baseline: float) -> None:
+    if stopping.patience is not None and stopping.goal == "lower" and baseline < _LEAST_BASELINE:
         raise BadInputError(
             f"stopping.patience cannot tell gains apart on errors as small as {baseline:.2g}. "
             "Give the target in a smaller unit"

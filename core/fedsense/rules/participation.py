@@ -1,6 +1,6 @@
 """What the rules know of a round's people, apart from their updates."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -31,15 +31,14 @@ class Participation:
     timings: Mapping[str, Timing] = field(default_factory=dict)
     declarations: Mapping[str, Declaration] = field(default_factory=dict)
     marks: Mapping[str, int] = field(default_factory=dict)
+    selected: Sequence[str] = ()
 
     @classmethod
-    def of(cls, number: int, roster: Roster, timings: Mapping[str, Timing]) -> Self:
+    def of(
+        cls, number: int, roster: Roster, selected: Sequence[str], timings: Mapping[str, Timing]
+    ) -> Self:
         declarations = {who: signed.declaration for who, signed in roster.declarations.items()}
-        return cls(number, timings, declarations, roster.marks)
+        return cls(number, timings, declarations, roster.marks, selected)
 
     def declared(self, address: str) -> Declaration:
         return self.declarations.get(address, _SILENCE)
-
-
-# For rounds whose rules need none of it.
-NO_PARTICIPATION = Participation()

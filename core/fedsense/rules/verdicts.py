@@ -105,6 +105,9 @@ class Measurement(Record):
     exact: dict[str, int] = {}
     approximate: dict[str, int] = {}
 
+    def with_exact(self, figures: dict[str, int]) -> "Measurement":
+        return self.model_copy(update={"exact": self.exact | figures})
+
 
 class MeasuredUpdate(Record):
     """A contribution's members and figures, which are all that judging may use."""

@@ -4,7 +4,7 @@ from fedsense.errors import BadInputError
 
 # For each version, the methods that it changes or adds, as {family: {name: "module:Class"}}.
 # It has the rest from the version before, and the first has those that each `Family` lists.
-# The families are those that `Methods` looks up. A topology brings the round and its judge.
+# The families are those that `load_methods` looks up. A topology brings the round and its judge.
 RULES_VERSIONS: dict[int, dict[str, dict[str, str]]] = {
     1: {},
 }

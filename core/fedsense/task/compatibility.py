@@ -1,64 +1,126 @@
-"""Methods that would carry data past the noise. Publisher, agent and auditor all refuse them."""
+"""The one check that a task's methods fit together, by what each needs and rules out.
 
-from collections.abc import Iterator
+A method may declare `needs` and `rules_out` (see `fedsense.spec.needs`), and may object to the
+task's other settings in `objections(methods)`. Stored tasks pass through here whenever they are
+loaded, so a released rules version may only come to accept more.
+"""
+
+from collections.abc import Iterator, Mapping
+from inspect import getattr_static
+from itertools import permutations
+from typing import NamedTuple
 
 from fedsense.errors import BadInputError
-from fedsense.privacy.central import Calibration
-from fedsense.privacy.local import MOST_STEPS, UNIT_SECONDS
-from fedsense.spec.published import Blueprint
-from fedsense.training.trainers import TRAINERS
-from fedsense.wire.layout import WEIGHTS, sent
-
-# An update's values reach 256, and noise stays within 9 deviations.
-_LARGEST_UPLOAD_DEVIATION = 16
-
-
-def refuse(mode: str, reasons: Iterator[str]) -> None:
-    for reason in reasons:
-        raise BadInputError(f"{mode} privacy {reason}")
+from fedsense.privacy.modes import mode_of
+from fedsense.round.methods import Methods
+from fedsense.round.select import closes_early
+from fedsense.rules.defences import DEFENCES
+from fedsense.rules.payout.rule import PayoutRule
+from fedsense.spec.needs import Need, Needs
+from fedsense.topologies import topology_of
 
 
-def local_leaks(blueprint: Blueprint) -> Iterator[str]:
-    settings = blueprint.settings
-    yield from _either(blueprint)
-    if (unit := settings.privacy.unit) in UNIT_SECONDS and not settings.data.step:
-        yield f"needs data.step to tell how many readings a {unit} has"
-    if (steps := (settings.train.steps or 1) * settings.rounds) > MOST_STEPS:
-        yield f"accounts for up to {MOST_STEPS:,} training steps in a task, not {steps:,}"
+class _Part(NamedTuple):
+    title: str
+    needs: Needs
+    rules_out: Needs
+    objections: list[str]
 
 
-def central_leaks(blueprint: Blueprint) -> Iterator[str]:
-    settings, privacy = blueprint.settings, blueprint.settings.privacy
-    yield from _either(blueprint)
-    for key, only, why in (
-        ("defence", "none", "a verdict would show what an update holds"),
-        ("payout", "equal", "pay would show what an update holds"),
-        ("selection", "reputation", "other rules publish more about each participant"),
-        ("topology", "star", "the coordinator must clip each participant's own update"),
+def check_compatibility(methods: Methods) -> None:
+    """Raises `BadInputError`, naming both methods and what one needs that the other rules out."""
+    parts = list(_parts(methods))
+    for one, other in permutations(parts, 2):
+        for need in Need:
+            if need in one.needs & other.rules_out:
+                raise BadInputError(
+                    f"{one.title} needs {need.value}, which {other.title} rules out"
+                )
+    for part in parts:
+        for objection in part.objections:
+            raise BadInputError(f"{part.title} {objection}")
+    for what, least in (
+        ("min_updates", methods.min_updates),
+        ("privacy.group_size", methods.uploads.min_selected),
     ):
-        if getattr(settings, key).name != only:
-            yield f'needs {key} "{only}", as {why}'
-    if others := sorted(sent(blueprint.sizes).keys() - {WEIGHTS}):
-        yield f"covers weights alone, and this model or trainer also sends {', '.join(others)}"
-    if not settings.train.steps:
-        yield "needs train.steps: the time that an epoch takes shows how much data there is"
-    if privacy.upload_epsilon and settings.codec.name != "int16":
-        yield 'with upload_epsilon needs codec "int16", as the others would cut the noise away'
-    if Calibration(settings).upload_noise * privacy.clip > _LARGEST_UPLOAD_DEVIATION:
-        yield "would put more noise on an upload than it can hold: raise upload_epsilon"
+        if methods.places < least:
+            raise BadInputError(
+                f"selection and payout give {methods.places} places, so no round could reach "
+                f"{what} = {least}"
+            )
 
 
-def _either(blueprint: Blueprint) -> Iterator[str]:
-    settings = blueprint.settings
-    trainer = blueprint.method(TRAINERS)
-    if trainer.claims or not trainer.reads_only_gradients:
-        yield f"rules out the {settings.trainer.name} trainer, which sends figures without noise"
-    if settings.topology.name not in ("star", "edge"):
-        yield f"rules out the {settings.topology.name} topology, which reads data without noise"
-    for is_chosen, what in (
-        (settings.payout.options.get("energy_cap"), "pay an energy allowance"),
-        (settings.payout.name == "menu", "pay by a menu of deadlines"),
-        (settings.selection.name == "fedcs", "select by speed"),
-    ):
-        if is_chosen:
-            yield f"keeps training times off the record, so it cannot {what}"
+def _parts(methods: Methods) -> Iterator[_Part]:
+    """Some needs follow from the rest of a method's interface, so no plug-in can forget them."""
+    blueprint, settings = methods.blueprint, methods.settings
+    trainer, selector, payout = methods.trainer, methods.selector, methods.payout
+    defence = blueprint.method(DEFENCES)
+
+    def part(
+        title: str,
+        *declaring: object,
+        needs: Mapping[Need, object] | None = None,
+        rules_out: Mapping[Need, object] | None = None,
+    ) -> _Part:
+        objecting = [it.objections for it in declaring if hasattr(it, "objections")]
+        return _Part(
+            title,
+            _those_that_hold(needs).union(*(getattr(it, "needs", ()) for it in declaring)),
+            _those_that_hold(rules_out).union(*(getattr(it, "rules_out", ()) for it in declaring)),
+            [objection for objections in objecting for objection in objections(methods)],
+        )
+
+    of_a_claim = (Need.SINGLE_UPDATES, Need.UPDATES_AT_COORDINATOR, Need.ONE_MODEL)
+    yield part(
+        f"the {settings.trainer.name} trainer",
+        trainer,
+        needs={Need.DATA_WITHOUT_NOISE: trainer.claims or not trainer.reads_only_gradients}
+        | dict.fromkeys(of_a_claim, trainer.claims),
+        rules_out={Need.WHOLE_UPDATES: trainer.partial},
+    )
+    yield part(
+        f"the {settings.selection.name} selection",
+        selector,
+        needs={Need.DECLARATIONS: selector.asks, Need.EARLY_CLOSE: closes_early(methods)},
+    )
+    yield part(
+        f"the {settings.payout.name} payout",
+        payout,
+        needs={
+            Need.TIMINGS: payout.most_allowances(methods.reward),
+            Need.DECLARATIONS: payout.asks,
+            Need.PUBLIC_MEASUREMENTS: _appraises(payout),
+        },
+    )
+    yield part(
+        f"the {settings.defence.name} defence",
+        defence,
+        *defence.checks(blueprint.has_reference),
+        needs={
+            Need.REFERENCE: any(check.needs_reference for check in methods.filter.checks),
+            Need.PUBLIC_MEASUREMENTS: defence.checks(has_reference=False),
+        },
+        rules_out={Need.WEIGHTED_MEAN: not defence.aggregator().linear},
+    )
+    yield part(
+        f"the {settings.codec.name} codec",
+        rules_out={Need.UNCOMPRESSED: getattr(methods.codec, "compresses", True)},
+    )
+    yield part(f"the {settings.topology.name} topology", topology_of(blueprint))
+    yield part(methods.uploads.title, methods.uploads)
+    yield part(f"{settings.privacy.mode} privacy", mode_of(blueprint))
+
+    # These settings have no class to declare for them.
+    yield part("privacy.upload_epsilon", needs={Need.UNCOMPRESSED: settings.privacy.upload_epsilon})
+    yield part("sharing only the head", needs={Need.ONE_MODEL: settings.sharing != "all"})
+    patience = settings.stopping.patience
+    yield part("stopping.patience", needs={Need.ONE_MODEL: patience, Need.REFERENCE: patience})
+    yield part("leaving it out", rules_out={Need.REFERENCE: not blueprint.has_reference})
+
+
+def _appraises(payout: object) -> bool:
+    return getattr_static(payout, "appraise") is not PayoutRule.appraise
+
+
+def _those_that_hold(conditions: Mapping[Need, object] | None) -> Needs:
+    return frozenset(need for need, holds in (conditions or {}).items() if holds)

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from fedsense.errors import BadInputError, NoUpdateError
 from fedsense.round.methods import Methods
+from fedsense.round.select import selection_call
 from fedsense.rules.checks import Tally
 from fedsense.rules.payout.rule import Tokens, units
 from fedsense.rules.reputation import Roster
@@ -107,7 +108,7 @@ def with_declarations(
     evidence = {who: held for who, held in roster.evidence.items() if who in own}
     roster, marks = roster.model_copy(update={"evidence": evidence}), {}
     if locations := open_locations(own, task, key):
-        marks = methods.selector.mark(methods.call(number, roster, tallies), locations)
+        marks = methods.selector.mark(selection_call(methods, number, roster, tallies), locations)
     return roster.model_copy(update={"declarations": own, "marks": marks})
 
 

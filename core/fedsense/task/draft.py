@@ -8,17 +8,18 @@ from fedsense.data.examples import Examples
 from fedsense.data.problems import coarsened, summarise
 from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
-from fedsense.round.methods import Methods
-from fedsense.round.pay import vet_timing
-from fedsense.rules.claims import vet_claims
-from fedsense.rules.early_stopping import vet_stopping
+from fedsense.privacy.modes import mode_of
+from fedsense.rules.defences import DEFENCES
+from fedsense.rules.early_stopping import check_stopping
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TaskSettings
 from fedsense.spec.versions import newest_rules
+from fedsense.task.methods import load_methods
 from fedsense.task.reference import pack_reference, unpack_reference
 from fedsense.task.shared_data import draw_shared, vet_shared
+from fedsense.topologies import topology_of
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.memory import bounded_outputs
 from fedsense.training.pretrained import Pretrained
@@ -98,27 +99,25 @@ def vet_draft(draft: Draft) -> tuple[Blueprint, float | None]:
     if not math.isfinite(loss + baseline):
         raise BadInputError("the model's loss on the reference data is not finite")
     blueprint = _completed(blueprint, problem)
-    vet_stopping(blueprint, baseline)
+    check_stopping(blueprint.settings.stopping, baseline)
     return blueprint, baseline if reference else None
 
 
 def _completed(blueprint: Blueprint, problem: Problem) -> Blueprint:
-    settings, methods = blueprint.settings, Methods(blueprint)
-    _refuse_mismatches(methods)
-    methods.regime.vet(problem)
-    vet_stopping(blueprint)
-    goal = settings.stopping.goal or ("lower" if problem.kind.metric == "mse" else "higher")
+    settings, methods = blueprint.settings, load_methods(blueprint)
+    mode_of(blueprint).check_model(problem)
+    goal = settings.stopping.goal or problem.kind.goal
     completed = {
         # The operator's answers about its own files may name a meter, and concern nobody else.
         "data": settings.data.model_copy(update={"read": ReadOptions()}),
-        "topology": settings.topology.completed_by(methods.topology),
+        "topology": settings.topology.completed_by(topology_of(blueprint)),
         "model": settings.model.completed_by(problem.architecture),
         "trainer": settings.trainer.completed_by(methods.trainer),
         "stopping": settings.stopping.model_copy(update={"goal": goal}),
         "codec": settings.codec.completed_by(methods.codec),
         "selection": settings.selection.completed_by(methods.selector),
         "payout": settings.payout.completed_by(methods.payout),
-        "defence": settings.defence.completed_by(methods.defence),
+        "defence": settings.defence.completed_by(blueprint.method(DEFENCES)),
     }
     return blueprint.model_copy(update={"settings": settings.model_copy(update=completed)})
 
@@ -133,19 +132,3 @@ def reference_evaluator(blueprint: Blueprint, reference: bytes | None) -> Evalua
 
 def open_reference(blueprint: Blueprint, sealed: bytes | None, key: SealingKey) -> Evaluator | None:
     return reference_evaluator(blueprint, sealed and key.open(sealed, REFERENCE_PURPOSE))
-
-
-def _refuse_mismatches(methods: Methods) -> None:
-    settings = methods.settings
-    methods.topology.vet(methods)
-    methods.intake.vet()
-    vet_timing(methods)
-    vet_claims(methods.trainer, settings, methods.aggregator)
-    for check in methods.checks:
-        if check.needs_reference and not methods.blueprint.has_reference:
-            raise BadInputError(f"the {settings.defence.name} defence needs data.reference")
-    if methods.places < settings.min_updates:
-        raise BadInputError(
-            f"selection and payout give {methods.places} places, so no round could reach "
-            f"min_updates = {settings.min_updates}"
-        )

@@ -1,80 +1,73 @@
-"""Topologies: who sends updates to whom, and how many models a task has."""
+"""Topologies: who sends updates to whom, and how many models a task has. They are a seam."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
+from fedsense.round.methods import Methods
+from fedsense.round.open import UploadProtocol
+from fedsense.round.report import Decision, RoundResult
+from fedsense.round.state import PublicState, RoundInputs, ServerState
+from fedsense.rules.participation import Participation
+from fedsense.rules.verdicts import MeasuredUpdate
 from fedsense.spec.family import Family
 from fedsense.spec.published import Blueprint
 from fedsense.wire.model import Model, largest_model_bytes
 
 if TYPE_CHECKING:
     from fedsense.learner import Learner
-    from fedsense.round.intake import Intake, Reader, Uploads
-    from fedsense.round.judge import Decision
-    from fedsense.round.methods import Methods
-    from fedsense.round.run import Round
-    from fedsense.rules.checks import Check, Tally
-    from fedsense.rules.verdicts import MeasuredUpdate
+
+
+@dataclass(frozen=True)
+class Notices:
+    """What people are told about a topology, where it differs from a star."""
+
+    # The `fedsense` command with which they take part.
+    command: str = "join"
+    pay: tuple[str, ...] = ()
+    # What leaves a participant's machine and who can read it, in place of the usual text.
+    leaves: tuple[str, ...] = ()
+    readers: tuple[str, ...] = ()
+    # What is public besides.
+    also_public: tuple[str, ...] = ()
+    export: tuple[str, ...] = ()
+    # What an audit cannot show.
+    unprovable: tuple[str, ...] = ()
 
 
 class Topology(Protocol):
-    """Members extend `Star`, and override only what they do differently."""
+    """`Star` is the default, and the others extend it."""
 
-    # What an audit cannot show under this topology, beyond its usual limits.
-    unprovable: ClassVar[tuple[str, ...]]
-    # The `fedsense` command with which people take part.
-    command: ClassVar[str]
-    seals_uploads: ClassVar[bool]
-    # What consent says of pay, beyond the usual.
-    pay_terms: ClassVar[tuple[str, ...]]
-    # What to know of the model that an export gives by default.
-    about_export: ClassVar[tuple[str, ...]]
+    notices: ClassVar[Notices]
+
+    def uploads(self, blueprint: Blueprint) -> UploadProtocol: ...
+
+    def run_round(self, methods: Methods, state: ServerState, inputs: RoundInputs) -> RoundResult:
+        """By calling `fedsense.round.run.run_round`, or its stages."""
+        ...
+
+    def replay_decision(
+        self,
+        methods: Methods,
+        public_state: PublicState,
+        updates: Sequence[MeasuredUpdate],
+        worth: Mapping[str, int],
+        participation: Participation,
+    ) -> Decision:
+        """What `run_round` decides from these figures. It must do without torch."""
+        ...
 
     @property
-    def spare_models(self) -> int:
-        """How many more models than the main one a model's file may hold."""
-        ...
-
-    def vet(self, methods: "Methods") -> None:
-        """Raises `BadInputError`, with the reason, if the task's other methods cannot work here."""
-        ...
-
-    def intake(self, methods: "Methods") -> "Intake":
-        """How its uploads become contributions."""
-        ...
-
-    def checks(self, of_the_defence: Sequence["Check"]) -> Sequence["Check"]:
-        """Those that the platform runs."""
-        ...
-
-    def disclosures(self, leaves: list[str], readers: list[str]) -> tuple[list[str], list[str]]:
-        """What leaves a participant's machine and who can read it, given what does in a star."""
-        ...
-
-    def released(self, model: Model, group: int | None = None) -> Model:
-        """What an operator takes away of a round's model file. Raises if there is none such."""
+    def extra_models(self) -> int:
+        """How many models beside the main one a model's file may hold."""
         ...
 
     def equip(self, learner: "Learner") -> None:
         """Readies a participant's learner, before its first round."""
         ...
 
-    def public_cases(
-        self,
-        methods: "Methods",
-        uploads: "Uploads",
-        read: "Reader",
-        tallies: Mapping[str, "Tally"],
-    ) -> Sequence["MeasuredUpdate"]:
-        """What anyone can measure, of uploads that are not sealed."""
-        ...
-
-    def round_type(self) -> type["Round"]:
-        """What worker, auditor and simulator play a closed round with."""
-        ...
-
-    def judge(self) -> Callable[..., "Decision"]:
-        """`decide`, or what takes its place and its arguments. It must do without torch."""
+    def exported(self, model: Model, group: int | None = None) -> Model:
+        """What an operator takes away of a round's model file. Raises if there is none such."""
         ...
 
 
@@ -82,14 +75,17 @@ TOPOLOGIES = Family[Topology](
     "topology",
     {
         "star": "fedsense.topologies.star:Star",
-        "edge": "fedsense.topologies.edges:Edges",
-        "coalitions": "fedsense.topologies.coalitions:Coalitions",
-        "forks": "fedsense.topologies.forks:Forks",
+        "edge": "fedsense.topologies.edges.topology:Edges",
+        "coalitions": "fedsense.topologies.coalitions.topology:Coalitions",
+        "forks": "fedsense.topologies.forks.topology:Forks",
     },
 )
 
 
+def topology_of(blueprint: Blueprint) -> Topology:
+    return blueprint.method(TOPOLOGIES)
+
+
 def model_file_bytes(blueprint: Blueprint) -> int:
     """A bound on the size of a task's model files, for reading one from a stranger."""
-    spare = blueprint.method(TOPOLOGIES).spare_models
-    return largest_model_bytes(blueprint.sizes, spare)
+    return largest_model_bytes(blueprint.sizes, topology_of(blueprint).extra_models)

@@ -18,22 +18,22 @@ from fedsense.wire.update import Update
 
 _VERSION = 1
 # One in so many of a group trains the main model in a round.
-ENVOY_ODDS = 3
-_NOTE = struct.Struct(">BI8s")
+DELEGATE_ODDS = 3
+_CHOICE = struct.Struct(">BI8s")
 
 
-class Group(NamedTuple):
+class GroupModel(NamedTuple):
     model: Model
     # For how many rounds in a row too few have chosen it.
     idle: int = 0
-    # The number of the lot that picks its envoys in the next round, or 0 if it sends none.
+    # The number of the lot that picks its delegates in the next round, or 0 if it sends none.
     lot: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class ClusterModels:
     main: Model
-    groups: Sequence[Group]
+    groups: Sequence[GroupModel]
     # Rounds that have counted.
     rounds: int = 0
     # How many groups train the main model in the next round, once the merge has begun.
@@ -45,7 +45,7 @@ class ClusterModels:
     def of(cls, model: Model) -> Self:
         main = Model(model.sections)
         if model.annex is None:
-            return cls(main, [Group(main)])
+            return cls(main, [GroupModel(main)])
         names = sorted(model.sizes)
         ends = np.cumsum([model.sizes[name] for name in names])
         head, rows = model.annex[:4].tolist(), model.annex[4:]
@@ -54,7 +54,7 @@ class ClusterModels:
         groups = []
         for row in rows.reshape(-1, ends[-1] + 2):
             sections = dict(zip(names, np.split(row[2:], ends[:-1]), strict=True))
-            groups.append(Group(Model(sections), int(row[0]), int(row[1])))
+            groups.append(GroupModel(Model(sections), int(row[0]), int(row[1])))
         return cls(main, groups, head[1], head[2], bool(head[3]))
 
     def packed(self) -> Model:
@@ -65,22 +65,22 @@ class ClusterModels:
         return Model(self.main.sections, np.concatenate(parts))
 
     def home_of(self, group: int) -> int:
-        """Track 0 is the main model, and track n + 1 is the model of group n."""
+        """Cluster 0 is the main model, and cluster n + 1 is the model of group n."""
         return 0 if group < self.merged or not (group or self.is_apart) else group + 1
 
-    def track_of(self, group: int, member: str) -> int:
-        return 0 if is_envoy(member, self.groups[group].lot) else self.home_of(group)
+    def cluster_of(self, group: int, member: str) -> int:
+        return 0 if is_delegate(member, self.groups[group].lot) else self.home_of(group)
 
-    def model_of(self, track: int) -> Model:
-        return self.groups[track - 1].model if track else self.main
+    def model_of(self, cluster: int) -> Model:
+        return self.groups[cluster - 1].model if cluster else self.main
 
 
-def is_envoy(address: str, lot: int) -> bool:
+def is_delegate(address: str, lot: int) -> bool:
     drawn = sha256(f"{lot} {address.lower()}".encode()).digest()
-    return lot > 0 and int.from_bytes(drawn[:8]) % ENVOY_ODDS == 0
+    return lot > 0 and int.from_bytes(drawn[:8]) % DELEGATE_ODDS == 0
 
 
-class Note(NamedTuple):
+class GroupChoice(NamedTuple):
     """It takes 13 of the 32 bytes of an update's salt, so the root that is signed covers it."""
 
     group: int
@@ -91,11 +91,11 @@ class Note(NamedTuple):
 
     @classmethod
     def on(cls, update: Update) -> Self:
-        return cls(*_NOTE.unpack_from(update.salt))
+        return cls(*_CHOICE.unpack_from(update.salt))
 
     def written_on(self, update: Update) -> Update:
-        note = _NOTE.pack(self.group, min(max(self.misfit, 0), 2**32 - 1), self.mark)
-        return replace(update, salt=note + update.salt[_NOTE.size :])
+        choice = _CHOICE.pack(self.group, min(max(self.misfit, 0), 2**32 - 1), self.mark)
+        return replace(update, salt=choice + update.salt[_CHOICE.size :])
 
 
 def mark_of(model: Model) -> bytes:

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from fedsense.round.contribution import Contribution
-from fedsense.round.methods import Methods
-from fedsense.round.run import Round, ServerState
+from fedsense.round.run import run_round
+from fedsense.round.state import RoundInputs, ServerState
+from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import Member
 from fedsense.task.draft import Draft, reference_evaluator
+from fedsense.task.methods import load_methods
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats, Model
 from fedsense_lab.attacks.base import Attack, Knowledge, Vector
@@ -31,7 +33,7 @@ class Rehearsal:
     """Runs the task's rounds on a copy of the server's state, and even has the reference data."""
 
     def __init__(self, draft: Draft, rows: Mapping[str, int]) -> None:
-        self._methods = Methods(with_equal_pay(draft, "default").blueprint)
+        self._methods = load_methods(with_equal_pay(draft, "default").blueprint)
         self._reference = reference_evaluator(draft.blueprint, draft.reference)
         self._rows = rows
         self._state = ServerState(draft.model)
@@ -43,7 +45,7 @@ class Rehearsal:
         """Each attacker's mix of its honest and its forged change. It starts a little stronger than
         what passed last time, and backs off while it is refused."""
         strengths = {name: self._strengths.get(name, 1 / _STRONGER) * _STRONGER for name in forged}
-        state = ServerState(base, self._state.tallies, self._state.histories)
+        state = ServerState(base, self._state.public, self._state.private)
         for left in reversed(range(_REHEARSALS)):
             sent = {
                 name: honest[name][WEIGHTS]
@@ -67,6 +69,6 @@ class Rehearsal:
             Contribution([Member(address=name, rows=self._rows[name])], quantise(change))
             for name, change in changes.items()
         ]
-        records = Round(self._methods, state, list(changes), contributions, self._reference)
-        outcome, self._state = records.play()
+        inputs = RoundInputs(Participation(selected=list(changes)), contributions, self._reference)
+        outcome, self._state, _ = run_round(self._methods, state, inputs)
         return {verdict.name for verdict in outcome.decision.verdicts if not verdict.accepted}

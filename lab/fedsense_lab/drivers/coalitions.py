@@ -10,16 +10,17 @@ import numpy as np
 
 from fedsense.errors import BadInputError, NoUpdateError
 from fedsense.round.contribution import Contribution
-from fedsense.round.methods import Methods
-from fedsense.round.run import ServerState
+from fedsense.round.state import ServerState
 from fedsense.rules.integers import ONE
 from fedsense.spec.seeds import generator
-from fedsense.topologies.coalitions import coalitions_of
+from fedsense.task.methods import load_methods
 from fedsense.topologies.coalitions.anchors import Anchor, Card
 from fedsense.topologies.coalitions.formation import neighbours
 from fedsense.topologies.coalitions.gossip import Mixer
 from fedsense.topologies.coalitions.grid import Profile, watts
-from fedsense.topologies.coalitions.witnesses import anchored, rings_in, rounds_in
+from fedsense.topologies.coalitions.topology import coalitions_of
+from fedsense.topologies.coalitions.uploads import anchored
+from fedsense.topologies.coalitions.witnesses import rings_in, rounds_in
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Model
@@ -60,7 +61,7 @@ class CoalitionDriver(TopologyDriver):
             raise BadInputError("peers screen each other, so coalitions have no oracle defence")
         super().__init__(fleet, folder, clients)
         self._blueprint, self._places = fleet.draft.blueprint, places(fleet)
-        self._coalitions = coalitions_of(Methods(self._blueprint))
+        self._coalitions = coalitions_of(self._blueprint)
         self._states = {site.address: ServerState(fleet.draft.model) for site in fleet.active}
         self._anchors: dict[str, Anchor] = {}
         self._round = 1
@@ -70,13 +71,13 @@ class CoalitionDriver(TopologyDriver):
         return Clients(self.fleet)
 
     def contribution(self, site: Site, state: ServerState, number: int) -> Contribution:
-        due = rounds_in(state.tallies) + 1
+        due = rounds_in(state.public) + 1
         if due == 1:
             card = Card(url="http://localhost:0", key="0" * 64, profile=self._profile(site))
             return anchored(site.address, len(site.train), Anchor(round=1, card=card).content)
         if due > self._round:
             self._round = due
-            self._exchange(neighbours(rings_in(state.tallies), self._coalitions.reach), number)
+            self._exchange(neighbours(rings_in(state.public), self._coalitions.reach), number)
         anchor = self._anchors.get(site.address)
         if anchor is None or anchor.round != due:
             raise NoUpdateError("it took no part in the round")
@@ -109,7 +110,10 @@ class CoalitionDriver(TopologyDriver):
     def _mixers(self) -> dict[str, Mixer]:
         return {
             site.address: Mixer(
-                self._blueprint, site.train, self.clients(site).contributor(site), site.signer
+                load_methods(self._blueprint),
+                site.train,
+                self.clients(site).contributor(site),
+                site.signer,
             )
             for site in self.fleet.active
         }

@@ -11,9 +11,10 @@ from pathlib import Path
 from fedsense.errors import FedsenseError
 from fedsense.round.contribution import Contribution
 from fedsense.round.methods import Methods
-from fedsense.round.run import ServerState
-from fedsense.topologies.edges.relayed import EdgeSum
-from fedsense.topologies.edges.round import EdgeRound
+from fedsense.round.state import ServerState
+from fedsense.task.methods import load_methods
+from fedsense.topologies.edges.round import run_at_edge
+from fedsense.topologies.edges.uploads import EdgeSum
 from fedsense.training.evaluator import Evaluator
 from fedsense.wire.tensors import Tensors
 from fedsense_auditor.keys import KeyFile
@@ -24,7 +25,7 @@ from fedsense_node.edge.uplink import name_edge
 
 
 def edge_count(fleet: Fleet) -> int:
-    return 0 if Methods(fleet.draft.blueprint).intake.takes_uploads else fleet.settings.edges
+    return 0 if load_methods(fleet.draft.blueprint).uploads.direct else fleet.settings.edges
 
 
 def edge_numbers(fleet: Fleet) -> dict[str, int]:
@@ -38,23 +39,22 @@ class SimulatedEdges:
 
     def __init__(self, fleet: Fleet, methods: Methods, reference: Evaluator | None) -> None:
         self._methods, self._reference, self._near = methods, reference, edge_numbers(fleet)
-        self._histories: dict[int, Tensors] = {}
+        self._private: dict[int, Tensors] = {}
         self._latest: dict[int, Tensors] = {}
-        self._track: ServerState | None = None
+        self._state: ServerState | None = None
 
-    def relay(self, track: ServerState, singles: list[Contribution]) -> list[Contribution]:
+    def relay(self, state: ServerState, singles: list[Contribution]) -> list[Contribution]:
         if not self._near:
             return singles
-        # A void round leaves the very same track, and must leave the edges' histories too.
-        if track is not self._track:
-            self._histories |= self._latest
-        self._track, self._latest, sums = track, {}, list[Contribution]()
+        # A void round leaves the very same state, and must leave the edges' private states too.
+        if state is not self._state:
+            self._private |= self._latest
+        self._state, self._latest, sums = state, {}, list[Contribution]()
         for edge in sorted({self._near[each.name] for each in singles}):
             own = [each for each in singles if self._near[each.name] == edge]
-            start = replace(track, histories=self._histories.get(edge, {}))
-            names = [each.name for each in own]
-            result = EdgeRound(self._methods, start, names, own, self._reference).relay()
-            self._latest[edge] = result.track.histories
+            start = replace(state, private=self._private.get(edge, {}))
+            result = run_at_edge(self._methods, start, own, self._reference)
+            self._latest[edge] = result.state.private
             sums.append(EdgeSum.of(result.verdicts, result.total))
         return sums
 

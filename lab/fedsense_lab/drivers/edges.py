@@ -4,9 +4,9 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 
 from fedsense.round.contribution import Contribution
-from fedsense.round.methods import Methods
-from fedsense.round.run import ServerState
+from fedsense.round.state import ServerState
 from fedsense.task.draft import reference_evaluator
+from fedsense.task.methods import load_methods
 from fedsense_client import Link, Platform
 from fedsense_lab.drivers.edge_hosts import EdgeHosts, SimulatedEdges, edge_count, edge_numbers
 from fedsense_lab.drivers.star import TopologyDriver
@@ -30,4 +30,4 @@ class EdgeDriver(TopologyDriver):
     def _simulated(self) -> SimulatedEdges:
         draft = self.fleet.draft
         reference = reference_evaluator(draft.blueprint, draft.reference)
-        return SimulatedEdges(self.fleet, Methods(draft.blueprint), reference)
+        return SimulatedEdges(self.fleet, load_methods(draft.blueprint), reference)

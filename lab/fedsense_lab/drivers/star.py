@@ -7,7 +7,7 @@ from statistics import fmean, median
 
 from fedsense.kinds import ExtraScores
 from fedsense.round.contribution import Contribution
-from fedsense.round.run import ServerState
+from fedsense.round.state import ServerState
 from fedsense.rules.verdicts import Member, Reason
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from fedsense.data.examples import Examples, concatenate
 from fedsense.errors import BadInputError
-from fedsense.round.methods import Methods
 from fedsense.spec.settings import TaskSettings
+from fedsense.task.methods import load_methods
 from fedsense.task.reference import unpack_reference
 from fedsense.training.local_trainer import LocalTrainer
 from fedsense.training.personal import with_local_state
@@ -41,7 +41,7 @@ def with_rate(fleet: Fleet, lr: float) -> Fleet:
 
 def federated(fleet: Fleet) -> Iterator[Step]:
     """Through the task's own rules, with its attackers. A void round's bytes count too."""
-    upload, up, down = Methods(fleet.draft.blueprint).upload_bytes, 0, 0
+    upload, up, down = load_methods(fleet.draft.blueprint).uploads.upload_bytes, 0, 0
     driver = driver_for(fleet)
 
     def own_models(model: Model) -> Iterator[tuple[str, Floats]]:

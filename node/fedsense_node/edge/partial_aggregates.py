@@ -1,15 +1,15 @@
-"""An edge's work in a round: from its people's sealed updates to a signed parcel."""
+"""An edge's work in a round: from its people's sealed updates to a signed partial aggregate."""
 
 from collections.abc import Mapping, Sequence
 
 from fedsense.limits import LIMITS
-from fedsense.round.contribution import open_submissions
 from fedsense.round.edge_reports import EdgeReport, digest_of_submissions
-from fedsense.round.run import ServerState
+from fedsense.round.open import PlainUploads
+from fedsense.round.state import ServerState
 from fedsense.rules.participation import Timing
 from fedsense.task.draft import open_reference
 from fedsense.topologies.edges.messages import PartialAggregate, Start, seal_sum, sum_purpose
-from fedsense.topologies.edges.round import EdgeRound
+from fedsense.topologies.edges.round import run_at_edge
 from fedsense.wire.cid import cid_of
 from fedsense.wire.encryption import SEAL_BYTES, SealingKey
 from fedsense.wire.messages import Submission
@@ -33,20 +33,20 @@ class PartialAggregator:
         submissions: Sequence[Submission],
         timings: Mapping[str, Timing],
     ) -> tuple[PartialAggregate, bytes]:
-        """With the parcel, its sealed sum."""
+        """With it, the sealed sum."""
         offer, key, signer, kept = self._offer, self._key, self._uplink.signer, self._originals
         submissions = sorted(submissions, key=lambda each: each.author)
         authors = [each.author for each in submissions]
         # An edge that has lost its disk starts its filter afresh, and its report shows that.
         before = start.histories if start.histories and start.histories in kept else None
-        track = ServerState.opened(model, start.tallies, kept.read(before) if before else None, key)
+        state = ServerState.opened(model, start.tallies, kept.read(before) if before else None, key)
 
-        contributions = open_submissions(offer.methods, submissions, kept.read, key)
-        result = EdgeRound(offer.methods, track, authors, contributions, self._reference).relay()
+        contributions = PlainUploads(offer.spec).open_each(submissions, kept.read, key)
+        result = run_at_edge(offer.methods, state, contributions, self._reference)
 
         purpose = sum_purpose(offer.task, start.round, signer.address)
         sealed_sum = seal_sum(result.total, key.public_key, purpose)
-        after = result.track.sealed_histories(key.public_key)
+        after = result.state.sealed_private(key.public_key)
         report = EdgeReport(
             task=offer.task,
             round=start.round,
@@ -58,9 +58,9 @@ class PartialAggregator:
             histories_before=before,
             histories=kept.keep(after) if after else None,
         )
-        parcel = PartialAggregate(
+        partial = PartialAggregate(
             report=report.signed_by(signer, offer.domain),
             submissions=tuple(submissions),
             timings=tuple(timings.get(who, Timing()) for who in authors),
         )
-        return parcel, sealed_sum
+        return partial, sealed_sum

@@ -103,7 +103,7 @@ def _app(services: dict[int, EdgeService]) -> Flask:
     def submit(task: int) -> Response:
         header = request.headers.get(SUBMISSION_HEADER, "")
         submission = Submission.parse(header.encode(), f"the {SUBMISSION_HEADER} header")
-        expected = request.max_content_length = service(task).offer.methods.upload_bytes
+        expected = request.max_content_length = service(task).offer.methods.uploads.upload_bytes
         if request.content_length != expected:
             raise BadInputError(f"this task's updates are {expected:,} bytes")
         began_at, sealed = monotonic(), request.get_data()

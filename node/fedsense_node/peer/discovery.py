@@ -2,9 +2,9 @@
 
 from fedsense.errors import BadInputError
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
-from fedsense.topologies.coalitions import coalitions_of
 from fedsense.topologies.coalitions.anchors import ANCHOR_BYTES, Anchor, Card
 from fedsense.topologies.coalitions.formation import neighbours
+from fedsense.topologies.coalitions.topology import coalitions_of
 from fedsense.topologies.coalitions.witnesses import profiles_in
 from fedsense.wire.signatures import submission_is_signed
 from fedsense_client import Platform
@@ -22,7 +22,7 @@ def read_plan(platform: Platform, offer: Offer, address: str) -> CoalitionPlan |
     profiles = profiles_in(report.outcome.decision.verdicts)
     if address not in profiles:
         raise BadInputError(f"task {offer.task} formed its coalitions before this peer came")
-    coalitions = coalitions_of(offer.methods)
+    coalitions = coalitions_of(offer.spec)
     [ring] = [each for each in coalitions.form(profiles) if address in each]
     submissions = {each.submission.author: each.submission for each in report.receipts}
 

@@ -36,7 +36,9 @@ def save_peer_settings(folder: TaskFolder, place: PeerSettings) -> None:
 def changed_peer_settings(home: Home, link: Link, changes: dict[str, object]) -> PeerSettings:
     """The place that the home has for the linked task, if any, with these fields changed."""
     known = (each for each in home.tasks() if each.enrolment().task == link.task)
-    before = next((read_peer_settings(it) for it in known if it.enrolment().platform == link.platform), None)
+    before = next(
+        (read_peer_settings(it) for it in known if it.enrolment().platform == link.platform), None
+    )
     if before is None and "east" not in changes:
         raise BadInputError("say where this microgrid is, with --at EAST NORTH in metres")
     place = PeerSettings.parse((before.model_dump() if before else {}) | changes, "this peer")

@@ -13,10 +13,10 @@ from pydantic import Field
 from fedsense.api import RoundStatus, TaskStatus
 from fedsense.data.examples import Examples
 from fedsense.errors import NoUpdateError
-from fedsense.topologies.coalitions import coalitions_of
 from fedsense.topologies.coalitions.anchors import Anchor, Card, Url
 from fedsense.topologies.coalitions.gossip import Mixer
 from fedsense.topologies.coalitions.grid import Metres, Profile
+from fedsense.topologies.coalitions.topology import coalitions_of
 from fedsense.wire.model import Model
 from fedsense.wire.records import Record
 from fedsense_client import Membership
@@ -50,11 +50,11 @@ class Peer(Agent):
         **named: Any,
     ) -> None:
         super().__init__(*of_an_agent, **named)
-        spec, patience = self._offer.spec, coalitions_of(self._offer.methods).patience
+        spec, patience = self._offer.spec, coalitions_of(self._offer.spec).patience
         self._place, self._examples, self._on_mixed = place, examples, on_mixed
         self._store = PeerStore(folder, spec.sizes)
         self._exchange = Exchange(spec, self._signer, self._store.key, patience)
-        self._mixer = Mixer(spec, examples, self._contributor, self._signer)
+        self._mixer = Mixer(self._offer.methods, examples, self._contributor, self._signer)
         # The last round that is queued or skipped, and the task's last, which a top-up moves.
         self._reached, self._last = 1, spec.settings.rounds
         self._news = threading.Condition()

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from fedsense.files import read_or_create, write_private
-from fedsense.round.run import ServerState
+from fedsense.round.state import ServerState
 from fedsense.rules.checks import Tally
 from fedsense.topologies.coalitions.anchors import Anchor, Card
 from fedsense.wire.encryption import SealingKey
@@ -60,8 +60,8 @@ class PeerStore:
 
     def keep(self, state: ServerState, anchor: Anchor | None) -> None:
         """The state holds its anchor, so that a crash cannot keep one without the other."""
-        notes = _PublicState(anchor=anchor, tallies=dict(state.tallies))
-        tensors = {_HISTORY + name: values for name, values in state.histories.items()}
+        notes = _PublicState(anchor=anchor, tallies=dict(state.public))
+        tensors = {_HISTORY + name: values for name, values in state.private.items()}
         for name, content in (("model", state.model.content), ("notes", notes.to_bytes())):
             tensors[name] = np.frombuffer(content, np.uint8)
         write_private(self._folder / "state", pack_tensors(tensors, _STATE_FORMAT))

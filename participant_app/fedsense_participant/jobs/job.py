@@ -233,7 +233,7 @@ class Job:
     @property
     def _round_bytes(self) -> int:
         offer = self.folder.offer
-        return model_file_bytes(offer.spec) + offer.methods.upload_bytes
+        return model_file_bytes(offer.spec) + offer.methods.uploads.upload_bytes
 
     def _new_agent(self, make: Callable[..., Agent] = Agent) -> Agent:
         offer, receipts, bid = self.folder.offer, self.folder.receipts, read_bid(self.folder)

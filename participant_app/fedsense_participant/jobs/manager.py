@@ -12,6 +12,7 @@ from typing import Self
 from filelock import BaseFileLock
 
 from fedsense.errors import FedsenseError
+from fedsense.topologies import topology_of
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.feeds.sensors import FeedManager
 from fedsense_participant.home import Home
@@ -137,7 +138,10 @@ class JobManager:
                 self._record(running)
                 return
             self._stop_job(folder.path)
-        if enrolment.is_active and folder.offer.methods.topology.command == self._job.command:
+        if (
+            enrolment.is_active
+            and topology_of(folder.offer.spec).notices.command == self._job.command
+        ):
             self._start_job(folder)
 
     def _start_job(self, folder: TaskFolder) -> None:

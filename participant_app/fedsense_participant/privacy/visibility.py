@@ -106,7 +106,7 @@ def anyone_sees(methods: Methods) -> str:
     whose = "group's sum" if settings.privacy.secure_aggregation else "update"
     timed = "how long you took, " if settings.privacy.mode == "none" else ""
     seen += f" {count}{timed}a few measurements of each {whose}, your verdicts, reputation and pay."
-    if methods.intake.opens_singly:
+    if methods.uploads.opens_singly:
         seen += (
             " If an auditor challenges a round, a small slice of each update becomes public too."
         )

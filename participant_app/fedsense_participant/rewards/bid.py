@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from fedsense.files import write_private
 from fedsense.round.methods import Methods
-from fedsense.round.pay import closes_early
+from fedsense.round.select import closes_early
 from fedsense.rules.payout.rule import USUAL_WATTS, units
 from fedsense.task.declarations import Bid
 from fedsense.wire.amounts import format_amount

@@ -66,7 +66,7 @@ def own_model(folder: TaskFolder, problem: "Problem", model: Model) -> tuple[Flo
     from fedsense_participant.training.learner import check_memory
 
     if not is_fine_tuning(folder):
-        return at_home(model, load_local_state(folder)), None
+        return with_local_state(model, load_local_state(folder)), None
     path, kept = folder.path / _MODEL, folder.enrolment()
     if path.exists():
         stored = unpack_tensors(path.read_bytes(), _FORMAT)
@@ -81,7 +81,7 @@ def own_model(folder: TaskFolder, problem: "Problem", model: Model) -> tuple[Flo
         check_memory(problem, problem.network(), problem.kind.dataset(readings.examples))
         personal = personalise(problem, model, readings.examples, load_local_state(folder))
     except BadInputError as error:
-        return at_home(model, load_local_state(folder)), untried.model_copy(
+        return with_local_state(model, load_local_state(folder)), untried.model_copy(
             update={"obstacle": str(error)}
         )
     gain = personal.gain

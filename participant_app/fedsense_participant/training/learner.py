@@ -12,7 +12,7 @@ from fedsense.learner import Learner
 from fedsense.limits import LIMITS
 from fedsense.models.network import Network
 from fedsense.spec.published import Spec
-from fedsense.topologies import TOPOLOGIES
+from fedsense.topologies import topology_of
 from fedsense.training.memory import bounded_outputs
 from fedsense.training.problem import Problem
 
@@ -35,7 +35,7 @@ class MonitoredLearner(Learner):
     ) -> None:
         checked_problem(spec)
         super().__init__(spec, examples, address, counted)
-        spec.method(TOPOLOGIES).equip(self)
+        topology_of(spec).equip(self)
         self.on_step = on_step
 
     def use(self, examples: Examples) -> None:

@@ -5,8 +5,9 @@ from fedsense_participant.uploaders.edge import EdgeUploader
 from fedsense_participant.uploaders.masked import MaskedUploader
 from fedsense_participant.uploaders.plain import PlainUploader
 
+# The participant's side of each upload protocol, by its name. A peer sends anchors by itself.
+_UPLOADERS = {"edge": EdgeUploader, "masked": MaskedUploader}
+
 
 def uploader_for(offer: Offer) -> type[PlainUploader]:
-    if not offer.methods.intake.takes_uploads:
-        return EdgeUploader
-    return MaskedUploader if offer.spec.settings.privacy.secure_aggregation else PlainUploader
+    return _UPLOADERS.get(offer.methods.uploads.name, PlainUploader)

@@ -4,17 +4,19 @@ from functools import partial
 
 from fedsense.errors import NoUpdateError, TooLateError
 from fedsense.privacy.groups import (
-    Group,
     MaskAssignment,
-    MaskKey,
     UnmaskRequest,
     digest_of,
     draw_groups,
+    mask_group,
+    mask_key_is_signed,
+    sign_mask_key,
     sign_unmasking,
 )
 from fedsense.privacy.masked_updates import in_units
 from fedsense.privacy.masking import Masker
-from fedsense.privacy.secure_aggregation import Grouped
+from fedsense.privacy.secure_aggregation import MaskedUploads
+from fedsense.round.group_reports import GroupReport
 from fedsense.wire.messages import Receipt
 from fedsense.wire.model import Model
 from fedsense.wire.signatures import Signer
@@ -27,12 +29,12 @@ from fedsense_participant.uploaders.plain import PlainUploader, Retry
 class MaskedUploader(PlainUploader):
     def __init__(self, platform: Platform, offer: Offer, signer: Signer, retry: Retry) -> None:
         super().__init__(platform, offer, signer, retry)
-        self._intake, self._group = Grouped(offer.methods), Group(keys=())
+        self._masking, self._group = MaskedUploads(offer.spec), GroupReport(keys=())
         self._new_key()
 
     def _new_key(self) -> None:
         offer, self._masker, self._masked_until = self.offer, Masker(), 0
-        self._key = MaskKey.signed(self.signer, offer.domain, offer.task, self._masker.public_key)
+        self._key = sign_mask_key(self.signer, offer.domain, offer.task, self._masker.public_key)
 
     def register(self, membership: Membership) -> None:
         self.retry(partial(membership.send, "PUT", "/mask-key", json=self._key.model_dump()))
@@ -42,7 +44,7 @@ class MaskedUploader(PlainUploader):
             partial(membership.call, MaskAssignment, "GET", f"/rounds/{number}/group")
         )
         if number <= self._masked_until:
-            # A restored platform plays a round again, and the same key would give the same masks.
+            # A restored platform runs a round again, and the same key would give the same masks.
             self._new_key()
         if self._key not in assignment.keys:
             self.register(membership)
@@ -53,14 +55,14 @@ class MaskedUploader(PlainUploader):
     def upload(
         self, membership: Membership, number: int, base: Model, update: Update, rows: int
     ) -> Receipt:
-        offer, mask_group = self.offer, self._group.circle(self.offer.task, number)
+        offer, group = self.offer, mask_group(self._group, self.offer.task, number)
         self._masked_until = number
-        masked = self._masker.mask(mask_group, in_units(update))
-        sealed = self._intake.envelope.seal(
-            masked, offer.spec.task_key, mask_group, self.signer.address
+        masked = self._masker.mask(group, in_units(update))
+        sealed = self._masking.envelope.seal(
+            masked, offer.spec.task_key, group, self.signer.address
         )
         # The receipt binds the coordinator to this group. Rows have no weight, and stay private.
-        submission = self.sign(number, base, sealed, mask_group.digest.hex(), rows=1)
+        submission = self.sign(number, base, sealed, group.digest.hex(), rows=1)
         return self.send(membership, submission, sealed)
 
     def finish_round(self, membership: Membership, number: int) -> None:
@@ -74,12 +76,12 @@ class MaskedUploader(PlainUploader):
         except TooLateError:  # The round went on without this answer, and the update stands.
             pass
 
-    def _checked(self, assignment: MaskAssignment, number: int) -> Group:
-        group, offer = Group(keys=assignment.keys), self.offer
-        if group.addresses not in draw_groups(number, assignment.selected, self._intake.size):
+    def _checked(self, assignment: MaskAssignment, number: int) -> GroupReport:
+        group, offer = GroupReport(keys=assignment.keys), self.offer
+        if group.addresses not in draw_groups(number, assignment.selected, self._masking.size):
             raise NoUpdateError("the platform named another group than the draw gives")
         others = (key for key in group.keys if key != self._key)
-        if not all(key.is_signed(offer.domain, offer.task) for key in others):
+        if not all(mask_key_is_signed(key, offer.domain, offer.task) for key in others):
             raise NoUpdateError("the platform passed on a masking key that its owner did not sign")
         return group
 
@@ -90,11 +92,6 @@ class MaskedUploader(PlainUploader):
             raise NoUpdateError("the platform asked to unmask people who are not of this group")
         parts = [bytes.fromhex(part) for part in request.parts]
         answer = self._masker.answer(dict(zip(places, parts, strict=True)))
-        signer, domain, mask_group = (
-            self.signer,
-            self.offer.domain,
-            group.circle(self.offer.task, number),
-        )
-        return sign_unmasking(
-            signer, domain, mask_group, group, digest_of(parts), answer
-        ).model_dump()
+        masked, heard = mask_group(group, self.offer.task, number), digest_of(parts)
+        signed = sign_unmasking(self.signer, self.offer.domain, masked, group, heard, answer)
+        return signed.model_dump()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Protocol, TypeVar
 
 from fedsense.api import RoundStatus, RoundStatusQuery
-from fedsense.round.contribution import seal_update
+from fedsense.round.open import PlainUploads
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.model import Model
@@ -32,6 +32,7 @@ class PlainUploader:
     def __init__(self, platform: Platform, offer: Offer, signer: Signer, retry: Retry) -> None:
         self.platform, self.offer, self.signer, self.retry = platform, offer, signer, retry
         self._downloads = ModelDownloads(platform, offer.spec)
+        self._protocol = PlainUploads(offer.spec)
 
     def register(self, membership: Membership) -> None:
         """Called after joining, before the first round."""
@@ -47,7 +48,7 @@ class PlainUploader:
         self, membership: Membership, number: int, base: Model, update: Update, rows: int
     ) -> Receipt:
         offer, author = self.offer, self.signer.address
-        sealed = seal_update(offer.methods, update, offer.spec.task_key, offer.task, number, author)
+        sealed = self._protocol.seal(update, offer.spec.task_key, offer.task, number, author)
         submission = self.sign(number, base, sealed, update.tree.root, rows)
         return self.send(membership, submission, sealed)
 

@@ -10,8 +10,8 @@ from sqlalchemy.orm import Session
 
 from fedsense.errors import NotFoundError
 from fedsense.limits import LIMITS
-from fedsense.round.methods import LINKS
 from fedsense.round.report import Report
+from fedsense.round.select import LINKS
 from fedsense.rules.checks import Tally
 from fedsense.rules.participation import Timing
 from fedsense.rules.reputation import Roster, standings

@@ -74,7 +74,7 @@ def note_responsive(backend: Backend, task_id: int, people: Collection[str]) -> 
 @lru_cache(maxsize=64)
 def _group_commit(backend: Backend, task_id: int, number: int) -> GroupCommit[_Upload, Receipt]:
     """Uploads that come together share a transaction, and its one wait for the disk."""
-    most = _MOST_BYTES_AT_ONCE // backend.methods(task_id).upload_bytes
+    most = _MOST_BYTES_AT_ONCE // backend.methods(task_id).uploads.upload_bytes
     return GroupCommit(partial(_store, backend, task_id, number), min(max(most, 1), 100))
 
 

@@ -5,7 +5,8 @@ from functools import lru_cache
 
 from sqlalchemy import select
 
-from fedsense.round.contribution import Contribution, open_submissions
+from fedsense.round.contribution import Contribution
+from fedsense.round.open import PlainUploads
 from fedsense.task.draft import open_reference
 from fedsense.training.evaluator import Evaluator
 from fedsense.wire.messages import Receipt
@@ -19,9 +20,9 @@ def opened_updates(
     seats = select(Assignment.receipt).filter_by(task_id=task_id, round=round_number)
     with backend.db.reading() as session:
         receipts = session.scalars(seats.where(Assignment.address.in_(authors))).all()
-    methods, key = backend.methods(task_id), backend.task_key(backend.task(task_id))
+    uploads, key = PlainUploads(backend.spec(task_id)), backend.task_key(backend.task(task_id))
     submissions = [Receipt.parse(each).submission for each in receipts if each]
-    return open_submissions(methods, submissions, backend.objects.read, key)
+    return uploads.open_each(submissions, backend.objects.read, key)
 
 
 @lru_cache(maxsize=4)

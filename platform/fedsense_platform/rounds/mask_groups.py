@@ -12,14 +12,9 @@ from sqlalchemy import Connection, Row, bindparam, delete, insert, select, updat
 from sqlalchemy.orm import Session
 
 from fedsense.errors import BadInputError, ForbiddenError, TooLateError
-from fedsense.privacy.groups import (
-    Group,
-    MaskAssignment,
-    MaskKey,
-    Unmasking,
-    draw_groups,
-)
+from fedsense.privacy.groups import MaskAssignment, draw_groups, mask_group, mask_key_is_signed
 from fedsense.privacy.masking import Masker
+from fedsense.round.group_reports import GroupReport, MaskKey, Unmasking
 from fedsense.wire.messages import Submission
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import MaskGroupMember, Member, Task
@@ -43,7 +38,7 @@ class Draw(NamedTuple):
 
     task: int
     round: int
-    groups: list[Group]
+    groups: list[GroupReport]
     # The index of each member's group, in order of address.
     indices: dict[str, int]
 
@@ -59,7 +54,7 @@ def is_masked(backend: Backend, task_id: int) -> bool:
 
 def set_key(backend: Backend, task_id: int, address: str, key: MaskKey) -> None:
     """For the rounds that open from now on. A bad key would stop its whole group."""
-    if key.address != address or not key.is_signed(backend.domain, task_id):
+    if key.address != address or not mask_key_is_signed(key, backend.domain, task_id):
         raise BadInputError("the masking key is not signed by this participant, for this task")
     Masker().agree(key.key)
     own = update(Member).filter_by(task_id=task_id, address=address)
@@ -99,11 +94,11 @@ def expect_own_group(backend: Backend, submission: Submission) -> None:
     if is_masked(backend, submission.task):
         draw = draw_of(backend, submission.task, submission.round)
         group = draw.groups[draw.index_of(submission.author)]
-        if submission.update_root != group.circle(draw.task, draw.round).digest.hex():
+        if submission.update_root != mask_group(group, draw.task, draw.round).digest.hex():
             raise BadInputError("the update is not masked with the group that was drawn for it")
 
 
-def round_groups(backend: Backend, task_id: int, number: int) -> list[Group]:
+def round_groups(backend: Backend, task_id: int, number: int) -> list[GroupReport]:
     """As the report has them. A task without masks has none."""
     if not is_masked(backend, task_id):
         return []
@@ -114,7 +109,9 @@ def round_groups(backend: Backend, task_id: int, number: int) -> list[Group]:
     return [_filled(draw_of(backend, task_id, number).groups[at], rows[at]) for at in sorted(rows)]
 
 
-def read_group(connection: Connection, draw: Draw, address: str) -> tuple[Group, dict[str, bytes]]:
+def read_group(
+    connection: Connection, draw: Draw, address: str
+) -> tuple[GroupReport, dict[str, bytes]]:
     """A member's group with its survivors and answers so far, and each survivor's shares."""
     at = draw.index_of(address)
     place = {"task": draw.task, "number": draw.round, "group": at}
@@ -122,7 +119,7 @@ def read_group(connection: Connection, draw: Draw, address: str) -> tuple[Group,
     return _filled(draw.groups[at], rows), {row.address: row.shares for row in rows if row.shares}
 
 
-def _filled(drawn: Group, rows: _Rows) -> Group:
+def _filled(drawn: GroupReport, rows: _Rows) -> GroupReport:
     survivors = tuple(row.address for row in rows if row.shares)
     answers = tuple(Unmasking.parse(row.answer) for row in rows if row.answer)
     return drawn.model_copy(update={"survivors": survivors, "answers": answers})
@@ -138,5 +135,5 @@ def draw_of(backend: Backend, task_id: int, number: int) -> Draw:
     keys = defaultdict(list)
     for row in rows:
         keys[row.group].append(MaskKey.parse(row.key))
-    groups = [Group(keys=tuple(keys[at])) for at in sorted(keys)]
+    groups = [GroupReport(keys=tuple(keys[at])) for at in sorted(keys)]
     return Draw(task_id, number, groups, {row.address: row.group for row in rows})

@@ -7,7 +7,7 @@ from sqlalchemy import delete, select
 from fedsense.errors import BadInputError, ForbiddenError, TooLateError
 from fedsense.round.edge_reports import EdgeReport, digest_of_submissions
 from fedsense.topologies.edges.messages import PartialAggregate
-from fedsense.topologies.edges.validation import vet_sum, vet_verdicts
+from fedsense.topologies.edges.validation import check_sum, check_verdicts
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt
 from fedsense.wire.signatures import sign_receipt, submission_is_signed
@@ -65,7 +65,7 @@ def take_over(backend: Backend, task_id: int, number: int, edge: str, content: b
 
 def _vet(backend: Backend, parcel: PartialAggregate, sealed_sum: bytes) -> None:
     """All that can be checked without the originals, so that no edge can spoil the report."""
-    report, intake = parcel.report, edges.intake_of(backend, parcel.report.task)
+    report, protocol = parcel.report, edges.edge_uploads(backend, parcel.report.task)
     start = edges.start(backend, report.task, report.edge)
     if report.round != start.round:
         raise TooLateError(f"round {report.round} is not open")
@@ -81,8 +81,8 @@ def _vet(backend: Backend, parcel: PartialAggregate, sealed_sum: bytes) -> None:
             raise BadInputError(f"the update of {each.author} is for another round or model")
         if not submission_is_signed(backend.domain, each):
             raise BadInputError(f"the update credited to {each.author} is not signed by that key")
-    vet_verdicts(intake.methods, start.tallies, parcel)
-    vet_sum(intake.opened(report, sealed_sum, backend.task_key(backend.task(report.task))))
+    check_verdicts(backend.methods(report.task), start.tallies, parcel)
+    check_sum(protocol.open_sum(report, sealed_sum, backend.task_key(backend.task(report.task))))
 
 
 def _receipts(

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from sqlalchemy import select
 
 from fedsense.api import TaskStatus
-from fedsense.round.intake import Uploads
-from fedsense.round.report import Outcome, Report
+from fedsense.round.report import Outcome, Report, Uploads
 from fedsense.rules.participation import Timing
 from fedsense.rules.reputation import Roster
 from fedsense.stopwatch import Stopwatch
@@ -40,7 +39,7 @@ class ClosedRound:
             for who, receipt, train_ms, upload_ms in seats
             if receipt
         }
-        self.timings = backend.methods(task.id).regime.published(timings)
+        self.timings = backend.methods(task.id).public_timings(timings)
         self.uploads = Uploads(
             task.id,
             number,

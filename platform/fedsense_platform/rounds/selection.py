@@ -5,6 +5,7 @@ from time import time
 
 from sqlalchemy import select
 
+from fedsense.round.select import select_participants
 from fedsense.rules.reputation import Roster
 from fedsense.task.declarations import with_declarations
 from fedsense_chain.conversions import read_roster
@@ -55,4 +56,4 @@ def select_from(
         roster = with_declarations(
             methods, roster, declared, tallies, task=task.id, number=number, key=key
         )
-    return roster, methods.select(number, roster, tallies)
+    return roster, select_participants(methods, number, roster, tallies)

@@ -8,8 +8,9 @@ from sqlalchemy.orm import Session
 from fedsense.api import Granted
 from fedsense.errors import BadInputError, ForbiddenError, NotFoundError, TooLateError
 from fedsense.round.edge_reports import EdgeReport
+from fedsense.topologies.edges.judge import MOST_EDGES
 from fedsense.topologies.edges.messages import EdgeInfo, EdgeSession, EdgeStatus, Start
-from fedsense.topologies.edges.relayed import MOST_EDGES, Relayed
+from fedsense.topologies.edges.uploads import EdgeUploads
 from fedsense.wire.messages import Receipt
 from fedsense_auditor.keys import AuditorId
 from fedsense_platform.backend import Backend
@@ -18,16 +19,16 @@ from fedsense_platform.db.tables import Assignment, Edge, Member, Phase, Round, 
 from fedsense_platform.tasks import auditors
 
 
-def intake_of(backend: Backend, task_id: int) -> Relayed:
-    intake = backend.methods(task_id).intake
-    if not isinstance(intake, Relayed):
+def edge_uploads(backend: Backend, task_id: int) -> EdgeUploads:
+    protocol = backend.methods(task_id).uploads
+    if not isinstance(protocol, EdgeUploads):
         raise BadInputError(f'task {task_id} has no edges: that takes topology = "edge"')
-    return intake
+    return protocol
 
 
 def name_edge(backend: Backend, task_id: int, edge_id: str) -> Granted:
     """It gets the task's key as a named auditor does, on the chain. Safe to repeat."""
-    intake_of(backend, task_id)
+    edge_uploads(backend, task_id)
     try:
         address = AuditorId.from_text(edge_id).address
     except BadInputError:
@@ -148,7 +149,7 @@ def start(backend: Backend, task_id: int, edge: str) -> Start:
 
 def round_edges(backend: Backend, task_id: int, number: int) -> list[EdgeReport]:
     """As the report has them. A task without edges has none."""
-    if backend.methods(task_id).intake.takes_uploads:
+    if backend.methods(task_id).uploads.direct:
         return []
     return list(filter(None, (sent_in(edge, number) for edge in all_edges(backend, task_id))))
 

@@ -129,7 +129,7 @@ def test_the_model_takes_the_exact_sum_with_equal_weights_and_each_member_is_pai
     methods, people = bare_rulebook(3, **MASKED), [address(at) for at in range(8)]
     updates = [update([32767 - at, -at, 3], exponent=at) for at in range(8)]
     singles = contributions(updates, rows=[1, 10, 100, 1000] * 2)
-    decision, track = play(methods, methods.intake.pool(1, people, singles))
+    decision, track = play(methods, methods.uploads.simulate(1, people, singles))
 
     assert tasks.weights(track) == (sum(map(in_units, updates)) // 8).tolist()
     (verdict,) = decision.verdicts
@@ -142,7 +142,7 @@ def test_a_group_left_too_small_is_void_and_a_refused_one_blames_nobody():
     singles = [it for it in contributions([update([1, 2])] * 15) if it.name not in small[:3]]
     pooled = [
         Contribution(it.members, Reason.OUT_OF_RANGE) if it.name in spoilt else it
-        for it in methods.intake.pool(1, people, singles)
+        for it in methods.uploads.simulate(1, people, singles)
     ]
     decision, _ = play(methods, pooled)
 
@@ -173,7 +173,7 @@ def test_under_the_default_filter_only_the_culprit_ever_has_bad_conduct():
     for number in range(1, 9):
         changes = rng.normal(rng.normal(0, 300, 600) + 300, 600, (30, 600))
         changes[0] *= -8
-        pooled = methods.intake.pool(number, people, contributions(list(map(update, changes))))
+        pooled = methods.uploads.simulate(number, people, contributions(list(map(update, changes))))
         decision, track = play(methods, pooled, track)
         told += [
             (number, who, verdict.reason_for(who))

@@ -283,6 +283,6 @@ def test_a_slight_lead_shows_the_author_of_a_pair_and_not_of_a_larger_group(twin
 @pytest.mark.parametrize(("codec", "expected"), [("int8", []), ("topk", [9]), ("sketch", [9])])
 def test_a_faint_echo_is_refused_only_under_a_codec_that_blurs(codec, expected):
     methods = LearningTask(model={"hidden": [2048]}, codec={"name": codec}).methods
-    (check,) = (it for it in methods.checks if it.name == "echo")
+    (check,) = (it for it in methods.filter.checks if it.name == "echo")
     crowd = measured(echo=[10] * 9 + [40], clique=[0] * 10, texture=[0] * 10)
     assert refused(check.judge(crowd, {})) == expected

@@ -7,10 +7,10 @@ import pytest
 
 from fedsense.data.examples import Examples
 from fedsense.learner import Learner
-from fedsense.round.methods import Methods
-from fedsense.round.run import ServerState
+from fedsense.round.state import ServerState
 from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import draft_task, reference_evaluator
+from fedsense.task.methods import load_methods
 from tests.core.tasks import address, contributions, play, reasons, settings
 
 LABELS = np.array(list("abcdef"))
@@ -33,7 +33,7 @@ def last_round(fleet, *, reference=True, rounds=4):
     draft = draft_task(task, readings(1000), seed=1)
     blueprint = draft.blueprint.model_copy(update={"has_reference": reference})
     evaluator = reference_evaluator(blueprint, draft.reference) if reference else None
-    methods, track = Methods(blueprint), ServerState(draft.model)
+    methods, track = load_methods(blueprint), ServerState(draft.model)
     learners = [Learner(blueprint, examples, address(at)) for at, examples in enumerate(fleet)]
     for number in range(1, rounds + 1):
         given = contributions([learner.update(track.model, number) for learner in learners])

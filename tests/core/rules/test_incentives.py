@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fedsense.errors import BadInputError
 from fedsense.round import pay
-from fedsense.round.pay import pay_round
+from fedsense.round.pay import share_reward
 from fedsense.rules.integers import ONE
 from fedsense.rules.participation import Participation, Timing
 from fedsense.rules.payout import PAYOUTS
@@ -44,7 +44,7 @@ def paid(methods, declared, *, ms=None, worth=None, marks=(), tallies=None, numb
     timings = {who: Timing(train_ms=each) for who, each in zip(payees, ms or (), strict=False)}
     said, marked = dict(zip(payees, declared, strict=True)), dict(zip(payees, marks, strict=False))
     participation, worth = Participation(number, timings, said, marked), worth or [0] * len(payees)
-    return pay_round(
+    return share_reward(
         methods, len(payees), participation, payees, worth, {} if tallies is None else tallies
     )
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedsense.errors import BadInputError
-from fedsense.round.methods import LINKS
-from fedsense.round.pay import pay_round
+from fedsense.round.pay import share_reward
+from fedsense.round.select import LINKS, select_participants
 from fedsense.rules.evidence import UNIT, Evidence
 from fedsense.rules.participation import Participation, Timing
 from fedsense.rules.reputation import Roster
@@ -133,7 +133,9 @@ class Placed:
         return {who for who, it in self.roster(*arguments, **options).marks.items() if it == LEAD}
 
     def selected(self, number=1):
-        chosen = self.methods.select(number, self.roster(number), {COUNTED: {"round": number - 1}})
+        chosen = select_participants(
+            self.methods, number, self.roster(number), {COUNTED: {"round": number - 1}}
+        )
         return Counter(self.where[who] for who in chosen)
 
 
@@ -154,7 +156,9 @@ def test_a_cell_gives_no_more_than_its_cap():
 def test_a_cell_earns_one_bonus_however_many_claim_it_and_a_lone_claim_is_capped():
     def paid(crowd):
         people, participation = list(crowd.where), Participation.of(1, crowd.roster(), {})
-        return pay_round(crowd.methods, len(people), participation, people, [0] * len(people), {})
+        return share_reward(
+            crowd.methods, len(people), participation, people, [0] * len(people), {}
+        )
 
     amounts = paid(Placed(CROWD[:11] + [None] * 9))
     assert sum(amounts) <= 100 * TOKEN

@@ -5,12 +5,12 @@ import pytest
 
 from fedsense.data.examples import Examples
 from fedsense.learner import Learner
-from fedsense.round.methods import Methods
-from fedsense.round.run import ServerState
+from fedsense.round.state import ServerState
 from fedsense.rules.integers import ONE
 from fedsense.rules.v1.class_split import bias_skew, find_split
 from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import draft_task, reference_evaluator
+from fedsense.task.methods import load_methods
 from fedsense.wire.layout import Layer
 from tests.core.tasks import address, contributions, play, reasons, settings
 
@@ -39,7 +39,7 @@ def decisions(held, *, flipped=(), reference=True, rounds=6):
     draft = draft_task(task, readings(1000), seed=1)
     blueprint = draft.blueprint.model_copy(update={"has_reference": reference})
     evaluator = reference_evaluator(blueprint, draft.reference) if reference else None
-    methods, track = Methods(blueprint), ServerState(draft.model)
+    methods, track = load_methods(blueprint), ServerState(draft.model)
     learners = [Learner(blueprint, readings(at, own), address(at)) for at, own in enumerate(held)]
     for number in range(1, rounds + 1):
         changes = [learner.change(track.model, number) for learner in learners]

@@ -7,7 +7,6 @@ import pytest
 
 from fedsense.errors import BadInputError
 from fedsense.learner import Learner
-from fedsense.round.run import Round
 from fedsense.rules.participation import Participation, Timing
 from fedsense.training.evaluator import Evaluator
 from fedsense.wire.update import Section, Update

@@ -11,6 +11,7 @@ from fedsense.rules.checks.roni import error_with
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
+from fedsense.spec.needs import Need, Needs
 from fedsense.wire.records import Record
 
 
@@ -19,6 +20,7 @@ class AccuracyCheck(Record):
 
     name: ClassVar[str] = "accuracy"
     needs_reference: ClassVar[bool] = True
+    needs: ClassVar[Needs] = frozenset({Need.SINGLE_UPDATES})
     error_rates: ClassVar[tuple[str, ...]] = ("error", "temporary_error", "previous_error")
 
     threshold_percent: int = Field(-10, ge=-100, le=100)

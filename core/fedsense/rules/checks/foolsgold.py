@@ -12,6 +12,7 @@ from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.sketches import fold, hashed_signs
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
+from fedsense.spec.needs import Need, Needs
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.records import Record
 
@@ -22,6 +23,7 @@ _HISTORY_BITS = 20
 class FoolsGoldCheck(Record):
     name: ClassVar[str] = "foolsgold"
     needs_reference: ClassVar[bool] = False
+    needs: ClassVar[Needs] = frozenset({Need.SINGLE_UPDATES})
 
     # A prime, so that the rows of a layer do not fold onto each other.
     sketch_width: int = Field(2039, ge=64, le=4096)

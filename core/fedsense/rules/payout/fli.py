@@ -10,6 +10,7 @@ from fedsense.rules.payout import Payroll, Prospect
 from fedsense.rules.payout.bonus import merits
 from fedsense.rules.payout.marginal import Marginal
 from fedsense.rules.payout.rule import Tokens, units
+from fedsense.spec.needs import Need, Needs
 
 # Tallies: costs that pay has not yet met, and a queue that grows for as long as there are any.
 REGRET, WAITING = "regret", "waiting"
@@ -23,6 +24,7 @@ class FLI(Marginal):
     pay_terms: ClassVar[tuple[str, ...]] = (
         "Pay leans towards those whose costs it has not yet met.",
     )
+    needs: ClassVar[Needs] = frozenset({Need.ONE_MODEL})
 
     cost_cap: Tokens | None = Field(
         None,

@@ -15,6 +15,7 @@ from fedsense.rules.integers import ONE
 from fedsense.rules.payout import Payroll, Prospect
 from fedsense.rules.payout.bonus import SubsetLosses, merits
 from fedsense.rules.payout.rule import PayoutRule
+from fedsense.spec.needs import Need, Needs
 
 # The tally of the `rounds` that were paid, the `last` of them, and the `quality` that they bought.
 BOUGHT = "bought"
@@ -49,6 +50,7 @@ class Learned(PayoutRule):
         "Each round posts a price, usually well below an equal share. You earn half to all of "
         "it, by your update's quality.",
     )
+    needs: ClassVar[Needs] = frozenset({Need.ONE_MODEL})
 
     # Percents of an equal share. Rows split the task's rounds evenly, and each row's columns split
     # the mean quality bought so far, from none to a full round's.

@@ -15,6 +15,7 @@ from fedsense.rules.checks import Tally
 from fedsense.rules.participation import Timing
 from fedsense.rules.payout import Payroll, Prospect
 from fedsense.rules.payout.rule import PayoutRule, Tokens, units
+from fedsense.spec.needs import Need, Needs
 from fedsense.spec.settings import Crowd, TaskSettings
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.declarations import MOST_ITEMS
@@ -42,6 +43,7 @@ class Menu(PayoutRule):
     summary: ClassVar[str] = (
         "Each chooses how soon to deliver, for a fixed reward. The budget limits their number."
     )
+    needs: ClassVar[Needs] = frozenset({Need.ONE_MODEL, Need.TIMINGS, Need.WHOLE_UPDATES})
 
     seats: Crowd | None = Field(
         None,

@@ -8,6 +8,7 @@ from pydantic import Field
 from fedsense.limits import LIMITS
 from fedsense.rules.context import RoundContext
 from fedsense.rules.participation import Participation, Timing
+from fedsense.spec.needs import Needs
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.records import Record
@@ -27,6 +28,7 @@ def units(tokens: float) -> int:
 class PayoutRule(Record):
     # What a person must know of this rule before joining.
     pay_terms: ClassVar[tuple[str, ...]] = ()
+    needs: ClassVar[Needs] = frozenset()
 
     energy_cap: Tokens = Field(
         0.0,

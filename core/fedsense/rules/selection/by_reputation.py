@@ -11,6 +11,7 @@ from fedsense.rules.integers import ONE
 from fedsense.rules.participation import Participation
 from fedsense.rules.reputation import NEUTRAL, Standing
 from fedsense.rules.selection import COUNTED, Location, SelectionContext
+from fedsense.spec.needs import Needs
 from fedsense.spec.settings import Crowd, TaskSettings
 from fedsense.wire.records import Record
 
@@ -18,6 +19,7 @@ from fedsense.wire.records import Record
 class ByReputation(Record):
     title: ClassVar[str] = "By reputation"
     summary: ClassVar[str] = "Asks everyone in good standing, and waits for the slowest."
+    needs: ClassVar[Needs] = frozenset()
     asks: ClassVar[frozenset[str]] = frozenset()
     pay_terms: ClassVar[tuple[str, ...]] = ()
 

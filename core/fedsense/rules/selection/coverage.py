@@ -14,6 +14,7 @@ from fedsense.rules.participation import Participation
 from fedsense.rules.selection import Location, SelectionContext
 from fedsense.rules.selection.by_reputation import ByReputation
 from fedsense.rules.selection.cells import FINEST, Region, area, cell_named, is_cell, touches
+from fedsense.spec.needs import Need, Needs
 from fedsense.spec.seeds import derive
 from fedsense.spec.settings import Crowd
 
@@ -31,6 +32,7 @@ class Coverage(ByReputation):
     summary: ClassVar[str] = (
         "Favours thinly covered places, in selection and pay. Locations are self-declared."
     )
+    needs: ClassVar[Needs] = frozenset({Need.ONE_MODEL})
     asks: ClassVar[frozenset[str]] = frozenset({"location"})
     pay_terms: ClassVar[tuple[str, ...]] = (
         "One participant in each cell of the map gets a bonus. Neighbours take turns.",

@@ -16,6 +16,7 @@ from fedsense.rules.checks import Tally
 from fedsense.rules.participation import Participation
 from fedsense.rules.selection import SelectionContext
 from fedsense.rules.selection.by_reputation import ByReputation
+from fedsense.spec.needs import Need, Needs
 from fedsense.spec.settings import TaskSettings
 
 # The tallies of each participant's expected times.
@@ -27,6 +28,7 @@ class FedCS(ByReputation):
     summary: ClassVar[str] = (
         "Asks those who have been delivering within the deadline. Slow devices' data goes unused."
     )
+    needs: ClassVar[Needs] = frozenset({Need.ONE_MODEL, Need.TIMINGS, Need.WHOLE_UPDATES})
 
     spare_percent: int = Field(
         30,

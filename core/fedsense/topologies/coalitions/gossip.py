@@ -1,6 +1,7 @@
 """A peer's decentralised FedAvg: train, then screen and mix its neighbours' models."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -11,12 +12,14 @@ from fedsense.data.examples import Examples
 from fedsense.errors import NoUpdateError
 from fedsense.learner import Contributor
 from fedsense.round.contribution import Contribution
+from fedsense.round.filter import defence_filter
 from fedsense.round.methods import Methods
-from fedsense.round.run import Round, ServerState
+from fedsense.round.run import run_round
+from fedsense.round.state import RoundInputs, ServerState
+from fedsense.rules.participation import Participation
+from fedsense.rules.payout.equal import Equal
 from fedsense.rules.verdicts import Member
-from fedsense.spec.published import Blueprint
 from fedsense.spec.seeds import generator
-from fedsense.spec.settings import PayoutChoice, TopologyChoice
 from fedsense.topologies.coalitions.anchors import Anchor, Scope, Statement, Testimony
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
@@ -33,18 +36,18 @@ class Message(NamedTuple):
 
 
 class Mixer:
-    """A peer is the centre of a star of its own, and plays the ordinary round over it."""
+    """A peer is the centre of a star of its own, and runs the ordinary round over it."""
 
     def __init__(
-        self, blueprint: Blueprint, examples: Examples, contributor: Contributor, signer: Signer
+        self, methods: Methods, examples: Examples, contributor: Contributor, signer: Signer
     ) -> None:
-        plain = {"topology": TopologyChoice(), "payout": PayoutChoice(name="equal")}
-        settings = blueprint.settings.model_copy(update=plain | {"min_updates": 1})
-        own = blueprint.model_copy(update={"settings": settings, "has_reference": True})
-        problem = Problem(settings, blueprint.data_schema)
+        blueprint = methods.blueprint
+        problem = Problem(blueprint.settings, blueprint.data_schema)
         rng = generator(blueprint.seed, "reference", signer.address)
         sample = examples.take(problem.kind.draw(examples, _REFERENCE_ROWS, rng)).compact()
-        self._methods, self._reference = Methods(own), Evaluator(problem, sample)
+        own_filter = defence_filter(blueprint.model_copy(update={"has_reference": True}))
+        self._methods = replace(methods, filter=own_filter, payout=Equal(), min_updates=1)
+        self._reference = Evaluator(problem, sample)
         self._contributor, self._signer, self._scope = contributor, signer, Scope(blueprint)
 
     def trained(self, base: Model, number: int) -> Model:
@@ -64,7 +67,7 @@ class Mixer:
 
     def mixed(
         self,
-        track: ServerState,
+        state: ServerState,
         number: int,
         own: Message,
         heard: Mapping[str, Message],
@@ -73,11 +76,13 @@ class Mixer:
         """Each model counts as the update that would lead to it, and all weigh the same."""
         everyone = {**heard, self._signer.address: own}
         contributions = [
-            Contribution([Member(address=who, rows=1)], Int16().quantise(_way(track.model, model)))
+            Contribution([Member(address=who, rows=1)], Int16().quantise(_way(state.model, model)))
             for who, (_, model) in everyone.items()
         ]
-        closed = Round(self._methods, track, sorted(everyone), contributions, self._reference)
-        outcome, after = closed.play()
+        inputs = RoundInputs(
+            Participation(selected=sorted(everyone)), contributions, self._reference
+        )
+        outcome, after, _ = run_round(self._methods, state, inputs)
         anchor = Anchor(
             round=number,
             sent=own.statement,

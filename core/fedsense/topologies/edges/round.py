@@ -1,73 +1,47 @@
-"""A round in two tiers: each edge's part of it, and the platform's."""
+"""An edge's part of a round: the usual stages, as far as the sum."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property, reduce
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from fedsense.round.aggregate import sum_updates
 from fedsense.round.contribution import Contribution
-from fedsense.round.judge import Appraiser
-from fedsense.round.run import Round, ServerState
+from fedsense.round.measure import appraise, measure
+from fedsense.round.methods import Methods
+from fedsense.round.state import RoundInputs, ServerState
 from fedsense.rules.aggregation import Sum
+from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import MeasuredUpdate, Verdict
-from fedsense.topologies.edges.relayed import (
-    EDGE,
-    EdgeSum,
-    cases_of,
-    factors,
-    judge_at_edge,
-    worth_of,
-)
+from fedsense.topologies.edges.judge import judge_at_edge, with_worth
+
+if TYPE_CHECKING:
+    from fedsense.training.evaluator import Evaluator
 
 
 class EdgeResult(NamedTuple):
     verdicts: tuple[Verdict, ...]
     total: Sum
-    # With the edge's histories as the round leaves them.
-    track: ServerState
+    # With the edge's own private state, as the round leaves it.
+    state: ServerState
+    measured: list[MeasuredUpdate]
 
 
-class EdgeRound(Round):
-    """The usual round, up to the sum. Its track has the edge's own histories."""
-
-    def relay(
-        self, cases: Sequence[MeasuredUpdate] | None = None, appraise: Appraiser | None = None
-    ) -> EdgeResult:
-        """An auditor passes the record's figures, as for `play`."""
-        methods, track = self._methods, self._track
-        cases = self.measure() if cases is None else cases
-        verdicts = judge_at_edge(methods, track.tallies, cases, appraise or self.appraise)
-        nothing = Sum({name: np.zeros(size, np.int64) for name, size in track.model.sizes.items()})
-        accepted = [verdict for verdict in verdicts if verdict.accepted]
-        total = self._sum(accepted) if accepted else nothing
-        return EdgeResult(
-            verdicts, total, ServerState(track.model, track.tallies, self._context.histories)
-        )
-
-
-class CloudRound(Round):
-    """Its contributions are edges' sums, and its measurements those that the edges signed."""
-
-    def _take_in(self, contributions: Sequence[Contribution]) -> None:
-        super()._take_in([])
-        self._edges = [each for each in contributions if isinstance(each, EdgeSum)]
-
-    def measure(self) -> list[MeasuredUpdate]:
-        return cases_of([each.verdicts for each in self._edges])
-
-    def appraise(self, scales: Mapping[str, int]) -> list[int]:
-        worth = worth_of([each.verdicts for each in self._edges])
-        return [worth[name] for name in scales]
-
-    def _sum(self, accepted: Sequence[Verdict]) -> Sum:
-        parts = (
-            Sum({name: part * factor for name, part in self._totals[edge].sections.items()})
-            for edge, factor in factors(accepted).items()
-        )
-        return reduce(Sum.__add__, parts)
-
-    @cached_property
-    def _totals(self) -> dict[int, Sum]:
-        numbers = {case.name: case.measurement.exact[EDGE] for case in self.measure()}
-        return {numbers[each.name]: each.total for each in self._edges}
+def run_at_edge(
+    methods: Methods,
+    state: ServerState,
+    contributions: Sequence[Contribution],
+    reference: "Evaluator | None",
+    recorded: Sequence[MeasuredUpdate] | None = None,
+) -> EdgeResult:
+    """An audit passes the edge's own measurements as `recorded`, as it does to `run_round`."""
+    measured = measure(methods, state, RoundInputs(Participation(), contributions, reference))
+    updates = measured.updates if recorded is None else recorded
+    judgement = judge_at_edge(methods, state.public, updates)
+    verdicts = with_worth(judgement.verdicts, appraise(methods, measured, judgement.scales))
+    if judgement.accepted:
+        total = sum_updates(methods, state, measured.contributions, judgement.accepted)
+    else:
+        total = Sum({name: np.zeros(size, np.int64) for name, size in state.model.sizes.items()})
+    after = ServerState(state.model, state.public, measured.private_state)
+    return EdgeResult(verdicts, total, after, list(measured.updates))

@@ -1,41 +1,40 @@
 """What a platform can check of an edge's work without its updates. The rest is for an audit."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from fedsense.errors import BadInputError
-from fedsense.round.intake import Uploads
 from fedsense.round.methods import Methods
-from fedsense.rules.checks import Tally
+from fedsense.round.report import Uploads
+from fedsense.round.state import PublicState
 from fedsense.rules.integers import CEILING
 from fedsense.rules.verdicts import Reason, Verdict
+from fedsense.topologies.edges.judge import EDGE, judge_at_edge, with_worth, worth_of
 from fedsense.topologies.edges.messages import PartialAggregate
-from fedsense.topologies.edges.relayed import EDGE, EdgeSum, judge_at_edge, worth_of
+from fedsense.topologies.edges.uploads import EdgeSum
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.update import MAX_EXPONENT
 
 _FAULTS = {Reason.UNREADABLE, Reason.WRONG_ROOT, Reason.NO_ROWS, Reason.OUT_OF_RANGE, Reason.EMPTY}
 
 
-def vet_verdicts(methods: Methods, tallies: Mapping[str, Tally], parcel: PartialAggregate) -> None:
-    report = parcel.report
-    parties = methods.intake.parties(Uploads(report.task, report.round, parcel.submissions))
-    is_each_once = [verdict.members for verdict in report.verdicts] == parties
+def check_verdicts(methods: Methods, public_state: PublicState, partial: PartialAggregate) -> None:
+    report = partial.report
+    members = methods.uploads.members(Uploads(report.task, report.round, partial.submissions))
+    is_each_once = [verdict.members for verdict in report.verdicts] == members
     if not is_each_once or report.authors != sorted(set(report.authors)):
         raise BadInputError("the edge's verdicts are not one for each update, in order of address")
     if not all(_is_possible(methods, verdict) for verdict in report.verdicts):
         raise BadInputError("the edge's report has figures that no update could have")
     worth = worth_of([report.verdicts])
     try:
-        due = judge_at_edge(methods, tallies, report.verdicts, lambda of: [worth[it] for it in of])
+        due = with_worth(judge_at_edge(methods, public_state, report.verdicts).verdicts, worth)
     except (ArithmeticError, LookupError, ValueError):
         due = None
     if due != report.verdicts:
         raise BadInputError("the edge's verdicts do not follow from its measurements")
 
 
-def vet_sum(edge: EdgeSum) -> None:
+def check_sum(edge: EdgeSum) -> None:
     """A sum is no longer than its terms together, so no edge can outrun the clipping bound."""
     accepted = [verdict for verdict in edge.verdicts if verdict.accepted]
     for name, total in edge.total.sections.items():

@@ -10,7 +10,7 @@ from fedsense.kinds.dataset import Dataset
 from fedsense.learner import Learner, Route
 from fedsense.training.local_trainer import LocalTrainer
 from fedsense.training.local_training import LocalTraining
-from fedsense.wire.cluster_models import ClusterModels, Note, mark_of
+from fedsense.wire.cluster_models import ClusterModels, GroupChoice, mark_of
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Model
 from fedsense.wire.update import Update
@@ -20,26 +20,26 @@ _TRIED, _FISHER = 512, 32
 _MOST_LOSS = 4000.0
 
 
-class Forking(Route):
+class ClusterChoice(Route):
     def __init__(self, learner: Learner, consolidation: float) -> None:
         self._learner, self._consolidation = learner, consolidation
-        self._note: Note | None = None
+        self._choice: GroupChoice | None = None
         self._anchor: Model | None = None
         learner.hooks.append(self._consolidate)
 
     def start_from(self, given: Model) -> Model:
-        self._note = self._anchor = None
+        self._choice = self._anchor = None
         if given.annex is None:
             return given
-        clusters = ClusterModels.of(given)
-        group, loss = best_fit([each.model for each in clusters.groups], self._learner)
-        self._note = Note(group, round(loss * 1e6), mark_of(given))
-        if group < clusters.merged and clusters.is_apart:
-            self._anchor = clusters.groups[group].model
-        return clusters.model_of(clusters.track_of(group, self._learner.address))
+        models = ClusterModels.of(given)
+        group, loss = best_fit([each.model for each in models.groups], self._learner)
+        self._choice = GroupChoice(group, round(loss * 1e6), mark_of(given))
+        if group < models.merged and models.is_apart:
+            self._anchor = models.groups[group].model
+        return models.model_of(models.cluster_of(group, self._learner.address))
 
     def noted(self, update: Update) -> Update:
-        return self._note.written_on(update) if self._note else update
+        return self._choice.written_on(update) if self._choice else update
 
     def _consolidate(self, training: LocalTraining) -> None:
         """Elastic weight consolidation: weights are held to the group's as far as they matter."""
@@ -63,9 +63,9 @@ def best_fit(models: Sequence[Model], trainer: LocalTrainer) -> tuple[int, float
 
 def own_choice(given: Model, trainer: LocalTrainer) -> tuple[int, Model]:
     """The group that fits, and its model or the main one, whichever fits better."""
-    clusters = ClusterModels.of(given)
-    group, _ = best_fit([each.model for each in clusters.groups], trainer)
-    choices = [clusters.groups[group].model, clusters.main]
+    models = ClusterModels.of(given)
+    group, _ = best_fit([each.model for each in models.groups], trainer)
+    choices = [models.groups[group].model, models.main]
     return group, choices[best_fit(choices, trainer)[0]]
 
 

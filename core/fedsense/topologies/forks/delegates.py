@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fedsense.wire.cluster_models import ENVOY_ODDS, is_envoy
+from fedsense.wire.cluster_models import DELEGATE_ODDS, is_delegate
 
 _TRIES = 64
 
@@ -10,7 +10,7 @@ _TRIES = 64
 def lots(groups: Sequence[Sequence[str]], rounds: int, fewest: int, merged: int) -> list[int]:
     """For each group's members, a lot that picks close to a third of them, or 0 for none.
 
-    A lot, and not a list, since the next round may select others. Every track keeps more than
+    A lot, and not a list, since the next round may select others. Every cluster keeps more than
     `fewest`, so that one absence does not cost the rest their pay.
     """
     drawn = [_fairest(members, rounds, len(members) - fewest - 1) for members in groups]
@@ -20,11 +20,11 @@ def lots(groups: Sequence[Sequence[str]], rounds: int, fewest: int, merged: int)
 
 def _fairest(members: Sequence[str], rounds: int, spare: int) -> tuple[int, int]:
     """The lot and how many it picks. Left to chance, a group may go unheard for many rounds."""
-    wanted, best = min((len(members) + 1) // ENVOY_ODDS, spare), (0, 0)
+    wanted, best = min((len(members) + 1) // DELEGATE_ODDS, spare), (0, 0)
     for lot in range(rounds * _TRIES, (rounds + 1) * _TRIES):
         if best[1] >= wanted:
             break
-        count = sum(is_envoy(who, lot) for who in members)
+        count = sum(is_delegate(who, lot) for who in members)
         if best[1] < count <= wanted:
             best = lot, count
     return best

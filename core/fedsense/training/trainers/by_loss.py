@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
+from fedsense.spec.needs import Need, Needs
 from fedsense.training.trainers.plain import WHOLE, Plain
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class QFedAvg(_ByLoss):
         "Evens out how well the model serves each participant, at some cost to the mean. "
         "Everyone's loss becomes public."
     )
+    needs: ClassVar[Needs] = frozenset({Need.WEIGHTED_MEAN})
 
     q: float = Field(1.0, ge=0, le=20, title="Fairness", description="0 is plain training.")
     # A loss cannot be checked. This is the most that one multiplies or divides a share by.

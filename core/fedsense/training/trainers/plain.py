@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+from fedsense.spec.needs import Needs
 from fedsense.wire.records import Record
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ WHOLE = 1_000_000
 class Plain(Record):
     title: ClassVar[str] = "Plain training (FedAvg)"
     summary: ClassVar[str] = "Everyone trains alike. It suits most tasks."
+    needs: ClassVar[Needs] = frozenset()
     reads_only_gradients: ClassVar[bool] = True
     claim: ClassVar[str] = ""
     claims: ClassVar[range] = range(0)

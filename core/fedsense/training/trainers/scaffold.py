@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from fedsense.spec.needs import Need, Needs
 from fedsense.training.trainers.plain import Plain
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats
@@ -27,6 +28,7 @@ class Scaffold(Plain):
         "Learns in fewer rounds where data differs widely, if people train with sgd and take part "
         "in most rounds. Uploads are no larger."
     )
+    needs: ClassVar[Needs] = frozenset({Need.ONE_MODEL})
 
     def prepare(self, training: "LocalTraining") -> None:
         kept, model = training.kept, training.base.floats[WEIGHTS]

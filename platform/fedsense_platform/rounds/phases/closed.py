@@ -1,7 +1,8 @@
 """CLOSED: a worker opens the updates, runs the round on them and records its report."""
 
-from fedsense.round.run import ServerState
+from fedsense.round.state import RoundInputs, ServerState
 from fedsense.rules.participation import Participation
+from fedsense.topologies import topology_of
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.model import Model
 from fedsense_platform.backend import Backend
@@ -14,16 +15,22 @@ def judge(backend: Backend, task: Task) -> bool:
     closed = ClosedRound(backend, task)
     methods, key, uploads = backend.methods(task.id), backend.task_key(task), closed.uploads
     # IPFS takes the updates in while they are measured. Settling makes up for any failure.
-    with backend.objects.sending(set(methods.intake.objects(uploads))) as read:
-        contributions = methods.intake.open(uploads, read, key)
+    with backend.objects.sending(set(methods.uploads.objects(uploads))) as read:
+        contributions = methods.uploads.open(uploads, read, key)
         state, reference = _server_state(backend, task, key), reference_of(backend, task.id)
         closed.watch.lap("unseal")
-        participation = Participation.of(uploads.round, closed.roster, closed.timings)
-        loss_evaluator = backend.loss_evaluator(task)
-        outcome, state = methods.topology.round_type()(
-            methods, state, closed.selected, contributions, reference, loss_evaluator, participation
-        ).play(lap=closed.watch.lap)
-    closed.record(outcome, state.model.content, state.sealed_histories(key.public_key))
+        participation = Participation.of(
+            uploads.round, closed.roster, closed.selected, closed.timings
+        )
+        inputs = RoundInputs(
+            participation,
+            contributions,
+            reference,
+            loss_evaluator=backend.loss_evaluator(task),
+            stopwatch=closed.watch,
+        )
+        outcome, state, _ = topology_of(methods.blueprint).run_round(methods, state, inputs)
+    closed.record(outcome, state.model.content, state.sealed_private(key.public_key))
     return True
 
 

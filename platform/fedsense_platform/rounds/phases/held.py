@@ -106,7 +106,7 @@ def _note(backend: Backend, task: Task, note: str, seconds: float) -> bool:
 
 
 def _takes_uploads(backend: Backend, task: Task) -> bool:
-    return backend.methods(task.id).intake.takes_uploads
+    return backend.methods(task.id).uploads.direct
 
 
 def _reopen(backend: Backend, task: Task, receipts: Sequence[Receipt]) -> bool:

@@ -7,7 +7,7 @@ from fedsense.round.report import Report
 from fedsense.stopwatch import Stopwatch
 from fedsense_chain.conversions import settlement_for
 from fedsense_chain.errors import ConflictError, RevertError
-from fedsense_chain.records import TaskStatus as ChainStatus
+from fedsense_chain.records import Status as ChainStatus
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Phase, Round, Task
 from fedsense_platform.rounds.phases.settled import mark_settled
@@ -79,5 +79,5 @@ def pin_if_reported(backend: Backend, task_id: int, number: int) -> None:
 
 
 def _objects_of(backend: Backend, report: Report, cid: str) -> set[str]:
-    updates = backend.methods(report.task).intake.objects(report.uploads)
+    updates = backend.methods(report.task).uploads.objects(report.uploads)
     return set(filter(None, [cid, report.outcome.model, report.sealed_histories, *updates]))

@@ -10,15 +10,10 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from fedsense.errors import BadInputError
-from fedsense.privacy.groups import (
-    Group,
-    Unmasking,
-    UnmaskRequest,
-    digest_of,
-    unmasking_is_signed,
-)
+from fedsense.privacy.groups import UnmaskRequest, digest_of, mask_group, unmasking_is_signed
 from fedsense.privacy.masking import answer_bytes, quorum
-from fedsense.privacy.secure_aggregation import Grouped, parts_for
+from fedsense.privacy.secure_aggregation import MaskedUploads, parts_for
+from fedsense.round.group_reports import GroupReport, Unmasking
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Assignment, MaskGroupMember, Phase, Round, Task
 from fedsense_platform.rounds.mask_groups import draw_of, read_group
@@ -68,7 +63,9 @@ def receive_answer(backend: Backend, task_id: int, number: int, given: Unmasking
         if not (
             len(given.answer) == 2 * answer_bytes(len(group.keys), len(group.survivors))
             and given.heard == digest_of(parts_for(given.address, group, shares))
-            and unmasking_is_signed(backend.domain, group.circle(task_id, number), group, given)
+            and unmasking_is_signed(
+                backend.domain, mask_group(group, task_id, number), group, given
+            )
         ):
             raise BadInputError("that is not a signed answer to what this member was asked")
         own = update(MaskGroupMember).filter_by(task_id=task_id, address=given.address)
@@ -87,8 +84,8 @@ def _close(task: Task, current: Round) -> None:
 
 def _read_shares(backend: Backend, task: Task) -> dict[str, bytes]:
     """The shares that came with each upload that can be opened. Their senders are the survivors."""
-    intake = backend.methods(task.id).intake
-    assert isinstance(intake, Grouped)
+    protocol = backend.methods(task.id).uploads
+    assert isinstance(protocol, MaskedUploads)
     sent = select(Assignment.address, Assignment.update).filter_by(
         task_id=task.id, round=task.settled + 1
     )
@@ -97,7 +94,7 @@ def _read_shares(backend: Backend, task: Task) -> dict[str, bytes]:
     key, shares = backend.task_key(task), {}
     for who, cid in uploads:
         sealed = backend.objects.read(str(cid))
-        if masked := intake.envelope.open(sealed, key, task.id, task.settled + 1, who):
+        if masked := protocol.envelope.open(sealed, key, task.id, task.settled + 1, who):
             shares[who] = masked.shares
     return shares
 
@@ -117,7 +114,7 @@ def _request_answers(
     current.served_at, current.deadline_at = time(), time() + seconds
 
 
-def _needs_answer(group: Group, address: str) -> bool:
+def _needs_answer(group: GroupReport, address: str) -> bool:
     answered = [each.address for each in group.answers]
     is_asked = address in group.survivors and address not in answered
     return is_asked and len(answered) < quorum(len(group.keys)) <= len(group.survivors)

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from fedsense.api import TaskStatus
 from fedsense.errors import UnreachableError
-from fedsense.round.methods import LINKS
+from fedsense.round.select import LINKS
 from fedsense.rules.reputation import Roster, standings
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Assignment, Phase, Round, Task
@@ -43,7 +43,7 @@ def _try_to_open(backend: Backend, task: Task) -> None:
     if (start := _earliest_start(backend, task)) > time():
         return _wait(backend, task, task.status, task.note, start)
 
-    fewest = backend.methods(task.id).intake.fewest
+    fewest = backend.methods(task.id).uploads.min_selected
     needed = max(fewest, 0 if task.settled else settings.min_participants)
     candidates, unresponsive = candidates_of(backend, task)
     if len(candidates) < needed:

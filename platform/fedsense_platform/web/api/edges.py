@@ -133,7 +133,7 @@ def send(task_id: int) -> Receipts:
 @routes.output(EmptySchema, status_code=HTTPStatus.NO_CONTENT)
 def hand_over(task_id: int, number: int) -> None:
     """Leave with the platform an update or histories that the edge was keeping for audits."""
-    upload_bytes = backend().methods(task_id).upload_bytes
+    upload_bytes = backend().methods(task_id).uploads.upload_bytes
     request.max_content_length = max(upload_bytes, LIMITS.reference_bytes + SEAL_BYTES)
     partial_aggregates.take_over(
         backend(), task_id, number, str(edge_auth.current_user), request.get_data()

@@ -99,9 +99,9 @@ def submit(task_id: int) -> Receipt:
     submission = Submission.parse(header.encode(), f"the {api.SUBMISSION_HEADER} header")
     if (submission.task, submission.author) != (task_id, _member()):
         raise ForbiddenError("the submission is for another task or author than this session")
-    if not backend().methods(task_id).intake.takes_uploads:
+    if not backend().methods(task_id).uploads.direct:
         raise ForbiddenError(f"task {task_id} takes updates only through its edges")
-    expected = request.max_content_length = backend().methods(task_id).upload_bytes
+    expected = request.max_content_length = backend().methods(task_id).uploads.upload_bytes
     if request.content_length != expected:
         raise BadInputError(
             f"this task's updates are {expected:,} bytes, not {request.content_length or 0:,}"
@@ -119,7 +119,7 @@ def answer_recall(task_id: int) -> None:
     """After a restore, hand back the open round's receipt with its sealed update, or neither."""
     header, subject = request.headers.get(api.RECEIPT_HEADER), f"the {api.RECEIPT_HEADER} header"
     receipt = Receipt.parse(header.encode(), subject) if header else None
-    request.max_content_length = backend().methods(task_id).upload_bytes
+    request.max_content_length = backend().methods(task_id).uploads.upload_bytes
     recall.answer(backend(), task_id, _member(), receipt, request.get_data())
 
 

@@ -6,7 +6,8 @@ from apiflask import APIBlueprint, EmptySchema
 
 from fedsense import api
 from fedsense.errors import ForbiddenError
-from fedsense.privacy.groups import MaskAssignment, MaskKey, Unmasking, UnmaskRequest
+from fedsense.privacy.groups import MaskAssignment, UnmaskRequest
+from fedsense.round.group_reports import MaskKey, Unmasking
 from fedsense_platform.rounds import mask_groups
 from fedsense_platform.rounds.phases import unmasking
 from fedsense_platform.web.api.auth import member_auth

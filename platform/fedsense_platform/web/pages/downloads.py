@@ -8,6 +8,7 @@ from sqlalchemy import Executable, select
 from fedsense.rules.integers import ONE
 from fedsense.spec.settings import TaskSettings
 from fedsense.spreadsheets import to_csv
+from fedsense.topologies import topology_of
 from fedsense.wire.amounts import DECIMALS, TOKEN
 from fedsense.wire.model import Model
 from fedsense_platform.db.tables import Assignment, Phase, Publication, Round, Task
@@ -72,7 +73,7 @@ def model(task_id: int, number: int, suffix: str) -> Response:
     )
     trained = Model.from_bytes(backend().objects.get(str(settled.model)), spec.sizes)
     group = request.args.get("group", type=int)
-    trained = backend().methods(task_id).topology.released(trained, group)
+    trained = topology_of(backend().spec(task_id)).exported(trained, group)
     exported = ExportedModel.of(spec, trained, provenance)
     content = exported.to_onnx() if suffix == "onnx" else exported.to_bytes()
     of_group = "" if group is None else f"-group-{group}"

@@ -18,12 +18,12 @@ routes.before_request(require_operator)
 
 @routes.app_template_global()
 def has_edges(task_id: int) -> bool:
-    return not backend().methods(task_id).intake.takes_uploads
+    return not backend().methods(task_id).uploads.direct
 
 
 @routes.route("/tasks/<id:task_id>/edges", methods=["GET", "POST"])
 def listed(task_id: int) -> ResponseReturnValue:
-    edges.intake_of(backend(), task_id)
+    edges.edge_uploads(backend(), task_id)
     error = None
     if request.method == "POST":
         try:

@@ -12,12 +12,12 @@ from sqlalchemy import select
 from fedsense.errors import FedsenseError
 from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import Reason
-from fedsense.topologies import Topology
-from fedsense.topologies.coalitions import Coalitions
+from fedsense.topologies import topology_of
 from fedsense.topologies.coalitions.formation import neighbours
+from fedsense.topologies.coalitions.topology import Coalitions
 from fedsense.topologies.coalitions.witnesses import profiles_in, rings_in
-from fedsense.topologies.forks import Forks
-from fedsense.topologies.forks.judge import GROUP, MISFIT, TRACK
+from fedsense.topologies.forks.clusters import CLUSTER, GROUP, MISFIT
+from fedsense.topologies.forks.topology import Forks
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Assignment, Phase, Round, Task
 from fedsense_platform.web.context import backend
@@ -64,12 +64,8 @@ class Groups:
     rows: Sequence[GroupRow]
 
 
-def topology_of(task: Task) -> Topology:
-    return backend().methods(task.id).topology
-
-
 def coalition_map(task: Task) -> Map | None:
-    topology = topology_of(task)
+    topology = topology_of(backend().spec(task.id))
     if not isinstance(topology, Coalitions) or not (report := _counted(task, latest=False)):
         return None
     try:
@@ -79,7 +75,7 @@ def coalition_map(task: Task) -> Map | None:
 
 
 def fork_groups(task: Task) -> Groups | None:
-    topology = topology_of(task)
+    topology = topology_of(backend().spec(task.id))
     if not isinstance(topology, Forks) or not (report := _counted(task, latest=True)):
         return None
     try:
@@ -141,7 +137,7 @@ def _groups(platform: Backend, cid: str) -> Groups:
             number=number,
             members=list(figures),
             loss=fmean(each[MISFIT] for each in figures.values()) / ONE,
-            on_main=sum(not each[TRACK] for each in figures.values()),
+            on_main=sum(not each[CLUSTER] for each in figures.values()),
         )
         for number, figures in sorted(members.items())
     ]
