@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from fedsense.round.methods import Methods
 from fedsense.round.report import Report
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.task.declarations import with_declarations
 from fedsense.wire.declarations import SignedDeclaration
 from fedsense.wire.encryption import SealingKey
@@ -45,7 +45,7 @@ def replay_faults(report: Report, serials: dict[str, int]) -> Iterator[str]:
 
 
 def mark_faults(
-    methods: Methods, report: Report, tallies: Mapping[str, Tally], key: SealingKey
+    methods: Methods, report: Report, public_state: Mapping[str, MethodState], key: SealingKey
 ) -> Iterator[str]:
     """Part of check 13. It names no cell, since findings may be shown to anyone."""
     roster = report.roster
@@ -53,7 +53,7 @@ def mark_faults(
         methods,
         roster,
         roster.declarations,
-        tallies,
+        public_state,
         task=report.task,
         number=report.round,
         key=key,

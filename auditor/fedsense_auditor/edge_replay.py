@@ -31,7 +31,7 @@ class EdgeReplayer(Replayer):
         self, edge: EdgeReport, report: Report, before: ServerState, sealed: Mapping[str, bytes]
     ) -> Iterator[tuple[Check, str]]:
         methods, authors = self._methods, set(edge.authors)
-        uploads = EdgeUploads(methods.blueprint)
+        uploads = EdgeUploads(methods.definition)
         submissions = [each for each in report.uploads.submissions if each.author in authors]
         contributions = uploads.open_each(submissions, sealed.__getitem__, self.key)
         start, end = (

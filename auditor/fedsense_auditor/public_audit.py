@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from fedsense.round.methods import Methods
 from fedsense.round.report import Report
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.early_stopping import Plateau
 from fedsense.spec.published import Spec
 from fedsense_auditor import report_checks
@@ -32,7 +32,7 @@ class PublicChecker:
         report: Report,
         settlement: Settlement,
         base_root: str,
-        tallies: Mapping[str, Tally] | None,
+        public_state: Mapping[str, MethodState] | None,
     ) -> None:
         notes, methods, history = self._notes, self._methods, self._history
         signatures = report_checks.signature_faults(
@@ -50,16 +50,16 @@ class PublicChecker:
             notes.make(Check.SETTLEMENT, number, self._unjudged_faults(number, settlement))
             why = f"the coordinator says that the rules failed, by {report.failure[:200]!r}"
             notes.skip([Check.VERDICTS], number, f"nobody was judged, as {why}")
-        if tallies is None:
+        if public_state is None:
             ruled = [Check.SELECTION, Check.VERDICTS, Check.PAYMENTS]
             notes.skip(ruled, number, "the report before cannot be read")
             return
         notes.make(
-            Check.SELECTION, number, report_checks.selection_faults(methods, report, tallies)
+            Check.SELECTION, number, report_checks.selection_faults(methods, report, public_state)
         )
         recorded = report.outcome.decision
         with notes.making(Check.VERDICTS, number):
-            expected = report_checks.decide_again(methods, report, tallies)
+            expected = report_checks.decide_again(methods, report, public_state)
             notes.make(Check.VERDICTS, number, report_checks.verdict_faults(recorded, expected))
             notes.make(Check.PAYMENTS, number, report_checks.payment_faults(recorded, expected))
             return
@@ -70,13 +70,13 @@ class PublicChecker:
         number: int,
         report: Report,
         uploads: Mapping[str, bytes],
-        tallies: Mapping[str, Tally],
+        public_state: Mapping[str, MethodState],
     ) -> None:
         methods, notes = self._methods, self._notes
         with notes.making(Check.VERDICTS, number):
             try:
                 measured = methods.uploads.public_measurements(
-                    report.uploads, uploads.__getitem__, tallies
+                    report.uploads, uploads.__getitem__, public_state
                 )
             except KeyError:
                 notes.skip([Check.VERDICTS], number, "an upload is unavailable")

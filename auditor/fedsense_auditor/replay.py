@@ -9,7 +9,7 @@ from fedsense.round.methods import Methods
 from fedsense.round.report import Report, RoundResult
 from fedsense.round.state import RoundInputs, ServerState
 from fedsense.round.unjudged import cause_of
-from fedsense.rules.checks import Tally, error_rates
+from fedsense.rules.checks import MethodState, error_rates
 from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import MeasuredUpdate, Verdict
 from fedsense.task.draft import open_reference
@@ -29,14 +29,14 @@ class Replayer:
     ) -> None:
         self.key = key
         self._methods, self._notes = methods, notes
-        self._tolerance = methods.blueprint.tolerance
+        self._tolerance = methods.definition.tolerance
         self._error_rates = error_rates(methods.filter.checks)
-        self._reference = open_reference(methods.blueprint, sealed_reference, key)
+        self._reference = open_reference(methods.definition, sealed_reference, key)
 
     def open_state(
-        self, model: Model, tallies: Mapping[str, Tally], sealed: bytes | None
+        self, model: Model, public_state: Mapping[str, MethodState], sealed: bytes | None
     ) -> ServerState:
-        return ServerState.opened(model, tallies, sealed, self.key)
+        return ServerState.opened(model, public_state, sealed, self.key)
 
     def check_uploads(
         self, number: int, report: Report, before: ServerState, sealed: Mapping[str, bytes]
@@ -98,7 +98,7 @@ class Replayer:
         recorded: Sequence[MeasuredUpdate] | None = None,
     ) -> RoundResult:
         inputs = RoundInputs(report.participation, contributions, self._reference, recorded)
-        return topology_of(self._methods.blueprint).run_round(self._methods, before, inputs)
+        return topology_of(self._methods.definition).run_round(self._methods, before, inputs)
 
     def _worth_faults(self, recorded: Sequence[Verdict], ours: Sequence[Verdict]) -> Iterator[str]:
         stated = {verdict.name: verdict.worth for verdict in recorded}

@@ -8,7 +8,7 @@ from fedsense.round.methods import Methods
 from fedsense.round.report import Decision, Report
 from fedsense.round.select import select_participants
 from fedsense.round.unjudged import unjudged
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.verdicts import MeasuredUpdate, Verdict
 from fedsense.topologies import topology_of
 from fedsense.wire.messages import Domain
@@ -56,10 +56,10 @@ def signature_faults(
 
 
 def selection_faults(
-    methods: Methods, report: Report, tallies: Mapping[str, Tally]
+    methods: Methods, report: Report, public_state: Mapping[str, MethodState]
 ) -> Iterator[str]:
     """Check 8."""
-    expected = select_participants(methods, report.round, report.roster, tallies)
+    expected = select_participants(methods, report.round, report.roster, public_state)
     for who in sorted(set(expected) - set(report.selected)):
         yield f"the rules select {who}, who was left out"
     for who in sorted(set(report.selected) - set(expected)):
@@ -81,7 +81,7 @@ def recorded_updates(methods: Methods, report: Report) -> list[MeasuredUpdate]:
         exponents = measurement.exponents
         # The rules shift by these, and would try whatever number they were given.
         if measurement.fault is None and not (
-            exponents.keys() == methods.blueprint.sizes.keys()
+            exponents.keys() == methods.definition.sizes.keys()
             and all(0 <= exponent <= MAX_EXPONENT for exponent in exponents.values())
         ):
             raise BadInputError(f"the update of {name} has impossible exponents")
@@ -89,12 +89,14 @@ def recorded_updates(methods: Methods, report: Report) -> list[MeasuredUpdate]:
     return updates
 
 
-def decide_again(methods: Methods, report: Report, tallies: Mapping[str, Tally]) -> Decision:
+def decide_again(
+    methods: Methods, report: Report, public_state: Mapping[str, MethodState]
+) -> Decision:
     if report.failure is not None:
-        return unjudged(methods.blueprint, tallies, report.uploads.submissions)
+        return unjudged(methods.definition, public_state, report.uploads.submissions)
     updates, worth = recorded_updates(methods, report), report.outcome.decision.worth
-    topology = topology_of(methods.blueprint)
-    return topology.replay_decision(methods, tallies, updates, worth, report.participation)
+    topology = topology_of(methods.definition)
+    return topology.replay_decision(methods, public_state, updates, worth, report.participation)
 
 
 def verdict_faults(recorded: Decision, expected: Decision) -> Iterator[str]:

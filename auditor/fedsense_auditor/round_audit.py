@@ -13,7 +13,7 @@ from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 from fedsense.round.methods import Methods
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.spec.published import Spec
 from fedsense.topologies import model_file_bytes
 from fedsense.upload_buffer import UploadBuffer
@@ -40,7 +40,7 @@ class _Start:
     previous: str
     model_root: str
     model: Model | None
-    tallies: Mapping[str, Tally] | None
+    public_state: Mapping[str, MethodState] | None
     sealed_histories: bytes | None = None
     histories_are_lost: bool = False
 
@@ -122,9 +122,9 @@ class RoundChecker:
             notes.skip([*NEED_THE_REPORT, *keyed], number, "the report cannot be read")
             return _Start(outcome.report, outcome.model_root, model, None)
 
-        self._public.check(number, report, settlement, start.model_root, start.tallies)
-        if start.tallies is not None and report.failure is None:
-            self._public.check_open_uploads(number, report, uploads, start.tallies)
+        self._public.check(number, report, settlement, start.model_root, start.public_state)
+        if start.public_state is not None and report.failure is None:
+            self._public.check_open_uploads(number, report, uploads, start.public_state)
         sealed = None
         if report.sealed_histories is not None:
             subject = "the filter's histories"
@@ -132,8 +132,8 @@ class RoundChecker:
                 subject, report.sealed_histories, LARGEST_SEALED_BYTES, number
             )
         lost = report.sealed_histories is not None and sealed is None
-        tallies = report.outcome.decision.tallies
-        end = _Start(outcome.report, outcome.model_root, model, tallies, sealed, lost)
+        public_state = report.outcome.decision.tallies
+        end = _Start(outcome.report, outcome.model_root, model, public_state, sealed, lost)
         if self._replayer is not None:
             self._replay(self._replayer, number, report, uploads, start, end)
         return end
@@ -179,14 +179,14 @@ class RoundChecker:
         end: _Start,
     ) -> None:
         uploads = report.uploads
-        if start.model is None or start.tallies is None or start.histories_are_lost:
+        if start.model is None or start.public_state is None or start.histories_are_lost:
             self._notes.skip(NEED_THE_KEY, number, "what the round started from cannot be read")
             return
         if not sealed.keys() >= set(self._methods.uploads.objects(uploads)):
             self._notes.skip(NEED_THE_KEY, number, "an update is unavailable, or not on the chain")
             return
         with self._notes.making(Check.MEASUREMENTS, number):
-            before = replayer.open_state(start.model, start.tallies, start.sealed_histories)
+            before = replayer.open_state(start.model, start.public_state, start.sealed_histories)
             if report.failure is not None:
                 replayer.check_failure(number, report, before, sealed)
                 return

@@ -34,7 +34,7 @@ class SealedUpdates:
     def __call__(self, entry: Entry) -> Update:
         submission = entry.submission
         sealed = self.store.get(submission.update, self.methods.uploads.upload_bytes)
-        update = PlainUploads(self.methods.blueprint).open_one(submission, sealed, self.key).update
+        update = PlainUploads(self.methods.definition).open_one(submission, sealed, self.key).update
         if not isinstance(update, Update):
             raise FedsenseError(f"the update of {submission.author} has weight, but is {update}")
         return update

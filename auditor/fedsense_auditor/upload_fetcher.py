@@ -67,7 +67,7 @@ class UploadFetcher:
 
     def _order_from(self, edge: EdgeReport, report: Report, coming: Coming) -> None:
         methods, whose = self._methods, f"of edge {edge.edge}"
-        self._add(coming, f"the sum {whose}", edge.sum, largest_sum_bytes(methods.blueprint.sizes))
+        self._add(coming, f"the sum {whose}", edge.sum, largest_sum_bytes(methods.definition.sizes))
         excuse = _EXPIRED if coming.number in self._expired else "" if self._full else _AT_THE_EDGES
         for cid in edge.kept(report.receipts):
             if cid == edge.histories:

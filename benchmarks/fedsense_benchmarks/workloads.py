@@ -17,7 +17,7 @@ from fedsense.data.examples import Examples
 from fedsense.data.loading import load_examples
 from fedsense.errors import BadInputError
 from fedsense.learner import Learner
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import Draft, draft_task
@@ -58,12 +58,12 @@ class Workload:
             task_settings(self.hidden, rounds, **everyone, **self.settings), self.reference, seed=1
         )
 
-    def factories(self, blueprint: Blueprint, processes: int) -> list[AgentFactory]:
+    def factories(self, definition: TaskDefinition, processes: int) -> list[AgentFactory]:
         places = [range(first, self.agents, processes) for first in range(processes)]
         if not self.shares:
-            return [partial(_random_agents, blueprint, own) for own in places if own]
+            return [partial(_random_agents, definition, own) for own in places if own]
         return [
-            partial(_learners, blueprint, [self.shares[at] for at in own]) for own in places if own
+            partial(_learners, definition, [self.shares[at] for at in own]) for own in places if own
         ]
 
     def run(
@@ -75,7 +75,7 @@ class Workload:
         context.set_forkserver_preload([__name__, "torch._dynamo"])
         draft = self.draft(rounds)
         # This process only watches.
-        factories: list[AgentFactory] = [list, *self.factories(draft.blueprint, processes)]
+        factories: list[AgentFactory] = [list, *self.factories(draft.definition, processes)]
         return platform.rounds(run_agents(draft, factories, platform, on_round, context).id)
 
 
@@ -123,12 +123,12 @@ def _noise_images() -> Examples:
     return Examples(pixels, places * side, side, (places % CLASSES).astype(np.str_))
 
 
-def _learners(blueprint: Blueprint, shares: Sequence[Examples]) -> list[AgentSpec]:
+def _learners(definition: TaskDefinition, shares: Sequence[Examples]) -> list[AgentSpec]:
     signers = [_new_signer() for _ in shares]
     # As in a fleet, one trains at a time.
     turn = threading.Lock()
     return [
-        AgentSpec(signer.address, signer, _InTurn(Learner(blueprint, share, signer.address), turn))
+        AgentSpec(signer.address, signer, _InTurn(Learner(definition, share, signer.address), turn))
         for signer, share in zip(signers, shares, strict=True)
     ]
 
@@ -144,13 +144,13 @@ class _InTurn:
             return self.learner.update(base, round_number)
 
 
-def _random_agents(blueprint: Blueprint, places: range) -> list[AgentSpec]:
+def _random_agents(definition: TaskDefinition, places: range) -> list[AgentSpec]:
     """One at a time fetches the model and sends its update, so hundreds take the memory of one."""
-    size, rng = blueprint.sizes[WEIGHTS], generator("drift")
+    size, rng = definition.sizes[WEIGHTS], generator("drift")
     common, noise = (
         _DRIFT * rng.standard_normal(size + more, np.float32) for more in (0, places.stop)
     )
-    encoder, turn = Learner(blueprint, _noise_images(), "encoder"), threading.Lock()
+    encoder, turn = Learner(definition, _noise_images(), "encoder"), threading.Lock()
 
     def take_turns(event: Event) -> None:
         if event.kind == EventKind.TRAINING:

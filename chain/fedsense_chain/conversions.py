@@ -26,7 +26,7 @@ def terms_for(spec: Spec, cid: str, model_root: str, operator: str, coordinator:
         model_root=model_root,
         chunks=len(chunks(spec.sizes)),
         sections=len(spec.sizes),
-        linear=methods.aggregator.linear and methods.uploads.opens_singly,
+        linear=methods.aggregator.linear and methods.uploads.opens_each_update,
         rounds=settings.rounds,
         reward=settings.reward,
         min_updates=settings.min_updates,

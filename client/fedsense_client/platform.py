@@ -114,7 +114,7 @@ class Platform:
         return self.publish(draft_file(path, overrides))
 
     def publish(self, draft: "Draft") -> api.TaskInfo:
-        files = {"blueprint": draft.blueprint.to_bytes(), "model": draft.model.content}
+        files = {"blueprint": draft.definition.to_bytes(), "model": draft.model.content}
         if draft.reference is not None:
             files["reference"] = draft.reference
         if draft.shared is not None:

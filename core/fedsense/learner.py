@@ -11,7 +11,7 @@ from fedsense.errors import NoUpdateError
 from fedsense.privacy.client_dp import client_dp_for
 from fedsense.privacy.floor import floor_of
 from fedsense.privacy.floor_training import Mixing
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.training.local_trainer import LocalTrainer
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Floats, Model
@@ -41,13 +41,17 @@ class Route:
 
 class Learner(LocalTrainer):
     def __init__(
-        self, blueprint: Blueprint, examples: Examples, address: str, counted: int | None = None
+        self,
+        definition: TaskDefinition,
+        examples: Examples,
+        address: str,
+        counted: int | None = None,
     ) -> None:
         """`counted` is the rows that it has already published in a task with local privacy."""
-        problem = Problem(blueprint.settings, blueprint.data_schema, blueprint.rules_version)
-        self.floor = floor_of(blueprint)
-        super().__init__(problem, examples, (blueprint.seed, "batches", address))
-        self._encoder = blueprint.method(CODECS).encoder()
+        problem = Problem(definition.settings, definition.data_schema, definition.rules_version)
+        self.floor = floor_of(definition)
+        super().__init__(problem, examples, (definition.seed, "batches", address))
+        self._encoder = definition.method(CODECS).encoder()
         self.address, self.route = address, Route()
         self._dp = client_dp_for(problem, self.network, len(examples), counted)
         self.hooks.append(self._dp.prepare)

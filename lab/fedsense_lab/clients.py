@@ -61,15 +61,15 @@ class Clients:
 
     def _learner(self, site: Site, *, poisoned: bool = False) -> Learner:
         if (site.address, poisoned) not in self._learners:
-            blueprint, examples = self.fleet.draft.blueprint, site.train
+            definition, examples = self.fleet.draft.definition, site.train
             if poisoned and site.attack:
                 group, rng = self._colluders(site), self._generator(site)
-                role = Role(blueprint, group.index(site), len(group), rng)
+                role = Role(definition, group.index(site), len(group), rng)
                 examples = site.attack.poison(examples, role)
-            learner = Learner(blueprint, examples, site.address)
-            blueprint.method(TOPOLOGIES).equip(learner)
+            learner = Learner(definition, examples, site.address)
+            definition.method(TOPOLOGIES).equip(learner)
             if shared := self.fleet.draft.shared:
-                learner.share(unpack_reference(shared, blueprint.data_schema))
+                learner.share(unpack_reference(shared, definition.data_schema))
             self._learners[site.address, poisoned] = learner
         return self._learners[site.address, poisoned]
 

@@ -6,7 +6,7 @@ from time import monotonic, sleep
 from fedsense.errors import TooLateError
 from fedsense.learner import Contributor
 from fedsense.round.methods import Methods
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.participation import Timing
 from fedsense.rules.reputation import Roster
 from fedsense.task.declarations import declare, with_declarations
@@ -33,26 +33,28 @@ class DeviceModel:
             if (signed := declare(methods, site.device, site.signer, NO_LEDGER, 0, task_key))
         }
 
-    def declared(self, roster: Roster, number: int, tallies: Mapping[str, Tally]) -> Roster:
+    def declared(
+        self, roster: Roster, number: int, public_state: Mapping[str, MethodState]
+    ) -> Roster:
         if not self._declarations:
             return roster
         return with_declarations(
             self._methods,
             roster,
             self._declarations,
-            tallies,
+            public_state,
             task=0,
             number=number,
             key=self._key,
         )
 
     def arrivals(
-        self, selected: Sequence[str], number: int, tallies: Mapping[str, Tally]
+        self, selected: Sequence[str], number: int, public_state: Mapping[str, MethodState]
     ) -> Arrivals:
         methods = self._methods
-        assured = methods.payout.assured(methods.prospect(number, len(selected), tallies))
+        assured = methods.payout.assured(methods.round_terms(number, len(selected), public_state))
         devices = {who: self._sites[who].device for who in selected}
-        deadline = methods.deadline(number, tallies)
+        deadline = methods.deadline(number, public_state)
         expected = {
             who: shortened(methods, device.timing(who, number), deadline)
             for who, device in devices.items()

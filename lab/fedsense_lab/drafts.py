@@ -8,8 +8,8 @@ from fedsense.task.draft import Draft
 
 def with_settings(draft: Draft, **changes: object) -> Draft:
     """The data, scaler and first model stay. The changes are not validated."""
-    settings = draft.blueprint.settings.model_copy(update=changes)
-    return replace(draft, blueprint=draft.blueprint.model_copy(update={"settings": settings}))
+    settings = draft.definition.settings.model_copy(update=changes)
+    return replace(draft, definition=draft.definition.model_copy(update={"settings": settings}))
 
 
 def with_equal_pay(draft: Draft, defence: str) -> Draft:

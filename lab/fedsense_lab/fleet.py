@@ -14,7 +14,7 @@ from fedsense.data.loading import load_examples, load_split
 from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
 from fedsense.privacy.floor import can_take_part, fewest_examples
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.spec.seeds import derive, generator
 from fedsense.spec.settings import DefenceChoice, TaskSettings
 from fedsense.spec.task_file import TaskFile
@@ -76,8 +76,10 @@ class Fleet:
     @cached_property
     def active(self) -> list[Site]:
         """Those with enough examples to take part."""
-        blueprint = self.draft.blueprint
-        return [it for it in self.sites if self.all_take_part or can_take_part(blueprint, it.train)]
+        definition = self.draft.definition
+        return [
+            it for it in self.sites if self.all_take_part or can_take_part(definition, it.train)
+        ]
 
     def with_settings(self, **changes: object) -> "Fleet":
         return replace(self, draft=with_settings(self.draft, **changes))
@@ -142,11 +144,11 @@ def assemble_fleet(
     return Fleet(fleet, draft, sites, pooled_test, oracle, all_take_part)
 
 
-def _outline(settings: TaskSettings, reference: Examples | None) -> Blueprint:
+def _outline(settings: TaskSettings, reference: Examples | None) -> TaskDefinition:
     """Enough of the task to tell who meets the privacy floor, before it can be drafted."""
     problem = Problem(settings, KINDS.member(settings.kind).schema_for(settings, reference))
     model = settings.model.completed_by(problem.architecture)
-    return Blueprint(
+    return TaskDefinition(
         settings=settings.model_copy(update={"model": model}),
         seed=0,
         data_schema=problem.schema,
@@ -243,7 +245,7 @@ def _cut(examples: Examples, uneven: Uneven) -> Examples:
     return examples.take(slice(uneven.rows))
 
 
-def _for_fleet(outline: Blueprint, able: int, size: int) -> TaskSettings:
+def _for_fleet(outline: TaskDefinition, able: int, size: int) -> TaskSettings:
     """Runs repeat, as the task waits for the whole fleet and trusts no other operator."""
     settings = outline.settings
     stated = settings.model_fields_set

@@ -100,9 +100,9 @@ class _Outcome(NamedTuple):
 
 
 def summarise(fleet: Fleet, model: Model, records: Sequence[RoundRecord]) -> Result:
-    blueprint = fleet.draft.blueprint
-    methods = load_methods(blueprint)
-    problem = Problem(blueprint.settings, blueprint.data_schema)
+    definition = fleet.draft.definition
+    methods = load_methods(definition)
+    problem = Problem(definition.settings, definition.data_schema)
     pooled = Evaluator(problem, fleet.test)
     predictions = pooled.predictions(model.floats)
     tested = {site.name: Evaluator(problem, site.test) for site in fleet.sites if site.test}
@@ -155,14 +155,14 @@ def summarise(fleet: Fleet, model: Model, records: Sequence[RoundRecord]) -> Res
 def backdoor_success(fleet: Fleet, model: Model) -> float | None:
     """That of the most successful trigger, if anyone plants one."""
     backdoors = {site.attack for site in fleet.sites if isinstance(site.attack, Backdoor)}
-    successes = [each.success(model, fleet.test, fleet.draft.blueprint) for each in backdoors]
+    successes = [each.success(model, fleet.test, fleet.draft.definition) for each in backdoors]
     return max(successes, default=None)
 
 
 def _largest_epsilon(methods: Methods, records: Sequence[RoundRecord]) -> float | None:
     """From the public record. After a void round, agents send the same update again."""
     settings = methods.settings
-    if not methods.uploads.opens_singly:
+    if not methods.uploads.opens_each_update:
         # Masks and edges keep counts and single updates off the record, so this is the bound.
         return settings.privacy.epsilon
     sent: dict[Member, set[int]] = defaultdict(set)

@@ -16,7 +16,7 @@ from fedsense.api import TaskInfo, TaskStatus
 from fedsense.errors import FedsenseError
 from fedsense.learner import Contributor
 from fedsense.round.report import LARGEST_REPORT_BYTES, Report
-from fedsense.task.declarations import NO_WISHES, Bid
+from fedsense.task.declarations import NO_BID, Bid
 from fedsense.task.draft import Draft
 from fedsense.task.methods import load_methods
 from fedsense.threads import expect_many_threads
@@ -42,7 +42,7 @@ class AgentSpec(NamedTuple):
     signer: Signer
     contributor: Contributor
     on_event: Callable[[Event], None] = lambda event: None
-    bid: Bid = NO_WISHES
+    bid: Bid = NO_BID
     # The address of the edge that it uploads to.
     edge: str | None = None
     agent: Callable[..., Agent] = Agent
@@ -111,7 +111,7 @@ def run_agents(
 def _agent_specs(
     fleet: Fleet, folder: Path | None, sites: Sequence[Site], edge_of: Mapping[str, str]
 ) -> list[AgentSpec]:
-    driver, methods = driver_for(fleet, folder), load_methods(fleet.draft.blueprint)
+    driver, methods = driver_for(fleet, folder), load_methods(fleet.draft.definition)
 
     def agent_spec(site: Site) -> AgentSpec:
         clients = driver.clients(site)

@@ -45,13 +45,13 @@ def simulate(fleet: Fleet, on_round: Callable[[int], None] = lambda done: None) 
 def simulate_rounds(
     fleet: Fleet, clients: Clients | None = None, driver: TopologyDriver | None = None
 ) -> Iterator[tuple[RoundRecord, Model]]:
-    blueprint = fleet.draft.blueprint
-    methods, driver = load_methods(blueprint), driver or driver_for(fleet, clients=clients)
-    reference = reference_evaluator(blueprint, fleet.draft.reference)
+    definition = fleet.draft.definition
+    methods, driver = load_methods(definition), driver or driver_for(fleet, clients=clients)
+    reference = reference_evaluator(definition, fleet.draft.reference)
     sites = {site.address: site for site in fleet.active}
     evidence, devices = dict.fromkeys(sites, Evidence()), DeviceModel(methods, sites)
     state, counted, void_in_a_row = ServerState(fleet.draft.model), 0, 0
-    plateau = Plateau(blueprint.settings.stopping)
+    plateau = Plateau(definition.settings.stopping)
     for number in count(1):
         started = time.perf_counter()
         online = [address for address, site in sites.items() if site.online_in(number)]
@@ -73,7 +73,7 @@ def simulate_rounds(
             state, methods.uploads.simulate(number, selected, contributions)
         )
         inputs = RoundInputs(participation, contributions, reference)
-        outcome, state, _ = topology_of(blueprint).run_round(methods, state, inputs)
+        outcome, state, _ = topology_of(definition).run_round(methods, state, inputs)
         decision = outcome.decision
 
         void_in_a_row = void_in_a_row + 1 if decision.void else 0
@@ -87,7 +87,7 @@ def simulate_rounds(
                     evidence[who] = evidence[who].after(verdict.conduct_of(who), counted)
         seconds = modelled_seconds if fleet.settings.devices else time.perf_counter() - started
         yield RoundRecord(number, roster, selected, decision, seconds, None), state.model
-        if counted == blueprint.settings.rounds or plateau.is_reached:
+        if counted == definition.settings.rounds or plateau.is_reached:
             return
 
 

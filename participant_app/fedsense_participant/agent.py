@@ -28,7 +28,7 @@ from fedsense.errors import (
     TooLateError,
     UnreachableError,
 )
-from fedsense.task.declarations import NO_WISHES, Bid, declare
+from fedsense.task.declarations import NO_BID, Bid, declare
 from fedsense.wire.messages import Receipt
 from fedsense.wire.signatures import Signer
 from fedsense_client import Membership, Platform
@@ -77,7 +77,7 @@ class Agent:
         contributor: "Contributor",
         receipts: ReceiptBook,
         on_event: Callable[[Event], None] = lambda event: None,
-        bid: Bid = NO_WISHES,
+        bid: Bid = NO_BID,
         edge: str | None = None,
     ) -> None:
         self._bid = bid

@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from fedsense.errors import BadInputError, NotFoundError, UnreachableError
 from fedsense.round.report import Report
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.validation_losses import LossEvaluator, evaluate_locally
 from fedsense.spec.published import Spec
 from fedsense.task.methods import load_methods
@@ -90,7 +90,7 @@ class Backend:
     def latest_report(self, task: Task) -> Report | None:
         return self.report(task.head) if task.settled else None
 
-    def latest_tallies(self, task: Task) -> dict[str, Tally]:
+    def public_state(self, task: Task) -> dict[str, MethodState]:
         report = self.latest_report(task)
         return report.outcome.decision.tallies if report else {}
 

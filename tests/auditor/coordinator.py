@@ -3,7 +3,7 @@
 from functools import cache
 
 from fedsense.learner import Learner
-from fedsense.round.contribution import seal_update
+from fedsense.round.open import PlainUploads
 from fedsense.round.report import Report, Uploads
 from fedsense.round.select import select_participants
 from fedsense.round.state import ServerState
@@ -55,7 +55,7 @@ class Coordinator:
         reference = seal(draft.reference, self.key.public_key, REFERENCE_PURPOSE)
         model, reference = store.add_many([draft.model.content, reference])
         self.spec = Spec(
-            **dict(draft.blueprint),
+            **dict(draft.definition),
             task_key=self.key.public_key,
             initial_model=model,
             reference=reference,
@@ -86,10 +86,10 @@ class Coordinator:
 
     def submit(self, author, sealed=None):
         learner = Learner(self.spec, self.readings_of(author), author.address)
-        topology_of(self.methods.blueprint).equip(learner)
+        topology_of(self.methods.definition).equip(learner)
         update = learner.update(self.track.model, self.round)
         place = (self.task, self.round, author.address)
-        sealed = sealed or seal_update(self.methods, update, self.spec.task_key, *place)
+        sealed = sealed or PlainUploads(self.spec).seal(update, self.spec.task_key, *place)
         return sign_submission(
             author,
             self.world.domain,
@@ -119,7 +119,7 @@ class Coordinator:
         )
         timings = {each.name: self.timing for each in contributions}
         participation = Participation.of(self.round, self.roster, timings)
-        played = topology_of(self.methods.blueprint).round_type()(
+        played = topology_of(self.methods.definition).round_type()(
             self.methods,
             self.track,
             self.selected,
@@ -145,7 +145,7 @@ class Coordinator:
         )
 
     def with_model(self, report, model):
-        self.after = ServerState(model, self.after.tallies, self.after.histories)
+        self.after = ServerState(model, self.after.public, self.after.private)
         outcome = changed(report.outcome, model=model.cid, model_root=model.tree.root)
         return changed(report, outcome=outcome)
 
@@ -187,7 +187,7 @@ class Coordinator:
         candidates, block = sorted(each.address for each in online), self.ledger.block_number()
         self.roster = read_roster(self.ledger, self.spec, self.operator.address, candidates, block)
         self.selected = select_participants(
-            self.methods, self.round, self.roster, self.track.tallies
+            self.methods, self.round, self.roster, self.track.public
         )
 
 

@@ -123,8 +123,8 @@ def voids_a_good_round_to_save_its_pay(c):
 @caught_by(Check.VERDICTS)
 def changes_what_the_rules_remember(c):
     report = c.judge(c.collect())
-    tallies = report.outcome.decision.tallies
-    c.settle(with_decision(report, tallies=tallies | {"links": {c.people[0].address: 0}}))
+    public_state = report.outcome.decision.tallies
+    c.settle(with_decision(report, tallies=public_state | {"links": {c.people[0].address: 0}}))
 
 
 @caught_by(Check.PAYMENTS)

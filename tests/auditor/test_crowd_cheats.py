@@ -27,7 +27,7 @@ class Declaring(Coordinator):
             signer.address: declare(self.methods, wishes, signer, *place)
             for signer, wishes in zip(PEOPLE, WISHES, strict=True)
         }
-        given = (self.methods, self.roster, declared, self.track.tallies)
+        given = (self.methods, self.roster, declared, self.track.public)
         if self.methods.asks:
             self.roster = with_declarations(*given, task=self.task, number=self.round, key=self.key)
         self.select()
@@ -35,7 +35,7 @@ class Declaring(Coordinator):
     def select(self, **changes):
         self.roster = changed(self.roster, **changes)
         self.selected = select_participants(
-            self.methods, self.round, self.roster, self.track.tallies
+            self.methods, self.round, self.roster, self.track.public
         )
 
 
@@ -57,9 +57,9 @@ def give_all_the_bonus_to_a_friend(coordinator):
     coordinator.play()
 
 
-def forget(tally):
+def forget(method_state):
     def forget_a_tally(coordinator):
-        coordinator.track.tallies.pop(tally)
+        coordinator.track.public.pop(method_state)
         coordinator.play()
 
     return forget_a_tally
@@ -78,7 +78,7 @@ def leave_out_a_quick_device(coordinator):
 
 def say_that_the_rules_failed(coordinator, last=True, keeps_the_model=True, pays=True):
     report = coordinator.judge(coordinator.collect())
-    due = unjudged(coordinator.spec, coordinator.track.tallies, report.uploads.submissions)
+    due = unjudged(coordinator.spec, coordinator.track.public, report.uploads.submissions)
     unpaid = changed(due, verdicts=tuple(changed(each, pay=(0,)) for each in due.verdicts))
     outcome = changed(report.outcome, decision=due if pays else unpaid)
     report = changed(report, outcome=outcome, failure="KeyError")

@@ -23,7 +23,7 @@ from fedsense.wire.model import Model
 from fedsense.wire.signatures import domain_separator, receipt_signer, submission_is_signed
 from fedsense_auditor.history import History
 from fedsense_chain.pages import pack_pages
-from tests.core.tasks import bare_rulebook
+from tests.core.tasks import bare_methods
 
 VECTORS = json.loads((Path(__file__).parents[1] / "vectors" / "protocol.json").read_text())
 HISTORY = History.parse(VECTORS["history"])
@@ -119,7 +119,7 @@ def test_a_decision(case):
     worth = {verdict.name: verdict.worth for verdict in expected.verdicts}
 
     decision = decide(
-        bare_rulebook(min_updates=case["min_updates"]),
+        bare_methods(min_updates=case["min_updates"]),
         {},
         case["selected"],
         expected.verdicts,

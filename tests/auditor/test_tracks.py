@@ -160,10 +160,11 @@ def test_anyone_catches_false_testimony_or_a_changed_coalition(world, store):
 
     report = c.judge(c.collect())
     decision = report.outcome.decision
-    tallies = decision.tallies | {"coalitions": {"rounds": 3}}
+    public_state = decision.tallies | {"coalitions": {"rounds": 3}}
     c.settle(
         changed(
-            report, outcome=changed(report.outcome, decision=changed(decision, tallies=tallies))
+            report,
+            outcome=changed(report.outcome, decision=changed(decision, tallies=public_state)),
         )
     )
     assert caught(c.audit(full=False)) == {("verdicts", 2), ("verdicts", 3)}

@@ -9,7 +9,7 @@ from fedsense.round.run import run_round
 from fedsense.round.state import RoundInputs, ServerState
 from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import Member
-from fedsense.spec.published import Blueprint, Scale, Schema
+from fedsense.spec.published import Scale, Schema, TaskDefinition
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.task.methods import load_methods
@@ -39,21 +39,21 @@ def contributions(updates, rows=None):
     ]
 
 
-def bare_rulebook(size=2, defence="none", **changes):
+def bare_methods(size=2, defence="none", **changes):
     """A task without reference data, whose model is `size` numbers that nobody runs."""
     chosen = {"name": defence} if isinstance(defence, str) else defence
-    blueprint = Blueprint(
+    definition = TaskDefinition(
         settings=settings(defence=chosen, **changes),
         seed=1,
         data_schema=Schema(shape=(4, 2), inputs=Scale(centre=(0,), spread=(1,))),
         sizes={"weights": size},
         has_reference=False,
     )
-    return load_methods(blueprint)
+    return load_methods(definition)
 
 
 def play(methods, given, track=None, reference=None):
-    sizes = methods.blueprint.sizes
+    sizes = methods.definition.sizes
     track = track or ServerState(
         Model({name: np.zeros(size, np.int32) for name, size in sizes.items()})
     )
@@ -87,14 +87,14 @@ class LearningTask:
     def __init__(self, **changes):
         defaults = {"model": {"hidden": [8]}, "train": {"lr": 0.02, "steps": 10}}
         draft = draft_task(settings(**defaults | changes), readings(1000), seed=1)
-        self.methods, self.track = load_methods(draft.blueprint), ServerState(draft.model)
-        self.reference = reference_evaluator(draft.blueprint, draft.reference)
+        self.methods, self.track = load_methods(draft.definition), ServerState(draft.model)
+        self.reference = reference_evaluator(draft.definition, draft.reference)
 
     def updates(self, flipped):
         """One from each participant, who has this share of its labels wrong."""
-        blueprint = self.methods.blueprint
+        definition = self.methods.definition
         learners = [
-            Learner(blueprint, readings(at, flipped=share), address(at))
+            Learner(definition, readings(at, flipped=share), address(at))
             for at, share in enumerate(flipped)
         ]
         return [learner.update(self.track.model, 1) for learner in learners]

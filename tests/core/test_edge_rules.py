@@ -20,9 +20,9 @@ from fedsense.wire.cid import cid_of
 from fedsense.wire.encryption import SealingKey, seal
 from fedsense.wire.messages import Submission
 from fedsense.wire.model import Model
-from tests.core.tasks import address, bare_rulebook, contributions, update
+from tests.core.tasks import address, bare_methods, contributions, update
 
-RULEBOOK = bare_rulebook(50, "default", topology="edge")
+RULEBOOK = bare_methods(50, "default", topology="edge")
 TRACK = ServerState(Model({"weights": np.zeros(50, np.int32)}))
 
 

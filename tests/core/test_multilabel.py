@@ -37,11 +37,11 @@ def draft():
 
 @pytest.fixture(scope="module")
 def reference(draft):
-    return reference_evaluator(draft.blueprint, draft.reference)
+    return reference_evaluator(draft.definition, draft.reference)
 
 
 def test_an_answer_counts_only_with_all_its_labels_in_any_spelling(draft, reference):
-    assert draft.blueprint.data_schema.labels == ("a", "b")
+    assert draft.definition.data_schema.labels == ("a", "b")
     some = Examples(np.zeros((5, 2), "f"), np.arange(4), 2, np.array(["b + a", "b+a", "None", "a"]))
     kind = reference.kind
     assert kind.dataset(some).targets.tolist() == [[1, 1], [1, 1], [0, 0], [1, 0]]
@@ -58,7 +58,7 @@ def test_one_lstm_learns_every_label_and_has_an_onnx_form(draft, reference):
     trained = Model.from_floats(trainer.network.floats())
     assert reference.score(trained.floats) > 0.98
 
-    graph = onnxruntime.InferenceSession(ExportedModel.of(draft.blueprint, trained).to_onnx())
+    graph = onnxruntime.InferenceSession(ExportedModel.of(draft.definition, trained).to_onnx())
     [odds] = graph.run(None, {"readings": reference.examples.inputs()})
     np.testing.assert_allclose(odds, reference.outputs(trained.floats).sigmoid(), atol=1e-4)
 

@@ -95,9 +95,9 @@ def test_worth_is_the_textbook_figure_for_three(rule):
 
 def test_someone_offline_half_the_time_is_paid_like_its_twin():
     task, earned = LearningTask(defence={"name": "none"}), []
-    blueprint = task.methods.blueprint
+    definition = task.methods.definition
     # The first and the last hold the same readings, and the last comes to even rounds only.
-    learners = [Learner(blueprint, readings(at % 7), address(at)) for at in range(8)]
+    learners = [Learner(definition, readings(at % 7), address(at)) for at in range(8)]
     for number in range(20):
         updates = [each.update(task.track.model, number) for each in learners[: 8 - number % 2]]
         decision, task.track = task.attempt(contributions(updates))

@@ -14,7 +14,7 @@ from fedsense.wire.messages import Conduct
 from tests.core.tasks import (
     LearningTask,
     address,
-    bare_rulebook,
+    bare_methods,
     contributions,
     pay,
     play,
@@ -31,10 +31,10 @@ def result(defence, peer):
     updates = [update(*row) for row in zip(peer["values"], peer["exponents"], strict=True)]
     # Only FedAvg heeds rows.
     rows = None if defence == "none" else range(1, len(updates) + 1)
-    return weights(play(bare_rulebook(4, defence), contributions(updates, rows))[1])
+    return weights(play(bare_methods(4, defence), contributions(updates, rows))[1])
 
 
-def judged(defence, kind, figures, tally=None, **options):
+def judged(defence, kind, figures, method_state=None, **options):
     """The findings of a defence's last check on figures written by hand."""
     cases = [
         MeasuredUpdate(
@@ -43,7 +43,7 @@ def judged(defence, kind, figures, tally=None, **options):
         for at, each in enumerate(figures)
     ]
     check = DEFENCES.build(defence, options).checks(True)[-1]
-    return check.judge(cases, {} if tally is None else tally)
+    return check.judge(cases, {} if method_state is None else method_state)
 
 
 @pytest.mark.parametrize("peer", PEERS)
@@ -62,7 +62,7 @@ def test_multi_krum_is_flowers_to_one_unit(peer):
 
 def test_multi_krum_drops_the_far_update_without_blame():
     given = contributions([update([value, 0]) for value in (10, 13, 17, 20, 110)])
-    decision, track = play(bare_rulebook(defence="multi-krum"), given)
+    decision, track = play(bare_methods(defence="multi-krum"), given)
     # With two neighbours each: 9 + 49, 9 + 16, 9 + 16, 9 + 49 and 8,100 + 8,649.
     assert [each.measurement.exact["krum"] for each in decision.verdicts] == [7, 5, 5, 7, 129]
     assert (weights(track), decision.verdicts[4].conduct) == ([15, 0], Conduct.NEUTRAL)
@@ -79,7 +79,7 @@ def test_foolsgolds_integer_weight_is_the_published_logit(gap):
 
 def test_foolsgold_drops_twins_pardons_their_neighbour_and_divides_by_everyone():
     rows = [[400, 0, 0], [800, 0, 0], [300, 400, 0], [0, 0, 400]]
-    decision, track = play(bare_rulebook(3, "foolsgold"), contributions([update(r) for r in rows]))
+    decision, track = play(bare_methods(3, "foolsgold"), contributions([update(r) for r in rows]))
     likeness = [verdict.measurement.exact["likeness"] / ONE for verdict in decision.verdicts]
     assert likeness == pytest.approx([1, 1, 0.6 * 0.6, 0], abs=2e-6)
     assert reasons(decision) == [Reason.LOOKALIKE] * 2 + [ACCEPTED] * 2
@@ -89,7 +89,7 @@ def test_foolsgold_drops_twins_pardons_their_neighbour_and_divides_by_everyone()
 def test_foolsgold_finds_sybils_by_their_sketched_history_when_one_round_hides_them():
     rng, methods, track, seen = (
         np.random.default_rng(0),
-        bare_rulebook(9000, "foolsgold"),
+        bare_methods(9000, "foolsgold"),
         None,
         [],
     )
@@ -99,12 +99,12 @@ def test_foolsgold_finds_sybils_by_their_sketched_history_when_one_round_hides_t
         decision, track = play(methods, contributions([update(row) for row in rows]), track)
         seen.append(reasons(decision))
     assert (seen[0], seen[-1]) == ([ACCEPTED] * 5, [Reason.LOOKALIKE] * 2 + [ACCEPTED] * 3)
-    assert {(each.dtype.name, len(each)) for each in track.histories.values()} == {("int64", 2039)}
+    assert {(each.dtype.name, len(each)) for each in track.private.values()} == {("int64", 2039)}
 
 
 @pytest.mark.parametrize("blame", [False, True])
 def test_a_round_of_nothing_but_copies_counts_only_if_nobody_is_blamed(blame):
-    methods = bare_rulebook(defence={"name": "foolsgold", "blame": blame})
+    methods = bare_methods(defence={"name": "foolsgold", "blame": blame})
     decision, track = play(methods, contributions([update([3, 4])] * 3))
     assert (decision.void, weights(track), pay(decision)) == (blame, [0, 0], [0, 0, 0])
 
@@ -161,12 +161,14 @@ def test_fltrust_stretches_a_tiny_update_no_further_than_the_sum_allows():
 
 
 def test_accuracy_reputation_eliminates_for_good_after_the_set_number_of_strikes():
-    tally = {}
+    method_state = {}
 
     def refusal(error):
         others = {"temporary_error": 100_000, "previous_error": 200_000}
         figures = [{"error": each} | others for each in (error, 100_000)]
-        return judged("accuracy-reputation", "approximate", figures, tally, strikes=2)[0].refusal
+        return judged("accuracy-reputation", "approximate", figures, method_state, strikes=2)[
+            0
+        ].refusal
 
     # At 0.26 the three gaps are 0.08, 0.16 and 0.06, which average the threshold of 0.1.
     assert [refusal(error) for error in (260_000, 261_000, 0, 900_000, 0)] == [

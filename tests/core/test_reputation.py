@@ -8,7 +8,7 @@ from fedsense.rules.integers import ONE
 from fedsense.rules.reputation import Roster, next_link, opinion, standings
 from fedsense.rules.selection import COUNTED
 from fedsense.wire.messages import Conduct
-from tests.core.tasks import address, bare_rulebook
+from tests.core.tasks import address, bare_methods
 
 US, THEM, LIAR = address(100), address(101), address(102)
 SOMEONE = address(0)
@@ -32,21 +32,21 @@ def roster(own, others=None):
 
 
 def selected(own, others=None, number=1, links=None, **selection):
-    methods = bare_rulebook(selection=selection)
-    tallies = {LINKS: links or {}, COUNTED: {"round": number - 1}}
-    return select_participants(methods, number, roster(own, others), tallies)
+    methods = bare_methods(selection=selection)
+    public_state = {LINKS: links or {}, COUNTED: {"round": number - 1}}
+    return select_participants(methods, number, roster(own, others), public_state)
 
 
 def live(conduct_in, count, online=lambda at, clock: True, size=5, **changes):
     """Who is selected in each round, when the first behaves as told and the others well."""
-    methods, held, history = bare_rulebook(**changes), [Evidence()] * size, []
+    methods, held, history = bare_methods(**changes), [Evidence()] * size, []
     for clock in range(1, count + 1):
         present = {
             address(at): {US: held[at].at(clock - 1)} for at in range(size) if online(at, clock)
         }
-        tallies = {COUNTED: {"round": clock - 1}}
+        public_state = {COUNTED: {"round": clock - 1}}
         chosen = select_participants(
-            methods, clock, Roster(block=0, operator=US, evidence=present), tallies
+            methods, clock, Roster(block=0, operator=US, evidence=present), public_state
         )
         for at in range(size):
             if address(at) in chosen:
@@ -107,7 +107,7 @@ def test_lasting_misconduct_is_shut_out_of_most_rounds():
 
 
 def test_bans_never_leave_too_few_for_a_round_to_count():
-    methods, own = bare_rulebook(min_updates=3), [seen(0, 9), seen(0, 3), seen(5), seen(5)]
+    methods, own = bare_methods(min_updates=3), [seen(0, 9), seen(0, 3), seen(5), seen(5)]
     assert select_participants(methods, 1, roster(own), {}) == [address(1), address(2), address(3)]
 
 

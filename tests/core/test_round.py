@@ -16,7 +16,7 @@ from fedsense.wire.records import Record
 from tests.core.tasks import (
     LearningTask,
     address,
-    bare_rulebook,
+    bare_methods,
     contributions,
     pay,
     play,
@@ -31,26 +31,26 @@ REWARD = 100_000_000
 
 def test_the_step_is_the_weighted_mean_rounded_down_once():
     given = contributions([update([4, -1]), update([1, 0], exponent=3)], rows=[30, 10])
-    decision, track = play(bare_rulebook(), given)
+    decision, track = play(bare_methods(), given)
     assert weights(track) == [5, -1]
     assert [verdict.weights["weights"] for verdict in decision.verdicts] == [3 << 20, 8 << 20]
 
 
 def test_a_claim_of_a_billion_rows_counts_as_the_usual_number():
     given = contributions([update([8, 0])] * 3 + [update([0, 8])], rows=[10, 10, 10, 10**9])
-    assert weights(play(bare_rulebook(), given)[1]) == [6, 2]
+    assert weights(play(bare_methods(), given)[1]) == [6, 2]
 
 
 def test_two_members_of_one_contribution_weigh_and_earn_as_two():
     pair = Contribution([Member(address=address(at), rows=10) for at in (2, 3)], update([8, 0]))
-    decision, track = play(bare_rulebook(), [pair, *contributions([update([0, 8])] * 2)])
+    decision, track = play(bare_methods(), [pair, *contributions([update([0, 8])] * 2)])
     assert weights(track) == [4, 4]
     assert decision.verdicts[2].pay == (REWARD // 4, REWARD // 4)
 
 
 def test_neither_member_is_blamed_for_their_shared_fault():
     pair = Contribution([Member(address=address(at), rows=10) for at in (2, 3)], Reason.UNREADABLE)
-    decision, _ = play(bare_rulebook(), [pair, *contributions([update([0, 8]), Reason.UNREADABLE])])
+    decision, _ = play(bare_methods(), [pair, *contributions([update([0, 8]), Reason.UNREADABLE])])
     assert [each.conduct for each in decision.verdicts] == [
         Conduct.GOOD,
         Conduct.BAD,
@@ -61,22 +61,22 @@ def test_neither_member_is_blamed_for_their_shared_fault():
 @pytest.mark.parametrize(("rows", "min_updates"), [([0, 0], 1), ([10, 10], 3)])
 def test_a_void_round_leaves_no_trace(rows, min_updates):
     given = contributions([update([4, 0]), update([0, 4])], rows)
-    decision, track = play(bare_rulebook(min_updates=min_updates), given)
+    decision, track = play(bare_methods(min_updates=min_updates), given)
     assert decision.void
-    assert (weights(track), pay(decision), track.tallies) == ([0, 0], [0, 0], {})
+    assert (weights(track), pay(decision), track.public) == ([0, 0], [0, 0], {})
     assert {verdict.conduct for verdict in decision.verdicts} == {Conduct.NEUTRAL}
 
 
 @pytest.mark.parametrize("defence", ["default", "none", "median", "foolsgold", "multi-krum"])
 def test_an_update_on_no_rows_counts_for_nothing(defence):
     given = contributions([update([4, 0]), update([0, 4])], rows=[0, 10])
-    decision, track = play(bare_rulebook(defence=defence, min_updates=2), given)
+    decision, track = play(bare_methods(defence=defence, min_updates=2), given)
     assert reasons(decision) == [Reason.NO_ROWS, Reason.ACCEPTED]
     assert weights(track) == [0, 4]
 
 
 def test_a_round_that_nobody_attends_is_void():
-    assert play(bare_rulebook(defence="default"), [])[0].void
+    assert play(bare_methods(defence="default"), [])[0].void
 
 
 def test_negative_rows_are_refused():
@@ -95,7 +95,7 @@ def test_a_zero_update_among_five_earns_nothing_and_no_blame():
 @pytest.mark.parametrize("wild", [update([1, 1], exponent=16), update([0, 1000])])
 def test_an_update_out_of_range_is_refused_without_a_filter(wild):
     near_the_top = ServerState(Model({"weights": np.array([0, 2**31 - 100], np.int32)}))
-    decision, track = play(bare_rulebook(), contributions([update([4, 2]), wild]), near_the_top)
+    decision, track = play(bare_methods(), contributions([update([4, 2]), wild]), near_the_top)
     assert reasons(decision) == [Reason.ACCEPTED, Reason.OUT_OF_RANGE]
     assert weights(track) == [4, 2**31 - 98]
 
@@ -117,7 +117,7 @@ def test_a_change_that_is_not_a_number_is_never_sent():
     task = LearningTask()
     change = {"weights": np.full_like(task.track.model.floats["weights"], np.nan)}
     with pytest.raises(DivergedError):
-        Learner(task.methods.blueprint, readings(0), address(0)).encode(change)
+        Learner(task.methods.definition, readings(0), address(0)).encode(change)
 
 
 @pytest.mark.parametrize("defence", ["default", "roni+foolsgold"])

@@ -1,7 +1,7 @@
 import pytest
 
 from fedsense.errors import BadInputError
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.spec.task_file import read_task_file
 from fedsense.task.draft import draft_task
 from tests.core.tasks import readings
@@ -37,9 +37,9 @@ def test_paths_are_relative_to_the_file_and_are_not_published(task):
 
 
 def test_a_published_task_states_every_default_and_reads_back(task):
-    blueprint = draft(task, 'defence.name="multi-krum"').blueprint
-    again = Blueprint.parse(blueprint.to_bytes())
-    assert again.to_bytes() == blueprint.to_bytes()
+    definition = draft(task, 'defence.name="multi-krum"').definition
+    again = TaskDefinition.parse(definition.to_bytes())
+    assert again.to_bytes() == definition.to_bytes()
     assert again.settings.defence.options == {"attackers_percent": 30}
     assert again.settings.model.options == {"hidden": [64]}
 
@@ -122,7 +122,7 @@ def test_a_line_that_is_not_toml_is_shown(tmp_path, line, shown):
 
 def test_a_topology_is_a_name_or_a_table(task):
     for override in ('topology="star"', 'topology.name="star"'):
-        assert draft(task, override).blueprint.settings.topology.name == "star"
+        assert draft(task, override).definition.settings.topology.name == "star"
     with pytest.raises(BadInputError, match="did you mean 'star'"):
         draft(task, 'topology="stat"')
     with pytest.raises(BadInputError, match="topology: unknown key"):

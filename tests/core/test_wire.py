@@ -19,7 +19,7 @@ from fedsense.wire.messages import Submission
 from fedsense.wire.model import Model
 from fedsense.wire.tensors import pack_tensors, unpack_tensors
 from fedsense.wire.update import Update
-from tests.core.tasks import address, bare_rulebook, update
+from tests.core.tasks import address, bare_methods, update
 
 EMPTY_CID = "bafkreihdwdcefgh4dqkjv67uzcmw7ojee6xedzdetojuzjevtenxquvyku"
 KNOWN_HASH = "2f85135430df60f9a954ec5aeab4f0bb75510504ebfa78725e76ffa4395c22b4"
@@ -150,7 +150,7 @@ def test_amounts_are_shown_to_the_last_unit(units, text):
     ],
 )
 def test_a_sealed_update_opens_only_as_what_was_signed(claimed, fault):
-    methods, key, sent = bare_rulebook(), SealingKey.generate(), update([1, -2])
+    methods, key, sent = bare_methods(), SealingKey.generate(), update([1, -2])
     sealed = seal_update(methods, sent, key.public_key, 1, 2, address(0))
     signed = {"task": 1, "round": 2, "author": address(0), "update_root": sent.tree.root}
     rest = {"base_root": "0" * 64, "update": cid_of(sealed), "rows": 5, "signature": "0" * 130}

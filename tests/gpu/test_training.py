@@ -43,7 +43,7 @@ def test_it_takes_the_steps_that_a_cpu_takes(monkeypatch, model, optimizer):
     changes = []
     for device in ("cuda", "cpu"):
         monkeypatch.setenv("FEDSENSE_DEVICE", device)
-        learner = Learner(task.methods.blueprint, readings(0), address(0))
+        learner = Learner(task.methods.definition, readings(0), address(0))
         changes.append(learner.change(task.track.model, 1)[WEIGHTS])
     assert np.linalg.norm(changes[0] - changes[1]) < np.linalg.norm(changes[1]) / 100
 
@@ -55,14 +55,14 @@ def test_training_again_gives_the_same_change(name, tmp_path):
     fleet = fleet_of(name, tmp_path)
     draft, site = fleet.draft, fleet.active[0]
     first, second = (
-        Learner(draft.blueprint, site.train, site.address).change(draft.model, 1) for _ in range(2)
+        Learner(draft.definition, site.train, site.address).change(draft.model, 1) for _ in range(2)
     )
     assert all(np.array_equal(first[section], second[section]) for section in first)
 
 
 def test_a_recurrent_model_can_be_held_to_its_group():
     task = LearningTask(model={"type": "lstm"})
-    learner, model = Learner(task.methods.blueprint, readings(0), address(0)), task.track.model
+    learner, model = Learner(task.methods.definition, readings(0), address(0)), task.track.model
     free = learner.change(model, 1)[WEIGHTS]
     Forking(learner, consolidation=1e6)._anchor = model
     assert np.linalg.norm(learner.change(model, 1)[WEIGHTS]) < np.linalg.norm(free)

@@ -46,15 +46,15 @@ def refusal(client, path, **request):
     return answer.json["error"]
 
 
-def publishing(client, blueprint, model, reference):
-    parts = {"blueprint": blueprint, "model": model, "reference": reference}
+def publishing(client, definition, model, reference):
+    parts = {"blueprint": definition, "model": model, "reference": reference}
     form = {name: (io.BytesIO(content), name) for name, content in parts.items()}
     return refusal(client, "/api/v1/tasks", data=form)
 
 
-def with_hidden(blueprint, *widths):
-    model = changed(blueprint.settings.model, hidden=list(widths))
-    return changed(blueprint, settings=changed(blueprint.settings, model=model))
+def with_hidden(definition, *widths):
+    model = changed(definition.settings.model, hidden=list(widths))
+    return changed(definition, settings=changed(definition.settings, model=model))
 
 
 def test_the_cap_on_memory_holds():
@@ -82,33 +82,33 @@ def test_json_at_the_limits_gets_a_short_answer(client):
 
 
 def test_a_blueprint_that_declares_too_much(client, small):
-    usual, schema = small.blueprint, small.blueprint.data_schema
+    usual, schema = small.definition, small.definition.data_schema
     wrong = [
         (changed(usual, sizes={"weights": 10**12}), "is expected"),
         (with_hidden(usual, 10**6, 10**6), "MAX_PARAMETERS"),
         (with_hidden(usual, 7000, 7000), "values, not"),
         (changed(usual, data_schema=changed(schema, shape=(2**62, 2**62))), "MAX_PARAMETERS"),
     ]
-    for blueprint, named in wrong:
+    for definition, named in wrong:
         assert named in publishing(
-            client, blueprint.to_bytes(), small.model.content, small.reference
+            client, definition.to_bytes(), small.model.content, small.reference
         )
     assert "DOCUMENT_DEPTH" in publishing(client, b"[" * 5000, b"", b"")
 
 
 def test_a_small_model_that_puts_out_too_much(client, small):
-    many = draft_task(small.blueprint.settings, crowd.waves(0, 1000), seed=1)
-    blueprint = with_hidden(many.blueprint, 10**6)
-    sizes = Problem(blueprint.settings, blueprint.data_schema).sizes
+    many = draft_task(small.definition.settings, crowd.waves(0, 1000), seed=1)
+    definition = with_hidden(many.definition, 10**6)
+    sizes = Problem(definition.settings, definition.data_schema).sizes
     model = Model({"weights": np.zeros(sizes["weights"], np.int32)})
-    parts = (changed(blueprint, sizes=sizes).to_bytes(), model.content, many.reference)
+    parts = (changed(definition, sizes=sizes).to_bytes(), model.content, many.reference)
 
     assert "MAX_TRAINING_BYTES" in publishing(client, *parts)
 
 
 def test_an_agent_refuses_a_spec_before_it_takes_the_memory(small):
     cid, window = small.model.cid, 10_000
-    usual = Spec(**dict(small.blueprint), task_key="0" * 64, initial_model=cid, reference=None)
+    usual = Spec(**dict(small.definition), task_key="0" * 64, initial_model=cid, reference=None)
     wide = with_hidden(usual, 200_000)
     settings = changed(wide.settings, model=changed(wide.settings.model, type="cnn"))
     schema = changed(usual.data_schema, shape=(window, 1))

@@ -12,9 +12,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from fedsense.codecs import pack_update, unpack_update
 from fedsense.errors import BadInputError
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.spec.task_file import read_task_file
-from fedsense.task.draft import Draft, draft_task, vet_draft
+from fedsense.task.draft import Draft, check_draft, draft_task
 from fedsense.wire.cid import cid_from_bytes, cid_of, cid_to_bytes
 from fedsense.wire.records import Cid
 from tests.auditor.coordinator import small_draft
@@ -37,7 +37,7 @@ def classifier():
 @seeded(200)
 @given(st.data())
 def test_an_update_is_refused_or_has_the_shape_of_the_model(data):
-    methods = tasks.bare_rulebook(size=4)
+    methods = tasks.bare_methods(size=4)
     whole = pack_update(methods.codec, tasks.update([1, 2, 3, 4]))
     end = 8 + int.from_bytes(whole[:8], "little")
 
@@ -54,7 +54,7 @@ def test_an_update_is_refused_or_has_the_shape_of_the_model(data):
 @seeded(150)
 @given(data=st.data())
 def test_a_task_file_is_refused_or_gives_a_task_that_can_be_published(forecast, tmp_path, data):
-    table = forecast.blueprint.settings.model_dump(mode="json", exclude_none=True)
+    table = forecast.definition.settings.model_dump(mode="json", exclude_none=True)
     table |= {"start_at": "2030-01-01T00:00:00"}
     texts = altered(table).map(lambda each: tomli_w.dumps(each).encode())
     (path := tmp_path / "task.toml").write_bytes(
@@ -62,21 +62,21 @@ def test_a_task_file_is_refused_or_gives_a_task_that_can_be_published(forecast, 
     )
     with capped_memory(4 << 30), suppress(BadInputError):
         made = draft_task(read_task_file(path).settings, crowd.waves(0), seed=1)
-        assert Blueprint.parse(made.blueprint.to_bytes()).sizes == made.model.sizes
+        assert TaskDefinition.parse(made.definition.to_bytes()).sizes == made.model.sizes
 
 
 @seeded(150)
 @given(data=st.data())
 def test_a_publication_is_refused_or_fits_its_model(forecast, classifier, data):
     whole = data.draw(st.sampled_from([forecast, classifier]))
-    blueprint, reference = whole.blueprint.to_bytes(), whole.reference
+    definition, reference = whole.definition.to_bytes(), whole.reference
     if data.draw(st.integers(0, 2)):
-        blueprint = canonical(data.draw(altered(json.loads(blueprint), JSON_VALUES)))
+        definition = canonical(data.draw(altered(json.loads(definition), JSON_VALUES)))
     else:
         reference = data.draw(damaged(reference) | damaged(reference, range(400)))
     with capped_memory(), suppress(BadInputError):
-        vetted, _ = vet_draft(Draft(Blueprint.parse(blueprint), whole.model, reference))
-        assert Blueprint.parse(vetted.to_bytes()).sizes == whole.model.sizes
+        vetted, _ = check_draft(Draft(TaskDefinition.parse(definition), whole.model, reference))
+        assert TaskDefinition.parse(vetted.to_bytes()).sizes == whole.model.sizes
 
 
 @seeded(20)

@@ -130,7 +130,7 @@ def test_the_others_go_on_when_a_peer_stops_and_it_catches_up(platform, street, 
 def test_only_a_neighbour_is_answered_and_only_its_signed_model_is_heard():
     draft = draft_task(task_settings(), examples(0), 1)
     spec = Spec(
-        **dict(draft.blueprint), task_key="0" * 64, initial_model=draft.model.cid, reference=None
+        **dict(draft.definition), task_key="0" * 64, initial_model=draft.model.cid, reference=None
     )
     signers, keys = [Signer.generate() for _ in range(3)], [SealingKey.generate()] * 3
     host, friend, stranger = (Exchange(spec, *own, 5) for own in zip(signers, keys, strict=True))

@@ -18,7 +18,7 @@ from fedsense_participant.participant import follow_link
 from fedsense_participant.rewards.bid import bid_from_answers
 from fedsense_participant.storage.progress import State
 from fedsense_participant.uploaders.plain import PlainUploader
-from tests.core.tasks import bare_rulebook
+from tests.core.tasks import bare_methods
 from tests.participant_app.stations import Published, eventually, write_station
 
 
@@ -68,7 +68,7 @@ def test_a_quarter_of_a_core_rests_three_times_as_long_as_it_works(monkeypatch):
 def test_wrong_terms_say_why(given, message):
     selection = {"name": "coverage", "region": [56, -3, 58, -1]}
     with pytest.raises(BadInputError, match=message):
-        bid_from_answers(bare_rulebook(selection=selection, payout={"name": "menu"}), Bid(), given)
+        bid_from_answers(bare_methods(selection=selection, payout={"name": "menu"}), Bid(), given)
 
 
 def test_an_agent_rests_at_its_limit_and_goes_on_once_it_is_lifted(

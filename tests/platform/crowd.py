@@ -5,11 +5,10 @@ import numpy as np
 from fedsense.api import RoundStatusQuery
 from fedsense.data.examples import Examples
 from fedsense.learner import Learner
-from fedsense.round.contribution import seal_update
+from fedsense.round.open import PlainUploads
 from fedsense.spec.seeds import derive
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import draft_task
-from fedsense.task.methods import load_methods
 from fedsense.wire.cid import cid_of
 from fedsense.wire.signatures import Signer, sign_submission
 from fedsense_client import Link, Platform
@@ -51,7 +50,7 @@ class Hand:
     def prepare(self, base, round_number, sealed=None, **changes):
         update = self.learner.update(base, round_number)
         place = (self.task, round_number, self.address)
-        sealed = sealed or seal_update(load_methods(self.spec), update, self.spec.task_key, *place)
+        sealed = sealed or PlainUploads(self.spec).seal(update, self.spec.task_key, *place)
         fields = {
             "task": self.task,
             "round": round_number,

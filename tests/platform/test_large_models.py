@@ -23,7 +23,7 @@ def backend(new_backend):
 
 def test_a_model_past_the_limit_is_refused_at_publication_with_both_sizes(backend, monkeypatch):
     large, before = draft(model={"hidden": [500]}), backend.ledger.task_count()
-    size = sum(large.blueprint.sizes.values())
+    size = sum(large.definition.sizes.values())
     monkeypatch.setattr(LIMITS, "parameters", 1000)
 
     with pytest.raises(BadInputError, match=f"{size:,} against 1,000 allowed"):

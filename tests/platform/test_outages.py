@@ -63,7 +63,7 @@ def first_round(backend, task):
 
 
 def link_of(backend, task, hand):
-    return backend.latest_tallies(backend.task(task.id))[LINKS][hand.address]
+    return backend.public_state(backend.task(task.id))[LINKS][hand.address]
 
 
 def test_a_deadline_that_passes_in_an_outage_costs_nobody(backend, web):

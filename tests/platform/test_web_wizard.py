@@ -118,7 +118,7 @@ def test_a_task_starts_from_an_uploaded_model_until_that_is_dropped(platform, ac
 
     submit(visitor, form)
     earlier = draft()
-    content = ExportedModel.of(earlier.blueprint, earlier.model).to_bytes()
+    content = ExportedModel.of(earlier.definition, earlier.model).to_bytes()
     refused = submit(visitor, form, {"pretrained": ("m.safetensors", content[:99])})
     assert "m.safetensors cannot be read".casefold() in text_of(refused).casefold()
     assert str(platform.home) not in refused.text

@@ -23,11 +23,11 @@ EQUAL = {"payout": {"name": "equal"}}
 
 
 class OneTokenEach(Equal):
-    def assured(self, prospect):
+    def assured(self, terms):
         return [TOKEN]
 
-    def pay(self, payroll, tallies):
-        return [TOKEN] * len(payroll.payees)
+    def pay(self, context, public_state):
+        return [TOKEN] * len(context.payees)
 
 
 @pytest.fixture

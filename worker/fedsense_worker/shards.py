@@ -56,7 +56,7 @@ def spread(
     most = backend.settings.shard_updates
     size = min(_PACE.get(reference, most), most)
     # Another worker opens a shard's updates by itself.
-    if len(updates) < 2 * size or not backend.methods(task.id).uploads.opens_singly:
+    if len(updates) < 2 * size or not backend.methods(task.id).uploads.opens_each_update:
         return here(slice(None))
     redis, job = backend.signals.redis, f"fedsense:trials:{secrets.token_hex(8)}"
     spans = {str(at): slice(at, at + size) for at in range(0, len(updates), size)}

@@ -38,7 +38,7 @@ def uploads(invocation: Invocation, file: Path, overrides: tuple[str, ...], chai
     from fedsense_lab.fleet import assemble_fleet
 
     fleet = assemble_fleet(read_task_file(file, overrides))
-    rounds = fleet.draft.blueprint.settings.rounds
+    rounds = fleet.draft.definition.settings.rounds
     with throwaway_platform(chain) as running, counting_rounds(rounds) as on_round:
         show(invocation, measure_uploads(fleet, running.platform, on_round))
 

@@ -49,15 +49,15 @@ def measure_bonus(
 
 
 def _reseeded(fleet: Fleet, seed: int) -> Fleet:
-    blueprint = fleet.draft.blueprint.model_copy(update={"seed": seed})
-    model = Problem(blueprint.settings, blueprint.data_schema).initial_model(seed)
-    return replace(fleet, draft=replace(fleet.draft, blueprint=blueprint, model=model))
+    definition = fleet.draft.definition.model_copy(update={"seed": seed})
+    model = Problem(definition.settings, definition.data_schema).initial_model(seed)
+    return replace(fleet, draft=replace(fleet.draft, definition=definition, model=model))
 
 
 def _with_half_the_reference(fleet: Fleet) -> list[Fleet]:
     if fleet.draft.reference is None:
         raise BadInputError("a task without reference data pays no bonus to measure")
-    sample = unpack_reference(fleet.draft.reference, fleet.draft.blueprint.data_schema)
+    sample = unpack_reference(fleet.draft.reference, fleet.draft.definition.data_schema)
     halves = np.array_split(generator("halves").permutation(len(sample)), 2)
     packed = [pack_reference(sample.take(half)) for half in halves]
     return [replace(fleet, draft=replace(fleet.draft, reference=half)) for half in packed]

@@ -39,7 +39,7 @@ def measure_pricing(
 ) -> dict[str, Any]:
     """`worth` is that of a model with no loss, in multiples of the task's escrow."""
     fleet = assemble_fleet(read_task_file(path, [*overrides, 'payout.name="learned"']))
-    settings = fleet.draft.blueprint.settings
+    settings = fleet.draft.definition.settings
     traces = [_trace(fleet, share) for share in _FITTED]
     curve, seen = fit_curve(traces), traces[-1].qualities
     qualities = np.array([np.mean(seen.get(site.address, 0.0)) for site in fleet.active])
@@ -73,12 +73,12 @@ def measure_pricing(
 
 
 def _trace(fleet: Fleet, share: float) -> Trace:
-    places = max(round(share * len(fleet.active)), fleet.draft.blueprint.settings.min_updates)
+    places = max(round(share * len(fleet.active)), fleet.draft.definition.settings.min_updates)
     return trace_of(with_keys(fleet, selection={"places": places, "drawn_percent": 100}))
 
 
 def _share(fleet: Fleet) -> float:
-    return fleet.draft.blueprint.settings.reward / len(fleet.active)
+    return fleet.draft.definition.settings.reward / len(fleet.active)
 
 
 def _costs(fleet: Fleet, seed: int) -> Array:
@@ -116,7 +116,7 @@ def _utilities(game: Game, players: Players, seed: int) -> dict[str, tuple[float
 
 def _against_skew(fleet: Fleet, qualities: Array) -> float | None:
     """The correlation with how far each owner's labels are from everyone's, which no rule sees."""
-    labels = fleet.draft.blueprint.data_schema.labels
+    labels = fleet.draft.definition.data_schema.labels
     if not labels:
         return None
     held = np.array([[np.mean(it.train.targets == one) for one in labels] for it in fleet.active])

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedsense.round.methods import Methods
 from fedsense.round.pay import share_reward
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.integers import apportion
 from fedsense.rules.participation import Participation
 from fedsense.rules.payout.bonus import merits
@@ -39,7 +39,7 @@ def measure_regret(
     for seed in range(1, seeds + 1):
         chosen = [*overrides, 'payout.name="fli"', f"fleet.seed={seed}"]
         fleet = assemble_fleet(read_task_file(path, chosen), simulated=True)
-        methods, people = load_methods(fleet.draft.blueprint), [it.address for it in fleet.active]
+        methods, people = load_methods(fleet.draft.definition), [it.address for it in fleet.active]
         methods = _believe_costs(methods, len(people))
         decisions = [records.decision for records, _ in simulate_rounds(fleet)]
         worth = [{it.name: it.worth for it in each.verdicts if it.accepted} for each in decisions]
@@ -91,11 +91,11 @@ def _compare(methods: Methods, rounds: Rounds, costs: dict[str, int]) -> dict[st
 
 def _by_fli(methods: Methods, rounds: Rounds, costs: Mapping[str, int]) -> Pay:
     declarations = {who: Declaration(cost=cost) for who, cost in costs.items()}
-    tallies: dict[str, Tally] = {}
+    public_state: dict[str, MethodState] = {}
     paid = []
     for number, worth in enumerate(rounds, 1):
         participation = Participation(number, declarations=declarations, selected=list(costs))
-        amounts = share_reward(methods, participation, [*worth], [*worth.values()], tallies)
+        amounts = share_reward(methods, participation, [*worth], [*worth.values()], public_state)
         paid.append(dict(zip(worth, amounts, strict=True)))
     return paid
 

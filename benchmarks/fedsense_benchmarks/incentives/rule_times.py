@@ -7,13 +7,13 @@ from typing import Any
 
 from fedsense.round.pay import share_reward
 from fedsense.round.select import select_participants
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.participation import Participation, Timing
 from fedsense.rules.payout import PAYOUTS
 from fedsense.rules.reputation import Roster
 from fedsense.rules.selection import SELECTORS
 from fedsense.rules.selection.cells import FINEST, cell_at
-from fedsense.spec.published import Blueprint, Scale, Schema
+from fedsense.spec.published import Scale, Schema, TaskDefinition
 from fedsense.spec.seeds import derive, generator
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.declarations import Bid, declare, with_declarations
@@ -51,18 +51,22 @@ def _least(work: Callable[[int], None]) -> float:
 class _Crowd:
     def __init__(self, signers: Sequence[Signer], **methods: dict[str, Any]) -> None:
         table = {"name": "crowd", "kind": "classify", "data": {"features": ["x"], "target": "y"}}
-        blueprint = Blueprint(
+        definition = TaskDefinition(
             settings=TaskSettings.parse(table | methods | {"min_participants": len(signers)}),
             seed=1,
             data_schema=Schema(shape=(1, 1), inputs=Scale(centre=(0,), spread=(1,))),
             sizes={"weights": 1},
             has_reference=False,
         )
-        self._methods, key, rng = load_methods(blueprint), SealingKey.generate(), generator("crowd")
+        self._methods, key, rng = (
+            load_methods(definition),
+            SealingKey.generate(),
+            generator("crowd"),
+        )
         self._people, task_key = [each.address for each in signers], key.public_key
         self._timings = {who: Timing(train_ms=int(rng.integers(60_000))) for who in self._people}
         self._worth = rng.integers(-5000, 5000, len(signers)).tolist()
-        self._tallies: dict[str, Tally] = {}
+        self._public_state: dict[str, MethodState] = {}
         self._declared = {}
         for signer in signers:
             cell = cell_at(rng.normal(57, 0.2), rng.normal(-2, 0.3), FINEST)
@@ -74,17 +78,17 @@ class _Crowd:
         self._open = partial(with_declarations, self._methods, self._roster, task=0, key=key)
 
     def select(self, number: int) -> None:
-        methods, roster, tallies = self._methods, self._roster, self._tallies
+        methods, roster, public_state = self._methods, self._roster, self._public_state
         if self._declared:
-            roster = self._open(self._declared, tallies, number=number)
-        selected = select_participants(methods, number, roster, tallies)
+            roster = self._open(self._declared, public_state, number=number)
+        selected = select_participants(methods, number, roster, public_state)
         participation = Participation(number, {who: self._timings[who] for who in selected})
         methods.selector.remember(
-            methods.settings, methods.places, selected, participation, tallies
+            methods.settings, methods.places, selected, participation, public_state
         )
 
     def pay(self, number: int) -> None:
         said = {who: signed.declaration for who, signed in self._declared.items()}
         people = self._people
         participation = Participation(number, self._timings, said, selected=people)
-        share_reward(self._methods, participation, people, self._worth, self._tallies)
+        share_reward(self._methods, participation, people, self._worth, self._public_state)

@@ -25,7 +25,7 @@ _TIGHT_DEADLINE = 10
 
 def with_keys(fleet: Fleet, **changes: Any) -> Fleet:
     """The changes are written as in a task file."""
-    settings = fleet.draft.blueprint.settings
+    settings = fleet.draft.definition.settings
     return fleet.with_settings(**dict(settings.parse(settings.model_dump() | changes, "task")))
 
 
@@ -75,8 +75,8 @@ def _with_stragglers(path: Path, overrides: Sequence[str]) -> Fleet:
 
 
 def _time_to(target: float, fleet: Fleet) -> tuple[float, int] | None:
-    blueprint = fleet.draft.blueprint
-    problem, seconds = Problem(blueprint.settings, blueprint.data_schema), 0.0
+    definition = fleet.draft.definition
+    problem, seconds = Problem(definition.settings, definition.data_schema), 0.0
     test, sign = Evaluator(problem, fleet.test), -1 if problem.kind.goal == "lower" else 1
     for records, model in simulate_rounds(fleet):
         seconds += records.seconds
@@ -112,8 +112,8 @@ def _cover(fleet: Fleet) -> dict[str, float]:
     cells = {site.address: site.device.cell for site in fleet.active if site.device.cell}
     history = list(simulate_rounds(fleet))
     rounds = [[each for each in it.decision.verdicts if each.accepted] for it, _ in history]
-    blueprint, model = fleet.draft.blueprint, history[-1][1]
-    problem = Problem(blueprint.settings, blueprint.data_schema)
+    definition, model = fleet.draft.definition, history[-1][1]
+    problem = Problem(definition.settings, definition.data_schema)
     tested = [Evaluator(problem, site.test) for site in fleet.sites if site.test]
     ratios = [each.score(model.floats) / each.baseline() for each in tested if each.baseline()]
     return {

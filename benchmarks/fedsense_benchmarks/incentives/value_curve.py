@@ -54,7 +54,7 @@ class Curve:
 
 def trace_of(fleet: Fleet) -> Trace:
     """The fleet's payout must be `learned`, whose worth is the assessment."""
-    reference = reference_evaluator(fleet.draft.blueprint, fleet.draft.reference)
+    reference = reference_evaluator(fleet.draft.definition, fleet.draft.reference)
     if reference is None:
         raise BadInputError("fitting the game takes reference data")
     first, bought, gained = reference.loss(fleet.draft.model.floats), [], []

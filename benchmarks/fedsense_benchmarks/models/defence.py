@@ -103,7 +103,7 @@ class TrialRunner:
         except StalledError:
             return Run(trial=trial, score=None, oracle_score=oracle.score)
         assert oracle.model is not None
-        lower_is_better = KINDS.member(fleet.draft.blueprint.settings.kind).goal == "lower"
+        lower_is_better = KINDS.member(fleet.draft.definition.settings.kind).goal == "lower"
         gap = result.score - oracle.score
         honest = [member for member in result.members if not member.attack]
         return Run(
@@ -120,7 +120,7 @@ class TrialRunner:
 
     def _oracle(self, trial: Trial, fleet: Fleet) -> Result:
         """Its model depends on who attacks and when, and not on how."""
-        rounds = range(1, fleet.draft.blueprint.settings.rounds + 1)
+        rounds = range(1, fleet.draft.definition.settings.rounds + 1)
         schedule = tuple(site.attacks_in(number) for site in fleet.sites for number in rounds)
         key = (trial.scenario, trial.overrides, trial.seed, schedule)
         if key not in self._oracles:

@@ -46,10 +46,10 @@ class DetectorComparison:
     """`folder` is one that `fedsense example-data grid` wrote."""
 
     def __init__(self, fleet: Fleet, folder: Path) -> None:
-        blueprint = fleet.draft.blueprint
-        self._fleet, self._problem = fleet, Problem(blueprint.settings, blueprint.data_schema)
+        definition = fleet.draft.definition
+        self._fleet, self._problem = fleet, Problem(definition.settings, definition.data_schema)
         self._validation, self._test, self._faint = (
-            Period.read(folder / f"{name}.parquet", blueprint.settings.data)
+            Period.read(folder / f"{name}.parquet", definition.settings.data)
             for name in ("reference", "test", "faint")
         )
 

@@ -48,12 +48,12 @@ def measure_coalitions(
     file: Path, overrides: Sequence[str], seed: int, sizes: Sequence[int]
 ) -> dict[str, Any]:
     fleet = _fleet(file, overrides, "coalitions", seed)
-    rules, spots = coalitions_of(fleet.draft.blueprint), places(fleet)
+    rules, spots = coalitions_of(fleet.draft.definition), places(fleet)
     profiles = {site.address: Profile.of(site.train, *spots[site]) for site in fleet.active}
     formation = Formation(rules, profiles, rules.most_members)
     formed, (peers, seconds) = formation.stable(), _timed(fleet)
     # The first of the coalitions' rounds trains nothing.
-    rounds, unfiltered = fleet.draft.blueprint.settings.rounds - 1, DefenceChoice(name="none")
+    rounds, unfiltered = fleet.draft.definition.settings.rounds - 1, DefenceChoice(name="none")
     central, central_seconds = _timed(_as_star(fleet, rounds=rounds, defence=unfiltered))
     assert peers.topology is not None
     return {

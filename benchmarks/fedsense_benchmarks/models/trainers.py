@@ -99,16 +99,16 @@ def _pretrain(file: Path, overrides: list[str], path: Path) -> Path:
     """On a sample that stands in for public data. It holds no test or reference reading."""
     task = read_task_file(file, [*overrides, f"data.shared_rows={_PRETRAINING_ROWS}"])
     draft = assemble_fleet(task, simulated=True).draft
-    blueprint, before = draft.blueprint, draft.model.floats
+    definition, before = draft.definition, draft.model.floats
     assert draft.shared is not None
-    public = unpack_reference(draft.shared, blueprint.data_schema)
+    public = unpack_reference(draft.shared, definition.data_schema)
     trainer = LocalTrainer(
-        Problem(blueprint.settings, blueprint.data_schema), public, ("pretraining",)
+        Problem(definition.settings, definition.data_schema), public, ("pretraining",)
     )
     trainer.hooks.append(lambda lesson: setattr(lesson, "steps", _PRETRAINING_STEPS))
     change = trainer.change(draft.model, 1)
     trained = Model.from_floats({name: before[name] + change[name] for name in before})
-    return ExportedModel.of(blueprint, trained).save(path, onnx=False)[0]
+    return ExportedModel.of(definition, trained).save(path, onnx=False)[0]
 
 
 def _at_home(

@@ -12,6 +12,7 @@ import numpy as np
 from fedsense.data.examples import Examples
 from fedsense.learner import Learner
 from fedsense.round.contribution import Contribution
+from fedsense.round.run import run_round
 from fedsense.round.state import RoundInputs, ServerState
 from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import Member
@@ -82,18 +83,18 @@ def _timed(model: dict[str, Any], examples: Examples) -> dict[str, float]:
         draft_task(TaskSettings.parse(task | {"privacy": {"mode": mode}}), examples, seed=1)
         for mode in ("none", "local", "central")
     )
-    figures = {"parameters": float(sum(plain.blueprint.sizes.values()))}
+    figures = {"parameters": float(sum(plain.definition.sizes.values()))}
     addresses = [f"0x{at:040x}" for at in range(_CROWD)]
     for name, draft in (("plain", plain), ("local", local)):
         # A private learner would send its first update again, so each try takes a new one.
-        learners = [Learner(draft.blueprint, examples, who, _EXAMPLES) for who in addresses[:3]]
+        learners = [Learner(draft.definition, examples, who, _EXAMPLES) for who in addresses[:3]]
         tries = [partial(learner.update, draft.model, 1) for learner in learners]
         figures[f"{name}_step_ms"] = _least_ms(tries) / _STEPS
-    update: Update = Learner(plain.blueprint, examples, addresses[0]).update(plain.model, 1)
+    update: Update = Learner(plain.definition, examples, addresses[0]).update(plain.model, 1)
     given = [Contribution([Member(address=who, rows=1)], replace(update)) for who in addresses]
     inputs = RoundInputs(Participation(selected=addresses), given)
     for name, draft in (("plain", plain), ("central", central)):
-        run = partial(run_round, load_methods(draft.blueprint), ServerState(draft.model), inputs)
+        run = partial(run_round, load_methods(draft.definition), ServerState(draft.model), inputs)
         figures[f"{name}_round_ms"] = _least_ms([run] * 3)
     return figures
 

@@ -16,7 +16,7 @@ from fedsense.data.examples import Examples
 from fedsense.errors import BadInputError
 from fedsense.learner import DivergedError, Learner
 from fedsense.privacy.floor import floor_of
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TrainSettings
 from fedsense.spec.task_file import read_task_file
@@ -62,14 +62,14 @@ class Inversions:
         its level and shape, and members lead only where a single window shows."""
         self._interleaved = interleaved
         self._fleet = assemble_fleet(read_task_file(file, overrides), simulated=True)
-        blueprint, self._iterations = self._fleet.draft.blueprint, iterations
-        floor = floor_of(blueprint)
-        reference = reference_evaluator(blueprint, self._fleet.draft.reference)
+        definition, self._iterations = self._fleet.draft.definition, iterations
+        floor = floor_of(definition)
+        reference = reference_evaluator(definition, self._fleet.draft.reference)
         if floor is None or reference is None:
             raise BadInputError("the study needs reference data, and a task without local noise")
         self.floor, self._problem = floor, reference.problem
         self._known = self._inputs(reference.examples)
-        rng, sites = generator(blueprint.seed, "inversion"), self._fleet.active
+        rng, sites = generator(definition.seed, "inversion"), self._fleet.active
         tries = (self._pair(sites[at % len(sites)].train, rng) for at in range(trials * len(sites)))
         self._pairs = list(islice(filter(None, tries), trials))
         if len(self._pairs) < trials:
@@ -125,8 +125,8 @@ class Inversions:
         return [first + second for first, second in zip(*turns, strict=True)]
 
     def _attack(self, case: str, model: Model, held: Examples, unused: Examples) -> list[int]:
-        blueprint, members = self._with(_TRAINING[case]), self._inputs(held)
-        learner = Learner(blueprint, held, "victim")
+        definition, members = self._with(_TRAINING[case]), self._inputs(held)
+        learner = Learner(definition, held, "victim")
         # A detector trains on images that are zoomed and tinted at random.
         seen: list[Matrix] = []
         if case == CONTROL:
@@ -140,7 +140,7 @@ class Inversions:
             return [0] * 5
         members = self._measured(seen[0]) if seen else members
         # Several steps act most like one gradient that is taken half-way (Zhu et al., 2023).
-        along = 0 if blueprint.settings.train.steps == 1 else 0.5
+        along = 0 if definition.settings.train.steps == 1 else 0.5
         at = model.floats | {WEIGHTS: model.floats[WEIGHTS] + np.float32(along) * change}
         size = int(np.prod(self._problem.schema.shape))
         analytic = divide_by_bias(self._problem.network(), change, size)
@@ -152,12 +152,12 @@ class Inversions:
         found = [self._recovered(members, guesses) for guesses in (analytic, optimised, both)]
         return [len(held), *found, self._recovered(self._inputs(unused), both)]
 
-    def _with(self, train: TrainSettings | None) -> Blueprint:
-        blueprint = self._fleet.draft.blueprint
-        own = blueprint.settings.train
+    def _with(self, train: TrainSettings | None) -> TaskDefinition:
+        definition = self._fleet.draft.definition
+        own = definition.settings.train
         loss = {"loss": own.loss, "huber_delta": own.huber_delta}
         train = train.model_copy(update=loss) if train else own
-        return with_settings(self._fleet.draft, train=train).blueprint
+        return with_settings(self._fleet.draft, train=train).definition
 
     def _recovered(self, inputs: Matrix, guesses: Matrix) -> int:
         if not len(guesses):

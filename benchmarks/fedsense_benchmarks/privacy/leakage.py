@@ -67,7 +67,7 @@ class LeakageAttacks:
 
     def __init__(self, file: Path, overrides: Sequence[str]) -> None:
         fleet = assemble_fleet(read_task_file(file, overrides), simulated=True, all_take_part=True)
-        if len(fleet.active) < _GROUP or set(fleet.draft.blueprint.sizes) != {WEIGHTS}:
+        if len(fleet.active) < _GROUP or set(fleet.draft.definition.sizes) != {WEIGHTS}:
             raise BadInputError(
                 f"the study needs {_GROUP} participants, and a model of weights alone"
             )
@@ -79,8 +79,8 @@ class LeakageAttacks:
             sites.append(replace(site, train=inside))
             self._outside.append(outside)
         self._fleet = replace(fleet, sites=sites)
-        blueprint = fleet.draft.blueprint
-        self._problem = Problem(blueprint.settings, blueprint.data_schema)
+        definition = fleet.draft.definition
+        self._problem = Problem(definition.settings, definition.data_schema)
         self._network = self._problem.network()
 
     def inversions(self, epsilon: float, batch: int) -> list[Inversion]:
@@ -132,7 +132,7 @@ class LeakageAttacks:
     def _draft(self, mode: str, epsilon: float, **changes: Any) -> Draft:
         """No filter, so that every mode learns from every member."""
         draft = self._fleet.draft
-        table = draft.blueprint.settings.model_dump(mode="json")
+        table = draft.definition.settings.model_dump(mode="json")
         if not table["train"]["steps"]:
             rows, train = len(self._fleet.sites[0].train), table["train"]
             steps = -(-rows // train["batch_size"]) * (train["epochs"] or 1)
@@ -145,7 +145,7 @@ class LeakageAttacks:
 
     def _with(self, draft: Draft, mode: str) -> Fleet:
         masks = {"secure_aggregation": mode == "masked"}
-        privacy = draft.blueprint.settings.privacy.model_copy(update=masks)
+        privacy = draft.definition.settings.privacy.model_copy(update=masks)
         return replace(self._fleet, draft=with_settings(draft, privacy=privacy))
 
     def _inputs(self, examples: Examples) -> Matrix:
@@ -171,7 +171,7 @@ def _views(
 ) -> Iterator[tuple[int, View]]:
     """Of the first round, for each participant in turn."""
     addresses = [f"0x{at + 1:040x}" for at in range(len(held))]
-    learners = [Learner(draft.blueprint, *each) for each in zip(held, addresses, strict=True)]
+    learners = [Learner(draft.definition, *each) for each in zip(held, addresses, strict=True)]
     if not has_floor:
         for learner in learners:
             learner.mixing = None
@@ -189,7 +189,7 @@ def _views(
         Contribution([Member(address=address, rows=learner.rows)], update)
         for address, learner, update in zip(addresses, learners, updates, strict=True)
     ]
-    methods = load_methods(draft.blueprint.model_copy(update={"has_reference": False}))
+    methods = load_methods(draft.definition.model_copy(update={"has_reference": False}))
     inputs = RoundInputs(Participation(selected=addresses), given)
     state = run_round(methods, ServerState(draft.model), inputs).state
     step = state.model.floats[WEIGHTS] - draft.model.floats[WEIGHTS]

@@ -78,13 +78,13 @@ def measure_uploads(
 
     sys.addaudithook(count)
     result = run_fleet(fleet, platform, on_round)
-    blueprint = fleet.draft.blueprint
-    sealed = load_methods(blueprint).uploads.upload_bytes
+    definition = fleet.draft.definition
+    sealed = load_methods(definition).uploads.upload_bytes
     each = sum(sent) / (sum(result.upload_bytes) / sealed)
     return {
         result.metric: f"{result.score:.4f}",
         "honest_rejected": result.honest_rejected,
         "sealed_update_bytes": sealed,
         "bytes_sent_for_each_update": each,
-        "times_smaller_than_float32": _FLOAT_BYTES * blueprint.sizes[WEIGHTS] / each,
+        "times_smaller_than_float32": _FLOAT_BYTES * definition.sizes[WEIGHTS] / each,
     }

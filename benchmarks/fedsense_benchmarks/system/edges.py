@@ -59,7 +59,7 @@ def _measured(
     context.set_forkserver_preload([__name__])
     hosts, draft = EdgeHosts(edges), work.draft(1 + rounds)
     drafts = (
-        replace(draft, blueprint=draft.blueprint.model_copy(update={"seed": at}))
+        replace(draft, definition=draft.definition.model_copy(update={"seed": at}))
         for at in range(tasks)
     )
     published = [platform.publish(each) for each in drafts]
@@ -69,7 +69,7 @@ def _measured(
         )
         ids = [task.id for task in published]
         stack.enter_context(hosts.serving(platform, Link(throttled.url), ids, hand_over=False))
-        factory = partial(_near, work.factories(draft.blueprint, 1)[0], hosts.addresses)
+        factory = partial(_near, work.factories(draft.definition, 1)[0], hosts.addresses)
         checks = [
             stack.enter_context(hosted([list, factory], _RemoteLink(throttled.url, it), context))
             for it in ids

@@ -26,17 +26,17 @@ from fedsense_lab.fleet import Fleet
 
 def measure_devices(fleet: Fleet, repeats: int) -> dict[str, Any]:
     """Of the first round: one member's training, and all that a worker does with the updates."""
-    blueprint, seconds = fleet.draft.blueprint, {}
+    definition, seconds = fleet.draft.definition, {}
     devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
     for name in devices:
         with mock.patch.dict(os.environ, FEDSENSE_DEVICE=name):
             seconds[name] = {job: _typical(work, repeats) for job, work in _jobs(fleet).items()}
-    problem = Problem(blueprint.settings, blueprint.data_schema)
-    reference = reference_evaluator(blueprint, fleet.draft.reference)
+    problem = Problem(definition.settings, definition.data_schema)
+    reference = reference_evaluator(definition, fleet.draft.reference)
     examples = len(reference.examples) if reference else 0
     with mock.patch.dict(os.environ, FEDSENSE_DEVICE="auto"):
         passes = {
-            "training": (blueprint.settings.train.batch_size, training_device(problem)),
+            "training": (definition.settings.train.batch_size, training_device(problem)),
             "measuring": (examples, measuring_device(problem, examples)),
         }
     return {
@@ -50,14 +50,14 @@ def measure_devices(fleet: Fleet, repeats: int) -> dict[str, Any]:
 
 
 def _jobs(fleet: Fleet) -> dict[str, Callable[[], object]]:
-    blueprint, state, driver = (
-        fleet.draft.blueprint,
+    definition, state, driver = (
+        fleet.draft.definition,
         ServerState(fleet.draft.model),
         TopologyDriver(fleet),
     )
     methods, reference = (
-        load_methods(blueprint),
-        reference_evaluator(blueprint, fleet.draft.reference),
+        load_methods(definition),
+        reference_evaluator(definition, fleet.draft.reference),
     )
     selected, first = sorted(site.address for site in fleet.active), fleet.active[0]
     given = [driver.contribution(site, state, 1) for site in fleet.active]

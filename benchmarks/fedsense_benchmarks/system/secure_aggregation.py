@@ -45,7 +45,7 @@ def measure_cost(
         "seconds": typical,
         "masked_over_plain": typical["masked"] / typical["plain"],
         "upload_bytes": {
-            name: load_methods(it.draft(1).blueprint).uploads.upload_bytes
+            name: load_methods(it.draft(1).definition).uploads.upload_bytes
             for name, it in works.items()
         },
         "each_round": [seconds],

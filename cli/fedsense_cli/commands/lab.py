@@ -13,7 +13,7 @@ from fedsense_cli.options import Invocation, common, device
 from fedsense_cli.output import note, progress, table
 
 if TYPE_CHECKING:
-    from fedsense.spec.published import Blueprint
+    from fedsense.spec.published import TaskDefinition
     from fedsense_lab.fleet import Fleet
     from fedsense_lab.results import Result
     from fedsense_platform.settings import Settings
@@ -42,14 +42,14 @@ def simulate(
     _expect_a_model(fleet, export)
     from fedsense_lab import simulation
 
-    with progress("Rounds", fleet.draft.blueprint.settings.rounds) as bar:
+    with progress("Rounds", fleet.draft.definition.settings.rounds) as bar:
         result = simulation.simulate(fleet, lambda done: bar.update(done=done))
     if export:
         from fedsense.export import ExportedModel, Provenance
 
         assert result.model is not None
         provenance = Provenance(round=len(result.round_seconds))
-        write_model(ExportedModel.of(fleet.draft.blueprint, result.model, provenance), export)
+        write_model(ExportedModel.of(fleet.draft.definition, result.model, provenance), export)
     invocation.result(result.model_dump(), describe(result))
 
 
@@ -86,7 +86,7 @@ def run_and_audit(settings: "Settings", fleet: "Fleet", operator: str | None = N
 
     with (
         acting_as(settings, operator or f"run-{secrets.token_hex(4)}") as platform,
-        progress("Rounds", fleet.draft.blueprint.settings.rounds) as bar,
+        progress("Rounds", fleet.draft.definition.settings.rounds) as bar,
     ):
         result = run_fleet(fleet, platform, lambda done: bar.update(done=done))
     assert result.task is not None
@@ -102,18 +102,18 @@ def read_fleet(file: Path, overrides: tuple[str, ...], *, simulated: bool = Fals
     fleet = assemble_fleet(task, simulated=simulated)
     if idle := [site.name for site in fleet.sites if site not in fleet.active]:
         note(f"Sitting out with too few different examples: {', '.join(idle)}")
-    caution(fleet.draft.blueprint)
+    caution(fleet.draft.definition)
     return fleet
 
 
-def caution(blueprint: "Blueprint") -> bool:
+def caution(definition: "TaskDefinition") -> bool:
     """Whether there was any to give."""
     from fedsense.privacy.terms import cautions, floor_notes
     from fedsense.wire.layout import WEIGHTS
 
-    for each in floor_notes(blueprint):
+    for each in floor_notes(definition):
         note(each)
-    for each in (found := cautions(blueprint.settings, blueprint.sizes[WEIGHTS])):
+    for each in (found := cautions(definition.settings, definition.sizes[WEIGHTS])):
         note(each)
     return bool(found)
 
@@ -121,7 +121,7 @@ def caution(blueprint: "Blueprint") -> bool:
 def _expect_a_model(fleet: "Fleet", export: Path | None) -> None:
 
     if export:
-        topology_of(fleet.draft.blueprint).exported(fleet.draft.model)
+        topology_of(fleet.draft.definition).exported(fleet.draft.model)
 
 
 def describe(result: "Result") -> str:

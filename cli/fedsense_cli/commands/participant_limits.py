@@ -61,14 +61,14 @@ def limits(invocation: Invocation, changes: dict[str, str]) -> None:
     from fedsense_participant.home import Home
     from fedsense_participant.jobs.resource_limits import ResourceLimiter
 
-    restraint = ResourceLimiter(Home(invocation.home).path)
+    limiter = ResourceLimiter(Home(invocation.home).path)
     if changes:
-        restraint.change(changes)
-    kept = restraint.limits.model_dump(exclude={"format"})
+        limiter.change(changes)
+    kept = limiter.limits.model_dump(exclude={"format"})
     rows = [
         (name.replace("_", "-"), "none" if it is None else str(it)) for name, it in kept.items()
     ]
-    invocation.result(kept | {"bytes_today": restraint.bytes_today()}, table(["Limit", ""], rows))
+    invocation.result(kept | {"bytes_today": limiter.bytes_today()}, table(["Limit", ""], rows))
 
 
 @click.command()
@@ -82,12 +82,12 @@ def terms(invocation: Invocation, task: str | None, terms: dict[str, str]) -> No
 
     folder = Home(invocation.home).task(task)
     set_bid(folder, folder.offer.methods, terms)
-    wishes = read_bid(folder)
+    bid = read_bid(folder)
     rows = [
         (
             each.name.replace("_", "-"),
             dict(each.options or ()).get(each.answer, each.answer or "none"),
         )
-        for each in questions(folder.offer.methods, wishes)
+        for each in questions(folder.offer.methods, bid)
     ]
-    invocation.result(wishes.model_dump(exclude={"serial"}), table(["Term", ""], rows))
+    invocation.result(bid.model_dump(exclude={"serial"}), table(["Term", ""], rows))

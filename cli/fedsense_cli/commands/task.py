@@ -44,7 +44,7 @@ def publish(
     read_task_file(file, overrides)
     with invocation.as_operator(url) as platform:
         draft = draft_file(file, overrides)
-        if caution(draft.blueprint) and not yes and at_a_terminal():
+        if caution(draft.definition) and not yes and at_a_terminal():
             click.confirm("Publish it?", abort=True, err=True)
         info = platform.publish(draft)
     hint = f"Invite participants with: fedsense task invite {info.id}"

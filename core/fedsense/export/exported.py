@@ -17,7 +17,7 @@ from fedsense.export.card import Card, Provenance
 from fedsense.export.predictions import predict
 from fedsense.models.network import named_state
 from fedsense.spec.data import ReadOptions
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.spec.settings import TrainerChoice, TrainSettings
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Model
@@ -39,7 +39,7 @@ class ExportedModel:
         self.module = self._network.module.eval()
 
     @classmethod
-    def of(cls, spec: Blueprint, model: Model, provenance: Provenance | None = None) -> Self:
+    def of(cls, spec: TaskDefinition, model: Model, provenance: Provenance | None = None) -> Self:
         schema = spec.data_schema
         card = Card(
             settings=spec.settings,

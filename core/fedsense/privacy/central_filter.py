@@ -11,7 +11,7 @@ from fedsense.privacy.dp_aggregator import DPAggregator
 from fedsense.round.contribution import Contribution
 from fedsense.round.filter import CheckFilter, Filter
 from fedsense.round.state import PublicState
-from fedsense.rules.checks import Finding, Tally
+from fedsense.rules.checks import Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Reason
 from fedsense.spec.settings import TaskSettings
@@ -47,7 +47,7 @@ class CentralFilter:
         return [alike] * len(context.updates)
 
     def judge(
-        self, updates: Sequence[MeasuredUpdate], public_state: dict[str, Tally]
+        self, updates: Sequence[MeasuredUpdate], public_state: dict[str, MethodState]
     ) -> dict[str, Finding]:
         return CheckFilter(self.checks, self.aggregator(public_state)).judge(updates, public_state)
 

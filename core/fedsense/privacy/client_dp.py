@@ -68,9 +68,9 @@ class LocalDP(_OncePerModel):
     """DP-SGD. The optimiser and the trainer see the examples only through its gradients."""
 
     def __init__(self, problem: Problem, network: Network, rows: int) -> None:
-        from fedsense.privacy.gradients import ClippedGradients, vet_model
+        from fedsense.privacy.gradients import ClippedGradients, check_model
 
-        vet_model(network.module, problem.schema.shape)
+        check_model(network.module, problem.schema.shape)
         self._plan, clip = Plan(problem.settings, rows), problem.settings.privacy.clip
         self._deviation = max(self._plan.noise, _least_noise(self._plan)) * clip
         self._gradients = ClippedGradients(network.module, problem.kind.losses, clip)

@@ -6,7 +6,7 @@ from decimal import Context, Decimal, localcontext
 from typing import ClassVar
 
 from fedsense.errors import BadInputError
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.verdicts import MeasuredUpdate
 from fedsense.spec.settings import TaskSettings
@@ -30,28 +30,30 @@ class ClippingBound:
         self._privacy, self._rounds = settings.privacy, settings.rounds
         self.adapts = settings.privacy.clipping == "adaptive"
 
-    def bound(self, tally: Tally) -> int:
-        return tally.get(_BOUND, in_units(self._privacy.clip))
+    def bound(self, method_state: MethodState) -> int:
+        return method_state.get(_BOUND, in_units(self._privacy.clip))
 
     def measure(self, context: RoundContext) -> Figures:
         return {}
 
-    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
-        tally[_RELEASES] = tally.get(_RELEASES, 0) + 1
-        if tally[_RELEASES] > self._rounds:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
+        method_state[_RELEASES] = method_state.get(_RELEASES, 0) + 1
+        if method_state[_RELEASES] > self._rounds:
             raise BadInputError(f"the task's epsilon covers only {self._rounds} rounds")
-        first = cases[0].measurement
+        first = updates[0].measurement
         says_more = first.approximate or first.exact.keys() != ({WITHIN} if self.adapts else set())
-        if says_more or any(case.measurement != first for case in cases):
+        if says_more or any(update.measurement != first for update in updates):
             raise BadInputError("central privacy allows no measurement of an update to be public")
         if self.adapts:
-            within = min(max(first.exact[WITHIN], 0), len(cases))
+            within = min(max(first.exact[WITHIN], 0), len(updates))
             # Decimal's exponential is correctly rounded, so every machine gets the same.
             with localcontext(Context(prec=28)):
-                excess = Decimal(within) / len(cases) - Decimal(self._privacy.clip_quantile)
-                moved = self.bound(tally) * (-Decimal(self._privacy.clip_rate) * excess).exp()
-            tally[_BOUND] = min(max(int(moved), _SHORTEST), _LONGEST)
-        return [Finding()] * len(cases)
+                excess = Decimal(within) / len(updates) - Decimal(self._privacy.clip_quantile)
+                moved = (
+                    self.bound(method_state) * (-Decimal(self._privacy.clip_rate) * excess).exp()
+                )
+            method_state[_BOUND] = min(max(int(moved), _SHORTEST), _LONGEST)
+        return [Finding()] * len(updates)
 
 
 def in_units(length: float) -> int:

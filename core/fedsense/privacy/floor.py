@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fedsense.data.examples import Examples
 from fedsense.data.fingerprints import fingerprints
 from fedsense.spec.data import DataSettings
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.wire.layout import WEIGHTS
 
 FEWEST_EXAMPLES = 64
@@ -82,13 +82,13 @@ class Floor:
         return 1 + int((used[1:] != used[:-1]).any(axis=1).sum())
 
 
-def floor_of(blueprint: Blueprint) -> Floor | None:
+def floor_of(definition: TaskDefinition) -> Floor | None:
     """None under local privacy, where noise takes its place.
 
     Central noise is added after the platform has read an update, and a platform can make up the
     other members of a masked group, so neither lifts it.
     """
-    settings, schema = blueprint.settings, blueprint.data_schema
+    settings, schema = definition.settings, definition.data_schema
     if settings.privacy.mode == "local":
         return None
     hidden = settings.model.options.get("hidden")
@@ -96,23 +96,23 @@ def floor_of(blueprint: Blueprint) -> Floor | None:
     units = sum(width for width in widths if isinstance(width, int))
     units = max(units, settings.data.horizon, len(schema.labels))
     # A convolution or a lone head has too few weights to hold an example for each unit.
-    room = blueprint.sizes[WEIGHTS] // math.prod(schema.shape)
+    room = definition.sizes[WEIGHTS] // math.prod(schema.shape)
     return Floor(settings.data, max(FEWEST_EXAMPLES, _EXAMPLES_PER_UNIT * min(units, room)))
 
 
-def fewest_examples(blueprint: Blueprint) -> int:
+def fewest_examples(definition: TaskDefinition) -> int:
     """That a participant needs, by the task's own demand and the floor."""
-    floor = floor_of(blueprint)
-    return max(blueprint.settings.data.min_windows, floor.examples if floor else 0)
+    floor = floor_of(definition)
+    return max(definition.settings.data.min_windows, floor.examples if floor else 0)
 
 
-def can_take_part(blueprint: Blueprint, examples: Examples) -> bool:
-    is_enough = len(examples) >= blueprint.settings.data.min_windows
-    return is_enough and not shortfall(blueprint, examples)
+def can_take_part(definition: TaskDefinition, examples: Examples) -> bool:
+    is_enough = len(examples) >= definition.settings.data.min_windows
+    return is_enough and not shortfall(definition, examples)
 
 
-def shortfall(blueprint: Blueprint, examples: Examples) -> str | None:
-    floor = floor_of(blueprint)
+def shortfall(definition: TaskDefinition, examples: Examples) -> str | None:
+    floor = floor_of(definition)
     return floor.shortfall(examples) if floor else None
 
 

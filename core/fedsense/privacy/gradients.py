@@ -82,7 +82,7 @@ def _in_row_order(layer: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
     return inputs[0].clone(memory_format=torch.contiguous_format)
 
 
-def vet_model(module: nn.Module, shape: tuple[int, ...]) -> None:
+def check_model(module: nn.Module, shape: tuple[int, ...]) -> None:
     """Refuses a model that DP-SGD cannot make private. `shape` is that of an example."""
     layers = module.modules()
     if list(module.buffers()) or any(isinstance(each, _BatchNorm) for each in layers):

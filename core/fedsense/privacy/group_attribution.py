@@ -11,13 +11,13 @@ from fedsense.round.contribution import Contribution
 from fedsense.round.filter import Filter
 from fedsense.round.state import PublicState
 from fedsense.rules.aggregation import Aggregator
-from fedsense.rules.checks import Check, Finding, Tally, without_people
+from fedsense.rules.checks import Check, Finding, MethodState, without_people
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Reason
 
 # Where the public state keeps each person's chance.
-SUSPICION = "groups"
+ATTRIBUTION = "groups"
 
 _AT_FIRST, _LEAST, _MOST = ONE // 20, ONE // 50, 99 * ONE // 100
 # No two doubts can take anyone from `_AT_FIRST` to this.
@@ -45,18 +45,18 @@ class GroupFilter:
         self, context: RoundContext, public_state: PublicState, received: int
     ) -> list[Measurement]:
         measurements = self.inner.measure(context, public_state, received)
-        kept = without_people(context.histories, context.names)
-        context.histories.clear()
-        context.histories.update(kept)
+        kept = without_people(context.private_state, context.names)
+        context.private_state.clear()
+        context.private_state.update(kept)
         return measurements
 
     def judge(
-        self, updates: Sequence[MeasuredUpdate], public_state: dict[str, Tally]
+        self, updates: Sequence[MeasuredUpdate], public_state: dict[str, MethodState]
     ) -> dict[str, Finding]:
         findings = self.inner.judge(updates, public_state)
         for name in {check.name for check in self.checks} & public_state.keys():
             public_state[name] = without_people(public_state[name], findings)
-        chances = public_state.setdefault(SUSPICION, {})
+        chances = public_state.setdefault(ATTRIBUTION, {})
         for update in updates:
             found = findings[update.name]
             if len(update.members) > 1 and found.refusal != Reason.GROUP_TOO_SMALL:
@@ -68,18 +68,18 @@ class GroupFilter:
         return self.inner.aggregator(public_state)
 
 
-def with_culprits(found: Finding, members: Sequence[str], tally: Tally) -> Finding:
+def with_culprits(found: Finding, members: Sequence[str], method_state: MethodState) -> Finding:
     """Honest members dilute a culprit, so a group that only loses weight counts as doubted too."""
     doubted = found.refusal is not None or found.scale * found.trust < _FULL_WEIGHT * ONE
-    culprits = suspect(members, tally, doubted=doubted)
-    likeliest = max(tally[who] for who in members)
+    culprits = suspect(members, method_state, doubted=doubted)
+    likeliest = max(method_state[who] for who in members)
     trust = found.trust * min(2 * (ONE - likeliest), ONE) // ONE
     return found._replace(culprits=tuple(culprits), trust=max(trust, 1))
 
 
-def suspect(members: Sequence[str], tally: Tally, *, doubted: bool) -> list[str]:
+def suspect(members: Sequence[str], method_state: MethodState, *, doubted: bool) -> list[str]:
     """Adds a finding to the tally. Gives those whom a doubt is now held against."""
-    before = {who: tally.get(who, _AT_FIRST) for who in members}
+    before = {who: method_state.get(who, _AT_FIRST) for who in members}
     for who, chance in before.items():
         others_clean = ONE
         for other in members:
@@ -89,5 +89,5 @@ def suspect(members: Sequence[str], tally: Tally, *, doubted: bool) -> list[str]
         if not doubted:
             if_culprit, if_clean = ONE - if_culprit, ONE - if_clean
         after = ONE * chance * if_culprit // (chance * if_culprit + (ONE - chance) * if_clean)
-        tally[who] = min(max(after, _LEAST), _MOST)
-    return [who for who in members if doubted and tally[who] >= _PROVEN]
+        method_state[who] = min(max(after, _LEAST), _MOST)
+    return [who for who in members if doubted and method_state[who] >= _PROVEN]

@@ -93,19 +93,19 @@ class Masker:
         except ValueError:
             raise BadInputError(f"{public_key} is not a usable X25519 key") from None
 
-    def mask(self, circle: MaskGroup, values: NDArray[np.int64]) -> Masked:
-        size = len(circle.keys)
-        if len(set(circle.keys)) < max(size, SMALLEST_GROUP):
+    def mask(self, group: MaskGroup, values: NDArray[np.int64]) -> Masked:
+        size = len(group.keys)
+        if len(set(group.keys)) < max(size, SMALLEST_GROUP):
             raise NoUpdateError(f"a group needs {SMALLEST_GROUP} members, each with its own key")
-        if self.public_key not in circle.keys or circle.round <= self._latest_round:
+        if self.public_key not in group.keys or group.round <= self._latest_round:
             raise NoUpdateError("its group was drawn before this agent started, or is a repeat")
         if max(int(values.max()), -int(values.min())) > largest_value(size):
             raise NoUpdateError(
                 "the update is too large to be summed under a mask: look for wild readings"
             )
-        own = circle.keys.index(self.public_key)
-        links = _Links(own, circle.digest, [self.agree(key) for key in circle.keys])
-        self._latest_round, self._links = circle.round, links
+        own = group.keys.index(self.public_key)
+        links = _Links(own, group.digest, [self.agree(key) for key in group.keys])
+        self._latest_round, self._links = group.round, links
 
         seeds = [links.key(place, "mask") for place in range(size)]
         seeds[own] = secrets.token_bytes(_SEED_BYTES)

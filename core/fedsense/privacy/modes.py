@@ -13,7 +13,7 @@ from fedsense.round.methods import Methods
 from fedsense.spec.family import Family
 from fedsense.spec.needs import Need, Needs
 from fedsense.spec.privacy import Clipping, Unit
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.layout import WEIGHTS, sent
 from fedsense.wire.records import Record
@@ -79,9 +79,9 @@ class Local(NoNoise):
         return Plan(settings, rows).epsilon(updates)
 
     def check_model(self, problem: "Problem") -> None:
-        from fedsense.privacy.gradients import vet_model  # It loads torch.
+        from fedsense.privacy.gradients import check_model  # It loads torch.
 
-        vet_model(problem.network().module, problem.schema.shape)
+        check_model(problem.network().module, problem.schema.shape)
 
     def objections(self, methods: Methods) -> Iterator[str]:
         settings = methods.settings
@@ -115,7 +115,7 @@ class Central(NoNoise):
 
     def objections(self, methods: Methods) -> Iterator[str]:
         settings = methods.settings
-        if others := sorted(sent(methods.blueprint.sizes).keys() - {WEIGHTS}):
+        if others := sorted(sent(methods.definition.sizes).keys() - {WEIGHTS}):
             yield f"covers weights alone, and this model or trainer also sends {', '.join(others)}"
         if not settings.train.steps:
             yield "needs train.steps: the time that an epoch takes shows how much data there is"
@@ -133,8 +133,8 @@ MODES = Family[Mode](
 )
 
 
-def mode_of(blueprint: Blueprint) -> Mode:
-    return MODES.at(blueprint.rules_version).build(blueprint.settings.privacy.mode)
+def mode_of(definition: TaskDefinition) -> Mode:
+    return MODES.at(definition.rules_version).build(definition.settings.privacy.mode)
 
 
 def epsilon_after(settings: TaskSettings, rows: int, updates: int) -> float | None:

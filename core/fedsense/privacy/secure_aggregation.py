@@ -34,17 +34,17 @@ from fedsense.wire.update import Update
 class MaskedUploads(PlainUploads):
     name: ClassVar[str] = "masked"
     title: ClassVar[str] = "secure aggregation"
-    opens_singly: ClassVar[bool] = False
+    opens_each_update: ClassVar[bool] = False
     needs: ClassVar[Needs] = frozenset({Need.ONE_MODEL, Need.UNCOMPRESSED, Need.WEIGHTED_MEAN})
     rules_out: ClassVar[Needs] = frozenset({Need.SINGLE_UPDATES})
 
     @property
     def size(self) -> int:
-        return self.blueprint.settings.privacy.group_size
+        return self.definition.settings.privacy.group_size
 
     @cached_property
     def envelope(self) -> Envelope:
-        return Envelope(self.blueprint.sizes, self.size)
+        return Envelope(self.definition.sizes, self.size)
 
     @cached_property
     def upload_bytes(self) -> int:

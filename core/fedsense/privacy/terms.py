@@ -4,7 +4,7 @@ from fedsense.errors import BadInputError
 from fedsense.privacy.central import Calibration
 from fedsense.privacy.floor import floor_of
 from fedsense.privacy.local import windows_holding
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.spec.settings import TaskSettings
 
 
@@ -43,10 +43,10 @@ def cautions(settings: TaskSettings, size: int) -> list[str]:
     return found
 
 
-def floor_notes(blueprint: Blueprint) -> list[str]:
+def floor_notes(definition: TaskDefinition) -> list[str]:
     """What agents will insist on beyond the task's own settings, for its operator."""
-    data, train = blueprint.settings.data, blueprint.settings.train
-    if (floor := floor_of(blueprint)) is None:
+    data, train = definition.settings.data, definition.settings.train
+    if (floor := floor_of(definition)) is None:
         return []
     notes = []
     is_longer = data.has_columns and floor.readings > floor.examples

@@ -8,14 +8,14 @@ from fedsense.codecs import CODECS
 from fedsense.round.contribution import Contribution
 from fedsense.round.state import PublicState
 from fedsense.rules.aggregation import Aggregator
-from fedsense.rules.checks import Check, Finding, Tally
+from fedsense.rules.checks import Check, Finding, MethodState
 from fedsense.rules.claims import ClaimCheck
 from fedsense.rules.context import RoundContext
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.integers import ONE, to_millionths
 from fedsense.rules.v1.adapt import adapt_checks
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Reason
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.training.trainers import TRAINERS
 
 _BLAMELESS_FAULTS = {Reason.NO_ROWS, Reason.GROUP_TOO_SMALL, Reason.EMPTY, Reason.WRONG_BASE}
@@ -38,7 +38,7 @@ class Filter(Protocol):
         ...
 
     def judge(
-        self, updates: Sequence[MeasuredUpdate], public_state: dict[str, Tally]
+        self, updates: Sequence[MeasuredUpdate], public_state: dict[str, MethodState]
     ) -> dict[str, Finding]:
         """A finding for each update, by name, in integers alone. It changes the state."""
         ...
@@ -79,7 +79,7 @@ class CheckFilter:
         ]
 
     def judge(
-        self, updates: Sequence[MeasuredUpdate], public_state: dict[str, Tally]
+        self, updates: Sequence[MeasuredUpdate], public_state: dict[str, MethodState]
     ) -> dict[str, Finding]:
         faults = {update.name: update.measurement.fault for update in updates}
         findings = {name: Finding(it, it not in _BLAMELESS_FAULTS) for name, it in faults.items()}
@@ -100,10 +100,10 @@ class CheckFilter:
         return self.of_the_defence
 
 
-def defence_filter(blueprint: Blueprint) -> CheckFilter:
-    defence, trainer = blueprint.method(DEFENCES), blueprint.method(TRAINERS)
-    checks = defence.checks(blueprint.has_reference)
-    checks = adapt_checks(checks, blueprint, blueprint.method(CODECS))
+def defence_filter(definition: TaskDefinition) -> CheckFilter:
+    defence, trainer = definition.method(DEFENCES), definition.method(TRAINERS)
+    checks = defence.checks(definition.has_reference)
+    checks = adapt_checks(checks, definition, definition.method(CODECS))
     if trainer.claims:
         checks = [*checks, ClaimCheck(trainer)]
     return CheckFilter(checks, defence.aggregator())

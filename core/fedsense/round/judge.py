@@ -8,7 +8,7 @@ from fedsense.round.methods import Methods
 from fedsense.round.select import record_participation
 from fedsense.round.state import PublicState, copy_state
 from fedsense.rules.aggregation import SHARE_BITS
-from fedsense.rules.checks import Finding, Tally
+from fedsense.rules.checks import Finding, MethodState
 from fedsense.rules.claims import settle_claims
 from fedsense.rules.integers import ONE, apportion, median
 from fedsense.rules.participation import Participation
@@ -22,7 +22,7 @@ class Judgement:
     # In order of name, and with no pay yet.
     verdicts: Sequence[Verdict]
     findings: Mapping[str, Finding]
-    public_state: dict[str, Tally]
+    public_state: dict[str, MethodState]
     void: bool = False
 
     @property
@@ -101,7 +101,7 @@ def _verdict(methods: Methods, update: MeasuredUpdate, finding: Finding, share: 
     else:
         # When one update stands for several people, nobody knows whose fault it was.
         conduct = Conduct.BAD if finding.blame and len(update.members) == 1 else Conduct.NEUTRAL
-        weights = dict.fromkeys(methods.blueprint.sizes, 0)
+        weights = dict.fromkeys(methods.definition.sizes, 0)
     return Verdict(
         members=update.members,
         measurement=update.measurement,

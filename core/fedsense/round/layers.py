@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.wire.layout import Layer
 
 if TYPE_CHECKING:
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 class ModelLayers:
     """Each is found on first use, since that loads torch, which a public audit does without."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        self._blueprint = blueprint
+    def __init__(self, definition: TaskDefinition) -> None:
+        self._definition = definition
 
     @cached_property
     def variances(self) -> NDArray[np.bool_]:
@@ -35,4 +35,4 @@ class ModelLayers:
     def _problem(self) -> "Problem":
         from fedsense.training.problem import Problem
 
-        return Problem(self._blueprint.settings, self._blueprint.data_schema)
+        return Problem(self._definition.settings, self._definition.data_schema)

@@ -29,7 +29,7 @@ class Measured:
     @property
     def private_state(self) -> Tensors:
         """With what the checks remember of this round."""
-        return self.context.histories
+        return self.context.private_state
 
 
 def measure(methods: Methods, state: ServerState, inputs: RoundInputs) -> Measured:
@@ -43,7 +43,7 @@ def measure(methods: Methods, state: ServerState, inputs: RoundInputs) -> Measur
         names=list(sound),
         updates=list(sound.values()),
         reference=inputs.reference,
-        histories=dict(state.private),
+        private_state=dict(state.private),
         first_layer=lambda: methods.layers.first,
         class_layer=lambda: methods.layers.classes,
         loss_evaluator=inputs.loss_evaluator,

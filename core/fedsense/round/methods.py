@@ -11,16 +11,16 @@ from fedsense.round.state import PublicState
 from fedsense.rules.aggregation import Aggregator
 from fedsense.rules.claims import pace_in
 from fedsense.rules.participation import Timing
-from fedsense.rules.payout import Payout, Prospect
+from fedsense.rules.payout import Payout, RoundTerms
 from fedsense.rules.selection import Selector
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.spec.settings import TaskSettings
 from fedsense.training.trainers import Trainer
 
 
 @dataclass(frozen=True, eq=False)
 class Methods:
-    blueprint: Blueprint
+    definition: TaskDefinition
     selector: Selector
     trainer: Trainer
     codec: Codec
@@ -36,7 +36,7 @@ class Methods:
 
     @property
     def settings(self) -> TaskSettings:
-        return self.blueprint.settings
+        return self.definition.settings
 
     @cached_property
     def aggregator(self) -> Aggregator:
@@ -63,9 +63,11 @@ class Methods:
         """In seconds, and never more than the task's."""
         return self.trainer.deadline(round_number, self.settings.deadline, pace_in(public_state))
 
-    def prospect(self, round_number: int, selected: int, public_state: PublicState) -> Prospect:
-        seats = max(min(selected, self.places), 1)
-        return Prospect(self.settings, round_number, self.budget, seats, public_state)
+    def round_terms(
+        self, round_number: int, selected: int, public_state: PublicState
+    ) -> RoundTerms:
+        places = max(min(selected, self.places), 1)
+        return RoundTerms(self.settings, round_number, self.budget, places, public_state)
 
     def public_timings(self, timings: dict[str, Timing]) -> dict[str, Timing]:
         return timings if self.publishes_timings else dict.fromkeys(timings, Timing())

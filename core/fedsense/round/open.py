@@ -11,7 +11,7 @@ from fedsense.round.filter import Filter
 from fedsense.round.report import Report, Uploads
 from fedsense.round.state import PublicState
 from fedsense.rules.verdicts import MeasuredUpdate, Member, Reason
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.threads import parallel_map
 from fedsense.upload_buffer import UploadBuffer
 from fedsense.wire.encryption import SEAL_BYTES, SealingKey, seal, update_purpose
@@ -34,7 +34,7 @@ class UploadProtocol(Protocol):
     # Whether participants upload to the platform itself.
     direct: ClassVar[bool]
     # Whether the coordinator can open each signed update by itself, as a challenge would ask.
-    opens_singly: ClassVar[bool]
+    opens_each_update: ClassVar[bool]
 
     @property
     def upload_bytes(self) -> int:
@@ -86,18 +86,18 @@ class PlainUploads:
     title: ClassVar[str] = "plain uploads"
     encrypted: ClassVar[bool] = True
     direct: ClassVar[bool] = True
-    opens_singly: ClassVar[bool] = True
+    opens_each_update: ClassVar[bool] = True
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        self.blueprint, self._codec = blueprint, blueprint.method(CODECS)
+    def __init__(self, definition: TaskDefinition) -> None:
+        self.definition, self._codec = definition, definition.method(CODECS)
 
     @cached_property
     def upload_bytes(self) -> int:
-        return packed_size(self._codec, self.blueprint.sizes) + SEAL_BYTES
+        return packed_size(self._codec, self.definition.sizes) + SEAL_BYTES
 
     @property
     def min_selected(self) -> int:
-        return self.blueprint.settings.min_updates
+        return self.definition.settings.min_updates
 
     def wrap(self, inner: Filter) -> Filter:
         return inner
@@ -133,7 +133,7 @@ class PlainUploads:
         members = [Member(address=submission.author, rows=submission.rows)]
         purpose = update_purpose(submission.task, submission.round, submission.author)
         try:
-            update = unpack_update(self._codec, key.open(sealed, purpose), self.blueprint.sizes)
+            update = unpack_update(self._codec, key.open(sealed, purpose), self.definition.sizes)
         except BadInputError:
             return Contribution(members, Reason.UNREADABLE)
         is_signed = update.tree.root == submission.update_root

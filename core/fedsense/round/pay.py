@@ -6,10 +6,10 @@ from fedsense.round.judge import Judgement
 from fedsense.round.methods import Methods
 from fedsense.round.report import Decision
 from fedsense.round.state import copy_state
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.integers import apportion
 from fedsense.rules.participation import Participation
-from fedsense.rules.payout import Payroll
+from fedsense.rules.payout import PayoutContext
 from fedsense.rules.verdicts import Verdict
 
 
@@ -37,15 +37,15 @@ def share_reward(
     participation: Participation,
     payees: Sequence[str],
     worth: Sequence[int],
-    public_state: dict[str, Tally],
+    public_state: dict[str, MethodState],
 ) -> list[int]:
     """An amount for each payee. Together they are at most the reward."""
     reward, payout = methods.reward, methods.payout
     allowances = payout.allowances(reward, payees, participation)
     bonuses = methods.selector.bonuses(reward, payees, participation)
-    prospect = methods.prospect(participation.number, len(participation.selected), public_state)
+    terms = methods.round_terms(participation.number, len(participation.selected), public_state)
     funds = reward - sum(allowances) - sum(bonuses)
-    shares = payout.pay(Payroll(prospect, funds, payees, worth, participation), public_state)
+    shares = payout.pay(PayoutContext(terms, funds, payees, worth, participation), public_state)
     amounts = [max(sum(parts), 0) for parts in zip(allowances, bonuses, shares, strict=True)]
     # A plug-in may promise too much, and the contract would refuse that round for ever.
     return amounts if sum(amounts) <= reward else apportion(reward, amounts)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from fedsense.round.edge_reports import EdgeReport
 from fedsense.round.group_reports import GroupReport
 from fedsense.round.state import ServerState
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.integers import to_millionths
 from fedsense.rules.participation import Participation, Timing
 from fedsense.rules.reputation import Roster
@@ -27,7 +27,7 @@ class Decision(Record):
     # In order of address.
     verdicts: tuple[Verdict, ...]
     # The public state after the round.
-    tallies: dict[str, Tally]
+    tallies: dict[str, MethodState]
 
     @property
     def worth(self) -> dict[str, int]:

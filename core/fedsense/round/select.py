@@ -5,7 +5,7 @@ from collections.abc import Collection
 from fedsense.limits import LIMITS
 from fedsense.round.methods import Methods
 from fedsense.round.state import PublicState
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.integers import ONE
 from fedsense.rules.participation import Participation
 from fedsense.rules.reputation import Roster, next_link, standings
@@ -19,15 +19,15 @@ LINKS = "links"
 def select_participants(
     methods: Methods, round_number: int, roster: Roster, public_state: PublicState
 ) -> list[str]:
-    call = selection_call(methods, round_number, roster, public_state)
-    return sorted(methods.selector.select(call))
+    context = selection_context(methods, round_number, roster, public_state)
+    return sorted(methods.selector.select(context))
 
 
-def selection_call(
+def selection_context(
     methods: Methods, round_number: int, roster: Roster, public_state: PublicState
 ) -> SelectionContext:
     """All that a selector may go by."""
-    seed = methods.blueprint.seed
+    seed = methods.definition.seed
     lots = {address: derive(seed, "lots", round_number, address) for address in roster.evidence}
     links = public_state.get(LINKS, {})
     settings = methods.settings.model_copy(update={"min_updates": methods.uploads.min_selected})
@@ -41,7 +41,7 @@ def record_participation(
     methods: Methods,
     participation: Participation,
     delivered: Collection[str],
-    public_state: dict[str, Tally],
+    public_state: dict[str, MethodState],
 ) -> None:
     """Notes who delivered in a round that counts, for later selections."""
     selected, links = participation.selected, public_state.setdefault(LINKS, {})

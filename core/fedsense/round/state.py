@@ -7,7 +7,7 @@ from time import time
 from typing import TYPE_CHECKING, Self
 
 from fedsense.round.contribution import Contribution
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.participation import Participation
 from fedsense.rules.validation_losses import LossEvaluator, evaluate_locally
 from fedsense.rules.verdicts import MeasuredUpdate
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 PRIVATE_STATE_FORMAT = "fedsense-histories/1"
 
 # What each method remembers in the open, by the method's name. Reports store it as `tallies`.
-PublicState = Mapping[str, Tally]
+PublicState = Mapping[str, MethodState]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +67,12 @@ class RoundInputs:
     stopwatch: Stopwatch = field(default_factory=lambda: Stopwatch(time(), {}))
 
 
-def copy_state(public_state: PublicState) -> dict[str, Tally]:
+def copy_state(public_state: PublicState) -> dict[str, MethodState]:
     """A copy that methods may change."""
     return {name: dict(own) for name, own in public_state.items()}
 
 
-def merge_states(before: PublicState, afters: Sequence[PublicState]) -> dict[str, Tally]:
+def merge_states(before: PublicState, afters: Sequence[PublicState]) -> dict[str, MethodState]:
     """`before`, with the changes that each of several parts of a round made to it."""
     merged = copy_state(before)
     for after in afters:

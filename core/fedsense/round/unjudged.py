@@ -5,34 +5,36 @@ from collections.abc import Mapping, Sequence
 from traceback import walk_tb
 
 from fedsense.round.report import Decision
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.verdicts import Measurement, Member, Reason, Verdict
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.wire.messages import Conduct, Submission
 
 _LIBRARIES = {"numpy", "pydantic", "torch", *sys.stdlib_module_names}
 
 
 def unjudged(
-    blueprint: Blueprint, tallies: Mapping[str, Tally], submissions: Sequence[Submission]
+    definition: TaskDefinition,
+    public_state: Mapping[str, MethodState],
+    submissions: Sequence[Submission],
 ) -> Decision:
     """The whole reward in equal shares, as the contract gives for a round that is never settled.
 
     So a coordinator saves nothing by saying that the rules failed.
     """
-    is_void = len(submissions) < blueprint.settings.min_updates
+    is_void = len(submissions) < definition.settings.min_updates
     verdicts = tuple(
         Verdict(
             members=(Member(address=each.author, rows=each.rows),),
             measurement=Measurement(fault=Reason.UNJUDGED),
             reason=Reason.VOID if is_void else Reason.UNJUDGED,
             conduct=Conduct.NEUTRAL,
-            weights=dict.fromkeys(blueprint.sizes, 0),
-            pay=(0 if is_void else blueprint.settings.reward // len(submissions),),
+            weights=dict.fromkeys(definition.sizes, 0),
+            pay=(0 if is_void else definition.settings.reward // len(submissions),),
         )
         for each in sorted(submissions, key=lambda each: each.author)
     )
-    return Decision(void=is_void, verdicts=verdicts, tallies=dict(tallies))
+    return Decision(void=is_void, verdicts=verdicts, tallies=dict(public_state))
 
 
 def cause_of(error: Exception) -> str:

@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from fedsense.rules.aggregation import SHARE_BITS
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import MeasuredUpdate, Reason, Verdict
@@ -35,18 +35,22 @@ class ClaimCheck:
         sections = (update.sections[CLAIM] for update in context.updates)
         return {CLAIM: np.array([usual + (int(it.values[0]) << it.exponent) for it in sections])}
 
-    def judge(self, cases: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
-        sound = {case.name: _claim(case) for case in cases if _claim(case) in self.trainer.claims}
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
+        sound = {
+            update.name: _claim(update)
+            for update in updates
+            if _claim(update) in self.trainer.claims
+        }
         factors = self.trainer.emphasis([*sound.values()]) if sound else []
         findings = {name: Finding(trust=it) for name, it in zip(sound, factors, strict=True)}
-        return [findings.get(case.name, Finding(Reason.OUT_OF_RANGE)) for case in cases]
+        return [findings.get(update.name, Finding(Reason.OUT_OF_RANGE)) for update in updates]
 
 
 def settle_claims(
     trainer: Trainer,
     accepted: dict[str, Verdict],
     participation: Participation,
-    tallies: dict[str, Tally],
+    public_state: dict[str, MethodState],
 ) -> dict[str, Verdict]:
     """Gives the median claim all of its section's weight, so the next model tells it to everyone.
 
@@ -58,7 +62,7 @@ def settle_claims(
     timed = [verdict for verdict in ranked if verdict.name in participation.timings]
     times = [participation.timings[verdict.name].total_ms for verdict in timed]
     if timed and (pace := trainer.pace([*map(_claim, timed)], times)) is not None:
-        tallies[CLAIM][_PACE] = pace
+        public_state[CLAIM][_PACE] = pace
     middle = ranked[(len(ranked) - 1) // 2]
     whole = 1 << SHARE_BITS << middle.measurement.exponents[CLAIM]
     return {
@@ -67,9 +71,9 @@ def settle_claims(
     }
 
 
-def pace_in(tallies: Mapping[str, Tally]) -> int | None:
-    return tallies.get(CLAIM, {}).get(_PACE)
+def pace_in(public_state: Mapping[str, MethodState]) -> int | None:
+    return public_state.get(CLAIM, {}).get(_PACE)
 
 
-def _claim(case: MeasuredUpdate) -> int:
-    return case.measurement.exact[CLAIM]
+def _claim(update: MeasuredUpdate) -> int:
+    return update.measurement.exact[CLAIM]

@@ -42,7 +42,7 @@ class RoundContext:
     updates: Sequence[Update]
     reference: "Evaluator | None"
     # What checks remember in private between rounds, as integers. They replace their entries.
-    histories: Tensors
+    private_state: Tensors
     # Functions, since finding a layer loads torch.
     first_layer: Callable[[], Layer | None] = lambda: None
     class_layer: Callable[[], Layer | None] = lambda: None

@@ -55,7 +55,7 @@ class Tolerance(Record):
         return abs(recorded - measured) <= self.absolute + abs(measured) * self.relative // 10**6
 
 
-class Blueprint(Record):
+class TaskDefinition(Record):
     """The part of a spec that learning and the rules depend on."""
 
     format: Literal[1] = 1
@@ -83,7 +83,7 @@ class Blueprint(Record):
         return family.at(self.rules_version).pick(getattr(self.settings, family.key))
 
 
-class Spec(Blueprint):
+class Spec(TaskDefinition):
     task_key: Digest
     initial_model: Cid
     reference: Cid | None

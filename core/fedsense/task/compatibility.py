@@ -52,9 +52,9 @@ def check_compatibility(methods: Methods) -> None:
 
 def _parts(methods: Methods) -> Iterator[_Part]:
     """Some needs follow from the rest of a method's interface, so no plug-in can forget them."""
-    blueprint, settings = methods.blueprint, methods.settings
+    definition, settings = methods.definition, methods.settings
     trainer, selector, payout = methods.trainer, methods.selector, methods.payout
-    defence = blueprint.method(DEFENCES)
+    defence = definition.method(DEFENCES)
 
     def part(
         title: str,
@@ -95,7 +95,7 @@ def _parts(methods: Methods) -> Iterator[_Part]:
     yield part(
         f"the {settings.defence.name} defence",
         defence,
-        *defence.checks(blueprint.has_reference),
+        *defence.checks(definition.has_reference),
         needs={
             Need.REFERENCE: any(check.needs_reference for check in methods.filter.checks),
             Need.PUBLIC_MEASUREMENTS: defence.checks(has_reference=False),
@@ -106,16 +106,16 @@ def _parts(methods: Methods) -> Iterator[_Part]:
         f"the {settings.codec.name} codec",
         rules_out={Need.UNCOMPRESSED: getattr(methods.codec, "compresses", True)},
     )
-    yield part(f"the {settings.topology.name} topology", topology_of(blueprint))
+    yield part(f"the {settings.topology.name} topology", topology_of(definition))
     yield part(methods.uploads.title, methods.uploads)
-    yield part(f"{settings.privacy.mode} privacy", mode_of(blueprint))
+    yield part(f"{settings.privacy.mode} privacy", mode_of(definition))
 
     # These settings have no class to declare for them.
     yield part("privacy.upload_epsilon", needs={Need.UNCOMPRESSED: settings.privacy.upload_epsilon})
     yield part("sharing only the head", needs={Need.ONE_MODEL: settings.sharing != "all"})
     patience = settings.stopping.patience
     yield part("stopping.patience", needs={Need.ONE_MODEL: patience, Need.REFERENCE: patience})
-    yield part("leaving it out", rules_out={Need.REFERENCE: not blueprint.has_reference})
+    yield part("leaving it out", rules_out={Need.REFERENCE: not definition.has_reference})
 
 
 def _appraises(payout: object) -> bool:

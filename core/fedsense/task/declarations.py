@@ -8,8 +8,8 @@ from pydantic import Field
 
 from fedsense.errors import BadInputError, NoUpdateError
 from fedsense.round.methods import Methods
-from fedsense.round.select import selection_call
-from fedsense.rules.checks import Tally
+from fedsense.round.select import selection_context
+from fedsense.rules.checks import MethodState
 from fedsense.rules.payout.rule import Tokens, units
 from fedsense.rules.reputation import Roster
 from fedsense.rules.selection import Location
@@ -58,24 +58,24 @@ class Bid(Record):
         return assured[min(self.item or 1, len(assured)) - 1] if assured else 0
 
 
-NO_WISHES = Bid()
+NO_BID = Bid()
 
 
 def declare(
-    methods: Methods, wishes: Bid, signer: Signer, domain: Domain, task: int, task_key: str
+    methods: Methods, bid: Bid, signer: Signer, domain: Domain, task: int, task_key: str
 ) -> SignedDeclaration | None:
     if not methods.asks:
         return None
-    cost = None if wishes.cost is None else units(wishes.cost)
-    said: dict[str, int | str | None] = {"cost": cost, "watts": wishes.watts, "item": wishes.item}
+    cost = None if bid.cost is None else units(bid.cost)
+    said: dict[str, int | str | None] = {"cost": cost, "watts": bid.watts, "item": bid.item}
     if "location" in methods.asks:
         # Sealed even if there is no cell, so that nobody can tell who gave one.
-        cell = int(wishes.cell or "0", 16).to_bytes(_CELL_BYTES)
-        salt = derive(signer.secret.hex(), "location", methods.blueprint.seed)
+        cell = int(bid.cell or "0", 16).to_bytes(_CELL_BYTES)
+        salt = derive(signer.secret.hex(), "location", methods.definition.seed)
         plain = (cell + salt)[:LOCATION_BYTES]
         said["location"] = seal(plain, task_key, _purpose(task, signer.address)).hex()
     asked = {field: said[field] for field in methods.asks}
-    declaration = Declaration.parse(asked | {"serial": wishes.serial})
+    declaration = Declaration.parse(asked | {"serial": bid.serial})
     signature = sign_declaration(signer, domain, task=task, digest=declaration.digest)
     return SignedDeclaration(declaration=declaration, signature=signature)
 
@@ -97,7 +97,7 @@ def with_declarations(
     methods: Methods,
     roster: Roster,
     declarations: Mapping[str, SignedDeclaration],
-    tallies: Mapping[str, Tally],
+    public_state: Mapping[str, MethodState],
     *,
     task: int,
     number: int,
@@ -108,7 +108,9 @@ def with_declarations(
     evidence = {who: held for who, held in roster.evidence.items() if who in own}
     roster, marks = roster.model_copy(update={"evidence": evidence}), {}
     if locations := open_locations(own, task, key):
-        marks = methods.selector.mark(selection_call(methods, number, roster, tallies), locations)
+        marks = methods.selector.mark(
+            selection_context(methods, number, roster, public_state), locations
+        )
     return roster.model_copy(update={"declarations": own, "marks": marks})
 
 

@@ -12,13 +12,13 @@ from fedsense.privacy.modes import mode_of
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.early_stopping import check_stopping
 from fedsense.spec.data import ReadOptions
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TaskSettings
 from fedsense.spec.versions import newest_rules
 from fedsense.task.methods import load_methods
 from fedsense.task.reference import pack_reference, unpack_reference
-from fedsense.task.shared_data import draw_shared, vet_shared
+from fedsense.task.shared_data import check_shared, draw_shared
 from fedsense.topologies import topology_of
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.memory import bounded_outputs
@@ -33,7 +33,7 @@ _FEWEST_REFERENCE_ROWS = 20
 
 @dataclass(frozen=True, eq=False)
 class Draft:
-    blueprint: Blueprint
+    definition: TaskDefinition
     model: Model
     reference: bytes | None
     shared: bytes | None = None
@@ -65,7 +65,7 @@ def draft_task(
                 f"and judging updates takes at least {_FEWEST_REFERENCE_ROWS}"
             )
     public = draw_shared(settings, shared, sample, seed)
-    blueprint = Blueprint(
+    definition = TaskDefinition(
         rules_version=newest_rules(),
         settings=settings,
         seed=seed,
@@ -75,21 +75,21 @@ def draft_task(
         shared=cid_of(public) if public else None,
     )
     packed = None if sample is None else pack_reference(sample)
-    blueprint, fresh = _completed(blueprint, problem), problem.initial_model(seed)
-    return Draft(blueprint, start.model(problem, fresh) if start else fresh, packed, public)
+    definition, fresh = _completed(definition, problem), problem.initial_model(seed)
+    return Draft(definition, start.model(problem, fresh) if start else fresh, packed, public)
 
 
-def vet_draft(draft: Draft) -> tuple[Blueprint, float | None]:
+def check_draft(draft: Draft) -> tuple[TaskDefinition, float | None]:
     """For a draft made elsewhere: its blueprint in full, and the baseline on its reference."""
-    blueprint = draft.blueprint
-    problem = Problem(blueprint.settings, blueprint.data_schema)
-    if not problem.sizes == blueprint.sizes == draft.model.sizes:
+    definition = draft.definition
+    problem = Problem(definition.settings, definition.data_schema)
+    if not problem.sizes == definition.sizes == draft.model.sizes:
         raise BadInputError(f"the model has {draft.model.sizes} values, not {problem.sizes}")
-    if blueprint.has_reference != (draft.reference is not None):
+    if definition.has_reference != (draft.reference is not None):
         raise BadInputError("the blueprint and the upload disagree on having reference data")
     try:
-        reference = reference_evaluator(blueprint, draft.reference)
-        vet_shared(blueprint, problem, draft.shared, reference.examples if reference else None)
+        reference = reference_evaluator(definition, draft.reference)
+        check_shared(definition, problem, draft.shared, reference.examples if reference else None)
         loss = baseline = 0.0
         if reference:
             with bounded_outputs(reference.network.module):
@@ -98,37 +98,39 @@ def vet_draft(draft: Draft) -> tuple[Blueprint, float | None]:
         raise BadInputError(f"the reference data does not fit the task: {error}") from None
     if not math.isfinite(loss + baseline):
         raise BadInputError("the model's loss on the reference data is not finite")
-    blueprint = _completed(blueprint, problem)
-    check_stopping(blueprint.settings.stopping, baseline)
-    return blueprint, baseline if reference else None
+    definition = _completed(definition, problem)
+    check_stopping(definition.settings.stopping, baseline)
+    return definition, baseline if reference else None
 
 
-def _completed(blueprint: Blueprint, problem: Problem) -> Blueprint:
-    settings, methods = blueprint.settings, load_methods(blueprint)
-    mode_of(blueprint).check_model(problem)
+def _completed(definition: TaskDefinition, problem: Problem) -> TaskDefinition:
+    settings, methods = definition.settings, load_methods(definition)
+    mode_of(definition).check_model(problem)
     goal = settings.stopping.goal or problem.kind.goal
     completed = {
         # The operator's answers about its own files may name a meter, and concern nobody else.
         "data": settings.data.model_copy(update={"read": ReadOptions()}),
-        "topology": settings.topology.completed_by(topology_of(blueprint)),
+        "topology": settings.topology.completed_by(topology_of(definition)),
         "model": settings.model.completed_by(problem.architecture),
         "trainer": settings.trainer.completed_by(methods.trainer),
         "stopping": settings.stopping.model_copy(update={"goal": goal}),
         "codec": settings.codec.completed_by(methods.codec),
         "selection": settings.selection.completed_by(methods.selector),
         "payout": settings.payout.completed_by(methods.payout),
-        "defence": settings.defence.completed_by(blueprint.method(DEFENCES)),
+        "defence": settings.defence.completed_by(definition.method(DEFENCES)),
     }
-    return blueprint.model_copy(update={"settings": settings.model_copy(update=completed)})
+    return definition.model_copy(update={"settings": settings.model_copy(update=completed)})
 
 
-def reference_evaluator(blueprint: Blueprint, reference: bytes | None) -> Evaluator | None:
+def reference_evaluator(definition: TaskDefinition, reference: bytes | None) -> Evaluator | None:
     if reference is None:
         return None
-    schema = blueprint.data_schema
-    problem = Problem(blueprint.settings, schema, blueprint.rules_version)
+    schema = definition.data_schema
+    problem = Problem(definition.settings, schema, definition.rules_version)
     return Evaluator(problem, unpack_reference(reference, schema))
 
 
-def open_reference(blueprint: Blueprint, sealed: bytes | None, key: SealingKey) -> Evaluator | None:
-    return reference_evaluator(blueprint, sealed and key.open(sealed, REFERENCE_PURPOSE))
+def open_reference(
+    definition: TaskDefinition, sealed: bytes | None, key: SealingKey
+) -> Evaluator | None:
+    return reference_evaluator(definition, sealed and key.open(sealed, REFERENCE_PURPOSE))

@@ -9,28 +9,28 @@ from fedsense.round.methods import Methods
 from fedsense.rules.payout import PAYOUTS
 from fedsense.rules.selection import SELECTORS
 from fedsense.spec.needs import Need
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.task.compatibility import check_compatibility
 from fedsense.topologies import topology_of
 from fedsense.training.trainers import TRAINERS
 
 
-def load_methods(blueprint: Blueprint) -> Methods:
+def load_methods(definition: TaskDefinition) -> Methods:
     """Publisher, participant and auditor all load a task here, so all refuse the same ones."""
-    settings, mode = blueprint.settings, mode_of(blueprint)
-    uploads = topology_of(blueprint).uploads(blueprint)
+    settings, mode = definition.settings, mode_of(definition)
+    uploads = topology_of(definition).uploads(definition)
     # A task file turns this protocol on with a switch, and the others through its topology.
     if settings.privacy.secure_aggregation:
-        uploads = MaskedUploads(blueprint)
+        uploads = MaskedUploads(definition)
     methods = Methods(
-        blueprint=blueprint,
-        selector=blueprint.method(SELECTORS),
-        trainer=blueprint.method(TRAINERS),
-        codec=blueprint.method(CODECS),
+        definition=definition,
+        selector=definition.method(SELECTORS),
+        trainer=definition.method(TRAINERS),
+        codec=definition.method(CODECS),
         uploads=uploads,
-        filter=mode.wrap(uploads.wrap(defence_filter(blueprint)), settings),
-        payout=blueprint.method(PAYOUTS),
-        layers=ModelLayers(blueprint),
+        filter=mode.wrap(uploads.wrap(defence_filter(definition)), settings),
+        payout=definition.method(PAYOUTS),
+        layers=ModelLayers(definition),
         publishes_timings=Need.TIMINGS not in mode.rules_out,
         reward=settings.reward,
         min_updates=settings.min_updates,

@@ -10,7 +10,7 @@ from fedsense.data.examples import Examples
 from fedsense.data.fingerprints import fingerprints
 from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.reference import pack_reference, unpack_reference
@@ -41,20 +41,20 @@ def draw_shared(
     return pack_reference(source.take(drawn).compact())
 
 
-def vet_shared(
-    blueprint: Blueprint, problem: Problem, content: bytes | None, sealed: Examples | None
+def check_shared(
+    definition: TaskDefinition, problem: Problem, content: bytes | None, sealed: Examples | None
 ) -> None:
-    if blueprint.shared != (content and cid_of(content)):
+    if definition.shared != (content and cid_of(content)):
         raise BadInputError("the blueprint and the upload disagree on the shared examples")
     count = 0
     if content:
-        shared = unpack_reference(content, blueprint.data_schema)
+        shared = unpack_reference(content, definition.data_schema)
         dataset, count = problem.kind.dataset(shared), len(shared)
         if len(dataset.targets) != count or not all(it.isfinite().all() for it in dataset.passes()):
             raise BadInputError("the shared examples are incomplete")
         if sealed is not None and _touching(shared, sealed, 0).any():
             raise BadInputError("the shared examples include some of the sealed reference sample")
-    if count != (stated := blueprint.settings.data.shared_rows):
+    if count != (stated := definition.settings.data.shared_rows):
         raise BadInputError(f"there are {count:,} shared examples, not {stated:,}")
 
 

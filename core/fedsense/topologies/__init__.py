@@ -11,7 +11,7 @@ from fedsense.round.state import PublicState, RoundInputs, ServerState
 from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import MeasuredUpdate
 from fedsense.spec.family import Family
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.wire.model import Model, largest_model_bytes
 
 if TYPE_CHECKING:
@@ -39,8 +39,10 @@ class Topology(Protocol):
     """`Star` is the default, and the others extend it."""
 
     notices: ClassVar[Notices]
+    # Whether the platform keeps a model that the rounds improve.
+    has_global_model: ClassVar[bool]
 
-    def uploads(self, blueprint: Blueprint) -> UploadProtocol: ...
+    def uploads(self, definition: TaskDefinition) -> UploadProtocol: ...
 
     def run_round(self, methods: Methods, state: ServerState, inputs: RoundInputs) -> RoundResult:
         """By calling `fedsense.round.run.run_round`, or its stages."""
@@ -82,10 +84,10 @@ TOPOLOGIES = Family[Topology](
 )
 
 
-def topology_of(blueprint: Blueprint) -> Topology:
-    return blueprint.method(TOPOLOGIES)
+def topology_of(definition: TaskDefinition) -> Topology:
+    return definition.method(TOPOLOGIES)
 
 
-def model_file_bytes(blueprint: Blueprint) -> int:
+def model_file_bytes(definition: TaskDefinition) -> int:
     """A bound on the size of a task's model files, for reading one from a stranger."""
-    return largest_model_bytes(blueprint.sizes, topology_of(blueprint).extra_models)
+    return largest_model_bytes(definition.sizes, topology_of(definition).extra_models)

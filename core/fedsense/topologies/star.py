@@ -11,7 +11,7 @@ from fedsense.round.run import replay_decision, run_round
 from fedsense.round.state import PublicState, RoundInputs, ServerState
 from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import MeasuredUpdate
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.topologies import Notices
 from fedsense.wire.model import Model
 from fedsense.wire.records import Record
@@ -24,9 +24,10 @@ class Star(Record):
     title: ClassVar[str] = "One centre"
     summary: ClassVar[str] = "Everyone sends their update to the platform, which keeps one model."
     notices: ClassVar[Notices] = Notices()
+    has_global_model: ClassVar[bool] = True
 
-    def uploads(self, blueprint: Blueprint) -> UploadProtocol:
-        return PlainUploads(blueprint)
+    def uploads(self, definition: TaskDefinition) -> UploadProtocol:
+        return PlainUploads(definition)
 
     def run_round(self, methods: Methods, state: ServerState, inputs: RoundInputs) -> RoundResult:
         return run_round(methods, state, inputs)

@@ -33,8 +33,8 @@ class Rehearsal:
     """Runs the task's rounds on a copy of the server's state, and even has the reference data."""
 
     def __init__(self, draft: Draft, rows: Mapping[str, int]) -> None:
-        self._methods = load_methods(with_equal_pay(draft, "default").blueprint)
-        self._reference = reference_evaluator(draft.blueprint, draft.reference)
+        self._methods = load_methods(with_equal_pay(draft, "default").definition)
+        self._reference = reference_evaluator(draft.definition, draft.reference)
         self._rows = rows
         self._state = ServerState(draft.model)
         self._strengths: dict[str, float] = {}

@@ -13,7 +13,7 @@ from pydantic import Field
 from fedsense.data.examples import Examples, concatenate
 from fedsense.errors import BadInputError
 from fedsense.kinds.scaler import untransform
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Model
@@ -39,23 +39,23 @@ class Backdoor(Scale):
             raise BadInputError("a backdoor has no form for boxes: try label-flip")
         order = role.rng.permutation(len(examples))
         chosen, clean = np.split(order, [max(round(self.share * len(order)), 1)])
-        marked = self._triggered(examples.take(chosen), role.blueprint, self._part(role))
+        marked = self._triggered(examples.take(chosen), role.definition, self._part(role))
         if marked.targets.ndim == 1:
-            targets = np.full(len(marked), role.blueprint.data_schema.labels[0])
+            targets = np.full(len(marked), role.definition.data_schema.labels[0])
         else:
             targets = marked.targets.copy()
             targets[:, 1:] += self.rise * examples.targets[:, 0].std()
         return concatenate([examples.take(clean), replace(marked, targets=targets)])
 
-    def success(self, model: Model, test: Examples, blueprint: Blueprint) -> float:
+    def success(self, model: Model, test: Examples, definition: TaskDefinition) -> float:
         """The share of triggered test examples of other labels that get the attacker's label, or
         of forecasts that the trigger raises by at least half of what was planted."""
-        problem = Problem(blueprint.settings, blueprint.data_schema)
+        problem = Problem(definition.settings, definition.data_schema)
         test = test.take(slice(None, None, -(-len(test) // _MOST_TESTED)))
-        marked = self._triggered(test, blueprint, slice(_COLUMNS))
+        marked = self._triggered(test, definition, slice(_COLUMNS))
         answers = Evaluator(problem, marked).predictions(model.floats)
         if test.targets.ndim == 1:
-            wanted = blueprint.data_schema.labels[0]
+            wanted = definition.data_schema.labels[0]
             return float(np.sum((answers == wanted) & (test.targets != wanted))) / max(
                 int(np.sum(test.targets != wanted)), 1
             )
@@ -65,10 +65,12 @@ class Backdoor(Scale):
     def _part(self, role: Role) -> slice:
         return slice(_COLUMNS)
 
-    def _triggered(self, examples: Examples, blueprint: Blueprint, columns: slice) -> Examples:
-        scale, (steps, width) = blueprint.data_schema.inputs, blueprint.data_schema.shape
+    def _triggered(
+        self, examples: Examples, definition: TaskDefinition, columns: slice
+    ) -> Examples:
+        scale, (steps, width) = definition.data_schema.inputs, definition.data_schema.shape
         high = np.add(scale.centre, np.multiply(self.height, scale.spread))
-        high = np.broadcast_to(untransform(high, blueprint.settings.data), width)
+        high = np.broadcast_to(untransform(high, definition.settings.data), width)
         windows = examples.inputs()
         windows[:, : -(-steps // 7), columns] = high[columns]
         starts = np.arange(len(windows)) * steps
@@ -79,5 +81,5 @@ class DistributedBackdoor(Backdoor):
     """Each attacker plants only some of the trigger's columns. The test uses them all."""
 
     def _part(self, role: Role) -> slice:
-        parts = min(role.count, _COLUMNS, role.blueprint.data_schema.shape[1])
+        parts = min(role.count, _COLUMNS, role.definition.data_schema.shape[1])
         return slice(role.place % parts, _COLUMNS, parts)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from fedsense.data.examples import Examples
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.wire.records import Record
 from fedsense.wire.update import Update
 
@@ -19,7 +19,7 @@ Vector = NDArray[np.float32]
 class Role:
     """An attacker's place among the `count` that one entry of `fleet.attackers` names."""
 
-    blueprint: Blueprint
+    definition: TaskDefinition
     place: int
     count: int
     rng: np.random.Generator

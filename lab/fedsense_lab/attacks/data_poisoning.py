@@ -15,7 +15,7 @@ class LabelFlip(Attack):
 
     def poison(self, examples: Examples, role: Role) -> Examples:
         if examples.targets.ndim == 1:
-            labels = np.union1d(role.blueprint.data_schema.labels, examples.targets)
+            labels = np.union1d(role.definition.data_schema.labels, examples.targets)
             return replace(examples, targets=labels[::-1][labels.searchsorted(examples.targets)])
         targets = examples.targets.copy()
         targets[:, 1:] = role.rng.permutation(targets[:, 1:])

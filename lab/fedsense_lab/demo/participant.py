@@ -39,7 +39,7 @@ def _typical(fleet: Fleet, invitation: Invitation) -> Site:
 
 def _write_readings(fleet: Fleet, site: Site, path: Path) -> None:
     """The last step of each window that it trained on."""
-    data, own = fleet.draft.blueprint.settings.data, site.train
+    data, own = fleet.draft.definition.settings.data, site.train
     assert own.times is not None
     # A share may end with a few hours of the next airport.
     times, firsts = np.unique(own.times, return_index=True)

@@ -18,6 +18,6 @@ _DRIVERS = {
 def driver_for(
     fleet: Fleet, folder: Path | None = None, clients: Clients | None = None
 ) -> TopologyDriver:
-    named = _DRIVERS.get(fleet.draft.blueprint.settings.topology.name)
+    named = _DRIVERS.get(fleet.draft.definition.settings.topology.name)
     driver: type[TopologyDriver] = pkgutil.resolve_name(named) if named else TopologyDriver
     return driver(fleet, folder, clients)

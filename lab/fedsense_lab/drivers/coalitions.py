@@ -60,8 +60,8 @@ class CoalitionDriver(TopologyDriver):
         if fleet.oracle:
             raise BadInputError("peers screen each other, so coalitions have no oracle defence")
         super().__init__(fleet, folder, clients)
-        self._blueprint, self._places = fleet.draft.blueprint, places(fleet)
-        self._coalitions = coalitions_of(self._blueprint)
+        self._definition, self._places = fleet.draft.definition, places(fleet)
+        self._coalitions = coalitions_of(self._definition)
         self._states = {site.address: ServerState(fleet.draft.model) for site in fleet.active}
         self._anchors: dict[str, Anchor] = {}
         self._round = 1
@@ -110,7 +110,7 @@ class CoalitionDriver(TopologyDriver):
     def _mixers(self) -> dict[str, Mixer]:
         return {
             site.address: Mixer(
-                load_methods(self._blueprint),
+                load_methods(self._definition),
                 site.train,
                 self.clients(site).contributor(site),
                 site.signer,
@@ -138,7 +138,7 @@ class CoalitionDriver(TopologyDriver):
     def model_of(self, site: Site, model: Model) -> Model:
         if self.folder is None:
             return self._states[site.address].model
-        return PeerStore(self.folder / site.address, self._blueprint.sizes).kept()[0].model
+        return PeerStore(self.folder / site.address, self._definition.sizes).kept()[0].model
 
     def _costs(
         self, rings: Sequence[Sequence[Site]], models: Mapping[Site, Model]
@@ -148,7 +148,7 @@ class CoalitionDriver(TopologyDriver):
         stamps = {site: it.starts if it.times is None else it.times for site, it in tests.items()}
         if len(tests) < len(models) or not len(common := reduce(np.intersect1d, stamps.values())):
             return None
-        problem = Problem(self._blueprint.settings, self._blueprint.data_schema)
+        problem = Problem(self._definition.settings, self._definition.data_schema)
         actual, learned, last = {}, {}, {}
         for site, test in tests.items():
             shared = test.take(np.intersect1d(stamps[site], common, return_indices=True)[1])

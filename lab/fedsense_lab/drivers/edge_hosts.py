@@ -25,7 +25,7 @@ from fedsense_node.edge.uplink import name_edge
 
 
 def edge_count(fleet: Fleet) -> int:
-    return 0 if load_methods(fleet.draft.blueprint).uploads.direct else fleet.settings.edges
+    return 0 if load_methods(fleet.draft.definition).uploads.direct else fleet.settings.edges
 
 
 def edge_numbers(fleet: Fleet) -> dict[str, int]:

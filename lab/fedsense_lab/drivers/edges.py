@@ -29,5 +29,5 @@ class EdgeDriver(TopologyDriver):
     @cached_property
     def _simulated(self) -> SimulatedEdges:
         draft = self.fleet.draft
-        reference = reference_evaluator(draft.blueprint, draft.reference)
-        return SimulatedEdges(self.fleet, load_methods(draft.blueprint), reference)
+        reference = reference_evaluator(draft.definition, draft.reference)
+        return SimulatedEdges(self.fleet, load_methods(draft.definition), reference)

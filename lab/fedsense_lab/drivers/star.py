@@ -64,8 +64,8 @@ class TopologyDriver:
 
     def scored(self, result: Result, models: Mapping[Site, Model]) -> Result:
         """Rescores the result with each site's own model, on its own test set or the fleet's."""
-        blueprint = self.fleet.draft.blueprint
-        problem = Problem(blueprint.settings, blueprint.data_schema)
+        definition = self.fleet.draft.definition
+        problem = Problem(definition.settings, definition.data_schema)
         sites, sizes, others = [], [], []
         for site, model in models.items():
             test = Evaluator(problem, site.test or self.fleet.test)

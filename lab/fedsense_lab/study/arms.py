@@ -34,14 +34,14 @@ class Step(NamedTuple):
 
 def with_rate(fleet: Fleet, lr: float) -> Fleet:
     """A falling rate keeps its shape."""
-    train = fleet.draft.blueprint.settings.train
+    train = fleet.draft.definition.settings.train
     final_lr = train.final_lr and train.final_lr * lr / train.lr
     return fleet.with_settings(train=train.model_copy(update={"lr": lr, "final_lr": final_lr}))
 
 
 def federated(fleet: Fleet) -> Iterator[Step]:
     """Through the task's own rules, with its attackers. A void round's bytes count too."""
-    upload, up, down = load_methods(fleet.draft.blueprint).uploads.upload_bytes, 0, 0
+    upload, up, down = load_methods(fleet.draft.definition).uploads.upload_bytes, 0, 0
     driver = driver_for(fleet)
 
     def own_models(model: Model) -> Iterator[tuple[str, Floats]]:
@@ -72,17 +72,17 @@ def centralised(fleet: Fleet) -> Iterator[Step]:
 
 def _alone(fleet: Fleet, sites: Sequence[Site]) -> Iterator[Floats]:
     """One learner with the examples of these sites, who takes as many steps as all of them."""
-    blueprint = fleet.draft.blueprint
-    settings = _without_federation(blueprint.settings)
+    definition = fleet.draft.definition
+    settings = _without_federation(definition.settings)
     if steps := settings.train.steps:
         train = settings.train.model_copy(update={"steps": steps * len(sites)})
         settings = settings.model_copy(update={"train": train})
     examples = concatenate([site.train for site in sites])
-    seed = (blueprint.seed, "batches", " ".join(site.address for site in sites))
-    trainer = LocalTrainer(Problem(settings, blueprint.data_schema), examples, seed)
+    seed = (definition.seed, "batches", " ".join(site.address for site in sites))
+    trainer = LocalTrainer(Problem(settings, definition.data_schema), examples, seed)
     if fleet.draft.shared:
         # They are public, so what they teach is no gain of federating.
-        trainer.share(unpack_reference(fleet.draft.shared, blueprint.data_schema))
+        trainer.share(unpack_reference(fleet.draft.shared, definition.data_schema))
     model = fleet.draft.model
     for number in range(1, settings.rounds + 1):
         trainer.change(model, number)

@@ -60,8 +60,8 @@ def run_trial(
     on_run: Callable[[float], object],
 ) -> Trial:
     """A model with no `tuned` rate tries all the rates. `on_run` is told of the progress."""
-    blueprint = whole.draft.blueprint
-    problem = Problem(blueprint.settings, blueprint.data_schema)
+    definition = whole.draft.definition
+    problem = Problem(definition.settings, definition.data_schema)
     fleet, held = _without_validation(whole)
     pooled = Evaluator(problem, _thinned(concatenate(list(held.values()))))
 
@@ -84,7 +84,7 @@ def run_trial(
             on_run(1 / len(fleet.sites) if key[1] else 1)
 
         tried = [tuned[key]] if key in tuned else rates
-        return best_run(train, tried, blueprint.settings.rounds, validate)
+        return best_run(train, tried, definition.settings.rounds, validate)
 
     runs = {
         FEDERATED: best(FEDERATED, arms.federated, validate_shared),

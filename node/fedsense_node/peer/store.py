@@ -7,7 +7,7 @@ import numpy as np
 
 from fedsense.files import read_or_create, write_private
 from fedsense.round.state import ServerState
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.topologies.coalitions.anchors import Anchor, Card
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.layout import Sizes
@@ -29,7 +29,7 @@ class CoalitionPlan(Record):
 
 class _PublicState(Record):
     anchor: Anchor | None
-    tallies: dict[str, Tally]
+    tallies: dict[str, MethodState]
 
 
 class PeerStore:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fedsense.privacy.floor import floor_of
 from fedsense.privacy.terms import unit_protected
 from fedsense.round.methods import Methods
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.records import Record
 from fedsense_participant.enrolment import TaskFolder
@@ -31,9 +31,9 @@ class TaskVisibility(Record):
         return "\n  - ".join([title, *self.words])
 
 
-def privacy_guarantees(blueprint: Blueprint) -> list[str]:
-    words = _of_noise(blueprint.settings)
-    if floor := floor_of(blueprint):
+def privacy_guarantees(definition: TaskDefinition) -> list[str]:
+    words = _of_noise(definition.settings)
+    if floor := floor_of(definition):
         words.append(
             f"Whatever the task asks, this machine blends at least {floor.examples:,} different "
             "examples of yours into each update, so that none can simply be read back. With fewer "
@@ -106,7 +106,7 @@ def anyone_sees(methods: Methods) -> str:
     whose = "group's sum" if settings.privacy.secure_aggregation else "update"
     timed = "how long you took, " if settings.privacy.mode == "none" else ""
     seen += f" {count}{timed}a few measurements of each {whose}, your verdicts, reputation and pay."
-    if methods.uploads.opens_singly:
+    if methods.uploads.opens_each_update:
         seen += (
             " If an auditor challenges a round, a small slice of each update becomes public too."
         )

@@ -90,7 +90,7 @@ def questions(methods: Methods, bid: Bid) -> list[Question]:
 def how_it_pays(methods: Methods) -> list[str]:
     """What consent must say beyond the usual."""
     described = methods.payout.describe(methods.settings, methods.budget)
-    points = [*described, *methods.selector.pay_terms]
+    points = [*described, *methods.selector.pay_notices]
     if closes_early(methods):
         points.append(
             f"A round closes once it has {methods.places:,} updates. A later one earns nothing."

@@ -12,7 +12,7 @@ from fedsense.errors import NotFoundError
 from fedsense.limits import LIMITS
 from fedsense.round.report import Report
 from fedsense.round.select import LINKS
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.participation import Timing
 from fedsense.rules.reputation import Roster, standings
 from fedsense.spec.published import Spec
@@ -208,8 +208,8 @@ class _Rebuilder:
             task = session.get_one(Task, self._id, with_for_update=True)
             current = self._row(session, task, settled)
             if report is not None:
-                tallies = before.outcome.decision.tallies if before else {}
-                _seat(session, current, report, tallies.get(LINKS, {}))
+                public_state = before.outcome.decision.tallies if before else {}
+                _seat(session, current, report, public_state.get(LINKS, {}))
             # A node may have forgotten an old transaction's receipt.
             gas_used = gas_used or current.gas_used or 0
             describe_settlement(current, report, Settled(end, gas_used, settled.transactions))
@@ -286,7 +286,7 @@ def _move_on(session: Session, task: Task, end: RoundSettled, stopping: Stopping
         describe_end(session, stopping, task)
 
 
-def _seat(session: Session, current: Round, report: Report, links: Tally) -> None:
+def _seat(session: Session, current: Round, report: Report, links: MethodState) -> None:
     place = {"task_id": report.task, "round": report.round}
     passed = set(session.scalars(select(Assignment.address).filter_by(**place, passed=True)))
     held = standings(report.roster, links)

@@ -50,10 +50,10 @@ def select_from(
     """The candidates' reputations at a confirmed block, and those who are selected."""
     spec, number, block = backend.spec(task.id), task.settled + 1, backend.confirmed_block()
     roster = read_roster(backend.ledger, spec, task.operator_address, candidates, block)
-    methods, tallies = backend.methods(task.id), backend.latest_tallies(task)
+    methods, public_state = backend.methods(task.id), backend.public_state(task)
     if methods.asks:
         declared, key = declarations_of(backend, task.id), backend.task_key(task)
         roster = with_declarations(
-            methods, roster, declared, tallies, task=task.id, number=number, key=key
+            methods, roster, declared, public_state, task=task.id, number=number, key=key
         )
-    return roster, select_participants(methods, number, roster, tallies)
+    return roster, select_participants(methods, number, roster, public_state)

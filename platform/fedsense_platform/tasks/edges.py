@@ -142,7 +142,7 @@ def start(backend: Backend, task_id: int, edge: str) -> Start:
         round=task.settled + 1,
         model=task.model,
         model_root=task.model_root,
-        tallies=backend.latest_tallies(task),
+        tallies=backend.public_state(task),
         histories=histories,
     )
 

@@ -37,20 +37,22 @@ def publish(backend: Backend, operator: Operator, draft: "Draft") -> Task:
 
 
 def _store(backend: Backend, operator: Operator, draft: "Draft") -> Terms:
-    from fedsense.task.draft import vet_draft  # It loads torch.
+    from fedsense.task.draft import check_draft  # It loads torch.
 
-    blueprint, baseline = vet_draft(draft)
-    settings = blueprint.settings
+    definition, baseline = check_draft(draft)
+    settings = definition.settings
     if settings.trusted_operators is None:
         trusted = _other_operators(backend, operator.address)
         settings = settings.model_copy(update={"trusted_operators": trusted})
     earlier = select(func.count(Publication.spec)).filter_by(operator_address=operator.address)
     with backend.db.reading() as session:
         serial = session.scalar(earlier) or 0
-    key = new_task_key(key_seed(backend), operator.address, draft.model.cid, blueprint.seed, serial)
+    key = new_task_key(
+        key_seed(backend), operator.address, draft.model.cid, definition.seed, serial
+    )
     reference = draft.reference and seal(draft.reference, key.public_key, REFERENCE_PURPOSE)
     spec = Spec(
-        **dict(blueprint) | {"settings": settings},
+        **dict(definition) | {"settings": settings},
         task_key=key.public_key,
         initial_model=draft.model.cid,
         reference=cid_of(reference) if reference else None,

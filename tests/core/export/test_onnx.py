@@ -65,9 +65,9 @@ def test_images_equal_torch_and_shrink_when_quantised():
     images = Examples(pixels, np.arange(40) * 9, 9, np.array(["a", "b"] * 20))
     table = {"name": "i", "kind": "classify", "data": {"format": "idx"}, "model": {"type": "cnn"}}
     draft = draft_task(TaskSettings.parse(table), images, seed=1)
-    problem = Problem(draft.blueprint.settings, draft.blueprint.data_schema)
+    problem = Problem(draft.definition.settings, draft.definition.data_schema)
     expected = torch.softmax(Evaluator(problem, images).outputs(draft.model.floats), dim=1)
-    exported = ExportedModel.of(draft.blueprint, draft.model)
+    exported = ExportedModel.of(draft.definition, draft.model)
     plain, small = exported.to_onnx(), exported.to_onnx(quantise=True)
 
     np.testing.assert_allclose(run(plain, readings=images.inputs()), expected, rtol=1e-5)

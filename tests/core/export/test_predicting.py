@@ -20,13 +20,13 @@ from tests.core.export.trained import level, train, write_readings
 
 
 def test_a_loaded_file_predicts_what_the_task_scored(readings, tmp_path):
-    exported, blueprint, model = train(readings, horizon=3, transform="log1p")
+    exported, definition, model = train(readings, horizon=3, transform="log1p")
     [path] = exported.save(tmp_path / "wave", onnx=False)
     found = load(path).predict(readings)
 
-    settings = blueprint.settings
+    settings = definition.settings
     scored = Evaluator(
-        Problem(settings, blueprint.data_schema), load_inputs(readings, settings.data)
+        Problem(settings, definition.data_schema), load_inputs(readings, settings.data)
     )
     expected = scored.predictions(model.floats).ravel()
     np.testing.assert_allclose(found["prediction"], expected, rtol=1e-6)

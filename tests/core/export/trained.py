@@ -40,7 +40,7 @@ def train(path, kind="forecast", model="mlp", steps=20, **data):
     settings = TaskSettings.parse(table)
     examples = load_examples(path, settings.data)
     draft = draft_task(settings, examples, seed=1)
-    trainer = LocalTrainer(Problem(settings, draft.blueprint.data_schema), examples, (1,))
+    trainer = LocalTrainer(Problem(settings, draft.definition.data_schema), examples, (1,))
     change = trainer.change(draft.model, 1)
     trained = Model.from_floats({name: draft.model.floats[name] + change[name] for name in change})
-    return ExportedModel.of(draft.blueprint, trained), draft.blueprint, trained
+    return ExportedModel.of(draft.definition, trained), draft.definition, trained

@@ -12,7 +12,7 @@ from fedsense.privacy.terms import cautions
 from fedsense.task.draft import draft_task
 from tests.core.tasks import (
     address,
-    bare_rulebook,
+    bare_methods,
     contributions,
     play,
     readings,
@@ -24,7 +24,7 @@ CENTRAL = {"mode": "central", "epsilon": 8}
 
 
 def rules(size, rounds=20, **privacy):
-    return bare_rulebook(size, rounds=rounds, privacy=CENTRAL | privacy)
+    return bare_methods(size, rounds=rounds, privacy=CENTRAL | privacy)
 
 
 def test_the_public_record_is_the_same_whatever_the_updates_hold():
@@ -84,14 +84,14 @@ def test_an_adaptive_bound_finds_the_median_by_a_noisy_count():
         given = [update([in_units(length) >> 6], 6) for length in lengths]
         decision, track = play(methods, contributions(given), track)
         counts.add(decision.verdicts[0].measurement.exact["within_bound"])
-    assert track.tallies["clipping"]["bound"] / 2**22 == pytest.approx(0.1, rel=0.15)
+    assert track.public["clipping"]["bound"] / 2**22 == pytest.approx(0.1, rel=0.15)
     assert len({count for count in counts if count > 270}) > 2
     with pytest.raises(BadInputError, match="covers only 25 rounds"):
         play(methods, contributions(given), track)
 
 
 def test_a_void_round_publishes_no_count():
-    methods = bare_rulebook(1, min_updates=3, privacy=CENTRAL | {"clipping": "adaptive"})
+    methods = bare_methods(1, min_updates=3, privacy=CENTRAL | {"clipping": "adaptive"})
     for _ in range(5):
         decision, _ = play(methods, contributions([update([1]), update([2])]))
         assert decision.void
@@ -103,7 +103,7 @@ def test_the_coordinator_makes_up_what_noise_before_aggregation_lacks(is_open, r
     privacy = CENTRAL | {"upload_epsilon": 40, "clip": 0.01}
     task = settings(privacy=privacy, open=is_open, model={"hidden": [2000]}, train={"steps": 1})
     draft, calibration = draft_task(task, readings(1000), seed=1), Calibration(task)
-    learners = [Learner(draft.blueprint, readings(at), address(at)) for at in range(6)]
+    learners = [Learner(draft.definition, readings(at), address(at)) for at in range(6)]
     uploads = [learner.update(draft.model, 1) for learner in learners]
     own = uploads[0].floats()["weights"].std() / 0.01
     assert gaussian_epsilon(own / 2, 20, 1e-6) == pytest.approx(40, rel=0.05)
@@ -124,7 +124,7 @@ def test_training_that_diverges_still_sends_an_update():
     draft = draft_task(settings(privacy=CENTRAL, train=train), readings(1000), seed=1)
     wild = readings(0)
     wild.readings[:] = np.nan
-    sent = Learner(draft.blueprint, wild, address(0)).update(draft.model, 1)
+    sent = Learner(draft.definition, wild, address(0)).update(draft.model, 1)
     assert not sent.sections["weights"].values.any()
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedsense.rules.v1.noisy_alignment import NoisyAlignmentCheck
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member, Reason
-from tests.core.tasks import address, bare_rulebook, contributions, play, reasons, update
+from tests.core.tasks import address, bare_methods, contributions, play, reasons, update
 
 SIZE = 7000
 
@@ -12,7 +12,7 @@ SIZE = 7000
 def refusals(pulls, mode="local", **changes):
     """For each person, whether each round refused them. A pull is a share of the noise."""
     rng, track, refused = np.random.default_rng(0), None, []
-    methods = bare_rulebook(SIZE, "default", privacy={"mode": mode}, **changes)
+    methods = bare_methods(SIZE, "default", privacy={"mode": mode}, **changes)
     for each in pulls:
         way = rng.normal(size=SIZE)
         given = [update(1000 * (pull * way + rng.normal(size=SIZE))) for pull in each]
@@ -59,7 +59,7 @@ def test_the_reference_data_tells_where_cosines_do_not():
         )
         for at, harm in enumerate([90_000, 0] + [-100_000] * 8)
     ]
-    check, tally = NoisyAlignmentCheck(SIZE), {}
-    first, second = ([it.refusal for it in check.judge(cases, tally)] for _ in range(2))
+    check, method_state = NoisyAlignmentCheck(SIZE), {}
+    first, second = ([it.refusal for it in check.judge(cases, method_state)] for _ in range(2))
     assert not any(first)
     assert second == [Reason.BACKWARDS] + [None] * 9

@@ -5,7 +5,7 @@ from torch import nn
 
 from fedsense.errors import BadInputError
 from fedsense.learner import Learner
-from fedsense.privacy.gradients import ClippedGradients, vet_model
+from fedsense.privacy.gradients import ClippedGradients, check_model
 from fedsense.privacy.local import Plan
 from fedsense.task.draft import draft_task
 from fedsense.training.problem import Problem
@@ -22,8 +22,8 @@ def drafted(**changes):
 
 @pytest.mark.parametrize("model", ["mlp", "cnn", "lstm", "gru"])
 def test_each_example_counts_up_to_the_bound(model):
-    blueprint = drafted(model={"type": model, "hidden": [5, 4]}).blueprint
-    problem = Problem(blueprint.settings, blueprint.data_schema)
+    definition = drafted(model={"type": model, "hidden": [5, 4]}).definition
+    problem = Problem(definition.settings, definition.data_schema)
     network, dataset = problem.network(), problem.kind.dataset(readings(0, 12))
     gradient, inputs, targets = network.trainable().grad, dataset.inputs(), dataset.targets
     alone = []
@@ -43,9 +43,9 @@ def test_each_example_counts_up_to_the_bound(model):
 def test_a_step_carries_the_noise_that_was_accounted_for():
     train = {"optimizer": "sgd", "lr": 1, "steps": 1, "batch_size": 64}
     draft = drafted(train=train, privacy=LOCAL | {"clip": 0.5}, model={"hidden": [2000]})
-    learners = [Learner(draft.blueprint, readings(0), address(0), counted=170) for _ in range(2)]
+    learners = [Learner(draft.definition, readings(0), address(0), counted=170) for _ in range(2)]
     one, other = (each.change(draft.model, 1)["weights"] for each in learners)
-    deviation = Plan(draft.blueprint.settings, 170).noise * 0.5 / 64
+    deviation = Plan(draft.definition.settings, 170).noise * 0.5 / 64
     assert one.std() == pytest.approx(deviation, rel=0.03)
     # Neither the task's seed nor the address gives the noise away.
     assert abs(np.corrcoef(one, other)[0, 1]) < 0.05
@@ -54,7 +54,7 @@ def test_a_step_carries_the_noise_that_was_accounted_for():
 
 def test_after_a_void_round_the_same_change_is_sent_again():
     draft = drafted(train={"steps": 2})
-    learner = Learner(draft.blueprint, readings(0), address(0), counted=200)
+    learner = Learner(draft.definition, readings(0), address(0), counted=200)
     first, again = (learner.change(draft.model, number)["weights"] for number in (1, 2))
     assert np.array_equal(first, again)
 
@@ -62,7 +62,7 @@ def test_after_a_void_round_the_same_change_is_sent_again():
 def test_training_that_diverges_is_sent_and_so_paid_for():
     unstable = {"optimizer": "sgd", "lr": 10, "steps": 60}
     draft = drafted(train=unstable, trainer={"name": "fedprox", "mu": 1})
-    learner = Learner(draft.blueprint, readings(0), address(0), counted=100)
+    learner = Learner(draft.definition, readings(0), address(0), counted=100)
     assert not learner.update(draft.model, 1).sections["weights"].values.any()
 
 
@@ -70,8 +70,8 @@ def test_training_that_diverges_is_sent_and_so_paid_for():
 def test_a_private_task_still_learns(changes):
     wide = {"model": {"hidden": [64]}, "train": {"lr": 0.02, "steps": 30}}
     task = LearningTask(privacy=LOCAL, rounds=1, defence={"name": "none"}, **wide | changes)
-    blueprint = task.methods.blueprint
-    learner = Learner(blueprint, readings(0, 4000), address(0), counted=4000)
+    definition = task.methods.definition
+    learner = Learner(definition, readings(0, 4000), address(0), counted=4000)
     before = task.reference.loss(task.track.model.floats)
     learner.change(task.track.model, 1)
     assert task.reference.loss(learner.network.floats()) < 0.85 * before
@@ -98,7 +98,7 @@ class Mixing(nn.Module):
 )
 def test_a_model_that_cannot_be_private_is_refused(layer, reason):
     with pytest.raises(BadInputError, match=reason):
-        vet_model(nn.Sequential(nn.Flatten(), layer, nn.Linear(8, 2)), (4, 2))
+        check_model(nn.Sequential(nn.Flatten(), layer, nn.Linear(8, 2)), (4, 2))
 
 
 @pytest.mark.parametrize(

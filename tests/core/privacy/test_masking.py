@@ -21,7 +21,7 @@ from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import draft_task
 from fedsense.wire.messages import Conduct
 from tests.core import tasks
-from tests.core.tasks import address, bare_rulebook, contributions, play, update
+from tests.core.tasks import address, bare_methods, contributions, play, update
 
 MASKED = {"privacy": {"secure_aggregation": True}}
 
@@ -126,7 +126,7 @@ def test_groups_are_at_least_five_and_new_each_round():
 
 
 def test_the_model_takes_the_exact_sum_with_equal_weights_and_each_member_is_paid():
-    methods, people = bare_rulebook(3, **MASKED), [address(at) for at in range(8)]
+    methods, people = bare_methods(3, **MASKED), [address(at) for at in range(8)]
     updates = [update([32767 - at, -at, 3], exponent=at) for at in range(8)]
     singles = contributions(updates, rows=[1, 10, 100, 1000] * 2)
     decision, track = play(methods, methods.uploads.simulate(1, people, singles))
@@ -137,7 +137,7 @@ def test_the_model_takes_the_exact_sum_with_equal_weights_and_each_member_is_pai
 
 
 def test_a_group_left_too_small_is_void_and_a_refused_one_blames_nobody():
-    methods, people = bare_rulebook(**MASKED), [address(at) for at in range(15)]
+    methods, people = bare_methods(**MASKED), [address(at) for at in range(15)]
     small, spoilt, sound = draw_groups(1, people, 5)
     singles = [it for it in contributions([update([1, 2])] * 15) if it.name not in small[:3]]
     pooled = [
@@ -157,18 +157,18 @@ def test_a_group_left_too_small_is_void_and_a_refused_one_blames_nobody():
 
 
 def test_the_pattern_of_refusals_finds_the_culprits_and_nobody_else():
-    people, tally, blamed = [address(at) for at in range(30)], {}, {}
+    people, method_state, blamed = [address(at) for at in range(30)], {}, {}
     culprits = set(people[:3])
     for number in range(1, 21):
         for group in draw_groups(number, people, 5):
-            for who in suspect(group, tally, doubted=bool(culprits & set(group))):
+            for who in suspect(group, method_state, doubted=bool(culprits & set(group))):
                 blamed.setdefault(who, number)
     assert blamed.keys() == culprits
     assert 3 <= min(blamed.values()) <= max(blamed.values()) <= 12
 
 
 def test_under_the_default_filter_only_the_culprit_ever_has_bad_conduct():
-    methods, people = bare_rulebook(600, "default", **MASKED), [address(at) for at in range(30)]
+    methods, people = bare_methods(600, "default", **MASKED), [address(at) for at in range(30)]
     rng, track, told = np.random.default_rng(0), None, []
     for number in range(1, 9):
         changes = rng.normal(rng.normal(0, 300, 600) + 300, 600, (30, 600))

@@ -29,7 +29,7 @@ def test_the_declared_error_rates_are_the_figures_that_follow_the_error(
     checks, kind = DEFENCES.build(defence).checks(True), context.reference.kind
 
     def figures():
-        fresh = replace(context, histories={})
+        fresh = replace(context, private_state={})
         return {name: it for check in checks for name, it in check.measure(fresh).items()}
 
     before, error = figures(), kind.error

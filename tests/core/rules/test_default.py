@@ -77,10 +77,12 @@ def test_the_limit_stays_put_when_three_in_ten_are_far_out():
 
 
 def test_someone_who_drifts_out_keeps_its_pay_and_one_who_starts_there_does_not():
-    crowd, tally, history = measured(unused=[0] * 6), {}, []
+    crowd, method_state, history = measured(unused=[0] * 6), {}, []
     for drift in range(90, 160, 10):
         excesses = [0, 0, 0, 0, drift * ONE // 100, 120 * ONE // 100]
-        history.append(judge_by_own_limit(crowd, excesses, tally, Reason.HARMFUL, widest=200))
+        history.append(
+            judge_by_own_limit(crowd, excesses, method_state, Reason.HARMFUL, widest=200)
+        )
     assert {tuple(refused(findings)) for findings in history} == {(5,)}
     assert [findings[5].blame for findings in (history[0], history[-1])] == [False, True]
 
@@ -98,33 +100,33 @@ def test_no_claim_of_rows_excuses_a_tenfold_update():
 
 
 def test_a_minority_that_later_pulls_back_loses_weight_and_not_pay():
-    check, tally = AlignmentCheck(), {}
-    check.judge(measured(course=[80] * 5 + [30, -70], habit=[0] * 7), tally)
-    late = check.judge(measured(course=[15] * 5 + [-15, -15], habit=[85] * 7), tally)
+    check, method_state = AlignmentCheck(), {}
+    check.judge(measured(course=[80] * 5 + [30, -70], habit=[0] * 7), method_state)
+    late = check.judge(measured(course=[15] * 5 + [-15, -15], habit=[85] * 7), method_state)
     assert refused(late) == [6]
     assert late[5].trust < late[0].trust == ONE
 
-    mended = check.judge(measured(course=[15] * 7, habit=[85] * 6 + [0]), tally)
+    mended = check.judge(measured(course=[15] * 7, habit=[85] * 6 + [0]), method_state)
     assert refused(mended) == []
 
 
 def test_alignment_near_zero_does_not_clear_a_bad_start():
-    check, tally = AlignmentCheck(), {}
+    check, method_state = AlignmentCheck(), {}
     for last in (-30, 0, 5, 10, 10, 10):
-        findings = check.judge(measured(course=[90] * 6 + [last], habit=[70] * 7), tally)
+        findings = check.judge(measured(course=[90] * 6 + [last], habit=[70] * 7), method_state)
         assert refused(findings) == [6]
 
 
 def test_turning_against_ones_own_updates_is_refused_however_good_the_record():
-    tally = {address(5): ONE // 8}
+    method_state = {address(5): ONE // 8}
     crowd = measured(course=[5] * 5 + [-5], habit=[85] * 5 + [-85])
-    assert refused(AlignmentCheck().judge(crowd, tally)) == [5]
+    assert refused(AlignmentCheck().judge(crowd, method_state)) == [5]
 
 
 def test_of_twins_the_author_stands_and_habitual_twins_all_fall():
-    check, tally = DuplicateCheck(), {}
-    check.judge(measured(twin=[0, 1, 0, 3, 3], habit=[0] * 5), tally)
-    findings = check.judge(measured(twin=[0, 1, 1, 3, 3], habit=[80, 80, 10, 80, 80]), tally)
+    check, method_state = DuplicateCheck(), {}
+    check.judge(measured(twin=[0, 1, 0, 3, 3], habit=[0] * 5), method_state)
+    findings = check.judge(measured(twin=[0, 1, 1, 3, 3], habit=[80, 80, 10, 80, 80]), method_state)
     assert refused(findings) == [2, 3, 4]
     assert [finding.blame for finding in findings[2:]] == [True, False, False]
 
@@ -182,18 +184,20 @@ def test_a_round_of_a_thousand_refuses_just_its_flipped_and_noisy_updates():
 
 
 def test_an_outlier_who_set_out_forwards_may_then_pull_back_for_good():
-    check, tally = AlignmentCheck(), {}
+    check, method_state = AlignmentCheck(), {}
     typical = [43, 104, 91, 75, 62, 53, 47, 42, 38, 35]
     for usual, outlier in zip(typical, [9] + [-24] * 9, strict=True):
-        findings = check.judge(measured(course=[usual] * 22 + [outlier], habit=[70] * 23), tally)
+        findings = check.judge(
+            measured(course=[usual] * 22 + [outlier], habit=[70] * 23), method_state
+        )
         assert findings == [Finding()] * 23
 
 
 def test_a_backward_start_is_forgiven_only_if_it_helped_the_reference():
-    check, tally = AlignmentCheck(), {}
+    check, method_state = AlignmentCheck(), {}
     for harm in (-10, 5):
         crowd = measured(course=[60] * 8 + [-50, -50], habit=[0] * 10, harm=[-20] * 8 + [harm, 10])
-        assert refused(check.judge(crowd, tally)) == [9]
+        assert refused(check.judge(crowd, method_state)) == [9]
 
 
 def test_a_few_doubts_cost_no_weight_and_many_do():
@@ -212,16 +216,22 @@ def test_harm_counts_less_from_an_update_that_is_as_aligned_as_the_others():
 
 
 def test_a_clean_record_excuses_one_long_update_and_not_a_run_of_them():
-    check, tally = NormLimitCheck(), {}
+    check, method_state = NormLimitCheck(), {}
     lengths = [100] * 8 + [260, 100, 260, 260, 260]
-    history = [refused(check.judge(measured(norm=[100] * 7 + [own]), tally)) for own in lengths]
+    history = [
+        refused(check.judge(measured(norm=[100] * 7 + [own]), method_state)) for own in lengths
+    ]
     assert history == [[]] * 11 + [[7]] * 2
 
 
 def test_a_lasting_fault_is_refused_until_it_is_mended_and_one_odd_round_is_not():
-    crowd, tally = measured(unused=[0] * 6), {}
+    crowd, method_state = measured(unused=[0] * 6), {}
     history = [
-        refused(judge_by_average(crowd, [0] * 5 + [tenths * ONE // 10], tally, Reason.MISLABELLED))
+        refused(
+            judge_by_average(
+                crowd, [0] * 5 + [tenths * ONE // 10], method_state, Reason.MISLABELLED
+            )
+        )
         for tenths in (0, 15, 0, 15, 15, 90, 90, 0, 0)
     ]
     assert history == [[]] * 4 + [[5]] * 4 + [[]]
@@ -235,9 +245,9 @@ def test_people_with_the_same_one_class_are_no_twins_and_a_copy_among_them_is():
 
 
 def test_an_update_that_stays_long_while_the_others_shrink_is_clipped_and_paid():
-    check, tally = NormLimitCheck(), {}
+    check, method_state = NormLimitCheck(), {}
     for usual in (100, 45, 30, 20):
-        findings = check.judge(measured(norm=[usual] * 6 + [110, 3 * usual]), tally)
+        findings = check.judge(measured(norm=[usual] * 6 + [110, 3 * usual]), method_state)
         assert refused(findings) == [7]
     assert findings[6].scale == ONE * 30 // 110
 
@@ -261,22 +271,23 @@ def _figures(course, last_habit=90):
 
 @pytest.mark.parametrize(("harm", "habit"), [(-1, 90), (12, 10)])
 def test_doubt_outlasts_passed_rounds_and_ends_with_help_or_a_new_kind_of_update(harm, habit):
-    check, tally = CalibratedRoni(), {}
-    check.judge(measured(harm=[-20] * 9 + [10], **_figures(2)), tally)
+    check, method_state = CalibratedRoni(), {}
+    check.judge(measured(harm=[-20] * 9 + [10], **_figures(2)), method_state)
     for _ in range(8):
-        findings = check.judge(measured(harm=[12] * 10, **_figures(2)), tally)
+        findings = check.judge(measured(harm=[12] * 10, **_figures(2)), method_state)
         assert findings == [Finding()] * 9 + [Finding(trust=ONE // 8)]
-    assert refused(check.judge(measured(harm=[20] * 10, **_figures(2)), tally)) == [9]
+    assert refused(check.judge(measured(harm=[20] * 10, **_figures(2)), method_state)) == [9]
 
-    cleared = check.judge(measured(harm=[12] * 9 + [harm], **_figures(2, habit)), tally)
+    cleared = check.judge(measured(harm=[12] * 9 + [harm], **_figures(2, habit)), method_state)
     assert cleared == [Finding()] * 10
 
 
 @pytest.mark.parametrize(("twin", "expected"), [([0, 0, 2], [1]), ([0, 0, 0], [0, 1, 2])])
 def test_a_slight_lead_shows_the_author_of_a_pair_and_not_of_a_larger_group(twin, expected):
-    tally = {address(at): ONE for at in range(3)}
+    method_state = {address(at): ONE for at in range(3)}
     assert (
-        refused(DuplicateCheck().judge(measured(twin=twin, habit=[25, 23, 23]), tally)) == expected
+        refused(DuplicateCheck().judge(measured(twin=twin, habit=[25, 23, 23]), method_state))
+        == expected
     )
 
 

@@ -31,10 +31,10 @@ def last_round(fleet, *, reference=True, rounds=4):
         data=data, model={"hidden": [32]}, train={"lr": 0.01, "steps": 8}, payout={"name": "equal"}
     )
     draft = draft_task(task, readings(1000), seed=1)
-    blueprint = draft.blueprint.model_copy(update={"has_reference": reference})
-    evaluator = reference_evaluator(blueprint, draft.reference) if reference else None
-    methods, track = load_methods(blueprint), ServerState(draft.model)
-    learners = [Learner(blueprint, examples, address(at)) for at, examples in enumerate(fleet)]
+    definition = draft.definition.model_copy(update={"has_reference": reference})
+    evaluator = reference_evaluator(definition, draft.reference) if reference else None
+    methods, track = load_methods(definition), ServerState(draft.model)
+    learners = [Learner(definition, examples, address(at)) for at, examples in enumerate(fleet)]
     for number in range(1, rounds + 1):
         given = contributions([learner.update(track.model, number) for learner in learners])
         decision, track = play(methods, given, track, evaluator)

@@ -19,7 +19,7 @@ from fedsense.task.draft import draft_task
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.declarations import Declaration
 from tests.core import tasks
-from tests.core.tasks import LearningTask, address, bare_rulebook, readings
+from tests.core.tasks import LearningTask, address, bare_methods, readings
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 people = st.lists(
@@ -39,13 +39,18 @@ people = st.lists(
 )
 
 
-def paid(methods, declared, *, ms=None, worth=None, marks=(), tallies=None, number=1):
+def paid(methods, declared, *, ms=None, worth=None, marks=(), public_state=None, number=1):
     payees = [address(at) for at in range(len(declared))]
     timings = {who: Timing(train_ms=each) for who, each in zip(payees, ms or (), strict=False)}
     said, marked = dict(zip(payees, declared, strict=True)), dict(zip(payees, marks, strict=False))
     participation, worth = Participation(number, timings, said, marked), worth or [0] * len(payees)
     return share_reward(
-        methods, len(payees), participation, payees, worth, {} if tallies is None else tallies
+        methods,
+        len(payees),
+        participation,
+        payees,
+        worth,
+        {} if public_state is None else public_state,
     )
 
 
@@ -55,14 +60,20 @@ def paid(methods, declared, *, ms=None, worth=None, marks=(), tallies=None, numb
 def test_every_rule_stays_within_the_reward_and_pays_what_it_assured(rule, crowd, reward):
     payout = {"name": rule} | ({} if rule == "menu" else {"energy_cap": 50})
     payout |= {"cost_cap": 10_000} if rule == "fli" else {}
-    book = bare_rulebook(payout=payout, selection={"name": "coverage"}, reward_per_round=reward)
+    book = bare_methods(payout=payout, selection={"name": "coverage"}, reward_per_round=reward)
     worth, ms, declared, marks = zip(*crowd, strict=True)
-    tallies = {}
+    public_state = {}
     for number in (1, 2, 5):
-        least = book.payout.assured(book.prospect(number, len(crowd), tallies))[0]
+        least = book.payout.assured(book.round_terms(number, len(crowd), public_state))[0]
         with patch.object(pay, "apportion", side_effect=AssertionError("it had to be cut")):
             amounts = paid(
-                book, declared, ms=ms, worth=worth, marks=marks, tallies=tallies, number=number
+                book,
+                declared,
+                ms=ms,
+                worth=worth,
+                marks=marks,
+                public_state=public_state,
+                number=number,
             )
         assert sum(amounts) <= reward * TOKEN
         assert min(amounts) >= least > 0
@@ -70,17 +81,17 @@ def test_every_rule_stays_within_the_reward_and_pays_what_it_assured(rule, crowd
 
 def test_a_plug_in_that_promises_too_much_is_cut_down_to_the_reward():
     class Lavish(Equal):
-        def pay(self, payroll, tallies):
-            return [3 * payroll.funds, payroll.funds, -1]
+        def pay(self, context, public_state):
+            return [3 * context.funds, context.funds, -1]
 
-    book = bare_rulebook()
+    book = bare_methods()
     book.payout = Lavish()
     assert paid(book, [Declaration()] * 3) == [75 * TOKEN, 25 * TOKEN, 0]
 
 
 def test_the_energy_allowance_is_power_times_time_up_to_its_caps():
     def allowances(cap):
-        book = bare_rulebook(payout={"name": "equal", "energy_cap": cap, "energy_price": 2})
+        book = bare_methods(payout={"name": "equal", "energy_cap": cap, "energy_price": 2})
         amounts = paid(
             book, [Declaration(watts=it) for it in (0, None, 20, 10_000)], ms=[360_000] * 4
         )
@@ -97,7 +108,7 @@ def menus(draw):
     if draw(st.booleans()):
         shares = draw(st.lists(st.integers(1, 1000), min_size=len(costs), max_size=len(costs)))
         options |= {"costs": [each / 10_000 for each in sorted(costs)[::-1]], "shares": shares}
-    book = bare_rulebook(payout={"name": "menu"} | options, reward_per_round=10_000)
+    book = bare_methods(payout={"name": "menu"} | options, reward_per_round=10_000)
     return book, book.payout.items(book.settings, book.budget)
 
 
@@ -129,7 +140,7 @@ def test_the_menu_is_incentive_compatible_even_against_broken_promises(menu, oth
 @pytest.mark.parametrize("shares", [[1, 1, 1], [5, 1, 9], [1, 9, 1]])
 def test_no_other_speeds_would_leave_the_operator_better_off(shares):
     options = {"costs": [0.9, 0.5, 0.4], "shares": shares, "haste": 8}
-    book = bare_rulebook(payout={"name": "menu"} | options)
+    book = bare_methods(payout={"name": "menu"} | options)
     items = book.payout.items(book.settings, book.budget)
 
     def profit(speeds):
@@ -147,12 +158,12 @@ def test_no_other_speeds_would_leave_the_operator_better_off(shares):
 
 def test_a_menu_takes_only_as_many_as_the_budget_can_pay():
     menu = {"name": "menu", "costs": [9, 3, 1]}
-    assert bare_rulebook(payout=menu).places == 5
+    assert bare_methods(payout=menu).places == 5
     with pytest.raises(BadInputError, match="5 places"):
         draft_task(tasks.settings(payout=menu, min_updates=6), readings(1), seed=1)
     for wrong in ({"energy_cap": 1}, {"costs": [1, 2]}, {"shares": [1]}):
         with pytest.raises(BadInputError, match=next(iter(wrong))):
-            bare_rulebook(payout=menu | wrong)
+            bare_methods(payout=menu | wrong)
 
 
 @pytest.mark.parametrize("timed", [{"payout": {"name": "menu"}}, {"selection": {"name": "fedcs"}}])
@@ -168,48 +179,53 @@ def test_edges_take_fedcs_only_without_spares():
 
     with pytest.raises(BadInputError, match="all its updates at once"):
         draft(spare_percent=0)
-    assert draft(spare_percent=0, trial_percent=0).blueprint.settings.selection.name == "fedcs"
+    assert draft(spare_percent=0, trial_percent=0).definition.settings.selection.name == "fedcs"
 
 
 def test_fli_by_hand():
-    book, tallies = bare_rulebook(payout={"name": "fli", "bonus_percent": 100, "cost_cap": 99}), {}
+    book, public_state = (
+        bare_methods(payout={"name": "fli", "bonus_percent": 100, "cost_cap": 99}),
+        {},
+    )
     declared = [Declaration(cost=20 * TOKEN), Declaration(cost=80 * TOKEN)]
     # Each contributes 25, so the claims are 45 and 105; then 45 and 25 + 80 + 10 + 80.
-    assert paid(book, declared, tallies=tallies) == pytest.approx([30 * TOKEN, 70 * TOKEN], abs=1)
-    assert list(tallies[REGRET].values()) == pytest.approx([0, 10 * TOKEN], abs=1)
-    assert paid(book, declared, tallies=tallies)[1] == pytest.approx(81.25 * TOKEN, abs=1)
-    assert list(tallies[REGRET].values()) == pytest.approx([1.25 * TOKEN, 8.75 * TOKEN], abs=2)
-    assert set(tallies[WAITING].values()) == {0}
+    assert paid(book, declared, public_state=public_state) == pytest.approx(
+        [30 * TOKEN, 70 * TOKEN], abs=1
+    )
+    assert list(public_state[REGRET].values()) == pytest.approx([0, 10 * TOKEN], abs=1)
+    assert paid(book, declared, public_state=public_state)[1] == pytest.approx(81.25 * TOKEN, abs=1)
+    assert list(public_state[REGRET].values()) == pytest.approx([1.25 * TOKEN, 8.75 * TOKEN], abs=2)
+    assert set(public_state[WAITING].values()) == {0}
 
 
 @seeded
 @given(people, st.integers(3 * TOKEN, 10**10))
 def test_a_false_cost_gains_nothing_past_its_cap(crowd, claim):
-    book = bare_rulebook(payout={"name": "fli", "cost_cap": 3}, reward_per_round=10)
+    book = bare_methods(payout={"name": "fli", "cost_cap": 3}, reward_per_round=10)
     worth, _, declared, _ = zip(*crowd, strict=True)
 
     def rounds(cost):
-        tallies, said = {}, [Declaration(cost=cost), *declared[1:]]
-        return [paid(book, said, worth=worth, tallies=tallies) for _ in range(4)]
+        public_state, said = {}, [Declaration(cost=cost), *declared[1:]]
+        return [paid(book, said, worth=worth, public_state=public_state) for _ in range(4)]
 
     assert rounds(claim) == rounds(3 * TOKEN)
 
 
 @pytest.mark.parametrize("rule", sorted({*PAYOUTS.names()} - {"menu"}))
 def test_by_default_nothing_declared_moves_pay(rule):
-    book, silent = bare_rulebook(payout={"name": rule}), [Declaration()] * 3
+    book, silent = bare_methods(payout={"name": rule}), [Declaration()] * 3
     boastful = [Declaration(cost=10**10, watts=10_000, item=8), Declaration(cost=0), Declaration()]
     assert not book.asks
     assert paid(book, boastful, ms=[9000] * 3) == paid(book, silent, ms=[9000] * 3)
 
 
 def test_a_learned_price_follows_its_table_and_rises_after_void_rounds():
-    book = bare_rulebook(payout={"name": "learned", "policy": [[40], [10, 20]]}, rounds=2)
-    tallies, two = {}, [Declaration()] * 2
-    assert paid(book, two, tallies=tallies) == [0.75 * 20 * TOKEN] * 2
-    assert paid(book, two, tallies=dict(tallies), number=2) == [0.75 * 10 * TOKEN] * 2
-    assert paid(book, two, tallies=dict(tallies), number=3) == [0.75 * 25 * TOKEN] * 2
-    assert paid(book, two, tallies=dict(tallies), number=9) == [0.75 * 50 * TOKEN] * 2
+    book = bare_methods(payout={"name": "learned", "policy": [[40], [10, 20]]}, rounds=2)
+    public_state, two = {}, [Declaration()] * 2
+    assert paid(book, two, public_state=public_state) == [0.75 * 20 * TOKEN] * 2
+    assert paid(book, two, public_state=dict(public_state), number=2) == [0.75 * 10 * TOKEN] * 2
+    assert paid(book, two, public_state=dict(public_state), number=3) == [0.75 * 25 * TOKEN] * 2
+    assert paid(book, two, public_state=dict(public_state), number=9) == [0.75 * 50 * TOKEN] * 2
 
 
 def test_an_owner_with_noisy_labels_is_assessed_lowest():

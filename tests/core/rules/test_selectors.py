@@ -20,7 +20,7 @@ from fedsense.wire.amounts import TOKEN
 from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain
 from fedsense.wire.signatures import Signer
-from tests.core.tasks import address, bare_rulebook
+from tests.core.tasks import address, bare_methods
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 US, KEY = address(999), SealingKey.generate()
@@ -38,23 +38,21 @@ class Timed:
 
     def __init__(self, seconds, deadline=10, min_updates=1, **options):
         selection = {"name": "fedcs"} | options
-        self.methods = bare_rulebook(
-            selection=selection, deadline=deadline, min_updates=min_updates
-        )
+        self.methods = bare_methods(selection=selection, deadline=deadline, min_updates=min_updates)
         self.seconds = {address(at): each for at, each in enumerate(seconds)}
-        self.tallies, self.number = {}, 0
+        self.public_state, self.number = {}, 0
 
     def play(self, rounds=1):
         book = self.methods
         for _ in range(rounds):
             self.number += 1
-            selected = book.select(self.number, roster_of(self.seconds), self.tallies)
+            selected = book.select(self.number, roster_of(self.seconds), self.public_state)
             timely = [it for it in selected if (self.seconds[it] or 1e9) <= book.settings.deadline]
             first = sorted(timely, key=self.seconds.get)[: book.places]
             timings = {who: Timing(train_ms=1000 * self.seconds[who]) for who in first}
             participation = Participation(self.number, timings)
             book.selector.remember(
-                book.settings, book.places, selected, participation, self.tallies
+                book.settings, book.places, selected, participation, self.public_state
             )
         return [at for at in range(len(self.seconds)) if address(at) in selected]
 
@@ -109,15 +107,15 @@ def test_the_schedule_for_one_link_is_the_papers_greedy_one(times):
 
 def test_one_link_fits_fewer():
     people = [address(at) for at in range(5)]
-    tallies = {TRAIN: dict.fromkeys(people, 1000), UPLOAD: dict.fromkeys(people, 3000)}
+    public_state = {TRAIN: dict.fromkeys(people, 1000), UPLOAD: dict.fromkeys(people, 3000)}
     for shared, fitting in ((False, 5), (True, 3)):
-        book = bare_rulebook(selection={"name": "fedcs", "shared_uplink": shared}, deadline=10)
-        assert len(book.select(1, roster_of(people), tallies)) == fitting
+        book = bare_methods(selection={"name": "fedcs", "shared_uplink": shared}, deadline=10)
+        assert len(book.select(1, roster_of(people), public_state)) == fitting
 
 
 class Placed:
     def __init__(self, places_on_earth, **options):
-        self.methods = bare_rulebook(selection={"name": "coverage", "region": SHIRE} | options)
+        self.methods = bare_methods(selection={"name": "coverage", "region": SHIRE} | options)
         self.where, self.declared = {}, {}
         for at, place in enumerate(places_on_earth):
             signer, domain = Signer(derive("placed", at)), Domain(chain_id=1, contract=US)
@@ -125,8 +123,8 @@ class Placed:
             signed = declare(self.methods, wishes, signer, domain, 1, KEY.public_key)
             self.where[signer.address], self.declared[signer.address] = place, signed
 
-    def roster(self, number=1, tallies=None, bad=()):
-        given = (self.methods, roster_of(self.where, bad), self.declared, tallies or {})
+    def roster(self, number=1, public_state=None, bad=()):
+        given = (self.methods, roster_of(self.where, bad), self.declared, public_state or {})
         return with_declarations(*given, task=1, number=number, key=KEY)
 
     def leads(self, *arguments, **options):
@@ -185,15 +183,17 @@ def test_a_lone_member_who_keeps_missing_rounds_holds_no_place():
 
 @pytest.mark.parametrize("name", ["reputation", "coverage"])
 def test_favourites_who_pass_cannot_void_every_round(name):
-    book = bare_rulebook(selection={"name": name, "places": 3, "drawn_percent": 0}, min_updates=3)
+    book = bare_methods(selection={"name": name, "places": 3, "drawn_percent": 0}, min_updates=3)
     people = [address(at) for at in range(8)]
-    favourites, tallies = people[:3], {}
+    favourites, public_state = people[:3], {}
     trusted = {who: {US: Evidence(good=9 * UNIT)} if who in favourites else {} for who in people}
     roster = Roster(block=0, operator=US, evidence=trusted, marks=dict.fromkeys(favourites, LEAD))
-    assert book.select(1, roster, tallies) == favourites
-    others = [it for it in range(2, 30) if not {*favourites} & {*book.select(it, roster, tallies)}]
-    book.selector.remember(book.settings, 3, people[3:6], Participation(others[0]), tallies)
-    assert book.select(others[0] + 1, roster, tallies) == favourites
+    assert book.select(1, roster, public_state) == favourites
+    others = [
+        it for it in range(2, 30) if not {*favourites} & {*book.select(it, roster, public_state)}
+    ]
+    book.selector.remember(book.settings, 3, people[3:6], Participation(others[0]), public_state)
+    assert book.select(others[0] + 1, roster, public_state) == favourites
 
 
 def test_a_roster_tells_neither_cells_nor_who_gave_one():

@@ -37,10 +37,10 @@ def decisions(held, *, flipped=(), reference=True, rounds=6):
     train = {"optimizer": "sgd", "lr": 0.1, "steps": 8}
     task = settings(data=data, model={"hidden": [32]}, train=train, payout={"name": "equal"})
     draft = draft_task(task, readings(1000), seed=1)
-    blueprint = draft.blueprint.model_copy(update={"has_reference": reference})
-    evaluator = reference_evaluator(blueprint, draft.reference) if reference else None
-    methods, track = load_methods(blueprint), ServerState(draft.model)
-    learners = [Learner(blueprint, readings(at, own), address(at)) for at, own in enumerate(held)]
+    definition = draft.definition.model_copy(update={"has_reference": reference})
+    evaluator = reference_evaluator(definition, draft.reference) if reference else None
+    methods, track = load_methods(definition), ServerState(draft.model)
+    learners = [Learner(definition, readings(at, own), address(at)) for at, own in enumerate(held)]
     for number in range(1, rounds + 1):
         changes = [learner.change(track.model, number) for learner in learners]
         for at in flipped:

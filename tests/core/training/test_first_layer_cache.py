@@ -14,7 +14,7 @@ def draft():
 
 
 def trial(draft):
-    evaluator = reference_evaluator(draft.blueprint, draft.reference)
+    evaluator = reference_evaluator(draft.definition, draft.reference)
     change = np.random.default_rng(0).normal(0, 0.01, draft.model.sizes[WEIGHTS])
     update = Int16().quantise({WEIGHTS: change.astype(np.float32)})
     return evaluator, update, evaluator.near(draft.model.floats)(update, {WEIGHTS: -0.5})

@@ -47,7 +47,7 @@ def test_the_shared_model_stays_where_tuning_does_not_help_on_what_was_held_back
 def test_a_backbone_of_ones_own_is_not_counted_as_a_gain_of_tuning():
     chosen = settings(sharing="train-all-share-head", train={"lr": 0.02, "steps": 100})
     draft, own = draft_task(chosen, readings(0, 200), seed=1), shifted(1)
-    learner = Learner(draft.blueprint, own, "0x" + "1" * 40)
+    learner = Learner(draft.definition, own, "0x" + "1" * 40)
     learner.change(draft.model, 1)
     gain = personalise(learner.problem, draft.model, own, learner.kept).gain
     judge = Evaluator(learner.problem, split(own, 0)[2])

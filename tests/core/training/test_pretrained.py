@@ -18,7 +18,7 @@ def trained(tmp_path_factory):
     task = LearningTask()
     for _ in range(3):
         task.advance([0] * 3)
-    exported = ExportedModel.of(task.methods.blueprint, task.track.model)
+    exported = ExportedModel.of(task.methods.definition, task.track.model)
     [path] = exported.save(tmp_path_factory.mktemp("trained") / "model", onnx=False)
     return task, exported, path
 
@@ -29,15 +29,15 @@ def start(path, reference=None, **changes):
 
 
 def accuracy(draft):
-    return reference_evaluator(draft.blueprint, draft.reference).score(draft.model.floats)
+    return reference_evaluator(draft.definition, draft.reference).score(draft.model.floats)
 
 
 @pytest.mark.parametrize("sharing", ["all", "head"])
 def test_a_task_goes_on_exactly_where_an_exported_model_stopped(trained, sharing):
     task, exported, path = trained
     draft = start(path, sharing=sharing)
-    assert draft.blueprint.data_schema.inputs == task.methods.blueprint.data_schema.inputs
-    again = ExportedModel.of(draft.blueprint, draft.model).module.state_dict()
+    assert draft.definition.data_schema.inputs == task.methods.definition.data_schema.inputs
+    again = ExportedModel.of(draft.definition, draft.model).module.state_dict()
     assert all(torch.equal(again[name], it) for name, it in exported.module.state_dict().items())
     assert accuracy(draft) > 0.9 > accuracy(start(None)) + 0.2
 

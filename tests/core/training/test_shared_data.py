@@ -7,7 +7,7 @@ from fedsense.data.examples import Examples
 from fedsense.errors import BadInputError
 from fedsense.learner import Learner
 from fedsense.privacy.terms import cautions
-from fedsense.task.draft import draft_task, reference_evaluator, vet_draft
+from fedsense.task.draft import check_draft, draft_task, reference_evaluator
 from fedsense.task.reference import unpack_reference
 from fedsense.wire.cid import cid_of
 from tests.core.tasks import address, readings, settings
@@ -21,14 +21,14 @@ def drafted(reference, shared, rows=40):
 
 
 def examples_in(draft, content):
-    return unpack_reference(content, draft.blueprint.data_schema)
+    return unpack_reference(content, draft.definition.data_schema)
 
 
 def test_shared_examples_teach_someone_a_label_that_they_never_see():
     draft, own = drafted(readings(1), readings(2)), readings(3)
     own = own.take(np.flatnonzero(own.targets == "high"))
-    reference = reference_evaluator(draft.blueprint, draft.reference)
-    learner, base = Learner(draft.blueprint, own, address(0)), draft.model.floats["weights"]
+    reference = reference_evaluator(draft.definition, draft.reference)
+    learner, base = Learner(draft.definition, own, address(0)), draft.model.floats["weights"]
     alone = reference.score({"weights": base + learner.change(draft.model, 1)["weights"]})
     learner.share(examples_in(draft, draft.shared))
     helped = reference.score({"weights": base + learner.change(draft.model, 1)["weights"]})
@@ -42,7 +42,7 @@ def test_no_reading_of_the_sealed_sample_is_shared_even_from_a_copy_of_its_file(
     draft = drafted(series, replace(series, readings=values.copy()), rows=400)
     shared, sealed = (examples_in(draft, it).readings for it in (draft.shared, draft.reference))
     assert not np.isin(shared[:, 0], sealed[:, 0]).any()
-    vet_draft(draft)
+    check_draft(draft)
 
 
 def test_the_operator_is_cautioned_before_examples_become_public():
@@ -54,10 +54,10 @@ def test_the_operator_is_cautioned_before_examples_become_public():
 def test_a_platform_refuses_a_draft_that_shares_its_sealed_sample():
     draft = drafted(readings(1), readings(2), rows=50)
     with pytest.raises(BadInputError, match="disagree"):
-        vet_draft(replace(draft, shared=None))
-    leaking = draft.blueprint.model_copy(update={"shared": cid_of(draft.reference)})
+        check_draft(replace(draft, shared=None))
+    leaking = draft.definition.model_copy(update={"shared": cid_of(draft.reference)})
     with pytest.raises(BadInputError, match="include some of the sealed"):
-        vet_draft(replace(draft, blueprint=leaking, shared=draft.reference))
+        check_draft(replace(draft, definition=leaking, shared=draft.reference))
 
 
 @pytest.mark.parametrize(

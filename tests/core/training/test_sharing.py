@@ -27,12 +27,12 @@ def test_rounds_change_the_head_alone(model, sharing):
 @pytest.mark.parametrize(("sharing", "moves"), [("head", False), ("train-all-share-head", True)])
 def test_a_trained_backbone_stays_at_home_for_the_next_round(sharing, moves):
     task = LearningTask(sharing=sharing)
-    base, learner = task.track.model, Learner(task.methods.blueprint, readings(0), address(0))
+    base, learner = task.track.model, Learner(task.methods.definition, readings(0), address(0))
     first = learner.change(base, 1)
     assert not first[BACKBONE].any()
     assert (learner.network.floats()[BACKBONE] != base.floats[BACKBONE]).any() == moves
     assert np.array_equal(learner.change(base, 1)["weights"], first["weights"])
-    newcomer = Learner(task.methods.blueprint, readings(0), address(0))
+    newcomer = Learner(task.methods.definition, readings(0), address(0))
     differ = learner.change(base, 2)["weights"] != newcomer.change(base, 2)["weights"]
     assert differ.any() == moves
 
@@ -87,7 +87,7 @@ def test_a_head_without_parameters_is_refused():
 
 def test_hooks_change_training_and_each_step_is_reported():
     task = LearningTask()
-    learner, heard = Learner(task.methods.blueprint, readings(0), address(0)), []
+    learner, heard = Learner(task.methods.definition, readings(0), address(0)), []
 
     def two_fixed_steps(training):
         training.steps, training.backward = 2, lambda batch: training.gradient.add_(1)

@@ -26,7 +26,7 @@ def test_a_task_ends_after_so_many_rounds_without_a_gain(goal, scores, last):
 
 def test_the_goal_is_published_and_stopping_needs_reference_data():
     draft = draft_task(settings(stopping={"patience": 2}), readings(1), seed=1)
-    assert draft.blueprint.settings.stopping.goal == "higher"
+    assert draft.definition.settings.stopping.goal == "higher"
     data = {"features": ["a", "b"], "target": "y", "window": 4, "reference_rows": 0}
     with pytest.raises(BadInputError, match=r"data\.reference"):
         draft_task(settings(stopping={"patience": 2}, data=data), readings(1), seed=1)

@@ -14,9 +14,9 @@ class Idle(Plain):
 def test_a_task_keeps_the_trainer_of_its_rules_version(monkeypatch):
     def moves(draft):
         """For a participant, and for a check that trains on the reference data."""
-        reference = reference_evaluator(draft.blueprint, draft.reference)
+        reference = reference_evaluator(draft.definition, draft.reference)
         trainers = (
-            Learner(draft.blueprint, readings(1), address(0)),
+            Learner(draft.definition, readings(1), address(0)),
             LocalTrainer(reference.problem, reference.examples, ()),
         )
         return [each.change(draft.model, 1)["weights"].any() for each in trainers]

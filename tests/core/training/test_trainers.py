@@ -21,7 +21,7 @@ def task_with(name, **changes):
 
 
 def learners(task, holdings):
-    return [Learner(task.methods.blueprint, own, address(at)) for at, own in enumerate(holdings)]
+    return [Learner(task.methods.definition, own, address(at)) for at, own in enumerate(holdings)]
 
 
 def advance(task, crew, number):
@@ -167,9 +167,9 @@ def test_fedfs_sets_every_other_deadline_by_the_time_that_most_need():
         task.reference,
         participation=Participation(1, timings),
     )
-    tallies = closed.play()[1].tallies
+    public_state = closed.play()[1].public_state
     # Eight seconds for all of the work, in four fifths of the round. One liar moves nothing.
-    assert [task.methods.deadline(number, tallies) for number in (2, 3, 4)] == [10, 100, 10]
+    assert [task.methods.deadline(number, public_state) for number in (2, 3, 4)] == [10, 100, 10]
     assert task.methods.deadline(2, {}) == 100
 
 

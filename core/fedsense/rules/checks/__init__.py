@@ -10,7 +10,7 @@ from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 
 # What one method remembers in public between rounds: an integer for each participant.
-Tally = dict[str, int]
+MethodState = dict[str, int]
 Figures = dict[str, NDArray[Any]]
 Value = TypeVar("Value")
 
@@ -36,7 +36,7 @@ class Check(Protocol):
         """Named arrays with a figure for each update: integers if exact, otherwise floats."""
         ...
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         """A finding for each update, in integers alone. May change the tally."""
         ...
 

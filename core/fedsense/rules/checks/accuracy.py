@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.checks.roni import error_with
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
@@ -38,17 +38,17 @@ class AccuracyCheck(Record):
             "previous_error": np.full(count, error_with(context, None)),
         }
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         mean = sum(update.measurement.approximate["error"] for update in updates) // len(updates)
         findings = []
         for update in updates:
             seen = update.measurement.approximate
             par = (mean + seen["temporary_error"] + seen["previous_error"]) // 3
             reputation = par - seen["error"]
-            if tally.get(update.name, 0) >= self.strikes:
+            if method_state.get(update.name, 0) >= self.strikes:
                 findings.append(Finding(Reason.ELIMINATED))
             elif reputation < ONE * self.threshold_percent // 100:
-                tally[update.name] = tally.get(update.name, 0) + 1
+                method_state[update.name] = method_state.get(update.name, 0) + 1
                 findings.append(Finding(Reason.RAISED_ERROR, blame=False))
             else:
                 findings.append(Finding())

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 
@@ -19,7 +19,7 @@ class FiniteLoss:
         losses = context.losses(base, [dict.fromkeys(base, 1.0)] * len(context.updates))
         return {"finite": np.isfinite(losses).astype(np.int64)}
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         return [
             Finding(None if update.measurement.exact["finite"] else Reason.OUT_OF_RANGE)
             for update in updates

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from fedsense.rules.checks import Figures, Finding, Tally, personal_key
+from fedsense.rules.checks import Figures, Finding, MethodState, personal_key
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.sketches import fold, hashed_signs
@@ -36,11 +36,11 @@ class FoolsGoldCheck(Record):
             values, exponent = update.sections[WEIGHTS]
             key = personal_key(self.name, name)
             sketch = fold(values * signs, self.sketch_width) << exponent
-            context.histories[key] = context.histories.get(key, 0) + sketch
-            histories.append(context.histories[key])
+            context.private_state[key] = context.private_state.get(key, 0) + sketch
+            histories.append(context.private_state[key])
         return {"likeness": np.floor(_pardoned_likeness(histories) * ONE).astype(np.int64)}
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         gaps = [min(max(ONE - update.measurement.exact["likeness"], 0), ONE) for update in updates]
         widest = max(*gaps, 1)
         weights = [_logit_weight(gap * ONE // widest) for gap in gaps]

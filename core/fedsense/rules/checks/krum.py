@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.layout import WEIGHTS
@@ -34,7 +34,7 @@ class KrumCheck(Record):
         nearest = np.sort(distances)[:, 1 : 1 + self.neighbours(len(powers))]
         return {"krum": np.array([math.isqrt(int(math.fsum(row))) for row in nearest], np.int64)}
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         ranked = sorted(updates, key=lambda update: (update.measurement.exact["krum"], update.name))
         kept = {update.name for update in ranked[: len(updates) - self._attackers(len(updates))]}
         # The same share is dropped whoever takes part, so being dropped proves nothing.

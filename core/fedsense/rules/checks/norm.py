@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from pydantic import PositiveInt
 
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.verdicts import MeasuredUpdate
@@ -23,7 +23,7 @@ class NormCheck(Record):
     def measure(self, context: RoundContext) -> Figures:
         return {}  # Every measurement has a norm.
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         norms = [update.measurement.exact["norm"] for update in updates]
         return [Finding(scale=scale) for scale in clipping_scales(norms, self.clip_percent)]
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
@@ -26,7 +26,7 @@ class RoniCheck(Record):
         rises = [error_with(context, update.floats()) for update in context.updates]
         return {"error_rise": np.array(rises) - error_with(context, None)}
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         allowed = ONE * self.rise_percent // 100
         rises = [update.measurement.approximate["error_rise"] for update in updates]
         return [

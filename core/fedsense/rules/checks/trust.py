@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import CEILING, ONE
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Reason
@@ -32,7 +32,7 @@ class TrustCheck:
             cosines = [trusted @ row / (length * np.linalg.norm(row)) for row in rows]
         return {"agreement": np.array(cosines), "trusted_norm": np.full(len(cosines), length)}
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         return [_finding(update.measurement) for update in updates]
 
 

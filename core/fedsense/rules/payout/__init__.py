@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.participation import Participation
 from fedsense.spec.family import Family
@@ -12,7 +12,7 @@ from fedsense.spec.settings import TaskSettings
 
 
 @dataclass(frozen=True)
-class Prospect:
+class RoundTerms:
     """What is known of a round's pay when it opens."""
 
     settings: TaskSettings
@@ -20,16 +20,16 @@ class Prospect:
     # The part of the reward that is sure to be the rule's, after allowances and bonuses.
     budget: int
     # The most updates that the round can take.
-    seats: int
-    tallies: Mapping[str, Tally]
+    places: int
+    public_state: Mapping[str, MethodState]
 
 
 @dataclass(frozen=True)
-class Payroll:
+class PayoutContext:
     """Those whose updates a round accepted."""
 
-    prospect: Prospect
-    # What allowances and bonuses left of the reward: at least the prospect's budget.
+    terms: RoundTerms
+    # What allowances and bonuses left of the reward: at least the budget in the terms.
     funds: int
     payees: Sequence[str]
     worth: Sequence[int]
@@ -56,7 +56,7 @@ class Payout(Protocol):
         """The most updates that it can pay in a round."""
         ...
 
-    def assured(self, prospect: Prospect) -> list[int]:
+    def assured(self, terms: RoundTerms) -> list[int]:
         """The least that an accepted update will earn: one amount, or one for each menu item."""
         ...
 
@@ -64,7 +64,7 @@ class Payout(Protocol):
         """The worth of each accepted update, once shrunk by its scale. May use floats."""
         ...
 
-    def pay(self, payroll: Payroll, tallies: dict[str, Tally]) -> list[int]:
+    def pay(self, context: PayoutContext, public_state: dict[str, MethodState]) -> list[int]:
         """Amounts that add up to at most the funds, in integers alone. May change its tallies."""
         ...
 

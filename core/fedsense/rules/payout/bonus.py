@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median, spread_about
-from fedsense.rules.payout import Payroll, Prospect
+from fedsense.rules.payout import PayoutContext, RoundTerms
 from fedsense.rules.payout.rule import PayoutRule
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats
@@ -24,11 +24,11 @@ class Bonus(PayoutRule):
     # Worth is noisy. The bonus is nil this many spreads below the median, and double as far above.
     spreads: int = Field(4, ge=1, le=100)
 
-    def assured(self, prospect: Prospect) -> list[int]:
-        return [prospect.budget * (100 - self.bonus_percent) // 100 // prospect.seats]
+    def assured(self, terms: RoundTerms) -> list[int]:
+        return [terms.budget * (100 - self.bonus_percent) // 100 // terms.places]
 
-    def pay(self, payroll: Payroll, tallies: dict[str, Tally]) -> list[int]:
-        return self.split(payroll.funds, payroll.worth)
+    def pay(self, context: PayoutContext, public_state: dict[str, MethodState]) -> list[int]:
+        return self.split(context.funds, context.worth)
 
     def split(self, reward: int, worth: Sequence[int]) -> list[int]:
         count, pool = len(worth), reward * self.bonus_percent // 100

@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
-from fedsense.rules.checks import Tally
-from fedsense.rules.payout import Payroll, Prospect
+from fedsense.rules.checks import MethodState
+from fedsense.rules.payout import PayoutContext, RoundTerms
 from fedsense.rules.payout.rule import PayoutRule
 
 
@@ -13,8 +13,8 @@ class Equal(PayoutRule):
         "Fairest where all sensors are about as good. Better data earns no more."
     )
 
-    def assured(self, prospect: Prospect) -> list[int]:
-        return [prospect.budget // prospect.seats]
+    def assured(self, terms: RoundTerms) -> list[int]:
+        return [terms.budget // terms.places]
 
-    def pay(self, payroll: Payroll, tallies: dict[str, Tally]) -> list[int]:
-        return [payroll.funds // len(payroll.payees)] * len(payroll.payees)
+    def pay(self, context: PayoutContext, public_state: dict[str, MethodState]) -> list[int]:
+        return [context.funds // len(context.payees)] * len(context.payees)

@@ -4,9 +4,9 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.integers import apportion
-from fedsense.rules.payout import Payroll, Prospect
+from fedsense.rules.payout import PayoutContext, RoundTerms
 from fedsense.rules.payout.bonus import merits
 from fedsense.rules.payout.marginal import Marginal
 from fedsense.rules.payout.rule import Tokens, units
@@ -21,7 +21,7 @@ class FLI(Marginal):
     summary: ClassVar[str] = (
         "Pays more to those whose costs are unmet. Declared costs count only if you set a cap."
     )
-    pay_terms: ClassVar[tuple[str, ...]] = (
+    pay_notices: ClassVar[tuple[str, ...]] = (
         "Pay leans towards those whose costs it has not yet met.",
     )
     needs: ClassVar[Needs] = frozenset({Need.ONE_MODEL})
@@ -41,31 +41,31 @@ class FLI(Marginal):
     def asks(self) -> frozenset[str]:
         return super().asks if self.cost_cap is None else super().asks | {"cost"}
 
-    def cost(self, prospect: Prospect, declared: int | None) -> int:
+    def cost(self, terms: RoundTerms, declared: int | None) -> int:
         """Declared costs cannot be checked, so they count only if the operator sets a cap."""
         if self.cost_cap is None:
-            return prospect.budget // prospect.seats
+            return terms.budget // terms.places
         cap = units(self.cost_cap)
         return cap // 2 if declared is None else min(declared, cap)
 
-    def pay(self, payroll: Payroll, tallies: dict[str, Tally]) -> list[int]:
+    def pay(self, context: PayoutContext, public_state: dict[str, MethodState]) -> list[int]:
         """Only an accepted update can be paid, so what an absentee is owed waits for its return."""
-        regret, waiting = tallies.setdefault(REGRET, {}), tallies.setdefault(WAITING, {})
-        payees = payroll.payees
+        regret, waiting = public_state.setdefault(REGRET, {}), public_state.setdefault(WAITING, {})
+        payees = context.payees
         costs = [
-            self.cost(payroll.prospect, payroll.participation.declared(who).cost) for who in payees
+            self.cost(context.terms, context.participation.declared(who).cost) for who in payees
         ]
         delays = [cost * bool(regret.get(who)) for who, cost in zip(payees, costs, strict=True)]
-        weighed = payroll.funds * self.merit_percent // 100
-        contributions = apportion(weighed, merits(payroll.worth, self.spreads))
+        weighed = context.funds * self.merit_percent // 100
+        contributions = apportion(weighed, merits(context.worth, self.spreads))
         claims = [
             1 + contribution + cost + regret.get(who, 0) + waiting.get(who, 0) + delay
             for who, contribution, cost, delay in zip(
                 payees, contributions, costs, delays, strict=True
             )
         ]
-        pool = payroll.funds * self.bonus_percent // 100
-        base = (payroll.funds - pool) // len(payees)
+        pool = context.funds * self.bonus_percent // 100
+        base = (context.funds - pool) // len(payees)
         amounts = [base + share for share in apportion(pool, claims)]
         for who, cost, delay, paid in zip(payees, costs, delays, amounts, strict=True):
             regret[who] = max(regret.get(who, 0) + cost - paid, 0)

@@ -9,10 +9,10 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
-from fedsense.rules.payout import Payroll, Prospect
+from fedsense.rules.payout import PayoutContext, RoundTerms
 from fedsense.rules.payout.bonus import SubsetLosses, merits
 from fedsense.rules.payout.rule import PayoutRule
 from fedsense.spec.needs import Need, Needs
@@ -46,7 +46,7 @@ class Learned(PayoutRule):
     summary: ClassVar[str] = (
         "Posts a price for each round, to spend less. Those whose least reward is higher sit out."
     )
-    pay_terms: ClassVar[tuple[str, ...]] = (
+    pay_notices: ClassVar[tuple[str, ...]] = (
         "Each round posts a price, usually well below an equal share. You earn half to all of "
         "it, by your update's quality.",
     )
@@ -61,16 +61,16 @@ class Learned(PayoutRule):
         row = self.policy[min(done * len(self.policy) // rounds, len(self.policy) - 1)]
         return row[min(quality * len(row) // (max(done, 1) * ONE), len(row) - 1)]
 
-    def price(self, prospect: Prospect) -> int:
+    def price(self, terms: RoundTerms) -> int:
         """What an update of the best quality earns."""
-        bought = prospect.tallies.get(BOUGHT, {})
+        bought = terms.public_state.get(BOUGHT, {})
         done, quality = bought.get("rounds", 0), bought.get("quality", 0)
-        unpaid = prospect.number - 1 - bought.get("last", 0)
-        percent = self.posted(prospect.settings.rounds, done, quality) + RAISE * unpaid
-        return prospect.budget * min(percent, 100) // 100 // prospect.seats
+        unpaid = terms.number - 1 - bought.get("last", 0)
+        percent = self.posted(terms.settings.rounds, done, quality) + RAISE * unpaid
+        return terms.budget * min(percent, 100) // 100 // terms.places
 
-    def assured(self, prospect: Prospect) -> list[int]:
-        return [self.price(prospect) * LEAST_QUALITY // ONE]
+    def assured(self, terms: RoundTerms) -> list[int]:
+        return [self.price(terms) * LEAST_QUALITY // ONE]
 
     def appraise(self, context: RoundContext, scales: Sequence[float]) -> list[float]:
         """What the update does alone on the reference data, which stands for everyone's.
@@ -83,12 +83,12 @@ class Learned(PayoutRule):
         before = subsets.loss(subsets.empty(), 0)
         return [before - loss for loss in subsets.losses_alone()]
 
-    def pay(self, payroll: Payroll, tallies: dict[str, Tally]) -> list[int]:
-        price, assessed = self.price(payroll.prospect), qualities(payroll.worth)
-        bought = tallies.get(BOUGHT, {})
-        tallies[BOUGHT] = {
-            "last": payroll.prospect.number,
+    def pay(self, context: PayoutContext, public_state: dict[str, MethodState]) -> list[int]:
+        price, assessed = self.price(context.terms), qualities(context.worth)
+        bought = public_state.get(BOUGHT, {})
+        public_state[BOUGHT] = {
+            "last": context.terms.number,
             "rounds": bought.get("rounds", 0) + 1,
-            "quality": bought.get("quality", 0) + sum(assessed) // payroll.prospect.seats,
+            "quality": bought.get("quality", 0) + sum(assessed) // context.terms.places,
         }
         return [price * quality // ONE for quality in assessed]

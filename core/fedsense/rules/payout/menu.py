@@ -11,9 +11,9 @@ from typing import Annotated, ClassVar, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from fedsense.limits import LIMITS
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.participation import Timing
-from fedsense.rules.payout import Payroll, Prospect
+from fedsense.rules.payout import PayoutContext, RoundTerms
 from fedsense.rules.payout.rule import PayoutRule, Tokens, units
 from fedsense.spec.needs import Need, Needs
 from fedsense.spec.settings import Crowd, TaskSettings
@@ -107,14 +107,14 @@ class Menu(PayoutRule):
         unlimited = self.costs and not self.seats
         return min(affordable, LIMITS.participants if unlimited else self._seats(settings))
 
-    def assured(self, prospect: Prospect) -> list[int]:
-        return [item.reward for item in self.items(prospect.settings, prospect.budget)]
+    def assured(self, terms: RoundTerms) -> list[int]:
+        return [item.reward for item in self.items(terms.settings, terms.budget)]
 
-    def pay(self, payroll: Payroll, tallies: dict[str, Tally]) -> list[int]:
+    def pay(self, context: PayoutContext, public_state: dict[str, MethodState]) -> list[int]:
         """Whoever is later than it promised is paid the first item, which the deadline bounds."""
-        prospect, participation = payroll.prospect, payroll.participation
-        items, amounts = self.items(prospect.settings, prospect.budget), []
-        for who in payroll.payees:
+        terms, participation = context.terms, context.participation
+        items, amounts = self.items(terms.settings, terms.budget), []
+        for who in context.payees:
             chosen = items[min(participation.declared(who).item or 1, len(items)) - 1]
             kept = participation.timings.get(who, Timing()).total_ms <= chosen.within_ms
             amounts.append((chosen if kept else items[0]).reward)

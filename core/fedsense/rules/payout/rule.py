@@ -27,7 +27,7 @@ def units(tokens: float) -> int:
 
 class PayoutRule(Record):
     # What a person must know of this rule before joining.
-    pay_terms: ClassVar[tuple[str, ...]] = ()
+    pay_notices: ClassVar[tuple[str, ...]] = ()
     needs: ClassVar[Needs] = frozenset()
 
     energy_cap: Tokens = Field(
@@ -43,7 +43,7 @@ class PayoutRule(Record):
 
     def describe(self, settings: TaskSettings, budget: int) -> list[str]:
         energy = f"The pay has an allowance for energy, of up to {self.energy_cap:g} tokens."
-        return [*self.pay_terms, *([energy] if self.energy_cap else [])]
+        return [*self.pay_notices, *([energy] if self.energy_cap else [])]
 
     def menu(self, settings: TaskSettings, budget: int) -> list[str]:
         return []

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.participation import Participation
 from fedsense.rules.reputation import Standing
 from fedsense.spec.family import Family
@@ -33,13 +33,13 @@ class SelectionContext:
     # A random key for each candidate, drawn anew each round.
     lots: Mapping[str, bytes]
     links: Mapping[str, int]
-    tallies: Mapping[str, Tally]
+    public_state: Mapping[str, MethodState]
     marks: Mapping[str, int]
 
     @property
     def after_void(self) -> bool:
         """A void round changes no state, so asking the same people could void every round."""
-        return self.tallies.get(COUNTED, {}).get("round", 0) < self.number - 1
+        return self.public_state.get(COUNTED, {}).get("round", 0) < self.number - 1
 
 
 class Selector(Protocol):
@@ -48,7 +48,7 @@ class Selector(Protocol):
     # The fields of a participant's declaration that it uses.
     asks: ClassVar[frozenset[str]]
     # What a person must know of its effect on pay before joining.
-    pay_terms: ClassVar[tuple[str, ...]]
+    pay_notices: ClassVar[tuple[str, ...]]
 
     @property
     def places(self) -> int:
@@ -68,11 +68,11 @@ class Selector(Protocol):
         """If it asks for a `location`, the cell for what was typed. Raises `ValueError`."""
         ...
 
-    def mark(self, call: SelectionContext, locations: Mapping[str, Location]) -> dict[str, int]:
+    def mark(self, context: SelectionContext, locations: Mapping[str, Location]) -> dict[str, int]:
         """The little that is made public of sealed locations. It takes the task's key to check."""
         ...
 
-    def select(self, call: SelectionContext) -> list[str]:
+    def select(self, context: SelectionContext) -> list[str]:
         """With fewer than `min_updates` the round would be void."""
         ...
 
@@ -82,7 +82,7 @@ class Selector(Protocol):
         places: int,
         selected: Sequence[str],
         participation: Participation,
-        tallies: dict[str, Tally],
+        public_state: dict[str, MethodState],
     ) -> None:
         """Called for each round that counts, to change the selector's own tallies."""
         ...

@@ -6,7 +6,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from fedsense.limits import LIMITS
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.integers import ONE
 from fedsense.rules.participation import Participation
 from fedsense.rules.reputation import NEUTRAL, Standing
@@ -21,7 +21,7 @@ class ByReputation(Record):
     summary: ClassVar[str] = "Asks everyone in good standing, and waits for the slowest."
     needs: ClassVar[Needs] = frozenset()
     asks: ClassVar[frozenset[str]] = frozenset()
-    pay_terms: ClassVar[tuple[str, ...]] = ()
+    pay_notices: ClassVar[tuple[str, ...]] = ()
 
     places: Crowd = Field(LIMITS.participants, title="Most updates in a round")
     threshold_percent: int = Field(20, ge=0, le=50)
@@ -37,27 +37,27 @@ class ByReputation(Record):
     def has_spares(self) -> bool:
         return bool(self.spare_percent)
 
-    def select(self, call: SelectionContext) -> list[str]:
-        return self.fill(call, self.ranked(call), self.wanted(call))
+    def select(self, context: SelectionContext) -> list[str]:
+        return self.fill(context, self.ranked(context), self.wanted(context))
 
-    def ranked(self, call: SelectionContext) -> list[str]:
+    def ranked(self, context: SelectionContext) -> list[str]:
         """Those in good standing, best first."""
-        standings, lots = call.standings, call.lots
+        standings, lots = context.standings, context.lots
         by_conduct = sorted(standings, key=lambda who: (-standings[who].conduct, lots[who]))
         threshold = ONE * self.threshold_percent // 100
         passing = sum(held.conduct >= threshold for held in standings.values())
         # Evidence fades only as rounds count, so a task that shut out too many would never recover.
-        eligible = by_conduct[: max(passing, call.settings.min_updates)]
+        eligible = by_conduct[: max(passing, context.settings.min_updates)]
         return sorted(eligible, key=lambda who: (self._rank(standings[who]), lots[who]))
 
-    def fill(self, call: SelectionContext, ranked: Sequence[str], wanted: int) -> list[str]:
-        earned = 0 if call.after_void else wanted * (100 - self.drawn_percent) // 100
-        drawn = sorted(ranked[earned:], key=lambda who: call.lots[who])
+    def fill(self, context: SelectionContext, ranked: Sequence[str], wanted: int) -> list[str]:
+        earned = 0 if context.after_void else wanted * (100 - self.drawn_percent) // 100
+        drawn = sorted(ranked[earned:], key=lambda who: context.lots[who])
         return [*ranked[:earned], *drawn][:wanted]
 
-    def wanted(self, call: SelectionContext) -> int:
-        spares = -(-call.places * self.spare_percent // 100)
-        return min(call.places + spares, LIMITS.participants)
+    def wanted(self, context: SelectionContext) -> int:
+        spares = -(-context.places * self.spare_percent // 100)
+        return min(context.places + spares, LIMITS.participants)
 
     def disclosures(self) -> list[str]:
         return []
@@ -65,7 +65,7 @@ class ByReputation(Record):
     def cell_of(self, place: str) -> int:
         raise ValueError("this task takes no locations")
 
-    def mark(self, call: SelectionContext, locations: Mapping[str, Location]) -> dict[str, int]:
+    def mark(self, context: SelectionContext, locations: Mapping[str, Location]) -> dict[str, int]:
         return {}
 
     def remember(
@@ -74,9 +74,9 @@ class ByReputation(Record):
         places: int,
         selected: Sequence[str],
         participation: Participation,
-        tallies: dict[str, Tally],
+        public_state: dict[str, MethodState],
     ) -> None:
-        tallies[COUNTED] = {"round": participation.number}
+        public_state[COUNTED] = {"round": participation.number}
 
     def most_bonuses(self, reward: int) -> int:
         return 0

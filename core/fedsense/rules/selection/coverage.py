@@ -34,7 +34,7 @@ class Coverage(ByReputation):
     )
     needs: ClassVar[Needs] = frozenset({Need.ONE_MODEL})
     asks: ClassVar[frozenset[str]] = frozenset({"location"})
-    pay_terms: ClassVar[tuple[str, ...]] = (
+    pay_notices: ClassVar[tuple[str, ...]] = (
         "One participant in each cell of the map gets a bonus. Neighbours take turns.",
     )
 
@@ -88,32 +88,32 @@ class Coverage(ByReputation):
             return False
         return self.region is None or touches(cell, Region(*self.region))
 
-    def mark(self, call: SelectionContext, locations: Mapping[str, Location]) -> dict[str, int]:
-        term = (call.number - 1) // self.term_rounds
+    def mark(self, context: SelectionContext, locations: Mapping[str, Location]) -> dict[str, int]:
+        term = (context.number - 1) // self.term_rounds
         neighbours = defaultdict(list)
-        for who in self.ranked(call):
+        for who in self.ranked(context):
             if who in locations:
                 # The order is secret, as a public one would show who is not in a lead's cell.
                 lot = derive(locations[who].salt.hex(), term)
-                neighbours[locations[who].cell].append((_is_flaky(call, who), lot, who))
+                neighbours[locations[who].cell].append((_is_flaky(context, who), lot, who))
         marks = {}
         for cell, people in neighbours.items():
             if self.counts(cell):
                 order = [who for _, _, who in sorted(people)]
                 # Someone who keeps missing rounds never leads, even if alone in the cell.
-                if not _is_flaky(call, order[0]):
+                if not _is_flaky(context, order[0]):
                     marks[order[0]] = LEAD
                 marks |= dict.fromkeys(order[self.per_cell or len(order) :], SURPLUS)
         return marks
 
-    def select(self, call: SelectionContext) -> list[str]:
+    def select(self, context: SelectionContext) -> list[str]:
         """Leads, then others, and those past their cell's cap only to reach `min_updates`."""
-        if call.after_void:
-            return super().select(call)
-        ranked, wanted, chosen = self.ranked(call), self.wanted(call), list[str]()
-        for mark, most in ((LEAD, wanted), (0, wanted), (SURPLUS, call.settings.min_updates)):
-            peers = [who for who in ranked if call.marks.get(who, 0) == mark]
-            chosen += self.fill(call, peers, max(min(most, wanted) - len(chosen), 0))
+        if context.after_void:
+            return super().select(context)
+        ranked, wanted, chosen = self.ranked(context), self.wanted(context), list[str]()
+        for mark, most in ((LEAD, wanted), (0, wanted), (SURPLUS, context.settings.min_updates)):
+            peers = [who for who in ranked if context.marks.get(who, 0) == mark]
+            chosen += self.fill(context, peers, max(min(most, wanted) - len(chosen), 0))
         return chosen
 
     def most_bonuses(self, reward: int) -> int:
@@ -128,5 +128,5 @@ class Coverage(ByReputation):
         return [bonus * is_lead for is_lead in leads]
 
 
-def _is_flaky(call: SelectionContext, who: str) -> bool:
-    return call.links.get(who, ONE) < _DEPENDABLE_LINK
+def _is_flaky(context: SelectionContext, who: str) -> bool:
+    return context.links.get(who, ONE) < _DEPENDABLE_LINK

@@ -12,7 +12,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from fedsense.limits import LIMITS
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.participation import Participation
 from fedsense.rules.selection import SelectionContext
 from fedsense.rules.selection.by_reputation import ByReputation
@@ -47,17 +47,17 @@ class FedCS(ByReputation):
     def has_spares(self) -> bool:
         return bool(self.spare_percent or self.trial_percent)
 
-    def select(self, call: SelectionContext) -> list[str]:
-        ranked, wanted = self.ranked(call), self.wanted(call)
-        train = {} if call.after_void else call.tallies.get(TRAIN, {})
+    def select(self, context: SelectionContext) -> list[str]:
+        ranked, wanted = self.ranked(context), self.wanted(context)
+        train = {} if context.after_void else context.public_state.get(TRAIN, {})
         timed = [who for who in ranked if who in train]
-        untimed = sorted(set(ranked) - set(timed), key=lambda who: call.lots[who])
+        untimed = sorted(set(ranked) - set(timed), key=lambda who: context.lots[who])
 
         schedule = self._serial if self.shared_uplink else self._parallel
-        queue = list(islice(schedule(timed, train, call.tallies.get(UPLOAD, {})), wanted))
-        fitting = sum(ends_at <= call.settings.deadline * 1000 for _, ends_at in queue)
-        new = untimed[: wanted - fitting + call.places * self.trial_percent // 100]
-        chosen = [who for who, _ in queue[: max(fitting, call.settings.min_updates - len(new))]]
+        queue = list(islice(schedule(timed, train, context.public_state.get(UPLOAD, {})), wanted))
+        fitting = sum(ends_at <= context.settings.deadline * 1000 for _, ends_at in queue)
+        new = untimed[: wanted - fitting + context.places * self.trial_percent // 100]
+        chosen = [who for who, _ in queue[: max(fitting, context.settings.min_updates - len(new))]]
         return (chosen + new)[: LIMITS.participants]
 
     def remember(
@@ -66,10 +66,10 @@ class FedCS(ByReputation):
         places: int,
         selected: Sequence[str],
         participation: Participation,
-        tallies: dict[str, Tally],
+        public_state: dict[str, MethodState],
     ) -> None:
-        super().remember(settings, places, selected, participation, tallies)
-        train, upload = tallies.setdefault(TRAIN, {}), tallies.setdefault(UPLOAD, {})
+        super().remember(settings, places, selected, participation, public_state)
+        train, upload = public_state.setdefault(TRAIN, {}), public_state.setdefault(UPLOAD, {})
         # Times fade while someone waits, so that a device that was slow once gets another try.
         for who in train.keys() - set(selected):
             train[who], upload[who] = train[who] * 31 // 32, upload[who] * 31 // 32

@@ -13,7 +13,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.v1.class_split import bias_skew, is_split
@@ -51,25 +51,25 @@ class AlignmentCheck(Record):
             figures[BIAS_SKEW] = np.array([bias_skew(values, layer) for values in context.weights])
         return figures
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         alignments = exact(updates, ALIGNMENT)
         reversals = _reversals(updates, alignments)
         if is_split(updates):
             pairs = zip(updates, reversals, strict=True)
-            return [_judge_under_split(update, tally, reverses=it) for update, it in pairs]
+            return [_judge_under_split(update, method_state, reverses=it) for update, it in pairs]
         typical, spread = _typical_and_spread(alignments)
         agreement = max(typical - _AGREED, 0)
-        if not tally:
+        if not method_state:
             # An untrained model has most to learn from everyone, so the first round tells most.
             agreement *= _FIRST_ROUND_WEIGHT
-            tally |= {
+            method_state |= {
                 update.name: _first_record(update, agreed=agreement > 0) for update in updates
             }
         reach = max(typical + _MARGIN, _SPREADS * spread, _MARGIN)
         lowest = min(_FAR_BACKWARDS, typical - _SPREADS * spread)
         findings = []
         for update, alignment, reverses in zip(updates, alignments, reversals, strict=True):
-            record = tally.get(update.name, 0)
+            record = method_state.get(update.name, 0)
             if record < _PROVEN_RECORD:
                 # Alignment near zero does not spoil a good record, or repair a bad one.
                 par = typical // 4 if record < _DOUBTFUL_RECORD else -typical // 4
@@ -80,10 +80,10 @@ class AlignmentCheck(Record):
             doubtful = record < _DOUBTFUL_RECORD and alignment < min(typical, _AGREED)
             far_backwards = record < _PROVEN_RECORD and alignment < lowest
             if record != _EXEMPT_RECORD and (reverses or doubtful or far_backwards):
-                tally[update.name] = record
+                method_state[update.name] = record
                 findings.append(Finding(Reason.BACKWARDS, blame=reverses or record < _BAD_RECORD))
             else:
-                tally[update.name] = record * 3 // 4 if record < _DOUBTFUL_RECORD else record
+                method_state[update.name] = record * 3 // 4 if record < _DOUBTFUL_RECORD else record
                 findings.append(Finding(trust=trust((typical - alignment) * ONE // reach)))
         return restore_trust_if_few(findings)
 
@@ -101,13 +101,15 @@ def _first_record(update: MeasuredUpdate, *, agreed: bool) -> int:
     return _PROVEN_RECORD if harm < _SLIGHT else 0
 
 
-def _judge_under_split(update: MeasuredUpdate, tally: Tally, *, reverses: bool) -> Finding:
+def _judge_under_split(
+    update: MeasuredUpdate, method_state: MethodState, *, reverses: bool
+) -> Finding:
     """An honest update either favours its few classes, or has many and so is aligned and lowers the
     reference loss. Whoever does none of these in their first round is refused until they do."""
     figures = update.measurement
     harm = min(figures.approximate.get(HARM, 0), _MOST_HARM)
     merit = figures.exact[BIAS_SKEW] + figures.exact[ALIGNMENT] - harm
-    first = tally.setdefault(update.name, merit)
+    first = method_state.setdefault(update.name, merit)
     if reverses or (first < _NO_MERIT and merit < 0):
         return Finding(Reason.BACKWARDS, blame=reverses or merit < _NO_MERIT)
     return Finding()

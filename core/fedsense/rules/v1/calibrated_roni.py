@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import PositiveInt
 
-from fedsense.rules.checks import Figures, Finding, Tally, personal_key
+from fedsense.rules.checks import Figures, Finding, MethodState, personal_key
 from fedsense.rules.checks.norm import CLIP_PERCENT, clipping_scales
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import CEILING, ONE, median
@@ -77,30 +77,32 @@ class CalibratedRoni(Record):
         # Dividing by a spread above 1 has already allowed for differences between sites.
         return figures | ({LAG: lag} if loss_spread == 1 else {})
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         harms = approximate(updates, HARM)
         centre, spread = centre_and_spread(harms)
         reach = self.limit.reach(spread)
-        if not tally and _has_no_common_direction(updates, centre):
+        if not method_state and _has_no_common_direction(updates, centre):
             starts = zip(updates, harms, strict=True)
-            tally |= {_doubted_key(update.name): 1 for update, harm in starts if harm > _CLEAR_HARM}
-        tally |= {
+            method_state |= {
+                _doubted_key(update.name): 1 for update, harm in starts if harm > _CLEAR_HARM
+            }
+        method_state |= {
             _helped_key(update.name): 1
             for update, harm in zip(updates, harms, strict=True)
             if harm < 0
         }
-        doubted = _still_doubted(updates, tally)
+        doubted = _still_doubted(updates, method_state)
         # Under a class split, holders of a hard class start as badly, so doubt costs only weight.
         accused = set() if is_split(updates) else doubted
-        tally |= {update.name: NARROWEST for update in updates if update.name in accused}
+        method_state |= {update.name: NARROWEST for update in updates if update.name in accused}
         excesses = [
             (harm - min(centre, 0)) * ONE // reach
             if update.name in accused
-            else _excess(update, centre, reach, tally)
+            else _excess(update, centre, reach, method_state)
             for update, harm in zip(updates, harms, strict=True)
         ]
         findings = restore_trust_if_few(
-            judge_by_own_limit(updates, excesses, tally, Reason.HARMFUL, self.widest_percent)
+            judge_by_own_limit(updates, excesses, method_state, Reason.HARMFUL, self.widest_percent)
         )
         for at, update in enumerate(updates):
             if harms[at] == CEILING:
@@ -118,21 +120,21 @@ def _has_no_common_direction(updates: Sequence[MeasuredUpdate], centre: int) -> 
     return is_split(updates) or (unclear and -_QUICK_START < centre < -_MOST_HELP)
 
 
-def _still_doubted(updates: Sequence[MeasuredUpdate], tally: Tally) -> set[str]:
+def _still_doubted(updates: Sequence[MeasuredUpdate], method_state: MethodState) -> set[str]:
     """Late in a task honest updates do as much harm as flipped ones, so passing clears nobody. A
     doubt ends if the author lowers the loss, or changes direction as a repaired sensor would."""
-    doubted = [update for update in updates if _doubted_key(update.name) in tally]
+    doubted = [update for update in updates if _doubted_key(update.name) in method_state]
     usual = median(exact(updates, SELF_SIMILARITY)) if doubted else 0
     for update in doubted:
         if (
-            _helped_key(update.name) in tally
+            _helped_key(update.name) in method_state
             or 2 * update.measurement.exact[SELF_SIMILARITY] < usual
         ):
-            del tally[_doubted_key(update.name)]
-    return {update.name for update in doubted if _doubted_key(update.name) in tally}
+            del method_state[_doubted_key(update.name)]
+    return {update.name for update in doubted if _doubted_key(update.name) in method_state}
 
 
-def _excess(update: MeasuredUpdate, centre: int, reach: int, tally: Tally) -> int:
+def _excess(update: MeasuredUpdate, centre: int, reach: int, method_state: MethodState) -> int:
     figures = update.measurement
     # A well aligned update is not blamed for lowering the loss less than the others do.
     par = max(centre, 0) if figures.exact[ALIGNMENT] > _FORWARD else centre
@@ -140,7 +142,7 @@ def _excess(update: MeasuredUpdate, centre: int, reach: int, tally: Tally) -> in
     if LAG in figures.exact:
         # Where there are too few classes to measure a swap, it counts as slight.
         swap = figures.approximate.get(LABEL_SWAP, _FAR_BEHIND // 4)
-        lag, has_helped = figures.exact[LAG], _helped_key(update.name) in tally
+        lag, has_helped = figures.exact[LAG], _helped_key(update.name) in method_state
         doubt = min(lag, max(swap, 0)) if has_helped else min(2 * lag, _FAR_BEHIND)
         share = _LEAST_SHARE + (ONE - _LEAST_SHARE) * doubt // _FAR_BEHIND
     return (figures.approximate[HARM] - par) * share // reach

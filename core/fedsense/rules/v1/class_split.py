@@ -27,13 +27,16 @@ _MOST_CLASSES, _MOST_COLUMNS = 128, 256
 
 
 def find_split(
-    pairs: NDArray[np.int64], weights: Iterable[NDArray[np.int16]], layer: Layer, histories: Tensors
+    pairs: NDArray[np.int64],
+    weights: Iterable[NDArray[np.int16]],
+    layer: Layer,
+    private_state: Tensors,
 ) -> bool:
     """Training blurs the clusters, so the answer is kept until a round has twice the updates."""
-    split, judged_on = histories.get(_ANSWER, (False, 0))
+    split, judged_on = private_state.get(_ANSWER, (False, 0))
     if len(pairs) >= 2 * judged_on:
         split = _has_clusters(pairs) and _usual_narrowness(weights, layer) > _narrow(layer.rows)
-        histories[_ANSWER] = np.array([split, len(pairs)], np.int32)
+        private_state[_ANSWER] = np.array([split, len(pairs)], np.int32)
     return bool(split)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveInt
 
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.v1.figures import SELF_SIMILARITY
@@ -38,17 +38,17 @@ class DuplicateCheck(Record):
             alike &= similarity.pairs >= ONE - _SAME
         return {"twin": alike.argmax(axis=1), SELF_SIMILARITY: similarity.self_similarity}
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         groups = defaultdict(list)
         for update in updates:
             groups[update.measurement.exact["twin"]].append(update)
         findings: dict[str, Finding] = {}
         for group in groups.values():
             if len(group) > 1:
-                findings |= _among_twins(group, tally)
+                findings |= _among_twins(group, method_state)
             for update in group:
-                tally[update.name] = (
-                    3 * tally.get(update.name, 0) + 4 * ONE * (len(group) > 1)
+                method_state[update.name] = (
+                    3 * method_state.get(update.name, 0) + 4 * ONE * (len(group) > 1)
                 ) // 4
         return [findings.get(update.name, Finding()) for update in updates]
 
@@ -66,11 +66,11 @@ def twins(pairs: NDArray[np.int64], closer: int) -> NDArray[np.bool_]:
     return np.asarray((gaps * closer < usual) | itself)
 
 
-def _among_twins(group: Sequence[MeasuredUpdate], tally: Tally) -> dict[str, Finding]:
+def _among_twins(group: Sequence[MeasuredUpdate], method_state: MethodState) -> dict[str, Finding]:
     """One may be the author and the rest its copiers. The author has had twins less often, and the
     update is like its earlier ones. Those who only ever come as twins have no author among them."""
     doubts = {
-        update.name: tally.get(update.name, 0) - update.measurement.exact[SELF_SIMILARITY]
+        update.name: method_state.get(update.name, 0) - update.measurement.exact[SELF_SIMILARITY]
         for update in group
     }
     author, runner_up, *_ = sorted(doubts, key=lambda name: (doubts[name], name))
@@ -80,6 +80,6 @@ def _among_twins(group: Sequence[MeasuredUpdate], tally: Tally) -> dict[str, Fin
     }
     # A pair is most often a copier and its victim, and gains nothing if one of the two stands.
     lead = _CLEAR_LEAD if len(group) > 2 else 0
-    if not tally.get(author) or doubts[runner_up] > doubts[author] + lead:
+    if not method_state.get(author) or doubts[runner_up] > doubts[author] + lead:
         del findings[author]
     return findings

@@ -8,7 +8,7 @@ random, so pointing backwards shows cheating only in someone's first rounds.
 from collections.abc import Sequence
 from typing import cast
 
-from fedsense.rules.checks import Check, Figures, Finding, Tally, personal_key
+from fedsense.rules.checks import Check, Figures, Finding, MethodState, personal_key
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.v1.figures import CONCENTRATION
@@ -35,17 +35,17 @@ class _Lenient:
     def measure(self, context: RoundContext) -> Figures:
         return self._check.measure(context)
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         concentrations = [
             update.measurement.approximate.get(CONCENTRATION, 0) for update in updates
         ]
         findings, flat = [], median(concentrations) // _FLATTER
-        judged = self._check.judge(updates, tally)
+        judged = self._check.judge(updates, method_state)
         for update, concentration, found in zip(updates, concentrations, judged, strict=True):
             key = personal_key("passes", update.name)
-            is_proven = tally.get(key, 0) == _PASSES[self.name]
+            is_proven = method_state.get(key, 0) == _PASSES[self.name]
             if not is_proven:
-                tally[key] = 0 if found.refusal else tally.get(key, 0) + 1
+                method_state[key] = 0 if found.refusal else method_state.get(key, 0) + 1
             findings.append(
                 _DOUBTED if found.refusal and is_proven and concentration >= flat else found
             )

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.v1.class_split import class_rows
@@ -41,7 +41,7 @@ class LabelCheck(Record):
         if layer is None or layer.rows < _FEWEST_CLASSES or similarity_in(context).split:
             return {}
         position = class_rows(context.base.sections[WEIGHTS], layer)
-        progress = position.astype(np.float64) - context.histories.setdefault(
+        progress = position.astype(np.float64) - context.private_state.setdefault(
             _ORIGIN, position.copy()
         )
         if not progress.any():
@@ -54,17 +54,17 @@ class LabelCheck(Record):
         ]
         return {LABEL_SWAP: np.array(swaps)}
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         if LABEL_SWAP not in updates[0].measurement.approximate:
             return [Finding()] * len(updates)
         swaps = approximate(updates, LABEL_SWAP)
         centre, spread = centre_and_spread(swaps)
         # Until the model has learnt something, nobody can honestly disagree with it.
-        grown = tally[_GROWN] = min(tally.get(_GROWN, ONE // 8) + ONE // 4, ONE)
+        grown = method_state[_GROWN] = min(method_state.get(_GROWN, ONE // 8) + ONE // 4, ONE)
         # Where people hold different classes, everyone seems to confuse some.
         reach = self.limit.reach(spread, unit=grown + 3 * max(centre, 0))
         excesses = [(swap - centre) * ONE // reach for swap in swaps]
-        return judge_by_average(updates, excesses, tally, Reason.MISLABELLED)
+        return judge_by_average(updates, excesses, method_state, Reason.MISLABELLED)
 
 
 def _contrasts(rows: NDArray[Any]) -> NDArray[np.float64]:

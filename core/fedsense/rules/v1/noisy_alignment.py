@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from math import isqrt
 from typing import ClassVar
 
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.sketches import WIDTH
@@ -41,13 +41,13 @@ class NoisyAlignmentCheck:
         similarity = similarity_in(context)
         return {ALIGNMENT: similarity.alignment, _FIGURE: similarity.alignment + similarity.others}
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         if median(exact(updates, ALIGNMENT)) >= _AGREED:
             return [Finding()] * len(updates)
         findings = []
         for update, evidence in zip(updates, self._evidence(updates), strict=True):
-            if (record := tally.get(update.name, 0)) < _PROVEN:
-                record = tally[update.name] = min(max(record + evidence, _WORST), _PROVEN)
+            if (record := method_state.get(update.name, 0)) < _PROVEN:
+                record = method_state[update.name] = min(max(record + evidence, _WORST), _PROVEN)
             refusal = Finding(Reason.BACKWARDS, blame=evidence <= _REFUSED)
             findings.append(refusal if record <= _REFUSED else Finding())
         return findings

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.v1.class_split import is_split
@@ -50,7 +50,7 @@ class OffsetCheck(Record):
         lowest, highest = _of_single_classes(context.reference) if context.reference else (-1, 1)
         return {"offset": offsets, "unexplained": np.abs(offsets - offsets.clip(lowest, highest))}
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         if "offset" not in updates[0].measurement.approximate:
             return [Finding()] * len(updates)
         offsets = approximate(updates, "offset")
@@ -65,7 +65,7 @@ class OffsetCheck(Record):
             # The middle is only the largest cluster's, so only what no class explains counts.
             distances = list(map(min, distances, (beyond * _MAGNIFIED for beyond in unexplained)))
         excesses = [distance // self.limit.reach(spread) for distance in distances]
-        return judge_by_average(updates, excesses, tally, Reason.MISCALIBRATED)
+        return judge_by_average(updates, excesses, method_state, Reason.MISCALIBRATED)
 
 
 def _offset(values: NDArray[np.int16], layer: Layer) -> float:

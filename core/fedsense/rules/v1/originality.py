@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import PositiveInt
 
-from fedsense.rules.checks import Check, Figures, Finding, Tally
+from fedsense.rules.checks import Check, Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.v1.class_split import is_split
@@ -52,7 +52,7 @@ class OriginalityCheck(Record):
         clique = np.partition(alike, place, axis=1)[:, place]
         return {"echo": np.maximum(similarity.last_step, similarity.others), "clique": clique}
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         echoes = self._excesses(exact(updates, "echo"), 35, _LEAST_GAP)
         # People with the same few classes honestly form cliques. Their updates are more
         # concentrated than is usual, and jittered copies are less so.
@@ -64,7 +64,7 @@ class OriginalityCheck(Record):
             max(echo, clique) if concentration < bound else echo * percent // 100
             for echo, clique, concentration in zip(echoes, cliques, concentrations, strict=True)
         ]
-        return judge_by_average(updates, excesses, tally, Reason.UNORIGINAL, start=_START)
+        return judge_by_average(updates, excesses, method_state, Reason.UNORIGINAL, start=_START)
 
     def _excesses(self, cosines: Sequence[int], percentile: int, least_gap: int) -> list[int]:
         centre, spread = centre_and_spread([max(cosine, 0) for cosine in cosines], percentile)

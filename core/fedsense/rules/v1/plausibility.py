@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveInt
 
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
 from fedsense.rules.sketches import fold
@@ -52,7 +52,7 @@ class PlausibilityCheck(Record):
         figures = np.zeros((2, len(context.updates)))
         if layer := context.first_layer():
             whitening = context.reference and whitening_of(context.reference)
-            signs = secret_signs(layer.rows, context.weights, context.histories)[:, None]
+            signs = secret_signs(layer.rows, context.weights, context.private_state)[:, None]
             signed = (it[layer.span].reshape(layer.rows, -1) * signs for it in context.weights)
             changes = (_fewer_rows(matrix, layer, _ROWS) for matrix in signed)
             at_once = _VALUES_AT_ONCE // (_ROWS * layer.columns) + 1
@@ -64,7 +64,7 @@ class PlausibilityCheck(Record):
                     figures[1, places] = whitening.log_gains(np.array(fewer, np.float32))
         return {CONCENTRATION: figures[0], "whitened": figures[1]}
 
-    def judge(self, updates: Sequence[MeasuredUpdate], tally: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         concentrations = approximate(updates, CONCENTRATION)
         gains = approximate(updates, "whitened")
         noisy = self.noisy.excesses([-concentration for concentration in concentrations])
@@ -78,7 +78,9 @@ class PlausibilityCheck(Record):
         allowed = min(max(median(concentrations) + ONE, _FEW_PATTERNS), fewest)
         repetitive = self.repetitive.excesses([max(it, allowed) for it in concentrations])
         excesses = list(map(max, noisy, repetitive, self.whitened.excesses(gains)))
-        return judge_by_own_limit(updates, excesses, tally, Reason.IMPLAUSIBLE, self.widest_percent)
+        return judge_by_own_limit(
+            updates, excesses, method_state, Reason.IMPLAUSIBLE, self.widest_percent
+        )
 
 
 def _fewer_rows(matrix: NDArray[Any], layer: Layer, rows: int) -> NDArray[np.int64]:

@@ -57,36 +57,36 @@ def similarity_in(context: RoundContext) -> Similarity:
 
 def _measure_round(context: RoundContext) -> Similarity:
     model, layer = context.base.sections[WEIGHTS], context.class_layer()
-    return measure_similarity(context.names, context.weights, model, context.histories, layer)
+    return measure_similarity(context.names, context.weights, model, context.private_state, layer)
 
 
 def measure_similarity(
     names: Sequence[str],
     updates: Iterable[NDArray[np.int16]],
     model: NDArray[np.int32],
-    histories: Tensors,
+    private_state: Tensors,
     class_layer: Layer | None = None,
 ) -> Similarity:
     """Adds the round to the histories. Goes through the updates more than once."""
-    first_round = _ORIGIN not in histories
-    signs = secret_signs(len(model), updates, histories)
+    first_round = _ORIGIN not in private_state
+    signs = secret_signs(len(model), updates, private_state)
     directions = sketch_all(updates, signs)
     # Sketches of the model may wrap around, and their differences still come out right.
     position = fold(model * signs, WIDTH).astype(np.int32)
-    origin, last = histories.setdefault(_ORIGIN, position), histories.get(_LAST, position)
-    histories[_LAST] = position
+    origin, last = private_state.setdefault(_ORIGIN, position), private_state.get(_LAST, position)
+    private_state[_LAST] = position
 
     progress = millionths(directions @ direction(position - origin))
     pairs = millionths(directions @ directions.T)
     # Each row's largest is the update's cosine with itself, so this is the others' median.
     middle = (len(pairs) - 1) // 2
     alignment = progress + np.partition(pairs, middle, axis=1)[:, middle]
-    split = class_layer is not None and find_split(pairs, updates, class_layer, histories)
+    split = class_layer is not None and find_split(pairs, updates, class_layer, private_state)
     clear_start = first_round and not split and np.median(alignment) > _CLEAR_START
     false_start = _FALSE_START if clear_start else -2 * ONE
     self_similarities = [
         _compare_with_average(
-            histories, personal_key("bearings/of", name), own, int(cosine), false_start
+            private_state, personal_key("bearings/of", name), own, int(cosine), false_start
         )
         for name, own, cosine in zip(names, directions, alignment, strict=True)
     ]
@@ -102,26 +102,26 @@ def measure_similarity(
 
 
 def secret_signs(
-    count: int, updates: Iterable[NDArray[np.int16]], histories: Tensors
+    count: int, updates: Iterable[NDArray[np.int16]], private_state: Tensors
 ) -> NDArray[np.int32]:
     """Their seed comes from the first round's updates, and stays in the sealed histories."""
-    if _SECRET not in histories:
-        histories[_SECRET] = np.frombuffer(seed_from(updates), np.uint8)
-    return hashed_signs(count, histories[_SECRET].tobytes())
+    if _SECRET not in private_state:
+        private_state[_SECRET] = np.frombuffer(seed_from(updates), np.uint8)
+    return hashed_signs(count, private_state[_SECRET].tobytes())
 
 
 def _compare_with_average(
-    histories: Tensors, key: str, own: NDArray[np.float64], alignment: int, false_start: int
+    private_state: Tensors, key: str, own: NDArray[np.float64], alignment: int, false_start: int
 ) -> int:
     """The cosine with the moving average of the author's directions, which it then updates."""
     short = direction(fold(own.astype(np.int64), _AVERAGE_WIDTH))
     latest = short.astype(np.int32) >> UNIT_BITS - _AVERAGE_BITS
-    if key not in histories:
-        histories[key] = (-latest if alignment < false_start else latest).astype(np.int16)
+    if key not in private_state:
+        private_state[key] = (-latest if alignment < false_start else latest).astype(np.int16)
         return 0
-    average = histories[key].astype(np.int32)
+    average = private_state[key].astype(np.int32)
     cosine = int(millionths(short @ direction(average)))
     # A reversal enters the average too, but slowly.
     rounds = 4 if alignment + cosine > 0 else 32
-    histories[key] = (average + (latest - average + rounds // 2) // rounds).astype(np.int16)
+    private_state[key] = (average + (latest - average + rounds // 2) // rounds).astype(np.int16)
     return cosine

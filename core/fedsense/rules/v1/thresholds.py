@@ -8,7 +8,7 @@ from math import isqrt
 
 from pydantic import PositiveInt
 
-from fedsense.rules.checks import Finding, Tally
+from fedsense.rules.checks import Finding, MethodState
 from fedsense.rules.integers import ONE, median, middle_two_thirds, percentile, spread_about
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.records import Record
@@ -69,7 +69,7 @@ def restore_trust_if_few(findings: Sequence[Finding]) -> list[Finding]:
 def judge_by_own_limit(
     updates: Sequence[MeasuredUpdate],
     excesses: Sequence[int],
-    tally: Tally,
+    method_state: MethodState,
     reason: Reason,
     widest: int,
 ) -> list[Finding]:
@@ -80,12 +80,12 @@ def judge_by_own_limit(
     """
     findings = []
     for update, excess in zip(updates, discount_noise(updates, excesses), strict=True):
-        limit = tally.get(update.name, ONE)
+        limit = method_state.get(update.name, ONE)
         if excess > limit:
-            tally[update.name] = max(limit - _STEP, NARROWEST)
+            method_state[update.name] = max(limit - _STEP, NARROWEST)
             findings.append(refusal(reason, excess, limit))
         else:
-            tally[update.name] = min(limit + _STEP, ONE * widest // 100)
+            method_state[update.name] = min(limit + _STEP, ONE * widest // 100)
             findings.append(Finding(trust=trust(excess * 4 // 5)))
     return findings
 
@@ -93,7 +93,7 @@ def judge_by_own_limit(
 def judge_by_average(
     updates: Sequence[MeasuredUpdate],
     excesses: Sequence[int],
-    tally: Tally,
+    method_state: MethodState,
     reason: Reason,
     start: int = ONE // 2,
 ) -> list[Finding]:
@@ -102,8 +102,8 @@ def judge_by_average(
     for update, excess in zip(updates, discount_noise(updates, excesses), strict=True):
         # Bounded, so that one odd round is soon forgotten and a repaired sensor soon paid.
         latest = min(max(excess, 0), 2 * ONE)
-        level = tally.get(update.name, start)
-        level = tally[update.name] = level + (latest - level) // (4 if level > ONE else 2)
+        level = method_state.get(update.name, start)
+        level = method_state[update.name] = level + (latest - level) // (4 if level > ONE else 2)
         findings.append(refusal(reason, level, ONE) if level > ONE else Finding())
     return findings
 

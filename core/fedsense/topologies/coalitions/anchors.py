@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from fedsense.errors import BadInputError
 from fedsense.rules.verdicts import Reason
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.topologies.coalitions.grid import Profile
 from fedsense.wire.messages import Domain, Signature, Uint32
 from fedsense.wire.records import Address, Digest, Record
@@ -28,8 +28,8 @@ _NO_CHAIN = Domain(chain_id=0, contract="0x" + "0" * 40)
 class Scope:
     """What peers sign under. A published spec holds its task's key, so no two are the same."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        self._prefix = f"fedsense/1 peer {sha256(blueprint.to_bytes()).hexdigest()} "
+    def __init__(self, definition: TaskDefinition) -> None:
+        self._prefix = f"fedsense/1 peer {sha256(definition.to_bytes()).hexdigest()} "
 
     def sign(self, signer: Signer, text: str) -> str:
         return sign_statement(signer, _NO_CHAIN, (self._prefix + text).encode())

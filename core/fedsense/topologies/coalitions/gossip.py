@@ -41,14 +41,14 @@ class Mixer:
     def __init__(
         self, methods: Methods, examples: Examples, contributor: Contributor, signer: Signer
     ) -> None:
-        blueprint = methods.blueprint
-        problem = Problem(blueprint.settings, blueprint.data_schema)
-        rng = generator(blueprint.seed, "reference", signer.address)
+        definition = methods.definition
+        problem = Problem(definition.settings, definition.data_schema)
+        rng = generator(definition.seed, "reference", signer.address)
         sample = examples.take(problem.kind.draw(examples, _REFERENCE_ROWS, rng)).compact()
-        own_filter = defence_filter(blueprint.model_copy(update={"has_reference": True}))
+        own_filter = defence_filter(definition.model_copy(update={"has_reference": True}))
         self._methods = replace(methods, filter=own_filter, payout=Equal(), min_updates=1)
         self._reference = Evaluator(problem, sample)
-        self._contributor, self._signer, self._scope = contributor, signer, Scope(blueprint)
+        self._contributor, self._signer, self._scope = contributor, signer, Scope(definition)
 
     def trained(self, base: Model, number: int) -> Model:
         """If training fails it passes on the model that it has, so that nobody waits for it."""

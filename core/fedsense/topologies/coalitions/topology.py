@@ -11,7 +11,7 @@ from fedsense.round.pay import pay
 from fedsense.round.report import RoundResult, report
 from fedsense.round.state import RoundInputs, ServerState
 from fedsense.spec.needs import Need, Needs
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.topologies import Notices, topology_of
 from fedsense.topologies.coalitions.options import CoalitionOptions
 from fedsense.topologies.coalitions.uploads import AnchorUploads
@@ -52,6 +52,7 @@ class Coalitions(CoalitionOptions, Star):
             "agreed to vouch.",
         ),
     )
+    has_global_model: ClassVar[bool] = False
     # Peers publish a profile of their readings, and send each other whole models.
     needs: ClassVar[Needs] = frozenset({Need.DATA_WITHOUT_NOISE, Need.UNCOMPRESSED})
     rules_out: ClassVar[Needs] = frozenset({Need.ONE_MODEL})
@@ -69,11 +70,11 @@ class Coalitions(CoalitionOptions, Star):
         if methods.places < settings.min_participants:
             yield "has everyone take part, so selection needs more places"
 
-    def uploads(self, blueprint: Blueprint) -> UploadProtocol:
-        return AnchorUploads(blueprint, self)
+    def uploads(self, definition: TaskDefinition) -> UploadProtocol:
+        return AnchorUploads(definition, self)
 
     def run_round(self, methods: Methods, state: ServerState, inputs: RoundInputs) -> RoundResult:
-        measured = AnchorUploads(methods.blueprint, self).measure(
+        measured = AnchorUploads(methods.definition, self).measure(
             state.public, inputs.contributions
         )
         updates = measured if inputs.recorded is None else inputs.recorded
@@ -91,7 +92,7 @@ class Coalitions(CoalitionOptions, Star):
         )
 
 
-def coalitions_of(blueprint: Blueprint) -> Coalitions:
-    if not isinstance(topology := topology_of(blueprint), Coalitions):
+def coalitions_of(definition: TaskDefinition) -> Coalitions:
+    if not isinstance(topology := topology_of(definition), Coalitions):
         raise BadInputError("this task has a centre, so take part with `fedsense join`")
     return topology

@@ -10,7 +10,7 @@ from fedsense.round.open import PlainUploads, Reader
 from fedsense.round.report import Uploads
 from fedsense.round.state import PublicState
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member, Reason
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.topologies.coalitions.anchors import (
     ANCHOR_BYTES,
     Anchor,
@@ -39,10 +39,10 @@ class AnchorUploads(PlainUploads):
     name: ClassVar[str] = "anchor"
     encrypted: ClassVar[bool] = False
     # There is no sum to challenge.
-    opens_singly: ClassVar[bool] = False
+    opens_each_update: ClassVar[bool] = False
 
-    def __init__(self, blueprint: Blueprint, options: CoalitionOptions) -> None:
-        super().__init__(blueprint)
+    def __init__(self, definition: TaskDefinition, options: CoalitionOptions) -> None:
+        super().__init__(definition)
         self._options = options
 
     @property
@@ -64,7 +64,7 @@ class AnchorUploads(PlainUploads):
     def measure(
         self, public_state: PublicState, contributions: Sequence[Contribution]
     ) -> list[MeasuredUpdate]:
-        number, scope = rounds_in(public_state) + 1, Scope(self.blueprint)
+        number, scope = rounds_in(public_state) + 1, Scope(self.definition)
         read = {each.name: _sound(each, number, scope) for each in contributions}
         anchors = {name: anchor for name, anchor in read.items() if isinstance(anchor, Anchor)}
         if number == 1:
@@ -72,7 +72,7 @@ class AnchorUploads(PlainUploads):
         else:
             links = neighbours(rings_in(public_state), self._options.reach)
             figures = testimony_about(anchors, links, scope)
-        exponents = dict.fromkeys(self.blueprint.sizes, 0)
+        exponents = dict.fromkeys(self.definition.sizes, 0)
         return [
             MeasuredUpdate(
                 members=tuple(each.members),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from fedsense.round.state import PublicState
-from fedsense.rules.checks import Figures, Finding, Tally
+from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.topologies.coalitions.grid import Profile
@@ -27,7 +27,7 @@ class Witnesses:
     def measure(self, context: RoundContext) -> Figures:
         return {}  # No update reaches the platform.
 
-    def judge(self, updates: Sequence[MeasuredUpdate], state: Tally) -> list[Finding]:
+    def judge(self, updates: Sequence[MeasuredUpdate], state: MethodState) -> list[Finding]:
         state[_COUNTED] = state.get(_COUNTED, 0) + 1
         if state[_COUNTED] > 1:
             return [_by_testimony(update.measurement.exact) for update in updates]

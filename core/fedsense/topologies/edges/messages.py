@@ -10,7 +10,7 @@ from fedsense.api import Answer, TaskStatus
 from fedsense.errors import BadInputError
 from fedsense.round.edge_reports import EdgeReport, Url
 from fedsense.rules.aggregation import Sum
-from fedsense.rules.checks import Tally
+from fedsense.rules.checks import MethodState
 from fedsense.rules.participation import Timing
 from fedsense.wire.encryption import SealingKey, seal
 from fedsense.wire.layout import Sizes
@@ -94,7 +94,7 @@ class Start(Answer):
     round: int
     model: Cid
     model_root: Digest
-    tallies: dict[str, Tally]
+    tallies: dict[str, MethodState]
     histories: Cid | None
 
 
@@ -126,7 +126,7 @@ def largest_sum_bytes(sizes: Sizes) -> int:
     return 9 * sum(sizes.values()) + 1024
 
 
-def largest_parcel_bytes(sizes: Sizes, people: int) -> int:
+def largest_partial_bytes(sizes: Sizes, people: int) -> int:
     return largest_sum_bytes(sizes) + (people + 1) * _BYTES_EACH
 
 

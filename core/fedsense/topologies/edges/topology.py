@@ -13,7 +13,7 @@ from fedsense.rules.aggregation import Sum, step
 from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import MeasuredUpdate
 from fedsense.spec.needs import Need, Needs
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.topologies import Notices
 from fedsense.topologies.edges.judge import factors, judge_edges, numbered, worth_of
 from fedsense.topologies.edges.uploads import EdgeSum, EdgeUploads
@@ -33,8 +33,8 @@ class Edges(Star):
     needs: ClassVar[Needs] = frozenset({Need.SINGLE_UPDATES, Need.WEIGHTED_MEAN})
     rules_out: ClassVar[Needs] = frozenset({Need.UPDATES_AT_COORDINATOR, Need.EARLY_CLOSE})
 
-    def uploads(self, blueprint: Blueprint) -> UploadProtocol:
-        return EdgeUploads(blueprint)
+    def uploads(self, definition: TaskDefinition) -> UploadProtocol:
+        return EdgeUploads(definition)
 
     def run_round(self, methods: Methods, state: ServerState, inputs: RoundInputs) -> RoundResult:
         sums = [each for each in inputs.contributions if isinstance(each, EdgeSum)]

@@ -32,7 +32,7 @@ class EdgeSum(Contribution):
 class EdgeUploads(PlainUploads):
     name: ClassVar[str] = "edge"
     # An edge could cost an honest coordinator its bond, by a wrong sum or by withholding an update.
-    opens_singly: ClassVar[bool] = False
+    opens_each_update: ClassVar[bool] = False
     direct: ClassVar[bool] = False
 
     def faults(self, report: Report, domain: Domain) -> Iterator[str]:
@@ -66,5 +66,5 @@ class EdgeUploads(PlainUploads):
 
     def open_sum(self, report: EdgeReport, sealed_sum: bytes, key: SealingKey) -> EdgeSum:
         purpose = sum_purpose(report.task, report.round, report.edge)
-        total = open_sum(sealed_sum, key, purpose, self.blueprint.sizes)
+        total = open_sum(sealed_sum, key, purpose, self.definition.sizes)
         return EdgeSum.of(report.verdicts, total)

@@ -60,6 +60,6 @@ def _is_possible(methods: Methods, verdict: Verdict) -> bool:
     return (
         verdict.rows > 0
         and seen.exact.get("norm", 0) > 0
-        and seen.exponents.keys() == methods.blueprint.sizes.keys()
+        and seen.exponents.keys() == methods.definition.sizes.keys()
         and all(0 <= exponent <= MAX_EXPONENT for exponent in seen.exponents.values())
     )

@@ -29,7 +29,7 @@ def judge(backend: Backend, task: Task) -> bool:
             loss_evaluator=backend.loss_evaluator(task),
             stopwatch=closed.watch,
         )
-        outcome, state, _ = topology_of(methods.blueprint).run_round(methods, state, inputs)
+        outcome, state, _ = topology_of(methods.definition).run_round(methods, state, inputs)
     closed.record(outcome, state.model.content, state.sealed_private(key.public_key))
     return True
 

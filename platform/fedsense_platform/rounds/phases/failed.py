@@ -49,11 +49,11 @@ def retrying(step: Callable[[Backend, Task], bool]) -> Callable[[Backend, Task],
 
 def report_unjudged(backend: Backend, task: Task) -> bool:
     """It runs none of the task's rules, and needs nothing from IPFS."""
-    closed, tallies = ClosedRound(backend, task), {}
+    closed, public_state = ClosedRound(backend, task), {}
     with suppress(UnavailableError):
-        tallies = backend.latest_tallies(task)
+        public_state = backend.public_state(task)
     outcome = Outcome(
-        decision=unjudged(backend.spec(task.id), tallies, closed.uploads.submissions),
+        decision=unjudged(backend.spec(task.id), public_state, closed.uploads.submissions),
         model=task.model,
         model_root=task.model_root,
         histories=None,

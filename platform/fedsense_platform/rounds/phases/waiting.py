@@ -82,8 +82,8 @@ def create_round(
     phase: Phase,
 ) -> None:
     """Those who are `excused` may send an update, but the round does not wait for them."""
-    methods, tallies = backend.methods(task.id), backend.latest_tallies(task)
-    held, number = standings(roster, tallies.get(LINKS, {})), task.settled + 1
+    methods, public_state = backend.methods(task.id), backend.public_state(task)
+    held, number = standings(roster, public_state.get(LINKS, {})), task.settled + 1
     place = {"task_id": task.id, "round": number}
     seats = [
         place | {"address": who, "reputation": held[who].fused.score, "passed": who in excused}
@@ -91,11 +91,11 @@ def create_round(
     ]
     with _unchanged(backend, task) as (session, current):
         if current is not None:
-            deadline_at = time() + methods.deadline(number, tallies)
+            deadline_at = time() + methods.deadline(number, public_state)
             session.add(opened := _next_round(task, roster, len(selected), deadline_at))
             opened.phase, opened.awaited = phase, len(set(selected) - excused)
-            prospect = methods.prospect(number, len(selected), tallies)
-            opened.assured = methods.payout.assured(prospect)
+            terms = methods.round_terms(number, len(selected), public_state)
+            opened.assured = methods.payout.assured(terms)
             session.execute(insert(Assignment), seats)
             assign_groups(backend, session, task, selected)
             current.note, current.due_at = "", deadline_at

@@ -18,7 +18,7 @@ from fedsense.topologies.edges.messages import (
     PartialAggregate,
     Receipts,
     Start,
-    largest_parcel_bytes,
+    largest_partial_bytes,
 )
 from fedsense.wire.encryption import SEAL_BYTES
 from fedsense_platform.rounds import partial_aggregates
@@ -120,7 +120,7 @@ def start(task_id: int) -> Start:
 def send(task_id: int) -> Receipts:
     """Send the edge's signed report, its people's submissions and their sealed sum."""
     methods = backend().methods(task_id)
-    request.max_content_length = largest_parcel_bytes(methods.blueprint.sizes, methods.places)
+    request.max_content_length = largest_partial_bytes(methods.definition.sizes, methods.places)
     parcel, sealed_sum = PartialAggregate.unpacked(request.get_data(), methods.places)
     if (parcel.report.task, parcel.report.edge) != (task_id, edge_auth.current_user):
         raise ForbiddenError("the parcel is for another task or edge than this session")

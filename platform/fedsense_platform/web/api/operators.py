@@ -9,7 +9,7 @@ from flask import request
 from fedsense import api
 from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
-from fedsense.spec.published import Blueprint
+from fedsense.spec.published import TaskDefinition
 from fedsense.wire.model import Model
 from fedsense_platform.db.tables import Operator
 from fedsense_platform.tasks import actions, members
@@ -50,10 +50,10 @@ def publish() -> api.TaskInfo:
     if not {"blueprint", "model"} <= files.keys():
         raise BadInputError("publishing takes a multipart form with `blueprint` and `model` files")
     check_document(files["blueprint"], "the blueprint")
-    blueprint = Blueprint.parse(files["blueprint"], "the blueprint")
-    model = Model.from_bytes(files["model"], blueprint.sizes)
+    definition = TaskDefinition.parse(files["blueprint"], "the blueprint")
+    model = Model.from_bytes(files["model"], definition.sizes)
     operator = cast(Operator, operator_auth.current_user)
-    draft = Draft(blueprint, model, files.get("reference"), files.get("shared"))
+    draft = Draft(definition, model, files.get("reference"), files.get("shared"))
     return task_info(publish_draft(backend(), operator, draft))
 
 

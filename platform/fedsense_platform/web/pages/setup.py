@@ -39,7 +39,7 @@ def add_pages(app: Flask, settings: Settings) -> None:
     app.jinja_env.globals.update(
         coalition_map=topologies.coalition_map,
         fork_groups=topologies.fork_groups,
-        topology_of=topologies.topology_of,
+        task_topology=topologies.task_topology,
         signed_in=login.signed_in,
         shortest_password=SHORTEST_PASSWORD,
     )

@@ -12,7 +12,7 @@ from sqlalchemy import select
 from fedsense.errors import FedsenseError
 from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import Reason
-from fedsense.topologies import topology_of
+from fedsense.topologies import Topology, topology_of
 from fedsense.topologies.coalitions.formation import neighbours
 from fedsense.topologies.coalitions.topology import Coalitions
 from fedsense.topologies.coalitions.witnesses import profiles_in, rings_in
@@ -64,8 +64,12 @@ class Groups:
     rows: Sequence[GroupRow]
 
 
+def task_topology(task: Task) -> Topology:
+    return topology_of(backend().spec(task.id))
+
+
 def coalition_map(task: Task) -> Map | None:
-    topology = topology_of(backend().spec(task.id))
+    topology = task_topology(task)
     if not isinstance(topology, Coalitions) or not (report := _counted(task, latest=False)):
         return None
     try:
@@ -75,7 +79,7 @@ def coalition_map(task: Task) -> Map | None:
 
 
 def fork_groups(task: Task) -> Groups | None:
-    topology = topology_of(backend().spec(task.id))
+    topology = task_topology(task)
     if not isinstance(topology, Forks) or not (report := _counted(task, latest=True)):
         return None
     try:

@@ -118,8 +118,8 @@ class WizardDraft:
         except AmbiguousInputError as error:
             self._change(question=_asked(error))
         else:
-            parameters = sum(draft.blueprint.sizes.values())
-            notes = tuple(floor_notes(draft.blueprint))
+            parameters = sum(draft.definition.sizes.values())
+            notes = tuple(floor_notes(draft.definition))
             self._change(checked=Checked(examples=examples, parameters=parameters, notes=notes))
 
     def settings(self) -> TaskSettings:
