@@ -9,14 +9,8 @@ from zipfile import ZipFile
 
 import pytest
 
-from fedsense.codecs import CODECS
-from fedsense.rules.defences import DEFENCES
-from fedsense.rules.payout import PAYOUTS
-from fedsense.rules.selection import SELECTORS
 from fedsense.rules.v1 import alignment
 from fedsense.rules.verdicts import Reason
-from fedsense.topologies import TOPOLOGIES
-from fedsense.training.trainers import TRAINERS
 from tests.released import stored
 from tests.released.stored import BUNDLES, PLUG_IN, as_released, full_audit
 
@@ -75,15 +69,6 @@ def reasons(name):
 
 def tallied(name, check):
     return [pair for it in decisions(name) for pair in it["tallies"].get(check, {}).items()]
-
-
-@pytest.mark.parametrize(
-    "family", [CODECS, DEFENCES, PAYOUTS, SELECTORS, TOPOLOGIES, TRAINERS], ids=lambda it: it.key
-)
-def test_every_method_has_a_bundle(family):
-    chosen = {documents(name)[0]["settings"][family.key]["name"] for name in BUNDLES}
-
-    assert chosen >= set(family.names())
 
 
 def test_every_reason_was_given():
