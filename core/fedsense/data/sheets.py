@@ -1,12 +1,13 @@
 """The cells of one table, from a file, a workbook's sheet, or many of those joined."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from fedsense.data.layout import is_value
 from fedsense.data.names import key
+from fedsense.data.stated import Stated
 
 # Beside a joined sheet's own columns: where each row came from.
 LINE, PART = "__line", "__part"
@@ -24,6 +25,7 @@ class Sheet:
     marks: frozenset[str] = frozenset()
     # Of a joined sheet, the parts that were left out because their columns differ.
     left_out: tuple[str, ...] = ()
+    stated: Stated = field(default_factory=Stated)
 
 
 def join(sheets: list[Sheet], notes: list[str]) -> Sheet:
@@ -44,7 +46,7 @@ def join(sheets: list[Sheet], notes: list[str]) -> Sheet:
         elif sheet.frame.height:
             left_out.append(sheet.name)
     joined = pl.concat(frames, how="diagonal_relaxed")
-    return Sheet(main.name, joined, marks=marks, left_out=tuple(left_out))
+    return Sheet(main.name, joined, marks=marks, left_out=tuple(left_out), stated=main.stated)
 
 
 def _readings(sheet: Sheet, notes: list[str]) -> pl.DataFrame:

@@ -37,7 +37,7 @@ class Table:
         self.name, self.options = str(path), options
         self.notes: list[str] = []
         sheet = join(sheets or read_sheets(path, options), self.notes)
-        self._marks = sheet.marks
+        self._marks, self.stated = sheet.marks, sheet.stated
         self._other_sheets = [
             f"Left out {name}, whose columns differ (the option sheet picks it)"
             for name in sheet.left_out
@@ -184,6 +184,7 @@ class Table:
     def _unit(self, column: Column) -> str | None:
         """From the name, or from a column of units beside the only column of values."""
         written = unit_in_name(column.name) or unit_in_name(column.header)
+        written = self.stated.units.get(column.header, written)
         beside = [
             n for n in self.headers if key(n) in ("unit", "units", "uom", "unitofmeasurement")
         ]
