@@ -88,7 +88,7 @@ def test_an_older_fedsense_neither_plays_nor_judges_a_newer_task(
     assert done.json["error"].startswith("could not check: this task needs a newer fedsense")
 
 
-@pytest.mark.parametrize("newer", [{"rules_version": NEXT}, {"format": 2}])
+@pytest.mark.parametrize("newer", [{"rules_version": NEXT}, {"format": 3}])
 def test_the_version_is_named_whatever_else_a_newer_spec_holds(newer):
     content = json.dumps({"a_new_field": 1, "settings": [], **newer}).encode()
 

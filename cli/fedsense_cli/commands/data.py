@@ -1,7 +1,7 @@
 """`fedsense data`: see what is read from a file before anything trains on it."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,6 +12,9 @@ from fedsense_cli.options import (
     with_answers,
 )
 from fedsense_cli.output import table
+
+if TYPE_CHECKING:
+    from fedsense.data.steps import Steps
 
 
 @click.group()
@@ -45,6 +48,30 @@ def inspect(
         windows, problems = inspection.inspect_for_task(file, task, options)
         found |= {"windows": windows, "problems": [each.model_dump() for each in problems]}
     invocation.result(found, lambda: _text(found))
+
+
+@data.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@reading_answers
+@click.option(
+    "--task", "task_path", type=click.Path(path_type=Path), required=True, help="A task file."
+)
+@common
+def steps(invocation: Invocation, file: Path, answers: tuple[str, ...], task_path: Path) -> None:
+    """Show what a task gets from FILE: each step's values, before gaps are filled."""
+    from fedsense.data.steps import steps_for_task
+    from fedsense.spec.task_file import read_task_file
+
+    task = read_task_file(task_path)
+    found = steps_for_task(file, task, with_answers(task.settings.data.read, answers))
+    rows = found.frame.to_dicts() if invocation.as_json else []
+    invocation.result({"steps": rows, "notes": found.notes}, lambda: _steps_text(found))
+
+
+def _steps_text(found: "Steps") -> str:
+    frame = found.frame if found.frame["time"].count() else found.frame.drop("time")
+    rows = (["-" if cell is None else cell for cell in row] for row in frame.iter_rows())
+    return "\n\n".join(filter(None, [table(frame.columns, rows), "\n".join(found.notes)]))
 
 
 def _text(found: dict[str, Any]) -> str:

@@ -32,6 +32,8 @@ class TimeGrid:
     clock: Indices | None = None
     step: int = 0
     origin: Origin | None = None
+    # Whatever was assumed or left out, in plain words.
+    notes: tuple[str, ...] = ()
 
     def split(self, test_share: float) -> tuple[Self, Self]:
         firsts = np.flatnonzero(self.advance == 0)
@@ -44,7 +46,7 @@ class TimeGrid:
         return parted._rows(~in_test), parted._rows(in_test)
 
     def examples(self, *, with_targets: bool) -> Examples:
-        data, grid = self.data, self._with_empty_steps()
+        data, grid = self.data, self.with_empty_steps(self.data.max_gap)
         opens = grid.advance == 0
         features = [_fill(values, opens, data.max_gap) for values in grid.features]
         known = _fill(grid.target, opens, data.max_gap) if data.horizon else grid.target
@@ -87,11 +89,11 @@ class TimeGrid:
             origin=self.origin and self.origin.take(rows),
         )
 
-    def _with_empty_steps(self) -> Self:
-        """With a row of NaN for each step in a short gap. A long gap starts a new group."""
+    def with_empty_steps(self, max_gap: float = np.inf) -> Self:
+        """With a row of NaN for each step in a gap. One past `max_gap` starts a new group."""
         if self.advance.max(initial=0) <= 1:
             return self
-        advance = np.where(self.advance > self.data.max_gap + 1, 0, self.advance)
+        advance = np.where(self.advance > max_gap + 1, 0, self.advance)
         copies = np.maximum(advance, 1)
         rows = np.repeat(np.arange(len(advance)), copies)
         early = (np.cumsum(copies) - 1)[rows] - np.arange(len(rows))

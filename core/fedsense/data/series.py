@@ -72,6 +72,7 @@ class TableReader(Record):
         return TimeGrid(
             data, features, labels, steps.advance, [*values.values()], target,
             steps.times, steps.clock, steps.step, None if request.with_targets else series.origin(),
+            tuple(dict.fromkeys(table.notes)),
         )  # fmt: skip
 
 

@@ -1,8 +1,8 @@
 """All that an exported model says besides its weights. Both files carry it as JSON."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
-from fedsense.spec.published import Schema
+from fedsense.spec.published import Schema, VersionedRecord
 from fedsense.spec.settings import TaskSettings
 from fedsense.wire.records import Address, Cid, Digest, Record
 
@@ -18,8 +18,10 @@ class Provenance(Record):
     report: Cid | None = None
 
 
-class Card(Record):
-    format: Literal["fedsense-export/1"] = "fedsense-export/1"
+class Card(VersionedRecord):
+    first_format: ClassVar[str] = "fedsense-export/1"
+
+    format: Literal["fedsense-export/1", "fedsense-export/2"] = "fedsense-export/2"
     settings: TaskSettings
     # The scaler, labels and categories.
     data_schema: Schema

@@ -42,6 +42,7 @@ class ExportedModel:
     def of(cls, spec: TaskDefinition, model: Model, provenance: Provenance | None = None) -> Self:
         schema = spec.data_schema
         card = Card(
+            format="fedsense-export/1" if spec.format == 1 else "fedsense-export/2",
             settings=spec.settings,
             data_schema=schema,
             columns=column_names(spec.settings.data, schema.categories),

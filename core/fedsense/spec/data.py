@@ -3,7 +3,7 @@
 import codecs
 from collections import Counter
 from difflib import get_close_matches
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
 from pydantic import (
@@ -11,11 +11,14 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveInt,
+    SerializerFunctionWrapHandler,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
 from fedsense.spec.durations import Seconds
+from fedsense.spec.format_1 import KEYS
 from fedsense.wire.records import Record, suggest
 
 Columns = Annotated[
@@ -23,6 +26,9 @@ Columns = Annotated[
 ]
 
 CalendarTerm = Literal["hour", "weekday", "season"]
+# What a column's numbers are: a value at a moment, an amount over an interval, a running total,
+# a direction, or one of a few names.
+Quantity = Literal["level", "amount", "counter", "angle", "category"]
 
 MOST_STEPS_AHEAD = 10_000
 
@@ -76,6 +82,17 @@ class ReadOptions(Record):
         except LookupError:
             raise ValueError(f"{encoding!r} is not an encoding, such as 'cp1252'") from None
         return codecs.lookup(encoding).name
+
+    @model_serializer(mode="wrap", when_used="json")
+    def _later_options_only_if_used(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """Enrolments hold these too, and stay in their first format until one is."""
+        first, fields = KEYS["settings.data.read"].split(), type(self).model_fields
+        return {
+            key: value
+            for key, value in dump(self).items()
+            if key in first
+            or getattr(self, key) != fields[key].get_default(call_default_factory=True)
+        }
 
     def with_answer(self, option: str, answer: str) -> Self:
         """`option` is a key, or "key.name" for a table. An answer to a list is added to it."""
@@ -139,6 +156,8 @@ class DataSettings(Record):
     units: dict[str, str] = Field(default_factory=dict)
     # Amounts such as energy or rain, which add up over a step instead of being averaged.
     totals: Columns = ()
+    # What each column is. Those left out are inferred, and written here at publication.
+    quantities: dict[str, Quantity] = Field(default_factory=dict)
     # How to read the operator's own files: the reference and the fleet's.
     read: ReadOptions = ReadOptions()
 
@@ -147,7 +166,7 @@ class DataSettings(Record):
         if repeated := [name for name, count in Counter(self.features).items() if count > 1]:
             raise ValueError(f"features lists {repeated[0]!r} twice")
         measured = set(self.measured)
-        for key in ("categories", "units", "totals"):
+        for key in ("categories", "units", "totals", "quantities"):
             for name in getattr(self, key):
                 if name not in measured:
                     hint = suggest(name, list(self.measured))
@@ -155,6 +174,12 @@ class DataSettings(Record):
         if self.calendar and not self.time:
             raise ValueError("calendar needs time, the column that gives each row's date")
         return self
+
+    def stated(self, name: str) -> Quantity | None:
+        """What the task says that a column is, in any of the three keys that can say so."""
+        if name in self.categories or (name == self.target and not self.horizon):
+            return "category"
+        return self.quantities.get(name, "amount" if name in self.totals else None)
 
     @property
     def has_columns(self) -> bool:

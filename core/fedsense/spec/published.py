@@ -1,12 +1,22 @@
 """The spec: a task's settings plus all that was fixed at publication. Its CID is on the chain."""
 
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SerializerFunctionWrapHandler,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from fedsense.limits import LIMITS
 from fedsense.spec.data import Summary
 from fedsense.spec.family import Family, Member
+from fedsense.spec.format_1 import refuse_later_keys, without_later_keys
 from fedsense.spec.settings import TaskSettings
 from fedsense.spec.versions import expect_known, newest_rules
 from fedsense.wire.records import Cid, Digest, Record
@@ -55,10 +65,44 @@ class Tolerance(Record):
         return abs(recorded - measured) <= self.absolute + abs(measured) * self.relative // 10**6
 
 
-class TaskDefinition(Record):
+class VersionedRecord(Record):
+    """Has `format`, `settings` and `data_schema`. One of format 1 is written as it was read."""
+
+    first_format: ClassVar[int | str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keeps_to_its_format(cls, given: Any, info: ValidationInfo) -> Any:
+        if isinstance(given, dict):
+            if info.mode == "json":
+                given = {"format": cls.first_format} | given
+            if given.get("format") == cls.first_format:
+                refuse_later_keys(given)
+        return given
+
+    @field_validator("settings", check_fields=False)
+    @classmethod
+    def _format_1_infers_nothing(cls, settings: TaskSettings, info: ValidationInfo) -> TaskSettings:
+        if info.data.get("format") != cls.first_format:
+            return settings
+        data = settings.data
+        quantities = {name: data.stated(name) or "level" for name in data.measured}
+        return settings.model_copy(
+            update={"data": data.model_copy(update={"quantities": quantities})}
+        )
+
+    @model_serializer(mode="wrap")
+    def _in_its_format(self, dump: SerializerFunctionWrapHandler) -> Any:
+        is_first = dict(self)["format"] == self.first_format
+        return without_later_keys(dump(self)) if is_first else dump(self)
+
+
+class TaskDefinition(VersionedRecord):
     """The part of a spec that learning and the rules depend on."""
 
-    format: Literal[1] = 1
+    first_format: ClassVar[int] = 1
+
+    format: Literal[1, 2] = 2
     rules_version: PositiveInt = 1
     settings: TaskSettings
     seed: int
@@ -74,7 +118,7 @@ class TaskDefinition(Record):
     def _is_of_a_known_version(cls, given: Any) -> Any:
         """First of all, since a later version may have other fields."""
         if isinstance(given, dict):
-            expect_known("format", given.get("format"), 1)
+            expect_known("format", given.get("format"), 2)
             expect_known("rules version", given.get("rules_version"), newest_rules())
         return given
 

@@ -128,7 +128,7 @@ def test_other_files_are_refused(readings, tmp_path):
     for tensors, changes, message in [
         (weights | {"1.bias": np.zeros(3, np.float32)}, {}, "do not fit"),
         (weights | {"1.bias": np.full(16, np.nan, np.float32)}, {}, "do not fit"),
-        (weights, {"format": "fedsense-export/2"}, "fedsense-export/1"),
+        (weights, {"format": "fedsense-export/3"}, "fedsense-export/2"),
     ]:
         save_file(tensors, other, {"fedsense": json.dumps(card | changes)})
         with pytest.raises(BadInputError, match=message):
