@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 import polars as pl
 
 from fedsense.data.containers import read_sheets
-from fedsense.data.names import key, matches, unit_in_name
+from fedsense.data.names import key, matches, unit_in_name, unit_in_preamble
 from fedsense.data.numbers import ABSENT, Numbers, missing_codes, parse_numbers
 from fedsense.data.questions import AmbiguousInputError, quoted, unreadable
 from fedsense.data.shapes import VALUE, guess_long_form, unfold_days
@@ -183,7 +183,10 @@ class Table:
 
     def _unit(self, column: Column) -> str | None:
         """From the name, or from a column of units beside the only column of values."""
-        written = unit_in_name(column.name) or unit_in_name(column.header)
+        written = unit_in_name(column.name, self.columns) or unit_in_name(
+            column.header, self.headers
+        )
+        written = written or unit_in_preamble(column.name, self.stated.preamble)
         written = self.stated.units.get(column.header, written)
         beside = [
             n for n in self.headers if key(n) in ("unit", "units", "uom", "unitofmeasurement")
