@@ -7,6 +7,7 @@ import polars as pl
 
 from fedsense.data.dates import DAY, HOUR
 from fedsense.data.examples import Indices
+from fedsense.data.left_out import in_spans
 from fedsense.data.names import matches
 from fedsense.data.questions import AmbiguousInputError, quoted
 from fedsense.data.table import Table
@@ -85,6 +86,12 @@ def read_timeline(table: Table, headers: list[str], group: str | None = None) ->
         raise BadInputError(f"{table.name} has no time that exists in {table.options.time_zone}")
     instants = times.to_numpy()
     local = clock.to_numpy() if is_shifted else instants
+    if spans := table.options.leave_out:
+        kept = ~in_spans(spans, instants, local)
+        if not kept.any():
+            raise BadInputError(f"the reading option leave_out leaves no rows of {table.name}")
+        table.notes.append(f"Left out {np.sum(~kept):,} rows in {', '.join(spans)}")
+        table.frame, instants, local = table.frame.filter(kept), instants[kept], local[kept]
     return Timeline(headers, instants, local, has_zone=offset is not None)
 
 

@@ -19,6 +19,7 @@ from pydantic import (
 
 from fedsense.spec.durations import Seconds
 from fedsense.spec.format_1 import KEYS
+from fedsense.spec.spans import parse_span
 from fedsense.wire.records import Record, suggest
 
 Columns = Annotated[
@@ -49,6 +50,10 @@ class ReadOptions(Record):
     time_zone: str | None = None
     # For sensors that report only changes: how long a reading stays true.
     hold: Seconds = 0
+    # Spans of time, such as "2025-03-03/2025-03-09".
+    leave_out: Columns = ()
+    # What to make of different readings that have the same time.
+    repeats: Literal["average", "sum", "first", "last"] | None = None
 
     decimal: Literal[".", ","] | None = None
     # By default, the usual codes, where they stand far apart from a column's readings.
@@ -74,6 +79,13 @@ class ReadOptions(Record):
             raise ValueError(f"{zone!r} is not the name of a time zone, such as {nearest[0]!r}")
         return zone
 
+    @field_validator("leave_out")
+    @classmethod
+    def _spans_are_spans(cls, spans: tuple[str, ...]) -> tuple[str, ...]:
+        for span in spans:
+            parse_span(span)
+        return tuple(dict.fromkeys(spans))
+
     @field_validator("encoding")
     @classmethod
     def _encoding_exists(cls, encoding: str) -> str:
@@ -98,7 +110,7 @@ class ReadOptions(Record):
         """`option` is a key, or "key.name" for a table. An answer to a list is added to it."""
         fields = self.model_dump()
         key, _, name = option.partition(".")
-        known = fields.get(key)
+        known = getattr(self, key) if key in type(self).model_fields else None
         if isinstance(known, dict) and name:
             fields[key] = known | {name: answer}
         elif isinstance(known, tuple) or key == "missing":
