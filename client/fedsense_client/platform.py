@@ -248,11 +248,13 @@ class Membership:
 def draft_file(path: Path | str, overrides: Iterable[str] = ()) -> "Draft":
     """A task file, ready to publish. Nothing is sent."""
     from fedsense.data.loading import load_examples
+    from fedsense.data.settling import with_quantities
     from fedsense.spec.task_file import read_task_file
 
     task = read_task_file(Path(path), overrides)
     reference = load_examples(task.reference, task.settings.data) if task.reference else None
-    data, known = task.settings.data, None if reference is None else reference.categories
+    data = with_quantities(task.settings.data, reference)
+    known = None if reference is None else reference.categories
     shared = load_examples(task.shared, data, categories=known) if task.shared else None
     # Only now, so that a mistake in either file is told without waiting for torch.
     from fedsense.task.draft import draft_task

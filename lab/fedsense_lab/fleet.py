@@ -11,6 +11,7 @@ import numpy as np
 
 from fedsense.data.examples import Categories, Examples, concatenate
 from fedsense.data.loading import load_examples, load_split
+from fedsense.data.settling import with_quantities
 from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
 from fedsense.privacy.floor import can_take_part, fewest_examples
@@ -107,13 +108,15 @@ def assemble_fleet(
 
     reference = load(task.reference, None)[0] if task.reference else None
     categories = None if reference is None else reference.categories
+    data = data if reference is None else with_quantities(data, reference)
     names, trains, tests = [], [], []
     for path in _matches(task, fleet.files, "fleet.files"):
         train, test = load(path, categories)
-        categories = train.categories
+        data, categories = with_quantities(data, train), train.categories
         names.append(path.name)
         trains.append(train)
         tests.append(test)
+    task = replace(task, settings=task.settings.model_copy(update={"data": data}))
     pooled_test = concatenate(
         [
             load_examples(path, data, categories=categories)

@@ -65,13 +65,15 @@ def steps(invocation: Invocation, file: Path, answers: tuple[str, ...], task_pat
     task = read_task_file(task_path)
     found = steps_for_task(file, task, with_answers(task.settings.data.read, answers))
     rows = found.frame.to_dicts() if invocation.as_json else []
-    invocation.result({"steps": rows, "notes": found.notes}, lambda: _steps_text(found))
+    fields = {"steps": rows, "quantities": found.columns, "notes": found.notes}
+    invocation.result(fields, lambda: _steps_text(found))
 
 
 def _steps_text(found: "Steps") -> str:
     frame = found.frame if found.frame["time"].count() else found.frame.drop("time")
     rows = (["-" if cell is None else cell for cell in row] for row in frame.iter_rows())
-    return "\n\n".join(filter(None, [table(frame.columns, rows), "\n".join(found.notes)]))
+    remarks = [*(f"{name} is {words}" for name, words in found.columns.items()), *found.notes]
+    return "\n".join([table(frame.columns, rows), "", *remarks])
 
 
 def _text(found: dict[str, Any]) -> str:

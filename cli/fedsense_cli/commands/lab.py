@@ -108,9 +108,12 @@ def read_fleet(file: Path, overrides: tuple[str, ...], *, simulated: bool = Fals
 
 def caution(definition: "TaskDefinition") -> bool:
     """Whether there was any to give."""
+    from fedsense.data.settling import summary
     from fedsense.privacy.terms import cautions, floor_notes
     from fedsense.wire.layout import WEIGHTS
 
+    for each in summary(definition.settings.data):
+        note(each)
     for each in floor_notes(definition):
         note(each)
     for each in (found := cautions(definition.settings, definition.sizes[WEIGHTS])):

@@ -7,7 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fedsense.spec.data import Quantity
+
 Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Floats = NDArray[np.floating[Any]]
 Categories = dict[str, tuple[str, ...]]
 
 
@@ -26,7 +30,7 @@ class Origin:
     unit: str | None = None
     conversion: tuple[float, float] = (1.0, 0.0)
 
-    def take(self, indices: Indices | NDArray[np.bool_] | slice) -> Self:
+    def take(self, indices: Indices | Mask | slice) -> Self:
         groups = {name: values[indices] for name, values in self.groups.items()}
         return replace(
             self, groups=groups, lines=None if self.lines is None else self.lines[indices]
@@ -52,6 +56,11 @@ class Examples:
     categories: Categories = field(default_factory=dict)
     # Only where the examples were read for prediction.
     origin: Origin | None = None
+    # What the reader assumed or left out, in plain words.
+    notes: tuple[str, ...] = ()
+    # What each of the task's columns was taken for, and its unit where the file's was kept.
+    quantities: dict[str, Quantity] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -1,18 +1,18 @@
 """Readings on a regular grid of steps, and the windows cut from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsense.data.examples import Categories, Examples, Indices, Origin
-from fedsense.data.features import calendar_waves, one_hot
+from fedsense.data.examples import Categories, Examples, Indices, Mask, Origin
+from fedsense.data.features import calendar_waves, one_hot, waves
+from fedsense.data.quantities import SUMMED, turn_in, unit_of
 from fedsense.limits import LIMITS
-from fedsense.spec.data import DataSettings
+from fedsense.spec.data import DataSettings, Quantity
 
 Values = NDArray[np.float32]
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,9 @@ class TimeGrid:
     origin: Origin | None = None
     # Whatever was assumed or left out, in plain words.
     notes: tuple[str, ...] = ()
+    # These two are passed on to `Examples`.
+    quantities: dict[str, Quantity] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
 
     def split(self, test_share: float) -> tuple[Self, Self]:
         firsts = np.flatnonzero(self.advance == 0)
@@ -48,8 +51,13 @@ class TimeGrid:
     def examples(self, *, with_targets: bool) -> Examples:
         data, grid = self.data, self.with_empty_steps(self.data.max_gap)
         opens = grid.advance == 0
-        features = [_fill(values, opens, data.max_gap) for values in grid.features]
-        known = _fill(grid.target, opens, data.max_gap) if data.horizon else grid.target
+
+        def filled(name: str | None, values: Values) -> Values:
+            is_amount = self.quantities.get(name or "") in SUMMED
+            return _fill(values, opens, data.max_gap, is_amount=is_amount)
+
+        features = list(map(filled, data.features, grid.features))
+        known = filled(data.target, grid.target) if data.horizon else grid.target
         complete = np.ones(len(opens), dtype=np.bool_)
         for values in features:
             complete &= ~np.isnan(values)
@@ -74,9 +82,21 @@ class TimeGrid:
             times=times,
             categories=self.categories,
             origin=origin,
+            notes=self.notes,
+            quantities=self.quantities,
+            units=self.units,
         )
         count = np.count_nonzero(usable)
         return examples.take(slice(count) if usable[:count].all() else np.flatnonzero(usable))
+
+    def without_empty(self, optional: Mask) -> Self:
+        """Without those of these steps that have no value. Steps must follow each other."""
+        for values in (*self.features, self.target):
+            optional = optional & np.isnan(values)
+        rows = np.flatnonzero(~optional)
+        groups = np.cumsum(self.advance == 0)[rows]
+        advance = np.where(np.diff(groups, prepend=0) > 0, 0, np.diff(rows, prepend=0))
+        return replace(self._rows(rows), advance=advance)
 
     def _rows(self, rows: Mask | Indices) -> Self:
         return replace(
@@ -109,24 +129,33 @@ class TimeGrid:
     def _readings(self, features: list[Values]) -> Values:
         columns: list[Values] = []
         for name, values in zip(self.data.features, features, strict=True):
-            known = self.categories.get(name)
-            columns += [values] if known is None else one_hot(values, len(known))
+            if (known := self.categories.get(name)) is not None:
+                columns += one_hot(values, len(known))
+            elif self.quantities.get(name) == "angle":
+                columns += waves(values, turn_in(unit_of(self.data, name)))
+            else:
+                columns.append(values)
         if self.clock is not None:
             for term in self.data.calendar:
                 columns += calendar_waves(term, self.clock)
         return np.stack(columns, axis=1)
 
 
-def _fill(values: Values, opens: Mask, max_gap: int) -> Values:
-    """Carry the last reading across each gap of at most `max_gap` steps within a group."""
+def _fill(values: Values, opens: Mask, max_gap: int, *, is_amount: bool) -> Values:
+    """Carry the last reading across each gap of at most `max_gap` steps within a group.
+
+    For an amount it is the smaller of the last two, so that a shower is not taken to go on.
+    """
     holes = np.flatnonzero(np.isnan(values))
     if not len(holes):
         return values
     firsts = np.flatnonzero((np.diff(holes, prepend=-2) > 1) | opens[holes])
     sizes = np.diff(firsts, append=len(holes))
-    carried = np.where(
-        (sizes <= max_gap) & ~opens[holes[firsts]], values[holes[firsts] - 1], np.nan
-    )
+    lasts = holes[firsts] - 1
+    carried = values[lasts]
+    if is_amount:
+        carried = np.fmin(carried, values[lasts - ~opens[lasts]])
+    carried = np.where((sizes <= max_gap) & ~opens[lasts + 1], carried, np.nan)
     filled = values.copy()
     filled[holes] = np.repeat(carried, sizes)
     return filled

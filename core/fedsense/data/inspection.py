@@ -15,6 +15,7 @@ from fedsense.data.loading import load_examples
 from fedsense.data.names import key, matches, split_unit, words
 from fedsense.data.problems import DataProblem, find_problems, summarise
 from fedsense.data.resampling import usual_gap
+from fedsense.data.settling import settled
 from fedsense.data.table import Column, Table
 from fedsense.data.timeline import Timeline, doubled_hours, read_timeline, time_headers
 from fedsense.spec.data import DataSettings, ReadOptions
@@ -102,6 +103,7 @@ def inspect_for_task(
     categories = summary = None
     if task.reference:
         reference = load_examples(task.reference, settings)
+        settings = settled(settings, reference)
         categories, summary = reference.categories, summarise(reference, settings)
     examples = load_examples(path, settings, options, categories=categories)
     return len(examples), find_problems(examples, settings, summary)

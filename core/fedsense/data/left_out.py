@@ -4,8 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from fedsense.data.examples import Indices
-from fedsense.data.grid import Mask
+from fedsense.data.examples import Indices, Mask
 from fedsense.spec.spans import parse_span
 
 

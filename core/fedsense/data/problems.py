@@ -73,7 +73,7 @@ _Fault = tuple[Literal["stuck", "counter", "unit", "range"], str] | None
 def _numbers(examples: Examples, data: DataSettings) -> Iterator[tuple[str, Values]]:
     if not data.has_columns or not len(examples):
         return
-    for at, name in enumerate(column_names(data, examples.categories)):
+    for at, name in enumerate(column_names(data, examples.categories, examples.quantities)):
         if name in data.features:
             values = examples.readings[:, at]
             yield name, values[~np.isnan(values)]
@@ -166,7 +166,7 @@ def _out_of_range(
 
 
 def _unknown_categories(examples: Examples, data: DataSettings) -> Iterator[DataProblem]:
-    names = column_names(data, examples.categories)
+    names = column_names(data, examples.categories, examples.quantities)
     for name, values in examples.categories.items() if len(examples) and data.has_columns else ():
         own = [names.index(f"{name}={value}") for value in values]
         share = np.mean(~examples.readings[examples.starts][:, own].any(axis=1))

@@ -1,15 +1,37 @@
 """From readings at any times, in any order, to one row for each step."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fedsense.data.examples import Indices
-from fedsense.data.grid import Mask, Values
+from fedsense.data.dates import DAY
+from fedsense.data.examples import Floats, Indices, Mask
 from fedsense.limits import LIMITS
 
-Array = TypeVar("Array", Values, Indices)
+Number = TypeVar("Number", bound=np.generic)
+
+
+@dataclass(frozen=True, eq=False)
+class EveryStep:
+    """Each group's steps with no gap, and with one more before its first row and after its last."""
+
+    advance: Indices
+    times: Indices
+    clock: Indices
+    has_rows: Mask
+    # For each step, the last one up to it that has rows, or else its group's first.
+    nearest: Indices
+
+    def groups(self) -> list[slice]:
+        edges = [*np.flatnonzero(self.advance == 0), len(self.advance)]
+        return [slice(*pair) for pair in pairwise(edges)]
+
+    def holding(self, values: Floats) -> Floats:
+        """From a value for each step that has rows."""
+        return np.where(self.has_rows, values[self.nearest], np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +46,30 @@ class Resampler:
     clock: Indices | None = None
     step: int = 0
 
-    def mean(self, values: Values) -> Values:
+    def ordered(self, values: NDArray[Number]) -> NDArray[Number]:
+        """A value for each row, by group and time."""
+        return _pick(values, self.order)
+
+    def group_starts(self) -> Indices:
+        """Among the ordered rows."""
+        starts = np.flatnonzero(self.advance == 0)
+        return starts if self.firsts is None else self.firsts[starts]
+
+    def every_step(self, row_times: Indices, row_clock: Indices) -> EveryStep:
+        assert self.times is not None
+        assert self.clock is not None
+        opens = self.advance == 0
+        places = np.cumsum(np.where(opens, 3, self.advance)) - 2
+        nearest = np.repeat(np.arange(len(places)), np.diff(places - opens, append=places[-1] + 2))
+        later = (np.arange(len(nearest)) - places[nearest]) * self.step
+        times, clock = self.times[nearest] + later, self.clock[nearest] + later
+        if self.step >= DAY and row_clock is not row_times:
+            times = clock - held(row_clock, row_clock - row_times, clock, None)
+        advance = np.ones(len(nearest), np.int64)
+        advance[places[opens] - 1] = 0
+        return EveryStep(advance, times, clock, later == 0, nearest)
+
+    def mean(self, values: Floats) -> Floats:
         """Summed in order in one thread, so that the bits are the same everywhere."""
         values = _pick(values, self.order)
         if self.firsts is None:
@@ -33,12 +78,12 @@ class Resampler:
         sums = np.add.reduceat(np.where(present, values, 0), self.firsts, dtype=np.float64)
         with np.errstate(invalid="ignore"):
             means = sums / np.add.reduceat(present, self.firsts, dtype=np.int64)
-        return np.asarray(means, dtype=np.float32)
+        return np.asarray(means, dtype=values.dtype)
 
     def first_rows(self, count: int) -> Indices:
         return _pick(_pick(np.arange(count), self.order), self.firsts)
 
-    def last(self, values: Values) -> Values:
+    def last(self, values: Floats) -> Floats:
         values = _pick(values, self.order)
         if self.firsts is None:
             return values
@@ -81,7 +126,9 @@ def timed_steps(
     )
 
 
-def held(times: Indices, values: Array, at: Indices, seconds: float | None) -> Array:
+def held(
+    times: Indices, values: NDArray[Number], at: Indices, seconds: float | None
+) -> NDArray[Number]:
     """The value last reported by each moment in `at`: NaN if not within `seconds`."""
     order = np.argsort(times, kind="stable")
     last = order[np.maximum(np.searchsorted(times[order], at, side="right") - 1, 0)]
@@ -106,5 +153,5 @@ def _opens(count: int, groups: Indices | None) -> Mask:
     return opens
 
 
-def _pick(values: Array, rows: Indices | None) -> Array:
+def _pick(values: NDArray[Number], rows: Indices | None) -> NDArray[Number]:
     return values if rows is None else values[rows]

@@ -9,6 +9,7 @@ import polars as pl
 from fedsense.data.examples import Categories, Indices
 from fedsense.data.grid import TimeGrid, Values
 from fedsense.data.loading import FORMATS, Request, load_examples
+from fedsense.data.settling import describe, settled
 from fedsense.errors import BadInputError
 from fedsense.spec.data import DataSettings, ReadOptions
 from fedsense.spec.task_file import TaskFile
@@ -25,13 +26,16 @@ class Steps:
     frame: pl.DataFrame
     # Whatever was assumed or left out, in plain words.
     notes: tuple[str, ...]
+    # What each of the task's columns was taken for, in plain words.
+    columns: dict[str, str]
 
 
 def steps_for_task(path: Path, task: TaskFile, options: ReadOptions | None = None) -> Steps:
     """As a participant would get them once the task is published with its reference."""
     data, categories = task.settings.data, None
     if task.reference:
-        categories = load_examples(task.reference, data).categories
+        reference = load_examples(task.reference, data)
+        data, categories = settled(data, reference), reference.categories
     return load_steps(path, data, options, categories=categories)
 
 
@@ -60,7 +64,8 @@ def load_steps(
     }
     if data.target and data.target not in columns:
         columns[data.target] = _column(grid.target, None if data.horizon else grid.labels)
-    return Steps(pl.DataFrame(places | columns), grid.notes)
+    described = describe(data.model_copy(update={"quantities": grid.quantities}))
+    return Steps(pl.DataFrame(places | columns), grid.notes, described)
 
 
 def _column(values: Values, names: tuple[str, ...] | None) -> pl.Series:

@@ -11,10 +11,12 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from fedsense.data.quantities import full_turn
 from fedsense.errors import BadInputError
 from fedsense.export.card import Card
 from fedsense.kinds import CustomOutputs, Kind
 from fedsense.kinds.scaler import LARGEST_LOG, LARGEST_SCALED, measured_columns
+from fedsense.spec.data import Bounds
 from fedsense.wire.tensors import METADATA_KEY
 
 _OPSET = 17
@@ -87,6 +89,9 @@ class _InOwnUnits(nn.Module):
         self.measured = torch.tensor(measured_columns(data, schema.categories))
         self.centre = torch.tensor(schema.inputs.centre)
         self.spread = torch.tensor(schema.inputs.spread)
+        self.limit = torch.tensor(schema.inputs.limit or LARGEST_SCALED)
+        self.turn = full_turn(data, data.target or "")
+        self.bounds = data.bounds.get(data.target or "", Bounds())
         self.target_spread = schema.target.spread[0] if schema.target else None
         self.target_column = (
             card.columns.index(data.target) if data.target in card.columns else None
@@ -94,16 +99,19 @@ class _InOwnUnits(nn.Module):
 
     def forward(self, readings: Tensor, last: Tensor | None = None) -> Tensor:
         levels = torch.where(self.measured, _log(readings), readings) if self.is_log else readings
-        scaled = ((levels - self.centre) / self.spread).clamp(-LARGEST_SCALED, LARGEST_SCALED)
+        scaled = ((levels - self.centre) / self.spread).maximum(-self.limit).minimum(self.limit)
         outputs: Tensor = self.network(scaled)
         if self.target_spread is None:
             return outputs.softmax(dim=1) if self.single_label else outputs.sigmoid()
         if last is None:
             last = readings[:, -1, self.target_column].unsqueeze(1)
-        if not self.is_log:
-            return last + outputs * self.target_spread
-        level = _log(last) + outputs * self.target_spread
-        return level.sign() * (level.abs().clamp(max=LARGEST_LOG).exp() - 1)
+        found = last + outputs * self.target_spread
+        if self.turn:
+            return found - self.turn * (found / self.turn).floor()
+        if self.is_log:
+            level = _log(last) + outputs * self.target_spread
+            found = level.sign() * (level.abs().clamp(max=LARGEST_LOG).exp() - 1)
+        return found if self.bounds == Bounds() else found.clamp(self.bounds.min, self.bounds.max)
 
 
 def _log(values: Tensor) -> Tensor:

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fedsense.data.examples import Examples, Origin
-from fedsense.data.features import calendar_after
+from fedsense.data.features import calendar_after, waves
 from fedsense.data.loading import load_inputs
+from fedsense.data.quantities import full_turn
 from fedsense.errors import BadInputError
 from fedsense.kinds import CustomOutputs
 from fedsense.kinds.classify import Classify
@@ -98,8 +99,10 @@ def _rolled(examples: Examples, forecast: NDArray[np.float32], data: DataSetting
     windows = examples.inputs()
     step = examples.origin.step if examples.origin else 0
     later = step * np.arange(1, 1 + data.horizon)
-    calendar = calendar_after(data.calendar, windows[:, -1, 1:], later)
-    future = np.concatenate([forecast[:, :, None], calendar], axis=2)
+    turn = full_turn(data, data.target or "")
+    own = np.stack(waves(forecast, turn) if turn else [forecast], axis=2)
+    calendar = calendar_after(data.calendar, windows[:, -1, own.shape[2] :], later)
+    future = np.concatenate([own, calendar], axis=2)
     windows = np.concatenate([windows, future], axis=1)[:, -data.window :]
     return replace(
         examples,

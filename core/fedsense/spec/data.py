@@ -1,6 +1,7 @@
 """The `[data]` table: which readings a task needs, and how they become examples."""
 
 import codecs
+import math
 from collections import Counter
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
@@ -9,6 +10,7 @@ from zoneinfo import available_timezones
 from pydantic import (
     BeforeValidator,
     Field,
+    ModelWrapValidatorHandler,
     NonNegativeInt,
     PositiveInt,
     SerializerFunctionWrapHandler,
@@ -39,10 +41,15 @@ _IMAGES = ("idx", "yolo")
 class ReadOptions(Record):
     """One person's answers about their own files. Whatever is left out is worked out or asked."""
 
-    # These three go by the task's name for each column.
+    # These five go by the task's name for each column.
     columns: dict[str, str] = Field(default_factory=dict)
     units: dict[str, str] = Field(default_factory=dict)
     counters: Columns = ()
+    # What the person's own column is, and whether it means zero where an amount has no reading.
+    quantities: dict[str, Literal["level", "amount", "counter"]] = Field(default_factory=dict)
+    gaps: dict[str, Literal["zero", "missing"]] = Field(default_factory=dict)
+    # Whether a row's time is the start or the end of the interval that its amounts cover.
+    stamps: Literal["start", "end"] | None = None
 
     time: Columns = ()
     time_unit: Literal["s", "ms", "us", "ns", "min", "h", "spreadsheet-days"] | None = None
@@ -106,6 +113,10 @@ class ReadOptions(Record):
             or getattr(self, key) != fields[key].get_default(call_default_factory=True)
         }
 
+    def quantity(self, name: str) -> Quantity | None:
+        """What the person says that their column for one of the task's is."""
+        return self.quantities.get(name, "counter" if name in self.counters else None)
+
     def with_answer(self, option: str, answer: str) -> Self:
         """`option` is a key, or "key.name" for a table. An answer to a list is added to it."""
         fields = self.model_dump()
@@ -118,6 +129,35 @@ class ReadOptions(Record):
         else:
             fields[option] = answer
         return self.parse(fields, "reading options")
+
+
+class Bounds(Record):
+    """The least and the most that a quantity can be. A list is `[min, max]`, and may hold `inf`."""
+
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _a_pair_will_do(cls, given: Any, parse: ModelWrapValidatorHandler[Self]) -> Self:
+        if isinstance(given, list | tuple) and len(given) == 2:
+            ends = zip(("min", "max"), given, (-math.inf, math.inf), strict=True)
+            given = {key: end for key, end, endless in ends if end != endless}
+        bounds = parse(given)
+        if bounds.span[0] >= bounds.span[1]:
+            raise ValueError("min must be below max")
+        return bounds
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return (
+            -math.inf if self.min is None else self.min,
+            math.inf if self.max is None else self.max,
+        )
+
+    def __str__(self) -> str:
+        ends = {"at least": self.min, "at most": self.max}
+        return " and ".join(f"{words} {end:g}" for words, end in ends.items() if end is not None)
 
 
 class ColumnSummary(Record):
@@ -170,6 +210,8 @@ class DataSettings(Record):
     totals: Columns = ()
     # What each column is. Those left out are inferred, and written here at publication.
     quantities: dict[str, Quantity] = Field(default_factory=dict)
+    # Forecasts keep within these. They too are inferred where they are left out.
+    bounds: dict[str, Bounds] = Field(default_factory=dict)
     # How to read the operator's own files: the reference and the fleet's.
     read: ReadOptions = ReadOptions()
 
@@ -178,13 +220,25 @@ class DataSettings(Record):
         if repeated := [name for name, count in Counter(self.features).items() if count > 1]:
             raise ValueError(f"features lists {repeated[0]!r} twice")
         measured = set(self.measured)
-        for key in ("categories", "units", "totals", "quantities"):
+        for key in ("categories", "units", "totals", "quantities", "bounds"):
             for name in getattr(self, key):
                 if name not in measured:
                     hint = suggest(name, list(self.measured))
                     raise ValueError(f"{key}: {name!r} is not a feature or the target{hint}")
         if self.calendar and not self.time:
             raise ValueError("calendar needs time, the column that gives each row's date")
+        return self
+
+    @model_validator(mode="after")
+    def _quantities_agree(self) -> Self:
+        for name, quantity in self.quantities.items():
+            if name in self.totals and quantity not in ("amount", "counter"):
+                raise ValueError(f"quantities: {name!r} is under totals, so it is an amount")
+            if name in self.categories and quantity != "category":
+                raise ValueError(f"quantities: {name!r} is under categories, so it is a category")
+        for name in self.bounds:
+            if self.stated(name) in ("angle", "category"):
+                raise ValueError(f"bounds: {name!r} is an angle or a category, which has none")
         return self
 
     def stated(self, name: str) -> Quantity | None:

@@ -27,6 +27,8 @@ class Scale(Record):
 
     centre: tuple[float, ...]
     spread: tuple[PositiveFloat, ...]
+    # How far from 0 each scaled input may lie. Without these it is 20.
+    limit: tuple[PositiveFloat, ...] = ()
 
 
 class Schema(Record):
@@ -49,6 +51,8 @@ class Schema(Record):
         for scale, columns in ((self.inputs, features), (self.target, 1)):
             if scale and not len(scale.centre) == len(scale.spread) in (1, columns):
                 raise ValueError("a scale needs a centre and a spread for each column, or for all")
+        if len(self.inputs.limit) not in (0, len(self.inputs.centre)):
+            raise ValueError("a scale needs a limit for each of its centres, or none")
         return self
 
 

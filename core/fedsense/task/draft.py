@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fedsense.data.examples import Examples
 from fedsense.data.problems import coarsened, summarise
+from fedsense.data.settling import settled, with_quantities
 from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
 from fedsense.privacy.modes import mode_of
@@ -48,6 +49,7 @@ def draft_task(
     pretrained: Path | None = None,
 ) -> Draft:
     """Refuses, with the reason, any task that could not be run."""
+    settings = settings.model_copy(update={"data": settled(settings.data, reference)})
     kind = KINDS.member(settings.kind)
     schema = kind.schema_for(settings, reference)
     if reference is not None:
@@ -109,7 +111,7 @@ def _completed(definition: TaskDefinition, problem: Problem) -> TaskDefinition:
     goal = settings.stopping.goal or problem.kind.goal
     completed = {
         # The operator's answers about its own files may name a meter, and concern nobody else.
-        "data": settings.data.model_copy(update={"read": ReadOptions()}),
+        "data": with_quantities(settings.data, None).model_copy(update={"read": ReadOptions()}),
         "topology": settings.topology.completed_by(topology_of(definition)),
         "model": settings.model.completed_by(problem.architecture),
         "trainer": settings.trainer.completed_by(methods.trainer),

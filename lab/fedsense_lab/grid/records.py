@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from fedsense.data.loading import load_inputs
 from fedsense.errors import BadInputError
 from fedsense.kinds.multilabel import joined
-from fedsense.spec.data import DataSettings, ReadOptions
+from fedsense.spec.data import DataSettings, Quantity, ReadOptions
 from fedsense.spec.seeds import generator
 from fedsense_lab.grid.network import INTACT, Matrix, Network
 
@@ -34,7 +34,8 @@ _FEWEST_STEPS = 2000
 
 def load_shapes(path: Path, columns: tuple[str, ...], options: ReadOptions) -> Matrix:
     """[steps, columns], each as a share of its peak. Rows are consecutive steps."""
-    data = DataSettings(features=columns, target=columns[0])
+    levels: dict[str, Quantity] = dict.fromkeys(columns, "level")
+    data = DataSettings(features=columns, target=columns[0], quantities=levels)
     examples = load_inputs(path, data, options, categories={})
     shapes = examples.inputs()[:, 0].astype(np.float64)
     if len(shapes) < _FEWEST_STEPS:
