@@ -6,11 +6,10 @@ One cell shows its own format, polars reads every cell in that format, and the r
 import re
 from dataclasses import dataclass
 from datetime import datetime
-from typing import cast
 
 import polars as pl
 
-from fedsense.data.questions import AmbiguousInputError, quoted
+from fedsense.data.time_words import HALVES_OF_DAY, MONTHS, ZONES
 
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
@@ -24,8 +23,11 @@ _DATE = (
     r"|(?:(?P<day>\d{1,2})\.?[- /]?(?P<month>[a-z]{3,9})|(?P<name>[a-z]{3,9}) (?P<nth>\d{1,2})\b)"
     r"[-, /]{0,2}(?P<year>\d{4}|\d\d)"
 )
+# Any other word after a time might mean "in the afternoon", and so is not passed over.
+_ZONE_NAME = rf"{'|'.join(ZONES)}|(?-i:[A-Z]{{1,4}}T)"
 _ZONE = (
-    r"(?P<zone>[a-z]{1,4})?\)? ?(?:(?P<sign>[-+])(?P<zh>\d{1,2}):?(?P<zm>\d\d)?)?(?: [a-z]{3,4})?"
+    rf"(?P<zone>{_ZONE_NAME}|h|hrs?|uhr|uur)?\)? ?"
+    rf"(?:(?P<sign>[-+])(?P<zh>\d{{1,2}}):?(?P<zm>\d\d)?)?(?: (?:{_ZONE_NAME}))?"
 )
 _MOMENT = re.compile(
     rf"\s*(?:(?P<A>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*),? )?(?:{_DATE})"
@@ -35,9 +37,25 @@ _MOMENT = re.compile(
 _TIME_OF_DAY = re.compile(rf"\s*(?:{_CLOCK})(?: ?\(?{_ZONE})?\s*", re.IGNORECASE)
 # Forms that are first rewritten into one of those above.
 _REWRITES = {
-    r"[\u{a0}\u{202f}]": " ",
-    r"(?i)([ap])\.m\.": "${1}m",
-    r"(?i)(^| )(\d{1,2}) ?([ap]m)": "${1}${2}:00 ${3}",
+    r"[\u00a0\u202f]": " ",
+    r"(\d)[时時시] ?(\d\d)[分분](?: ?(\d\d)[秒초])": "${1}:${2}:${3}",
+    r"(\d)[时時시] ?(\d\d)[分분]": "${1}:${2}",
+    # Words for the halves of the day, before the time or after it.
+    **{
+        rf"(?i)(^|[\d.日]) ?(?:{word})\.? ?(\d\d?(?:[:.]\d\d){{1,2}})$": f"${{1}} ${{2}} {half}"
+        for half, word in HALVES_OF_DAY.items()
+    },
+    **{
+        rf"(?i)(\d[:.]\d\d) ?(?:{word})\.?($| [^\d])": f"${{1}} {half}${{2}}"
+        for half, word in HALVES_OF_DAY.items()
+    },
+    r"(?i)(^| )(\d{1,2}) ?([ap])\.? ?m\b\.?": "${1}${2}:00 ${3}m",
+    r"(?i)(^| )0?0(:[\d:]+ ?[ap]m)": "${1}12${2}",
+    r"(?i)((?:^| )(?:1[3-9]|2\d):[\d:]+) ?pm": "${1}",
+    **{
+        rf"(?i)(^|\d\.?[- /]?)(?:de )?(?:{word})\b\.?(?: de\b)?": f"${{1}}{month}"
+        for month, word in MONTHS.items()
+    },
     # A range, of which the start counts.
     r"(?i)(\d:\d\d[^-\u2013]*?|\d:\d\d.*?\s)\s*(?:[-\u2013]|to)\s+\d.*": "${1}",
     r"^(\d{1,2}:\d\d)-\d.*|(T\d\d:\d\d[^/]*)/\d{4}-.*": "${1}${2}",
@@ -67,33 +85,6 @@ _DIRECTIVES = {
     "f": "%.f",
     "p": "%p",
 }
-_ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
-_ZONES = {
-    "Z": 0,
-    "UTC": 0,
-    "GMT": 0,
-    "WET": 0,
-    "WEST": 1,
-    "BST": 1,
-    "CET": 1,
-    "CEST": 2,
-    "MEZ": 1,
-    "MESZ": 2,
-    "EET": 2,
-    "EEST": 3,
-    "JST": 9,
-    "AEST": 10,
-    "AEDT": 11,
-    "NZST": 12,
-    "NZDT": 13,
-    "EST": -5,
-    "EDT": -4,
-    "CDT": -5,
-    "MST": -7,
-    "MDT": -6,
-    "PST": -8,
-    "PDT": -7,
-}
 _MOST_FORMATS = 24
 
 
@@ -103,16 +94,24 @@ class Moments:
 
     clock: pl.Series
     offset: pl.Series | None = None
+    # The part of `clock` that was counted from midnight, across a change of the clocks.
+    counted: pl.Series | None = None
+
+    def filter(self, kept: pl.Series) -> "Moments":
+        offset, counted = (
+            own if own is None else own.filter(kept) for own in (self.offset, self.counted)
+        )
+        return Moments(self.clock.filter(kept), offset, counted)
 
 
 def are_dates(cells: pl.Series) -> list[bool]:
-    return [_MOMENT.fullmatch(cell) is not None for cell in _rewritten(cells)]
+    return [_MOMENT.fullmatch(cell) is not None for cell in rewritten(cells)]
 
 
 def are_times_of_day(cells: pl.Series) -> list[bool]:
     return [
         bool(_TIME_OF_DAY.fullmatch(cell) and re.search(r"(?i)[:h]|\..*\.|[ap]m", cell))
-        for cell in _rewritten(cells)
+        for cell in rewritten(cells)
     ]
 
 
@@ -129,66 +128,74 @@ def plain_dates(sample: pl.Series, column: pl.Expr) -> pl.Expr | None:
 
 
 def parse_times_of_day(cells: pl.Series) -> Moments:
-    return _parse("1970-01-01 " + _rewritten(cells.str.strip_chars()), "ymd")
+    return parse_in_order("1970-01-01 " + rewritten(cells.str.strip_chars()), "ymd", is_dated=False)
 
 
-def parse_dates(cells: pl.Series, date_order: str | None, subject: str) -> Moments:
-    """Null where a cell is no date."""
-    cells = _rewritten(cells)
-    sample = cells.gather_every(len(cells) // 500 + 1).drop_nulls()
-    unsure = [m for cell in sample if (m := _MOMENT.fullmatch(cell)) and m["first"]]
-    if date_order or not unsure:
-        return _parse(cells, _ORDERS.get(date_order or ""))
-    orders = ["day-first", "month-first"]
-    if unsure[0]["mark"] == ".":  # nobody who puts the month first writes dots
-        orders.pop()
-    if len(unsure[0]["third"]) == 2:
-        orders.append("year-first")
-    readings = _best_readings(cells, list(_best_readings(sample, orders)))
-    first, *others = readings.values()
-    for other in others:
-        if (differs := first.clock != other.clock).any():
-            example = quoted(cells.filter(differs)[0])
-            question = f"{subject}: dates such as {example} can be read in more than one order"
-            raise AmbiguousInputError(question, "date_order", readings)
-    return first
+def unordered_date(cells: pl.Series) -> tuple[str, str] | None:
+    """The mark and the last number of a date such as 04/03/25, if a sample has one."""
+    found = (_MOMENT.fullmatch(cell) for cell in cells.drop_nulls())
+    match = next((match for match in found if match and match["first"]), None)
+    # Those who write AM and PM put the month first with any mark.
+    return match and ("/" if match["p"] else match["mark"], match["third"])
 
 
-def _best_readings(cells: pl.Series, orders: list[str]) -> dict[str, Moments]:
-    readings = {order: _parse(cells, _ORDERS[order]) for order in orders}
-    most = max(reading.clock.count() for reading in readings.values())
-    best = {order: found for order, found in readings.items() if found.clock.count() == most}
-    spans = {order: cast(float, found.clock.std() or 0) for order, found in best.items()}
-    # Any day of a month is also a two-digit year, but scatters the readings over decades.
-    if "year-first" in best and spans["year-first"] > min(spans.values()):
-        del best["year-first"]
-    return best
+def with_hour_24(clock: pl.Series, is_24: pl.Series) -> pl.Series:
+    """24:00 ends a day, but some programs write it for the hour that begins one.
+
+    `clock` has the first meaning, and the rows beside those times tell if the second is right.
+    """
+    if not is_24.any():
+        return clock
+    earlier = clock - is_24.fill_null(False).cast(pl.Int64) * DAY
+    apart = [(own.diff().abs() > DAY // 2).sum() for own in (clock, earlier)]
+    return earlier if apart[1] == 0 < apart[0] or 2 * apart[1] < apart[0] else clock
 
 
-def _rewritten(cells: pl.Series) -> pl.Series:
-    sample = cells.gather_every(len(cells) // 23 + 1)
+def with_late_midnights(clock: pl.Series) -> pl.Series:
+    """Some meters end a day with 00:00 on that same date, right after its 23:30."""
+    start = clock.head(3000)
+    if start.is_sorted() or start.is_sorted(descending=True):
+        return clock
+    is_midnight = clock % DAY == 0
+    beside = [(clock.shift(by) - clock).is_between(DAY - HOUR, DAY - 1) for by in (1, -1)]
+    is_late = any(own.fill_null(False).filter(is_midnight).all() for own in beside)
+    return clock + is_midnight.cast(pl.Int64) * DAY if is_late else clock
+
+
+def rewritten(cells: pl.Series) -> pl.Series:
+    """In English, and in the forms that are read here."""
+    sample = cells.gather_every(len(cells) // 23 + 1).drop_nulls().to_list()
     for form, plain in _REWRITES.items():
-        if sample.str.contains(form).any():
-            cells, sample = (part.str.replace_all(form, plain) for part in (cells, sample))
+        if any(re.search(form, cell[:100]) for cell in sample):
+            cells = cells.str.replace_all(form, plain)
+            sample = pl.Series(sample).str.replace_all(form, plain).to_list()
     return cells
 
 
-def _parse(cells: pl.Series, order: str | None) -> Moments:
+def parse_in_order(cells: pl.Series, order: str | None, *, is_dated: bool = True) -> Moments:
+    """`order` is such as "dmy", and the cells are `rewritten` already."""
     clock = offset = pl.repeat(None, len(cells), dtype=pl.Int64, eager=True)
-    left, rows = cells, None
+    left, rows, is_24 = cells, None, None
     tried: set[str] = set()
     while len(tried) < _MOST_FORMATS and (form := _next_format(left, order, tried)):
         pattern, days_on, lead = form
         tried.add(pattern)
-        parsed = _in_format(left, pattern)
-        parsed = parsed + DAY if days_on else parsed
+        parsed = (
+            _in_format("0 " + left, f"%H {pattern}") + DAY if days_on else _in_format(left, pattern)
+        )
+        before = clock.is_null() if days_on else None
         clock = parsed if rows is None else clock.scatter(rows, parsed)
+        if before is not None:
+            new = before & clock.is_not_null()
+            is_24 = new if is_24 is None else is_24 | new
         if lead is not None:
             offset = offset.zip_with(offset.is_not_null() | clock.is_null(), pl.Series([lead]))
         if clock.null_count() == cells.null_count():
             break
         rows = (clock.is_null() & cells.is_not_null()).arg_true()
-        left = cells.gather(rows)
+        left = rewritten(cells.gather(rows))
+    if is_24 is not None and is_dated:
+        clock = with_hour_24(clock, is_24)
     return Moments(clock, offset if offset.count() else None)
 
 
@@ -211,7 +218,7 @@ def _next_format(
         if not match or (match["first"] and not order):
             continue
         zone = (match["zone"] or "").upper()
-        lead = _ZONES[zone] * HOUR if zone in _ZONES else None
+        lead = round(ZONES[zone] * HOUR) if zone in ZONES else None
         if match["sign"]:
             size = int(match["zh"]) * HOUR + int(match["zm"] or 0) * 60 * SECOND
             lead = size if match["sign"] == "+" else -size
@@ -227,8 +234,8 @@ def _format(match: re.Match[str], order: str) -> str:
         name: f"%{part}" for name, part in zip(("first", "second", "third"), order, strict=False)
     }
     fields["H"] = "%I" if match["p"] else "%H"
-    # No directive reads 24:00, so that too stays as written.
-    kept = ("H", "M", "S", "f") if match["H"] == "24" else ()
+    # No directive reads the hour 24, so that too stays as written.
+    kept = ("H",) if match["H"] == "24" else ()
     pattern = match.string
     for name in sorted(filter(match.group, fields.keys() - kept), key=match.start, reverse=True):
         by_length = {("%y", 4): "%Y", ("%B", 3): "%b", ("%A", 3): "%a"}

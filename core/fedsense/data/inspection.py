@@ -14,10 +14,11 @@ from fedsense.data.dates import SECOND
 from fedsense.data.loading import load_examples
 from fedsense.data.names import key, matches, split_unit, words
 from fedsense.data.problems import DataProblem, find_problems, summarise
+from fedsense.data.repeats import note_repeats
 from fedsense.data.resampling import usual_gap
 from fedsense.data.settling import settled
 from fedsense.data.table import Column, Table
-from fedsense.data.timeline import Timeline, doubled_hours, read_timeline, time_headers
+from fedsense.data.timeline import Timeline, read_timeline, time_headers
 from fedsense.spec.data import DataSettings, ReadOptions
 from fedsense.spec.task_file import TaskFile
 from fedsense.wire.records import Record
@@ -81,7 +82,7 @@ def inspect(
             _iso(timeline, at) for at in (timeline.times.argmin(), timeline.times.argmax())
         )
         step = usual_gap(np.sort(timeline.times, kind="stable"))
-        table.notes += doubled_hours(timeline)
+        table.notes += note_repeats(table, timeline)
     numbers = {one.report.name: one.values for one in found if one.report.type == "number"}
     return Inspection(
         rows=table.frame.height,

@@ -54,7 +54,8 @@ def refuse_mixed_sensors(
             what = "files or sheets" if name == PART else f"values of {quoted(name)}"
             raise AmbiguousInputError(
                 f"{table.name}: {quoted(column.name)} mixes the readings of several {what}, of "
-                "which the task needs one ('*' averages them)",
+                "which the task needs one ('*' averages them)"
+                + (f". {table.clock_remark}" if table.clock_remark else ""),
                 "sheet" if name == PART else f"where.{name}",
                 [*_values(table, name), "*"],
             )

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fedsense.data.dates import DAY, HOUR
 from fedsense.data.examples import Floats, Indices, Mask, Origin
 from fedsense.data.left_out import in_spans
 from fedsense.data.mixed_sensors import refuse_mixed_sensors
@@ -90,19 +89,18 @@ class Rows:
             return readings
         firsts = np.flatnonzero(is_new)
         counts = np.diff(firsts, append=len(times))
-        if adds:
-            # Clocks go back early on a Sunday, and that hour's amounts all count.
-            is_doubled = ((clock[firsts] - 3 * DAY) % (7 * DAY) < 4 * HOUR)[counts > 1].all()
-            is_doubled &= self.timeline is not None and not self.timeline.has_zone
-            if is_doubled or self.table.options.repeats == "sum":
-                counts[:] = 1
+        if adds and self.table.options.repeats == "sum":
+            counts[:] = 1
+        elif adds and self.timeline and self.timeline.doubled is not None:
+            counts[np.isin(times[firsts], self.timeline.times[self.timeline.doubled])] = 1
         return Readings(times[firsts], clock[firsts], np.add.reduceat(values, firsts) / counts)
 
     def stamps_ends(self, name: str) -> bool:
         """Whether an amount accrued before its row's time. Otherwise it accrued after it."""
         if given := self.table.options.stamps:
             return given == "end"
-        return self.columns[name].header in self.table.stated.ends
+        says_so = self.timeline is not None and self.timeline.ends
+        return says_so or self.columns[name].header in self.table.stated.ends
 
     def carried(self, name: str, values: Floats) -> Floats:
         """For each of `every_step`, the reading that still holds as it begins."""

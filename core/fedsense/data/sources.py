@@ -14,6 +14,7 @@ from fedsense.data.numbers import Numbers
 from fedsense.data.quantities import SUMMED, infer_quantity, says, unit_of
 from fedsense.data.quantity_words import COUNTER, SPANS
 from fedsense.data.questions import AmbiguousInputError, quoted
+from fedsense.data.repeats import settle_repeats
 from fedsense.data.resampling import usual_gap
 from fedsense.data.rows import Rows
 from fedsense.data.unit_words import RATES
@@ -59,11 +60,14 @@ def source_of(rows: Rows, name: str, found: Numbers, quantity: Quantity) -> Sour
     # A meter's total needs more digits than the amounts between its readings.
     is_amount = infer_quantity(column.name, have) == "amount"
     values = _readings(rows, name, found.values, have, precise=is_amount or not is_plain)
+    is_rate = declared == "level" or (not declared and dimension(have) in RATES.values())
+    if rows.timeline:
+        adds = (quantity == "amount" or power < 0) and declared != "counter" and not is_rate
+        values = settle_repeats(table, rows.timeline, column, rows.groups, values, is_amount=adds)
     unit = have or want
 
     if power > 0:
         return Source(values, "rate", unit, factor)
-    is_rate = declared == "level" or (not declared and dimension(have) in RATES.values())
     if is_summed and is_rate and not (have and want):
         table.notes.append(f"Took {column.name} for an amount an hour, and added it up over time")
         return Source(values, "rate", unit, 1 / 3600)

@@ -36,6 +36,8 @@ class Table:
     def __init__(self, path: Path, options: ReadOptions, sheets: list[Sheet] | None = None) -> None:
         self.name, self.options = str(path), options
         self.notes: list[str] = []
+        # What anyone who is asked about its repeated times should know.
+        self.clock_remark = ""
         sheet = join(sheets or read_sheets(path, options), self.notes)
         self._marks, self.stated = sheet.marks, sheet.stated
         self._other_sheets = [

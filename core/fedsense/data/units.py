@@ -73,7 +73,7 @@ def _unscaled(unit: str) -> tuple[float, str]:
 def _by_pint(source: str, target: str, seconds: float | None) -> tuple[float, float] | None:
     # To Pint, degrees, percent and ppm are all plain numbers, and a volt-ampere is a watt.
     kinds = {_DIMENSIONS.get(source), _DIMENSIONS.get(target)}
-    if len(kinds - {None}) == 2 and kinds not in map(set, RATES.items()):
+    if len(kinds - {None}) == 2 and not any(kinds == {*pair} for pair in RATES.items()):
         return None
     source, target = _for_pint(source), _for_pint(target)
     have, want = _quantity(source), _quantity(target)
