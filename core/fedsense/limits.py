@@ -14,6 +14,9 @@ class Limits(BaseSettings):
     document_depth: int = 32
     reference_bytes: int = 200_000_000
     data_bytes: int = 2_000_000_000
+    columns: int = 16_384
+    # For the workbooks and Parquet files of one reading.
+    reading_seconds: int = 600
     grid_steps: int = 50_000_000
     # In a minute, from one address and under one token. A whole fleet may share an address.
     requests_per_address: int = 60_000

@@ -4,8 +4,9 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,15 +15,26 @@ import polars as pl
 
 from fedsense.data.dates import plain_dates
 from fedsense.data.files import File
-from fedsense.data.layout import SAMPLE_ROWS, Rows, body_of, find_layout, is_value, usual_width
+from fedsense.data.layout import SAMPLE_ROWS, Rows, find_layout
 from fedsense.data.numbers import ABSENT, decimal_marks
-from fedsense.data.questions import unreadable
-from fedsense.data.sheets import Sheet
+from fedsense.data.sections import read_sections
+from fedsense.data.separators import (
+    are_wrapped,
+    find_separator,
+    split_line,
+    split_lines,
+    unused_separator,
+)
+from fedsense.data.sheets import LINE, Sheet
+from fedsense.data.sizes import check_cells
+from fedsense.data.uneven_rows import WIDTH, Dialect
 from fedsense.errors import BadInputError
+from fedsense.limits import LIMITS
 from fedsense.spec.data import ReadOptions
 
 _SAMPLE_BYTES = 1 << 19
-_SEPARATORS = "\t;|, "
+# One garbled line must not give every row a thousand columns.
+_MOST_SURPLUS = 64
 # Leading zeros and very long digits are codes or times, which a float would spoil.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?")
 
@@ -43,6 +55,7 @@ class _Parsing:
             skip_lines=start,
             null_values=list(self.blanks) or None,
             decimal_comma=self.decimal_comma,
+            missing_columns="insert",
             glob=False,
         )
         return scan.with_columns(self.dates).collect(engine="streaming")
@@ -63,62 +76,69 @@ def _read(file: File, options: ReadOptions, typed: bool) -> Sheet:
     if not whole and len(lines) < 3:
         raise BadInputError(f"{file.name} is not a table: its first lines never end")
     lines = lines[:SAMPLE_ROWS] if whole else lines[:-1][:SAMPLE_ROWS]
-    separator = _separator(lines)
-    rows = [_cells(line, separator) for line in lines]
+    if not options.separator and are_wrapped(lines):
+        unwrapped = re.sub(rb'(?m)^(?:\xef\xbb\xbf)?"|"(?=\s*$)', b"", file.read())
+        return _read(replace(file, source=unwrapped.replace(b'""', b'"')), options, typed)
+    separator = find_separator(lines, options, file.name)
+    rows = [split_line(line, separator) for line in lines]
+    LIMITS.enforce("columns", max(map(len, rows), default=0), file.name)
     layout = find_layout(rows, options.header_row)
     sample = rows[layout.start :]
+    if not layout.names:
+        return Sheet(file.name, pl.DataFrame())
+    names = [str(at) for at in range(max(len(layout.names), *map(len, sample), 0))]
 
     marks = decimal_marks(cell for row in sample for cell in row)
     # Semicolons are how spreadsheets with decimal commas save.
     marks = marks or frozenset(".," if separator == ";" else "")
     points = options.decimal == "." if options.decimal else "," not in marks
-    attempts = [_Parsing(dict.fromkeys(layout.names, pl.String))]
+    attempts = [_Parsing(dict.fromkeys(names, pl.String))]
+    # Rows wider than the header are judged by how their cells are written.
+    typed &= len(names) == len(layout.names)
     if typed and (points or (marks == {","} and not _has_number_with_point(file, separator))):
-        attempts = [*_typed(sample, layout.names, points=points), *attempts]
+        attempts = [*_typed(sample, names, points=points), *attempts]
 
     padded = separator == " " or any(f'{separator} "' in line for line in lines)
-    if not padded and not any(line.endswith("\r") for line in lines):
-        for parsing in attempts:
-            try:
-                frame = parsing.read(file.source, separator, layout.start)
-                return Sheet(file.name, frame, layout.start + 1, marks)
-            except pl.exceptions.PolarsError:
-                continue
-    frame = _row_by_row(file, layout.names, separator, layout.start, options)
-    return Sheet(file.name, frame, layout.start + 1, marks)
+    has_old_ends = any(line.endswith("\r") for line in lines)
+    check_cells(
+        file.count(b"\r" if has_old_ends else b"\n"), len(names), file.stored_size, file.name
+    )
+    above = lines[: layout.start]
+    grid = None if padded or has_old_ends else _by_polars(file, attempts, separator, above)
+    if grid is None:
+        grid = _row_by_row(file, len(names), separator, layout.start)
+    quotes = [line.startswith('"') for line in lines[layout.header or 0 :][:2]]
+    sheet = read_sections(file.name, grid, layout, options, Dialect(separator, all(quotes)))
+    notes = () if options.separator else unused_separator(layout, file.name)
+    return replace(sheet, marks=marks, notes=(*notes, *sheet.notes))
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    return [cell.strip() for cell in next(_reader([line], separator), [])]
+def _by_polars(
+    file: File, attempts: list[_Parsing], separator: str, above: list[str]
+) -> pl.DataFrame | None:
+    for parsing in attempts:
+        with suppress(pl.exceptions.PolarsError):
+            return _with_widths(
+                parsing.read(file.source, separator, len(above)), file, separator, above
+            )
+    return None
 
 
-def _reader(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    if separator == " ":
-        lines = (line.strip() for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _separator(lines: list[str]) -> str:
-    """The one that cuts the readings into whole values, and a row of names into as many."""
-    if lines and (declared := re.match(r'"?sep=(.)"?\s*$', lines[0], re.IGNORECASE)):
-        return declared[1]
-    text = "".join(lines)
-    fits: dict[str, tuple[bool, bool, int]] = {}
-    for separator in _SEPARATORS:
-        rows = [_cells(line, separator) for line in lines] if separator in text else []
-        body = body_of(rows)
-        width = usual_width(body)
-        if width > 1 and 2 * sum(len(row) > 1 for row in body) >= len(body):
-            worded = [row for row in rows if any(cell and not is_value(cell) for cell in row)]
-            named = not worded or any(len(row) >= width - 1 and len(row) > 1 for row in worded)
-            fits[separator] = (named, separator != " ", sum(map(_is_whole_value, body[0])))
-    best = max(fits, key=fits.__getitem__, default=None)
-    # One column, whose commas are decimal marks.
-    return best if best and fits[best][0] else "\t"
-
-
-def _is_whole_value(cell: str) -> bool:
-    return is_value(cell) and not re.search('[\t;|"]', cell)
+def _with_widths(
+    frame: pl.DataFrame, file: File, separator: str, above: list[str]
+) -> pl.DataFrame | None:
+    """polars fills a short row with nulls, so only its line tells how many cells it had."""
+    if frame.width == 1 or not frame[:, -1].has_nulls():
+        return frame
+    quotes, marks = (file.count(c.encode()) - "".join(above).count(c) for c in ('"', separator))
+    if not quotes and marks == frame.height * (frame.width - 1):
+        return frame
+    unquoted = pl.first().str.replace_all(r'"[^"]*"', "") if quotes else pl.first()
+    count = unquoted.str.count_matches(separator, literal=True) + 1
+    lines = pl.scan_lines(file.source, glob=False).slice(len(above))
+    widths = lines.select(count.alias(WIDTH)).collect(engine="streaming")
+    # Lines are not rows if a quoted cell holds a line end.
+    return frame.hstack(widths) if widths.height == frame.height else None
 
 
 def _typed(sample: Rows, names: list[str], *, points: bool) -> list[_Parsing]:
@@ -156,22 +176,21 @@ def _has_number_with_point(file: File, separator: str) -> bool:
         return True
 
 
-def _row_by_row(
-    file: File, names: list[str], separator: str, start: int, options: ReadOptions
-) -> pl.DataFrame:
-    """For what polars refuses: stray quotes, uneven rows, aligned columns, old line ends."""
+def _row_by_row(file: File, width: int, separator: str, start: int) -> pl.DataFrame:
+    """For what polars refuses: stray quotes, surplus cells, aligned columns, old line ends."""
     lines = io.TextIOWrapper(io.BytesIO(file.read()), "utf-8-sig", newline="")
-    mended, width = io.StringIO(), len(names)
+    mended, line, widest = io.StringIO(), start + 1, width
     writer = csv.writer(mended, quoting=csv.QUOTE_ALL)
-    for line, row in enumerate(_reader(islice(lines, start, None), separator), start + 1):
-        runaway = any(cell.count("\n") > 1 and cell.count(separator) >= width for cell in row)
-        if runaway:
+    reader = split_lines(islice(lines, start, None), separator)
+    for row in reader:
+        if any(cell.count("\n") > 1 and cell.count(separator) >= width for cell in row):
             raise BadInputError(f"{file.name}, line {line}: a quotation mark is never closed")
-        if any(cell.strip() for cell in row[width:]):
-            if options.unreadable == "refuse":
-                raise unreadable(f"{file.name}, line {line} has {len(row)} cells, not {width}")
-            row = []
-        writer.writerow((row + [""] * width)[:width])
-    schema = dict.fromkeys(names, pl.String)
+        cells = row[: width + _MOST_SURPLUS]
+        if any(row[len(cells) :]):
+            cells[-1] = "..."
+        writer.writerow((line, len(row), *cells))
+        line, widest = start + reader.line_num + 1, max(widest, len(cells))
+    check_cells(reader.line_num, widest, file.stored_size, file.name)
+    schema = {LINE: pl.UInt32, WIDTH: pl.UInt32, **{str(at): pl.String for at in range(widest)}}
     content = mended.getvalue().encode()
     return _Parsing(schema).read(content, ",", 0) if content else pl.DataFrame(schema=schema)

@@ -10,12 +10,15 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any
 
+import numpy as np
 import zstandard
 
+from fedsense.data.sizes import check_size
 from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 
@@ -27,11 +30,12 @@ _COMPRESSED: dict[bytes, Callable[[io.BytesIO], Any]] = {
 }
 _DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError, zipfile.BadZipFile)
 _TABLE_NAME = re.compile(
-    r"[^.~].*\.(csv|tsv|txt|dat|xls[xmb]?|ods|parquet|jsonl?|ndjson)(\.(gz|bz2|xz|zst))?", re.I
+    r"[^.~].*\.(csv|tsv|txt|dat|xls[xmb]?|ods|parquet|jsonl?|ndjson)(\.(gz|bz2|xz|zst))?"
+    # The market's own names for meter files need no suffix.
+    r"|nem12#.*(?<!\.zip)",
+    re.IGNORECASE,
 )
 ZIP = b"PK\x03\x04"
-# Readings with times shrink by 50 at the very most; a run of one byte shrinks by 1,000.
-_BOMB_RATIO = 250
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class File:
 
     name: str
     source: Path | bytes
+    # Its size before it was unpacked, if it was.
+    packed: int | None = None
 
     def read(self, size: int | None = None) -> bytes:
         if isinstance(self.source, bytes):
@@ -50,7 +56,18 @@ class File:
     def whole_lines(self) -> "File":
         """As it is now, without a last line that has no line end yet."""
         content = self.read()
-        return File(self.name, content[: max(content.rfind(b"\n"), content.rfind(b"\r")) + 1])
+        end = max(content.rfind(b"\n"), content.rfind(b"\r")) + 1
+        return replace(self, source=content[:end])
+
+    def count(self, byte: bytes) -> int:
+        source = self.source
+        with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as stream:
+            blocks = iter(lambda: stream.read(1 << 18), b"")
+            return sum(int(np.count_nonzero(np.frombuffer(b, "B") == byte[0])) for b in blocks)
+
+    @property
+    def stored_size(self) -> int:
+        return self.size if self.packed is None else self.packed
 
     @property
     def size(self) -> int:
@@ -80,8 +97,7 @@ def unzipped(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         with _reading(str(path)), zipfile.ZipFile(path) as archive:
             # An empty file takes room too.
-            unpacked = sum(member.file_size + 4096 for member in archive.infolist())
-            _check_size(unpacked, path.stat().st_size, path.name)
+            _check_archive(archive, path.stat().st_size, path.name, extra=4096)
             archive.extractall(folder)
         yield Path(folder)
 
@@ -93,7 +109,7 @@ def table_paths(folder: Path) -> list[Path]:
 
 def _in_folder(folder: Path) -> Iterator[File]:
     for path in table_paths(folder):
-        yield File(str(path.relative_to(folder)), unpack(path).source)
+        yield replace(unpack(path), name=str(path.relative_to(folder)))
 
 
 def _in_archive(file: File) -> Iterator[File]:
@@ -101,14 +117,12 @@ def _in_archive(file: File) -> Iterator[File]:
         yield file
         return
     with _reading(file.name), zipfile.ZipFile(io.BytesIO(file.read())) as archive:
-        # zipfile stops at the declared sizes, so they can be believed.
-        _check_size(sum(member.file_size for member in archive.infolist()), file.size, file.name)
+        _check_archive(archive, file.stored_size, file.name)
         if {"[Content_Types].xml", "content.xml"} & set(archive.namelist()):
-            _check_workbook(archive, file.name)
             yield file
             return
         for name in _table_names(archive.namelist()):
-            member = _decompressed(File(name, archive.read(name)))
+            member = _decompressed(_member(archive, name, file.stored_size))
             if member.read(4) != ZIP:
                 yield member
             elif not name.lower().endswith((".xlsx", ".xlsm", ".xlsb", ".ods")):
@@ -117,15 +131,24 @@ def _in_archive(file: File) -> Iterator[File]:
                 yield from _in_archive(member)
 
 
-def _check_workbook(archive: zipfile.ZipFile, name: str) -> None:
-    """Its reader takes 32 bytes for every cell up to the farthest, and dies if it cannot."""
-    for member in archive.namelist():
-        with archive.open(member) as stream:
-            last = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', stream.read(4096))
-        if last:
-            width = sum((letter - 64) * 26**at for at, letter in enumerate(last[1][::-1]))
-            subject = f"{name}, whose cells reach {(last[1] + last[2]).decode()},"
-            LIMITS.enforce("data_bytes", 32 * width * int(last[2]), subject)
+def _check_archive(archive: zipfile.ZipFile, packed: int, name: str, extra: int = 0) -> None:
+    """zipfile stops at the declared sizes, but unpacks a block of bzip2 whole before it looks."""
+    members = archive.infolist()
+    check_size(sum(member.file_size + extra for member in members), packed, name)
+    for member in members:
+        if member.compress_type == zipfile.ZIP_BZIP2:
+            raw = copy(member)
+            raw.compress_type, raw.file_size = zipfile.ZIP_STORED, member.compress_size
+            del raw.CRC
+            if _decompressed(File(name, archive.read(raw))).size > member.file_size:
+                raise zipfile.BadZipFile(f"{member.filename} is larger than it says")
+
+
+def _member(archive: zipfile.ZipFile, name: str, most: int) -> File:
+    """In small pieces, since one may unpack to far more than is declared."""
+    with archive.open(name) as stream:
+        content = b"".join(iter(lambda: stream.read(1 << 14), b""))
+    return File(name, content, min(archive.getinfo(name).compress_size, most))
 
 
 def _table_names(names: list[str]) -> list[str]:
@@ -146,19 +169,9 @@ def _decompressed(file: File) -> File:
             packed, content = io.BytesIO(file.read()), io.BytesIO()
             with _reading(file.name), opener(packed) as stream:
                 while content.write(stream.read(1 << 22)):
-                    _check_size(content.tell(), packed.tell(), file.name)
-            return File(file.name, content.getvalue())
+                    check_size(content.tell(), packed.tell(), file.name)
+            return File(file.name, content.getvalue(), file.stored_size)
     return file
-
-
-def _check_size(unpacked: int, packed: int, name: str) -> None:
-    LIMITS.enforce("data_bytes", unpacked, f"{name}, unpacked,")
-    if unpacked > max(LIMITS.data_bytes // 32, packed * _BOMB_RATIO):
-        raise BadInputError(
-            f"{name} unpacks to over {_BOMB_RATIO} times its size, which readings never do. Such "
-            f"a file may fill only 1/32 of the limit on data bytes, {LIMITS.data_bytes:,} "
-            "(FEDSENSE_MAX_DATA_BYTES)"
-        )
 
 
 @contextmanager

@@ -3,27 +3,68 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
+from fedsense.data.cells import is_time, is_value
 from fedsense.data.numbers import is_blank
+from fedsense.data.stated import Facts, Stated, zone_in
 
 Rows = list[list[str]]
 SAMPLE_ROWS = 400
 
-_NUMBER_OR_TIME = re.compile(
-    r"[-+\u2212($€£. ]{0,3}\d|(?:[A-Z][a-z]{2,8},? ){1,2}\d{1,2},? \d{4}|[A-Z][a-z]{2}, \d"
-)
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[°%³²µμ].*|\w{1,4}/\w{1,3}\^?\d?|deg.*|[kmg]?(wh?|va|v|a|pa|m|g|s)|[cfk-]"
     r"|hpa|m?bar|pp[mb]|lux|db|mph|units?|ts|rn|avg|smp|tot|utc|yr|mo|dy|hr|mn",
     re.IGNORECASE,
 )
+# Alone under the name of a time column, these describe it. Anything else there is a caption.
+_ABOUT_TIMES = re.compile(r"(?i:yy|hh|utc|gmt|local|time|zeit)|^[A-Z]{3,4}$|^\w+/\w+$|^[(\[]")
+# A Campbell logger says how it made each value from the samples of the interval that just ended.
+_TOTAL, _SUMMARIES = "Tot", ("Tot", "Avg", "Min", "Max", "Std", "WVc", "ETsz")
+_PROCESSING = (*_SUMMARIES, "Smp", "TMn", "TMx", "SMM", "")
 
 
 @dataclass(frozen=True)
 class Layout:
     names: list[str]
-    # The first row of readings, counting from 0.
-    start: int
+    # The rows up to the first reading, and the header's place among them.
+    above: Rows
+    header: int | None
+    # Some rows of readings, and the columns in which they have numbers or times.
+    body: Rows
+    valued: list[int]
+
+    @property
+    def start(self) -> int:
+        return len(self.above)
+
+    @property
+    def times(self) -> list[str]:
+        """A cell from each column that looks like dates or times."""
+        cells = map(self.usual_cell, self.valued)
+        return [cell for cell in cells if is_time(cell)]
+
+    def usual_cell(self, column: int) -> str:
+        """A value of the middle length, which no caption among the readings decides."""
+        cells = sorted(
+            (r[column] for r in self.body if r[column:] and is_value(r[column])), key=len
+        )
+        return cells[(len(cells) - 1) // 2] if cells else ""
+
+    def stated(self) -> Stated:
+        others = [row for at, row in enumerate(self.above) if at != self.header and any(row)]
+        # Details of a site may be a row of keys over a row of values.
+        facts: Facts = {
+            (n,): cell for rows in pairwise(others) for n, cell in zip(*rows, strict=False)
+        }
+        processing = next(filter(_is_processing, others), [])
+        made = dict(zip(self.names, processing, strict=False))
+        return Stated(
+            zone_in(facts),
+            amounts=frozenset(name for name in made if made[name] == _TOTAL),
+            ends=frozenset(name for name in made if made[name] in _SUMMARIES),
+            preamble="\n".join(",".join(row).rstrip(",") for row in others),
+        )
 
 
 def find_layout(rows: Rows, header_row: int | None) -> Layout:
@@ -31,23 +72,50 @@ def find_layout(rows: Rows, header_row: int | None) -> Layout:
     body = body_of(rows)
     width = usual_width(body)
     valued = [column for column in range(width) if _holds_values(body, column)]
+    if header_row is None and rows[1:] and rows[0][:1] == ["TOA5"]:
+        header_row = 2
     header = _find_header(rows, valued, width) if header_row is None else header_row - 1
     if header is None or header >= len(rows):
         start = next((at for at, row in enumerate(rows) if _values(row, valued)), 0)
-        return Layout(unique_names([""] * width), start)
+        return Layout(unique_names([""] * width), rows[:start], None, body, valued)
 
-    names = [name.lstrip("# ") or name for name in rows[header]]
-    # Cells beyond the last name would mean that the others have shifted, unless they are empty.
-    if not any(any(row[len(names) :]) for row in body):
-        names += [""] * (width - len(names))
     start = header + 1
     while start < len(rows) and _is_subheading(rows[start], valued):
-        if start == header + 1:
-            for column, unit in enumerate(rows[start][: len(names)]):
-                if names[column] and not is_blank(unit):
-                    names[column] += f" ({unit.strip('()[]# ')})"
         start += 1
-    return Layout(unique_names(names), start)
+    names = names_in(rows[header:start], width)
+    # Cells beyond the last name may mean that the others have shifted, unless they are empty.
+    if not any(any(row[len(names) :]) for row in body):
+        names += [""] * (width - len(names))
+    return Layout(unique_names(names), rows[:start], header, body, valued)
+
+
+def names_in(heading: Rows, width: int) -> list[str]:
+    """From a header and the rows under it, of which one may give units."""
+    header, *below = heading
+    # Before a space, the mark of a comment is a cell of its own.
+    lead = 1 if header[:1] == ["#"] and len(header) == width + 1 else 0
+    names = [name.lstrip("# ") or name for name in header[lead:]]
+    below = [row for row in below if not is_caption(row) and not _is_processing(row)]
+    units = next(filter(_are_units, below), below[0] if below else [])
+    for column, unit in enumerate(units[lead * (units[:1] == ["#"]) :][: len(names)]):
+        if names[column] and not is_blank(unit):
+            names[column] += f" ({unit.strip('()[]# ')})"
+    return names
+
+
+def is_caption(row: list[str]) -> bool:
+    """Of the rows under a header, one that says nothing about its columns."""
+    is_lone = bool(row) and not any(row[1:])
+    return is_lone and not _UNIT.fullmatch(row[0]) and not _ABOUT_TIMES.search(row[0])
+
+
+def _is_processing(row: list[str]) -> bool:
+    return len(row) > 2 and not row[0] and any(row) and all(cell in _PROCESSING for cell in row)
+
+
+def _are_units(row: list[str]) -> bool:
+    cells = [cell for cell in row if cell]
+    return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells) > 0
 
 
 def body_of(rows: Rows) -> Rows:
@@ -58,10 +126,6 @@ def body_of(rows: Rows) -> Rows:
 
 def usual_width(rows: Rows) -> int:
     return Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
-
-
-def is_value(cell: str) -> bool:
-    return _NUMBER_OR_TIME.match(cell) is not None
 
 
 def _holds_values(body: Rows, column: int) -> bool:
@@ -101,11 +165,22 @@ def _find_header(rows: Rows, valued: list[int], width: int) -> int | None:
             and not _values(row, valued[:1])
             and all(row != rows[earlier] for earlier in scores)
         ):
-            cells = [cell for cell in row if cell]
             names = len(set(row[:width]) - {""}) - sum(map(bool, row[width:]))
-            units = 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
+            units = _are_units(row)
             scores[at] = (names + words - 2 * units, -seen, not units, at)
-    return max(scores, key=scores.__getitem__, default=None)
+    best = max(scores, key=scores.__getitem__, default=None)
+    if best is None:
+        return None
+    # A header that gained columns further down is still the first one.
+    earlier = (
+        at
+        for at in scores
+        if at < best
+        and len({*rows[at]} & {*rows[best]} - {""}) > 1
+        and rows[at][0] == rows[best][0]
+        and any(_values(row, valued[:1]) for row in rows[at + 1 : best])
+    )
+    return next(earlier, best)
 
 
 def unique_names(names: list[str]) -> list[str]:
@@ -114,10 +189,10 @@ def unique_names(names: list[str]) -> list[str]:
     One that polars would take for a pattern, or that is kept for our own use, gets a quote mark.
     """
     counts = Counter(names)
-    unique: list[str] = []
+    unique: dict[str, None] = {}
     for column, name in enumerate(names, 1):
         chosen = f"{name} [#{column}]" if name and counts[name] > 1 else name or f"column {column}"
         while chosen in unique or chosen.startswith(("__", "^")) or chosen == "*":
             chosen = f"'{chosen}"
-        unique.append(chosen)
-    return unique
+        unique[chosen] = None
+    return [*unique]

@@ -10,7 +10,7 @@ from fedsense.data.questions import AmbiguousInputError, quoted
 
 # No reading, in a column of any kind; and further words for it among numbers.
 ABSENT = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "unavailable")
-_NO_NUMBER = (
+NO_NUMBER = (
     r"(?i)^([-–—?*./\\ ]*|n[./]?[ade]\.?|[-+]?(nan|inf|infinity|∞)|null|none|nil|\\n|missing"  # noqa: RUF001
     r"|unknown|unavailable|no data|#[a-z/0]+[!?]?)$"
 )
@@ -35,7 +35,7 @@ class Numbers:
 
 
 def is_blank(cell: str) -> bool:
-    return re.match(_NO_NUMBER, cell) is not None
+    return re.match(NO_NUMBER, cell) is not None
 
 
 def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
@@ -54,7 +54,7 @@ def parse_numbers(
     cells = cells.cast(pl.String)
     distinct = cells.drop_nulls().unique(maintain_order=True)
     text = distinct.str.normalize("NFKC").str.strip_chars()
-    written = ~(text.str.contains(_NO_NUMBER) | text.is_in(blanks))
+    written = ~(text.str.contains(NO_NUMBER) | text.is_in(blanks))
     distinct, (text, unit) = distinct.filter(written), _bare(text.filter(written))
 
     mark = decimal or _decimal_mark(text, marks, subject)

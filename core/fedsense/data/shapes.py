@@ -8,6 +8,7 @@ import polars as pl
 from fedsense.data.dates import DAY, are_times_of_day, parse_times_of_day
 from fedsense.data.names import key, split_unit
 from fedsense.data.sheets import LINE, PART
+from fedsense.data.sizes import check_cells
 
 # The column of readings in a table that had a column for each interval.
 VALUE = "reading"
@@ -15,18 +16,20 @@ _QUANTITIES = (
     *("entityid", "statisticid", "parameter", "variable", "field", "valuetype", "quantity"),
     *("metric", "measurement", "readtype", "channel", "topic", "sensor", "name", "key", "type"),
 )
-_VALUES = ("state", "value", "readvalue", "reading", "val")
+UNIT_NAMES = ("unit", "units", "uom", "unitofmeasurement")
+VALUE_NAMES = ("state", "value", "readvalue", "reading", "val")
 
 
 def unfold_days(frame: pl.DataFrame) -> pl.DataFrame | None:
     """One row for each interval, if there is a column for each interval of a day."""
     starts = _interval_starts(frame.columns)
-    if not starts:
+    if not starts or frame.is_empty():
         return None
     if len({frame.schema[name] for name in starts} - {pl.Null}) > 1:
         frame = frame.with_columns(pl.col(name).cast(pl.String) for name in starts)
     clock = pl.col("time of day").replace_strict(starts).cast(pl.Duration("us"))
     kept = [name for name in frame.columns if name not in starts and key(name) != "total"]
+    check_cells(frame.height * len(starts), len(kept), frame.height * frame.width, frame[PART][0])
     unfolded = frame.unpivot(
         list(starts), index=kept, variable_name="time of day", value_name=VALUE
     )
@@ -37,7 +40,7 @@ def guess_long_form(names: list[str]) -> tuple[str, ...]:
     """The column that says what each row measures, and the column of values."""
     by_key = {key(split_unit(name)[0]): name for name in names}
     quantities = [by_key[name] for name in _QUANTITIES if name in by_key]
-    values = [by_key[name] for name in _VALUES if name in by_key]
+    values = [by_key[name] for name in VALUE_NAMES if name in by_key]
     return (quantities[0], values[0]) if quantities and values else ()
 
 

@@ -12,7 +12,7 @@ from fedsense.data.containers import read_sheets
 from fedsense.data.names import key, matches, unit_in_name, unit_in_preamble
 from fedsense.data.numbers import ABSENT, Numbers, missing_codes, parse_numbers
 from fedsense.data.questions import AmbiguousInputError, quoted, unreadable
-from fedsense.data.shapes import VALUE, guess_long_form, unfold_days
+from fedsense.data.shapes import UNIT_NAMES, VALUE, guess_long_form, unfold_days
 from fedsense.data.sheets import LINE, PART, Sheet, join
 from fedsense.errors import BadInputError
 from fedsense.spec.data import ReadOptions
@@ -46,7 +46,7 @@ class Table:
         ]
         self.notes += self._other_sheets
         unfolded = unfold_days(sheet.frame)
-        self.is_unfolded = unfolded is not None
+        self.is_unfolded = sheet.is_unfolded or unfolded is not None
         self.frame = sheet.frame if unfolded is None else unfolded
         self.headers = [name for name in self.frame.columns if name not in (LINE, PART)]
         if self.frame.is_empty():
@@ -150,7 +150,9 @@ class Table:
             return
         problem = self.describe(cells, rows, expected)
         if self.options.unreadable == "refuse":
-            raise unreadable(problem)
+            # Where most of a column is unreadable, leaving it out is no answer.
+            is_most = 2 * len(rows) > cells.count() + 1
+            raise BadInputError(problem) if is_most else unreadable(problem)
         self.notes.append(f"{problem}: left out")
 
     def describe(self, cells: pl.Series, rows: pl.Series, expected: str) -> str:
@@ -190,9 +192,7 @@ class Table:
         )
         written = written or unit_in_preamble(column.name, self.stated.preamble)
         written = self.stated.units.get(column.header, written)
-        beside = [
-            n for n in self.headers if key(n) in ("unit", "units", "uom", "unitofmeasurement")
-        ]
+        beside = [n for n in self.headers if key(n.removeprefix("attributes.")) in UNIT_NAMES]
         if written or not beside:
             return written
         at = self.headers.index(beside[0])

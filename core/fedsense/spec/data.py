@@ -4,6 +4,7 @@ import codecs
 import math
 from collections import Counter
 from difflib import get_close_matches
+from string import punctuation
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
@@ -34,6 +35,16 @@ CalendarTerm = Literal["hour", "weekday", "season"]
 Quantity = Literal["level", "amount", "counter", "angle", "category"]
 
 MOST_STEPS_AHEAD = 10_000
+
+# With "none", a line is one cell.
+SEPARATORS = {
+    "comma": ",",
+    "semicolon": ";",
+    "tab": "\t",
+    "space": " ",
+    "pipe": "|",
+    "none": "\x1f",
+}
 
 _IMAGES = ("idx", "yolo")
 
@@ -70,6 +81,10 @@ class ReadOptions(Record):
     # A logger is still writing, so a last line without its line end may be cut short.
     growing: bool = False
     encoding: str = "utf-8"
+    # One character, or a name from SEPARATORS.
+    separator: str | None = None
+    # For rows with more or fewer cells than the header has names.
+    uneven_rows: Literal["keep", "skip", "row-names"] | None = None
     header_row: PositiveInt | None = None
     # A workbook's sheet, or files in a folder or archive. May be a pattern such as "2024-*".
     sheet: str | None = None
@@ -92,6 +107,17 @@ class ReadOptions(Record):
         for span in spans:
             parse_span(span)
         return tuple(dict.fromkeys(spans))
+
+    @field_validator("separator")
+    @classmethod
+    def _separator_by_name(cls, given: str | None) -> str | None:
+        if given is None:
+            return None
+        names = {mark: name for name, mark in SEPARATORS.items()} | {"\\t": "tab"}
+        name = names.get(given, given.lower())
+        if name in SEPARATORS or (len(name) == 1 and name in punctuation and name != '"'):
+            return name
+        raise ValueError(f"{given!r} is not a punctuation mark, or one of {', '.join(SEPARATORS)}")
 
     @field_validator("encoding")
     @classmethod

@@ -20,7 +20,7 @@ BAD = {
     "broken parquet": (b"PAR1" + bytes(40), "cannot read"),
     "broken zip": (b"PK\3\4" + bytes(40), "damaged"),
     "broken json": (b'{"time": 1}\n{"time"', "not JSON Lines"),
-    "deep json": (b'{"a":' * 100_000 + b"1" + b"}" * 100_000, "not JSON Lines"),
+    "deep json": (b'{"a":' * 100_000 + b"1" + b"}" * 100_000, "DOCUMENT_DEPTH"),
     "endless line": (b"1," * 400_000, "never end"),
     "open quote": (TABLE.replace(b",4\n", b',"4\n'), "line 4: a quotation mark"),
     "unquoted decimal commas": (b"time,power\n2024-01-01,1,5\n2024-01-02,2,5\n", "3 cells, not 2"),
