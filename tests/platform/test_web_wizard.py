@@ -55,6 +55,19 @@ def test_each_template_makes_a_task_as_it_stands(visitor, name):
     assert f"Escrow {templates()[name].settings.get('rounds', 20)} rounds" in text_of(reviewed)
 
 
+def test_quantities_and_bounds_are_shown_and_can_be_corrected(visitor):
+    form = upload(visitor, readings().replace(b"level,other", b"<b>rain</b>,other"))
+    assert "An amount (inferred)" in form.text
+    assert "<b>" not in form.text
+    both = {"data.target": "other", "data.features": ["<b>rain</b>", "other"]}
+    assert "rain</b>: an amount, summed" in text_of(submit(visitor, form, **both))
+    both |= {"quantity:<b>rain</b>": "level", "min:other": "0", "max:other": "6"}
+    reviewed = text_of(submit(visitor, form, **both))
+    assert "rain</b>: a level" in reviewed
+    assert "at least 0 and at most 6" in reviewed
+    assert "above" in error_beside(submit(visitor, form, **both | {"max:other": "-1"}), "max-2")
+
+
 def test_a_chosen_method_takes_its_own_options_and_no_other(visitor, tmp_path):
     form = upload(visitor, readings())
     chosen = {"defence.name": "trimmed-mean", "defence:trimmed-mean.trim_percent": "10"}

@@ -112,8 +112,9 @@ def caution(definition: "TaskDefinition") -> bool:
     from fedsense.privacy.terms import cautions, floor_notes
     from fedsense.wire.layout import WEIGHTS
 
-    for each in summary(definition.settings.data):
-        note(each)
+    if lines := summary(definition.settings.data):
+        for each in (*lines, "To correct any of this, set data.quantities or data.bounds."):
+            note(each)
     for each in floor_notes(definition):
         note(each)
     for each in (found := cautions(definition.settings, definition.sizes[WEIGHTS])):

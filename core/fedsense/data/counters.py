@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedsense.data.dates import DAY, HOUR, SECOND
 from fedsense.data.examples import Floats, Indices, Mask
+
+_MINUTE = 60_000_000
+_HOUR = 60 * _MINUTE
+_DAY = 24 * _HOUR
 
 # Where registers wrap: at so many decimal digits, or at so many bits of a decimal fraction.
 _LIMITS = np.sort(
@@ -39,7 +42,7 @@ class Rises:
 def rises(values: Floats, clock: Indices | None) -> Rises:
     """`values` are in the order of their times, and none is missing."""
     restart = _usual_restart(values, clock)
-    kept = _without_glitches(values, _passes(clock, restart, HOUR, len(values)))
+    kept = _without_glitches(values, _passes(clock, restart, _HOUR, len(values)))
     values, clock = values[kept], None if clock is None else clock[kept]
     before, after = values[:-1], values[1:]
     changes = after - before
@@ -53,8 +56,8 @@ def rises(values: Floats, clock: Indices | None) -> Rises:
     if is_daily and clock is not None:
         # A day may have passed yesterday's total by its first reading.
         fell = clock[1:][falls]
-        near = np.searchsorted(fell, clock[1:] + 3 * HOUR) > np.searchsorted(
-            fell, clock[:-1] - 3 * HOUR
+        near = np.searchsorted(fell, clock[1:] + 3 * _HOUR) > np.searchsorted(
+            fell, clock[:-1] - 3 * _HOUR
         )
         resets |= due & ~near & (changes > 0) & (before > 0)
 
@@ -84,7 +87,7 @@ def looks_like_counter(values: Floats, clock: Indices | None = None, *, is_named
     if gains < (2 if is_named else 3 if is_far_up else 8):
         return False
     due = _passes(clock, _usual_restart(values, clock), 0, len(values))
-    is_dense = clock is not None and np.median(np.diff(clock)) < DAY / 2
+    is_dense = clock is not None and np.median(np.diff(clock)) < _DAY / 2
     return bool(gains >= 5 * np.count_nonzero(falls & ~(due & is_dense)))
 
 
@@ -93,12 +96,14 @@ def _usual_restart(values: Floats, clock: Indices | None) -> int | None:
     falls = np.flatnonzero(values[1:] < (1 - _SLIGHT) * values[:-1])
     if clock is None or not len(falls):
         return None
-    hours = np.bincount(clock[falls + 1] % DAY // HOUR)
+    hours = np.bincount(clock[falls + 1] % _DAY // _HOUR)
     # The reading at the hour may still be the old day's total.
-    times = [0, 60 * SECOND]
+    times = [0, _MINUTE]
     if hours.max() > 1:
-        times += [int(hours.argmax()) * HOUR + late for late in times]
-    passed = [np.sum((clock[falls + 1] - at) // DAY != (clock[falls] - at) // DAY) for at in times]
+        times += [int(hours.argmax()) * _HOUR + late for late in times]
+    passed = [
+        np.sum((clock[falls + 1] - at) // _DAY != (clock[falls] - at) // _DAY) for at in times
+    ]
     return times[int(np.argmax(passed))]
 
 
@@ -106,7 +111,7 @@ def _passes(clock: Indices | None, at: int | None, margin: int, count: int) -> M
     """Which intervals between readings pass a time of day, give or take the margin."""
     if clock is None or at is None:
         return np.zeros(max(count - 1, 0), np.bool_)
-    return np.asarray((clock[1:] + margin - at) // DAY > (clock[:-1] - margin - at) // DAY)
+    return np.asarray((clock[1:] + margin - at) // _DAY > (clock[:-1] - margin - at) // _DAY)
 
 
 def _without_glitches(values: Floats, due: Mask) -> Indices:

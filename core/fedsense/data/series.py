@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fedsense.data.angles import circular_mean, compass_degrees
+from fedsense.data.angles import circular_mean
+from fedsense.data.compass import compass_degrees
 from fedsense.data.examples import Categories, Floats
 from fedsense.data.grid import TimeGrid, Values
 from fedsense.data.loading import Request
@@ -136,8 +137,7 @@ class _Series:
                 quantity = "amount" if column.header in self.table.stated.amounts else quantity
         if quantity != "level":
             self.table.notes.append(
-                f"Took {name} for {IN_WORDS[quantity]}. If it is not, set data.quantities in the "
-                "task"
+                f"Took {name} for {IN_WORDS[quantity]}. The task's quantities can correct that"
             )
         return quantity
 

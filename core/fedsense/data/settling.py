@@ -63,10 +63,9 @@ def summary(data: DataSettings) -> list[str]:
     alike: dict[str, list[str]] = {}
     for name, words in describe(data).items():
         alike.setdefault(words, []).append(name)
-    lines = [
+    return [
         f"{textwrap.shorten(', '.join(names), 200)}: {words}." for words, names in alike.items()
     ]
-    return [*lines, "To correct this, set data.quantities and data.bounds."] if lines else []
 
 
 def _values(data: DataSettings, name: str, reference: Examples | None) -> Floats:

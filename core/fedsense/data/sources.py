@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from fedsense.data.angles import compass_degrees
+from fedsense.data.compass import compass_degrees
 from fedsense.data.counters import looks_like_counter
 from fedsense.data.error_codes import describe_codes, error_codes
 from fedsense.data.examples import Floats

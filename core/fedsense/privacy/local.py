@@ -1,9 +1,13 @@
 """The numbers of one participant's DP-SGD. They follow from the spec and its published count."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from fedsense.data.quantities import quantity_of, unit_of
+from fedsense.data.unit_words import RATES
+from fedsense.data.units import dimension
 from fedsense.errors import BadInputError
 from fedsense.privacy.accounting import group_epsilon, group_noise, sampled_epsilon, sampled_noise
 from fedsense.privacy.noise import Noise
@@ -15,6 +19,10 @@ _COUNT_SHARE = 0.02
 # The accountant's time and memory grow with the number of steps.
 MOST_STEPS = 1_000_000
 UNIT_SECONDS = {"day": 86_400, "week": 604_800}
+# The further steps that a reading counts in. An amount may straddle two steps, and a gap after it
+# is filled from two. A counter's reading ends two rises, which each last up to two steps and a bit,
+# and tells whether the total was at rest before a reset.
+_FURTHER_STEPS = {"amount": 2, "counter": 7}
 
 
 def noisy_count(settings: TaskSettings, examples: int) -> int:
@@ -34,13 +42,30 @@ def windows_holding(data: DataSettings, steps: int = 1) -> int:
 def steps_in_unit(settings: TaskSettings) -> int:
     """For any unit but a window."""
     seconds, step = UNIT_SECONDS.get(settings.privacy.unit), settings.data.step
-    return math.ceil(seconds / step) if seconds and step else 1
+    further = _further_steps(settings.data.quantities.values())
+    return (math.ceil(seconds / step) if seconds and step else 1) + further
 
 
 def steps_per_reading(data: DataSettings, options: ReadOptions) -> int:
-    """A held reading fills later steps, and a counter's is part of two differences."""
+    """The longest run of steps that a reading counts in, whatever the owner's files hold."""
     held = math.ceil(options.hold / data.step) if data.step else 0
-    return 1 + held + bool(options.counters)
+    quantities = {quantity_of(data, name) for name in data.measured}
+    quantities |= {own for name in data.measured if (own := options.quantity(name))}
+    if data.step and any(_converts_over_time(unit_of(data, name)) for name in data.measured):
+        quantities.add("amount")
+    # A counter's next rise may then come at any later time, and count in as many windows again.
+    is_apart = "counter" in quantities and "zero" in options.gaps.values()
+    again = data.window + data.horizon + data.max_gap + data.stride if is_apart else 0
+    return 1 + held + _further_steps(quantities) + again
+
+
+def _further_steps(quantities: Iterable[str]) -> int:
+    return max((_FURTHER_STEPS.get(quantity, 0) for quantity in quantities), default=0)
+
+
+def _converts_over_time(unit: str | None) -> bool:
+    """As energy and power do into each other."""
+    return dimension(unit) in (*RATES, *RATES.values())
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ class VersionedRecord(Record):
         if info.data.get("format") != cls.first_format:
             return settings
         data = settings.data
-        quantities = {name: data.stated(name) or "level" for name in data.measured}
+        quantities = {name: "level" for name in data.measured if not data.stated(name)}
         return settings.model_copy(
             update={"data": data.model_copy(update={"quantities": quantities})}
         )

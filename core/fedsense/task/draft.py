@@ -109,9 +109,10 @@ def _completed(definition: TaskDefinition, problem: Problem) -> TaskDefinition:
     settings, methods = definition.settings, load_methods(definition)
     mode_of(definition).check_model(problem)
     goal = settings.stopping.goal or problem.kind.goal
+    data = settings.data if definition.format == 1 else with_quantities(settings.data, None)
     completed = {
         # The operator's answers about its own files may name a meter, and concern nobody else.
-        "data": with_quantities(settings.data, None).model_copy(update={"read": ReadOptions()}),
+        "data": data.model_copy(update={"read": ReadOptions()}),
         "topology": settings.topology.completed_by(topology_of(definition)),
         "model": settings.model.completed_by(problem.architecture),
         "trainer": settings.trainer.completed_by(methods.trainer),

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Literal, Self
 from werkzeug.datastructures import FileStorage
 from werkzeug.utils import secure_filename
 
+from fedsense.data.examples import Examples
 from fedsense.data.inspection import Inspection, inspect
 from fedsense.data.loading import load_examples
 from fedsense.data.questions import AmbiguousInputError
 from fedsense.errors import NotFoundError
 from fedsense.files import private_folder, sync_tree, write_private
-from fedsense.spec.data import ReadOptions
+from fedsense.spec.data import DataSettings, ReadOptions
 from fedsense.spec.settings import TaskSettings
 from fedsense.templates import Template, template
 from fedsense.wire.records import Record
@@ -41,6 +42,8 @@ class Checked(Record):
     parameters: int
     # What agents will insist on.
     notes: tuple[str, ...] = ()
+    # With all that the reference settled, such as quantities and bounds.
+    data: DataSettings | None = None
 
 
 class State(Record):
@@ -114,16 +117,26 @@ class WizardDraft:
 
         self._change(values=values, checked=None)
         try:
-            draft, examples = self._draft()
+            draft, reference = self._draft()
         except AmbiguousInputError as error:
             self._change(question=_asked(error))
         else:
-            parameters = sum(draft.definition.sizes.values())
-            notes = tuple(floor_notes(draft.definition))
-            self._change(checked=Checked(examples=examples, parameters=parameters, notes=notes))
+            checked = Checked(
+                examples=len(reference),
+                parameters=sum(draft.definition.sizes.values()),
+                notes=(*map(self.without_path, reference.notes), *floor_notes(draft.definition)),
+                data=draft.definition.settings.data,
+            )
+            self._change(checked=checked)
 
     def settings(self) -> TaskSettings:
-        return settings_from(self.state.values, self.template, self.state.found, self.state.read)
+        """Once they are checked, they are those that the operator has been shown."""
+        state = self.state
+        settings = settings_from(state.values, self.template, state.found, state.read)
+        if state.checked is None or state.checked.data is None:
+            return settings
+        data = state.checked.data.model_copy(update={"read": settings.data.read})
+        return settings.model_copy(update={"data": data})
 
     def draft(self) -> "Draft":
         return self._draft()[0]
@@ -150,7 +163,7 @@ class WizardDraft:
     def _models(self) -> Path:
         return self.folder / "pretrained"
 
-    def _draft(self) -> tuple["Draft", int]:
+    def _draft(self) -> tuple["Draft", Examples]:
         from fedsense.task.draft import draft_task
 
         settings = self.settings()
@@ -162,7 +175,7 @@ class WizardDraft:
             shared=reference if settings.data.shared_rows else None,
             pretrained=self._models / self.state.pretrained if self.state.pretrained else None,
         )
-        return draft, len(reference)
+        return draft, reference
 
     def _change(self, **changes: object) -> None:
         self.state = self.state.model_copy(update=changes)

@@ -12,7 +12,7 @@ from fedsense.spec.data import DataSettings, ReadOptions
 from fedsense.spec.settings import TaskSettings
 from fedsense.templates import Template
 from fedsense.wire.records import InvalidRecordError
-from fedsense_platform.web.wizard import methods
+from fedsense_platform.web.wizard import methods, quantities
 
 Values = dict[str, list[str]]
 
@@ -67,6 +67,11 @@ def settings_from(
     given |= {key: typed.get(key) for key in _TYPED}
     if found:
         given |= _table_settings(values, template, found)
+        used = [name for name in (*given["data.features"], given["data.target"]) if name]
+        try:
+            given |= quantities.typed_settings(typed, template, used)
+        except InvalidRecordError as error:
+            problems |= error.problems
         given["data.read"] = read.model_dump(exclude_defaults=True)
         problems |= _column_problems(given["data.target"], given["data.features"], template)
     try:
@@ -89,7 +94,10 @@ def beside_fields(error: BadInputError, values: Values) -> dict[str, str]:
     placed: dict[str, str] = {}
     for key, message in problems.items():
         named = re.findall(r"\b(?:[a-z]+(?:[._][a-z]+)+|deadline)\b", message)
-        fields = (at if at in _FIELDS else methods.field_of(at, typed) for at in (key, *named))
+        is_own = key.partition(":")[0] in ("min", "max")
+        fields = (
+            at if at in _FIELDS or is_own else methods.field_of(at, typed) for at in (key, *named)
+        )
         placed.setdefault(next(filter(None, fields), ""), _plainly(message))
     return placed
 
@@ -126,9 +134,8 @@ def _table_settings(values: Values, template: Template, found: Inspection) -> di
     given["data.categories"] = {name: [] for name in features if name in texts}
     # What the template says of its own columns holds only for those that are used.
     used = {*features, given["data.target"]}
-    units, totals = (template.settings.get(key, {}) for key in ("data.units", "data.totals"))
+    units = template.settings.get("data.units", {})
     given["data.units"] = {name: units[name] for name in units if name in used}
-    given["data.totals"] = [name for name in totals if name in used]
     if not given["data.time"]:
         given["data.step"] = given["data.calendar"] = None
     if not template.forecasts:

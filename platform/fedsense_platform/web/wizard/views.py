@@ -4,6 +4,7 @@ from flask import Blueprint, Response, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
 from fedsense.data.inspection import Plot
+from fedsense.data.settling import summary
 from fedsense.errors import BadInputError, FedsenseError, NotFoundError
 from fedsense.limits import LIMITS
 from fedsense.spec.data import ReadOptions
@@ -15,6 +16,7 @@ from fedsense_platform.web.pages.login import operator, require_operator, signed
 from fedsense_platform.web.wizard import methods
 from fedsense_platform.web.wizard.drafts import WizardDraft
 from fedsense_platform.web.wizard.form import as_typed, beside_fields, field_names
+from fedsense_platform.web.wizard.quantities import column_fields
 from fedsense_ui import Chart, Line
 from fedsense_ui.filters import sentence
 
@@ -58,11 +60,13 @@ def edit(draft_id: int) -> ResponseReturnValue:
     sketch, errors = _sketch(draft_id), {}
     if sketch.state.task or sketch.state.question:
         return _on_to(".ask", sketch)
+    columns = column_fields(sketch.state.found, sketch.template)
+    column_keys = [key for column in columns for key in column.keys]
     if request.method == "POST":
         if (model := request.files.get("pretrained")) or request.form.get("afresh"):
             sketch.start_from(model or None)
         try:
-            sketch.check({key: request.form.getlist(key) for key in field_names()})
+            sketch.check({key: request.form.getlist(key) for key in (*field_names(), *column_keys)})
             return _on_to(".review", sketch)
         except BadInputError as error:
             placed = beside_fields(error, sketch.state.values)
@@ -73,6 +77,8 @@ def edit(draft_id: int) -> ResponseReturnValue:
         sketch=sketch,
         errors=errors,
         rare=["", "data.transform", "data.stride", "data.group", *methods.field_names()],
+        column_fields=columns,
+        column_keys=column_keys,
         plots=_plots(found.plot, values["data.target"]) if found else {},
         methods=methods.methods(),
         typed=as_typed(values),
@@ -109,6 +115,7 @@ def review(draft_id: int) -> ResponseReturnValue:
         settings=settings,
         methods=methods.methods(),
         typed=as_typed(sketch.state.values),
+        quantities=summary(settings.data),
         cautions=cautions(settings, sketch.state.checked.parameters),
         bond=least_bond(settings.reward),
         mints=backend().deployment().mints,
