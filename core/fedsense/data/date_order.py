@@ -14,7 +14,7 @@ _ORDERS = {"day-first": "dmy", "month-first": "mdy", "year-first": "ymd"}
 
 def parse_dates(cells: pl.Series, date_order: str | None, subject: str, said: str = "") -> Moments:
     """Null where a cell is no date. `said` is text that may state the order, as "dd/mm/yyyy"."""
-    cells = rewritten(cells)
+    written, cells = cells, rewritten(cells)
     sample = cells.gather_every(len(cells) // 500 + 1).drop_nulls()
     unsure = unordered_date(sample)
     if date_order or not unsure:
@@ -31,7 +31,7 @@ def parse_dates(cells: pl.Series, date_order: str | None, subject: str, said: st
     first, *others = (readings[order] for order in likely)
     for other in others:
         if (differs := first.clock != other.clock).any():
-            example = quoted(cells.filter(differs)[0])
+            example = quoted(written.filter(differs)[0])
             question = f"{subject}: dates such as {example} can be read in more than one order"
             answers = [order for order in readings if order in likely or order != "year-first"]
             raise AmbiguousInputError(question, "date_order", answers)

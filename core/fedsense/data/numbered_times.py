@@ -44,6 +44,12 @@ def as_numbers(column: pl.Series) -> pl.Series:
     return numbers.fill_nan(None) if numbers.is_nan().any() else numbers
 
 
+def is_in_digits(column: pl.Series) -> bool:
+    """Whether a sample holds dates such as 20240131 or 202401312330."""
+    numbers = as_numbers(column).drop_nulls()
+    return bool(len(numbers)) and _compact(numbers, numbers, _usual_size(numbers)) is not None
+
+
 def is_epoch(column: pl.Series) -> bool:
     """Whether a sample counts time since 1970."""
     if column.dtype != pl.String and not column.dtype.is_numeric():

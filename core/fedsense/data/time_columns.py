@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from fedsense.data.names import key, split_unit, words
-from fedsense.data.numbered_times import as_numbers, is_epoch
+from fedsense.data.numbered_times import as_numbers, is_epoch, is_in_digits
 from fedsense.data.time_words import (
     END_WORDS,
     EVENT_WORDS,
@@ -89,6 +89,7 @@ def _guess(frame: pl.DataFrame, kinds: dict[str, str | None]) -> list[str]:
         [name for name in dates if name not in full][:1]
         or _day_in_parts(numbers)
         or [name for name in named if name in numbers and re.search("dat|yyyy", key(name))][:1]
+        or [name for name in numbers if _mentions_time(name) and is_in_digits(frame[name])][:1]
     )
     if not days and (full or epochs):
         return (full or epochs)[:1]

@@ -65,7 +65,7 @@ PARTS = {
     "day of year": ("doy", "dayofyear", "jday", "julianday", "yday"),
     "hour": (
         "hour", "hr", "hh", "he", "hourending", "hourbeginning", "hourofday", "stunde",
-        "heure", "hora", "ora", "uur", "godzina", "timme", "hodina", "时", "時",
+        "hh24", "heure", "hora", "ora", "uur", "godzina", "timme", "hodina", "时", "時",
     ),
     "minute": ("minute", "min", "mn", "mm", "mi", "minuto", "minuut", "分"),
     "second": ("second", "sec", "ss", "sekunde", "秒"),
@@ -85,7 +85,8 @@ WITHIN_DAY = (
 # Parts of a name that suggest a time.
 TIME_WORDS = (
     r"time|dat[eau]|zeit|fecha|hora|heure|\bora\b|tijd|\btid|czas|clock|hour|epoch|unix|utc|\bts\b"
-    r"|start|begin|from|\bend|interval|period|observ|measured|recorded|\bat$|时间|時刻|日期|日時"
+    r"|yymm|aamm|jjmm|start|begin|from|\bend|interval|period|observ|measured|recorded|\bat$"
+    r"|时间|時刻|日期|日時"
 )
 # Words for the end of a period, for what was done with a reading, and for something that happened
 # during a row's period. The row's own time is preferred to each.

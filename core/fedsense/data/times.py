@@ -76,9 +76,15 @@ def date_parts(names: list[str]) -> dict[str, str]:
     for part, spellings in PARTS.items():
         # With no year, "MM" is no month.
         for name in names if part != "month" or "year" in parts else ():
-            if key(split_unit(name)[0]) in spellings and name not in parts.values():
+            own = {key(split_unit(name)[0]), *{"yyyy", "mi"}.intersection(_capitals(name))}
+            if not own.isdisjoint(spellings) and name not in parts.values():
                 parts.setdefault(part, name)
     return parts
+
+
+def _capitals(name: str) -> list[str]:
+    """A pattern may be spread over columns, as in "Date in YYYY", "MM", "DD", "MI local"."""
+    return [word.lower() for word in name.split() if word.isupper()]
 
 
 def _days_in_parts(

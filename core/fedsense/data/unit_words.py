@@ -44,7 +44,10 @@ UNITS: dict[str, dict[str, str]] = {
     "angle": {"°": "°true °t °n", "rad": "radian"},
     "angular speed": {"rad/s": "", "°/s": "dps", "rpm": ""},
     "percent": {"%": "percent pct %rh rh% perc"},
-    "concentration": {"µg/m³": "ugm3", "mg/m³": "mgm3", "g/m³": "", "ppm": "ppmv", "ppb": "ppbv"},
+    "concentration": {
+        "µg/m³": "ugm3 micrograms/cubicmeter", "mg/m³": "mgm3", "g/m³": "",
+        "ppm": "ppmv parts/million", "ppb": "ppbv parts/billion",
+    },
     "pressure": {
         "hPa": "hectopascal mb mbar millibar", "Pa": "pascal", "kPa": "", "inHg": "",
         "mmHg": "", "bar": "", "psi": "", "atm": "",

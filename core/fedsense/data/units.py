@@ -8,7 +8,9 @@ from typing import Any
 from fedsense.data.unit_words import IN_PINT, RATES, UNCLEAR, UNITS
 
 _DIMENSIONS = {sign: name for name, signs in UNITS.items() for sign in signs}
-_SCALE = re.compile(r"(?i)(?:(0[.,]0*1|10+)\s*[x*]?|1/(10+)|(tenths)(?: of)?)\s*(?=[^\d\s.,])")
+_SCALE = re.compile(
+    r"(?i)(?:(0[.,]0*1|10+)(?:'?s(?= )| ?[x*])?|1/(10+)|tenths)(?: of)?\s*(?=[^\d\s.,])"
+)
 
 
 def symbol(unit: str) -> str | None:
@@ -48,7 +50,7 @@ def conversion(source: str, target: str, seconds: float | None) -> tuple[float, 
 def folded(unit: str) -> str:
     """The same for "µg m-3" and "ug/m^3", or for "Deg F" and "°F"."""
     text = unicodedata.normalize("NFKC", unit.replace("˚", "°").replace("º", "°")).lower()
-    text = re.sub(r"deg(?:rees?)?|grad(?:os|i)?\b", "°", text.replace("μ", "u"))
+    text = re.sub(r"deg(?:rees?)?|grad(?:os|i|en)?\b", "°", text.replace("μ", "u"))
     text = re.sub(r"[ _]per[ _]", "/", re.sub(r"\*\*|\^", "", text))
     text = re.sub(r"[ .·*]?([msh])[-\u2212](?:1|([23]))$", r"/\1\2", text)
     return re.sub(r"[\s_.·*-]", "", text)

@@ -58,6 +58,7 @@ def test_the_unit_in_a_caption():
         ("Temp (°F) probe 17", "°C", 20),
         ("TG (0.1 °C)", "°F", 44.24),
         ("Imported Wh (A)", "kWh", 0.068),
+        ("Wind Dir (10s deg)", "rad", 11.868),
         ("Rain (l/m²)", "cm", 6.8),
         ("energy(kWh/hh)", "Wh", 68_000),
     ],
