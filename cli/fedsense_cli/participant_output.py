@@ -1,12 +1,15 @@
 """What the participant's commands say."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import shlex
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from fedsense.data.questions import AmbiguousInputError
-from fedsense.errors import BadInputError, FedsenseError
+from fedsense.data.advice import DataProblem
+from fedsense.errors import FedsenseError
+from fedsense.files import find_home
 from fedsense.wire.amounts import format_amount
+from fedsense_cli.advice import advice
 from fedsense_cli.options import Invocation
 from fedsense_cli.output import note, table
 from fedsense_participant import Participant
@@ -25,11 +28,12 @@ class ProgressPrinter(Listener):
 
     def __init__(self) -> None:
         self._last: dict[str, Progress] = {}
+        self._told: dict[str, set[tuple[str, str | None]]] = {}
 
     def changed(self, folder: TaskFolder, progress: Progress) -> None:
         last = self._last.get(folder.name, Progress())
         self._last[folder.name] = progress
-        lines = [f"Warning: {each}" for each in progress.problems if not last.problems]
+        lines = self._new_warnings(folder) if progress.problems != last.problems else []
         if progress.round > 0 and progress.settled > last.settled:
             lines += self._verdicts(folder, max(last.settled, progress.round - 1))
         is_routine = (last.state, progress.state) == (State.SUBMITTED, State.WAITING)
@@ -41,23 +45,34 @@ class ProgressPrinter(Listener):
     def alert(self, folder: TaskFolder, message: str) -> None:
         note(f"Task {folder.offer.task}: Alert: {message}")
 
+    def _new_warnings(self, folder: TaskFolder) -> list[str]:
+        """A problem's dates grow with a live sensor's readings, and it is told only once."""
+        problems, told = folder.problems(), self._told.get(folder.name, set())
+        self._told[folder.name] = {(each.kind, each.column) for each in problems}
+        new = [each for each in problems if (each.kind, each.column) not in told]
+        return advice(new, data_command(folder.name, folder.home))
+
     def _verdicts(self, folder: TaskFolder, after: int) -> list[str]:
         with suppress(FedsenseError):
             seats = folder.platform().assignments(folder.offer.task, folder.address, after)
-            return [
-                f"Round {each.round}: {each.advice} Pay: {format_amount(each.pay)}."
-                for each in map(verdict_of, seats)
+            verdicts = [verdict_of(each) for each in seats]
+            lines = [
+                f"Round {it.round}: {it.advice} Pay: {format_amount(it.pay)}." for it in verdicts
             ]
+            if any(each.points_to_data for each in verdicts):
+                command = data_command(folder.name, folder.home)
+                lines += advice(folder.problems(), command) or [
+                    f"To see how your data is read: {command}"
+                ]
+            return lines
         return []
 
 
-@contextmanager
-def hinting_at_read_option() -> Iterator[None]:
-    """Adds to an error about an ambiguous file how `--read` settles it."""
-    try:
-        yield
-    except AmbiguousInputError as error:
-        raise BadInputError(f"{error}, with --read '{error.option}=ANSWER'") from None
+def data_command(task: str, home: Path) -> str:
+    """The command that changes how a joined task's data is read."""
+    is_default = home.absolute() == find_home(None).absolute()
+    named = [] if is_default else ["--home", str(home.absolute())]
+    return shlex.join(["fedsense", "participant", "data", task, *named])
 
 
 def describe_offer(invitation: Invitation) -> str:
@@ -72,18 +87,18 @@ def report_all(invocation: Invocation, participant: Participant) -> None:
     home = participant.home
     tasks = [participant.status(folder) for folder in home.tasks()]
     known = {"address": home.address, "payout": home.profile.payout} if home.has_key else {}
-    text = "\n\n".join(map(describe, tasks)) or "No tasks yet. Join one with `fedsense join URL`."
+    text = "\n\n".join(describe(each, home.path) for each in tasks)
+    text = text or "No tasks yet. Join one with `fedsense join URL`."
     invocation.result(known | {"tasks": tasks}, text)
 
 
-def describe(status: dict[str, Any]) -> str:
+def describe(status: dict[str, Any], home: Path) -> str:
     progress = Progress.parse({key: status[key] for key in ("state", "round")})
     windows = "" if status["windows"] is None else f", {status['windows']:,} usable windows"
     sent = f", {status['bytes_sent']:,} bytes in all" if status["bytes_sent"] else ""
     rows = [
         ("State", f"{progress.words} {status['detail']}"),
         ("Data", status["data"] + windows),
-        *(("Warning", problem) for problem in status["problems"]),
         ("Sent", f"{status['receipts']:,} updates{sent}"),
         ("Privacy", status["privacy"]),
         ("Receipts", f"{status['verified']:,} verified against the chain"),
@@ -105,4 +120,6 @@ def describe(status: dict[str, Any]) -> str:
                 for each in status["verdicts"][-_VERDICTS_SHOWN:]
             ),
         ]
-    return table([f"Task {status['id']}", f"{status['name']}, at {status['platform']}"], rows)
+    facts = table([f"Task {status['id']}", f"{status['name']}, at {status['platform']}"], rows)
+    problems = map(DataProblem.parse, status["advice"])
+    return "\n".join([facts, *advice(problems, data_command(status["id"], home))])

@@ -1,5 +1,6 @@
 """What a participant has agreed to for one task, and the folder that keeps it."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from functools import cached_property
 from hashlib import sha256
@@ -10,6 +11,7 @@ from filelock import BaseFileLock
 from pydantic import Field
 
 from fedsense.api import TaskStatus
+from fedsense.data.advice import DataProblem
 from fedsense.files import write_private
 from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Spec
@@ -21,6 +23,7 @@ from fedsense_participant.offer import Offer
 from fedsense_participant.receipts import ReceiptBook
 from fedsense_participant.storage.disk import looks_full, no_room
 from fedsense_participant.storage.locks import is_held, lock
+from fedsense_participant.storage.problems import Problems
 from fedsense_participant.storage.progress import Progress, State
 from fedsense_participant.verification import Verification, last_verification, verify
 
@@ -55,6 +58,11 @@ class Enrolment(Record):
         return self.wish == Intent.TAKE_PART and self.ended is None
 
     @property
+    def source(self) -> str:
+        """Changes whenever other data is read, or the same data in another way."""
+        return sha256(bytes(self.data) + self.options.to_bytes()).hexdigest()
+
+    @property
     def link(self) -> Link:
         return Link(self.platform, self.task, self.invitation, self.fingerprint)
 
@@ -74,6 +82,7 @@ class TaskFolder:
         self.home = path.parents[2]
         self._enrolment = path / "enrolment.json"
         self._progress = path / "progress.json"
+        self._problems = path / "problems.json"
 
     def exists(self) -> bool:
         return self._enrolment.exists()
@@ -132,6 +141,17 @@ class TaskFolder:
         if not self._progress.exists():
             return Progress()
         return Progress.parse(self._progress.read_bytes(), str(self._progress))
+
+    def record_problems(self, enrolment: Enrolment, found: Sequence[DataProblem]) -> None:
+        problems = Problems(source=enrolment.source, found=tuple(found))
+        write_private(self._problems, problems.to_bytes())
+
+    def problems(self) -> tuple[DataProblem, ...]:
+        """What the job last found, unless the data or its reading options have changed since."""
+        if not self._problems.exists():
+            return ()
+        last = Problems.parse(self._problems.read_bytes(), str(self._problems))
+        return last.found if last.source == self.enrolment().source else ()
 
     def progress(self) -> Progress:
         """What the job last recorded, unless the enrolment has changed since."""

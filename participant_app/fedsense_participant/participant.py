@@ -170,6 +170,7 @@ class Participant:
             "data": str(kept.data),
             "receipts": len(folder.receipts),
             **progress.model_dump(mode="json", exclude={"format", "revision", "exit_status"}),
+            "advice": [each.model_dump(mode="json") for each in folder.problems()],
             "privacy": self.home.budget.balance().words,
             "usage": usage.model_dump() if (usage := usage_of(progress.pid)) else None,
         }

@@ -201,7 +201,7 @@ def test_mistakes_are_refused_before_anything_is_joined(publish, me, station, tm
     odd = write_station(tmp_path / "odd.csv", header="time,outside,humidity")
     done = cli("join", task.url, "--data", odd, "--headless", "--home", tmp_path / "home", "--json")
     assert done.status == 2
-    assert "--read 'columns.temperature=ANSWER'" in done.json["error"]
+    assert "--read columns.temperature=outside" in done.json["error"]
     assert me.home.tasks() == []
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from fedsense_cli.advice import advice, hinting_at_read_option
 from fedsense_cli.options import (
     Invocation,
     common,
@@ -43,11 +44,13 @@ def inspect(
 
     task = read_task_file(task_path) if task_path else None
     options = with_answers(task.settings.data.read if task else ReadOptions(), answers)
-    found = inspection.inspect(file, options).model_dump(exclude={"first_rows", "plot"})
-    if task:
-        windows, problems = inspection.inspect_for_task(file, task, options)
-        found |= {"windows": windows, "problems": [each.model_dump() for each in problems]}
-    invocation.result(found, lambda: _text(found))
+    with hinting_at_read_option():
+        found = inspection.inspect(file, options).model_dump(exclude={"first_rows", "plot"})
+        fitness = inspection.inspect_for_task(file, task, options) if task else None
+    if fitness:
+        notes = list(dict.fromkeys([*found["notes"], *fitness.notes]))
+        found |= fitness.model_dump(mode="json") | {"notes": notes}
+    invocation.result(found, lambda: _text(found, advice(fitness.problems) if fitness else []))
 
 
 @data.command()
@@ -76,7 +79,7 @@ def _steps_text(found: "Steps") -> str:
     return "\n".join([table(frame.columns, rows), "", *remarks])
 
 
-def _text(found: dict[str, Any]) -> str:
+def _text(found: dict[str, Any], warnings: list[str]) -> str:
     headline = f"{found['rows']:,} rows"
     if found["start"]:
         headline += f" from {found['start']} to {found['end']}"
@@ -84,10 +87,21 @@ def _text(found: dict[str, Any]) -> str:
         headline += f", usually {found['step_seconds']:g} s apart"
     if "windows" in found:
         headline += f"; {found['windows']:,} usable windows"
-    rows = [
-        (c["name"], c["type"], f"{c['missing']:,}", "" if c["mean"] is None else f"{c['mean']:.6g}")
-        for c in found["columns"]
+    header = ("column", "type", "quantity", "unit", "missing", "mean")
+    parts = [
+        headline,
+        table(header, map(_cells, found["columns"])),
+        "\n".join(f"{name} is {words}" for name, words in found.get("quantities", {}).items()),
+        "\n".join(found["notes"]),
+        *warnings,
     ]
-    remarks = [*found["notes"], *(problem["message"] for problem in found.get("problems", ()))]
-    parts = [headline, table(("column", "type", "missing", "mean"), rows), "\n".join(remarks)]
     return "\n\n".join(filter(None, parts))
+
+
+def _cells(column: dict[str, Any]) -> list[str]:
+    words = [column[key] or "" for key in ("name", "type", "quantity", "unit")]
+    return [
+        *words,
+        f"{column['missing']:,}",
+        "" if column["mean"] is None else f"{column['mean']:.6g}",
+    ]

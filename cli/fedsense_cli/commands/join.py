@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from fedsense.errors import BadInputError
+from fedsense_cli.advice import advice, hinting_at_read_option
 from fedsense_cli.commands.participant_limits import bid_options
 from fedsense_cli.options import (
     Invocation,
@@ -120,7 +121,7 @@ def take_part(invocation: Invocation, participant: "Participant", folder: "TaskF
     with suppress(KeyboardInterrupt):
         participant.take_part(folder, ProgressPrinter())
     status = participant.status(folder)
-    invocation.result(status, lambda: describe(status))
+    invocation.result(status, lambda: describe(status, participant.home.path))
 
 
 def enrol(
@@ -132,7 +133,6 @@ def enrol(
     asks: bool,
 ) -> "TaskFolder":
     from fedsense.spec.data import ReadOptions
-    from fedsense_cli.participant_output import hinting_at_read_option
     from fedsense_participant.rewards.bid import set_bid
 
     folder, invitation = participant.find_task(link, data)
@@ -155,15 +155,17 @@ def _enrol_with_consent(
     options: "ReadOptions",
     asks: bool,
 ) -> "TaskFolder":
-    from fedsense_cli.participant_output import describe_offer, hinting_at_read_option
+    from fedsense_cli.participant_output import describe_offer
     from fedsense_participant.training.readings import read_readings
 
     with hinting_at_read_option():
         readings = read_readings(invitation.offer.spec, data.expanduser(), options)
     note(describe_offer(invitation))
     note(f"\n{data} has {readings.windows:,} usable windows.")
+    for each in readings.notes:
+        note(each)
     if asks:
-        for problem in readings.problems:
-            note(f"Warning: {problem.message}")
+        for text in advice(readings.problems):
+            note(text)
         click.confirm("Join on these terms?", default=True, abort=True, err=True)
     return participant.enrol(invitation, data, options)

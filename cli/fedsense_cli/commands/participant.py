@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from fedsense.errors import BadInputError
+from fedsense_cli.advice import advice, hinting_at_read_option
 from fedsense_cli.commands.participant_limits import limits, terms
 from fedsense_cli.options import (
     NEW_FILE,
@@ -58,7 +59,7 @@ def status(invocation: Invocation, task: str | None) -> None:
     if task is None:
         return report_all(invocation, me)
     found = me.status(me.home.task(task))
-    return invocation.result(found, lambda: describe(found))
+    return invocation.result(found, lambda: describe(found, me.home.path))
 
 
 @participant.command()
@@ -76,7 +77,7 @@ def data(
 ) -> None:
     """Check a task's data, or change it and how its columns and units are read."""
     from fedsense.spec.data import ReadOptions
-    from fedsense_cli.participant_output import hinting_at_read_option
+    from fedsense_cli.participant_output import data_command
     from fedsense_participant.training.readings import read_readings
 
     folder = invocation.participant().home.task(task)
@@ -88,13 +89,21 @@ def data(
     if (path, options) != (kept.data, kept.options):
         folder.change(data=path, options=options)
     given = options.model_dump(mode="json", exclude_defaults=True)
-    problems = [problem.message for problem in readings.problems]
-    found = {"data": str(path), "read": given, "windows": readings.windows}
+    found = {
+        "data": str(path),
+        "read": given,
+        "windows": readings.windows,
+        "notes": readings.notes,
+        "problems": [problem.message for problem in readings.problems],
+        "advice": [problem.model_dump(mode="json") for problem in readings.problems],
+    }
     lines = [f"{path} has {readings.windows:,} usable windows."]
     for option, answer in given.items():
-        parts = answer.items() if isinstance(answer, dict) else [("", answer)]
+        listed = answer if isinstance(answer, list) else [answer]
+        parts = answer.items() if isinstance(answer, dict) else [("", each) for each in listed]
         lines += [f"  {option}{name and '.'}{name}={value}" for name, value in parts]
-    invocation.result(found | {"problems": problems}, "\n".join([*lines, *problems]))
+    warnings = advice(readings.problems, data_command(folder.name, folder.home))
+    invocation.result(found, "\n".join([*lines, *readings.notes, *warnings]))
 
 
 @participant.command()

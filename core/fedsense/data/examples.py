@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsense.spec.data import Quantity
+from fedsense.spec.data import Quantity, ReadOptions
 
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -38,6 +38,24 @@ class Origin:
 
 
 @dataclass(frozen=True, eq=False)
+class Provenance:
+    """How the readings came from their file, so that a fault can be told in its terms."""
+
+    options: ReadOptions
+    # For each row of readings: microseconds on the local clock, or without times its line.
+    clock: Indices | None = None
+    lines: Indices | None = None
+    step: int = 0
+    is_elapsed: bool = False
+    # Each column's unit in the file, and the factor and shift that turned it into the task's.
+    units: dict[str, tuple[str | None, tuple[float, float]]] = field(default_factory=dict)
+
+    def take(self, rows: Indices | Mask) -> Self:
+        clock, lines = (None if own is None else own[rows] for own in (self.clock, self.lines))
+        return replace(self, clock=clock, lines=lines)
+
+
+@dataclass(frozen=True, eq=False)
 class Examples:
     """Example `i` is `readings[starts[i] : starts[i] + window]`, so overlapping costs nothing.
 
@@ -61,6 +79,8 @@ class Examples:
     # What each of the task's columns was taken for, and its unit where the file's was kept.
     quantities: dict[str, Quantity] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    # Only for a table, while `readings` are as they were read.
+    provenance: Provenance | None = None
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -82,9 +102,8 @@ class Examples:
     def compact(self) -> Self:
         """Without the readings that no example uses."""
         used, starts = np.unique(self.starts[:, None] + np.arange(self.window), return_inverse=True)
-        return replace(
-            self, readings=self.readings[used], starts=starts.reshape(-1, self.window)[:, 0]
-        )
+        starts = starts.reshape(-1, self.window)[:, 0]
+        return replace(self, readings=self.readings[used], starts=starts, provenance=None)
 
 
 def concatenate(parts: Sequence[Examples]) -> Examples:
@@ -97,4 +116,5 @@ def concatenate(parts: Sequence[Examples]) -> Examples:
         targets=np.concatenate([part.targets for part in parts]),
         times=np.concatenate(times) if len(times) == len(parts) else None,
         origin=None,
+        provenance=None,
     )

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsense.data.examples import Categories, Examples, Indices, Mask, Origin
+from fedsense.data.examples import Categories, Examples, Indices, Mask, Origin, Provenance
 from fedsense.data.features import calendar_waves, one_hot, waves
 from fedsense.data.quantities import SUMMED, turn_in, unit_of
 from fedsense.limits import LIMITS
@@ -37,6 +37,7 @@ class TimeGrid:
     # These two are passed on to `Examples`.
     quantities: dict[str, Quantity] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
+    provenance: Provenance | None = None
 
     def split(self, test_share: float) -> tuple[Self, Self]:
         firsts = np.flatnonzero(self.advance == 0)
@@ -85,6 +86,7 @@ class TimeGrid:
             notes=self.notes,
             quantities=self.quantities,
             units=self.units,
+            provenance=grid.provenance and replace(grid.provenance, clock=grid.clock),
         )
         count = np.count_nonzero(usable)
         return examples.take(slice(count) if usable[:count].all() else np.flatnonzero(usable))
@@ -107,6 +109,7 @@ class TimeGrid:
             times=None if self.times is None else self.times[rows],
             clock=None if self.clock is None else self.clock[rows],
             origin=self.origin and self.origin.take(rows),
+            provenance=self.provenance and self.provenance.take(rows),
         )
 
     def with_empty_steps(self, max_gap: float = np.inf) -> Self:

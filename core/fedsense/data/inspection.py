@@ -1,6 +1,5 @@
 """What a file holds, and which of its columns a task wants, for people to check."""
 
-import math
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
 from difflib import SequenceMatcher
@@ -10,16 +9,22 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from fedsense.data.advice import DataProblem, as_dead
 from fedsense.data.dates import SECOND
+from fedsense.data.error_codes import describe_codes, error_codes
+from fedsense.data.examples import Indices
 from fedsense.data.loading import load_examples
 from fedsense.data.names import key, matches, split_unit, words
-from fedsense.data.problems import DataProblem, find_problems, summarise
+from fedsense.data.plots import Plot, plot
+from fedsense.data.problems import find_problems, summarise
+from fedsense.data.quantities import infer_quantity
+from fedsense.data.questions import NoReadingsError
 from fedsense.data.repeats import note_repeats
 from fedsense.data.resampling import usual_gap
-from fedsense.data.settling import settled
+from fedsense.data.settling import describe, settled
 from fedsense.data.table import Column, Table
 from fedsense.data.timeline import Timeline, read_timeline, time_headers
-from fedsense.spec.data import DataSettings, ReadOptions
+from fedsense.spec.data import DataSettings, Quantity, ReadOptions
 from fedsense.spec.task_file import TaskFile
 from fedsense.wire.records import Record
 
@@ -43,13 +48,8 @@ class ColumnReport(Record):
     missing: int
     mean: float | None = None
     unit: str | None = None
-
-
-class Plot(Record):
-    """Means over equal spans. `x` is each span's start: a time, or else a row's number."""
-
-    x: list[str] | list[int]
-    series: dict[str, list[float | None]]
+    # What it would be taken for, by its name, unit and readings.
+    quantity: Quantity | None = None
 
 
 class Inspection(Record):
@@ -65,14 +65,25 @@ class Inspection(Record):
     plot: Plot
 
 
+class Fitness(Record):
+    """What a task makes of a file."""
+
+    windows: int
+    # What each of the task's columns is taken for, in words.
+    quantities: dict[str, str]
+    problems: list[DataProblem]
+    notes: tuple[str, ...]
+
+
 def inspect(
     path: Path, options: ReadOptions | None = None, *, first_rows: int = 10, points: int = 400
 ) -> Inspection:
     table = Table(Path(path), options or ReadOptions())
     headers = time_headers(table)
     timeline = read_timeline(table, headers) if headers else None
+    order = np.argsort(timeline.times, kind="stable") if timeline else np.arange(table.frame.height)
     found = [
-        _read(table, column, timeline)
+        _read(table, column, timeline, order)
         for column in table.columns.values()
         if not (column.by and (column.header in headers or not table.cells(column).count()))
     ]
@@ -81,7 +92,7 @@ def inspect(
         start, end = (
             _iso(timeline, at) for at in (timeline.times.argmin(), timeline.times.argmax())
         )
-        step = usual_gap(np.sort(timeline.times, kind="stable"))
+        step = usual_gap(timeline.times[order])
         table.notes += note_repeats(table, timeline)
     numbers = {one.report.name: one.values for one in found if one.report.type == "number"}
     return Inspection(
@@ -96,18 +107,23 @@ def inspect(
     )
 
 
-def inspect_for_task(
-    path: Path, task: TaskFile, options: ReadOptions
-) -> tuple[int, list[DataProblem]]:
-    """How many usable windows the task gets from a file, and what looks wrong with its sensor."""
-    settings = task.settings.data
-    categories = summary = None
+def inspect_for_task(path: Path, task: TaskFile, options: ReadOptions) -> Fitness:
+    data, reference = task.settings.data, None
     if task.reference:
-        reference = load_examples(task.reference, settings)
-        settings = settled(settings, reference)
-        categories, summary = reference.categories, summarise(reference, settings)
-    examples = load_examples(path, settings, options, categories=categories)
-    return len(examples), find_problems(examples, settings, summary)
+        reference = load_examples(task.reference, data)
+    data = settled(data, reference)
+    summary = None if reference is None else summarise(reference, data)
+    categories = None if reference is None else reference.categories
+    try:
+        examples = load_examples(path, data, options, categories=categories)
+    except NoReadingsError as error:
+        return Fitness(windows=0, quantities=describe(data), problems=[as_dead(error)], notes=())
+    return Fitness(
+        windows=len(examples),
+        quantities=describe(data),
+        problems=find_problems(examples, data, summary),
+        notes=examples.notes,
+    )
 
 
 def suggest_mapping(inspection: Inspection, data: DataSettings) -> dict[str, str | None]:
@@ -128,7 +144,8 @@ class _Found:
     values: pl.Series
 
 
-def _read(table: Table, column: Column, timeline: Timeline | None) -> _Found:
+def _read(table: Table, column: Column, timeline: Timeline | None, order: Indices) -> _Found:
+    """`order` puts the rows in the order of their times."""
     cells, own = table.cells(column), table.own_rows(column)
     rows = len(cells) if own is None else int(own.sum())
     if cells.dtype.is_temporal() or (timeline and column.header in timeline.headers):
@@ -139,11 +156,12 @@ def _read(table: Table, column: Column, timeline: Timeline | None) -> _Found:
     values = values.set(~(values.abs() < 3e38), None)
     if len(found.unreadable) > values.count():
         text = table.text(column).cast(pl.String)
-        return _Found(
-            ColumnReport(name=column.name, type="text", missing=rows - text.count()), text
-        )
+        missing = rows - text.count()
+        report = ColumnReport(name=column.name, type="text", missing=missing, quantity="category")
+        return _Found(report, text)
     if len(found.unreadable):
         table.notes.append(table.describe(cells, found.unreadable, "a number"))
+    values = _without_error_codes(table, column, found.unit, values, order)
     report = ColumnReport(
         name=column.name,
         type="number" if values.count() else "empty",
@@ -151,8 +169,27 @@ def _read(table: Table, column: Column, timeline: Timeline | None) -> _Found:
         # NumPy's sum, unlike that of polars, does not depend on the number of threads.
         mean=float(values.drop_nulls().to_numpy().mean()) if values.count() else None,
         unit=found.unit,
+        quantity=_quantity(table, column, found.unit, values[order]) if values.count() else None,
     )
     return _Found(report, values)
+
+
+def _without_error_codes(
+    table: Table, column: Column, unit: str | None, values: pl.Series, order: Indices
+) -> pl.Series:
+    if table.options.missing is not None or not values.count():
+        return values
+    rows = order[error_codes(values.to_numpy()[order], column.name, unit)]
+    if not len(rows):
+        return values
+    table.notes.append(describe_codes(values.gather(rows).to_numpy(), column.name))
+    return values.clone().scatter(rows, None)
+
+
+def _quantity(table: Table, column: Column, unit: str | None, in_order: pl.Series) -> Quantity:
+    if column.header in table.stated.amounts:
+        return "amount"
+    return infer_quantity(column.name, unit, in_order.drop_nulls().to_numpy())
 
 
 def _iso(timeline: Timeline, row: np.intp) -> str:
@@ -169,21 +206,11 @@ def _moment(time: int, offset: int, timeline: Timeline) -> str:
 
 
 def _plot(numbers: dict[str, pl.Series], timeline: Timeline | None, rows: int, points: int) -> Plot:
-    places = np.arange(rows) if timeline is None else timeline.times
-    first = int(places.min())
-    width = (int(places.max()) - first) // min(points, rows) + 1
-    spans = (places - first) // width
-    series: dict[str, list[float | None]] = {}
-    for name, column in numbers.items():
-        present = column.is_not_null().to_numpy()
-        with np.errstate(invalid="ignore"):
-            means = np.bincount(spans, column.fill_null(0).to_numpy()) / np.bincount(spans, present)
-        series[name] = [None if math.isnan(mean) else float(f"{mean:.6g}") for mean in means]
-    starts = [first + span * width for span in range(int(spans.max()) + 1)]
+    columns = {name: column.to_numpy() for name, column in numbers.items()}
     if timeline is None:
-        return Plot(x=starts, series=series)
+        return plot(columns, np.arange(rows), points, None)
     offset = int(timeline.clock[0] - timeline.times[0])
-    return Plot(x=[_moment(start, offset, timeline) for start in starts], series=series)
+    return plot(columns, timeline.times, points, lambda time: _moment(time, offset, timeline))
 
 
 def _likeness(wanted: str, own: str) -> float:

@@ -20,6 +20,14 @@ class AmbiguousInputError(BadInputError):
         return type(self), (self.question, self.option, self.answers)
 
 
+class NoReadingsError(BadInputError):
+    """The file has one of the task's columns, and it is empty."""
+
+    def __init__(self, message: str, column: str | None = None) -> None:
+        super().__init__(message)
+        self.column = column
+
+
 def unreadable(problem: str) -> AmbiguousInputError:
     return AmbiguousInputError(
         f"{problem}: mend it, or leave such ones out", "unreadable", ["skip"]

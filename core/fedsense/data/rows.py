@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fedsense.data.examples import Floats, Indices, Mask, Origin
+from fedsense.data.corrections import leave_out_lines
+from fedsense.data.examples import Floats, Indices, Mask, Origin, Provenance
 from fedsense.data.left_out import in_spans
 from fedsense.data.mixed_sensors import refuse_mixed_sensors
 from fedsense.data.resampling import EveryStep, consecutive_steps, held, timed_steps, usual_gap
@@ -38,6 +39,11 @@ class Rows:
         self.table, self.data = table, data
         group = table.lookup(data.group) if data.group else None
         self.timeline: Timeline | None = None
+        if table.options.leave_out and not data.time:
+            raise BadInputError(
+                "the task reads no times, so leave_out_lines takes leave_out's place"
+            )
+        gone = leave_out_lines(table)
         if data.time:
             headers = time_headers(table, data.time)
             self.timeline = read_timeline(table, headers, group.header if group else None)
@@ -48,6 +54,9 @@ class Rows:
         self._group_columns = self._grouped_by(group)
         self.groups = self._group_codes()
         if (timeline := self.timeline) is None:
+            if gone is not None:
+                # No window may cross the lines that are left out.
+                self.groups = gone if self.groups is None else self.groups * (gone[-1] + 1) + gone
             self.steps = consecutive_steps(table.frame.height, self.groups)
             return
         if data.calendar and timeline.is_elapsed:
@@ -113,6 +122,17 @@ class Rows:
         found[self.left_out] = np.nan
         return found
 
+    def provenance(self, units: dict[str, tuple[str | None, tuple[float, float]]]) -> Provenance:
+        table, timeline = self.table, self.timeline
+        has_lines = timeline is None and len(table.parts) == 1
+        return Provenance(
+            table.options,
+            lines=table.frame[LINE].to_numpy() if has_lines else None,
+            step=self.steps.step,
+            is_elapsed=bool(timeline and timeline.is_elapsed),
+            units=units,
+        )
+
     def origin(self) -> Origin:
         table, timeline = self.table, self.timeline
         rows = self.steps.first_rows(table.frame.height)
@@ -145,11 +165,10 @@ class Rows:
 
     def _check(self, timeline: Timeline) -> None:
         table, steps, times = self.table, self.steps, timeline.times
-        if self.groups is None:
-            used = {*timeline.headers, *(column.header for column in self.columns.values())}
-            repeats = steps.firsts is not None and bool((np.diff(steps.ordered(times)) == 0).any())
-            for column in {column.by: column for column in self.columns.values()}.values():
-                refuse_mixed_sensors(table, column, times, repeats, used)
+        used = {*timeline.headers, *(column.header for column in self.columns.values())}
+        repeats = steps.firsts is not None and bool((np.diff(steps.ordered(times)) == 0).any())
+        for column in {column.by: column for column in self.columns.values()}.values():
+            refuse_mixed_sensors(table, column, times, repeats, used, self.groups)
         if table.options.hold and (self.groups is not None or not self.data.step):
             raise BadInputError("the reading option hold needs a task with a step and no group")
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from fedsense.data.angles import circular_mean
 from fedsense.data.compass import compass_degrees
+from fedsense.data.corrections import within_bounds
 from fedsense.data.examples import Categories, Floats
 from fedsense.data.grid import TimeGrid, Values
 from fedsense.data.loading import Request
@@ -96,7 +97,12 @@ class _Series:
             outcome, labels = self._codes(target, (), data.labels)
         origin = rows.origin() if with_origin else None
         if origin and (source := self.sources.get(target)):
-            origin = replace(origin, unit=source.unit, conversion=self._as_in_file(source))
+            (factor, shift), scale = (
+                self._as_in_file(source),
+                self.table.options.scale.get(target, 1),
+            )
+            unit = source.unit if scale == 1 else None
+            origin = replace(origin, unit=unit, conversion=(factor * scale, shift))
         if origin and self._on_every_step:
             origin = origin.take(rows.every_step.nearest)
         grid = TimeGrid(
@@ -113,6 +119,9 @@ class _Series:
             tuple(dict.fromkeys(self.table.notes)),
             self.quantities,
             {name: unit for name in self.sources if (unit := self._unit_for_task(name))},
+            rows.provenance(
+                {name: (own.unit, self._as_in_file(own)) for name, own in self.sources.items()}
+            ),
         )
         return grid.without_empty(~rows.every_step.has_rows) if self._on_every_step else grid
 
@@ -173,11 +182,12 @@ class _Series:
     def _numbers(self, name: str, source: Source) -> Values:
         steps, values = self.rows.steps, source.values
         if source.form != "level":
-            found = self._totals(name, source) * source.factor
+            found = within_bounds(self.table, name, self._totals(name, source) * source.factor)
         elif self.quantities[name] == "angle":
             turn, values = turn_in(unit_of(self.data, name)), values * source.factor
             found = self._held(name, values % turn, circular_mean(values, turn, steps.mean))
         else:
+            values = within_bounds(self.table, name, values, source.factor, source.shift)
             found = self._held(name, values, steps.mean(values))
             if (source.factor, source.shift) != (1, 0):
                 found = found.astype(np.float64) * source.factor + source.shift
@@ -226,7 +236,16 @@ class _Series:
 
 def _check_names(options: ReadOptions, data: DataSettings) -> None:
     known = [*data.measured, *data.time, *([data.group] if data.group else [])]
-    for option in ("columns", "units", "counters", "quantities", "gaps"):
+    for option in (
+        "columns",
+        "units",
+        "counters",
+        "quantities",
+        "gaps",
+        "scale",
+        "codes",
+        "keep",
+    ):
         for name in getattr(options, option):
             if name not in known:
                 problem = f"the task has no column {quoted(name)}{suggest(name, known)}"

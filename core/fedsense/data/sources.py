@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 
 from fedsense.data.compass import compass_degrees
+from fedsense.data.corrections import corrected
 from fedsense.data.counters import looks_like_counter
 from fedsense.data.error_codes import describe_codes, error_codes
 from fedsense.data.examples import Floats
 from fedsense.data.numbers import Numbers
 from fedsense.data.quantities import SUMMED, infer_quantity, says, unit_of
 from fedsense.data.quantity_words import COUNTER, SPANS
-from fedsense.data.questions import AmbiguousInputError, quoted
+from fedsense.data.questions import AmbiguousInputError, NoReadingsError, quoted
 from fedsense.data.repeats import settle_repeats
 from fedsense.data.resampling import usual_gap
 from fedsense.data.rows import Rows
@@ -50,7 +51,7 @@ def source_of(rows: Rows, name: str, found: Numbers, quantity: Quantity) -> Sour
         found = found if degrees is None else Numbers(degrees, "°")
     table.refuse_or_skip(table.cells(column), found.unreadable, "a number")
     if not found.values.count():
-        raise BadInputError(f"{table.name} has no readings in {quoted(column.name)}")
+        raise NoReadingsError(f"{table.name} has no readings in {quoted(column.name)}", name)
 
     have, want = _units(rows, name, found.unit, quantity)
     factor, shift, power = _conversion(rows, name, have, want)
@@ -60,6 +61,7 @@ def source_of(rows: Rows, name: str, found: Numbers, quantity: Quantity) -> Sour
     # A meter's total needs more digits than the amounts between its readings.
     is_amount = infer_quantity(column.name, have) == "amount"
     values = _readings(rows, name, found.values, have, precise=is_amount or not is_plain)
+    values = corrected(table, name, values)
     is_rate = declared == "level" or (not declared and dimension(have) in RATES.values())
     if rows.timeline:
         adds = (quantity == "amount" or power < 0) and declared != "counter" and not is_rate
@@ -99,12 +101,16 @@ def _units(
 ) -> tuple[str | None, str | None]:
     """The file's and the task's."""
     given = rows.table.options.units
-    have = given.get(name, written)
-    want = unit_of(rows.data, name)
+    # "°F to °C" also names the unit of a task that gives none.
+    own, _, supposed = given.get(name, "").partition(" to ")
+    have, want = own or written, unit_of(rows.data, name) or supposed or None
     if quantity == "angle" and dimension(have) == "angle":
         want = want or "°"
     if name in given and not want:
-        raise BadInputError(f"cannot convert {quoted(name)}: the task gives no unit for it")
+        raise BadInputError(
+            f"cannot convert {quoted(name)}: the task gives no unit for it. Name both units, as in "
+            "'°F to °C'"
+        )
     return have, want
 
 

@@ -15,11 +15,13 @@ from pydantic import (
     NonNegativeInt,
     PositiveInt,
     SerializerFunctionWrapHandler,
+    ValidationInfo,
     field_validator,
     model_serializer,
     model_validator,
 )
 
+from fedsense.spec.corrections import parse_bounds, parse_codes, parse_lines
 from fedsense.spec.durations import Seconds
 from fedsense.spec.format_1 import KEYS
 from fedsense.spec.spans import parse_span
@@ -61,6 +63,10 @@ class ReadOptions(Record):
     gaps: dict[str, Literal["zero", "missing"]] = Field(default_factory=dict)
     # Whether a row's time is the start or the end of the interval that its amounts cover.
     stamps: Literal["start", "end"] | None = None
+    # Corrections of one column: a factor, its own error codes, and what its readings lie within.
+    scale: dict[str, float] = Field(default_factory=dict)
+    codes: dict[str, str] = Field(default_factory=dict)
+    keep: dict[str, str] = Field(default_factory=dict)
 
     time: Columns = ()
     time_unit: Literal["s", "ms", "us", "ns", "min", "h", "spreadsheet-days"] | None = None
@@ -70,6 +76,8 @@ class ReadOptions(Record):
     hold: Seconds = 0
     # Spans of time, such as "2025-03-03/2025-03-09".
     leave_out: Columns = ()
+    # Spans of lines, such as "10-200", for a task without times.
+    leave_out_lines: Columns = ()
     # What to make of different readings that have the same time.
     repeats: Literal["average", "sum", "first", "last"] | None = None
 
@@ -118,6 +126,27 @@ class ReadOptions(Record):
         if name in SEPARATORS or (len(name) == 1 and name in punctuation and name != '"'):
             return name
         raise ValueError(f"{given!r} is not a punctuation mark, or one of {', '.join(SEPARATORS)}")
+
+    @field_validator("leave_out_lines")
+    @classmethod
+    def _lines_are_lines(cls, spans: tuple[str, ...]) -> tuple[str, ...]:
+        for span in spans:
+            parse_lines(span)
+        return tuple(dict.fromkeys(spans))
+
+    @field_validator("codes", "keep")
+    @classmethod
+    def _numbers_are_numbers(cls, given: dict[str, str], field: ValidationInfo) -> dict[str, str]:
+        for text in given.values():
+            (parse_codes if field.field_name == "codes" else parse_bounds)(text)
+        return given
+
+    @field_validator("scale")
+    @classmethod
+    def _no_factor_is_zero(cls, factors: dict[str, float]) -> dict[str, float]:
+        if 0 in factors.values():
+            raise ValueError("a factor of 0 would leave no readings")
+        return factors
 
     @field_validator("encoding")
     @classmethod
@@ -193,6 +222,10 @@ class ColumnSummary(Record):
     median: float
     high: float
     unchanged: float
+    # The 90th percentile in each month of the year, from 1 to 12, that has enough readings.
+    months: dict[int, float] = Field(default_factory=dict)
+    # The share of changes that are falls, which is small for a running total.
+    falls: float | None = None
 
 
 class Summary(Record):

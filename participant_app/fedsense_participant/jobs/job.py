@@ -11,6 +11,8 @@ from time import monotonic, process_time
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from fedsense.api import TaskStatus
+from fedsense.data.advice import DataProblem, as_problem
+from fedsense.data.questions import AmbiguousInputError
 from fedsense.errors import (
     BadInputError,
     FedsenseError,
@@ -259,7 +261,11 @@ class Job:
                 return self._readings
             options = self.enrolment.options
             # The file is growing, so its last line may end in the middle of a number.
-            readings = read_readings(spec, path, live(options) if self._readings else options)
+            try:
+                readings = read_readings(spec, path, live(options) if self._readings else options)
+            except AmbiguousInputError as question:
+                self._tell([as_problem(question)])
+                raise
             if self._learner is None:
                 readings = without_few_new(self.folder, readings)
             if readings.examples is not None and self._learner:
@@ -274,9 +280,15 @@ class Job:
                 )
                 self._learner.has_time = lambda done: monotonic() < self._wrap_up_at
             self._readings, self._stamp = readings, now
-        problems = tuple(problem.message for problem in readings.problems)
-        self._set(windows=readings.windows, problems=problems)
+        self._tell(readings.problems)
+        self._set(windows=readings.windows)
         return readings
+
+    def _tell(self, problems: list[DataProblem]) -> None:
+        if tuple(problems) != self.folder.problems():
+            with suppress(OSError):  # A full disk only keeps the remedies from being shown.
+                self.folder.record_problems(self.enrolment, problems)
+        self._set(problems=tuple(problem.message for problem in problems))
 
     def _on_step(self, done: float) -> None:
         if owed := self._throttle.seconds_owed():

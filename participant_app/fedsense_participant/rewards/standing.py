@@ -14,6 +14,11 @@ from fedsense_participant.offer import asking_chain
 from fedsense_participant.verification import auditors
 
 _NO_UPDATE = "No update of yours came in time. It is not held against you."
+_ABOUT_DATA = {
+    *(Reason.NO_ROWS, Reason.EMPTY, Reason.SUSPECTED, Reason.OUT_OF_RANGE, Reason.TOO_LARGE),
+    *(Reason.HARMFUL, Reason.RAISED_ERROR, Reason.OPPOSED, Reason.OUTVOTED, Reason.BACKWARDS),
+    *(Reason.MISLABELLED, Reason.MISCALIBRATED, Reason.IMPLAUSIBLE),
+}
 
 
 class RoundVerdict(Record):
@@ -22,6 +27,11 @@ class RoundVerdict(Record):
     reason: Reason | None
     advice: str
     pay: int
+
+    @property
+    def points_to_data(self) -> bool:
+        """Whether the advice is to look at the readings."""
+        return self.reason in _ABOUT_DATA
 
 
 class Reputation(Record):

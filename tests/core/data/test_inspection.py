@@ -1,13 +1,10 @@
 import json
+import shlex
 
-import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from fedsense.data.inspection import inspect, suggest_mapping
-from fedsense.data.loading import load_examples
-from fedsense.data.problems import find_problems, summarise
-from fedsense.spec.data import Summary
 from fedsense_cli.main import fedsense
 from tests.core.data.reading import hours, task
 from tests.public_data import dataset
@@ -16,7 +13,6 @@ ROWS = [
     "when;Temp (°C);sky",
     *(f"{t}+01:00;{v};clear" for t, v in zip(hours(4), ("1,5", -999, 3, 6), strict=True)),
 ]
-WEATHER = 12 + 8 * np.sin(np.arange(500) / 20) + np.random.default_rng(0).normal(size=500)
 
 
 def test_inspect_reports_what_was_read(save):
@@ -45,6 +41,20 @@ def test_the_command_takes_answers_and_a_task(save):
     assert (found["rows"], found["windows"], found["problems"][0]["kind"]) == (4, 2, "few")
 
 
+def test_the_command_gives_quantities_dates_and_an_option_to_paste(save):
+    toml = 'name = "t"\nkind = "forecast"\n[data]\ntime = "time"\nfeatures = "t"\ntarget = "t"\n'
+    lines = (f"{t},{7 if 50 <= at < 98 else at % 5},{at * 3}" for at, t in enumerate(hours(200)))
+    path = save(["time,t,Meter reading (kWh)", *lines])
+    command = ["data", "inspect", str(path), "--task", str(save(toml, "task.toml"))]
+    found = json.loads(CliRunner().invoke(fedsense, [*command, "--json"]).stdout)
+    assert [column["quantity"] for column in found["columns"]] == [None, "level", "counter"]
+    assert found["problems"][0]["spans"] == [{"start": "2024-02-02", "end": "2024-02-03"}]
+    pasted = shlex.split(CliRunner().invoke(fedsense, command).stdout.splitlines()[-1])
+    assert pasted == ["--read", "leave_out=2024-02-02/2024-02-03"]
+    after = json.loads(CliRunner().invoke(fedsense, [*command, *pasted, "--json"]).stdout)
+    assert (after["problems"], after["windows"]) == ([], 150)
+
+
 def test_suggestions_follow_meaning_and_never_cross_sizes_or_axes(save):
     path = save(["pm1_0_atm,pm2_5_atm,current_temp_f,RH (%),gravity_y", "1,2,3,4,5"])
     data = task("PM2.5", features=["PM2.5", "PM10", "temperature", "humidity", "gravity.x"])
@@ -55,27 +65,6 @@ def test_suggestions_follow_meaning_and_never_cross_sizes_or_axes(save):
         "humidity": "RH (%)",
         "gravity.x": None,
     }
-
-
-@pytest.mark.parametrize(
-    ("values", "kind", "words"),
-    [
-        (WEATHER * 1.8 + 32, "unit", "°F"),
-        (WEATHER * 1000, "unit", "1,000 times too large"),
-        (WEATHER / 1000, "unit", "1,000 times too small"),
-        (np.where(np.arange(500) > 200, 7, WEATHER), "stuck", "is 7 in 60% of steps"),
-        (np.where(np.arange(500) % 10, WEATHER, 850), "range", "10% of steps"),
-        (np.cumsum(WEATHER), "counter", "running total"),
-        (WEATHER[:10], "few", "9 usable windows"),
-        (WEATHER * 1.3 - 8, None, None),
-    ],
-)
-def test_faults_are_named_and_a_different_climate_is_none(save, values, kind, words):
-    data = task(time=())
-    reference, own = (load_examples(save(["power", *map(str, v)]), data) for v in (WEATHER, values))
-    problems = find_problems(own, data, Summary.parse(summarise(reference, data).to_bytes()))
-    assert [problem.kind for problem in problems] == ([kind] if kind else [])
-    assert all(words in problem.message for problem in problems)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from flask import Blueprint, Response, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from fedsense.data.inspection import Plot
+from fedsense.data.plots import Plot
 from fedsense.data.settling import summary
 from fedsense.errors import BadInputError, FedsenseError, NotFoundError
 from fedsense.limits import LIMITS
