@@ -19,8 +19,8 @@ _LIMITS = np.sort(
 _SLIGHT = 0.1
 # The most readings in a row that a spike, or a dip of any shape, may last.
 _BRIEF = 3
-# In usual rises: a jump back from a dip, and a jump that no use explains.
-_JUMP, _IMPOSSIBLE = 10, 100
+# In usual rises: a jump back from a dip, one that is suspect from zero, and one from any level.
+_JUMP, _FAR, _IMPOSSIBLE = 10, 100, 5000
 _PASSES = 3
 
 
@@ -47,7 +47,9 @@ def rises(values: Floats, clock: Indices | None) -> Rises:
     before, after = values[:-1], values[1:]
     changes = after - before
     falls, due = changes < 0, _passes(clock, restart, 0, len(values))
-    is_daily = np.count_nonzero(falls & due) >= max(0.75 * np.count_nonzero(due & (before > 0)), 1)
+    is_daily = bool(
+        (falls & due).any() and falls[due & (before > 0)].sum() >= 0.75 * np.sum(due & (before > 0))
+    )
 
     gaps = np.ones(len(changes)) if clock is None else np.maximum(np.diff(clock), 1)
     spans = np.maximum(gaps / np.median(gaps), 1) if len(gaps) else gaps
@@ -70,7 +72,7 @@ def rises(values: Floats, clock: Indices | None) -> Rises:
     resets &= ~rollovers
 
     amounts = np.where(resets, after, np.where(rollovers, wrapped, changes))
-    unknown = (amounts < 0) | _impossible(amounts, large)
+    unknown = (amounts < 0) | _impossible(amounts, (before == 0) & (not is_daily), large)
     return Rises(
         kept, np.where(unknown, 0, amounts), resets & ~unknown, rollovers, unknown,
         restart if is_daily else None,
@@ -79,6 +81,14 @@ def rises(values: Floats, clock: Indices | None) -> Rises:
 
 def looks_like_counter(values: Floats, clock: Indices | None = None, *, is_named: bool) -> bool:
     """Amounts fall about as often as they rise. `is_named` says that its name suggests a total."""
+    if _mostly_rises(values, clock, is_named=is_named):
+        return True
+    # Dips to zero may be more common than rises, as in a dry month's total of rain.
+    up = values != 0
+    return not up.all() and _mostly_rises(values[up], None, is_named=False)
+
+
+def _mostly_rises(values: Floats, clock: Indices | None, *, is_named: bool) -> bool:
     changes = np.diff(values)
     falls, gains = changes < 0, np.count_nonzero(changes > 0)
     if gains < 2 or gains < 2 * np.count_nonzero(falls):
@@ -132,7 +142,7 @@ def _dips(values: Floats, falls: Indices, usual: float, due: Mask) -> tuple[Indi
     """The first reading of each dip, and the one at which the total is back."""
     changes, last = np.diff(values), len(values) - 1
     level, depth = values[falls], -changes[falls]
-    is_slight = depth < _SLIGHT * level
+    is_slight, next_falls = depth < _SLIGHT * level, np.append(falls[1:], last)
     tried = [falls + 1 + count for count in range(1, _BRIEF + 1)]
     # A device that is off may report the same low value all night.
     for moves in (np.flatnonzero(changes), np.flatnonzero(changes > _JUMP * usual)):
@@ -141,7 +151,8 @@ def _dips(values: Floats, falls: Indices, usual: float, due: Mask) -> tuple[Indi
     for end in np.minimum(tried, last):
         jump, gain = values[end] - values[end - 1], values[end] - level
         is_back = (gain >= 0) & (values[end - 1] < level) & (end > falls + 1)
-        is_sudden = (jump >= (1 - _SLIGHT) * depth) & (gain < level)
+        # A later fall in between is a dip of its own, which the jump belongs to.
+        is_sudden = (jump >= (1 - _SLIGHT) * depth) & (gain < level) & (end <= next_falls)
         # At the usual time of a reset, only a long way down and back is a dip.
         is_sudden &= ~due | (jump > _JUMP * usual) & (gain < _SLIGHT * level)
         ends = np.where((ends == 0) & is_back & (is_slight | is_sudden), end, ends)
@@ -149,7 +160,7 @@ def _dips(values: Floats, falls: Indices, usual: float, due: Mask) -> tuple[Indi
     rise = level - values[np.maximum(falls - 1, 0)]
     ends[(rise / 2 < depth) & (depth < rise)] = 0
     if np.count_nonzero(due & (ends == 0)) >= np.count_nonzero(due) / 2:
-        ends[due & (depth < _IMPOSSIBLE * usual) & ~is_slight] = 0
+        ends[due & (depth < _FAR * usual) & ~is_slight & (ends > falls + _BRIEF)] = 0
     return falls[ends > 0] + 1, ends[ends > 0]
 
 
@@ -160,17 +171,19 @@ def _spikes(values: Floats, falls: Indices, usual: float, due: Mask) -> tuple[In
         base = values[first - 1]
         height = np.minimum(values[first], values[falls]) - after
         # From zero and back to it is also how a day with one shower looks.
-        least = np.where(due | (base <= 0), _IMPOSSIBLE * usual, 0)
+        least = np.where(due | (base <= 0), _FAR * usual, 0)
         is_spike = (after >= base) & (height > least) & (first <= falls)
         firsts = np.where((firsts == 0) & is_spike, first, firsts)
     return firsts[firsts > 0], falls[firsts > 0] + 1
 
 
-def _impossible(amounts: Floats, large: Floats) -> Mask:
-    """A new meter, or a total that was zero until its device started. Heavy use comes again."""
-    huge = amounts > _IMPOSSIBLE * large
-    huge &= amounts > amounts[~huge & (amounts > 0)].sum()
-    return huge & ((np.count_nonzero(huge) <= _BRIEF) | (amounts > _IMPOSSIBLE**2 * large))
+def _impossible(amounts: Floats, from_zero: Mask, large: Floats) -> Mask:
+    """A new meter, or a total that was zero until its device started.
+
+    One use can be a thousand times the usual, as when a charger is mostly on standby.
+    """
+    huge = amounts > np.where(from_zero, _FAR, _IMPOSSIBLE) * large
+    return huge & (amounts > amounts[~huge & (amounts > 0)].sum())
 
 
 def _quantile(values: Floats, share: float) -> float:

@@ -158,6 +158,8 @@ def _fill(values: Values, opens: Mask, max_gap: int, *, is_amount: bool) -> Valu
     carried = values[lasts]
     if is_amount:
         carried = np.fmin(carried, values[lasts - ~opens[lasts]])
+        # The last step may still be under way, and a forecast should start before it.
+        carried[opens[(lasts + 1 + sizes) % len(opens)]] = np.nan
     carried = np.where((sizes <= max_gap) & ~opens[lasts + 1], carried, np.nan)
     filled = values.copy()
     filled[holes] = np.repeat(carried, sizes)

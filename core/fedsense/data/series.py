@@ -146,7 +146,7 @@ class _Series:
                 quantity = "amount" if column.header in self.table.stated.amounts else quantity
         if quantity != "level":
             self.table.notes.append(
-                f"Took {name} for {IN_WORDS[quantity]}. The task's quantities can correct that"
+                f"Took {name} for {IN_WORDS[quantity]}. If it is not, set data.quantities"
             )
         return quantity
 

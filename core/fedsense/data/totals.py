@@ -24,7 +24,7 @@ _NIGHT = (4 * HOUR, 20 * HOUR)
 
 _NOTES = {
     "dips": "Left out {count:,} reading{s} of {name} that dipped or spiked and came back",
-    "resets": "{name} was reset {count:,} time{s}, and counted on from zero",
+    "resets": "{name} was reset {count:,} time{s}, and what it gained just before is not known",
     "rollovers": "{name} rolled over {count:,} time{s}, and was counted through",
     "unknown": "Left out {count:,} fall{s} or jump{s} of {name} that no use explains",
     "gaps": (
@@ -32,7 +32,7 @@ _NOTES = {
         "gap is at most two steps long, and is otherwise missing"
     ),
     "partial": "{name} is missing in {count:,} step{s} that its readings cover only in part",
-    "short": "{name} lacks under a tenth of its readings in {count:,} step{s}, which sum the rest",
+    "short": "A few readings of {name} are absent in {count:,} step{s}, where the rest are summed",
 }
 
 

@@ -149,6 +149,10 @@ def test_a_sum_over_the_last_hour_is_counted_once(save):
     assert steps(path, task("rain", step="1h"), columns={"rain": "rain_1h"}) == [6, 6]
 
 
+def test_a_step_that_is_under_way_starts_no_forecast(save):
+    assert len(load_inputs(save(rows([1, 2, 2, 1, 1], 30)), energy())) == 2
+
+
 def test_a_shower_is_not_carried_across_a_gap(save):
     path = save(rows([0, 0, 9, "", 0], header="rain"))
     assert load_inputs(path, task("rain", step="1h")).readings[:, 0].tolist() == [0, 0, 9, 0, 0]
@@ -167,8 +171,21 @@ def test_a_shower_is_not_carried_across_a_gap(save):
         ([7000, 7001, 7002, 3000, 3001, 3002], [1, 1, None, 1, 1]),
         ([0, 0, 7000, 7001, 7002, 7003], [0, None, 1, 1, 1]),
         ([10, 11, None, None, None, 15, 16, 17], [1, None, None, None, None, 1, 1]),
+        ([0.01, 0.02, 0.03, 7.03, 7.04], [0.01, 0.01, 7, 0.01]),
     ],
-    ids=["dip", "off", "spike", "noise", "reboot", "digits", "bits", "new", "late", "outage"],
+    ids=[
+        "dip",
+        "off",
+        "spike",
+        "noise",
+        "reboot",
+        "digits",
+        "bits",
+        "new",
+        "late",
+        "outage",
+        "use",
+    ],
 )
 def test_a_counter_is_differenced_through_its_faults(save, totals, gains):
     assert steps(save(rows(totals)), energy(), counters="energy") == [*gains, None]
