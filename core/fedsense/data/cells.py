@@ -24,7 +24,7 @@ _NUMBER_OR_TIME = re.compile(NUMBER_OR_TIME)
 _EPOCH = re.compile(r"[12]\d{9}(\d{3}){0,3}(\.\d+)?")
 _TIME_WORD = re.compile(
     r"\w*(time|date|stamp|datum|zeit|epoch)(utc|local)?|ts?|dt|utc|start|from|unix|day|hour|tijd"
-    r"|fecha|hora|heure|data|ora|tid|dato"
+    r"|fecha|hora|heure|ora|tid"
 )
 
 

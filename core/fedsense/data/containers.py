@@ -15,6 +15,7 @@ from fedsense.data.json_files import is_json, read_json
 from fedsense.data.nem12 import is_nem12, read_nem12
 from fedsense.data.questions import AmbiguousInputError
 from fedsense.data.sheets import Sheet, is_picked
+from fedsense.data.sizes import BYTES_PER_CELL, check_size
 from fedsense.errors import BadInputError
 from fedsense.spec.data import ReadOptions
 
@@ -45,14 +46,16 @@ def read_sheets(path: Path, options: ReadOptions) -> list[Sheet]:
 def _sheets(files: list[File], options: ReadOptions, *, is_alone: bool) -> list[Sheet]:
     binary = [file for file in files if is_binary(file)]
     read = dict(zip(binary, read_isolated(read_binary, binary, options), strict=True))
-    sheets = []
+    sheets, cells, stored = [], 0, 0
     for file in files:
-        if file not in read:
-            sheets += _text_sheets(file, options, is_alone)
-        elif is_alone or not is_workbook(file):
-            sheets += read[file]
-        else:
-            sheets += [replace(sheet, name=f"{file.name}/{sheet.name}") for sheet in read[file]]
+        own = read[file] if file in read else _text_sheets(file, options, is_alone)
+        if not is_alone and is_workbook(file):
+            own = [replace(sheet, name=f"{file.name}/{sheet.name}") for sheet in own]
+        sheets += own
+        # Many small files may not each claim what one may.
+        cells += sum(sheet.frame.height * (sheet.frame.width - 1) for sheet in own)
+        stored += file.stored_size
+        check_size(BYTES_PER_CELL * cells, stored, f"{file.name} with the files before it")
     return sheets
 
 

@@ -104,7 +104,9 @@ def _read(file: File, options: ReadOptions, typed: bool) -> Sheet:
         file.count(b"\r" if has_old_ends else b"\n"), len(names), file.stored_size, file.name
     )
     above = lines[: layout.start]
-    grid = None if padded or has_old_ends else _by_polars(file, attempts, separator, above)
+    # polars panics on a file that ends just after a quotation mark opens.
+    is_odd = padded or has_old_ends or ('"' in head and file.count(b'"') % 2)
+    grid = None if is_odd else _by_polars(file, attempts, separator, above)
     if grid is None:
         grid = _row_by_row(file, len(names), separator, layout.start)
     quotes = [line.startswith('"') for line in lines[layout.header or 0 :][:2]]
@@ -117,7 +119,7 @@ def _by_polars(
     file: File, attempts: list[_Parsing], separator: str, above: list[str]
 ) -> pl.DataFrame | None:
     for parsing in attempts:
-        with suppress(pl.exceptions.PolarsError):
+        with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
             return _with_widths(
                 parsing.read(file.source, separator, len(above)), file, separator, above
             )

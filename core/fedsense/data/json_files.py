@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
@@ -60,13 +61,11 @@ def _records(file: File, options: ReadOptions) -> list[object]:
     allowed = memory_allowed(file.stored_size)
     if sum(size * content.count(mark) for mark, size in _BYTES_PER.items()) > allowed:
         raise past_memory(file.name, allowed)
-    try:
-        return _parse(content, file.name)
-    except BadInputError:
-        # Only a line of JSON Lines can be half written and leave the rest whole.
-        if not options.growing or content.lstrip().startswith(b"["):
-            raise
-        return _parse(File(file.name, content).whole_lines().read(), file.name)
+    if options.growing and not content.lstrip().startswith(b"["):
+        # One object that is spread over lines needs its last line, and is read whole.
+        with suppress(BadInputError):
+            return _parse(File(file.name, content).whole_lines().read(), file.name)
+    return _parse(content, file.name)
 
 
 def _parse(content: bytes, name: str) -> list[object]:

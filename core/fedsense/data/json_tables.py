@@ -77,13 +77,15 @@ class Found:
     def frame(self) -> pl.DataFrame:
         """With whatever tells apart the records that hold these rows, such as a meter or a day."""
         columns = [*map(_series, self.headers, self.columns.values())]
-        is_dated = any(map(has_date, self._samples.values())) or (self.time or "") in self._epochs
+        time = self._samples.get(self.time or "", "")
+        # A time of day, or the number of an hour, needs the date of the record that holds it.
+        is_dated = any(map(has_date, self._samples.values())) or re.match(r"\d{8}", time)
         owner, rows = self, np.arange(self.rows)
         while parent := owner.parent:
             rows = np.repeat(np.arange(parent.rows), owner.counts)[rows]
             for name, values in zip(parent.headers, parent.columns.values(), strict=True):
-                cell = parent._samples[name]
-                if not is_dated if is_time_column(name, cell) else len(set(values)) > 1:
+                is_a_time = is_time_column(name, parent._samples[name])
+                if (is_a_time and not is_dated) or (not is_a_time and len(set(values)) > 1):
                     # A day's total is not the reading of each of its hours.
                     clashes = name in parent.measured or any(name == c.name for c in columns)
                     label = f"{parent.name}.{name}" if clashes else name
@@ -107,10 +109,6 @@ class Found:
     @cached_property
     def _samples(self) -> dict[str, str]:
         return dict(zip(self.headers, map(first_cell, self.columns.values()), strict=True))
-
-    @property
-    def _epochs(self) -> list[str]:
-        return [name for name, cell in self._samples.items() if is_time(cell) and ":" not in cell]
 
 
 def find_tables(records: list[Any], file: File) -> list[Found]:

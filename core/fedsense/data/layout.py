@@ -13,7 +13,8 @@ Rows = list[list[str]]
 SAMPLE_ROWS = 400
 
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[°%³²µμ].*|\w{1,4}/\w{1,3}\^?\d?|deg.*|[kmg]?(wh?|va|v|a|pa|m|g|s)|[cfk-]"
+    r"[(\[].*[)\]]|[^\s(\[]{0,3} ?[°%³²µμ].*|\w{1,4}/\w{1,3}\^?\d?|deg.*"
+    r"|[kmg]?(wh?|va|v|a|pa|m|g|s)|[cfk-]"
     r"|hpa|m?bar|pp[mb]|lux|db|mph|units?|ts|rn|avg|smp|tot|utc|yr|mo|dy|hr|mn",
     re.IGNORECASE,
 )
@@ -71,7 +72,10 @@ def find_layout(rows: Rows, header_row: int | None) -> Layout:
     """`rows` are the first ones of a file, with their cells stripped."""
     body = body_of(rows)
     width = usual_width(body)
-    valued = [column for column in range(width) if _holds_values(body, column)]
+    # Captions and headers among the readings say nothing about what a column holds.
+    readings = [row for row in body if any(map(is_value, row))]
+    readings = readings if 2 * len(readings) >= len(body) else body
+    valued = [column for column in range(width) if _holds_values(readings, column)]
     if header_row is None and rows[1:] and rows[0][:1] == ["TOA5"]:
         header_row = 2
     header = _find_header(rows, valued, width) if header_row is None else header_row - 1
@@ -119,8 +123,9 @@ def _are_units(row: list[str]) -> bool:
 
 
 def body_of(rows: Rows) -> Rows:
-    """Rows that are very likely readings: the later half of those that are not empty."""
+    """Rows that are very likely readings: the later half, without empty rows and comments."""
     filled = [row for row in rows if any(row)]
+    filled = [row for row in filled if row[0][:1] != "#" or is_blank(row[0])] or filled
     return filled[len(filled) // 2 :]
 
 
@@ -167,7 +172,8 @@ def _find_header(rows: Rows, valued: list[int], width: int) -> int | None:
         ):
             names = len(set(row[:width]) - {""}) - sum(map(bool, row[width:]))
             units = _are_units(row)
-            scores[at] = (names + words - 2 * units, -seen, not units, at)
+            is_title = width > 1 and not any(row[1:])
+            scores[at] = (names + words - 2 * units - is_title, -seen, not units, at)
     best = max(scores, key=scores.__getitem__, default=None)
     if best is None:
         return None

@@ -19,8 +19,10 @@ from fedsense.spec.data import ReadOptions
 
 # Some portals leave out the first line, which names the format.
 _START = re.compile(
-    rb'(?i)"?100"?([,;\t])"?NEM12\b|"?200"?([,;\t])[^\r\n]*\s+"?300"?[,;\t]"?\d{8}"?[,;\t]'
+    rb'(?im)^"?100"?([,;\t])[ "]*NEM12\b'
+    rb'|^"?200"?([,;\t])[^\r\n]*\s+"?300"?[,;\t][ "]*\d{8}"?[,;\t]'
 )
+_KINDS = ("100", "200", "300", "400", "500", "900")
 _MINUTES_A_DAY = 1440
 # Each cell of the file becomes a row with this many.
 _COLUMNS = 6
@@ -35,7 +37,7 @@ _UNITS = {(p + unit).lower(): (p, unit) for p in _PREFIXES for unit in (*_AMOUNT
 
 
 def is_nem12(start: bytes) -> bool:
-    return _START.match(start) is not None
+    return _START.search(start) is not None
 
 
 def read_nem12(file: File, options: ReadOptions) -> Sheet:
@@ -67,7 +69,7 @@ def _cell(at: int | pl.Expr) -> pl.Expr:
 
 def _records(file: File) -> pl.DataFrame:
     text = file.read().decode("utf-8-sig")
-    start = _START.match(text[:4096].lstrip().encode())
+    start = _START.search(text[:4096].lstrip().encode())
     separator = (start[1] or start[2]).decode() if start else ","
     check_cells(
         sum(map(text.count, (separator, "\n", "\r"))), _COLUMNS, file.stored_size, file.name
@@ -90,6 +92,8 @@ def _days(records: pl.DataFrame) -> pl.DataFrame:
     def of_channel(at: int) -> pl.Expr:
         return pl.when(pl.col("kind") == "200").then(_cell(at).fill_null("")).forward_fill()
 
+    # A title is harmless, but a line of numbers may be part of a day.
+    is_stray = pl.col("kind").str.contains(r"^[\d.]+$") & ~pl.col("kind").is_in(_KINDS)
     minutes = of_channel(8).cast(pl.Int32, strict=False)
     return records.with_columns(
         meter=of_channel(1),
@@ -99,7 +103,7 @@ def _days(records: pl.DataFrame) -> pl.DataFrame:
             _MINUTES_A_DAY // minutes
         ),
         day=_cell(1).str.to_datetime("%Y%m%d", time_unit="us", strict=False),
-    ).filter(~pl.col("kind").is_in(["100", "200", "400", "500", "900"]))
+    ).filter((pl.col("kind") == "300") | is_stray)
 
 
 def _sound_days(

@@ -5,7 +5,7 @@ from fedsense.limits import LIMITS
 
 # Readings with times shrink by 50 at the very most; a run of one byte shrinks by 1,000.
 _BOMB_RATIO = 250
-_BYTES_PER_CELL = 4
+BYTES_PER_CELL = 4
 # What the readers need for themselves, with the smallest file.
 _LEAST_MEMORY = 200_000_000
 
@@ -24,7 +24,7 @@ def check_cells(rows: int, columns: int, packed: int, name: str) -> None:
     """An empty cell takes memory too, although it may take no room in the file."""
     LIMITS.enforce("columns", columns, name)
     subject = f"{name}, with {rows:,} rows of {columns:,} cells"
-    check_size(_BYTES_PER_CELL * rows * columns, packed, subject)
+    check_size(BYTES_PER_CELL * rows * columns, packed, subject)
 
 
 def memory_allowed(packed: int) -> int:

@@ -158,7 +158,8 @@ def _counts_time(column: pl.Series) -> bool:
     if is_temperature or not re.fullmatch(TIME_NAME, _bare(name)):
         return False
     # A bare "T" is a temperature more often than a time.
-    return key(name) not in ("t", "dt", "ts") or bool((as_numbers(column).diff() > 0).all())
+    is_clear = key(name) not in ("t", "dt", "ts") or is_epoch(column)
+    return is_clear or bool((as_numbers(column).diff() > 0).all())
 
 
 def _looks_dated(column: pl.Series) -> bool:

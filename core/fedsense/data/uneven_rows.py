@@ -97,12 +97,14 @@ class UnevenRows:
         for at, name in enumerate(names):
             if names_a_time(name) and is_time(first[at]) != is_time(first[at + 1]):
                 return is_time(first[at + 1])
-        if _COUNTS_ROWS.fullmatch(names[0]) or names_a_time(names[0]):
+        if _COUNTS_ROWS.fullmatch(names[0]) or (names_a_time(names[0]) and is_time(first[0])):
             return False
         numbers = cells[:, 0].cast(pl.Int64, strict=False)
         counts = (
             cells.height > 2 and numbers[0] in (0, 1) and numbers.diff()[1:].eq_missing(1).all()
         )
+        # Under the name of a time, 1, 2, 3 are seconds.
+        counts = counts and not names_a_time(names[0])
         return bool(counts or (self._dialect.is_quoted and not has_date(first[0])))
 
     def _short(self, grid: pl.DataFrame, names: list[str]) -> pl.DataFrame:
@@ -147,8 +149,10 @@ class UnevenRows:
         return f"{self._name}, line {lines[0]} {fault}{more}"
 
     def _all_wide(self, problem: str, row: list[str], answers: list[str]) -> BadInputError:
-        separator = self._dialect.separator
-        if separator == "," and re.search(r"(^|,)-?\d+,\d+(,|$)", ",".join(row)):
+        separator, line = self._dialect.separator, ",".join(row)
+        # Beside decimal points, a comma can only mark thousands.
+        number = r"\d{1,3},\d{3}(\.\d+)?" if re.search(r"\d\.\d+(,|$)", line) else r"\d+,\d+"
+        if separator == "," and re.search(rf"(^|,)-?{number}(,|$)", line):
             return _split_inside(problem, "a comma inside a number")
         if separator == " ":
             return _split_inside(problem, "a space inside a time")

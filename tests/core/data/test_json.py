@@ -13,7 +13,7 @@ TEXT, VALUES = [*map(str, TIMES)], [1.5, 2, 3]
 EPOCHS = [int(time.replace(tzinfo=UTC).timestamp()) * 1000 for time in TIMES]
 PAIRS = [*zip(TEXT, VALUES, strict=True)]
 RECORDS = [{"time": time, "power": value} for time, value in PAIRS]
-NAMELESS = [{"timestamp": time, "value": value} for time, value in zip(EPOCHS, VALUES, strict=True)]
+NAMELESS = [{"ts": time, "value": value} for time, value in zip(EPOCHS, VALUES, strict=True)]
 
 DOCUMENTS = {
     "envelope": {"made": TEXT[0], "data": {"site": {"at": [1, 2, 3, 4], "rows": RECORDS}}},

@@ -23,7 +23,7 @@ def daily(path, **options):
     return [value for _, value in read(path, data, **options)]
 
 
-@pytest.mark.parametrize("head", [[HEAD], []])
+@pytest.mark.parametrize("head", [[HEAD], [], ["Your usage", HEAD]])
 @pytest.mark.parametrize("separator", ",;")
 def test_one_channel_needs_no_options(save, head, separator):
     lines = [*head, channel(), day(0.25), day(0.5, date="20240131"), "900"]

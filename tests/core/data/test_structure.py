@@ -79,6 +79,9 @@ ALIKE = {
     "row names": ['"time","power"', *rows('"1{n}","{t}",{n}')],
     "row names and spaces": ['"time" "power"', *rows('"{n}" "{t}" {n}')],
     "comment and spaces": ["# time power", *rows("{t:%Y-%m-%dT%H:%M} {n}")],
+    "a title over a unit": ["Shed", "time,power (%)", *rows("{t},{n}")],
+    "more comments than rows": [*["# About this site"] * 20, "# time;power", *rows("{t};{n}")],
+    "cut after a quote": "\n".join(["time,power", *rows('"{t}",{n}'), '"']),
     "lines in quotes": ['"time,power"', *rows('"{t},{n}"')],
     "captions": [
         *("Day of 2024-01-30", "time,power", *rows("{t},{n}")[:3], "Subtotal,6", ""),
