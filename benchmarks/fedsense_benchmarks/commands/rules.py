@@ -48,13 +48,19 @@ def simulate(invocation: Invocation, agents: int, rounds: int, repeats: int, mni
 @click.command()
 @count("--rows", 10_000_000, least=1000)
 @repeats
-@click.option("--form", type=click.Choice(["plain", "decimal-comma", "epoch"]), default="plain")
+@click.option(
+    "--form",
+    "forms",
+    multiple=True,
+    type=click.Choice(["plain", "decimal-comma", "epoch", "day-first"]),
+    help="How the file is written. Repeatable. [default: all]",
+)
 @common
-def loading(invocation: Invocation, rows: int, repeats: int, form: str) -> None:
+def loading(invocation: Invocation, rows: int, repeats: int, forms: tuple[str, ...]) -> None:
     """Time loading a large CSV file, beside polars alone."""
     from fedsense_benchmarks.system.csv_reader import measure_loading
 
-    show(invocation, measure_loading(rows, repeats, form))
+    show(invocation, measure_loading(rows, repeats, forms))
 
 
 @click.command()

@@ -3,7 +3,7 @@
 import resource
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -18,12 +18,14 @@ from fedsense.spec.data import DataSettings
 
 _TASK = DataSettings(time=("time",), step=10, features=("a", "b", "c"), target="a", window=10)
 _FORMAT = "%Y-%m-%d %H:%M:%S"
+_DAY_FIRST = "%d/%m/%Y %H:%M:%S"
 _DATES = pl.col("time").str.to_datetime(_FORMAT, cache=False)
 # For each way of writing the file: polars' options for it, and how polars then parses its times.
 _FORMS: dict[str, tuple[dict[str, Any], pl.Expr]] = {
     "plain": ({}, _DATES),
     "decimal-comma": ({"separator": ";", "decimal_comma": True}, _DATES),
     "epoch": ({}, pl.from_epoch("time")),
+    "day-first": ({}, pl.col("time").str.to_datetime(_DAY_FIRST, cache=False)),
 }
 _READERS: dict[str, Callable[[Path, dict[str, Any], pl.Expr], object]] = {
     "fedsense": lambda path, *_: load_examples(path, _TASK),
@@ -33,9 +35,14 @@ _READERS: dict[str, Callable[[Path, dict[str, Any], pl.Expr], object]] = {
 }
 
 
-def measure_loading(
-    rows: int = 10_000_000, repeats: int = 3, form: str = "plain"
-) -> dict[str, Any]:
+def measure_loading(rows: int, repeats: int, forms: Sequence[str] = ()) -> dict[str, Any]:
+    """Each of `forms`, or else all of them, with their ratios of CPU time side by side."""
+    found = {form: _measure_form(rows, repeats, form) for form in forms or _FORMS}
+    ratios = {form: own["cpu_ratio"] for form, own in found.items()}
+    return {"rows": rows, **found, "cpu_ratios": ratios}
+
+
+def _measure_form(rows: int, repeats: int, form: str) -> dict[str, Any]:
     """From a file to every window, against polars reading it and parsing its times as told.
 
     Each figure is the best of `repeats` fresh processes. `growth` compares the cost of a row with
@@ -44,7 +51,6 @@ def measure_loading(
     quarter, full = (_measure(size, repeats, form) for size in (rows // 4, rows))
     ours = full["fedsense"]
     return {
-        "rows": rows,
         **full,
         "ratio": ours["seconds"] / full["polars"]["seconds"],
         "cpu_ratio": ours["cpu_seconds"] / full["polars"]["cpu_seconds"],
@@ -75,7 +81,9 @@ def _write(path: Path, rows: int, form: str) -> None:
     frame = pl.DataFrame({"time": times, **values})
     if form == "epoch":
         frame = frame.with_columns(pl.col("time").dt.epoch("s"))
-    frame.write_csv(path, datetime_format=_FORMAT, **_FORMS[form][0])
+    frame.write_csv(
+        path, datetime_format=_DAY_FIRST if form == "day-first" else _FORMAT, **_FORMS[form][0]
+    )
 
 
 def _run(reader: str, path: Path, form: str) -> dict[str, float]:

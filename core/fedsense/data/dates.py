@@ -35,6 +35,7 @@ _MOMENT = re.compile(
     re.IGNORECASE,
 )
 _TIME_OF_DAY = re.compile(rf"\s*(?:{_CLOCK})(?: ?\(?{_ZONE})?\s*", re.IGNORECASE)
+_PLAIN = re.compile(r"\D*|\d+[-/.]\d+[-/.]\d+([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?")
 # Forms that are first rewritten into one of those above.
 _REWRITES = {
     r"[\u00a0\u202f]": " ",
@@ -166,6 +167,9 @@ def with_late_midnights(clock: pl.Series) -> pl.Series:
 def rewritten(cells: pl.Series) -> pl.Series:
     """In English, and in the forms that are read here."""
     sample = cells.gather_every(len(cells) // 23 + 1).drop_nulls().to_list()
+    # The patterns are slow to compile, and most files need none.
+    if all(_PLAIN.fullmatch(cell) for cell in sample):
+        return cells
     for form, plain in _REWRITES.items():
         if any(re.search(form, cell[:100]) for cell in sample):
             cells = cells.str.replace_all(form, plain)

@@ -167,6 +167,8 @@ def _typed(sample: Rows, names: list[str], *, points: bool) -> list[_Parsing]:
 
 def _has_number_with_point(file: File, separator: str) -> bool:
     """Among decimal commas 1.234 is a thousand, but polars would still take it for one."""
+    if not file.count(b"."):
+        return False
     edge = rf"\x{{{ord(separator):x}}}"
     cell = rf'(^|{edge})[\s"+-]*\d*\.\d*([eE][-+]?\d+)?[\s"]*({edge}|$)'
     lines = pl.scan_lines(file.source, glob=False)

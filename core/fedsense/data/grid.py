@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fedsense.data.arrays import blocks
 from fedsense.data.examples import Categories, Examples, Indices, Mask, Origin, Provenance
 from fedsense.data.features import calendar_waves, one_hot, waves
 from fedsense.data.quantities import SUMMED, turn_in, unit_of
@@ -73,7 +74,9 @@ class TimeGrid:
             codes = np.nan_to_num(known[ends], nan=-1).astype(np.int64)
             targets = np.array([*self.labels, ""])[codes]
             usable = (codes >= 0) | (not with_targets)
-        times = None if grid.times is None else grid.times[ends].view("datetime64[us]")
+        is_one_run = len(ends) and ends[-1] - ends[0] == len(ends) - 1
+        rows = slice(ends[0], ends[-1] + 1) if is_one_run else ends
+        times = None if grid.times is None else grid.times[rows].view("datetime64[us]")
         origin = grid.origin and grid.origin.take(ends)
         examples = Examples(
             readings=grid._readings(features),
@@ -184,11 +187,14 @@ def _futures(known: Values, real: Values, opens: Mask, ends: Indices, horizon: i
     """The target's last known value, then its real readings as far as the group goes."""
     LIMITS.enforce("data_bytes", 4 * len(ends) * horizon, "every window's future, together,")
     targets = np.empty((len(ends), 1 + horizon), dtype=np.float32)
-    targets[:, 0] = known[ends]
-    beyond = np.zeros(len(ends), dtype=np.bool_)
-    for ahead in range(1, horizon + 1):
-        # Row 0 opens a group, so wrapping round also ends the last one.
-        beyond |= np.roll(opens, -ahead)[ends]
-        targets[:, ahead] = np.roll(real, -ahead)[ends]
-        targets[beyond, ahead] = np.nan
+    for part in blocks(len(ends)):
+        rows, own = ends[part], targets[part]
+        own[:, 0] = known.take(rows)
+        beyond = np.zeros(len(rows), dtype=np.bool_)
+        for ahead in range(1, horizon + 1):
+            # Row 0 opens a group, so wrapping round also ends the last one.
+            rows = rows + 1
+            beyond |= opens.take(rows, mode="wrap")
+            own[:, ahead] = real.take(rows, mode="wrap")
+            own[beyond, ahead] = np.nan
     return targets

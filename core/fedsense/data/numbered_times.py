@@ -107,18 +107,28 @@ def from_numbers(numbers: pl.Series, options: ReadOptions, subject: str) -> Mome
         # Days are saved with few decimals, which puts 01:00 at 00:59:58.
         grain = 60 if ((seconds + 5) % 60 < 10).all() else 1
         return Moments(rounded(seconds / grain) * (grain * SECOND))
-    # In one pass, and with zeros that are never written: fresh memory is what costs time here.
-    ticks = (pl.first() * _MICROSECONDS[unit]).round().cast(pl.Int64, strict=False)
-    clock = numbers.to_frame().lazy().select(ticks).collect(engine="streaming").to_series()
-    in_utc = pl.Series(np.zeros(len(clock), np.int64))
-    return Moments(clock, in_utc if unit in since_1970 else None)
+    # Zeros that are never written take no memory.
+    in_utc = pl.Series(np.zeros(len(numbers), np.int64))
+    return Moments(_scaled(numbers, _MICROSECONDS[unit]), in_utc if unit in since_1970 else None)
+
+
+def _scaled(numbers: pl.Series, factor: float) -> pl.Series:
+    """As `rounded(numbers * factor)`, but chunk by chunk into one array, which is much faster."""
+    found, at = np.empty(len(numbers), np.int64), 0
+    for chunk in numbers.get_chunks():
+        ticks = np.rint(chunk.to_numpy() * factor)
+        if not (np.abs(ticks) < 2.0**62).all():
+            return rounded(numbers * factor)
+        found[at : at + len(ticks)] = ticks
+        at += len(ticks)
+    return pl.Series(found)
 
 
 def _usual_size(numbers: pl.Series) -> float:
     """Of the whole column, since a clock may be set only some time after the start."""
     present = numbers.drop_nulls()
-    spread = present.gather(np.linspace(0, len(present) - 1, 201).astype(np.int64))
-    return float(abs(spread.sort()[100]))
+    spread = sorted(present[at] for at in range(0, len(present), len(present) // 101 + 1))
+    return float(abs(spread[len(spread) // 2]))
 
 
 def _unit_said(name: str) -> str | None:

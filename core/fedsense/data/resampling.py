@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedsense.data.arrays import Number, blocks
 from fedsense.data.dates import DAY
 from fedsense.data.examples import Floats, Indices, Mask
 from fedsense.limits import LIMITS
-
-Number = TypeVar("Number", bound=np.generic)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,11 +109,15 @@ def timed_steps(
         step = max(round(seconds * 1e6), 1)
         # Days begin at local midnight, however long daylight saving makes them.
         by = clock if seconds >= 86400 else times
-        slots = by // step
-        advance = np.empty_like(slots)
-        np.subtract(slots[1:], slots[:-1], out=advance[1:])
-        slots *= step
-        times, clock = (slots if own is by else own - by + slots for own in (times, clock))
+        advance, is_on_grid = np.empty_like(by), True
+        for part in blocks(len(by)):
+            slots = by[part] // step
+            advance[part] = np.diff(slots, prepend=by[part.start - 1] // step)
+            is_on_grid = is_on_grid and bool((slots * step == by[part]).all())
+        if not is_on_grid:
+            floors = by // step
+            floors *= step
+            times, clock = (floors if own is by else own - by + floors for own in (times, clock))
     opens = _opens(len(times), None if groups is None else groups[order])
     advance[opens] = 0
     LIMITS.enforce("grid_steps", int(advance.sum()) + 1, f"the time span of {subject}")

@@ -75,7 +75,10 @@ def _other_rows(grid: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     form = CLOCK if re.match(CLOCK, usual) and not has_date(usual) else NUMBER_OR_TIME
     is_plain = first.is_not_null()
     if first.dtype == pl.String:
-        is_plain = first.str.strip_chars_start().str.contains(form).fill_null(False)
+        # Comparing is much faster than matching, and whatever begins with a digit has this form.
+        is_plain = first.is_between(pl.lit("0"), pl.lit(":"), "left").fill_null(False)
+        if form == CLOCK or not is_plain.all():
+            is_plain = first.str.strip_chars_start().str.contains(form).fill_null(False)
         # A date alone may be the caption of the header below it.
         is_plain &= is_plain.shift(-1, fill_value=True) | grid[cells[-1]].is_not_null()
     if is_plain.all():

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from fedsense.data.arrays import as_array
 from fedsense.data.compass import compass_degrees
 from fedsense.data.corrections import corrected
 from fedsense.data.counters import looks_like_counter
@@ -131,7 +132,7 @@ def _conversion(
 def _readings(
     rows: Rows, name: str, cells: pl.Series, unit: str | None, *, precise: bool
 ) -> Floats:
-    values = cells.cast(pl.Float64 if precise else pl.Float32).to_numpy()
+    values: Floats = as_array(cells, np.float64) if precise else as_array(cells, np.float32)
     if max(np.fmax.reduce(values), -np.fmin.reduce(values)) > np.finfo(np.float32).max:
         values = np.where(np.abs(values) > np.finfo(np.float32).max, np.nan, values)
     if rows.table.options.missing is None:

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
+from fedsense.data.arrays import as_array
 from fedsense.data.clocks import read_clock, stated_zone, zone_column
 from fedsense.data.dates import DAY, Moments, with_late_midnights
 from fedsense.data.examples import Indices, Mask
@@ -81,7 +82,7 @@ def read_timeline(table: Table, headers: list[str], group: str | None = None) ->
 
     offset = moments.offset
     is_shifted = offset is not None and bool(offset.min() or offset.max())
-    clock = moments.clock.to_numpy()
+    clock = as_array(moments.clock, np.int64)
     times = clock - offset.to_numpy() if offset is not None and is_shifted else clock
     is_increasing = bool((times[1:] > times[:-1]).all())
     if (kept := _kept(table, times, clock, is_increasing=is_increasing)) is not None:
