@@ -22,8 +22,10 @@ from fedsense.data.questions import NoReadingsError
 from fedsense.data.repeats import note_repeats
 from fedsense.data.resampling import usual_gap
 from fedsense.data.settling import describe, settled
+from fedsense.data.sizes import BYTES_PER_CELL
 from fedsense.data.table import Column, Table
 from fedsense.data.timeline import Timeline, read_timeline, time_headers
+from fedsense.limits import LIMITS
 from fedsense.spec.data import DataSettings, Quantity, ReadOptions
 from fedsense.spec.task_file import TaskFile
 from fedsense.wire.records import Record
@@ -79,6 +81,10 @@ def inspect(
     path: Path, options: ReadOptions | None = None, *, first_rows: int = 10, points: int = 400
 ) -> Inspection:
     table = Table(Path(path), options or ReadOptions())
+    # In long form, each quantity becomes a column as long as the whole table.
+    size = BYTES_PER_CELL * table.frame.height * len(table.columns)
+    subject = f"{table.name}, with {len(table.columns):,} columns (the option where picks fewer),"
+    LIMITS.enforce("data_bytes", size, subject)
     headers = time_headers(table)
     timeline = read_timeline(table, headers) if headers else None
     order = np.argsort(timeline.times, kind="stable") if timeline else np.arange(table.frame.height)

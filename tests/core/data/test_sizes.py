@@ -163,3 +163,9 @@ def test_bzip2_in_an_archive_is_held_to_its_declared_size(save):
     struct.pack_into("<I", content, content.rindex(b"PK\1\2") + 24, 100)
     with pytest.raises(BadInputError, match="larger than it says"):
         inspect(save(bytes(content)))
+
+
+def test_inspecting_long_form_counts_a_column_for_each_quantity(save, monkeypatch):
+    monkeypatch.setattr(LIMITS, "data_bytes", 100_000)
+    with pytest.raises(BadInputError, match="402 columns"):
+        inspect(save(["name,value", *(f"s{n},1" for n in range(400))]))
