@@ -183,7 +183,7 @@ def _impossible(amounts: Floats, from_zero: Mask, large: Floats) -> Mask:
     One use can be a thousand times the usual, as when a charger is mostly on standby.
     """
     huge = amounts > np.where(from_zero, _FAR, _IMPOSSIBLE) * large
-    return huge & (amounts > amounts[~huge & (amounts > 0)].sum())
+    return np.asarray(huge & (amounts > amounts[~huge & (amounts > 0)].sum()))
 
 
 def _quantile(values: Floats, share: float) -> float:

@@ -93,7 +93,8 @@ class Totaller:
             # The first and last step lie outside the file, and no silence there means anything.
             covered[1:-1] = (lengths - unknown)[1:-1]
         is_whole = covered >= _ENOUGH * lengths
-        spanned = np.diff(edges.clip(int(row_times[0]), int(row_times[-1]) + usual))
+        end = int(row_times[-1]) + (0 if self._form == "counter" else usual)
+        spanned = np.diff(edges.clip(int(row_times[0]), end))
         self._found["read"] += _count(covered)
         self._found["holed"] += _count((covered > 0) & (covered < _ENOUGH * spanned))
         gaps = np.diff(own.times)
