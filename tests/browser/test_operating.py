@@ -60,6 +60,8 @@ def publish(page, check_page):
     check_page("settings")
 
     rounds.fill("4")
+    page.get_by_text("Quantities and bounds").click()
+    page.get_by_role("group", name="level").get_by_label("Least").fill("-2")
     page.get_by_text("Model and rules").click()
     trim = page.get_by_label("Dropped from each end")
     expect(trim).to_be_hidden()
@@ -71,6 +73,7 @@ def publish(page, check_page):
     expect(page.get_by_text("One faulty participant can spoil")).to_be_visible()
     press(page, "Review")
     expect(page.locator(".bill")).to_contain_text("600 tokens")
+    expect(page.get_by_text("level: a level")).to_contain_text("at least -2")
     check_page("review")
     press(page, "Publish")
     expect(page.get_by_role("heading", level=1)).to_have_text("Waves <i>at sea</i>")
