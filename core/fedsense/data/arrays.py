@@ -1,11 +1,13 @@
 """Long arrays, made with little fresh memory, which is most of the cost of a large file."""
 
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Number = TypeVar("Number", bound=np.generic)
 _BLOCK = 1 << 16
@@ -16,7 +18,7 @@ def blocks(count: int) -> Iterator[slice]:
     return (slice(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK))
 
 
-def as_array(column: pl.Series, kind: type[Number]) -> NDArray[Number]:
+def as_array(column: "pl.Series", kind: type[Number]) -> NDArray[Number]:
     """With NaN for a null, and infinity for a number that is too large for `kind`."""
     # polars would copy once to cast, and again to join the chunks.
     chunks = [chunk.to_numpy() for chunk in column.get_chunks()]
