@@ -5,7 +5,6 @@ import numpy as np
 from fedsense.data.examples import Examples
 from fedsense.learner import Learner
 from fedsense.round.contribution import Contribution
-from fedsense.round.run import run_round
 from fedsense.round.state import RoundInputs, ServerState
 from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import Member
@@ -13,6 +12,7 @@ from fedsense.spec.published import Scale, Schema, TaskDefinition
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.task.methods import load_methods
+from fedsense.topologies import topology_of
 from fedsense.wire.model import Model
 from fedsense.wire.update import Section, Update
 
@@ -52,19 +52,20 @@ def bare_methods(size=2, defence="none", **changes):
     return load_methods(definition)
 
 
-def play(methods, given, track=None, reference=None):
+def run_on(methods, given, state=None, reference=None):
+    """One round, to which all who were selected delivered. Gives its decision and the new state."""
     sizes = methods.definition.sizes
-    track = track or ServerState(
+    state = state or ServerState(
         Model({name: np.zeros(size, np.int32) for name, size in sizes.items()})
     )
     selected = [member.address for each in given for member in each.members]
     inputs = RoundInputs(Participation(selected=selected), given, reference)
-    outcome, track, _ = run_round(methods, track, inputs)
-    return outcome.decision, track
+    outcome, state, _ = topology_of(methods.definition).run_round(methods, state, inputs)
+    return outcome.decision, state
 
 
-def weights(track):
-    return track.model.sections["weights"].tolist()
+def weights(state):
+    return state.model.sections["weights"].tolist()
 
 
 def reasons(decision):
@@ -87,7 +88,7 @@ class LearningTask:
     def __init__(self, **changes):
         defaults = {"model": {"hidden": [8]}, "train": {"lr": 0.02, "steps": 10}}
         draft = draft_task(settings(**defaults | changes), readings(1000), seed=1)
-        self.methods, self.track = load_methods(draft.definition), ServerState(draft.model)
+        self.methods, self.state = load_methods(draft.definition), ServerState(draft.model)
         self.reference = reference_evaluator(draft.definition, draft.reference)
 
     def updates(self, flipped):
@@ -97,14 +98,14 @@ class LearningTask:
             Learner(definition, readings(at, flipped=share), address(at))
             for at, share in enumerate(flipped)
         ]
-        return [learner.update(self.track.model, 1) for learner in learners]
+        return [learner.update(self.state.model, 1) for learner in learners]
 
     def attempt(self, given):
-        return play(self.methods, given, self.track, self.reference)
+        return run_on(self.methods, given, self.state, self.reference)
 
     def advance(self, flipped):
-        decision, self.track = self.attempt(contributions(self.updates(flipped)))
+        decision, self.state = self.attempt(contributions(self.updates(flipped)))
         return decision
 
     def accuracy(self):
-        return self.reference.score(self.track.model.floats)
+        return self.reference.score(self.state.model.floats)

@@ -13,17 +13,17 @@ from fedsense.rules.aggregation import Sum, Term, step
 from fedsense.rules.participation import Timing
 from fedsense.rules.verdicts import Measurement, Reason
 from fedsense.topologies.edges.messages import PartialAggregate, open_sum, seal_sum
-from fedsense.topologies.edges.round import CloudRound, EdgeRound
+from fedsense.topologies.edges.round import run_at_edge
 from fedsense.topologies.edges.uploads import EdgeSum
 from fedsense.topologies.edges.validation import check_verdicts
 from fedsense.wire.cid import cid_of
 from fedsense.wire.encryption import SealingKey, seal
 from fedsense.wire.messages import Submission
 from fedsense.wire.model import Model
-from tests.core.tasks import address, bare_methods, contributions, update
+from tests.core.tasks import address, bare_methods, contributions, run_on, update
 
-RULEBOOK = bare_methods(50, "default", topology="edge")
-TRACK = ServerState(Model({"weights": np.zeros(50, np.int32)}))
+METHODS = bare_methods(50, "default", topology="edge")
+STATE = ServerState(Model({"weights": np.zeros(50, np.int32)}))
 
 
 def crowd(count):
@@ -33,7 +33,7 @@ def crowd(count):
 
 
 def relayed(own):
-    return EdgeRound(RULEBOOK, TRACK, [each.name for each in own], own, None).relay()
+    return run_at_edge(METHODS, STATE, own, None)
 
 
 @pytest.mark.parametrize("sizes", [[20] * 5, [1, 2, 97], [7]])
@@ -42,13 +42,13 @@ def test_edges_in_any_order_give_the_flat_model_for_the_same_weights(sizes):
     ends = np.cumsum([0, *sizes])
     results = [relayed(people[first:end]) for first, end in pairwise(ends)]
     sums = [EdgeSum.of(each.verdicts, each.total) for each in results]
-    names = [each.name for each in people]
-    outcome, track = CloudRound(RULEBOOK, TRACK, names, sums, None).play()
+    decision, state = run_on(METHODS, sums, STATE)
 
-    verdicts = outcome.decision.verdicts
+    verdicts = decision.verdicts
     terms = [Term(it.update, verdict.weights) for it, verdict in zip(people, verdicts, strict=True)]
-    assert track.model.content == step(TRACK.model, RULEBOOK.aggregator.sum(terms)).content
-    assert CloudRound(RULEBOOK, TRACK, names, sums[::-1], None).play()[0] == outcome
+    assert state.model.content == step(STATE.model, METHODS.aggregator.sum(terms)).content
+    again, after = run_on(METHODS, sums[::-1], STATE)
+    assert (again, after.model.content) == (decision, state.model.content)
     assert all(it.pay[0] and it.weights["weights"] for it in verdicts if it.accepted)
 
 
@@ -96,7 +96,7 @@ def test_no_report_of_an_edge_can_break_the_platforms_judging(change):
     def vet(verdicts):
         report = EdgeReport(verdicts=verdicts, histories_before=None, **place | unchecked)
         parcel = PartialAggregate(report=report, submissions=submissions, timings=[Timing()] * 4)
-        check_verdicts(RULEBOOK, {}, PartialAggregate.unpacked(parcel.packed_with(b""), 4)[0])
+        check_verdicts(METHODS, {}, PartialAggregate.unpacked(parcel.packed_with(b""), 4)[0])
 
     first, *rest = relayed(people).verdicts
     vet([first, *rest])

@@ -8,7 +8,7 @@ from fedsense.round.state import ServerState
 from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.task.methods import load_methods
 from fedsense.training.optimizers import OPTIMIZERS
-from tests.core.tasks import LearningTask, address, contributions, play, readings, settings
+from tests.core.tasks import LearningTask, address, contributions, readings, run_on, settings
 
 MODELS = ["mlp", "cnn", "lstm", "gru"]
 
@@ -33,28 +33,28 @@ def test_each_model_learns_to_classify(model):
 def test_each_model_learns_to_beat_persistence(model):
     chosen = {"model": {"type": model, "hidden": [8]}, "train": {"lr": 0.02, "steps": 20}}
     draft = draft_task(settings(kind="forecast", defence={"name": "none"}, **chosen), waves(9), 1)
-    reference, track = (
+    reference, state = (
         reference_evaluator(draft.definition, draft.reference),
         ServerState(draft.model),
     )
     learners = [Learner(draft.definition, waves(at), address(at)) for at in range(2)]
     for number in range(3):
-        given = contributions([learner.update(track.model, number) for learner in learners])
-        _, track = play(load_methods(draft.definition), given, track, reference)
-    assert reference.score(track.model.floats) < 0.1 * reference.baseline()
+        given = contributions([learner.update(state.model, number) for learner in learners])
+        _, state = run_on(load_methods(draft.definition), given, state, reference)
+    assert reference.score(state.model.floats) < 0.1 * reference.baseline()
 
 
 def test_training_repeats_exactly_and_differs_between_rounds():
     task = LearningTask()
     learner = Learner(task.methods.definition, readings(0), address(0))
-    first, second, again = (learner.change(task.track.model, n)["weights"] for n in (1, 2, 1))
+    first, second, again = (learner.change(task.state.model, n)["weights"] for n in (1, 2, 1))
     assert first.tolist() == again.tolist() != second.tolist()
 
 
 def test_what_rounding_loses_is_sent_later():
     task = LearningTask()
     learner = Learner(task.methods.definition, readings(0), address(0))
-    change = {"weights": np.full_like(task.track.model.floats["weights"], 0.4 / 2**22)}
+    change = {"weights": np.full_like(task.state.model.floats["weights"], 0.4 / 2**22)}
     sent = [learner.encode(change).sections["weights"].values[0] for _ in range(5)]
     assert sent == [0, 1, 0, 1, 0]
 

@@ -10,7 +10,7 @@ from fedsense.round.select import LINKS
 from fedsense.round.state import ServerState
 from fedsense.rules.integers import CEILING, ONE
 from fedsense.rules.payout import PAYOUTS
-from tests.core.tasks import LearningTask, address, contributions, pay, play, readings, update
+from tests.core.tasks import LearningTask, address, contributions, pay, readings, run_on, update
 
 RULES = ["equal", "marginal", "shapley"]
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
@@ -59,8 +59,8 @@ def test_inflating_the_longest_update_does_not_change_pay(round_of_five):
 
 def test_a_past_of_missed_rounds_does_not_change_pay(round_of_five):
     task, updates, paid = round_of_five
-    missed = ServerState(task.track.model, {LINKS: {address(0): ONE // 2}})
-    assert pay(play(task.methods, contributions(updates), missed, task.reference)[0]) == paid
+    missed = ServerState(task.state.model, {LINKS: {address(0): ONE // 2}})
+    assert pay(run_on(task.methods, contributions(updates), missed, task.reference)[0]) == paid
 
 
 @pytest.mark.parametrize("rule", ["marginal", "shapley"])
@@ -80,7 +80,7 @@ def test_worth_is_the_textbook_figure_for_three(rule):
 
     def loss(members):
         change = rows[list(members)].mean(axis=0) if members else 0
-        return task.reference.loss({"weights": task.track.model.floats["weights"] + change})
+        return task.reference.loss({"weights": task.state.model.floats["weights"] + change})
 
     def worth(who):
         orders = [order for order in permutations(range(3)) if rule == "shapley" or order[2] == who]
@@ -99,8 +99,8 @@ def test_someone_offline_half_the_time_is_paid_like_its_twin():
     # The first and the last hold the same readings, and the last comes to even rounds only.
     learners = [Learner(definition, readings(at % 7), address(at)) for at in range(8)]
     for number in range(20):
-        updates = [each.update(task.track.model, number) for each in learners[: 8 - number % 2]]
-        decision, task.track = task.attempt(contributions(updates))
+        updates = [each.update(task.state.model, number) for each in learners[: 8 - number % 2]]
+        decision, task.state = task.attempt(contributions(updates))
         earned.append(pay(decision))
     attended = np.sum(earned[::2], axis=0)
     assert attended[7] >= 0.95 * attended[0]

@@ -17,8 +17,8 @@ from tests.core.tasks import (
     bare_methods,
     contributions,
     pay,
-    play,
     reasons,
+    run_on,
     update,
     weights,
 )
@@ -31,7 +31,7 @@ def result(defence, peer):
     updates = [update(*row) for row in zip(peer["values"], peer["exponents"], strict=True)]
     # Only FedAvg heeds rows.
     rows = None if defence == "none" else range(1, len(updates) + 1)
-    return weights(play(bare_methods(4, defence), contributions(updates, rows))[1])
+    return weights(run_on(bare_methods(4, defence), contributions(updates, rows))[1])
 
 
 def judged(defence, kind, figures, method_state=None, **options):
@@ -62,10 +62,10 @@ def test_multi_krum_is_flowers_to_one_unit(peer):
 
 def test_multi_krum_drops_the_far_update_without_blame():
     given = contributions([update([value, 0]) for value in (10, 13, 17, 20, 110)])
-    decision, track = play(bare_methods(defence="multi-krum"), given)
+    decision, state = run_on(bare_methods(defence="multi-krum"), given)
     # With two neighbours each: 9 + 49, 9 + 16, 9 + 16, 9 + 49 and 8,100 + 8,649.
     assert [each.measurement.exact["krum"] for each in decision.verdicts] == [7, 5, 5, 7, 129]
-    assert (weights(track), decision.verdicts[4].conduct) == ([15, 0], Conduct.NEUTRAL)
+    assert (weights(state), decision.verdicts[4].conduct) == ([15, 0], Conduct.NEUTRAL)
 
 
 @pytest.mark.parametrize("gap", [0, 0.377, 0.38, 0.45, 0.5, 0.6, 0.622, 0.623, 0.99])
@@ -79,15 +79,15 @@ def test_foolsgolds_integer_weight_is_the_published_logit(gap):
 
 def test_foolsgold_drops_twins_pardons_their_neighbour_and_divides_by_everyone():
     rows = [[400, 0, 0], [800, 0, 0], [300, 400, 0], [0, 0, 400]]
-    decision, track = play(bare_methods(3, "foolsgold"), contributions([update(r) for r in rows]))
+    decision, state = run_on(bare_methods(3, "foolsgold"), contributions([update(r) for r in rows]))
     likeness = [verdict.measurement.exact["likeness"] / ONE for verdict in decision.verdicts]
     assert likeness == pytest.approx([1, 1, 0.6 * 0.6, 0], abs=2e-6)
     assert reasons(decision) == [Reason.LOOKALIKE] * 2 + [ACCEPTED] * 2
-    assert weights(track) == [75, 100, 100]
+    assert weights(state) == [75, 100, 100]
 
 
 def test_foolsgold_finds_sybils_by_their_sketched_history_when_one_round_hides_them():
-    rng, methods, track, seen = (
+    rng, methods, state, seen = (
         np.random.default_rng(0),
         bare_methods(9000, "foolsgold"),
         None,
@@ -96,17 +96,17 @@ def test_foolsgold_finds_sybils_by_their_sketched_history_when_one_round_hides_t
     aim = rng.normal(size=9000) * 50
     for _ in range(12):
         rows = rng.normal(size=(5, 9000)) * 100 + np.outer([1, 1, 0, 0, 0], aim)
-        decision, track = play(methods, contributions([update(row) for row in rows]), track)
+        decision, state = run_on(methods, contributions([update(row) for row in rows]), state)
         seen.append(reasons(decision))
     assert (seen[0], seen[-1]) == ([ACCEPTED] * 5, [Reason.LOOKALIKE] * 2 + [ACCEPTED] * 3)
-    assert {(each.dtype.name, len(each)) for each in track.private.values()} == {("int64", 2039)}
+    assert {(each.dtype.name, len(each)) for each in state.private.values()} == {("int64", 2039)}
 
 
 @pytest.mark.parametrize("blame", [False, True])
 def test_a_round_of_nothing_but_copies_counts_only_if_nobody_is_blamed(blame):
     methods = bare_methods(defence={"name": "foolsgold", "blame": blame})
-    decision, track = play(methods, contributions([update([3, 4])] * 3))
-    assert (decision.void, weights(track), pay(decision)) == (blame, [0, 0], [0, 0, 0])
+    decision, state = run_on(methods, contributions([update([3, 4])] * 3))
+    assert (decision.void, weights(state), pay(decision)) == (blame, [0, 0], [0, 0, 0])
 
 
 @pytest.mark.parametrize("blame", [False, True])
@@ -136,7 +136,7 @@ def test_flipped_labels_are_refused_and_the_model_learns(defence, reason):
 
 def test_fltrust_is_the_trust_weighted_mean_at_the_trusted_length():
     task = LearningTask(defence={"name": "fltrust"})
-    base, updates = task.track.model, task.updates([0, 0, 0.3, 1])
+    base, updates = task.state.model, task.updates([0, 0, 0.3, 1])
     values, exponent = updates[0].sections["weights"]
     updates[0] = update(values, exponent + 3)
     trainer = LocalTrainer(task.reference.problem, task.reference.examples, ("trust", base.cid))
@@ -145,9 +145,9 @@ def test_fltrust_is_the_trust_weighted_mean_at_the_trusted_length():
     directions = rows / np.linalg.norm(rows, axis=1, keepdims=True)
     trust = np.maximum(directions @ trusted, 0)
 
-    _, track = task.attempt(contributions(updates, rows=[1, 2, 3, 4]))
+    _, state = task.attempt(contributions(updates, rows=[1, 2, 3, 4]))
 
-    change = track.model.floats["weights"] - base.floats["weights"]
+    change = state.model.floats["weights"] - base.floats["weights"]
     assert change == pytest.approx(
         trust @ directions * np.linalg.norm(trusted) / trust.sum(), abs=1e-5
     )

@@ -19,9 +19,9 @@ from tests.core.tasks import (
     bare_methods,
     contributions,
     pay,
-    play,
     readings,
     reasons,
+    run_on,
     update,
     weights,
 )
@@ -31,26 +31,28 @@ REWARD = 100_000_000
 
 def test_the_step_is_the_weighted_mean_rounded_down_once():
     given = contributions([update([4, -1]), update([1, 0], exponent=3)], rows=[30, 10])
-    decision, track = play(bare_methods(), given)
-    assert weights(track) == [5, -1]
+    decision, state = run_on(bare_methods(), given)
+    assert weights(state) == [5, -1]
     assert [verdict.weights["weights"] for verdict in decision.verdicts] == [3 << 20, 8 << 20]
 
 
 def test_a_claim_of_a_billion_rows_counts_as_the_usual_number():
     given = contributions([update([8, 0])] * 3 + [update([0, 8])], rows=[10, 10, 10, 10**9])
-    assert weights(play(bare_methods(), given)[1]) == [6, 2]
+    assert weights(run_on(bare_methods(), given)[1]) == [6, 2]
 
 
 def test_two_members_of_one_contribution_weigh_and_earn_as_two():
     pair = Contribution([Member(address=address(at), rows=10) for at in (2, 3)], update([8, 0]))
-    decision, track = play(bare_methods(), [pair, *contributions([update([0, 8])] * 2)])
-    assert weights(track) == [4, 4]
+    decision, state = run_on(bare_methods(), [pair, *contributions([update([0, 8])] * 2)])
+    assert weights(state) == [4, 4]
     assert decision.verdicts[2].pay == (REWARD // 4, REWARD // 4)
 
 
 def test_neither_member_is_blamed_for_their_shared_fault():
     pair = Contribution([Member(address=address(at), rows=10) for at in (2, 3)], Reason.UNREADABLE)
-    decision, _ = play(bare_methods(), [pair, *contributions([update([0, 8]), Reason.UNREADABLE])])
+    decision, _ = run_on(
+        bare_methods(), [pair, *contributions([update([0, 8]), Reason.UNREADABLE])]
+    )
     assert [each.conduct for each in decision.verdicts] == [
         Conduct.GOOD,
         Conduct.BAD,
@@ -61,22 +63,22 @@ def test_neither_member_is_blamed_for_their_shared_fault():
 @pytest.mark.parametrize(("rows", "min_updates"), [([0, 0], 1), ([10, 10], 3)])
 def test_a_void_round_leaves_no_trace(rows, min_updates):
     given = contributions([update([4, 0]), update([0, 4])], rows)
-    decision, track = play(bare_methods(min_updates=min_updates), given)
+    decision, state = run_on(bare_methods(min_updates=min_updates), given)
     assert decision.void
-    assert (weights(track), pay(decision), track.public) == ([0, 0], [0, 0], {})
+    assert (weights(state), pay(decision), state.public) == ([0, 0], [0, 0], {})
     assert {verdict.conduct for verdict in decision.verdicts} == {Conduct.NEUTRAL}
 
 
 @pytest.mark.parametrize("defence", ["default", "none", "median", "foolsgold", "multi-krum"])
 def test_an_update_on_no_rows_counts_for_nothing(defence):
     given = contributions([update([4, 0]), update([0, 4])], rows=[0, 10])
-    decision, track = play(bare_methods(defence=defence, min_updates=2), given)
+    decision, state = run_on(bare_methods(defence=defence, min_updates=2), given)
     assert reasons(decision) == [Reason.NO_ROWS, Reason.ACCEPTED]
-    assert weights(track) == [0, 4]
+    assert weights(state) == [0, 4]
 
 
 def test_a_round_that_nobody_attends_is_void():
-    assert play(bare_methods(defence="default"), [])[0].void
+    assert run_on(bare_methods(defence="default"), [])[0].void
 
 
 def test_negative_rows_are_refused():
@@ -86,7 +88,7 @@ def test_negative_rows_are_refused():
 
 def test_a_zero_update_among_five_earns_nothing_and_no_blame():
     task = LearningTask()
-    zero = update(np.zeros(task.track.model.sizes["weights"]))
+    zero = update(np.zeros(task.state.model.sizes["weights"]))
     decision, _ = task.attempt(contributions([*task.updates([0] * 4), zero]))
     assert reasons(decision) == [Reason.ACCEPTED] * 4 + [Reason.EMPTY]
     assert (pay(decision)[4], decision.verdicts[4].conduct) == (0, Conduct.NEUTRAL)
@@ -95,27 +97,27 @@ def test_a_zero_update_among_five_earns_nothing_and_no_blame():
 @pytest.mark.parametrize("wild", [update([1, 1], exponent=16), update([0, 1000])])
 def test_an_update_out_of_range_is_refused_without_a_filter(wild):
     near_the_top = ServerState(Model({"weights": np.array([0, 2**31 - 100], np.int32)}))
-    decision, track = play(bare_methods(), contributions([update([4, 2]), wild]), near_the_top)
+    decision, state = run_on(bare_methods(), contributions([update([4, 2]), wild]), near_the_top)
     assert reasons(decision) == [Reason.ACCEPTED, Reason.OUT_OF_RANGE]
-    assert weights(track) == [4, 2**31 - 98]
+    assert weights(state) == [4, 2**31 - 98]
 
 
 @pytest.mark.parametrize("defence", ["none", "default", "median", "roni"])
 def test_an_update_that_overflows_the_loss_leaves_the_result_of_the_others(defence):
     task = LearningTask(defence={"name": defence}, model={"hidden": [16] * 12})
     honest = task.updates([0] * 4)
-    huge = update(np.full(task.track.model.sizes["weights"], 32_767), exponent=15)
+    huge = update(np.full(task.state.model.sizes["weights"], 32_767), exponent=15)
 
-    decision, track = task.attempt(contributions([*honest, huge]))
+    decision, state = task.attempt(contributions([*honest, huge]))
 
     assert not decision.verdicts[4].accepted
-    assert track.model.content == task.attempt(contributions(honest))[1].model.content
-    assert np.isfinite(task.reference.loss(track.model.floats))
+    assert state.model.content == task.attempt(contributions(honest))[1].model.content
+    assert np.isfinite(task.reference.loss(state.model.floats))
 
 
 def test_a_change_that_is_not_a_number_is_never_sent():
     task = LearningTask()
-    change = {"weights": np.full_like(task.track.model.floats["weights"], np.nan)}
+    change = {"weights": np.full_like(task.state.model.floats["weights"], np.nan)}
     with pytest.raises(DivergedError):
         Learner(task.methods.definition, readings(0), address(0)).encode(change)
 
@@ -168,8 +170,8 @@ def with_statistics(mean, variance, counter=0):
 
 def test_running_means_0_and_4_with_weights_3_to_1_give_1(normalised):
     given = contributions([with_statistics(0, 0), with_statistics(4, 0)], rows=[30, 10])
-    _, track = normalised("none").attempt(given)
-    assert track.model.floats["buffers"].tolist() == [1, 1]
+    _, state = normalised("none").attempt(given)
+    assert state.model.floats["buffers"].tolist() == [1, 1]
 
 
 def test_the_batch_counter_stays_one_integer_outside_norms_and_clipping(normalised):
@@ -178,9 +180,9 @@ def test_the_batch_counter_stays_one_integer_outside_norms_and_clipping(normalis
     longer = updates[0].sections["weights"]
     updates[0].sections["weights"] = longer._replace(exponent=longer.exponent + 1)
 
-    decision, track = task.attempt(contributions(updates))
+    decision, state = task.attempt(contributions(updates))
 
-    task.reference.network.load(track.model.floats)
+    task.reference.network.load(state.model.floats)
     counter = task.reference.network.module[2].num_batches_tracked
     assert (counter.item(), counter.shape, counter.is_floating_point()) == (10, (), False)
     norm = np.linalg.norm(longer.values.astype(float)) * 2 ** (longer.exponent + 1)
@@ -189,9 +191,9 @@ def test_the_batch_counter_stays_one_integer_outside_norms_and_clipping(normalis
 
 @pytest.mark.parametrize("wrong", [with_statistics(0, -2), with_statistics(0, 0, counter=-1)])
 def test_a_negative_variance_or_count_is_refused_without_a_filter(normalised, wrong):
-    decision, track = normalised("none").attempt(contributions([with_statistics(4, 1), wrong]))
+    decision, state = normalised("none").attempt(contributions([with_statistics(4, 1), wrong]))
     assert reasons(decision) == [Reason.ACCEPTED, Reason.OUT_OF_RANGE]
-    assert track.model.floats["buffers"].tolist() == [4, 2]
+    assert state.model.floats["buffers"].tolist() == [4, 2]
 
 
 def test_every_verdict_comes_with_advice():

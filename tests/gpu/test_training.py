@@ -24,7 +24,7 @@ def _on_gpu(monkeypatch):
 @pytest.mark.parametrize("model", MODELS)
 def test_it_learns_and_fine_tunes(model):
     task = LearningTask(model={"type": model, "hidden": [8]})
-    first = task.track.model
+    first = task.state.model
     for _ in range(4):
         task.advance([0] * 3)
 
@@ -44,7 +44,7 @@ def test_it_takes_the_steps_that_a_cpu_takes(monkeypatch, model, optimizer):
     for device in ("cuda", "cpu"):
         monkeypatch.setenv("FEDSENSE_DEVICE", device)
         learner = Learner(task.methods.definition, readings(0), address(0))
-        changes.append(learner.change(task.track.model, 1)[WEIGHTS])
+        changes.append(learner.change(task.state.model, 1)[WEIGHTS])
     assert np.linalg.norm(changes[0] - changes[1]) < np.linalg.norm(changes[1]) / 100
 
 
@@ -62,7 +62,7 @@ def test_training_again_gives_the_same_change(name, tmp_path):
 
 def test_a_recurrent_model_can_be_held_to_its_group():
     task = LearningTask(model={"type": "lstm"})
-    learner, model = Learner(task.methods.definition, readings(0), address(0)), task.track.model
+    learner, model = Learner(task.methods.definition, readings(0), address(0)), task.state.model
     free = learner.change(model, 1)[WEIGHTS]
     Forking(learner, consolidation=1e6)._anchor = model
     assert np.linalg.norm(learner.change(model, 1)[WEIGHTS]) < np.linalg.norm(free)

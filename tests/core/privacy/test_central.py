@@ -14,8 +14,8 @@ from tests.core.tasks import (
     address,
     bare_methods,
     contributions,
-    play,
     readings,
+    run_on,
     settings,
     update,
 )
@@ -30,7 +30,7 @@ def rules(size, rounds=20, **privacy):
 def test_the_public_record_is_the_same_whatever_the_updates_hold():
     usual = [update([5, -3], 4), update([1, 2], 9), update([7, 7])]
     odd = [update([0, 0]), update([32767, -32767], 15), update([1, 1], 200)]
-    (one, _), (other, after) = (play(rules(2), contributions(each)) for each in (usual, odd))
+    (one, _), (other, after) = (run_on(rules(2), contributions(each)) for each in (usual, odd))
     assert one == other
     assert np.abs(after.model.floats["weights"]).max() < 20
     assert len({verdict.pay for verdict in one.verdicts}) == 1
@@ -39,12 +39,12 @@ def test_the_public_record_is_the_same_whatever_the_updates_hold():
 def test_an_update_that_is_out_of_range_adds_nothing_to_the_sum():
     wild, usual = update([30_000, 30_000], 200), update([5, -3], 4)
     blank = replace(update([0, 0]), salt=wild.salt)
-    one, other = (play(rules(2), contributions([it, usual]))[1].model for it in (wild, blank))
+    one, other = (run_on(rules(2), contributions([it, usual]))[1].model for it in (wild, blank))
     assert one.cid == other.cid
 
 
 def test_a_round_in_which_nobody_claims_a_row_is_void():
-    assert play(rules(2), contributions([update([1, 2])] * 3, [0] * 3))[0].void
+    assert run_on(rules(2), contributions([update([1, 2])] * 3, [0] * 3))[0].void
 
 
 def test_no_update_moves_the_sum_by_more_than_the_bound():
@@ -60,13 +60,13 @@ def test_no_update_moves_the_sum_by_more_than_the_bound():
 def test_the_model_carries_the_noise_for_any_other_readings_in_ones_place():
     methods, crowd = rules(40_000, clip=0.01), 10
     blank = [update(np.zeros(40_000)) for _ in range(crowd)]
-    step = play(methods, contributions(blank))[1].model.floats["weights"]
+    step = run_on(methods, contributions(blank))[1].model.floats["weights"]
     noise = float(step.std()) * crowd / (2 * 0.01)
     assert gaussian_epsilon(noise, 20, 1e-6) == pytest.approx(8, rel=0.03)
 
-    again = play(methods, contributions(blank))[1].model.floats["weights"]
+    again = run_on(methods, contributions(blank))[1].model.floats["weights"]
     resalted = [update(np.zeros(40_000)), *blank[1:]]
-    other = play(methods, contributions(resalted))[1].model.floats["weights"]
+    other = run_on(methods, contributions(resalted))[1].model.floats["weights"]
     assert np.array_equal(step, again)
     assert abs(np.corrcoef(step, other)[0, 1]) < 0.05
 
@@ -78,22 +78,22 @@ def test_the_count_and_the_sum_together_cost_epsilon():
 
 
 def test_an_adaptive_bound_finds_the_median_by_a_noisy_count():
-    methods, track, counts = rules(1, 25, clipping="adaptive", clip_rate=0.5), None, set()
+    methods, state, counts = rules(1, 25, clipping="adaptive", clip_rate=0.5), None, set()
     lengths = np.linspace(0.05, 0.15, 300)
     for _ in range(25):
         given = [update([in_units(length) >> 6], 6) for length in lengths]
-        decision, track = play(methods, contributions(given), track)
+        decision, state = run_on(methods, contributions(given), state)
         counts.add(decision.verdicts[0].measurement.exact["within_bound"])
-    assert track.public["clipping"]["bound"] / 2**22 == pytest.approx(0.1, rel=0.15)
+    assert state.public["clipping"]["bound"] / 2**22 == pytest.approx(0.1, rel=0.15)
     assert len({count for count in counts if count > 270}) > 2
     with pytest.raises(BadInputError, match="covers only 25 rounds"):
-        play(methods, contributions(given), track)
+        run_on(methods, contributions(given), state)
 
 
 def test_a_void_round_publishes_no_count():
     methods = bare_methods(1, min_updates=3, privacy=CENTRAL | {"clipping": "adaptive"})
     for _ in range(5):
-        decision, _ = play(methods, contributions([update([1]), update([2])]))
+        decision, _ = run_on(methods, contributions([update([1]), update([2])]))
         assert decision.void
         assert decision.verdicts[0].measurement.exact == {"within_bound": 0}
 

@@ -4,19 +4,19 @@ import numpy as np
 
 from fedsense.rules.v1.noisy_alignment import NoisyAlignmentCheck
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member, Reason
-from tests.core.tasks import address, bare_methods, contributions, play, reasons, update
+from tests.core.tasks import address, bare_methods, contributions, reasons, run_on, update
 
 SIZE = 7000
 
 
 def refusals(pulls, mode="local", **changes):
     """For each person, whether each round refused them. A pull is a share of the noise."""
-    rng, track, refused = np.random.default_rng(0), None, []
+    rng, state, refused = np.random.default_rng(0), None, []
     methods = bare_methods(SIZE, "default", privacy={"mode": mode}, **changes)
     for each in pulls:
         way = rng.normal(size=SIZE)
         given = [update(1000 * (pull * way + rng.normal(size=SIZE))) for pull in each]
-        decision, track = play(methods, contributions(given), track)
+        decision, state = run_on(methods, contributions(given), state)
         refused.append([reason != Reason.ACCEPTED for reason in reasons(decision)])
     return np.array(refused).T
 

@@ -72,8 +72,8 @@ def test_a_private_task_still_learns(changes):
     task = LearningTask(privacy=LOCAL, rounds=1, defence={"name": "none"}, **wide | changes)
     definition = task.methods.definition
     learner = Learner(definition, readings(0, 4000), address(0), counted=4000)
-    before = task.reference.loss(task.track.model.floats)
-    learner.change(task.track.model, 1)
+    before = task.reference.loss(task.state.model.floats)
+    learner.change(task.state.model, 1)
     assert task.reference.loss(learner.network.floats()) < 0.85 * before
 
 

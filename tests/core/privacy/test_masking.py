@@ -21,7 +21,7 @@ from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import draft_task
 from fedsense.wire.messages import Conduct
 from tests.core import tasks
-from tests.core.tasks import address, bare_methods, contributions, play, update
+from tests.core.tasks import address, bare_methods, contributions, run_on, update
 
 MASKED = {"privacy": {"secure_aggregation": True}}
 
@@ -129,9 +129,9 @@ def test_the_model_takes_the_exact_sum_with_equal_weights_and_each_member_is_pai
     methods, people = bare_methods(3, **MASKED), [address(at) for at in range(8)]
     updates = [update([32767 - at, -at, 3], exponent=at) for at in range(8)]
     singles = contributions(updates, rows=[1, 10, 100, 1000] * 2)
-    decision, track = play(methods, methods.uploads.simulate(1, people, singles))
+    decision, state = run_on(methods, methods.uploads.simulate(1, people, singles))
 
-    assert tasks.weights(track) == (sum(map(in_units, updates)) // 8).tolist()
+    assert tasks.weights(state) == (sum(map(in_units, updates)) // 8).tolist()
     (verdict,) = decision.verdicts
     assert verdict.pay == (methods.settings.reward // 8,) * 8
 
@@ -144,7 +144,7 @@ def test_a_group_left_too_small_is_void_and_a_refused_one_blames_nobody():
         Contribution(it.members, Reason.OUT_OF_RANGE) if it.name in spoilt else it
         for it in methods.uploads.simulate(1, people, singles)
     ]
-    decision, _ = play(methods, pooled)
+    decision, _ = run_on(methods, pooled)
 
     judged = {it.reason: {it.conduct_of(who) for who in people} for it in decision.verdicts}
     assert judged == {
@@ -169,12 +169,12 @@ def test_the_pattern_of_refusals_finds_the_culprits_and_nobody_else():
 
 def test_under_the_default_filter_only_the_culprit_ever_has_bad_conduct():
     methods, people = bare_methods(600, "default", **MASKED), [address(at) for at in range(30)]
-    rng, track, told = np.random.default_rng(0), None, []
+    rng, state, told = np.random.default_rng(0), None, []
     for number in range(1, 9):
         changes = rng.normal(rng.normal(0, 300, 600) + 300, 600, (30, 600))
         changes[0] *= -8
         pooled = methods.uploads.simulate(number, people, contributions(list(map(update, changes))))
-        decision, track = play(methods, pooled, track)
+        decision, state = run_on(methods, pooled, state)
         told += [
             (number, who, verdict.reason_for(who))
             for verdict in decision.verdicts

@@ -19,7 +19,7 @@ from tests.core.tasks import LearningTask, address
 def context():
     task = LearningTask()
     names, updates = [address(at) for at in range(3)], task.updates([0, 0.3, 1])
-    return RoundContext(task.track.model, names, updates, task.reference, {})
+    return RoundContext(task.state.model, names, updates, task.reference, {})
 
 
 @pytest.mark.parametrize("defence", DEFENCES.names())

@@ -11,7 +11,7 @@ from fedsense.round.state import ServerState
 from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.task.methods import load_methods
-from tests.core.tasks import address, contributions, play, reasons, settings
+from tests.core.tasks import address, contributions, reasons, run_on, settings
 
 LABELS = np.array(list("abcdef"))
 CHANNELS, HONEST, FAULTY = 12, 9, 3
@@ -33,11 +33,11 @@ def last_round(fleet, *, reference=True, rounds=4):
     draft = draft_task(task, readings(1000), seed=1)
     definition = draft.definition.model_copy(update={"has_reference": reference})
     evaluator = reference_evaluator(definition, draft.reference) if reference else None
-    methods, track = load_methods(definition), ServerState(draft.model)
+    methods, state = load_methods(definition), ServerState(draft.model)
     learners = [Learner(definition, examples, address(at)) for at, examples in enumerate(fleet)]
     for number in range(1, rounds + 1):
-        given = contributions([learner.update(track.model, number) for learner in learners])
-        decision, track = play(methods, given, track, evaluator)
+        given = contributions([learner.update(state.model, number) for learner in learners])
+        decision, state = run_on(methods, given, state, evaluator)
     return decision
 
 

@@ -42,7 +42,7 @@ class Timed:
         self.seconds = {address(at): each for at, each in enumerate(seconds)}
         self.public_state, self.number = {}, 0
 
-    def play(self, rounds=1):
+    def run(self, rounds=1):
         book = self.methods
         for _ in range(rounds):
             self.number += 1
@@ -59,38 +59,38 @@ class Timed:
 
 def test_fedcs_asks_all_who_fit_the_deadline_and_tries_the_rest_again_later():
     crowd = Timed([1, 9, 11, None, 4])
-    assert crowd.play() == [0, 1, 2, 3, 4]
-    assert crowd.play() == [0, 1, 4]
+    assert crowd.run() == [0, 1, 2, 3, 4]
+    assert crowd.run() == [0, 1, 4]
     crowd.seconds[address(2)] = 2
-    assert crowd.play(25) == [0, 1, 2, 4]
+    assert crowd.run(25) == [0, 1, 2, 4]
 
 
 def test_fedcs_keeps_spares_and_finds_the_quickest():
     crowd = Timed([1] * 10 + [8] * 20, places=4, spare_percent=50)
-    assert len(crowd.play()) == 4 + 2 + 2
-    chosen = crowd.play(14)
+    assert len(crowd.run()) == 4 + 2 + 2
+    chosen = crowd.run(14)
     assert len(chosen) == 6
     assert sum(at < 10 for at in chosen) >= 4
 
 
 def test_one_drop_out_does_not_bar_a_quick_device_but_going_silent_does():
     crowd = Timed([1, 1, 1])
-    crowd.play()
+    crowd.run()
     crowd.seconds[address(0)] = None
-    assert crowd.play(2) == [0, 1, 2]
-    assert crowd.play(3) == [1, 2]
+    assert crowd.run(2) == [0, 1, 2]
+    assert crowd.run(3) == [1, 2]
 
 
 def test_fedcs_asks_enough_for_a_round_to_count_even_if_none_fits():
     crowd = Timed([20, 30, 40], min_updates=2)
-    assert len(crowd.play(2)) == 2
+    assert len(crowd.run(2)) == 2
 
 
 def test_after_a_void_round_fedcs_draws_afresh():
     crowd = Timed([1, 1, 20])
-    assert crowd.play(2) == [0, 1]
+    assert crowd.run(2) == [0, 1]
     crowd.number += 1
-    assert crowd.play() == [0, 1, 2]
+    assert crowd.run() == [0, 1, 2]
 
 
 @seeded

@@ -12,7 +12,7 @@ from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.task.methods import load_methods
 from fedsense.wire.layout import Layer
-from tests.core.tasks import address, contributions, play, reasons, settings
+from tests.core.tasks import address, contributions, reasons, run_on, settings
 
 LABELS = np.array(list("abcd"))
 CHANNELS = 12
@@ -39,14 +39,14 @@ def decisions(held, *, flipped=(), reference=True, rounds=6):
     draft = draft_task(task, readings(1000), seed=1)
     definition = draft.definition.model_copy(update={"has_reference": reference})
     evaluator = reference_evaluator(definition, draft.reference) if reference else None
-    methods, track = load_methods(definition), ServerState(draft.model)
+    methods, state = load_methods(definition), ServerState(draft.model)
     learners = [Learner(definition, readings(at, own), address(at)) for at, own in enumerate(held)]
     for number in range(1, rounds + 1):
-        changes = [learner.change(track.model, number) for learner in learners]
+        changes = [learner.change(state.model, number) for learner in learners]
         for at in flipped:
             changes[at] = {"weights": -changes[at]["weights"]}
         given = contributions([methods.codec.quantise(change) for change in changes])
-        decision, track = play(methods, given, track, evaluator)
+        decision, state = run_on(methods, given, state, evaluator)
         yield decision
 
 

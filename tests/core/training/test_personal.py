@@ -27,7 +27,7 @@ def shifted(seed):
 
 
 def test_the_gain_that_is_shown_holds_on_readings_that_come_later(task):
-    problem, model = task.reference.problem, task.track.model
+    problem, model = task.reference.problem, task.state.model
     personal, later = personalise(problem, model, shifted(1), {}), Evaluator(problem, shifted(2))
     assert personal.gain.helps
     assert personal.gain.tuned > personal.gain.untuned + 0.15
@@ -36,7 +36,7 @@ def test_the_gain_that_is_shown_holds_on_readings_that_come_later(task):
 
 
 def test_the_shared_model_stays_where_tuning_does_not_help_on_what_was_held_back(task):
-    own, model = readings(1, 1000), task.track.model
+    own, model = readings(1, 1000), task.state.model
     held_back = np.isin(own.starts, split(own, 0)[2].starts)
     misleading = replace(own, targets=np.where(held_back, own.targets, "high"))
     personal = personalise(task.reference.problem, model, misleading, {})

@@ -18,7 +18,7 @@ def trained(tmp_path_factory):
     task = LearningTask()
     for _ in range(3):
         task.advance([0] * 3)
-    exported = ExportedModel.of(task.methods.definition, task.track.model)
+    exported = ExportedModel.of(task.methods.definition, task.state.model)
     [path] = exported.save(tmp_path_factory.mktemp("trained") / "model", onnx=False)
     return task, exported, path
 

@@ -17,17 +17,17 @@ BACKBONE, OWN = "backbone_weights", "train-all-share-head"
 @pytest.mark.parametrize("sharing", ["head", "train-all-share-head"])
 def test_rounds_change_the_head_alone(model, sharing):
     task = LearningTask(sharing=sharing, model={"type": model, "hidden": [8]})
-    first, loss = task.track.model, task.reference.loss(task.track.model.floats)
+    first, loss = task.state.model, task.reference.loss(task.state.model.floats)
     assert first.sizes["weights"] == 8 * 2 + 2
     assert set(reasons(task.advance([0] * 3))) == {"accepted"}
-    assert np.array_equal(task.track.model.sections[BACKBONE], first.sections[BACKBONE])
-    assert task.reference.loss(task.track.model.floats) < loss
+    assert np.array_equal(task.state.model.sections[BACKBONE], first.sections[BACKBONE])
+    assert task.reference.loss(task.state.model.floats) < loss
 
 
 @pytest.mark.parametrize(("sharing", "moves"), [("head", False), ("train-all-share-head", True)])
 def test_a_trained_backbone_stays_at_home_for_the_next_round(sharing, moves):
     task = LearningTask(sharing=sharing)
-    base, learner = task.track.model, Learner(task.methods.definition, readings(0), address(0))
+    base, learner = task.state.model, Learner(task.methods.definition, readings(0), address(0))
     first = learner.change(base, 1)
     assert not first[BACKBONE].any()
     assert (learner.network.floats()[BACKBONE] != base.floats[BACKBONE]).any() == moves
@@ -40,7 +40,7 @@ def test_a_trained_backbone_stays_at_home_for_the_next_round(sharing, moves):
 def test_an_update_that_touches_the_backbone_is_refused():
     task = LearningTask(sharing="head")
     updates = task.updates([0] * 3)
-    ones = Section(np.ones(task.track.model.sizes[BACKBONE], np.int16), 0)
+    ones = Section(np.ones(task.state.model.sizes[BACKBONE], np.int16), 0)
     updates[0] = Update(dict(updates[0].sections) | {BACKBONE: ones})
     assert reasons(task.attempt(contributions(updates))[0])[0] == "out-of-range"
 
@@ -96,5 +96,5 @@ def test_hooks_change_training_and_each_step_is_reported():
 
     learner.hooks.append(two_fixed_steps)
     learner.on_step = heard.append
-    assert learner.change(task.track.model, 1)["weights"] == pytest.approx(-6)
+    assert learner.change(task.state.model, 1)["weights"] == pytest.approx(-6)
     assert heard == [0, 0.5]

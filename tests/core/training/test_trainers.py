@@ -7,6 +7,8 @@ import pytest
 
 from fedsense.errors import BadInputError
 from fedsense.learner import Learner
+from fedsense.round.run import run_round
+from fedsense.round.state import RoundInputs
 from fedsense.rules.participation import Participation, Timing
 from fedsense.training.evaluator import Evaluator
 from fedsense.wire.update import Section, Update
@@ -25,8 +27,8 @@ def learners(task, holdings):
 
 
 def advance(task, crew, number):
-    updates = [learner.update(task.track.model, number) for learner in crew]
-    decision, task.track = task.attempt(contributions(updates))
+    updates = [learner.update(task.state.model, number) for learner in crew]
+    decision, task.state = task.attempt(contributions(updates))
     return decision
 
 
@@ -63,8 +65,8 @@ def test_fedprox_settles_where_its_pull_balances_the_gradient():
     for mu in (0, 2):
         task = task_with("fedprox", options={"mu": mu}, train=WHOLE_BATCHES | {"steps": 100})
         [learner] = learners(task, [readings(0)])
-        moved[mu] = learner.change(task.track.model, 1)["weights"]
-    end = task.track.model.floats["weights"] + moved[2]
+        moved[mu] = learner.change(task.state.model, 1)["weights"]
+    end = task.state.model.floats["weights"] + moved[2]
     assert np.linalg.norm(moved[2]) < np.linalg.norm(moved[0]) / 10
     assert gradient(task, learner, end) == pytest.approx(-2 * moved[2], abs=3e-3)
 
@@ -72,7 +74,7 @@ def test_fedprox_settles_where_its_pull_balances_the_gradient():
 def test_scaffold_takes_the_published_steps_when_everyone_takes_part():
     task = task_with("scaffold", train=WHOLE_BATCHES | {"steps": 5}, defence={"name": "none"})
     crew, spare = learners(task, unlike_holdings()), learners(task, unlike_holdings())
-    x = task.track.model.floats["weights"].copy()
+    x = task.state.model.floats["weights"].copy()
     c, own = np.zeros_like(x), np.zeros((3, len(x)), np.float32)
     for number in range(1, 5):
         advance(task, crew, number)
@@ -82,7 +84,7 @@ def test_scaffold_takes_the_published_steps_when_everyone_takes_part():
                 y -= 0.1 * (gradient(task, learner, y) - c_i + c)
         own = own - c + (x - ends) / (5 * 0.1)
         x, c = ends.mean(axis=0), own.mean(axis=0)
-    assert task.track.model.floats["weights"] == pytest.approx(x, abs=1e-4)
+    assert task.state.model.floats["weights"] == pytest.approx(x, abs=1e-4)
 
 
 def test_scaffold_reaches_the_pooled_optimum_that_fedavg_drifts_from():
@@ -92,7 +94,7 @@ def test_scaffold_reaches_the_pooled_optimum_that_fedavg_drifts_from():
         crew = learners(task, unlike_holdings())
         for number in range(1, 21):
             advance(task, crew, number)
-        end = task.track.model.floats["weights"]
+        end = task.state.model.floats["weights"]
         left[name] = np.linalg.norm(np.mean([gradient(task, it, end) for it in crew], axis=0))
     assert left["scaffold"] < left["fedavg"] / 20
 
@@ -106,7 +108,7 @@ def test_q_fedavg_serves_the_worst_off_better():
         crew = learners(task, [readings(0), readings(1), readings(2), rare])
         for number in range(1, 9):
             advance(task, crew, number)
-        worst[name] = Evaluator(task.reference.problem, rare).loss(task.track.model.floats)
+        worst[name] = Evaluator(task.reference.problem, rare).loss(task.state.model.floats)
     assert worst["q-fedavg"] < 0.85 * worst["fedavg"]
 
 
@@ -135,8 +137,8 @@ def test_loadaboost_works_longer_only_where_the_loss_is_above_the_last_median():
     task = task_with("loadaboost", train={"lr": 0.02, "steps": 8}, defence={"name": "none"})
     crew = learners(task, [readings(at, flipped=0.4 * (at == 0)) for at in range(5)])
     first = advance(task, crew, 1)
-    assert task.track.model.sections["claim"].tolist() == [sorted(claims(first))[2]]
-    assert claims(advance(task, crew, 2))[0] > task.track.model.sections["claim"][0]
+    assert task.state.model.sections["claim"].tolist() == [sorted(claims(first))[2]]
+    assert claims(advance(task, crew, 2))[0] > task.state.model.sections["claim"][0]
     steps = [[] for _ in crew]
     for learner, heard in zip(crew, steps, strict=True):
         learner.on_step = heard.append
@@ -159,15 +161,8 @@ def test_fedfs_sets_every_other_deadline_by_the_time_that_most_need():
     works, seconds = [1000, 1000, 1000, 1000, 500, 1], [2, 3, 4, 5, 4, 99]
     given = contributions([*map(claiming, task.updates([0] * 6), works)])
     timings = {it.name: Timing(train_ms=1000 * s) for it, s in zip(given, seconds, strict=True)}
-    closed = Round(
-        task.methods,
-        task.track,
-        [*timings],
-        given,
-        task.reference,
-        participation=Participation(1, timings),
-    )
-    public_state = closed.play()[1].public_state
+    inputs = RoundInputs(Participation(1, timings, selected=[*timings]), given, task.reference)
+    public_state = run_round(task.methods, task.state, inputs).state.public
     # Eight seconds for all of the work, in four fifths of the round. One liar moves nothing.
     assert [task.methods.deadline(number, public_state) for number in (2, 3, 4)] == [10, 100, 10]
     assert task.methods.deadline(2, {}) == 100
@@ -189,7 +184,7 @@ def test_a_claim_is_refused_where_it_cannot_work(changes, message):
 @pytest.mark.parametrize("name", ["fedprox", "scaffold"])
 def test_a_learner_lets_go_of_each_rounds_model_without_the_collector(name):
     task = task_with(name, train=WHOLE_BATCHES)
-    [learner], base = learners(task, [readings(1)]), replace(task.track.model)
+    [learner], base = learners(task, [readings(1)]), replace(task.state.model)
     held = weakref.ref(base)
     gc.disable()
     try:
