@@ -108,7 +108,7 @@ def new_backend(tmp_path_factory, chain_url, fund, ipfs, redis_url, new_database
     stores = {"chain_url": chain_url, "ipfs_url": ipfs.url, "redis_url": redis_url}
 
     def make(**changes):
-        home, url = tmp_path_factory.mktemp("by-hand"), new_database()
+        home, url = tmp_path_factory.mktemp("backend"), new_database()
         settings = Settings.remember(
             home, ipfs_token=ipfs.token, database_url=url, **stores, **changes
         )

@@ -20,7 +20,7 @@ from fedsense_participant.offer import ledger_of, read_offer
 from fedsense_participant.receipts import ReceiptBook
 from fedsense_participant.rewards.disputes import dispute, dispute_so_far
 from fedsense_participant.verification import ReceiptStatus, auditors, verify
-from tests.platform.crowd import gather
+from tests.platform.participants import task_with_participants
 
 
 @pytest.fixture(scope="module")
@@ -32,15 +32,15 @@ def operator(platform):
 @pytest.fixture(scope="module")
 def finished(operator):
     """Two of its five participants try to make the sums unanswerable."""
-    task, hands = gather(operator, 5)
+    task, participants = task_with_participants(operator, 5)
     spoilt = [
         {"update_root": "ab" * 32},
-        {"sealed": bytes(load_methods(hands[0].spec).uploads.upload_bytes)},
+        {"sealed": bytes(load_methods(participants[0].spec).uploads.upload_bytes)},
     ]
     receipts = [
-        hand.play(number, **changes)
+        participant.send_update(number, **changes)
         for number in (1, 2)
-        for hand, changes in zip(hands, [*spoilt, {}, {}, {}], strict=True)
+        for participant, changes in zip(participants, [*spoilt, {}, {}, {}], strict=True)
     ]
     assert operator.watch(task, 1).status == TaskStatus.FINISHED
     for receipt in receipts[::3]:
@@ -97,27 +97,29 @@ def test_only_the_operator_grants_and_only_the_named_challenge(platform, operato
 
 
 def test_one_call_proves_an_omission_and_the_platform_halts_the_task(platform, operator, tmp_path):
-    task, hands = gather(operator, 3, rounds=3)
-    hand, offer = hands[0], read_offer(operator, task)
+    task, participants = task_with_participants(operator, 3, rounds=3)
+    participant, offer = participants[0], read_offer(operator, task)
     book = ReceiptBook(tmp_path, offer.domain)
-    extra, _ = hand.prepare(hand.base_of(1), 1, rows=7)
-    receipts = [each.play(1) for each in hands]
+    extra, _ = participant.prepare(participant.base_of(1), 1, rows=7)
+    receipts = [each.send_update(1) for each in participants]
     book.add(receipts[0])
-    upload = hand.prepare(hand.base_of(2), 2)
-    assert [each.fate for each in verify(hand.platform, offer, book, tmp_path / "a").receipts] == [
-        ReceiptStatus.RECORDED
-    ]
+    upload = participant.prepare(participant.base_of(2), 2)
+    assert [
+        each.fate for each in verify(participant.platform, offer, book, tmp_path / "a").receipts
+    ] == [ReceiptStatus.RECORDED]
     with pytest.raises(BadInputError, match="nothing to dispute"):
-        dispute(hand.platform, hand.signer, book, 1)
+        dispute(participant.platform, participant.signer, book, 1)
 
     # The platform gives no receipt that it will not honour, so its key signs one here.
     book.add(sign_receipt(Signer(platform.settings.relayer_secret()), offer.domain, extra, 3))
-    assert verify(hand.platform, offer, book, tmp_path / "b").receipts[0].fate.can_be_disputed
-    assert dispute_so_far(hand.platform, book, 1) is None
-    assert dispute(hand.platform, hand.signer, book, 1).stage == DisputeStage.PROVEN
+    assert (
+        verify(participant.platform, offer, book, tmp_path / "b").receipts[0].fate.can_be_disputed
+    )
+    assert dispute_so_far(participant.platform, book, 1) is None
+    assert dispute(participant.platform, participant.signer, book, 1).stage == DisputeStage.PROVEN
 
     eventually(lambda: operator.task(task).status == TaskStatus.HALTED)
     with pytest.raises(TooLateError):
-        hand.session.submit(*upload)
+        participant.session.submit(*upload)
     state = ledger_of(operator).task(task)
     assert (state.bond, state.escrow > 0) == (0, True)

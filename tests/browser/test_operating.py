@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from fedsense_client import Link
-from tests.platform.crowd import WINDOW, Joined, draft
+from tests.platform.participants import WINDOW, JoinedParticipant, draft
 from tests.platform.visitors import PASSWORD, Account, readings
 
 
@@ -95,19 +95,19 @@ def invite(page, check_page):
 
 def watch(page, check_page, link):
     """Nothing here loads the page again: it keeps itself fresh."""
-    hands = [Joined(number, link) for number in range(3)]
+    participants = [JoinedParticipant(number, link) for number in range(3)]
     expect(tile(page, "Online")).to_have_text("3")
-    for hand in hands:
-        hand.play(1)
-    hands[0].play(2)
+    for participant in participants:
+        participant.send_update(1)
+    participants[0].send_update(2)
     expect(page.locator("td.accepted")).to_have_count(3)
     expect(page.locator("td.sent")).to_have_count(1)
     expect(page.locator(".chart canvas")).to_have_count(2)
     check_page("running")
     press(page, "Pause")
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
-    for hand in hands[1:]:
-        hand.play(2)
+    for participant in participants[1:]:
+        participant.send_update(2)
     expect(tile(page, "Rounds")).to_have_text("2")
     with page.expect_download() as download:
         press(page, "Verdicts as CSV")

@@ -11,8 +11,8 @@ from fedsense_client import Platform
 from fedsense_ops.services import control, ports
 from fedsense_platform.backend import Backend
 from fedsense_platform.settings import Settings
-from tests.deployment.composing import ROOT, Stack, contents, validated
-from tests.platform.crowd import gather
+from tests.deployment.compose_stack import ROOT, Stack, contents, validated
+from tests.platform.participants import task_with_participants
 
 
 @pytest.fixture(scope="module")
@@ -109,10 +109,10 @@ def test_a_backup_taken_in_mid_round_goes_on_in_a_new_home(stack, cli, tmp_path,
     pin = Settings.stored(stack.volume("home"))["tls_fingerprint"]
     token = answer(stack, "web", "operator", "token")["token"]
     operator = Platform(f"{stack.url}#pin={pin}", token)
-    task, hands = gather(operator, 3, rounds=3)
-    for hand in hands:
-        hand.play(1)
-    early = hands[0].play(2)
+    task, participants = task_with_participants(operator, 3, rounds=3)
+    for participant in participants:
+        participant.send_update(1)
+    early = participants[0].send_update(2)
     made = answer(stack, "maintenance", "backup", tmp_path / "backup.zip")
     stack.close()
 
@@ -123,10 +123,10 @@ def test_a_backup_taken_in_mid_round_goes_on_in_a_new_home(stack, cli, tmp_path,
     monkeypatch.delenv("FEDSENSE_CHAIN_PROGRAM")
     # The old certificate, invitations, tokens and sessions all still serve.
     with control.running(home) as settings:
-        assert hands[0].play(2) == early
-        for number, playing in ((2, hands[1:]), (3, hands)):
-            for hand in playing:
-                hand.play(number)
+        assert participants[0].send_update(2) == early
+        for number, senders in ((2, participants[1:]), (3, participants)):
+            for participant in senders:
+                participant.send_update(number)
         assert operator.watch(task, 2).status == TaskStatus.FINISHED
         assert [audit_at_home(settings, each) for each in (1, task)] == ["pass", "pass"]
     assert (made["format"], made["missing"]) == ("fedsense-backup/2", [])

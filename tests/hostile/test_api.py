@@ -12,7 +12,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
 from tests.hostile.fuzzing import ODD_VALUES, altered, seeded
-from tests.platform.crowd import gather
+from tests.platform.participants import task_with_participants
 
 CHECKS = [not_a_server_error, status_code_conformance, response_schema_conformance]
 # These would wait for news of a live task, or end it.
@@ -24,9 +24,9 @@ ENDLESS_CODE = "0x5b600056"
 @pytest.fixture(scope="module")
 def places(account):
     """A stopped and a live task, each with the headers of a session."""
-    made = [gather(account.api, 1, min_participants=3) for _ in range(2)]
+    made = [task_with_participants(account.api, 1, min_participants=3) for _ in range(2)]
     account.api.stop(made[0][0])
-    yield [(task, hand.session._headers) for task, [hand] in made]
+    yield [(task, participant.session._headers) for task, [participant] in made]
     account.api.stop(made[1][0])
 
 

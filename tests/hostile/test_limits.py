@@ -20,7 +20,7 @@ from fedsense_participant.training.learner import MonitoredLearner
 from fedsense_platform.web.app import create_app
 from tests.chain.world import changed
 from tests.hostile.fuzzing import capped_memory
-from tests.platform import crowd
+from tests.platform.participants import draft, waves
 
 pytestmark = pytest.mark.timeout(30, func_only=True)
 
@@ -35,7 +35,7 @@ def client(platform, account):
 
 @pytest.fixture(scope="module")
 def small():
-    return crowd.draft()
+    return draft()
 
 
 def refusal(client, path, **request):
@@ -81,7 +81,7 @@ def test_json_at_the_limits_gets_a_short_answer(client):
         assert "operators" in refusal(client, "/api/v1/claims", json={"operators": operators})
 
 
-def test_a_blueprint_that_declares_too_much(client, small):
+def test_a_definition_that_declares_too_much(client, small):
     usual, schema = small.definition, small.definition.data_schema
     wrong = [
         (changed(usual, sizes={"weights": 10**12}), "is expected"),
@@ -97,7 +97,7 @@ def test_a_blueprint_that_declares_too_much(client, small):
 
 
 def test_a_small_model_that_puts_out_too_much(client, small):
-    many = draft_task(small.definition.settings, crowd.waves(0, 1000), seed=1)
+    many = draft_task(small.definition.settings, waves(0, 1000), seed=1)
     definition = with_hidden(many.definition, 10**6)
     sizes = Problem(definition.settings, definition.data_schema).sizes
     model = Model({"weights": np.zeros(sizes["weights"], np.int32)})
@@ -113,10 +113,10 @@ def test_an_agent_refuses_a_spec_before_it_takes_the_memory(small):
     settings = changed(wide.settings, model=changed(wide.settings.model, type="cnn"))
     schema = changed(usual.data_schema, shape=(window, 1))
     sizes = Problem(settings, schema).sizes
-    long = replace(crowd.waves(1, window).take(slice(1)), window=window)
+    long = replace(waves(1, window).take(slice(1)), window=window)
     wrong = [
-        (with_hidden(usual, 10**6, 10**6), crowd.waves(1), "MAX_PARAMETERS"),
-        (with_hidden(usual, 7000, 7000), crowd.waves(1), "size that its spec declares"),
+        (with_hidden(usual, 10**6, 10**6), waves(1), "MAX_PARAMETERS"),
+        (with_hidden(usual, 7000, 7000), waves(1), "size that its spec declares"),
         (changed(wide, settings=settings, data_schema=schema, sizes=sizes), long, "TRAINING_BYTES"),
     ]
     for spec, examples, named in wrong:

@@ -21,12 +21,12 @@ from tests.auditor.coordinator import small_draft
 from tests.auditor.test_bundles import canonical
 from tests.core import tasks
 from tests.hostile.fuzzing import JSON_VALUES, altered, capped_memory, damaged, seeded
-from tests.platform import crowd
+from tests.platform.participants import draft, waves
 
 
 @pytest.fixture(scope="module")
 def forecast():
-    return crowd.draft(defence={"name": "default"})
+    return draft(defence={"name": "default"})
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def test_a_task_file_is_refused_or_gives_a_task_that_can_be_published(forecast, 
         data.draw(texts | damaged(tomli_w.dumps(table).encode()))
     )
     with capped_memory(4 << 30), suppress(BadInputError):
-        made = draft_task(read_task_file(path).settings, crowd.waves(0), seed=1)
+        made = draft_task(read_task_file(path).settings, waves(0), seed=1)
         assert TaskDefinition.parse(made.definition.to_bytes()).sizes == made.model.sizes
 
 
@@ -75,8 +75,8 @@ def test_a_publication_is_refused_or_fits_its_model(forecast, classifier, data):
     else:
         reference = data.draw(damaged(reference) | damaged(reference, range(400)))
     with capped_memory(), suppress(BadInputError):
-        vetted, _ = check_draft(Draft(TaskDefinition.parse(definition), whole.model, reference))
-        assert TaskDefinition.parse(vetted.to_bytes()).sizes == whole.model.sizes
+        checked, _ = check_draft(Draft(TaskDefinition.parse(definition), whole.model, reference))
+        assert TaskDefinition.parse(checked.to_bytes()).sizes == whole.model.sizes
 
 
 @seeded(20)

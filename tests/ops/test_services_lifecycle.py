@@ -22,7 +22,7 @@ from fedsense_ops.services.run_folder import RunFolder
 from fedsense_platform.settings import Settings
 from tests.conftest import CHAIN_PROGRAM, FEDSENSE
 from tests.ops.serving import serving
-from tests.platform.crowd import gather
+from tests.platform.participants import task_with_participants
 
 NAMES = {"chain", "ipfs", "redis", "web", "worker"}
 # Not the address of the plain listener, yet no other machine can reach it.
@@ -99,10 +99,10 @@ def test_only_the_expected_ports_are_open(public):
 
 def test_another_ipfs_node_fetches_a_task_and_audits_it(cli, public, tmp_path):
     with acting_as(public, "online") as operator:
-        task, hands = gather(operator, 3)
+        task, participants = task_with_participants(operator, 3)
         for number in (1, 2):
-            for hand in hands:
-                hand.play(number)
+            for participant in participants:
+                participant.send_update(number)
         assert operator.watch(task, 1).status.is_over
     address = cli("status", "--home", public.home, "--json").json["ipfs_address"]
     # It has no way to find a peer, so all that it fetches is from the one that it is given.

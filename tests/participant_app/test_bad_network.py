@@ -19,7 +19,7 @@ from fedsense_ops.operators import acting_as
 from fedsense_participant.agent import Agent
 from fedsense_participant.offer import read_offer
 from fedsense_participant.receipts import ReceiptBook
-from tests.platform.crowd import Hand, draft
+from tests.platform.participants import ScriptedParticipant, draft
 
 
 @contextmanager
@@ -71,11 +71,16 @@ def test_a_slow_and_dropping_link_loses_and_doubles_no_update(platform, tmp_path
     ):
         task = operator.publish(draft(open=True, rounds=4, min_participants=3)).id
         offer = read_offer(operator, task)
-        hands = [Hand(number, task, offer.spec, offer.domain) for number in range(3)]
-        books = [ReceiptBook(tmp_path / hand.address, offer.domain) for hand in hands]
+        participants = [
+            ScriptedParticipant(number, task, offer.spec, offer.domain) for number in range(3)
+        ]
+        books = [
+            ReceiptBook(tmp_path / participant.address, offer.domain)
+            for participant in participants
+        ]
         agents = [
-            Agent(Platform(Link(url, task)), offer, hand.signer, hand.learner, book)
-            for hand, book in zip(hands, books, strict=True)
+            Agent(Platform(Link(url, task)), offer, participant.signer, participant.learner, book)
+            for participant, book in zip(participants, books, strict=True)
         ]
         try:
             assert set(pool.map(Agent.run, agents, timeout=120)) == {TaskStatus.FINISHED}

@@ -8,8 +8,8 @@ from fedsense_participant.offer import Offer
 from fedsense_platform.rounds.heartbeat import Heartbeat
 from fedsense_platform.tasks import publication
 from fedsense_platform.web.app import create_app
-from tests.platform.by_hand import new_operator
-from tests.platform.crowd import Hand, draft
+from tests.platform.participants import ScriptedParticipant, draft
+from tests.platform.steps import new_operator
 
 
 @contextmanager
@@ -22,11 +22,13 @@ def served(backend):
 
 
 def published(backend, count, **changes):
-    """An open task, and hands that have yet to join it."""
+    """An open task, and participants who have yet to join it."""
     settings = {"open": True, "min_participants": count} | changes
     task = publication.publish(backend, new_operator(backend), draft(**settings))
     spec = backend.spec(task.id)
-    return task, [Hand(number, task.id, spec, backend.domain) for number in range(count)]
+    return task, [
+        ScriptedParticipant(number, task.id, spec, backend.domain) for number in range(count)
+    ]
 
 
 def offer_of(backend, task):

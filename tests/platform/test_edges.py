@@ -17,6 +17,7 @@ from fedsense.rules.aggregation.fedavg import FedAvg
 from fedsense.rules.payout.equal import Equal
 from fedsense.rules.verdicts import Reason
 from fedsense.topologies.edges.messages import EdgeInfo
+from fedsense.topologies.edges.round import run_at_edge
 from fedsense.wire.update import Section
 from fedsense_auditor import audit
 from fedsense_auditor.bundles import audit_bundle, export_bundle
@@ -34,9 +35,9 @@ from fedsense_platform.db.snapshots import copy_rows, snapshot
 from fedsense_platform.db.tables import Table
 from fedsense_platform.rounds.lifecycle import advance
 from fedsense_platform.tasks import actions, edges
-from tests.platform.by_hand import model_of
-from tests.platform.crowd import draft
+from tests.platform.participants import draft
 from tests.platform.served import offer_of, published, served
+from tests.platform.steps import model_of
 from tests.platform.visitors import Account, error_beside, text_of
 
 
@@ -59,36 +60,36 @@ def persist(request):
     return request()
 
 
-class Town:
+class EdgeTask:
     """A task with two edges, and three participants near each."""
 
     def __init__(self, backend, url, folder, **changes):
         self.backend, self.url, self.folders = backend, url, [folder / "a", folder / "b"]
-        self.task, self.hands = published(backend, 6, topology="edge", **changes)
+        self.task, self.participants = published(backend, 6, topology="edge", **changes)
         self.keys, self.running = [edge_key(each) for each in self.folders], {}
         self.urls = {}
         for number, key in enumerate(self.keys):
             edges.name_edge(backend, self.task.id, str(key.auditor))
             self.start(number)
         self.uploaders, self.sessions, self.sent = {}, {}, {}
-        for at, hand in enumerate(self.hands):
+        for at, participant in enumerate(self.participants):
             uploader = EdgeUploader(
-                Platform(url), offer_of(backend, self.task), hand.signer, persist
+                Platform(url), offer_of(backend, self.task), participant.signer, persist
             )
             uploader.preferred = self.keys[at // 3].auditor.address
-            self.uploaders[hand], self.sessions[hand] = (
+            self.uploaders[participant], self.sessions[participant] = (
                 uploader,
-                uploader.platform.join(self.task.id, hand.signer),
+                uploader.platform.join(self.task.id, participant.signer),
             )
-            uploader.register(self.sessions[hand])
+            uploader.register(self.sessions[participant])
 
     def start(self, number, port=0):
         stack = self.running[number] = ExitStack()
         working = run_edge(
             Link(self.url), [self.task.id], self.folders[number], ListenSettings(port=port)
         )
-        (self.station,) = stack.enter_context(working)
-        self.urls[number] = self.station.uplink.url
+        (self.service,) = stack.enter_context(working)
+        self.urls[number] = self.service.uplink.url
 
     def stop(self, *numbers):
         for number in numbers:
@@ -99,27 +100,36 @@ class Town:
         self.start(number, urlsplit(self.urls[number]).port)
 
     def open(self):
-        for hand in self.hands:
-            self.backend.signals.mark_online(self.task.id, hand.address)
+        for participant in self.participants:
+            self.backend.signals.mark_online(self.task.id, participant.address)
         advance(self.backend, self.task.id)
 
-    def send(self, hands, alter=lambda hand, update: update):
+    def send(self, participants, alter=lambda participant, update: update):
         task = self.backend.task(self.task.id)
         number, bases = task.settled + 1, {}
-        for hand in hands:
-            bases[hand] = self.uploaders[hand].begin_round(self.sessions[hand], number, task.model)
-            self.sent[hand.address] = alter(hand, hand.learner.update(bases[hand], number))
+        for participant in participants:
+            bases[participant] = self.uploaders[participant].begin_round(
+                self.sessions[participant], number, task.model
+            )
+            self.sent[participant.address] = alter(
+                participant, participant.learner.update(bases[participant], number)
+            )
 
-        def deliver(hand):
-            given = (number, bases[hand], self.sent[hand.address], hand.learner.rows)
-            return self.uploaders[hand].upload(self.sessions[hand], *given)
+        def deliver(participant):
+            given = (
+                number,
+                bases[participant],
+                self.sent[participant.address],
+                participant.learner.rows,
+            )
+            return self.uploaders[participant].upload(self.sessions[participant], *given)
 
-        with ThreadPoolExecutor(len(hands)) as pool:
-            return list(pool.map(deliver, hands))
+        with ThreadPoolExecutor(len(participants)) as pool:
+            return list(pool.map(deliver, participants))
 
-    def play(self, **how):
+    def complete_round(self, **how):
         self.open()
-        receipts = self.send(self.hands, **how)
+        receipts = self.send(self.participants, **how)
         advance(self.backend, self.task.id)
         return receipts
 
@@ -134,30 +144,32 @@ class Town:
 
 
 @pytest.fixture
-def new_town(backend, url, tmp_path):
-    towns = []
-    yield lambda **changes: towns.append(Town(backend, url, tmp_path, **changes)) or towns[-1]
-    for town in towns:
-        town.stop(0, 1)
+def new_edge_task(backend, url, tmp_path):
+    made = []
+    yield lambda **changes: made.append(EdgeTask(backend, url, tmp_path, **changes)) or made[-1]
+    for edge_task in made:
+        edge_task.stop(0, 1)
 
 
-def test_edges_give_the_flat_sum_pay_each_person_and_pass_the_audit(backend, new_town, tmp_path):
-    town = new_town(defence={"name": "default"})
-    town.play()
+def test_edges_give_the_flat_sum_pay_each_person_and_pass_the_audit(
+    backend, new_edge_task, tmp_path
+):
+    edge_task = new_edge_task(defence={"name": "default"})
+    edge_task.complete_round()
     bound, before = (
-        town.report.outcome.decision.tallies["edge"]["bound"],
-        model_of(backend, town.task),
+        edge_task.report.outcome.decision.tallies["edge"]["bound"],
+        model_of(backend, edge_task.task),
     )
-    town.restart(1)
+    edge_task.restart(1)
 
-    def doubled(hand, update):
+    def doubled(participant, update):
         values, exponent = update.sections["weights"]
         return replace(update, sections={"weights": Section(values, exponent + 1)})
 
-    receipts, report = town.play(alter=doubled), town.report
+    receipts, report = edge_task.complete_round(alter=doubled), edge_task.report
     accepted = [each for each in report.outcome.decision.verdicts if each.accepted]
-    flat = FedAvg().sum([Term(town.sent[each.name], each.weights) for each in accepted])
-    assert step(before, flat).content == model_of(backend, town.task).content
+    flat = FedAvg().sum([Term(edge_task.sent[each.name], each.weights) for each in accepted])
+    assert step(before, flat).content == model_of(backend, edge_task.task).content
     assert [len(each.verdicts) for each in report.edges] == [3, 3]
     assert all(each.histories_before for each in report.edges)
 
@@ -168,65 +180,69 @@ def test_edges_give_the_flat_sum_pay_each_person_and_pass_the_audit(backend, new
         for it in accepted
     ]
     assert sum(lengths) >> 22 == pytest.approx(bound, rel=0.01)
-    accounts = backend.ledger.accounts(town.task.operator_address, list(town.sent))
+    accounts = backend.ledger.accounts(edge_task.task.operator_address, list(edge_task.sent))
     assert all(held.earned for held in accounts.values())
-    assert town.audit(receipts=receipts).ok
+    assert edge_task.audit(receipts=receipts).ok
     # These edges are on loopback, where the reports of a task elsewhere may not send an auditor.
-    assert {each.check for each in town.audit(is_local=False).findings} == {"objects"}
+    assert {each.check for each in edge_task.audit(is_local=False).findings} == {"objects"}
 
-    key, bundle = backend.task_key(town.task), tmp_path / "task.zip"
-    export_bundle(bundle, backend.ledger, WithEdges(backend.ipfs, is_local=True), town.task.id)
-    town.station.originals.hand_over(town.station.uplink)
-    town.stop(0, 1)
+    key, bundle = backend.task_key(edge_task.task), tmp_path / "task.zip"
+    export_bundle(bundle, backend.ledger, WithEdges(backend.ipfs, is_local=True), edge_task.task.id)
+    edge_task.service.originals.hand_over(edge_task.service.uplink)
+    edge_task.stop(0, 1)
     assert audit_bundle(bundle, key=key).ok
-    assert town.audit(full=False).ok
-    with pytest.raises(UnreachableError, match=f"could not check.*{town.keys[0].auditor.address}"):
-        town.audit()
+    assert edge_task.audit(full=False).ok
+    with pytest.raises(
+        UnreachableError, match=f"could not check.*{edge_task.keys[0].auditor.address}"
+    ):
+        edge_task.audit()
 
 
-def test_when_an_edge_dies_its_people_move_and_are_judged_with_the_others(backend, new_town):
-    town = new_town(rounds=1)
-    town.open()
-    town.send(town.hands[3:])
-    town.stop(0)
-    town.send(town.hands[:3])
-    advance(backend, town.task.id)
+def test_when_an_edge_dies_its_people_move_and_are_judged_with_the_others(backend, new_edge_task):
+    edge_task = new_edge_task(rounds=1)
+    edge_task.open()
+    edge_task.send(edge_task.participants[3:])
+    edge_task.stop(0)
+    edge_task.send(edge_task.participants[:3])
+    advance(backend, edge_task.task.id)
 
-    (survivor,) = town.report.edges
-    assert survivor.edge == town.keys[1].auditor.address
+    (survivor,) = edge_task.report.edges
+    assert survivor.edge == edge_task.keys[1].auditor.address
     assert [each.reason for each in survivor.verdicts] == [Reason.ACCEPTED] * 6
-    assert town.audit().ok
+    assert edge_task.audit().ok
 
 
-def test_an_edge_does_not_wait_for_someone_who_passes(backend, new_town):
-    town = new_town(rounds=1)
-    town.open()
+def test_an_edge_does_not_wait_for_someone_who_passes(backend, new_edge_task):
+    edge_task = new_edge_task(rounds=1)
+    edge_task.open()
     with ThreadPoolExecutor(1) as pool:
-        sending = pool.submit(town.send, town.hands[1:])
-        town.sessions[town.hands[0]].pass_round()
+        sending = pool.submit(edge_task.send, edge_task.participants[1:])
+        edge_task.sessions[edge_task.participants[0]].pass_round()
         assert len(sending.result()) == 5
 
 
-def test_a_task_can_end_on_a_round_of_edges_that_the_rules_fail_on(backend, new_town, monkeypatch):
-    town = new_town(payout={"name": "equal"})
+def test_a_task_can_end_on_a_round_of_edges_that_the_rules_fail_on(
+    backend, new_edge_task, monkeypatch
+):
+    edge_task = new_edge_task(payout={"name": "equal"})
     monkeypatch.setattr(Equal, "pay", lambda *given: 1 // 0)
-    receipts = town.play()
-    actions.stop(backend, town.task.id)
-    advance(backend, town.task.id)
+    receipts = edge_task.complete_round()
+    actions.stop(backend, edge_task.task.id)
+    advance(backend, edge_task.task.id)
 
-    assert town.report.failure.startswith("ZeroDivisionError")
-    assert town.audit(receipts=receipts).findings == ()
+    assert edge_task.report.failure.startswith("ZeroDivisionError")
+    assert edge_task.audit(receipts=receipts).findings == ()
 
 
 def test_an_edge_whose_address_breaks_the_client_is_passed_over(backend, url, monkeypatch):
-    task, (hand,) = published(backend, 1, topology="edge")
-    uploader = EdgeUploader(Platform(url), offer_of(backend, task), hand.signer, persist)
+    task, (participant,) = published(backend, 1, topology="edge")
+    uploader = EdgeUploader(Platform(url), offer_of(backend, task), participant.signer, persist)
 
     def unparsable(address):
         raise ValueError("label empty or too long")
 
     monkeypatch.setattr("fedsense_participant.uploaders.edge.Platform", unparsable)
-    assert uploader._first_to_answer([EdgeInfo(address=hand.address, url=url)]) is None
+    assert uploader._first_to_answer([EdgeInfo(address=participant.address, url=url)]) is None
 
 
 def nudged_sum(result):
@@ -240,27 +256,27 @@ def inflated_worth(result):
     return result._replace(verdicts=(first.model_copy(update={"worth": 10**6}), *rest))
 
 
-def cheating(monkeypatch, town, cheat):
+def cheating(monkeypatch, edge_task, cheat):
     """The first edge cheats."""
-    relay, own = EdgeRound.relay, town.hands[0].address
+    own = edge_task.participants[0].address
 
-    def dishonest(self, *recorded):
-        result = relay(self, *recorded)
-        return cheat(result) if not recorded and own in self._selected else result
+    def dishonest(*given):
+        result = run_at_edge(*given)
+        return cheat(result) if own in {each.name for each in result.verdicts} else result
 
-    monkeypatch.setattr(EdgeRound, "relay", dishonest)
+    monkeypatch.setattr("fedsense_node.edge.partial_aggregates.run_at_edge", dishonest)
 
 
 @pytest.mark.parametrize(
     ("cheat", "check"), [(nudged_sum, "aggregate"), (inflated_worth, "measurements")]
 )
-def test_the_audit_names_a_cheating_edge(new_town, monkeypatch, cheat, check):
-    town = new_town(rounds=1)
-    cheating(monkeypatch, town, cheat)
-    town.play()
-    (finding,) = town.audit().findings
+def test_the_audit_names_a_cheating_edge(new_edge_task, monkeypatch, cheat, check):
+    edge_task = new_edge_task(rounds=1)
+    cheating(monkeypatch, edge_task, cheat)
+    edge_task.complete_round()
+    (finding,) = edge_task.audit().findings
     assert finding.check == check
-    assert f"edge {town.keys[0].auditor.address} signed falsely" in finding.message
+    assert f"edge {edge_task.keys[0].auditor.address} signed falsely" in finding.message
 
 
 def huge_sum(result):
@@ -273,23 +289,27 @@ def unfair_verdict(result):
 
 
 @pytest.mark.parametrize(("cheat", "why"), [(huge_sum, "sum"), (unfair_verdict, "do not follow")])
-def test_the_platform_refuses_a_plain_cheat_at_once(backend, new_town, monkeypatch, cheat, why):
-    town = new_town(rounds=1)
-    town.restart(0)
-    town.open()
-    town.send(town.hands[3:])
+def test_the_platform_refuses_a_plain_cheat_at_once(
+    backend, new_edge_task, monkeypatch, cheat, why
+):
+    edge_task = new_edge_task(rounds=1)
+    edge_task.restart(0)
+    edge_task.open()
+    edge_task.send(edge_task.participants[3:])
     with monkeypatch.context() as patch:
-        cheating(patch, town, lambda result: cheat(result) if len(result.verdicts) == 3 else result)
-        town.send(town.hands[:3])
-    advance(backend, town.task.id)
+        cheating(
+            patch, edge_task, lambda result: cheat(result) if len(result.verdicts) == 3 else result
+        )
+        edge_task.send(edge_task.participants[:3])
+    advance(backend, edge_task.task.id)
 
-    assert why in str(town.station.failure)
-    assert [len(each.verdicts) for each in town.report.edges] == [6]
-    assert town.audit().ok
+    assert why in str(edge_task.service.failure)
+    assert [len(each.verdicts) for each in edge_task.report.edges] == [6]
+    assert edge_task.audit().ok
 
 
-def test_anyone_sees_a_platform_alter_what_an_edge_signed(backend, new_town, monkeypatch):
-    town, honest = new_town(rounds=1), edges.round_edges
+def test_anyone_sees_a_platform_alter_what_an_edge_signed(backend, new_edge_task, monkeypatch):
+    edge_task, honest = new_edge_task(rounds=1), edges.round_edges
 
     def altered(*place):
         first, second = honest(*place)
@@ -297,26 +317,30 @@ def test_anyone_sees_a_platform_alter_what_an_edge_signed(backend, new_town, mon
         return [EdgeReport.model_copy(first, update={"verdicts": verdicts}), second]
 
     monkeypatch.setattr("fedsense_platform.rounds.report.round_edges", altered)
-    town.play()
-    (finding,) = town.audit(full=False).findings
+    edge_task.complete_round()
+    (finding,) = edge_task.audit(full=False).findings
     assert "did not sign that report" in finding.message
 
 
-def test_only_named_edges_send_and_participants_go_through_them(backend, url, new_town, tmp_path):
-    town = new_town(rounds=1)
-    town.open()
-    hand, stranger = town.hands[0], edge_key(tmp_path / "stranger")
+def test_only_named_edges_send_and_participants_go_through_them(
+    backend, url, new_edge_task, tmp_path
+):
+    edge_task = new_edge_task(rounds=1)
+    edge_task.open()
+    participant, stranger = edge_task.participants[0], edge_key(tmp_path / "stranger")
     with pytest.raises(ForbiddenError, match="only through its edges"):
-        town.sessions[hand].submit(*hand.prepare(model_of(backend, town.task), 1))
+        edge_task.sessions[participant].submit(
+            *participant.prepare(model_of(backend, edge_task.task), 1)
+        )
     with pytest.raises(ForbiddenError, match="is no edge of task"):
-        Uplink(Platform(url), town.task.id, stranger.signer, url)
+        Uplink(Platform(url), edge_task.task.id, stranger.signer, url)
     with pytest.raises(FedsenseError, match="not settled"):
-        town.station.uplink.hand_over(1, b"anything")
+        edge_task.service.uplink.hand_over(1, b"anything")
     with pytest.raises(BadInputError, match="fedsense-parcel/1"):
-        town.station.uplink._session.send("POST", "/edge/parcels", data=b"junk")
-    edges.dismiss(backend, town.task.id, town.keys[1].auditor.address)
+        edge_task.service.uplink._session.send("POST", "/edge/parcels", data=b"junk")
+    edges.dismiss(backend, edge_task.task.id, edge_task.keys[1].auditor.address)
     with pytest.raises(ForbiddenError, match="has ended"):
-        town.station.uplink.start()
+        edge_task.service.uplink.start()
 
 
 def test_an_operator_names_an_edge_on_the_dashboard_and_it_serves_pinned_tls(
@@ -346,24 +370,28 @@ def test_an_operator_names_an_edge_on_the_dashboard_and_it_serves_pinned_tls(
     "change", [{"defence": {"name": "median"}}, {"privacy": {"secure_aggregation": True}}]
 )
 def test_what_edges_cannot_sum_is_refused_at_publication(change):
-    with pytest.raises(BadInputError, match="edges"):
+    with pytest.raises(BadInputError, match="the edge topology needs"):
         draft(topology="edge", **change)
 
 
 @pytest.mark.parametrize("undone", [1, 2])
 def test_running_edges_redo_the_rounds_that_a_restore_undid(
-    backend, new_town, tmp_path, monkeypatch, undone
+    backend, new_edge_task, tmp_path, monkeypatch, undone
 ):
-    town, backup, refused = new_town(rounds=3), Database(f"sqlite:///{tmp_path / 'backup'}"), set()
-    town.open()
+    edge_task, backup, refused = (
+        new_edge_task(rounds=3),
+        Database(f"sqlite:///{tmp_path / 'backup'}"),
+        set(),
+    )
+    edge_task.open()
     backup.migrate()
     with snapshot(backend.db) as rows, backup.writing() as session:
         copy_rows(rows, session.connection())
     block = backend.ledger.rpc.call("evm_snapshot")
-    town.restart(1)  # The backup lacks its new session.
-    old = [town.play() for _ in range(undone - 1)]
-    town.open()
-    old.append(town.send(town.hands))
+    edge_task.restart(1)  # The backup lacks its new session.
+    old = [edge_task.complete_round() for _ in range(undone - 1)]
+    edge_task.open()
+    old.append(edge_task.send(edge_task.participants))
 
     def down(backend, task, token):
         refused.add(token)
@@ -371,8 +399,8 @@ def test_running_edges_redo_the_rounds_that_a_restore_undid(
 
     with monkeypatch.context() as patch:
         patch.setattr(edges, "docket", down)
-        advance(backend, town.task.id)
-        town.open()
+        advance(backend, edge_task.task.id)
+        edge_task.open()
         assert eventually(lambda: len(refused) == 2, 60)
         patch.setattr(edges, "edge_with_token", down)
         backend.ledger.rpc.call("evm_revert", block)
@@ -380,24 +408,24 @@ def test_running_edges_redo_the_rounds_that_a_restore_undid(
             for table in reversed(Table.metadata.sorted_tables):
                 session.execute(table.delete())
             copy_rows(rows, session.connection())
-        backend.signals.announce(town.task.id)
+        backend.signals.announce(edge_task.task.id)
 
-    receipts = town.play()
+    receipts = edge_task.complete_round()
 
     assert not {*receipts} & {*old[0]}
-    assert [len(each.verdicts) for each in town.report.edges] == [3, 3]
-    assert town.audit(receipts=receipts).ok
+    assert [len(each.verdicts) for each in edge_task.report.edges] == [3, 3]
+    assert edge_task.audit(receipts=receipts).ok
 
 
-def test_an_edge_comes_back_on_the_port_that_its_reports_name(new_town, caplog):
-    town = new_town()
-    first = town.urls[0]
+def test_an_edge_comes_back_on_the_port_that_its_reports_name(new_edge_task, caplog):
+    edge_task = new_edge_task()
+    first = edge_task.urls[0]
 
-    town.stop(0)
+    edge_task.stop(0)
     with socket.create_server(("127.0.0.1", urlsplit(first).port)):
-        town.start(0)
+        edge_task.start(0)
     assert f"port {urlsplit(first).port} is taken" in caplog.text
-    town.stop(0)
-    town.start(0)
+    edge_task.stop(0)
+    edge_task.start(0)
 
-    assert town.urls[0] == first
+    assert edge_task.urls[0] == first

@@ -13,8 +13,8 @@ from fedsense_platform.recovery.reindex import rebuild
 from fedsense_platform.rounds import inbox, report
 from fedsense_platform.rounds.lifecycle import advance
 from fedsense_platform.tasks import actions
-from tests.platform.by_hand import full_audit, joined_task, play, send_updates
-from tests.platform.test_masking import Crowd, url  # noqa: F401
+from tests.platform.steps import complete_round, full_audit, joined_task, send_updates
+from tests.platform.test_masking import MaskedRound, url  # noqa: F401
 
 
 @pytest.fixture(scope="module")
@@ -28,11 +28,11 @@ class Flaw:
     def __init__(self, monkeypatch):
         self.error, self.raised, sound = KeyError("a private label"), 0, Equal.appraise
 
-        def appraise(rule, scene, scales):
+        def appraise(rule, context, scales):
             if self.error and len(scales) == 2:
                 self.raised += 1
                 raise self.error
-            return sound(rule, scene, scales)
+            return sound(rule, context, scales)
 
         monkeypatch.setattr(Equal, "appraise", appraise)
 
@@ -43,10 +43,10 @@ def flaw(monkeypatch):
 
 
 def failing_in_round_2(backend):
-    task, hands = joined_task(backend, rounds=5, min_updates=2, payout={"name": "equal"})
-    play(backend, task, hands)
-    receipts = send_updates(backend, task, hands[:2])
-    inbox.pass_round(backend, task.id, hands[2].address)
+    task, participants = joined_task(backend, rounds=5, min_updates=2, payout={"name": "equal"})
+    complete_round(backend, task, participants)
+    receipts = send_updates(backend, task, participants[:2])
+    inbox.pass_round(backend, task.id, participants[2].address)
     advance(backend, task.id)
     return task, receipts
 
@@ -112,18 +112,18 @@ def test_an_outage_is_never_taken_for_the_rules_failing(backend, flaw):
 
 
 def test_a_coordinators_false_record_is_no_failure_of_the_rules(backend, url, monkeypatch):  # noqa: F811
-    crowd, honest = Crowd(backend, url, 5), report.round_groups
-    crowd.upload(crowd.hands)
-    advance(backend, crowd.task.id)
-    crowd.answer(crowd.hands)
+    masked, honest = MaskedRound(backend, url, 5), report.round_groups
+    masked.upload(masked.participants)
+    advance(backend, masked.task.id)
+    masked.answer(masked.participants)
 
     def emptied(*place):
         return [it.model_copy(update={"survivors": (), "answers": ()}) for it in honest(*place)]
 
     monkeypatch.setattr(report, "round_groups", emptied)
     with backend.db.writing() as session:
-        session.get_one(Round, (crowd.task.id, 1)).phase = Phase.FAILED
-        session.get_one(Task, crowd.task.id).failure = "KeyError in x, line 1"
-    advance(backend, crowd.task.id)
+        session.get_one(Round, (masked.task.id, 1)).phase = Phase.FAILED
+        session.get_one(Task, masked.task.id).failure = "KeyError in x, line 1"
+    advance(backend, masked.task.id)
 
-    assert not full_audit(backend, crowd.task).ok
+    assert not full_audit(backend, masked.task).ok

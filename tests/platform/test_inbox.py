@@ -8,8 +8,8 @@ from fedsense.errors import ForbiddenError, TooLateError
 from fedsense.wire.messages import Receipt
 from fedsense_platform.rounds import inbox
 from fedsense_platform.rounds.lifecycle import advance
-from tests.platform.by_hand import full_audit, joined_task, model_of, send_updates
-from tests.platform.crowd import Hand
+from tests.platform.participants import ScriptedParticipant
+from tests.platform.steps import full_audit, joined_task, model_of, send_updates
 
 
 @pytest.fixture(scope="module")
@@ -18,18 +18,21 @@ def backend(new_backend):
 
 
 def test_a_batch_with_a_repeat_a_stranger_and_a_wrong_base(backend):
-    task, hands = joined_task(backend)
-    for hand in hands:
-        backend.signals.mark_online(task.id, hand.address)
+    task, participants = joined_task(backend)
+    for participant in participants:
+        backend.signals.mark_online(task.id, participant.address)
     send_updates(backend, task, [])
-    base, stranger = model_of(backend, task), Hand(9, task.id, hands[0].spec, backend.domain)
+    base, stranger = (
+        model_of(backend, task),
+        ScriptedParticipant(9, task.id, participants[0].spec, backend.domain),
+    )
     given = [
-        hands[0].prepare(base, 1),
-        hands[0].prepare(base, 1),
+        participants[0].prepare(base, 1),
+        participants[0].prepare(base, 1),
         stranger.prepare(base, 1),
-        hands[1].prepare(base, 1, base_root="0" * 64),
-        hands[1].prepare(base, 1),
-        hands[2].prepare(base, 1),
+        participants[1].prepare(base, 1, base_root="0" * 64),
+        participants[1].prepare(base, 1),
+        participants[2].prepare(base, 1),
         stranger.prepare(base, 1),
     ]
 

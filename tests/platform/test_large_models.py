@@ -12,8 +12,8 @@ from fedsense.errors import BadInputError
 from fedsense.limits import LIMITS
 from fedsense_ops.operators import acting_as
 from fedsense_platform.tasks import publication
-from tests.platform.by_hand import joined_task, new_operator, send_updates
-from tests.platform.crowd import draft, gather
+from tests.platform.participants import draft, task_with_participants
+from tests.platform.steps import joined_task, new_operator, send_updates
 
 
 @pytest.fixture(scope="module")
@@ -33,15 +33,15 @@ def test_a_model_past_the_limit_is_refused_at_publication_with_both_sizes(backen
 
 def test_an_oversized_upload_is_answered_before_it_is_sent(platform):
     with acting_as(platform.settings, secrets.token_hex(4)) as operator:
-        task, (hand, *_) = gather(operator, 3)
-        submission, _ = hand.prepare(hand.base_of(1), 1)
+        task, (participant, *_) = task_with_participants(operator, 3)
+        submission, _ = participant.prepare(participant.base_of(1), 1)
         request = requests.Request(
             "POST",
             f"{platform.url}{api.PREFIX}/tasks/{task}/updates",
-            hand.session._headers | {api.SUBMISSION_HEADER: submission.to_bytes().decode()},
+            participant.session._headers | {api.SUBMISSION_HEADER: submission.to_bytes().decode()},
         ).prepare()
         request.headers["Content-Length"] = str(10**10)
-        answer = hand.platform.http.session.send(request, timeout=10)
+        answer = participant.platform.http.session.send(request, timeout=10)
         operator.stop(task)
 
     assert answer.status_code == 400
@@ -49,10 +49,10 @@ def test_an_oversized_upload_is_answered_before_it_is_sent(platform):
 
 
 def test_a_queue_message_carries_only_the_tasks_number(backend):
-    task, hands = joined_task(backend)
+    task, participants = joined_task(backend)
     backend.signals.unqueue_advance(task.id)
     backend.signals.redis.delete("celery")
-    send_updates(backend, task, hands)
+    send_updates(backend, task, participants)
 
     [message] = backend.signals.redis.lrange("celery", 0, -1)
     arguments, named, _ = json.loads(base64.b64decode(json.loads(message)["body"]))

@@ -15,13 +15,13 @@ from tests.platform.served import published, served
 
 def test_one_key_cannot_try_cell_after_cell(new_backend):
     backend = new_backend()
-    task, (hand, *_) = published(backend, 3, selection={"name": "coverage"})
-    about = (hand.signer, backend.domain, task.id, backend.spec(task.id).task_key)
+    task, (participant, *_) = published(backend, 3, selection={"name": "coverage"})
+    about = (participant.signer, backend.domain, task.id, backend.spec(task.id).task_key)
 
     def join(north):
-        wishes = Bid(cell=north and f"{cell_at(north, 0, 6):x}")
-        signed = declare(backend.methods(task.id), wishes, *about)
-        Platform(url).join(task.id, hand.signer, None, signed)
+        bid = Bid(cell=north and f"{cell_at(north, 0, 6):x}")
+        signed = declare(backend.methods(task.id), bid, *about)
+        Platform(url).join(task.id, participant.signer, None, signed)
 
     with served(backend) as url:
         for north in (None, 1, 1, *range(2, MOST_CELLS + 1)):
@@ -34,9 +34,9 @@ def test_one_key_cannot_try_cell_after_cell(new_backend):
 
 def test_only_newer_terms_replace_those_held_also_from_a_new_home(new_backend, tmp_path):
     backend = new_backend()
-    task, (hand, *_) = published(backend, 3, payout={"name": "fli", "cost_cap": 40})
+    task, (participant, *_) = published(backend, 3, payout={"name": "fli", "cost_cap": 40})
     methods = backend.methods(task.id)
-    about = (hand.signer, backend.domain, task.id, backend.spec(task.id).task_key)
+    about = (participant.signer, backend.domain, task.id, backend.spec(task.id).task_key)
 
     def declared(home, at, **terms):
         with time_machine.travel(at):
@@ -47,9 +47,9 @@ def test_only_newer_terms_replace_those_held_also_from_a_new_home(new_backend, t
     first, second = declared("lost", 2000, cost="5"), declared("lost", 1000, cost="9")
     with served(backend) as url:
         for each in (first, second, second, None):
-            Platform(url).join(task.id, hand.signer, None, each)
-        assert declarations_of(backend, task.id)[hand.address] == second
+            Platform(url).join(task.id, participant.signer, None, each)
+        assert declarations_of(backend, task.id)[participant.address] == second
         with pytest.raises(BadInputError, match="holds newer terms"):
-            Platform(url).join(task.id, hand.signer, None, first)
-        Platform(url).join(task.id, hand.signer, None, declared("new", 3000))
-    assert declarations_of(backend, task.id)[hand.address].declaration.cost is None
+            Platform(url).join(task.id, participant.signer, None, first)
+        Platform(url).join(task.id, participant.signer, None, declared("new", 3000))
+    assert declarations_of(backend, task.id)[participant.address].declaration.cost is None

@@ -23,11 +23,11 @@ from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
 from fedsense_platform.storage import retention
 from fedsense_platform.tasks import actions, members
-from tests.platform.by_hand import (
+from tests.platform.steps import (
+    complete_round,
     full_audit,
     joined_task,
     model_of,
-    play,
     problems,
     restored,
     send_updates,
@@ -68,14 +68,14 @@ def test_an_older_database_catches_up_and_pays_nothing_twice(
     new_backend, new_database, redis_url, tmp_path
 ):
     old = new_backend()
-    task, hands = joined_task(old, rounds=3)
+    task, participants = joined_task(old, rounds=3)
     members.invite(old, task.id)
     old.ledger.rpc.call("evm_increaseTime", 3600)
-    receipts = send_updates(old, task, hands)
+    receipts = send_updates(old, task, participants)
     back_up(old.settings.home, tmp_path / "backup.zip", old.settings)
     advance(old, task.id)
     actions.top_up(old, task.id, 1)
-    receipts += play(old, task, hands) + play(old, task, hands)
+    receipts += complete_round(old, task, participants) + complete_round(old, task, participants)
     lost, _ = joined_task(old)
     height = old.ledger.block_number()
 
@@ -87,11 +87,13 @@ def test_an_older_database_catches_up_and_pays_nothing_twice(
 
     actions.resume(new, task.id)
     advance(new, task.id)
-    receipts += play(new, task, hands)
-    accounts = new.ledger.accounts(task.operator_address, [hand.address for hand in hands])
+    receipts += complete_round(new, task, participants)
+    accounts = new.ledger.accounts(
+        task.operator_address, [participant.address for participant in participants]
+    )
     assert new.task(task.id).status == TaskStatus.FINISHED
     assert sum(each.earned for each in accounts.values()) == sum(
-        seat.pay for seat in index(new)["seats"]
+        assignment.pay for assignment in index(new)["seats"]
     )
     assert full_audit(new, task, receipts).ok
     assert [f"task {lost.id} is this platform's" in each for each in rebuild(new).problems] == [
@@ -103,15 +105,15 @@ def test_a_round_whose_objects_are_lost_is_never_opened_again(
     new_backend, new_database, redis_url, tmp_path
 ):
     old = new_backend()
-    task, hands = joined_task(old, train={"steps": 2})
+    task, participants = joined_task(old, train={"steps": 2})
     back_up(old.settings.home, tmp_path / "backup.zip", old.settings)
-    play(old, task, hands)
+    complete_round(old, task, participants)
     old.ipfs.unpin({old.task(task.id).head})
     old.ipfs.collect_garbage()
 
     new = restored(tmp_path / "backup.zip", tmp_path / "home", redis_url, new_database())
-    for hand in hands:
-        new.signals.mark_online(task.id, hand.address)
+    for participant in participants:
+        new.signals.mark_online(task.id, participant.address)
     actions.resume(new, task.id)
     advance(new, task.id)
     assert [(each.number, each.phase) for each in index(new)["rounds"]] == [(1, "settled")]
@@ -121,9 +123,9 @@ def test_a_round_whose_objects_are_lost_is_never_opened_again(
 
 def test_the_index_is_rebuilt_as_it_was(new_backend):
     backend = new_backend()
-    task, hands = joined_task(backend, defence={})
+    task, participants = joined_task(backend, defence={})
     for _ in range(2):
-        play(backend, task, hands)
+        complete_round(backend, task, participants)
     before = index(backend)
     with backend.db.writing() as session:
         for table in (Assignment, Round):
@@ -143,15 +145,15 @@ def test_the_index_is_rebuilt_as_it_was(new_backend):
 
 def test_retention_spares_all_that_a_dispute_or_a_later_round_needs(new_backend, tmp_path):
     backend = new_backend()
-    task, hands = joined_task(backend, rounds=3, deadline="30s", dispute_window="1h")
-    first = [receipt.submission.update for receipt in play(backend, task, hands)]
+    task, participants = joined_task(backend, rounds=3, deadline="30s", dispute_window="1h")
+    first = [receipt.submission.update for receipt in complete_round(backend, task, participants)]
     assert retention.expired(backend, 0).updates == {}
 
     backend.ledger.rpc.call("evm_increaseTime", 3601)
     # One of the old updates comes again, in a round that can still be disputed.
-    send_updates(backend, task, hands[1:])
+    send_updates(backend, task, participants[1:])
     sealed, model = backend.objects.read(first[0]), model_of(backend, task)
-    inbox.receive(backend, *hands[0].prepare(model, 2, sealed=sealed))
+    inbox.receive(backend, *participants[0].prepare(model, 2, sealed=sealed))
     advance(backend, task.id)
     assert retention.expired(backend, 3600).updates == {}
     old = retention.expired(backend, 0)
@@ -251,8 +253,8 @@ def test_another_versions_database_is_refused_by_name(new_database, tmp_path, ch
 def test_the_doctor_names_each_fault_with_its_mend(new_backend):
     backend = new_backend()
     settings = backend.settings
-    task, hands = joined_task(backend)
-    send_updates(backend, task, hands)
+    task, participants = joined_task(backend)
+    send_updates(backend, task, participants)
     assert problems(settings).keys() - {"disk"} == {"services"}
 
     (settings.home / "keys/relayer").chmod(0o644)

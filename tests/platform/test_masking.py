@@ -33,7 +33,8 @@ from fedsense_platform.rounds.heartbeat import Heartbeat
 from fedsense_platform.rounds.lifecycle import advance, take_step
 from fedsense_platform.rounds.phases import unmasking
 from fedsense_platform.tasks import auditors
-from tests.platform.by_hand import (
+from tests.platform.served import offer_of, published, served
+from tests.platform.steps import (
     full_audit,
     joined_task,
     killed_before_commit,
@@ -41,7 +42,6 @@ from tests.platform.by_hand import (
     phase_of,
     send_updates,
 )
-from tests.platform.served import offer_of, published, served
 
 
 @pytest.fixture(scope="module")
@@ -55,30 +55,30 @@ def url(backend):
         yield address
 
 
-class Crowd:
+class MaskedRound:
     """One round of a masked task, which is open. Each step is taken for those who are named."""
 
     def __init__(self, backend, url, count):
         self.backend, privacy = backend, {"secure_aggregation": True}
-        self.task, hands = published(backend, count, rounds=1, privacy=privacy)
-        self.hands = {hand.address: hand for hand in hands}
+        self.task, participants = published(backend, count, rounds=1, privacy=privacy)
+        self.participants = {participant.address: participant for participant in participants}
         offer = offer_of(backend, self.task)
         self.uploaders, self.sessions, self.sent = {}, {}, {}
-        for who, hand in self.hands.items():
+        for who, participant in self.participants.items():
             self.uploaders[who] = MaskedUploader(
-                Platform(url), offer, hand.signer, lambda ask: ask()
+                Platform(url), offer, participant.signer, lambda ask: ask()
             )
-            self.sessions[who] = self.uploaders[who].platform.join(self.task.id, hand.signer)
+            self.sessions[who] = self.uploaders[who].platform.join(self.task.id, participant.signer)
             self.uploaders[who].register(self.sessions[who])
             backend.signals.mark_online(self.task.id, who)
         advance(backend, self.task.id)
-        self.groups = draw_groups(1, list(self.hands), 5)
+        self.groups = draw_groups(1, list(self.participants), 5)
 
     def upload(self, people):
         for who in people:
             uploader, session = self.uploaders[who], self.sessions[who]
             base = uploader.begin_round(session, 1, self.task.model)
-            self.sent[who] = self.hands[who].learner.update(base, 1)
+            self.sent[who] = self.participants[who].learner.update(base, 1)
             uploader.upload(session, 1, base, self.sent[who], rows=200)
 
     def answer(self, people):
@@ -91,10 +91,10 @@ class Crowd:
             session.execute(late)
         advance(self.backend, self.task.id)
 
-    def play(self):
-        self.upload(self.hands)
+    def complete_round(self):
+        self.upload(self.participants)
         advance(self.backend, self.task.id)
-        self.answer(self.hands)
+        self.answer(self.participants)
         advance(self.backend, self.task.id)
 
     @property
@@ -103,104 +103,107 @@ class Crowd:
 
 
 def test_each_group_is_its_survivors_plain_sum_whenever_members_drop_out(backend, url):
-    crowd = Crowd(backend, url, 20)
-    early, late, few, silent = crowd.groups
-    crowd.upload([*early[2:], *late, *few[:2], *silent[1:]])
-    crowd.run_out_of_time()
-    crowd.answer([*early[2:], *late[:3], *few[:2], *silent[3:]])
-    crowd.run_out_of_time()
+    masked = MaskedRound(backend, url, 20)
+    early, late, few, silent = masked.groups
+    masked.upload([*early[2:], *late, *few[:2], *silent[1:]])
+    masked.run_out_of_time()
+    masked.answer([*early[2:], *late[:3], *few[:2], *silent[3:]])
+    masked.run_out_of_time()
 
-    report, key = crowd.report, backend.task_key(crowd.task)
-    opened = backend.methods(crowd.task.id).uploads.open(report.uploads, backend.objects.read, key)
+    report, key = masked.report, backend.task_key(masked.task)
+    opened = backend.methods(masked.task.id).uploads.open(report.uploads, backend.objects.read, key)
     sums = {each.name: each.halves for each in opened if isinstance(each, GroupSum)}
     assert sums.keys() == {early[2], late[0]}
     for survivors in (early[2:], late):
-        plain = sum(in_units(crowd.sent[who]) for who in survivors)
+        plain = sum(in_units(masked.sent[who]) for who in survivors)
         assert np.array_equal(sum(map(in_units, sums[survivors[0]])), plain)
 
-    accounts = backend.ledger.accounts(crowd.task.operator_address, list(crowd.hands))
+    accounts = backend.ledger.accounts(masked.task.operator_address, list(masked.participants))
     assert {who for who, held in accounts.items() if held.earned} == {*early[2:], *late}
     void = {it.receipt.submission.author: it.verdict.reason for it in report.lines() if not it.pay}
     assert void == dict.fromkeys([*few[:2], *silent[1:]], Reason.GROUP_TOO_SMALL)
     assert not any(held.evidence.bad for held in accounts.values())
-    assert full_audit(backend, crowd.task).ok
+    assert full_audit(backend, masked.task).ok
 
 
 def test_crashes_while_unmasking_cost_nothing(backend, url):
-    crowd = Crowd(backend, url, 5)
-    before = model_of(backend, crowd.task)
-    crowd.upload(crowd.hands)
+    masked = MaskedRound(backend, url, 5)
+    before = model_of(backend, masked.task)
+    masked.upload(masked.participants)
     with killed_before_commit(backend, 1):
-        advance(backend, crowd.task.id)
-    advance(backend, crowd.task.id)
-    first, *rest = crowd.hands
-    crowd.answer([first])
+        advance(backend, masked.task.id)
+    advance(backend, masked.task.id)
+    first, *rest = masked.participants
+    masked.answer([first])
 
     # A web server that comes back gives the groups their time again, and a new worker goes on.
     with backend.db.reading() as session:
-        deadline = session.get_one(Round, (crowd.task.id, 1)).deadline_at
+        deadline = session.get_one(Round, (masked.task.id, 1)).deadline_at
     Heartbeat(backend).beat()
     with backend.db.reading() as session:
-        assert session.get_one(Round, (crowd.task.id, 1)).deadline_at > deadline
-    crowd.answer(rest)
+        assert session.get_one(Round, (masked.task.id, 1)).deadline_at > deadline
+    masked.answer(rest)
     with killed_before_commit(backend, 1):
-        advance(backend, crowd.task.id)
-    advance(Backend(backend.settings), crowd.task.id)
+        advance(backend, masked.task.id)
+    advance(Backend(backend.settings), masked.task.id)
 
-    mean = sum(map(in_units, crowd.sent.values())) / 5
-    change = model_of(backend, crowd.task).sections["weights"] - before.sections["weights"]
+    mean = sum(map(in_units, masked.sent.values())) / 5
+    change = model_of(backend, masked.task).sections["weights"] - before.sections["weights"]
     assert np.abs(change - mean).max() < 2
-    assert backend.task(crowd.task.id).status == TaskStatus.FINISHED
-    assert full_audit(backend, crowd.task).ok
+    assert backend.task(masked.task.id).status == TaskStatus.FINISHED
+    assert full_audit(backend, masked.task).ok
 
 
 def test_a_masked_round_goes_through_its_phases(backend, url):
-    crowd, seen = Crowd(backend, url, 5), []
-    step = partial(take_step, backend, crowd.task.id)
-    upload, answer = partial(crowd.upload, crowd.hands), partial(crowd.answer, crowd.hands)
+    masked, seen = MaskedRound(backend, url, 5), []
+    step = partial(take_step, backend, masked.task.id)
+    upload, answer = (
+        partial(masked.upload, masked.participants),
+        partial(masked.answer, masked.participants),
+    )
     for act in (step, upload, step, answer, step, step):
         act()
-        seen.append(phase_of(backend, crowd.task, 1))
+        seen.append(phase_of(backend, masked.task, 1))
 
     assert seen == ["open", "unmasking", "unmasking", "closed", "reported", "settled"]
 
 
 @pytest.mark.parametrize("answers", [None, 1, 5], ids=["not-asked", "asked", "answered"])
 def test_a_database_that_stored_unmasking_as_closed_goes_on(backend, url, answers):
-    crowd = Crowd(backend, url, 5)
-    crowd.upload(crowd.hands)
+    masked = MaskedRound(backend, url, 5)
+    masked.upload(masked.participants)
     if answers:
-        advance(backend, crowd.task.id)
-        crowd.answer(list(crowd.hands)[:answers])
-    plain, hands = joined_task(backend)
-    send_updates(backend, plain, hands)
+        advance(backend, masked.task.id)
+        masked.answer(list(masked.participants)[:answers])
+    plain, participants = joined_task(backend)
+    send_updates(backend, plain, participants)
     with backend.db.writing() as session:
         session.execute(text("UPDATE rounds SET phase = 'closed' WHERE phase = 'unmasking'"))
         session.execute(text("UPDATE alembic_version SET version_num = '0002'"))
 
     upgraded = Backend(backend.settings)
     assert phase_of(upgraded, plain, 1) == Phase.CLOSED
-    assert phase_of(upgraded, crowd.task, 1) == (Phase.CLOSED if answers == 5 else Phase.UNMASKING)
-    advance(upgraded, crowd.task.id)
-    crowd.answer(list(crowd.hands)[answers or 0 :])
-    advance(upgraded, crowd.task.id)
-    assert [each.reason for each in crowd.report.outcome.decision.verdicts] == [Reason.ACCEPTED]
+    assert phase_of(upgraded, masked.task, 1) == (Phase.CLOSED if answers == 5 else Phase.UNMASKING)
+    advance(upgraded, masked.task.id)
+    masked.answer(list(masked.participants)[answers or 0 :])
+    advance(upgraded, masked.task.id)
+    assert [each.reason for each in masked.report.outcome.decision.verdicts] == [Reason.ACCEPTED]
 
 
 def test_no_challenge_can_put_the_bond_at_stake(backend, url):
-    crowd, auditor = Crowd(backend, url, 5), KeyFile.for_new_auditor()
-    auditors.grant(backend, crowd.task.id, str(auditor.auditor), deposit=True)
-    crowd.play()
+    masked, auditor = MaskedRound(backend, url, 5), KeyFile.for_new_auditor()
+    auditors.grant(backend, masked.task.id, str(auditor.auditor), deposit=True)
+    masked.complete_round()
     with pytest.raises(RevertError, match="its rule is not a sum"):
-        challenge_sum(backend.relayer(), auditor.signer, task=crowd.task.id, round=1, chunk=0)
+        challenge_sum(backend.relayer(), auditor.signer, task=masked.task.id, round=1, chunk=0)
     with pytest.raises(BadInputError, match="no sum that the contract can redo"):
-        read_sum(backend.ledger, backend.ipfs, crowd.task.id, 1, backend.task_key(crowd.task))
+        read_sum(backend.ledger, backend.ipfs, masked.task.id, 1, backend.task_key(masked.task))
 
 
 def test_agents_refuse_a_coordinator_that_lies(backend, url, monkeypatch):
-    crowd = Crowd(backend, url, 10)
-    (victim, *own), others = crowd.groups
-    keys = {who: uploader._key for who, uploader in crowd.uploaders.items()}
+    masked = MaskedRound(backend, url, 10)
+    (victim, *own), others = masked.groups
+    keys = {who: uploader._key for who, uploader in masked.uploaders.items()}
     forged = keys[own[0]].model_copy(update={"key": keys[others[0]].key})
     lies = {
         "another group than the draw": sorted([victim, *others[1:]]),
@@ -213,34 +216,34 @@ def test_agents_refuse_a_coordinator_that_lies(backend, url, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(mask_groups, "assignment_of", lambda *_, named=named: named)
             with pytest.raises(NoUpdateError, match=refusal):
-                crowd.upload([victim])
+                masked.upload([victim])
 
-    crowd.upload(crowd.hands)
-    advance(backend, crowd.task.id)
+    masked.upload(masked.participants)
+    advance(backend, masked.task.id)
     pair = UnmaskRequest(survivors=(victim, own[0]), parts=("00", "00"))
     monkeypatch.setattr(unmasking, "request_for", lambda *_: pair)
     with pytest.raises(NoUpdateError, match="never does so for fewer than 3"):
-        crowd.answer([victim])
+        masked.answer([victim])
 
 
 def test_the_platform_refuses_what_would_spoil_its_report(backend, url):
-    crowd = Crowd(backend, url, 5)
-    who, hand = next(iter(crowd.hands.items()))
-    session, task = crowd.sessions[who], crowd.task.id
-    for signer, key in ((Signer.generate(), "11" * 32), (hand.signer, "00" * 32)):
+    masked = MaskedRound(backend, url, 5)
+    who, participant = next(iter(masked.participants.items()))
+    session, task = masked.sessions[who], masked.task.id
+    for signer, key in ((Signer.generate(), "11" * 32), (participant.signer, "00" * 32)):
         unusable = sign_mask_key(signer, backend.domain, task, key)
         with pytest.raises(BadInputError, match="key"):
             session.send("PUT", "/mask-key", json=unusable.model_dump())
-    taken = crowd.uploaders[list(crowd.hands)[1]]._key.key
-    copied = sign_mask_key(hand.signer, backend.domain, task, taken)
+    taken = masked.uploaders[list(masked.participants)[1]]._key.key
+    copied = sign_mask_key(participant.signer, backend.domain, task, taken)
     with pytest.raises(BadInputError, match="another participant's"):
         session.send("PUT", "/mask-key", json=copied.model_dump())
-    crowd.uploaders[who].register(session)
+    masked.uploaders[who].register(session)
     junk = bytes(backend.methods(task).uploads.upload_bytes)
     with pytest.raises(BadInputError, match="not masked with the group"):
-        session.submit(*hand.prepare(model_of(backend, crowd.task), 1, junk))
+        session.submit(*participant.prepare(model_of(backend, masked.task), 1, junk))
 
-    crowd.upload(crowd.hands)
+    masked.upload(masked.participants)
     advance(backend, task)
     unsigned = Unmasking(address=who, heard="0" * 64, answer="00", signature="0" * 130)
     with pytest.raises(BadInputError, match="not a signed answer"):
@@ -248,29 +251,29 @@ def test_the_platform_refuses_what_would_spoil_its_report(backend, url):
 
 
 def test_an_unreadable_upload_is_blamed_alone_and_its_group_goes_on(backend, url):
-    crowd = Crowd(backend, url, 5)
-    spoiler, *honest = crowd.hands
-    uploader, session = crowd.uploaders[spoiler], crowd.sessions[spoiler]
-    base = uploader.begin_round(session, 1, crowd.task.model)
-    junk = bytes(backend.methods(crowd.task.id).uploads.upload_bytes)
-    root = mask_group(uploader._group, crowd.task.id, 1).digest.hex()
+    masked = MaskedRound(backend, url, 5)
+    spoiler, *honest = masked.participants
+    uploader, session = masked.uploaders[spoiler], masked.sessions[spoiler]
+    base = uploader.begin_round(session, 1, masked.task.model)
+    junk = bytes(backend.methods(masked.task.id).uploads.upload_bytes)
+    root = mask_group(uploader._group, masked.task.id, 1).digest.hex()
     session.submit(uploader.sign(1, base, junk, root, 1), junk)
-    crowd.upload(honest)
-    advance(backend, crowd.task.id)
-    crowd.answer(honest)
-    advance(backend, crowd.task.id)
+    masked.upload(honest)
+    advance(backend, masked.task.id)
+    masked.answer(honest)
+    advance(backend, masked.task.id)
 
-    judged = {len(it.members): it.reason for it in crowd.report.outcome.decision.verdicts}
+    judged = {len(it.members): it.reason for it in masked.report.outcome.decision.verdicts}
     assert judged == {1: Reason.UNREADABLE, 4: Reason.ACCEPTED}
-    assert full_audit(backend, crowd.task).ok
+    assert full_audit(backend, masked.task).ok
 
 
 def test_the_audit_catches_a_false_sum(backend, url, monkeypatch):
-    crowd, terms = Crowd(backend, url, 5), GroupSum.terms
+    masked, terms = MaskedRound(backend, url, 5), GroupSum.terms
     with monkeypatch.context() as patch:
         patch.setattr(GroupSum, "terms", lambda self, weights: terms(self, weights)[:1])
-        crowd.play()
-    assert {each.check for each in full_audit(backend, crowd.task).findings} == {"aggregate"}
+        masked.complete_round()
+    assert {each.check for each in full_audit(backend, masked.task).findings} == {"aggregate"}
 
 
 def test_anyone_can_see_that_groups_were_not_drawn_fairly(backend, url, monkeypatch):
@@ -280,22 +283,22 @@ def test_anyone_can_see_that_groups_were_not_drawn_fairly(backend, url, monkeypa
     with monkeypatch.context() as patch:
         patch.setattr("fedsense_participant.uploaders.masked.draw_groups", by_address)
         patch.setattr(mask_groups, "draw_groups", by_address)
-        crowd = Crowd(backend, url, 10)
-        crowd.play()
-    (finding,) = audit(backend.ledger, backend.ipfs, crowd.task.id).findings
+        masked = MaskedRound(backend, url, 10)
+        masked.complete_round()
+    (finding,) = audit(backend.ledger, backend.ipfs, masked.task.id).findings
     assert "not those that the draw gives" in finding.message
 
 
-def test_a_round_that_is_played_again_is_never_masked_with_the_same_key(backend, url):
-    crowd = Crowd(backend, url, 5)
-    who = next(iter(crowd.hands))
-    crowd.upload([who])
+def test_a_round_that_is_run_again_is_never_masked_with_the_same_key(backend, url):
+    masked = MaskedRound(backend, url, 5)
+    who = next(iter(masked.participants))
+    masked.upload([who])
 
     def key_on_the_platform():
         with backend.db.reading() as session:
-            return session.get_one(Member, (crowd.task.id, who)).mask_key
+            return session.get_one(Member, (masked.task.id, who)).mask_key
 
     first = key_on_the_platform()
     with pytest.raises(NoUpdateError, match="before the platform had this agent's key"):
-        crowd.upload([who])
+        masked.upload([who])
     assert key_on_the_platform() != first

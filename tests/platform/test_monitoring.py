@@ -10,7 +10,7 @@ from fedsense_ops.operators import acting_as
 from fedsense_ops.services import log_rotation, ports
 from fedsense_ops.services.process import eventually
 from fedsense_platform.web.app import create_app
-from tests.platform.crowd import gather
+from tests.platform.participants import task_with_participants
 
 
 def scrape(platform):
@@ -29,9 +29,9 @@ def records(platform, service):
 def test_a_round_shows_in_the_metrics_and_the_log(platform):
     before = scrape(platform)
     with acting_as(platform.settings, secrets.token_hex(4)) as operator:
-        task, hands = gather(operator, 3, rounds=1, name="Private name")
-        for hand in hands:
-            hand.play(1)
+        task, participants = task_with_participants(operator, 3, rounds=1, name="Private name")
+        for participant in participants:
+            participant.send_update(1)
         operator.watch(task, 0)
     after = scrape(platform)
 

@@ -20,7 +20,7 @@ from fedsense_platform.rounds import heartbeat, inbox
 from fedsense_platform.rounds.lifecycle import advance
 from fedsense_platform.web.app import create_app
 from tests.conftest import DATABASE
-from tests.platform.by_hand import joined_task, model_of, play, send_updates
+from tests.platform.steps import complete_round, joined_task, model_of, send_updates
 
 DEADLINE = 10
 
@@ -62,8 +62,8 @@ def first_round(backend, task):
         return session.get_one(Round, (task.id, 1))
 
 
-def link_of(backend, task, hand):
-    return backend.public_state(backend.task(task.id))[LINKS][hand.address]
+def link_of(backend, task, participant):
+    return backend.public_state(backend.task(task.id))[LINKS][participant.address]
 
 
 def test_a_deadline_that_passes_in_an_outage_costs_nobody(backend, web):
@@ -122,14 +122,14 @@ def test_losing_redis_in_mid_step_is_an_outage_and_not_a_fault(backend, monkeypa
 
 
 def test_a_full_disk_holds_the_settlement_and_says_so(backend, monkeypatch):
-    task, hands = joined_task(backend, rounds=1)
+    task, participants = joined_task(backend, rounds=1)
     height = backend.ledger.block_number()
     with monkeypatch.context() as patch:
         own_chain = {"external": frozenset(), "chain_folder": backend.settings.home}
         patch.setattr(backend, "settings", backend.settings.model_copy(update=own_chain))
         backend.settings.chain_data.mkdir()
         patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
-        receipts = play(backend, task, hands)
+        receipts = complete_round(backend, task, participants)
     assert "disk is full" in backend.task(task.id).note
     assert backend.ledger.block_number() == height
 
@@ -144,12 +144,12 @@ def test_a_full_disk_holds_the_settlement_and_says_so(backend, monkeypatch):
 
 @pytest.mark.skipif(DATABASE != "sqlite", reason="it fills SQLite")
 def test_an_update_that_finds_no_room_gets_no_receipt_until_there_is(backend, monkeypatch):
-    task, (hand, *others) = joined_task(backend, rounds=1, model={"hidden": [300, 300]})
-    backend.signals.mark_online(task.id, hand.address)
+    task, (participant, *others) = joined_task(backend, rounds=1, model={"hidden": [300, 300]})
+    backend.signals.mark_online(task.id, participant.address)
     send_updates(backend, task, others)
     with backend.db.writing() as session:
-        session.get_one(Member, (task.id, hand.address)).session_hash = token_hash("session")
-    submission, sealed = hand.prepare(model_of(backend, task), 1)
+        session.get_one(Member, (task.id, participant.address)).session_hash = token_hash("session")
+    submission, sealed = participant.prepare(model_of(backend, task), 1)
     headers = {
         "Authorization": "Bearer session",
         api.SUBMISSION_HEADER: submission.to_bytes().decode(),

@@ -21,7 +21,9 @@ from fedsense_platform.rounds.phases import held
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
 from fedsense_platform.tasks import actions, auditors, publication
-from tests.platform.by_hand import (
+from tests.platform.participants import draft
+from tests.platform.steps import (
+    complete_round,
     earnings,
     full_audit,
     join,
@@ -29,13 +31,11 @@ from tests.platform.by_hand import (
     killed_before_commit,
     model_of,
     pass_window,
-    play,
     problems,
     restored,
     send_updates,
     stop,
 )
-from tests.platform.crowd import draft
 
 
 @pytest.fixture(autouse=True)
@@ -74,9 +74,9 @@ def expect_no_dispute(backend, receipts):
 
 
 def test_a_round_that_the_backup_never_saw_is_settled_with_its_receipts(old, backup):
-    task, hands = joined_task(old, rounds=2, defence={})
+    task, participants = joined_task(old, rounds=2, defence={})
     restore = backup()
-    receipts = play(old, task, hands) + send_updates(old, task, hands[::-1])
+    receipts = complete_round(old, task, participants) + send_updates(old, task, participants[::-1])
     new = restore()
 
     for receipt in receipts[3:5]:
@@ -84,7 +84,7 @@ def test_a_round_that_the_backup_never_saw_is_settled_with_its_receipts(old, bac
         advance(new, task.id)
     assert "2 of its 3 known members" in new.task(task.id).note
     with pytest.raises(TooLateError):
-        inbox.receive(new, *hands[0].prepare(model_of(new, task), 2))
+        inbox.receive(new, *participants[0].prepare(model_of(new, task), 2))
     hand_back(old, new, receipts[5])
     advance(new, task.id)
 
@@ -94,21 +94,21 @@ def test_a_round_that_the_backup_never_saw_is_settled_with_its_receipts(old, bac
 
 
 def test_a_round_that_was_open_goes_on_with_the_receipts_given_since(old, backup):
-    task, hands = joined_task(old, rounds=1)
-    for hand in hands:
-        old.signals.mark_online(task.id, hand.address)
-    receipts = send_updates(old, task, hands[:1])
+    task, participants = joined_task(old, rounds=1)
+    for participant in participants:
+        old.signals.mark_online(task.id, participant.address)
+    receipts = send_updates(old, task, participants[:1])
     restore = backup()
-    receipts += send_updates(old, task, hands[1:2])
+    receipts += send_updates(old, task, participants[1:2])
     new = restore()
 
     with pytest.raises(BadInputError, match="not a receipt of this task for this participant"):
-        recall.answer(new, task.id, hands[2].address, receipts[1], b"")
+        recall.answer(new, task.id, participants[2].address, receipts[1], b"")
     for receipt in receipts:
         hand_back(old, new, receipt)
-    recall.answer(new, task.id, hands[2].address, None, b"")
+    recall.answer(new, task.id, participants[2].address, None, b"")
     advance(new, task.id)
-    receipts += play(new, task, hands[2:])
+    receipts += complete_round(new, task, participants[2:])
 
     assert [each.number for each in receipts] == [0, 1, 2]
     expect_no_dispute(new, receipts)
@@ -116,9 +116,9 @@ def test_a_round_that_was_open_goes_on_with_the_receipts_given_since(old, backup
 
 
 def test_stopping_without_every_answer_keeps_the_bond_and_pays_those_known(old, backup):
-    task, hands = joined_task(old, rounds=3, dispute_window="1h")
+    task, participants = joined_task(old, rounds=3, dispute_window="1h")
     restore = backup()
-    receipts = send_updates(old, task, hands)
+    receipts = send_updates(old, task, participants)
     new = restore()
     hand_back(old, new, receipts[0])
 
@@ -131,14 +131,14 @@ def test_stopping_without_every_answer_keeps_the_bond_and_pays_those_known(old, 
     advance_receipt_dispute(new.relayer(), receipts[2])
     pass_window(new, task)
     advance(new, task.id)
-    assert earnings(new, task, hands) == [50 * TOKEN, 0, 50 * TOKEN]
+    assert earnings(new, task, participants) == [50 * TOKEN, 0, 50 * TOKEN]
     assert new.ledger.balance(task.operator_address) == (200 + 200) * TOKEN
 
 
 def test_a_missing_number_holds_the_round_even_when_the_operator_resumes(old, backup):
-    task, hands = joined_task(old)
+    task, participants = joined_task(old)
     restore = backup()
-    receipts = send_updates(old, task, hands)
+    receipts = send_updates(old, task, participants)
     new = restore()
     hand_back(old, new, receipts[1])
     actions.resume(new, task.id)
@@ -151,24 +151,24 @@ def test_a_missing_number_holds_the_round_even_when_the_operator_resumes(old, ba
 
 
 def test_a_receipt_that_is_back_without_its_update_is_paid_on_stopping(old, backup):
-    task, hands = joined_task(old, train={"steps": 3})
+    task, participants = joined_task(old, train={"steps": 3})
     restore = backup()
-    receipts = send_updates(old, task, hands)
+    receipts = send_updates(old, task, participants)
     new = restore()
     for receipt in receipts:
         recall.answer(new, task.id, receipt.submission.author, receipt, b"")
     advance(new, task.id)
     stop(new, task)
 
-    assert earnings(new, task, hands) == [100 * TOKEN // 3] * 3
+    assert earnings(new, task, participants) == [100 * TOKEN // 3] * 3
     assert new.ledger.task(task.id).escrow == 0
     expect_no_dispute(new, receipts)
 
 
 def test_a_round_that_the_old_platform_settles_late_is_not_opened_again(old, backup):
-    task, hands = joined_task(old)
+    task, participants = joined_task(old)
     restore = backup()
-    receipts = send_updates(old, task, hands)
+    receipts = send_updates(old, task, participants)
     new = restore()
     advance(old, task.id)
     for receipt in receipts:
@@ -181,18 +181,18 @@ def test_a_round_that_the_old_platform_settles_late_is_not_opened_again(old, bac
 
 
 def test_a_round_that_cannot_be_put_together_is_paid_on_stopping(old, backup, monkeypatch):
-    task, hands = joined_task(old, rounds=3)
+    task, participants = joined_task(old, rounds=3)
     restore = backup()
-    receipts = send_updates(old, task, hands)
+    receipts = send_updates(old, task, participants)
     new = restore()
-    monkeypatch.setattr(recall, "is_masked", lambda *_: True)
+    monkeypatch.setattr(held, "is_masked", lambda *_: True)
     for receipt in receipts:
         hand_back(old, new, receipt)
     advance(new, task.id)
     assert "cannot be judged" in new.task(task.id).note
 
     stop(new, task)
-    assert earnings(new, task, hands) == [100 * TOKEN // 3] * 3
+    assert earnings(new, task, participants) == [100 * TOKEN // 3] * 3
     assert new.ledger.task(task.id).escrow == 0
     expect_no_dispute(new, receipts)
 
@@ -220,10 +220,10 @@ def test_a_publication_that_the_backup_caught_halfway_is_recalled(old, backup):
 
 
 def test_no_round_opens_that_the_chain_has_settled(old):
-    task, hands = joined_task(old)
+    task, participants = joined_task(old)
     close_task(old.relayer(), task.id, [])
     with pytest.raises(TooLateError):
-        send_updates(old, task, hands)
+        send_updates(old, task, participants)
     assert "fedsense reindex" in old.task(task.id).note
 
     prepare(old.settings)
@@ -237,18 +237,18 @@ def test_ending_a_pause_waives_no_recall(old, backup):
 
 
 def test_a_receipt_for_another_model_is_not_taken_back(old, backup):
-    task, hands = joined_task(old)
+    task, participants = joined_task(old)
     new = backup()()
-    submission, sealed = hands[0].prepare(model_of(old, task), 1, base_root="0" * 64)
+    submission, sealed = participants[0].prepare(model_of(old, task), 1, base_root="0" * 64)
     receipt = sign_receipt(old.coordinator, old.domain, submission, 0)
-    recall.answer(new, task.id, hands[0].address, receipt, sealed)
+    recall.answer(new, task.id, participants[0].address, receipt, sealed)
     assert new.unsettled_receipts(new.task(task.id)) == []
 
 
 def test_a_backup_holds_the_keys_of_operators_and_tasks_that_came_after_it(old, backup):
     restore = backup()
-    task, hands = joined_task(old, create_operator(old.db, "later"))
-    receipts = play(old, task, hands)
+    task, participants = joined_task(old, create_operator(old.db, "later"))
+    receipts = complete_round(old, task, participants)
     new = restore()
     assert "does not know it" in problems(new.settings)["index"][0].message
     assert "add that operator again" in rebuild(new).problems[0]
@@ -256,18 +256,18 @@ def test_a_backup_holds_the_keys_of_operators_and_tasks_that_came_after_it(old, 
     create_operator(new.db, "later")
     assert rebuild(new).problems == []
     assert new.task_key(new.task(task.id)) == old.task_key(task)
-    for hand in hands:
-        join(new, task, hand)
-        recall.answer(new, task.id, hand.address, None, b"")
+    for participant in participants:
+        join(new, task, participant)
+        recall.answer(new, task.id, participant.address, None, b"")
     advance(new, task.id)
-    receipts += play(new, task, hands)
+    receipts += complete_round(new, task, participants)
     assert new.task(task.id).status == TaskStatus.FINISHED
     assert full_audit(new, task, receipts).ok
 
 
 def test_a_home_that_has_lost_its_database_finds_its_tasks_on_the_chain(old, new_database):
-    task, hands = joined_task(old, rounds=5, defence={})
-    play(old, task, hands)
+    task, participants = joined_task(old, rounds=5, defence={})
+    complete_round(old, task, participants)
     home = old.settings.home
     settings = Settings.remember(home, database_url=new_database() or f"sqlite:///{home}/new.db")
     prepare(settings)

@@ -1,4 +1,4 @@
-"""A worker's steps, taken by hand on the real stores, so that a test can cut them short."""
+"""A worker's steps, taken one by one on the real stores, so that a test can cut them short."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,14 +16,14 @@ from fedsense_platform.db.tables import Phase, StoredObject, Table
 from fedsense_platform.recovery.reindex import rebuild
 from fedsense_platform.rounds.lifecycle import advance, take_step
 from fedsense_platform.tasks import publication
-from tests.platform.by_hand import (
+from tests.platform.participants import draft
+from tests.platform.steps import (
     joined_task,
     killed_before_commit,
     new_operator,
     phase_of,
     send_updates,
 )
-from tests.platform.crowd import draft
 
 
 @pytest.fixture(scope="module")
@@ -33,14 +33,16 @@ def backend(new_backend):
 
 def closed_round(backend):
     """A task of one round that has all of its updates."""
-    task, hands = joined_task(backend, rounds=1)
-    send_updates(backend, task, hands)
-    return task, hands
+    task, participants = joined_task(backend, rounds=1)
+    send_updates(backend, task, participants)
+    return task, participants
 
 
-def ending(backend, task, hands):
+def ending(backend, task, participants):
     task = backend.task(task.id)
-    accounts = backend.ledger.accounts(task.operator_address, [hand.address for hand in hands])
+    accounts = backend.ledger.accounts(
+        task.operator_address, [participant.address for participant in participants]
+    )
     earned = [account.earned for account in accounts.values()]
     assert sum(earned) + backend.ledger.balance(task.operator_address) == 100 * TOKEN
     return task.status, task.model, earned, len(backend.ledger.rounds(task.id))
@@ -48,20 +50,20 @@ def ending(backend, task, hands):
 
 @pytest.fixture(scope="module")
 def undisturbed(backend):
-    task, hands = closed_round(backend)
+    task, participants = closed_round(backend)
     advance(backend, task.id)
-    return ending(backend, task, hands)
+    return ending(backend, task, participants)
 
 
-@pytest.mark.parametrize("commit", [1, 2, 3], ids=["played", "settled", "refunded"])
+@pytest.mark.parametrize("commit", [1, 2, 3], ids=["reported", "settled", "refunded"])
 def test_a_worker_killed_after_any_step_leaves_the_same_model_and_pay(backend, undisturbed, commit):
-    task, hands = closed_round(backend)
+    task, participants = closed_round(backend)
     with killed_before_commit(backend, commit):
         advance(backend, task.id)
     advance(backend, task.id)
 
     assert undisturbed[0] == TaskStatus.FINISHED
-    assert ending(backend, task, hands) == undisturbed
+    assert ending(backend, task, participants) == undisturbed
 
 
 def test_a_round_that_reindexing_finishes_loses_its_copies_too(backend):
@@ -77,7 +79,7 @@ def test_a_round_that_reindexing_finishes_loses_its_copies_too(backend):
 
 
 def test_two_deliveries_at_once_settle_once_even_without_the_lock(backend, undisturbed):
-    task, hands = closed_round(backend)
+    task, participants = closed_round(backend)
 
     def work(_):
         own = Backend(backend.settings)
@@ -86,7 +88,7 @@ def test_two_deliveries_at_once_settle_once_even_without_the_lock(backend, undis
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(work, range(2)))
-    assert ending(backend, task, hands) == undisturbed
+    assert ending(backend, task, participants) == undisturbed
 
 
 def test_a_task_that_reached_the_chain_before_a_crash_is_adopted(backend):

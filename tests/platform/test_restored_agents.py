@@ -22,8 +22,8 @@ from fedsense_participant.receipts import ReceiptBook
 from fedsense_platform.backend import Backend
 from fedsense_platform.settings import Settings
 from tests.conftest import CHAIN_PROGRAM
-from tests.platform.by_hand import full_audit
-from tests.platform.crowd import Hand, draft
+from tests.platform.participants import ScriptedParticipant, draft
+from tests.platform.steps import full_audit
 
 
 class Gated:
@@ -42,12 +42,17 @@ def running_agents(invitation, last_rounds, folder):
     """Yields each one's learner, book and future."""
     link = Link.parse(invitation)
     offer = read_offer(Platform(link), link.task)
-    hands = [Hand(at, link.task, offer.spec, offer.domain) for at in range(len(last_rounds))]
-    learners = [Gated(it.learner, last) for it, last in zip(hands, last_rounds, strict=True)]
-    books = [ReceiptBook(folder / hand.address, offer.domain) for hand in hands]
+    participants = [
+        ScriptedParticipant(at, link.task, offer.spec, offer.domain)
+        for at in range(len(last_rounds))
+    ]
+    learners = [Gated(it.learner, last) for it, last in zip(participants, last_rounds, strict=True)]
+    books = [
+        ReceiptBook(folder / participant.address, offer.domain) for participant in participants
+    ]
     agents = [
-        Agent(Platform(link), offer, hand.signer, learner, book)
-        for hand, learner, book in zip(hands, learners, books, strict=True)
+        Agent(Platform(link), offer, participant.signer, learner, book)
+        for participant, learner, book in zip(participants, learners, books, strict=True)
     ]
     with ThreadPoolExecutor(len(agents)) as pool:
         try:
@@ -106,7 +111,10 @@ def test_a_receipt_that_the_disk_refuses_is_held_until_there_is_room(
     with acting_as(platform.settings, Signer.generate().address) as operator:
         task = operator.publish(draft(open=True, rounds=1, min_updates=1, min_participants=1)).id
         offer = read_offer(operator, task)
-    hand, book = Hand(0, task, offer.spec, offer.domain), ReceiptBook(tmp_path, offer.domain)
+    participant, book = (
+        ScriptedParticipant(0, task, offer.spec, offer.domain),
+        ReceiptBook(tmp_path, offer.domain),
+    )
     has_room, add = threading.Event(), book.add
 
     def add_if_room(receipt):
@@ -119,6 +127,8 @@ def test_a_receipt_that_the_disk_refuses_is_held_until_there_is_room(
             has_room.set()
 
     monkeypatch.setattr(book, "add", add_if_room)
-    agent = Agent(Platform(platform.url), offer, hand.signer, hand.learner, book, hear)
+    agent = Agent(
+        Platform(platform.url), offer, participant.signer, participant.learner, book, hear
+    )
     assert agent.run() == TaskStatus.FINISHED
     assert (has_room.is_set(), len(book)) == (True, 1)

@@ -1,4 +1,4 @@
-"""A round's trials, spread over workers that have homes of their own."""
+"""A round's validation losses, spread over workers that have homes of their own."""
 
 from itertools import count
 from unittest.mock import Mock
@@ -11,7 +11,7 @@ from fedsense_platform.backend import Backend
 from fedsense_platform.settings import Settings
 from fedsense_worker import shards
 from fedsense_worker.shards import ShardedBackend, try_shard
-from tests.platform.by_hand import full_audit, joined_task, play
+from tests.platform.steps import complete_round, full_audit, joined_task
 
 
 @pytest.fixture(scope="module")
@@ -30,10 +30,10 @@ def other_worker(backend, tmp_path_factory):
 
 def decision(backend, deliver):
     """Of a round in which `deliver` stands where the queue does."""
-    task, hands = joined_task(backend, rounds=1, defence={})
+    task, participants = joined_task(backend, rounds=1, defence={})
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(backend.signals, "queue_shard", deliver)
-        play(backend, task, hands)
+        complete_round(backend, task, participants)
     assert full_audit(backend, task).ok
     return Report.parse(backend.objects.get(backend.task(task.id).head)).outcome.decision
 

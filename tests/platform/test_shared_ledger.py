@@ -18,14 +18,14 @@ from fedsense_platform.db.tables import Publication
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
 from fedsense_platform.tasks import funds, publication
-from tests.platform.by_hand import (
+from tests.platform.participants import draft
+from tests.platform.steps import (
+    complete_round,
     full_audit,
     joined_task,
     killed_before_commit,
     new_operator,
-    play,
 )
-from tests.platform.crowd import draft
 
 
 @pytest.fixture(scope="module")
@@ -73,8 +73,8 @@ def test_an_operator_pays_with_its_own_tokens(new_backend, issuer, setting):
         assert session.scalar(select(Publication)) is None
 
     issuer.mint(operator.address, 50 * TOKEN)
-    task, hands = joined_task(backend, operator, rounds=1)
-    play(backend, task, hands)
+    task, participants = joined_task(backend, operator, rounds=1)
+    complete_round(backend, task, participants)
     assert backend.task(task.id).status == TaskStatus.FINISHED
     assert backend.ledger.token == theirs.token
     assert (backend.ledger.address == theirs.address) == (setting == "contract")
@@ -123,7 +123,9 @@ def test_replacing_unconfirmed_blocks_does_not_halt_payments(new_backend):
     rpc.call("evm_revert", snapshot)
 
     with others_mining(careful.ledger):
-        task, hands = joined_task(careful)
-        receipts = play(careful, task, hands) + play(careful, task, hands)
+        task, participants = joined_task(careful)
+        receipts = complete_round(careful, task, participants) + complete_round(
+            careful, task, participants
+        )
     assert careful.task(task.id).status == TaskStatus.FINISHED
     assert full_audit(careful, task, receipts).ok

@@ -28,7 +28,7 @@ from fedsense_platform.web.app import create_app
 from fedsense_worker import watcher
 from fedsense_worker.watcher import watch
 from tests.chain.provider import BEHAVIOURS, KEPT, Provider, anvil, refusal
-from tests.platform.by_hand import joined_task, model_of, play
+from tests.platform.steps import complete_round, joined_task, model_of
 
 # FEDSENSE_TEST_EFFORT above 1 also runs each behaviour alone.
 ALONE = BEHAVIOURS if int(os.environ.get("FEDSENSE_TEST_EFFORT", "1")) > 1 else ()
@@ -80,8 +80,8 @@ def stranger(backend, node):
 
 def challenged(backend, node, **settings):
     """Straight to the chain, by an auditor of a new task's first round."""
-    task, hands = joined_task(backend, **settings)
-    play(backend, task, hands)
+    task, participants = joined_task(backend, **settings)
+    complete_round(backend, task, participants)
     key = KeyFile.for_new_auditor()
     auditors.grant(backend, task.id, str(key.auditor), deposit=True)
     place = {"task": task.id, "round": 1, "chunk": 0}
@@ -98,9 +98,11 @@ def test_a_task_a_challenge_and_an_audit(anvil_url, backend_on, behaviours):
         backend, key = backend_on(node), KeyFile.for_new_auditor()
         node.pass_blocks(KEPT + 1)
         # Large enough that one transaction cannot open all of a chunk's updates.
-        task, hands = joined_task(backend, crowd=14, model={"hidden": [512, 512]})
+        task, participants = joined_task(backend, count=14, model={"hidden": [512, 512]})
         auditors.grant(backend, task.id, str(key.auditor), deposit=True)
-        receipts = play(backend, task, hands) + play(backend, task, hands)
+        receipts = complete_round(backend, task, participants) + complete_round(
+            backend, task, participants
+        )
         assert backend.task(task.id).status == TaskStatus.FINISHED
 
         relayer = stranger(backend, node)
@@ -174,9 +176,9 @@ def test_the_earliest_deadline_is_answered_first(shared):
 
 def test_a_halt_is_noticed_and_a_blind_watcher_shows(shared, clock):
     node, backend = shared.node, shared.backend
-    task, hands = joined_task(backend)
-    extra, _ = hands[0].prepare(model_of(backend, task), 1, rows=7)
-    play(backend, task, hands)
+    task, participants = joined_task(backend)
+    extra, _ = participants[0].prepare(model_of(backend, task), 1, rows=7)
+    complete_round(backend, task, participants)
     watch(backend)
     receipt = sign_receipt(backend.coordinator, backend.domain, extra, 3)
     disputes.prove_omission(stranger(backend, node), receipt)

@@ -24,7 +24,7 @@ from fedsense_platform.db.tables import ObjectCopy
 from fedsense_platform.web.app import create_app
 from tests.chain.conftest import closed_port
 from tests.conftest import FEDSENSE
-from tests.platform.crowd import draft
+from tests.platform.participants import draft
 from tests.platform.visitors import Account, text_of
 
 __all__ = ["closed_port"]

@@ -13,7 +13,7 @@ from fedsense_platform.db.tables import Ticket
 from fedsense_platform.web.app import create_app
 from fedsense_platform.web.context import backend
 from fedsense_platform.web.rate_limits import check_password
-from tests.platform.crowd import draft
+from tests.platform.participants import draft
 from tests.platform.visitors import PASSWORD, Account, Visitor, error_beside, shown_once, text_of
 
 SIGN_IN = "/dashboard/sign-in"

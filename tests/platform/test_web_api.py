@@ -7,7 +7,7 @@ from web3 import Web3
 
 from fedsense.limits import LIMITS
 from fedsense_platform.web.app import create_app
-from tests.platform.crowd import draft
+from tests.platform.participants import draft
 from tests.platform.visitors import Account
 
 REFUSED = [

@@ -14,28 +14,30 @@ from fedsense.wire.amounts import TOKEN, format_amount
 from fedsense_auditor.keys import KeyFile, named_auditors
 from fedsense_participant.offer import ledger_of
 from fedsense_platform.web.app import create_app
-from tests.platform.crowd import draft, gather
+from tests.platform.participants import draft, task_with_participants
 from tests.platform.visitors import Account, Visitor, error_beside, text_of
 
 NAME = '=HYPERLINK("x") <script>alert(1)</script> 100%'
 
 
 @pytest.fixture(scope="module")
-def played(platform):
+def finished(platform):
     """A finished task of two rounds, in which the first of four sent something unreadable."""
     account = Account(platform)
-    task, hands = gather(account.api, 4, name=NAME, description="<b>bold</b>", reward_per_round=7)
+    task, participants = task_with_participants(
+        account.api, 4, name=NAME, description="<b>bold</b>", reward_per_round=7
+    )
     for number in (1, 2):
-        size = len(hands[0].prepare(hands[0].base_of(number), number)[1])
-        hands[0].play(number, sealed=bytes([number]) * size)
-        for hand in hands[1:]:
-            hand.play(number)
+        size = len(participants[0].prepare(participants[0].base_of(number), number)[1])
+        participants[0].send_update(number, sealed=bytes([number]) * size)
+        for participant in participants[1:]:
+            participant.send_update(number)
     account.api.watch(task, 1)
     return SimpleNamespace(
         id=task,
         account=account,
         visitor=account.visitor(),
-        people=[hand.address for hand in hands],
+        people=[participant.address for participant in participants],
         rounds=account.api.rounds(task),
         ledger=ledger_of(account.api),
     )
@@ -50,8 +52,8 @@ def rows_of(response):
     return list(csv.DictReader(io.StringIO(response.content.decode("utf-8-sig"))))
 
 
-def test_every_link_of_the_explorer_leads_somewhere_and_names_stay_text(played, anyone):
-    seen, waiting = set(), [f"/explorer/tasks/{played.id}"]
+def test_every_link_of_the_explorer_leads_somewhere_and_names_stay_text(finished, anyone):
+    seen, waiting = set(), [f"/explorer/tasks/{finished.id}"]
     while waiting:
         seen.add(path := waiting.pop())
         page = anyone.get(path)
@@ -66,11 +68,11 @@ def test_every_link_of_the_explorer_leads_somewhere_and_names_stay_text(played, 
     assert kinds == {"tasks", "addresses", "transactions", "objects", "contracts"}
 
 
-def test_search_finds_each_kind_of_thing(played, anyone):
-    first, person = played.rounds[0], played.people[1]
+def test_search_finds_each_kind_of_thing(finished, anyone):
+    first, person = finished.rounds[0], finished.people[1]
     expected = {
-        f"task {played.id}": f"/tasks/{played.id}",
-        f" Task {played.id}, round 2": f"/tasks/{played.id}/rounds/2",
+        f"task {finished.id}": f"/tasks/{finished.id}",
+        f" Task {finished.id}, round 2": f"/tasks/{finished.id}/rounds/2",
         "0x" + person[2:].upper(): f"/addresses/{person}",
         first.transactions[0]: f"/transactions/{first.transactions[0]}",
         f"ipfs://{first.report}": f"/objects/{first.report}",
@@ -83,81 +85,82 @@ def test_search_finds_each_kind_of_thing(played, anyone):
         return text_of(anyone.get("/explorer/search", params={"q": asked}))
 
     assert NAME in results("hyperlink")
-    assert NAME in results(str(played.id))
+    assert NAME in results(str(finished.id))
     assert person in results(f"{person[:8]}…{person[-4:]}")
     assert "Nothing matches" in results("hyper%link")
-    assert f"The report in Task {played.id} , Round 1" in results(first.report)
+    assert f"The report in Task {finished.id} , Round 1" in results(first.report)
 
 
-def test_pages_and_files_agree_with_the_contract_to_the_last_unit(played, anyone):
-    operator, person = played.account.row.address, played.people[1]
+def test_pages_and_files_agree_with_the_contract_to_the_last_unit(finished, anyone):
+    operator, person = finished.account.row.address, finished.people[1]
     earned = {
-        who: each.earned for who, each in played.ledger.accounts(operator, played.people).items()
+        who: each.earned
+        for who, each in finished.ledger.accounts(operator, finished.people).items()
     }
     paid = f"Paid {format_amount(sum(earned.values()))} tokens Budget left 0 tokens"
-    assert paid in text_of(anyone.get(f"/explorer/tasks/{played.id}"))
-    assert paid in text_of(played.visitor.get(f"/dashboard/tasks/{played.id}"))
+    assert paid in text_of(anyone.get(f"/explorer/tasks/{finished.id}"))
+    assert paid in text_of(finished.visitor.get(f"/dashboard/tasks/{finished.id}"))
 
-    verdicts = rows_of(played.visitor.get(f"/dashboard/tasks/{played.id}/verdicts.csv"))
+    verdicts = rows_of(finished.visitor.get(f"/dashboard/tasks/{finished.id}/verdicts.csv"))
     for who, units in earned.items():
         theirs = [row for row in verdicts if row["participant"] == who]
         assert sum(int(row["pay"].replace(".", "")) for row in theirs) == units
         assert {row["verdict"] for row in theirs} == {"accepted" if units else "unreadable"}
 
-    operators = {task.operator for task in played.account.api.tasks()}
-    in_all = played.ledger.earnings(person, sorted(operators)).earned
+    operators = {task.operator for task in finished.account.api.tasks()}
+    in_all = finished.ledger.earnings(person, sorted(operators)).earned
     assert f"Earned {format_amount(in_all)} " in text_of(
         anyone.get(f"/explorer/addresses/{person}")
     )
 
 
-def test_the_grid_puts_the_refused_first(played, anyone):
-    page = anyone.get(f"/explorer/tasks/{played.id}?page=99&until=99").text
+def test_the_grid_puts_the_refused_first(finished, anyone):
+    page = anyone.get(f"/explorer/tasks/{finished.id}?page=99&until=99").text
     rows = re.findall('<th scope="row">.*?</tr>', page, re.S)
     marks = [re.findall('<td class="[a-z]+" title="(.*?)"', row) for row in rows]
-    assert played.people[0] in rows[0]
+    assert finished.people[0] in rows[0]
     assert marks == [["Refused: unreadable"] * 2, *[["Accepted"] * 2] * 3]
 
 
-def test_a_name_is_no_formula_in_the_results(played):
-    rows = rows_of(played.visitor.get(f"/dashboard/tasks/{played.id}/rounds.csv"))
+def test_a_name_is_no_formula_in_the_results(finished):
+    rows = rows_of(finished.visitor.get(f"/dashboard/tasks/{finished.id}/rounds.csv"))
     assert [(row["task"], row["round"]) for row in rows] == [(f"'{NAME}", "1"), (f"'{NAME}", "2")]
-    assert [row["model"] for row in rows] == [each.model for each in played.rounds]
+    assert [row["model"] for row in rows] == [each.model for each in finished.rounds]
 
 
-def test_any_rounds_model_downloads(played, tmp_path):
-    path = f"/dashboard/tasks/{played.id}/rounds/%d/model.safetensors"
-    (tmp_path / "model").write_bytes(played.visitor.get(path % 1).content)
+def test_any_rounds_model_downloads(finished, tmp_path):
+    path = f"/dashboard/tasks/{finished.id}/rounds/%d/model.safetensors"
+    (tmp_path / "model").write_bytes(finished.visitor.get(path % 1).content)
     card = load(tmp_path / "model").card
-    assert (card.model, card.provenance.round) == (played.rounds[0].model, 1)
-    assert played.visitor.get(path % 3).status_code == 404
+    assert (card.model, card.provenance.round) == (finished.rounds[0].model, 1)
+    assert finished.visitor.get(path % 3).status_code == 404
 
 
-def test_a_task_without_rounds_has_pages_and_empty_results(played):
-    task = played.account.api.publish(draft()).id
+def test_a_task_without_rounds_has_pages_and_empty_results(finished):
+    task = finished.account.api.publish(draft()).id
     for name in ("rounds.csv", "verdicts.csv"):
-        results = played.visitor.get(f"/dashboard/tasks/{task}/{name}")
+        results = finished.visitor.get(f"/dashboard/tasks/{task}/{name}")
         assert (results.status_code, rows_of(results)) == (200, [])
-    assert "No rounds yet" in text_of(played.visitor.get(f"/explorer/tasks/{task}"))
+    assert "No rounds yet" in text_of(finished.visitor.get(f"/explorer/tasks/{task}"))
 
 
-def test_the_bond_waits_for_the_dispute_window(played):
-    tab = f"/dashboard/tasks/{played.id}"
-    page = text_of(played.visitor.send_form("/dashboard/account", f"{tab}/recover"))
+def test_the_bond_waits_for_the_dispute_window(finished):
+    tab = f"/dashboard/tasks/{finished.id}"
+    page = text_of(finished.visitor.send_form("/dashboard/account", f"{tab}/recover"))
     assert "Nothing is free to recover yet" in page
     assert "Bond 14 tokens" in page
-    assert played.ledger.task(played.id).bond == 14 * TOKEN
+    assert finished.ledger.task(finished.id).bond == 14 * TOKEN
 
 
-def test_naming_an_auditor(played):
-    tab, auditor = f"/dashboard/tasks/{played.id}/auditors", KeyFile.for_new_auditor().auditor
-    assert "auditor new" in error_beside(played.visitor.send_form(tab, auditor="0x1"), "auditor")
-    assert auditor.address in played.visitor.send_form(tab, auditor=str(auditor)).text
-    assert named_auditors(played.ledger, played.id) == [auditor]
+def test_naming_an_auditor(finished):
+    tab, auditor = f"/dashboard/tasks/{finished.id}/auditors", KeyFile.for_new_auditor().auditor
+    assert "auditor new" in error_beside(finished.visitor.send_form(tab, auditor="0x1"), "auditor")
+    assert auditor.address in finished.visitor.send_form(tab, auditor=str(auditor)).text
+    assert named_auditors(finished.ledger, finished.id) == [auditor]
 
 
-def test_many_who_ask_to_verify_share_one_audit(platform, played):
-    audits, task = (app := create_app(platform.settings)).extensions["audits"], played.id
+def test_many_who_ask_to_verify_share_one_audit(platform, finished):
+    audits, task = (app := create_app(platform.settings)).extensions["audits"], finished.id
     asked = app.extensions["backend"].task(task)
 
     def ask(_):

@@ -15,7 +15,7 @@ from fedsense_lab.fleet import assemble_fleet
 from fedsense_lab.simulation import simulate_rounds
 from fedsense_platform.backend import Backend
 from fedsense_platform.rounds.lifecycle import advance
-from tests.platform.by_hand import full_audit, joined_task, play
+from tests.platform.steps import complete_round, full_audit, joined_task
 from tests.released import stored
 
 NEXT = newest_rules() + 1
@@ -46,13 +46,13 @@ def first_pay(backend, task):
 
 
 def test_a_new_version_changes_new_tasks_and_leaves_the_others_alone(backend, upgrade):
-    old, old_hands = joined_task(backend, **EQUAL)
+    old, old_participants = joined_task(backend, **EQUAL)
     upgrade()
     backend = Backend(backend.settings)
-    new, new_hands = joined_task(backend, **EQUAL)
+    new, new_participants = joined_task(backend, **EQUAL)
 
-    play(backend, old, old_hands)
-    play(backend, new, new_hands)
+    complete_round(backend, old, old_participants)
+    complete_round(backend, new, new_participants)
 
     assert [backend.spec(task.id).rules_version for task in (old, new)] == [NEXT - 1, NEXT]
     assert (first_pay(backend, old), first_pay(backend, new)) == ({100 * TOKEN // 3}, {TOKEN})
@@ -75,8 +75,11 @@ def test_an_older_fedsense_neither_plays_nor_judges_a_newer_task(
     backend, upgrade, monkeypatch, cli, tmp_path
 ):
     upgrade()
-    (task, hands), (waiting, _) = joined_task(backend, **EQUAL), joined_task(backend, **EQUAL)
-    play(backend, task, hands)
+    (task, participants), (waiting, _) = (
+        joined_task(backend, **EQUAL),
+        joined_task(backend, **EQUAL),
+    )
+    complete_round(backend, task, participants)
     export_bundle(tmp_path / "task.zip", backend.ledger, backend.ipfs, task.id)
     monkeypatch.undo()
 

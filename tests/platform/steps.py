@@ -21,7 +21,7 @@ from fedsense_platform.rounds.lifecycle import advance, take_step
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
 from fedsense_platform.tasks import actions, members, publication
-from tests.platform.crowd import Hand, draft
+from tests.platform.participants import ScriptedParticipant, draft
 
 
 class KilledError(BaseException):
@@ -32,31 +32,34 @@ def new_operator(backend):
     return create_operator(backend.db, secrets.token_hex(8))
 
 
-def joined_task(backend, operator=None, crowd=3, **changes):
+def joined_task(backend, operator=None, count=3, **changes):
     task = publication.publish(
         backend, operator or new_operator(backend), draft(open=True, **changes)
     )
-    hands = [
-        Hand(number, task.id, backend.spec(task.id), backend.domain) for number in range(crowd)
+    participants = [
+        ScriptedParticipant(number, task.id, backend.spec(task.id), backend.domain)
+        for number in range(count)
     ]
-    for hand in hands:
-        join(backend, task, hand)
-    return task, hands
+    for participant in participants:
+        join(backend, task, participant)
+    return task, participants
 
 
-def join(backend, task, hand):
+def join(backend, task, participant):
     session = token_hash(new_token())
-    signature = sign_join(hand.signer, backend.domain, task=task.id, session_hash=session)
+    signature = sign_join(participant.signer, backend.domain, task=task.id, session_hash=session)
     members.join(backend, task.id, JoinRequest(session_hash=session, signature=signature))
 
 
-def send_updates(backend, task, hands):
-    """Opens the next round, unless it is open, and returns the receipts of these hands."""
-    for hand in hands:
-        backend.signals.mark_online(task.id, hand.address)
+def send_updates(backend, task, participants):
+    """Opens the next round, unless it is open, and returns the receipts of these participants."""
+    for participant in participants:
+        backend.signals.mark_online(task.id, participant.address)
     take_step(backend, task.id)
     base, number = model_of(backend, task), backend.task(task.id).settled + 1
-    return [inbox.receive(backend, *hand.prepare(base, number)) for hand in hands]
+    return [
+        inbox.receive(backend, *participant.prepare(base, number)) for participant in participants
+    ]
 
 
 def model_of(backend, task):
@@ -69,8 +72,8 @@ def phase_of(backend, task, number):
         return session.get_one(Round, (task.id, number)).phase
 
 
-def play(backend, task, hands):
-    receipts = send_updates(backend, task, hands)
+def complete_round(backend, task, participants):
+    receipts = send_updates(backend, task, participants)
     advance(backend, task.id)
     return receipts
 
@@ -89,8 +92,10 @@ def pass_window(backend, task):
     backend.ledger.rpc.call("evm_mine")
 
 
-def earnings(backend, task, hands):
-    accounts = backend.ledger.accounts(task.operator_address, [hand.address for hand in hands])
+def earnings(backend, task, participants):
+    accounts = backend.ledger.accounts(
+        task.operator_address, [participant.address for participant in participants]
+    )
     return [account.earned for account in accounts.values()]
 
 

@@ -20,17 +20,17 @@ from fedsense_platform.rounds.inputs import reference_of
 from fedsense_platform.rounds.lifecycle import advance
 from fedsense_platform.rounds.phases.reported import note_halt
 from fedsense_platform.tasks import actions
-from tests.platform.by_hand import (
+from tests.platform.served import offer_of, published, served
+from tests.platform.steps import (
+    complete_round,
     earnings,
     full_audit,
     joined_task,
     pass_window,
-    play,
     problems,
     send_updates,
     stop,
 )
-from tests.platform.served import offer_of, published, served
 
 
 @pytest.fixture(scope="module")
@@ -52,9 +52,11 @@ def lose(backend, cids, copies_too=True):
 @pytest.mark.parametrize("lost", ["histories", "update", "model", "report", "reference"])
 def test_a_lost_object_is_named_and_stop_pays_the_open_round(backend, lost):
     # A model of its own, so that no other task shares an object with it.
-    task, hands = joined_task(backend, rounds=5, defence={}, model={"hidden": [4 + len(lost)]})
-    play(backend, task, hands)
-    receipts, now = send_updates(backend, task, hands), backend.task(task.id)
+    task, participants = joined_task(
+        backend, rounds=5, defence={}, model={"hidden": [4 + len(lost)]}
+    )
+    complete_round(backend, task, participants)
+    receipts, now = send_updates(backend, task, participants), backend.task(task.id)
     cid = {
         "histories": backend.report(now.head).sealed_histories,
         "update": receipts[1].submission.update,
@@ -63,7 +65,7 @@ def test_a_lost_object_is_named_and_stop_pays_the_open_round(backend, lost):
         "reference": backend.spec(task.id).reference,
     }[lost]
     lose(backend, [cid])
-    before = earnings(backend, task, hands)
+    before = earnings(backend, task, participants)
 
     advance(backend, task.id)
     assert cid in backend.task(task.id).note
@@ -72,14 +74,14 @@ def test_a_lost_object_is_named_and_stop_pays_the_open_round(backend, lost):
     stop(backend, task)
 
     assert backend.task(task.id).status == TaskStatus.STOPPED
-    assert earnings(backend, task, hands) == [each + 100 * TOKEN // 3 for each in before]
+    assert earnings(backend, task, participants) == [each + 100 * TOKEN // 3 for each in before]
     assert backend.ledger.task(task.id).escrow == 0
     assert not any(each.number == 12 for each in full_audit(backend, task, receipts).findings)
 
 
-@pytest.mark.parametrize("with_its_turn", [False, True])
-def test_an_agent_misses_a_round_whose_model_is_lost_and_stays(backend, tmp_path, with_its_turn):
-    task, [hand] = published(backend, 1, min_updates=1, model={"hidden": [1]})
+@pytest.mark.parametrize("with_the_status", [False, True])
+def test_an_agent_misses_a_round_whose_model_is_lost_and_stays(backend, tmp_path, with_the_status):
+    task, [participant] = published(backend, 1, min_updates=1, model={"hidden": [1]})
     lose(backend, [task.model])
     missed = SimpleQueue()
 
@@ -89,8 +91,8 @@ def test_an_agent_misses_a_round_whose_model_is_lost_and_stays(backend, tmp_path
 
     with served(backend) as url, ThreadPoolExecutor(1) as pool:
         offer, book = offer_of(backend, task), ReceiptBook(tmp_path, backend.domain)
-        agent = Agent(Platform(url), offer, hand.signer, hand.learner, book, hear)
-        agent._uploader._downloads._was_wanted = with_its_turn
+        agent = Agent(Platform(url), offer, participant.signer, participant.learner, book, hear)
+        agent._uploader._downloads._was_wanted = with_the_status
         ended = pool.submit(agent.run)
         assert eventually(lambda: advance(backend, task.id) or not missed.empty(), 30)
         assert task.model in missed.get()
@@ -100,8 +102,8 @@ def test_an_agent_misses_a_round_whose_model_is_lost_and_stays(backend, tmp_path
 
 def test_a_task_stops_between_rounds_with_all_of_ipfs_lost(new_backend):
     backend = new_backend()
-    task, hands = joined_task(backend, rounds=5, model={"hidden": [3]})
-    play(backend, task, hands)
+    task, participants = joined_task(backend, rounds=5, model={"hidden": [3]})
+    complete_round(backend, task, participants)
     now = backend.task(task.id)
     lose(backend, [now.head, now.model, backend.spec(task.id).reference])
     lose(backend, [task.spec], copies_too=False)
@@ -114,8 +116,8 @@ def test_a_task_stops_between_rounds_with_all_of_ipfs_lost(new_backend):
 
 def test_what_the_database_still_has_is_put_back(new_backend):
     backend = new_backend()
-    task, hands = joined_task(backend, model={"hidden": [2]})
-    receipts = play(backend, task, hands)
+    task, participants = joined_task(backend, model={"hidden": [2]})
+    receipts = complete_round(backend, task, participants)
     lose(backend, [receipts[0].submission.update], copies_too=False)
 
     assert "fedsense reindex" in problems(backend.settings)["objects"][0].mend
@@ -125,9 +127,9 @@ def test_what_the_database_still_has_is_put_back(new_backend):
 
 
 def test_the_operators_key_frees_a_task_whose_platform_is_gone(backend, cli, fund, tmp_path):
-    task, hands = joined_task(backend, rounds=5, dispute_window="1h")
+    task, participants = joined_task(backend, rounds=5, dispute_window="1h")
     book = ReceiptBook(tmp_path, backend.domain)
-    for receipt in send_updates(backend, task, hands)[:2]:
+    for receipt in send_updates(backend, task, participants)[:2]:
         book.add(receipt)
     (tmp_path / "gas").write_text((gas := Signer.generate()).secret.hex())
     fund(gas.address)
@@ -151,15 +153,15 @@ def test_the_operators_key_frees_a_task_whose_platform_is_gone(backend, cli, fun
         "operator": "",
         "due_at": None,
     }
-    assert earnings(backend, task, hands) == [50 * TOKEN, 50 * TOKEN, 0]
+    assert earnings(backend, task, participants) == [50 * TOKEN, 50 * TOKEN, 0]
 
 
 def test_the_relayers_key_alone_closes_a_task_at_once(new_backend, cli, tmp_path):
     backend = new_backend()
-    task, hands = joined_task(backend, rounds=5)
-    play(backend, task, hands)
-    before, book = earnings(backend, task, hands), ReceiptBook(tmp_path, backend.domain)
-    first, *others = send_updates(backend, task, hands)
+    task, participants = joined_task(backend, rounds=5)
+    complete_round(backend, task, participants)
+    before, book = earnings(backend, task, participants), ReceiptBook(tmp_path, backend.domain)
+    first, *others = send_updates(backend, task, participants)
     for receipt in others:
         book.add(receipt)
     command = (
@@ -171,12 +173,12 @@ def test_the_relayers_key_alone_closes_a_task_at_once(new_backend, cli, tmp_path
 
     book.add(first)
     assert cli(*command).json["held"] == backend.ledger.task(task.id).bond
-    assert earnings(backend, task, hands) == [each + 100 * TOKEN // 3 for each in before]
+    assert earnings(backend, task, participants) == [each + 100 * TOKEN // 3 for each in before]
 
 
 def test_a_halted_task_pays_its_open_round_and_empties_itself(backend):
-    task, hands = joined_task(backend, rounds=5, dispute_window="1h")
-    receipts = send_updates(backend, task, hands)
+    task, participants = joined_task(backend, rounds=5, dispute_window="1h")
+    receipts = send_updates(backend, task, participants)
     actions.pause(backend, task.id)
     disputes.give_notice(backend.relayer(), receipts[0])
     assert "notice" in problems(backend.settings)["disputes"][0].message
@@ -189,5 +191,5 @@ def test_a_halted_task_pays_its_open_round_and_empties_itself(backend):
     advance(backend, task.id)
     state = backend.ledger.task(task.id)
     assert (state.escrow, state.bond, state.compensation) == (0, 0, 0)
-    assert sum(earnings(backend, task, hands)) == 100 * TOKEN
+    assert sum(earnings(backend, task, participants)) == 100 * TOKEN
     assert backend.task(task.id).due_at is None

@@ -1,4 +1,4 @@
-"""A small forecasting task, and participants that a test moves by hand."""
+"""A small forecasting task, and participants whose every step a test takes itself."""
 
 import numpy as np
 
@@ -38,11 +38,11 @@ def draft(**changes):
     return draft_task(TaskSettings.parse(settings | changes), waves(0), seed=1)
 
 
-class Hand:
+class ScriptedParticipant:
     """Makes and signs updates, and leaves it to the test to send them."""
 
     def __init__(self, number, task, spec, domain):
-        self.signer = Signer(derive("hand", number))
+        self.signer = Signer(derive("participant", number))
         self.address = self.signer.address
         self.task, self.spec, self.domain = task, spec, domain
         self.learner = Learner(spec, waves(number + 1), self.address)
@@ -62,8 +62,8 @@ class Hand:
         return sign_submission(self.signer, self.domain, **fields | changes), sealed
 
 
-class Joined(Hand):
-    """A hand with a session on a running platform."""
+class JoinedParticipant(ScriptedParticipant):
+    """One with a session on a running platform."""
 
     def __init__(self, number, invitation):
         link = Link.parse(invitation)
@@ -74,20 +74,20 @@ class Joined(Hand):
         self.session.round_status(RoundStatusQuery(wait=0))
 
     def base_of(self, round_number):
-        turn = self.session.round_status(
+        status = self.session.round_status(
             RoundStatusQuery(opened=round_number - 1, settled=round_number)
         )
-        assert (turn.opened, turn.asked) == (round_number, True)
-        return self.platform.model(turn.model, self.spec)
+        assert (status.opened, status.asked) == (round_number, True)
+        return self.platform.model(status.model, self.spec)
 
-    def play(self, round_number, **changes):
+    def send_update(self, round_number, **changes):
         return self.session.submit(
             *self.prepare(self.base_of(round_number), round_number, **changes)
         )
 
 
-def gather(operator, count, **changes):
+def task_with_participants(operator, count, **changes):
     """A published task and its participants. The first round waits for all of them."""
     task = operator.publish(draft(**{"min_participants": count} | changes)).id
     invitation = operator.invite(task).url
-    return task, [Joined(number, invitation) for number in range(count)]
+    return task, [JoinedParticipant(number, invitation) for number in range(count)]
