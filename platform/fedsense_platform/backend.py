@@ -26,9 +26,9 @@ from fedsense_platform.db.database import Database
 from fedsense_platform.db.journal import TransactionJournal
 from fedsense_platform.db.schema import expect_our_tables
 from fedsense_platform.db.tables import Assignment, Deployment, Member, Operator, Publication, Task
+from fedsense_platform.objects import Objects
 from fedsense_platform.settings import Settings
 from fedsense_platform.signals import Signals
-from fedsense_platform.storage.objects import Objects
 
 _Kind = TypeVar("_Kind", bound=Event)
 

@@ -16,11 +16,11 @@ from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import create_operator, new_token, token_hash
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import Round, Task
-from fedsense_platform.rounds import inbox
+from fedsense_platform.rounds import actions, inbox
 from fedsense_platform.rounds.lifecycle import advance, take_step
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
-from fedsense_platform.tasks import actions, members, publication
+from fedsense_platform.tasks import members, publication
 from tests.platform.participants import ScriptedParticipant, draft
 
 

@@ -33,8 +33,9 @@ from fedsense_participant.uploaders.edge import EdgeUploader
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.snapshots import copy_rows, snapshot
 from fedsense_platform.db.tables import Table
+from fedsense_platform.rounds import actions
 from fedsense_platform.rounds.lifecycle import advance
-from fedsense_platform.tasks import actions, edges
+from fedsense_platform.tasks import edges
 from tests.platform.participants import draft
 from tests.platform.served import offer_of, published, served
 from tests.platform.steps import model_of

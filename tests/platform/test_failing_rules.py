@@ -10,9 +10,8 @@ from fedsense_auditor import audit
 from fedsense_auditor.sums import read_sum
 from fedsense_platform.db.tables import Phase, Round, Task
 from fedsense_platform.recovery.reindex import rebuild
-from fedsense_platform.rounds import inbox, report
+from fedsense_platform.rounds import actions, inbox, report
 from fedsense_platform.rounds.lifecycle import advance
-from fedsense_platform.tasks import actions
 from tests.platform.steps import complete_round, full_audit, joined_task, send_updates
 from tests.platform.test_masking import MaskedRound, url  # noqa: F401
 

@@ -10,9 +10,10 @@ from fedsense_auditor.keys import KeyFile
 from fedsense_platform.backend import RewoundError
 from fedsense_platform.db.tables import Phase, Round, SentTransaction
 from fedsense_platform.recovery.reindex import mend_chain
+from fedsense_platform.rounds import actions
 from fedsense_platform.rounds.lifecycle import advance, take_step
 from fedsense_platform.setup import prepare
-from fedsense_platform.tasks import actions, auditors, claims
+from fedsense_platform.tasks import auditors, claims
 from tests.platform.steps import complete_round, full_audit, joined_task, send_updates
 
 

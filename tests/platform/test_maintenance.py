@@ -13,16 +13,16 @@ from fedsense_auditor import audit_bundle, export_bundle
 from fedsense_chain.errors import UnavailableError
 from fedsense_node.edge.keys import edge_key
 from fedsense_ops.backup.backups import back_up, restore
+from fedsense_platform import retention
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import Assignment, ObjectCopy, Round, StoredObject, Task
 from fedsense_platform.recovery.reindex import rebuild
-from fedsense_platform.rounds import inbox
+from fedsense_platform.rounds import actions, inbox
 from fedsense_platform.rounds.lifecycle import advance
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
-from fedsense_platform.storage import retention
-from fedsense_platform.tasks import actions, members
+from fedsense_platform.tasks import members
 from tests.platform.steps import (
     complete_round,
     full_audit,

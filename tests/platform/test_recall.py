@@ -15,12 +15,12 @@ from fedsense_platform.db.accounts import create_operator
 from fedsense_platform.db.tables import ReceiptRecall
 from fedsense_platform.recovery import recall
 from fedsense_platform.recovery.reindex import rebuild
-from fedsense_platform.rounds import inbox
+from fedsense_platform.rounds import actions, inbox
 from fedsense_platform.rounds.lifecycle import advance
 from fedsense_platform.rounds.phases import held
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
-from fedsense_platform.tasks import actions, auditors, publication
+from fedsense_platform.tasks import auditors, publication
 from tests.platform.participants import draft
 from tests.platform.steps import (
     complete_round,

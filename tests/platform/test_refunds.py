@@ -16,10 +16,10 @@ from fedsense_participant.agent import Agent, EventKind
 from fedsense_participant.receipts import ReceiptBook
 from fedsense_platform.db.tables import ObjectCopy
 from fedsense_platform.recovery.reindex import rebuild
+from fedsense_platform.rounds import actions
 from fedsense_platform.rounds.inputs import reference_of
 from fedsense_platform.rounds.lifecycle import advance
 from fedsense_platform.rounds.phases.reported import note_halt
-from fedsense_platform.tasks import actions
 from tests.platform.served import offer_of, published, served
 from tests.platform.steps import (
     complete_round,

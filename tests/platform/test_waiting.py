@@ -9,10 +9,9 @@ from sqlalchemy import update
 
 from fedsense.errors import BadInputError, TooLateError
 from fedsense_platform.db.tables import Phase, Round, Task
-from fedsense_platform.rounds import inbox
+from fedsense_platform.rounds import actions, inbox
 from fedsense_platform.rounds.heartbeat import Heartbeat
 from fedsense_platform.rounds.lifecycle import advance
-from fedsense_platform.tasks import actions
 from fedsense_worker.reconciler import reschedule
 from tests.platform.steps import (
     KilledError,

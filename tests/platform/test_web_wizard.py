@@ -11,8 +11,8 @@ import pytest
 from fedsense.export import ExportedModel
 from fedsense.spec.task_file import read_task_file
 from fedsense.templates import templates
-from fedsense_platform.web.wizard.drafts import WizardDraft
-from fedsense_platform.web.wizard.methods import methods
+from fedsense_platform.web.pages.wizard.drafts import WizardDraft
+from fedsense_platform.web.pages.wizard.methods import methods
 from tests.platform.visitors import Account, error_beside, readings, text_of
 
 

@@ -10,6 +10,7 @@ from celery.signals import setup_logging, worker_ready
 
 from fedsense.errors import FedsenseError
 from fedsense.training.device import CUDA_KILOBYTES
+from fedsense_platform import retention
 from fedsense_platform.backend import Backend
 from fedsense_platform.logs import start_logging
 from fedsense_platform.recovery.reindex import mend_chain
@@ -22,7 +23,6 @@ from fedsense_platform.signals import (
     WATCH_TASK,
     celery_app,
 )
-from fedsense_platform.storage import retention
 from fedsense_platform.tasks.publication import adopt_interrupted
 from fedsense_worker.reconciler import reconcile_for_ever
 from fedsense_worker.shards import ShardedBackend, try_shard

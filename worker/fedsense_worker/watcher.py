@@ -16,9 +16,9 @@ from fedsense_chain.errors import RevertError
 from fedsense_chain.records import Status
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Round
+from fedsense_platform.objects import Objects
 from fedsense_platform.rounds.phases.reported import note_halt
 from fedsense_platform.signals import BusyError
-from fedsense_platform.storage.objects import Objects
 from fedsense_platform.tasks.challenges import (
     OpenChallenge,
     WatchedTask,

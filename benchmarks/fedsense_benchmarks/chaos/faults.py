@@ -18,7 +18,7 @@ from fedsense_ops.operators import acting_as
 from fedsense_ops.services.process import eventually
 from fedsense_ops.services.supervisor import SERVICES
 from fedsense_platform.db.tables import ObjectCopy, Round
-from fedsense_platform.tasks import actions
+from fedsense_platform.rounds import actions
 
 KILLS = (*SERVICES, "agent")
 FAULTS = (*KILLS, "power", "tail", "restore", "unpinned", "lost")

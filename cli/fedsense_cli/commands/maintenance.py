@@ -118,8 +118,8 @@ def prune(invocation: Invocation, keep: str | None, yes: bool) -> None:
 
     from fedsense.spec.durations import Seconds
     from fedsense_ops.home import platform_settings, with_stores
+    from fedsense_platform import retention
     from fedsense_platform.backend import Backend
-    from fedsense_platform.storage import retention
 
     try:
         seconds = TypeAdapter(Seconds).validate_python(

@@ -18,9 +18,9 @@ from fedsense_platform.backend import Backend
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.snapshots import copy_rows, snapshot
 from fedsense_platform.db.tables import StoredObject
+from fedsense_platform.objects import Objects
 from fedsense_platform.recovery.restore import DATABASE, OBJECTS, RESTORED
 from fedsense_platform.settings import SETTINGS_FILE, Settings
-from fedsense_platform.storage.objects import Objects
 
 NEEDED = (DATABASE, SETTINGS_FILE, "keys/relayer")
 

@@ -13,9 +13,9 @@ from sqlalchemy.orm import Session
 from fedsense.errors import BadInputError
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt
-from fedsense.wire.signatures import receipt_signer
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Member, Phase, ReceiptRecall, Round, Task
+from fedsense_platform.tasks.members import is_own_receipt
 
 
 def note_restored(session: Session, tasks: Sequence[int]) -> None:
@@ -39,7 +39,7 @@ def answer(
     backend: Backend, task_id: int, address: str, receipt: Receipt | None, sealed: bytes
 ) -> None:
     """A member's word on what it holds for the chain's open round. `sealed` may be empty."""
-    if receipt is not None and not is_ours(backend, receipt, task_id, address):
+    if receipt is not None and not is_own_receipt(backend, receipt, task_id, address):
         raise BadInputError("that is not a receipt of this task for this participant")
     with backend.db.writing() as session:
         task = session.get_one(Task, task_id, with_for_update=True)
@@ -54,8 +54,3 @@ def answer(
             if cid_of(sealed) == (cid := sent.update):
                 backend.objects.keep_named(session, {cid: sealed}, is_update=True)
     backend.signals.queue_advance(task_id)
-
-
-def is_ours(backend: Backend, receipt: Receipt, task_id: int, address: str) -> bool:
-    is_theirs = (receipt.submission.task, receipt.submission.author) == (task_id, address)
-    return is_theirs and receipt_signer(backend.domain, receipt) == backend.coordinator.address

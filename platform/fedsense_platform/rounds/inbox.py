@@ -1,6 +1,6 @@
 """Taking in updates. A receipt is signed only in the transaction that stores its update."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from time import time
 from typing import Any, NamedTuple
@@ -14,8 +14,9 @@ from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.signatures import sign_receipt, submission_is_signed
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Assignment, Member, Phase, Round, Task
+from fedsense_platform.db.tables import Assignment, Phase, Round, Task
 from fedsense_platform.rounds.phases.open import close
+from fedsense_platform.tasks.members import note_responsive
 
 _MOST_BYTES_AT_ONCE = 16 << 20
 
@@ -62,13 +63,6 @@ def receive(
     except TooLateError:
         note_responsive(backend, submission.task, [submission.author])
         raise
-
-
-def note_responsive(backend: Backend, task_id: int, people: Collection[str]) -> None:
-    """They have sent an update, in time or not, so rounds wait for them again."""
-    theirs = update(Member).filter_by(task_id=task_id).where(Member.address.in_(people))
-    with backend.db.writing() as session:
-        session.execute(theirs.values(is_unresponsive=False))
 
 
 @lru_cache(maxsize=64)

@@ -27,10 +27,10 @@ from sqlalchemy import bindparam, select, update
 from fedsense.errors import FedsenseError, NotFoundError
 from fedsense_platform.backend import Backend, RewoundError
 from fedsense_platform.db.tables import IS_CURRENT_ROUND, Phase, Round, Task
+from fedsense_platform.rounds.actions import finish_top_up
 from fedsense_platform.rounds.phases import closed, failed, held, reported, unmasking, waiting
 from fedsense_platform.rounds.phases.open import close_at_deadline
 from fedsense_platform.signals import BusyError
-from fedsense_platform.tasks.actions import finish_top_up
 from fedsense_platform.tasks.funds import refund_when_due
 
 log = logging.getLogger(__name__)

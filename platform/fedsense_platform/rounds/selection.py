@@ -11,9 +11,9 @@ from fedsense.task.declarations import with_declarations
 from fedsense_chain.conversions import read_roster
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Assignment, Member, Round, Task
-from fedsense_platform.rounds.inbox import note_responsive
 from fedsense_platform.rounds.mask_groups import is_masked
 from fedsense_platform.tasks.declarations import declarations_of
+from fedsense_platform.tasks.members import note_responsive
 
 # For this long after a settlement, those who sent that round an update count as online.
 _RECENT_SECONDS = 10

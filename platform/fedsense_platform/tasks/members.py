@@ -1,14 +1,16 @@
 """Who may take part in a task: invitations, joining and leaving."""
 
+from collections.abc import Collection
+
 from sqlalchemy import bindparam, select, update
 
 from fedsense.api import JoinRequest
 from fedsense.errors import BadInputError, ForbiddenError, NotFoundError, TooLateError
-from fedsense.wire.signatures import join_signer
+from fedsense.wire.messages import Receipt
+from fedsense.wire.signatures import join_signer, receipt_signer
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import new_token, token_hash
 from fedsense_platform.db.tables import Invitation, Member
-from fedsense_platform.recovery.recall import is_ours
 from fedsense_platform.tasks.declarations import location_key, redeclare, vetted
 
 # Every request of an agent runs this, so it is built once.
@@ -61,7 +63,7 @@ def join(backend: Backend, task_id: int, request: JoinRequest) -> None:
     was_a_member = (
         task.was_restored
         and request.receipt is not None
-        and is_ours(backend, request.receipt, task_id, address)
+        and is_own_receipt(backend, request.receipt, task_id, address)
     )
     with backend.db.writing() as session:
         member = session.get(Member, (task_id, address), with_for_update=True)
@@ -84,6 +86,19 @@ def join(backend: Backend, task_id: int, request: JoinRequest) -> None:
         member.session_hash = request.session_hash
         member.is_unresponsive = member.is_from_backup = False
         redeclare(member, declared, key)
+
+
+def is_own_receipt(backend: Backend, receipt: Receipt, task_id: int, address: str) -> bool:
+    """Whether this platform gave it to that participant, in that task."""
+    is_theirs = (receipt.submission.task, receipt.submission.author) == (task_id, address)
+    return is_theirs and receipt_signer(backend.domain, receipt) == backend.coordinator.address
+
+
+def note_responsive(backend: Backend, task_id: int, people: Collection[str]) -> None:
+    """They have sent an update, in time or not, so rounds wait for them again."""
+    theirs = update(Member).filter_by(task_id=task_id).where(Member.address.in_(people))
+    with backend.db.writing() as session:
+        session.execute(theirs.values(is_unresponsive=False))
 
 
 def member_with_token(backend: Backend, task_id: int, token: str) -> str:

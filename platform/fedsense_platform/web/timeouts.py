@@ -10,8 +10,8 @@ from fedsense_chain.ledger import Ledger
 from fedsense_chain.pins import IpfsNode
 from fedsense_chain.relayer import Relayer
 from fedsense_platform.backend import Backend
+from fedsense_platform.objects import Objects
 from fedsense_platform.settings import Settings
-from fedsense_platform.storage.objects import Objects
 
 PAGE_SECONDS, ACTION_SECONDS = 5, 10
 

@@ -12,7 +12,8 @@ from fedsense.limits import LIMITS
 from fedsense.spec.published import TaskDefinition
 from fedsense.wire.model import Model
 from fedsense_platform.db.tables import Operator
-from fedsense_platform.tasks import actions, members
+from fedsense_platform.rounds import actions
+from fedsense_platform.tasks import members
 from fedsense_platform.web.api.auth import operator_auth
 from fedsense_platform.web.api.public import task_info
 from fedsense_platform.web.context import backend

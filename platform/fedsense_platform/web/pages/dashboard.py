@@ -10,7 +10,8 @@ from fedsense.errors import BadInputError
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.records import InvalidRecordError
 from fedsense_platform.db.tables import Invitation, Member, Task
-from fedsense_platform.tasks import actions, members
+from fedsense_platform.rounds import actions
+from fedsense_platform.tasks import members
 from fedsense_platform.tasks.auditors import auditors_of, grant
 from fedsense_platform.web.context import backend
 from fedsense_platform.web.pages.chain import from_chain

@@ -19,8 +19,8 @@ from fedsense_platform.web.pages import (
     public,
     topologies,
 )
+from fedsense_platform.web.pages.wizard import views as wizard
 from fedsense_platform.web.rpc import routes as rpc
-from fedsense_platform.web.wizard import views as wizard
 
 
 def add_pages(app: Flask, settings: Settings) -> None:

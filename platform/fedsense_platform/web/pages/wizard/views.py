@@ -12,9 +12,9 @@ from fedsense_chain.records import least_bond
 from fedsense_platform.web.context import backend
 from fedsense_platform.web.pages.downloads import task_file
 from fedsense_platform.web.pages.login import operator, require_operator, signed_in
-from fedsense_platform.web.wizard import methods
-from fedsense_platform.web.wizard.drafts import WizardDraft
-from fedsense_platform.web.wizard.form import as_typed, beside_fields, field_names
+from fedsense_platform.web.pages.wizard import methods
+from fedsense_platform.web.pages.wizard.drafts import WizardDraft
+from fedsense_platform.web.pages.wizard.form import as_typed, beside_fields, field_names
 from fedsense_ui import Chart, Line
 from fedsense_ui.filters import sentence
 

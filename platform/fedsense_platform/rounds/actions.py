@@ -1,4 +1,4 @@
-"""What an operator can do to a task once it is published."""
+"""What an operator can do to a task's rounds: pause, resume, stop them, or pay for more."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -12,7 +12,7 @@ from fedsense.spec.data import DataSettings, ReadOptions
 from fedsense.spec.settings import TaskSettings
 from fedsense.templates import Template
 from fedsense.wire.records import InvalidRecordError
-from fedsense_platform.web.wizard import methods
+from fedsense_platform.web.pages.wizard import methods
 
 Values = dict[str, list[str]]
 

@@ -20,7 +20,7 @@ from fedsense.spec.data import ReadOptions
 from fedsense.spec.settings import TaskSettings
 from fedsense.templates import Template, template
 from fedsense.wire.records import Record
-from fedsense_platform.web.wizard.form import Values, first_values, settings_from
+from fedsense_platform.web.pages.wizard.form import Values, first_values, settings_from
 
 if TYPE_CHECKING:
     from fedsense.task.draft import Draft

@@ -1,1 +1,0 @@
-"""The objects that the platform keeps on IPFS, and for how long."""
