@@ -1,4 +1,8 @@
-"""Multi-weight subjective logic: from evidence to belief, disbelief and uncertainty."""
+"""Multi-weight subjective logic: from evidence to belief, disbelief and uncertainty.
+
+Kang et al. average opinions over time slots and weigh good to bad as 0.4 to 0.6. Here the evidence
+fades before it forms an opinion, since with one update a slot their weights would cancel.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping

@@ -1,4 +1,10 @@
-"""FoolsGold as published: weigh down those whose updates, summed over time, point the same way."""
+"""FoolsGold as published: weigh down those whose updates, summed over time, point the same way.
+
+A participant's likeness is its largest cosine with another's summed updates, after pardoning. With
+a = 1 - likeness, divided by the round's largest a, its weight is ln(a / (1 - a)) + 1/2, held
+between 0 and 1. The step is the weighted sum over all n updates, as in the authors' variant for
+deep models.
+"""
 
 from collections.abc import Sequence
 from typing import ClassVar

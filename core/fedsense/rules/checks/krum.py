@@ -1,4 +1,9 @@
-"""Multi-Krum: keep the updates that lie closest to their nearest neighbours."""
+"""Multi-Krum: keep the updates that lie closest to their nearest neighbours.
+
+With f = n * attackers_percent // 100, an update's score is its summed squared distance to its n - f
+- 2 nearest neighbours. The best n - f are kept, and ties go by address. ByzFL counts one neighbour
+more than Flower and this do.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,9 @@
-"""FLI (Yu et al.): a budget shared by contribution, by what each is owed, and by how long for."""
+"""FLI (Yu et al.): a budget shared by contribution, by what each is owed, and by how long for.
+
+Pay is in proportion to contribution + cost + regret + waiting + delay, where delay is the cost
+while there is regret and otherwise 0. Then regret = max(regret + cost - pay, 0) and waiting =
+max(waiting + delay - pay, 0).
+"""
 
 from typing import ClassVar
 

@@ -2,6 +2,10 @@
 
 The policy is a table in the task's spec, so an audit looks prices up and runs no network.
 `fedsense bench pricing` learns one for a task.
+
+Quality is measured by trying the update alone on the reference data, at the round's median length.
+The median update gets 0.75, and two spreads either way give 0.5 and 1. Each round in a row that
+pays nobody adds 30 points to the price.
 """
 
 from collections.abc import Sequence

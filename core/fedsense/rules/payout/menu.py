@@ -2,6 +2,9 @@
 
 Working at speed f costs a type of participant `cost * f²`, as a processor's energy does. Nobody
 is asked their type. The rewards are such that each does best by the item that is meant for it.
+
+The first item takes the whole deadline and just covers its type's cost. Each next reward adds
+cost(n) * (f(n)² - f(n-1)²), where f is the item's speed.
 """
 
 from bisect import bisect_right

@@ -1,6 +1,10 @@
 """FedCS (Nishio and Yonetani): as many as can deliver by the deadline, quickest first.
 
 There, clients state their resources. Here, the platform has timed them.
+
+A delivered update makes the estimate a quarter of the old time and three quarters of the new. A
+missed round makes it the geometric mean of the old time and twice the round's length, if that is
+longer. Someone not asked keeps 31/32 of it, and after a void round everyone is untimed.
 """
 
 import heapq

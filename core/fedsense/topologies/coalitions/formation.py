@@ -1,4 +1,8 @@
-"""Coalitions by merge and split, and the links along which their members exchange models."""
+"""Coalitions by merge and split, and the links along which their members exchange models.
+
+Every split is tried. So is every merge while there are at most 12 coalitions, and past that each
+one's merges with its 7 nearest.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache

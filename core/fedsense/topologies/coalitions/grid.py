@@ -1,6 +1,10 @@
 """What electricity costs a set of microgrids that trade with each other.
 
 Each step is a single IEEE 754 operation or a sum of integers, so all machines get the same cost.
+
+In each hour, cost = buy * (unmet need + line loss) - sell * unused surplus + shortfall * max(error,
+0) - spill * max(-error, 0), where error is the members' summed actual minus forecast demand. A line
+loses (flow / volts)² * ohms_per_km * length, and costs upkeep * length a day.
 """
 
 from collections.abc import Mapping, Sequence
