@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from hashlib import sha256
 from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fedsense.rules.verdicts import Verdict
 from fedsense.wire.messages import Domain, Receipt, Signature, Submission, Uint32
@@ -31,6 +31,12 @@ class EdgeReport(Record):
     histories_before: Cid | None
     histories: Cid | None
     signature: Signature = UNSIGNED
+
+    @model_validator(mode="after")
+    def _names_every_author(self) -> Self:
+        if not all(verdict.members for verdict in self.verdicts):
+            raise ValueError("an edge's verdict has no author")
+        return self
 
     @property
     def authors(self) -> list[str]:
