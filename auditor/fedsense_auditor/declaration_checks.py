@@ -35,7 +35,7 @@ def timing_faults(methods: Methods, report: Report) -> Iterator[str]:
         yield "the report gives training times, which the task's epsilon does not cover"
 
 
-def replay_faults(report: Report, serials: dict[str, int]) -> Iterator[str]:
+def stale_declaration_faults(report: Report, serials: dict[str, int]) -> Iterator[str]:
     """Part of check 8. `serials` has each person's highest so far, and takes in this round's."""
     for who, signed in report.roster.declarations.items():
         if signed.declaration.serial < serials.get(who, 0):

@@ -1,4 +1,4 @@
-"""Pressing a dispute. Each call takes whichever step is due, so it is simply repeated until done.
+"""Advancing a dispute. Each call takes whichever step is due, so it is simply repeated until done.
 
 Any key with gas can relay these, and what is won goes to the receipt's author or the auditor.
 """
@@ -144,10 +144,10 @@ def _compensation_is_due(ledger: Ledger, state: TaskState) -> bool:
     return not state.open_challenges and has_passed(ledger, state.halted_at + state.window)
 
 
-def has_passed(ledger: Ledger, moment: int) -> bool:
+def has_passed(ledger: Ledger, due_at: int) -> bool:
     """Spares the gas of asking too early. An idle chain's last block may be long past."""
     latest = ledger.block()
-    return max(latest.time if latest else 0, int(time())) > moment
+    return max(latest.time if latest else 0, int(time())) > due_at
 
 
 def moment(seconds: int) -> str:

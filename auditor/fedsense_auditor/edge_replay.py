@@ -1,6 +1,7 @@
 """Checks 13 and 14 at each edge: its part of the round is run again from the originals."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -38,7 +39,14 @@ class EdgeReplayer(Replayer):
             self.open_state(before.model, before.public, sealed[cid] if cid else None)
             for cid in (edge.histories_before, edge.histories)
         )
-        result = run_at_edge(methods, start, contributions, self._reference, edge.verdicts)
+        run = partial(run_at_edge, methods, start, contributions, self._reference)
+        try:
+            result = run(edge.verdicts)
+        except Exception:
+            # A forged figure may break the rules. A run on our own figures still shows which it is.
+            for fault in self._measurement_faults(edge.verdicts, run().measured):
+                yield Check.MEASUREMENTS, fault
+            raise
         faults = list(self._measurement_faults(edge.verdicts, result.measured))
         yield from ((Check.MEASUREMENTS, fault) for fault in faults)
         if faults:

@@ -12,7 +12,7 @@ from fedsense_chain.errors import UnavailableError
 _FETCHED_AT_ONCE = 4
 
 # Waits for an object that is on its way, which is None if it is unavailable.
-Order = Callable[[], bytes | None]
+PendingObject = Callable[[], bytes | None]
 
 
 class Fetcher:
@@ -22,7 +22,7 @@ class Fetcher:
     def get(self, subject: str, cid: str, max_bytes: int, round: int | None) -> bytes | None:
         return self._noted(subject, self._fetch(cid, max_bytes), round)
 
-    def order(
+    def prefetch(
         self,
         subject: str,
         cid: str,
@@ -30,14 +30,14 @@ class Fetcher:
         round: int | None,
         *,
         keep: Callable[[bytes], bytes] = bytes,
-        excuse: str = "",
-    ) -> Order:
+        why_optional: str = "",
+    ) -> PendingObject:
         """Fetches in the background, and holds on to no more than `keep` gives back of it.
 
-        With an `excuse`, nobody is bound to have the object, so its absence is no finding.
+        With `why_optional`, nobody is bound to have the object, so its absence is no finding.
         """
         fetching = self._pool.submit(self._fetch, cid, max_bytes, keep)
-        return lambda: self._noted(subject, fetching.result(), round, excuse)
+        return lambda: self._noted(subject, fetching.result(), round, why_optional)
 
     def _fetch(
         self, cid: str, max_bytes: int, keep: Callable[[bytes], bytes] = bytes
@@ -52,13 +52,13 @@ class Fetcher:
         subject: str,
         found: bytes | UnavailableError | NotLocatedError,
         round: int | None,
-        excuse: str = "",
+        why_optional: str = "",
     ) -> bytes | None:
         if isinstance(found, bytes):
             self._notes.make(Check.OBJECTS, round, ())
             return found
-        if excuse:
-            self._notes.skip([Check.OBJECTS], round, excuse)
+        if why_optional:
+            self._notes.skip([Check.OBJECTS], round, why_optional)
         elif isinstance(found, NotLocatedError):
             raise NotLocatedError(f"{subject}: {found}")
         else:

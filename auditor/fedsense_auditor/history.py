@@ -8,13 +8,10 @@ from typing import Literal
 from fedsense.errors import UnreachableError
 from fedsense.wire.messages import Domain, Uint32
 from fedsense.wire.records import Digest, Record
-from fedsense_chain.events import (
-    FaultProven,
-    RoundSettled,
-)
+from fedsense_chain.events import FaultProven, RoundSettled
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.pages import head_of, next_head
-from fedsense_chain.records import Settlement, TaskState, Terms
+from fedsense_chain.records import Outcome, Settlement, TaskState, Terms
 from fedsense_chain.task_search import TaskSearch
 
 
@@ -32,6 +29,10 @@ class History(Record):
         """After the publication, and after each round."""
         first = head_of(self.domain, self.task, self.terms, [])
         return list(accumulate(self.settlements, next_head, initial=first))
+
+    def before(self, number: int) -> Outcome | Terms:
+        """The record that names the model which a round starts from."""
+        return self.settlements[number - 2].outcome if number > 1 else self.terms
 
 
 @dataclass(frozen=True)
@@ -83,12 +84,11 @@ def history_faults(
         if (settlement.task, settlement.round) != (history.task, number):
             yield number, f"round {settlement.round} of task {settlement.task} is in its place"
         # The head has these by the entries' place alone, so a copy could say otherwise.
-        before = history.settlements[number - 2].outcome if number > 1 else history.terms
         places = {
             (each.submission.task, each.submission.round, each.submission.base_root)
             for each in settlement.entries
         }
-        if places - {(history.task, number, before.model_root)}:
+        if places - {(history.task, number, history.before(number).model_root)}:
             yield number, "an entry is for another task, round or base model"
     for number, earlier in enumerate(seen):
         if number >= len(heads) or heads[number] != earlier:

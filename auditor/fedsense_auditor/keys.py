@@ -1,4 +1,4 @@
-"""Auditors' keys, and how an operator hands one of them the key of a task."""
+"""Auditors' keys, and how an operator gives one of them the key of a task."""
 
 import re
 from pathlib import Path

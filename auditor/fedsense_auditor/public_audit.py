@@ -1,4 +1,4 @@
-"""Checks 6 to 11 on each round in turn, given its report. They take no key."""
+"""Checks 6 to 11 on each round, given its report. They take no key."""
 
 from collections.abc import Iterator, Mapping
 
@@ -9,7 +9,11 @@ from fedsense.rules.early_stopping import Plateau
 from fedsense.spec.published import Spec
 from fedsense_auditor import report_checks
 from fedsense_auditor.checks import Check
-from fedsense_auditor.declaration_checks import participation_faults, replay_faults, timing_faults
+from fedsense_auditor.declaration_checks import (
+    participation_faults,
+    stale_declaration_faults,
+    timing_faults,
+)
 from fedsense_auditor.history import History, Live
 from fedsense_auditor.results import Notes
 from fedsense_auditor.roster_checks import Rosters
@@ -42,7 +46,7 @@ class PublicChecker:
         notes.make(Check.SIGNATURES, number, methods.uploads.faults(report, history.domain))
         self._rosters.check(number, report.roster)
         notes.make(Check.SELECTION, number, participation_faults(methods, report, history.domain))
-        notes.make(Check.SELECTION, number, replay_faults(report, self._serials))
+        notes.make(Check.SELECTION, number, stale_declaration_faults(report, self._serials))
         notes.make(Check.SELECTION, number, timing_faults(methods, report))
         notes.make(Check.SETTLEMENT, number, report_checks.settlement_faults(report, settlement))
         notes.make(Check.SETTLEMENT, number, self._ending_faults(report, settlement))
@@ -59,13 +63,13 @@ class PublicChecker:
         )
         recorded = report.outcome.decision
         with notes.making(Check.VERDICTS, number):
-            expected = report_checks.decide_again(methods, report, public_state)
+            expected = report_checks.replayed_decision(methods, report, public_state)
             notes.make(Check.VERDICTS, number, report_checks.verdict_faults(recorded, expected))
             notes.make(Check.PAYMENTS, number, report_checks.payment_faults(recorded, expected))
             return
         notes.skip([Check.PAYMENTS], number, "the verdicts cannot be replayed")
 
-    def check_open_uploads(
+    def check_public_uploads(
         self,
         number: int,
         report: Report,
@@ -81,11 +85,14 @@ class PublicChecker:
             except KeyError:
                 notes.skip([Check.VERDICTS], number, "an upload is unavailable")
             else:
-                notes.make(Check.VERDICTS, number, report_checks.misreadings(report, measured))
+                notes.make(
+                    Check.VERDICTS,
+                    number,
+                    report_checks.public_measurement_faults(report, measured),
+                )
 
     def _unjudged_faults(self, number: int, settlement: Settlement) -> Iterator[str]:
-        history, outcome = self._history, settlement.outcome
-        before = history.settlements[number - 2].outcome if number > 1 else history.terms
+        before, outcome = self._history.before(number), settlement.outcome
         if (outcome.model, outcome.model_root) != (before.model, before.model_root):
             yield "the round was not judged, and yet the model changed"
         if not outcome.last:

@@ -17,7 +17,7 @@ _FAULTS = {
 
 
 def entry_for(receipt: Receipt, settlement: Settlement) -> Entry | None:
-    """The entry that keeps a receipt's promise. As in the contract, any signature of it will do."""
+    """The entry that records a receipt. As in the contract, any signature of it will do."""
     for entry in settlement.entries[receipt.number : receipt.number + 1]:
         signature = {"signature": receipt.submission.signature}
         if entry.submission.model_copy(update=signature) == receipt.submission:

@@ -41,7 +41,7 @@ class Replayer:
     def check_uploads(
         self, number: int, report: Report, before: ServerState, sealed: Mapping[str, bytes]
     ) -> None:
-        """Whatever others did to the updates before the coordinator had them."""
+        """Checks any work that was done on the updates before the coordinator had them."""
 
     def check(
         self,
@@ -50,30 +50,39 @@ class Replayer:
         before: ServerState,
         contributions: Sequence[Contribution],
         model: Model | None,
-        sealed_histories: bytes | None,
+        sealed_private_state: bytes | None,
     ) -> None:
-        """The record's figures are compared with our own, and then the rules go on from them."""
+        """Runs the round on the record's figures, and compares those with our own."""
         notes, recorded = self._notes, report.outcome
         marks = mark_faults(self._methods, report, before.public, self.key)
         notes.make(Check.MEASUREMENTS, number, marks)
         updates = recorded_updates(self._methods, report)
+        result = None
         with notes.making(Check.AGGREGATE, number):
-            outcome, after, measured = self._run(report, before, contributions, updates)
-            notes.make(Check.MEASUREMENTS, number, self._measurement_faults(updates, measured))
-            worth_faults = self._worth_faults(recorded.decision.verdicts, outcome.decision.verdicts)
-            notes.make(Check.MEASUREMENTS, number, worth_faults)
-            if (outcome.model, outcome.model_root) != (recorded.model, recorded.model_root):
-                notes.fail(Check.AGGREGATE, number, _wrong_model(after.model, model))
-            elif not self._agrees(recorded.score, outcome.score, is_score=True):
-                message = _misstated("the model's score", recorded.score, outcome.score)
-                notes.fail(Check.MEASUREMENTS, number, message)
-            faults = self._histories_faults(outcome.histories, recorded.histories, sealed_histories)
-            notes.make(Check.MEASUREMENTS, number, faults)
+            result = self._run(report, before, contributions, updates)
+        # A forged figure may break the rules. A run on our own figures still shows which it is.
+        measured = (result or self._run(report, before, contributions)).measured
+        notes.make(Check.MEASUREMENTS, number, self._measurement_faults(updates, measured))
+        if result is None:
+            return
+
+        outcome = result.outcome
+        faults = self._worth_faults(recorded.decision.verdicts, outcome.decision.verdicts)
+        notes.make(Check.MEASUREMENTS, number, faults)
+        if (outcome.model, outcome.model_root) != (recorded.model, recorded.model_root):
+            notes.fail(Check.AGGREGATE, number, _wrong_model(result.state.model, model))
+        elif not self._agrees(recorded.score, outcome.score, is_score=True):
+            message = _misstated("the model's score", recorded.score, outcome.score)
+            notes.fail(Check.MEASUREMENTS, number, message)
+        faults = self._private_state_faults(
+            outcome.histories, recorded.histories, sealed_private_state
+        )
+        notes.make(Check.MEASUREMENTS, number, faults)
 
     def check_failure(
         self, number: int, report: Report, before: ServerState, sealed: Mapping[str, bytes]
     ) -> None:
-        """Of a round that the report says the rules cannot run."""
+        """Checks a report's claim that the rules cannot run its round."""
         notes, contributions = self._notes, None
         try:
             contributions = self._methods.uploads.open(report.uploads, sealed.__getitem__, self.key)
@@ -126,13 +135,13 @@ class Replayer:
                 if not self._agrees(*pair, is_score=name in self._error_rates):
                     yield _misstated(f"{name!r} of {update.name}", *pair)
 
-    def _histories_faults(
+    def _private_state_faults(
         self, found: str | None, stated: str | None, sealed: bytes | None
     ) -> Iterator[str]:
         if found != stated:
             yield "what the filter remembers of earlier rounds is not what the updates give"
         elif sealed and sha256(self.key.open(sealed, HISTORIES_PURPOSE)).hexdigest() != stated:
-            yield "the sealed histories are not those whose hash is in the report"
+            yield "the sealed private state is not the one whose hash is in the report"
 
     def _agrees(self, stated: int | None, found: int | None, *, is_score: bool) -> bool:
         """A score may move in steps, as when rounding tips an example that two labels tie for."""

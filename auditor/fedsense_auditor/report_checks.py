@@ -31,7 +31,7 @@ def report_faults(
     if report.previous != previous:
         yield f"the report follows {report.previous}, not {previous}"
     if (report.sealed_histories is None) != (report.outcome.histories is None):
-        yield "the report gives the filter's histories without their hash, or the reverse"
+        yield "the report gives the filter's private state without its hash, or the reverse"
 
 
 def signature_faults(
@@ -89,7 +89,7 @@ def recorded_updates(methods: Methods, report: Report) -> list[MeasuredUpdate]:
     return updates
 
 
-def decide_again(
+def replayed_decision(
     methods: Methods, report: Report, public_state: Mapping[str, MethodState]
 ) -> Decision:
     if report.failure is not None:
@@ -110,10 +110,10 @@ def verdict_faults(recorded: Decision, expected: Decision) -> Iterator[str]:
             yield f"{given.name} has {field} {stated}, where the rules give {right}"
     for name in sorted(recorded.tallies.keys() | expected.tallies.keys()):
         if recorded.tallies.get(name) != expected.tallies.get(name):
-            yield f"the tally {name!r}, which later rounds go by, is not what the rules give"
+            yield f"the state of {name!r}, which later rounds use, is not what the rules give"
 
 
-def misreadings(report: Report, measured: Sequence[MeasuredUpdate]) -> Iterator[str]:
+def public_measurement_faults(report: Report, measured: Sequence[MeasuredUpdate]) -> Iterator[str]:
     """Check 9, where uploads are public."""
     recorded = {verdict.name: verdict.measurement for verdict in report.outcome.decision.verdicts}
     for update in measured:

@@ -25,7 +25,7 @@ from fedsense_chain.records import Entry
 
 @dataclass(frozen=True, eq=False)
 class SealedUpdates:
-    """Opens a round's updates, each when it is asked for."""
+    """Opens a round's updates on demand. Only plain uploads give a sum that can be challenged."""
 
     methods: Methods
     store: ContentStore

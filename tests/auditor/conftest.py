@@ -20,9 +20,9 @@ def draft():
 
 @pytest.fixture
 def coordinator(world, store, draft):
-    """A task of its own, whose first round was played honestly."""
+    """A task of its own, whose first round was run honestly."""
     coordinator = Coordinator(world, store, draft)
-    coordinator.play()
+    coordinator.run_round()
     return coordinator
 
 
@@ -30,12 +30,12 @@ def coordinator(world, store, draft):
 def honest(world, store, draft):
     """A finished task with a round of each kind: plain, void, with a bad upload, and empty."""
     coordinator = Coordinator(world, store, draft)
-    coordinator.play()
+    coordinator.run_round()
     coordinator.settle(coordinator.judge(coordinator.collect()[:1]))
     receipts = coordinator.collect()
     garbage = coordinator.submit(coordinator.people[0], sealed=b"garbage")
     coordinator.settle(coordinator.judge(coordinator.issue([garbage, *submissions(receipts[1:])])))
-    coordinator.play()
+    coordinator.run_round()
     coordinator.stop()
     return coordinator
 

@@ -1,19 +1,20 @@
 """A coordinator on the real chain and IPFS, in steps between which a test can cheat."""
 
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 
 from fedsense.learner import Learner
 from fedsense.round.open import PlainUploads
 from fedsense.round.report import Report, Uploads
 from fedsense.round.select import select_participants
-from fedsense.round.state import ServerState
+from fedsense.round.state import RoundInputs, ServerState
 from fedsense.rules.participation import Participation, Timing
 from fedsense.spec.published import Spec
 from fedsense.spec.seeds import derive
 from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.task.methods import load_methods
 from fedsense.topologies import topology_of
-from fedsense.wire.encryption import HISTORIES_PURPOSE, REFERENCE_PURPOSE, SealingKey, seal
+from fedsense.wire.encryption import REFERENCE_PURPOSE, SealingKey, seal
 from fedsense.wire.signatures import Signer, sign_receipt, sign_submission
 from fedsense_auditor import audit
 from fedsense_auditor.keys import KeyFile, seal_task_key
@@ -73,8 +74,8 @@ class Coordinator:
         self.terms = changed(due, **terms)
         world.relayer.mint(self.operator.address, self.terms.escrow + self.terms.bond)
         self.task = world.relayer.publish(self.operator, self.terms).task
-        self.track, self.round = ServerState(draft.model), 1
-        self.reports, self.tracks = [], []
+        self.before, self.round = ServerState(draft.model), 1
+        self.reports = []
         self._open()
 
     @property
@@ -87,15 +88,15 @@ class Coordinator:
     def submit(self, author, sealed=None):
         learner = Learner(self.spec, self.readings_of(author), author.address)
         topology_of(self.methods.definition).equip(learner)
-        update = learner.update(self.track.model, self.round)
-        place = (self.task, self.round, author.address)
-        sealed = sealed or PlainUploads(self.spec).seal(update, self.spec.task_key, *place)
+        update = learner.update(self.before.model, self.round)
+        purpose = (self.task, self.round, author.address)
+        sealed = sealed or PlainUploads(self.spec).seal(update, self.spec.task_key, *purpose)
         return sign_submission(
             author,
             self.world.domain,
             task=self.task,
             round=self.round,
-            base_root=self.track.model.tree.root,
+            base_root=self.before.model.tree.root,
             update=self.store.add(sealed),
             update_root=update.tree.root,
             rows=learner.rows,
@@ -110,27 +111,33 @@ class Coordinator:
     def collect(self):
         return self.issue([self.submit(each) for each in PEOPLE if each.address in self.selected])
 
-    def judge(self, receipts, cases=lambda measured: measured, worth=lambda measured: measured):
-        """`cases` and `worth` may change what was measured. The rules then go on from that."""
+    def judge(self, receipts, figures=None, worth=None):
+        """`figures` may change the measured updates, and `worth` the list of their worth.
+
+        The rules then go on from that.
+        """
         contributions = self.methods.uploads.open(
             Uploads(self.task, self.round, submissions(receipts)),
             lambda cid: self.store.get(cid, 10**6),
             self.key,
         )
         timings = {each.name: self.timing for each in contributions}
-        participation = Participation.of(self.round, self.roster, timings)
-        played = topology_of(self.methods.definition).round_type()(
-            self.methods,
-            self.track,
-            self.selected,
-            contributions,
-            self.reference,
-            participation=participation,
-        )
-        outcome, self.after = played.play(
-            cases(played.measure()), lambda scales: worth(played.appraise(scales))
-        )
-        histories = self.after.packed_private
+        participation = Participation.of(self.round, self.roster, self.selected, timings)
+        topology, given = topology_of(self.spec), (participation, contributions, self.reference)
+        run = partial(topology.run_round, self.methods, self.before)
+        outcome, self.after, updates = run(RoundInputs(*given))
+        if figures:
+            updates = figures(updates)
+            outcome, self.after, _ = run(RoundInputs(*given, recorded=updates))
+        if figures or worth:
+            true = outcome.decision.worth
+            forged = dict(zip(true, (worth or list)(list(true.values())), strict=True))
+            decision = topology.replay_decision(
+                self.methods, self.before.public, updates, forged, participation
+            )
+            outcome = changed(outcome, decision=decision)
+            self.after = replace(self.after, public=decision.tallies)
+        sealed = self.after.sealed_private(self.key.public_key)
         return Report(
             task=self.task,
             round=self.round,
@@ -140,12 +147,11 @@ class Coordinator:
             receipts=tuple(receipts),
             timings=timings,
             outcome=outcome,
-            sealed_histories=histories
-            and self.store.add(seal(histories, self.key.public_key, HISTORIES_PURPOSE)),
+            sealed_histories=sealed and self.store.add(sealed),
         )
 
     def with_model(self, report, model):
-        self.after = ServerState(model, self.after.public, self.after.private)
+        self.after = replace(self.after, model=model)
         outcome = changed(report.outcome, model=model.cid, model_root=model.tree.root)
         return changed(report, outcome=outcome)
 
@@ -155,11 +161,10 @@ class Coordinator:
         settlement = settlement_for(on_chain or report, cid, last=last)
         self.world.relayer.settle(changed(settlement, task=self.task, round=self.round))
         self.reports.append(report)
-        self.tracks.append(self.track)
-        self.track, self.previous, self.round = self.after, cid, self.round + 1
+        self.before, self.previous, self.round = self.after, cid, self.round + 1
         self._open()
 
-    def play(self):
+    def run_round(self):
         self.settle(self.judge(self.collect()))
 
     def stop(self):
@@ -187,7 +192,7 @@ class Coordinator:
         candidates, block = sorted(each.address for each in online), self.ledger.block_number()
         self.roster = read_roster(self.ledger, self.spec, self.operator.address, candidates, block)
         self.selected = select_participants(
-            self.methods, self.round, self.roster, self.track.public
+            self.methods, self.round, self.roster, self.before.public
         )
 
 

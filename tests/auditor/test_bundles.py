@@ -116,7 +116,7 @@ def test_a_bundle_of_fewer_rounds_has_another_head(coordinator, tmp_path):
     coordinator.roster = changed(
         coordinator.roster, evidence=coordinator.roster.evidence | slandered
     )
-    coordinator.play()
+    coordinator.run_round()
     assert caught(audit_bundle(place[0], head=coordinator.state.head)) == {("history", None)}
 
     export_bundle(*place)

@@ -1,4 +1,4 @@
-"""A coordinator plays round 1 honestly and cheats in round 2. The audit must say where and how."""
+"""A coordinator runs round 1 honestly and cheats in round 2. The audit must say where and how."""
 
 import pytest
 
@@ -16,7 +16,7 @@ from fedsense_chain.conversions import settlement_for
 from fedsense_chain.deploy import create
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.sender import Sender
-from tests.auditor.coordinator import Coordinator, caught, submissions
+from tests.auditor.coordinator import Coordinator, caught, small_draft, submissions
 from tests.chain.world import changed, one_unit_off
 from tests.core.tasks import readings
 
@@ -51,11 +51,11 @@ def less_pay(verdict):
 
 
 def with_measurement(change):
-    def cases(measured):
+    def figures(measured):
         first = measured[0].measurement
         return [changed(measured[0], measurement=changed(first, **change(first))), *measured[1:]]
 
-    return cases
+    return figures
 
 
 @caught_by(Check.PROMISES)
@@ -114,7 +114,7 @@ def changes_a_verdict(c):
 @caught_by(Check.VERDICTS, Check.PAYMENTS)
 def voids_a_good_round_to_save_its_pay(c):
     receipts = c.collect()
-    report, base = c.judge(receipts), c.track.model
+    report, base = c.judge(receipts), c.before.model
     unjudged = {"reason": Reason.VOID, "conduct": Conduct.NEUTRAL, "pay": (0,)}
     verdicts = tuple(changed(each, **unjudged) for each in report.outcome.decision.verdicts)
     c.settle(c.with_model(with_decision(report, void=True, verdicts=verdicts), base))
@@ -149,19 +149,19 @@ def changes_a_reputation(c):
     who, operator = c.people[0].address, c.operator.address
     flattered = {who: {operator: Evidence(good=10**6, clock=1)}}
     c.roster = changed(c.roster, evidence=c.roster.evidence | flattered)
-    c.play()
+    c.run_round()
 
 
 @caught_by(Check.REPUTATION)
 def selects_by_an_old_reputation(c):
     c.roster = c.reports[0].roster
-    c.play()
+    c.run_round()
 
 
 @caught_by(Check.SELECTION)
 def leaves_out_somebody_in_good_standing(c):
     c.selected = c.selected[1:]
-    c.play()
+    c.run_round()
 
 
 @caught_by(Check.SELECTION)
@@ -172,7 +172,7 @@ def pays_its_own_unselected_key(c):
 @caught_by(Check.REPORTS)
 def breaks_the_chain_of_reports(c):
     c.previous = c.terms.spec
-    c.play()
+    c.run_round()
 
 
 @caught_by(Check.REPORTS)
@@ -189,7 +189,7 @@ def withholds_its_report(c):
 
 
 @caught_by(Check.SETTLEMENT)
-def hands_out_another_model_than_it_answers_for(c):
+def publishes_another_model_than_it_answers_for(c):
     report = c.judge(c.collect())
     other = c.store.add(one_unit_off(c.after.model, "weights", 0).content)
     c.settle(changed(report, outcome=changed(report.outcome, model=other)))
@@ -200,7 +200,7 @@ def changes_an_exact_measurement_by_one(c):
     def nudged(measurement):
         return {"exact": {name: value + 1 for name, value in measurement.exact.items()}}
 
-    c.settle(c.judge(c.collect(), cases=with_measurement(nudged)))
+    c.settle(c.judge(c.collect(), figures=with_measurement(nudged)))
 
 
 @caught_by(Check.MEASUREMENTS)
@@ -209,12 +209,12 @@ def changes_an_approximate_measurement_by_a_hundredth(c):
         figures = measurement.approximate.items()
         return {"approximate": {name: value * 101 // 100 for name, value in figures}}
 
-    c.settle(c.judge(c.collect(), cases=with_measurement(nudged)))
+    c.settle(c.judge(c.collect(), figures=with_measurement(nudged)))
 
 
 @caught_by(Check.MEASUREMENTS)
 def calls_a_sound_update_unreadable(c):
-    c.settle(c.judge(c.collect(), cases=with_measurement(lambda _: {"fault": Reason.UNREADABLE})))
+    c.settle(c.judge(c.collect(), figures=with_measurement(lambda _: {"fault": Reason.UNREADABLE})))
 
 
 @caught_by(Check.MEASUREMENTS)
@@ -231,7 +231,7 @@ def boasts_of_a_better_score(c):
 @caught_by(Check.MEASUREMENTS)
 def swaps_the_reference_data(c):
     c.reference = reference_evaluator(c.spec, pack_reference(readings(7).compact()))
-    c.play()
+    c.run_round()
 
 
 @caught_by(Check.AGGREGATE)
@@ -255,6 +255,34 @@ def test_a_cheat_is_caught_in_its_round(coordinator, cheat):
     assert failed == {finding.check for finding in result.findings}
 
 
+def test_a_forged_figure_that_breaks_the_rules_is_named(coordinator):
+    def without_figures(verdict):
+        return {"measurement": changed(verdict.measurement, approximate={})}
+
+    coordinator.settle(with_verdict(coordinator.judge(coordinator.collect()), without_figures))
+
+    result = coordinator.audit()
+
+    assert caught(result) == {("verdicts", 2), ("measurements", 2), ("aggregate", 2)}
+    assert any("is recorded as None, and measures" in it.message for it in result.findings)
+
+
+@pytest.mark.parametrize("defence", ["roni", "accuracy-reputation"])
+def test_an_error_rate_may_be_one_example_off_and_no_more(world, store, defence):
+    c = Coordinator(world, store, small_draft(defence={"name": defence}))
+    for examples in (1, 2):
+        step = examples * 10**6 // len(c.reference.examples)
+
+        def nudged(measurement, step=step):
+            return {
+                "approximate": {name: it + step for name, it in measurement.approximate.items()}
+            }
+
+        c.settle(c.judge(c.collect(), figures=with_measurement(nudged)))
+
+    assert caught(c.audit()) == {("measurements", 2)}
+
+
 def test_terms_that_escape_the_sum_challenge_are_caught(world, store, draft):
     result = Coordinator(world, store, draft, linear=False).audit()
 
@@ -264,7 +292,7 @@ def test_terms_that_escape_the_sum_challenge_are_caught(world, store, draft):
 def test_a_rewritten_chain_is_caught_by_an_earlier_head(coordinator):
     rpc, before = coordinator.ledger.rpc, dict(vars(coordinator))
     snapshot = rpc.call("evm_snapshot")
-    coordinator.play()
+    coordinator.run_round()
     seen = coordinator.audit(full=False).heads
     rpc.call("evm_revert", snapshot)
     assert caught(coordinator.audit(full=False, seen=seen)) == {("history", 2)}

@@ -15,23 +15,23 @@ from tests.chain.world import changed, one_unit_off, refused
 @pytest.fixture
 def fair(world, store):
     coordinator = Coordinator(world, store, small_draft(trainer={"name": "q-fedavg"}))
-    coordinator.play()
+    coordinator.run_round()
     return coordinator
 
 
 def test_a_loss_that_its_author_never_claimed_is_found(fair):
-    def favoured(cases):
-        first = cases[0].measurement
+    def favoured(updates):
+        first = updates[0].measurement
         exact = first.exact | {"claim": first.exact["claim"] + 500}
-        return [changed(cases[0], measurement=changed(first, exact=exact)), *cases[1:]]
+        return [changed(updates[0], measurement=changed(first, exact=exact)), *updates[1:]]
 
-    fair.settle(fair.judge(fair.collect(), cases=favoured))
+    fair.settle(fair.judge(fair.collect(), figures=favoured))
     assert caught(fair.audit()) == {("measurements", 2)}
 
 
 def test_a_deadline_that_the_times_do_not_give_is_found_without_the_key(world, store):
     coordinator = Coordinator(world, store, small_draft(trainer={"name": "fedfs"}))
-    coordinator.play()
+    coordinator.run_round()
     report = coordinator.judge(coordinator.collect())
     decision = report.outcome.decision
     hurried = changed(decision, tallies=decision.tallies | {"claim": {"pace_ms": 1}})
@@ -43,7 +43,7 @@ def test_a_deadline_that_the_times_do_not_give_is_found_without_the_key(world, s
 def test_going_on_past_the_plateau_is_found(world, store, last, found):
     draft = small_draft(stopping={"patience": 1, "min_gain_percent": 100})
     coordinator = Coordinator(world, store, draft)
-    coordinator.play()
+    coordinator.run_round()
     coordinator.settle(coordinator.judge(coordinator.collect()), last=last)
     assert caught(coordinator.audit(full=False)) == found
 
@@ -53,7 +53,7 @@ def test_the_contract_decides_a_changed_backbone_or_a_false_median(world, store,
     c = Coordinator(world, store, small_draft(trainer={"name": "loadaboost"}, sharing="head"))
     own = c.name_auditor()
     world.relayer.mint(own.auditor.address, c.terms.reward)
-    c.play()
+    c.run_round()
     report = c.judge(c.collect())
     c.settle(c.with_model(report, one_unit_off(c.after.model, section, 0)))
     right, wrong = (read_sum(c.ledger, c.store, c.task, number, c.key) for number in (1, 2))

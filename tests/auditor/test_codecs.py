@@ -28,24 +28,24 @@ def test_a_right_sum_stands_and_one_that_is_a_unit_off_falls(world, store, codec
     c = Coordinator(world, store, small_draft(codec=codec))
     own = c.name_auditor()
     world.relayer.mint(own.auditor.address, c.terms.reward)
-    c.play()
+    c.run_round()
     report = c.judge(c.collect())
     c.settle(c.with_model(report, one_unit_off(c.after.model, "weights", 500)))
     assert caught(c.audit()) == {("aggregate", 2)}
     right, wrong = (read_sum(c.ledger, c.store, c.task, number, c.key) for number in (1, 2))
     [chunk] = wrong.wrong_chunks()
 
-    def press(number):
+    def advance(number):
         signed = sign_sum_challenge(c.ledger, own.signer, task=c.task, round=number, chunk=chunk)
         return advance_sum_challenge(world.stranger, signed).stage
 
-    assert [press(1), press(2)] == [DisputeStage.WAITING] * 2
+    assert [advance(1), advance(2)] == [DisputeStage.WAITING] * 2
     first, second = c.ledger.events(SumChallenged, task=c.task)
     answer_sum(world.relayer, first, right.old, right.new, right.update_of)
     with refused("SumsWrong"):
         answer_sum(world.relayer, second, wrong.old, wrong.new, wrong.update_of)
     let_the_window_pass(world)
-    assert [press(1), press(2)] == [DisputeStage.DISMISSED, DisputeStage.CREDITED]
+    assert [advance(1), advance(2)] == [DisputeStage.DISMISSED, DisputeStage.CREDITED]
 
 
 def test_a_malformed_upload_of_the_right_size_is_unreadable(world, store):

@@ -45,7 +45,7 @@ class Owner:
         offer = SimpleNamespace(task=c.task, spec=c.spec)
         return verify_on(c.ledger, c.store, offer, self.book, self.folder)
 
-    def fates(self):
+    def statuses(self):
         return [each.fate for each in self.verify().receipts]
 
 
@@ -58,7 +58,7 @@ def test_an_omission_costs_the_bond_and_pays_the_wronged(world, coordinator, own
     receipts = coordinator.collect()
     own, before = owner.keep(receipts), coordinator.earned(owner.address)
     coordinator.settle(coordinator.judge(receipts[:-1]))
-    assert owner.fates() == [ReceiptStatus.RECORDED, ReceiptStatus.OMITTED]
+    assert owner.statuses() == [ReceiptStatus.RECORDED, ReceiptStatus.OMITTED]
     with pytest.raises(BadInputError, match="nothing to dispute"):
         advance_receipt_dispute(world.stranger, receipts[0])
 
@@ -82,16 +82,16 @@ def test_never_settling_does_not_save_the_pay(
 ):
     receipts = coordinator.collect()
     own, before = owner.keep(receipts), coordinator.state.escrow
-    assert owner.fates() == [ReceiptStatus.RECORDED, ReceiptStatus.PENDING]
+    assert owner.statuses() == [ReceiptStatus.RECORDED, ReceiptStatus.PENDING]
     monkeypatch.setattr(verification, "time", lambda: time.time() + 3600)
-    assert owner.fates() == [ReceiptStatus.RECORDED, ReceiptStatus.OVERDUE]
+    assert owner.statuses() == [ReceiptStatus.RECORDED, ReceiptStatus.OVERDUE]
 
     assert [advance_receipt_dispute(world.stranger, own).stage for _ in range(2)] == [
         DisputeStage.WAITING
     ] * 2
     let_the_window_pass(world)
     assert advance_receipt_dispute(world.stranger, receipts[0]).stage == DisputeStage.PROVEN
-    assert owner.fates() == [ReceiptStatus.RECORDED, ReceiptStatus.NEVER_SETTLED]
+    assert owner.statuses() == [ReceiptStatus.RECORDED, ReceiptStatus.NEVER_SETTLED]
 
     # With no platform anywhere: a stranger's gas, and the chain.
     (gas := tmp_path / "gas.key").write_text(world.funded().secret.hex())
@@ -121,18 +121,18 @@ def test_a_wrong_sum_costs_the_bond_and_a_right_one_the_deposit(world, coordinat
     assert right.wrong_chunks() == []
     assert f"first in chunk {chunk}" in c.audit().findings[0].message
 
-    def press(number):
+    def advance(number):
         signed = sign_sum_challenge(c.ledger, own.signer, task=c.task, round=number, chunk=chunk)
         return advance_sum_challenge(world.stranger, signed).stage
 
-    assert [press(1), press(2), press(2)] == [DisputeStage.WAITING] * 3
+    assert [advance(1), advance(2), advance(2)] == [DisputeStage.WAITING] * 3
     first, second = c.ledger.events(SumChallenged, task=c.task)
     answer_sum(world.relayer, first, right.old, right.new, right.update_of)
     with refused("SumsWrong"):
         answer_sum(world.relayer, second, wrong.old, wrong.new, wrong.update_of)
     let_the_window_pass(world)
 
-    assert [press(1), press(2)] == [DisputeStage.DISMISSED, DisputeStage.CREDITED]
+    assert [advance(1), advance(2)] == [DisputeStage.DISMISSED, DisputeStage.CREDITED]
     assert (c.state.status, c.state.bond) == (Status.HALTED, 0)
     assert c.earned(own.auditor.address) == c.terms.reward + c.terms.bond // 10
 
@@ -143,7 +143,7 @@ def test_a_round_that_accepts_nothing_counts_and_survives_a_challenge(world, sto
         world, store, small_draft(defence={"name": "accuracy-reputation", "threshold_percent": 100})
     )
     own, before = c.name_auditor(), c.state
-    c.play()
+    c.run_round()
     decision = c.reports[0].outcome.decision
     assert not decision.void
     assert {(each.accepted, each.conduct) for each in decision.verdicts} == {
@@ -170,7 +170,7 @@ def test_an_owner_is_told_of_a_false_report_and_of_a_rewritten_chain(coordinator
     owner.keep(receipts := coordinator.collect())
     report = coordinator.judge(receipts)
     coordinator.settle(report, on_chain=with_verdict(report, less_pay))
-    assert owner.fates() == [ReceiptStatus.RECORDED, ReceiptStatus.MISREPORTED]
+    assert owner.statuses() == [ReceiptStatus.RECORDED, ReceiptStatus.MISREPORTED]
 
     rpc.call("evm_revert", snapshot)
     vars(coordinator).update(before)
@@ -199,13 +199,13 @@ def blocks_searched(ledger, monkeypatch):
 
 
 def test_many_receipts_search_the_later_chain_once(coordinator, owner, monkeypatch):
-    coordinator.play()
+    coordinator.run_round()
     owner.keep(coordinator.reports[-1].receipts)
     for _ in range(20):
         coordinator.ledger.rpc.call("evm_mine")
     spans = blocks_searched(coordinator.ledger, monkeypatch)
 
-    assert owner.fates() == [ReceiptStatus.RECORDED] * 2
+    assert owner.statuses() == [ReceiptStatus.RECORDED] * 2
     assert sum(span > 20 for span in spans) == 1
 
 

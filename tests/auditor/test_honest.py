@@ -103,9 +103,9 @@ def test_another_processor_and_thread_count_raise_no_alarm(honest, ipfs, cli, tm
 
 def test_figures_within_the_tolerance_are_taken_as_recorded(coordinator):
     def nudged(measured):
-        def of(case):
-            figures = {name: it + 90 for name, it in case.measurement.approximate.items()}
-            return changed(case, measurement=changed(case.measurement, approximate=figures))
+        def of(update):
+            figures = {name: it + 90 for name, it in update.measurement.approximate.items()}
+            return changed(update, measurement=changed(update.measurement, approximate=figures))
 
         return [of(measured[0]), *measured[1:]]
 
@@ -125,10 +125,10 @@ def test_an_operator_cannot_widen_the_tolerance_at_will():
         Tolerance.parse({"relative": 50_000})
 
 
-def test_a_filter_with_private_histories_is_replayed(world, store):
+def test_a_filter_with_private_state_is_replayed(world, store):
     coordinator = Coordinator(world, store, small_draft(defence={"name": "foolsgold"}))
-    coordinator.play()
-    coordinator.play()
+    coordinator.run_round()
+    coordinator.run_round()
     report = coordinator.judge(coordinator.collect())
     coordinator.settle(changed(report, sealed_histories=coordinator.reports[0].sealed_histories))
 
@@ -137,7 +137,7 @@ def test_a_filter_with_private_histories_is_replayed(world, store):
 
 def test_a_missing_object_is_reported_and_only_an_update_ever_expires(world, coordinator):
     for _ in range(3):
-        coordinator.play()
+        coordinator.run_round()
     update = coordinator.reports[0].receipts[0].submission.update
     store = Overlay(coordinator.store, {update: None, coordinator.reports[2].previous: None})
 
@@ -246,8 +246,9 @@ def test_a_hostile_report_or_spec_never_crashes_the_audit(honest, one_round, pla
     result = examine(history, None, (), store, Notes(), honest.key, (), (), None)
 
     # Only the chain could tell a roster's block, and nobody a time or a change within tolerance.
-    harmless = content == original.to_bytes() or key in ("block", "worth", "train_ms", "upload_ms")
-    assert not result.ok or harmless
+    is_time = key in ("train_ms", "upload_ms") or container is document.get("timings")
+    harmless = content == original.to_bytes() or is_time or key in ("block", "worth")
+    assert not result.ok or harmless, key
     assert all(len(finding.message) < 500 for finding in result.findings)
 
 

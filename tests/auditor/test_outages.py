@@ -162,9 +162,9 @@ def test_a_participant_is_not_alarmed_by_an_outage_and_still_sees_an_omission(
     owner.keep(receipts := coordinator.collect())
     coordinator.settle(coordinator.judge(receipts[:-1]))
     coordinator.store = failing
-    assert owner.fates() == [ReceiptStatus.OMITTED]
+    assert owner.statuses() == [ReceiptStatus.OMITTED]
     coordinator.store = store
-    assert owner.fates() == [ReceiptStatus.RECORDED, ReceiptStatus.OMITTED]
+    assert owner.statuses() == [ReceiptStatus.RECORDED, ReceiptStatus.OMITTED]
 
 
 def test_a_round_that_is_settled_alike_in_another_block_is_no_rewrite(coordinator, tmp_path):

@@ -12,8 +12,9 @@ from eth_hash.auto import keccak
 
 from fedsense.codecs import pack_update, unpack_update
 from fedsense.codecs.int16 import Int16
-from fedsense.round.judge import decide
 from fedsense.round.report import Decision
+from fedsense.round.run import replay_decision
+from fedsense.rules.participation import Participation
 from fedsense.spec.seeds import derive
 from fedsense.wire.cid import cid_of, cid_to_bytes
 from fedsense.wire.encryption import SealingKey, update_purpose
@@ -51,11 +52,11 @@ def chunks_by_the_page(sections, code):
 
 
 def test_cids_chunks_and_lots():
-    for case in VECTORS["cids"]:
-        assert cid_of(bytes(case["zero_bytes"])) == case["cid"]
-    for case in VECTORS["chunks"]:
-        found = chunks(case["sizes"])
-        assert (len(found), found[0].span.stop) == (case["count"], case["length"])
+    for vector in VECTORS["cids"]:
+        assert cid_of(bytes(vector["zero_bytes"])) == vector["cid"]
+    for vector in VECTORS["chunks"]:
+        found = chunks(vector["sizes"])
+        assert (len(found), found[0].span.stop) == (vector["count"], vector["length"])
     lot = VECTORS["lot"]
     by_the_page = sha("{seed}/lots/{round}/{address}".format(**lot).encode())
     assert derive(lot["seed"], "lots", lot["round"], lot["address"]) == by_the_page
@@ -63,29 +64,31 @@ def test_cids_chunks_and_lots():
 
 
 def test_a_model():
-    case = VECTORS["model"]
-    model = Model({name: np.array(it, np.int32) for name, it in case["sections"].items()})
-    leaves = [bytes([index]) + it for index, it in chunks_by_the_page(case["sections"], "i")]
+    vector = VECTORS["model"]
+    model = Model({name: np.array(it, np.int32) for name, it in vector["sections"].items()})
+    leaves = [bytes([index]) + it for index, it in chunks_by_the_page(vector["sections"], "i")]
 
-    assert (model.content.hex(), model.cid) == (case["file"], case["cid"])
-    assert model.tree.root == root_by_the_page(leaves) == case["root"]
+    assert (model.content.hex(), model.cid) == (vector["file"], vector["cid"])
+    assert model.tree.root == root_by_the_page(leaves) == vector["root"]
 
 
 def test_a_sealed_update_and_its_receipt():
-    case, receipt = VECTORS["update"], Receipt.parse(VECTORS["receipt"])
-    submission, sealed = receipt.submission, bytes.fromhex(case["sealed"])
+    vector, receipt = VECTORS["update"], Receipt.parse(VECTORS["receipt"])
+    submission, sealed = receipt.submission, bytes.fromhex(vector["sealed"])
     purpose = update_purpose(submission.task, submission.round, submission.author)
-    plain = SealingKey(bytes.fromhex(case["task_secret"])).open(sealed, purpose)
-    update = unpack_update(Int16(), plain, {name: len(it) for name, it in case["sections"].items()})
+    plain = SealingKey(bytes.fromhex(vector["task_secret"])).open(sealed, purpose)
+    update = unpack_update(
+        Int16(), plain, {name: len(it) for name, it in vector["sections"].items()}
+    )
     leaves = [
-        sha(bytes.fromhex(case["salt"]) + number.to_bytes(4)) + values
-        for number, (_, values) in enumerate(chunks_by_the_page(case["sections"], "h"))
+        sha(bytes.fromhex(vector["salt"]) + number.to_bytes(4)) + values
+        for number, (_, values) in enumerate(chunks_by_the_page(vector["sections"], "h"))
     ]
 
-    assert (purpose, cid_of(sealed)) == (case["purpose"], submission.update)
-    assert plain.hex() == pack_update(Int16(), update).hex() == case["file"]
-    assert {name: it.exponent for name, it in update.sections.items()} == case["exponents"]
-    assert update.tree.root == root_by_the_page(leaves) == case["root"] == submission.update_root
+    assert (purpose, cid_of(sealed)) == (vector["purpose"], submission.update)
+    assert plain.hex() == pack_update(Int16(), update).hex() == vector["file"]
+    assert {name: it.exponent for name, it in update.sections.items()} == vector["exponents"]
+    assert update.tree.root == root_by_the_page(leaves) == vector["root"] == submission.update_root
     assert submission_is_signed(HISTORY.domain, submission)
     assert receipt_signer(HISTORY.domain, receipt) == HISTORY.terms.coordinator
 
@@ -113,17 +116,12 @@ def test_pages_and_heads():
     assert HISTORY.heads() == [head.hex() for head in heads] == VECTORS["heads"]
 
 
-@pytest.mark.parametrize("case", VECTORS["decisions"], ids=lambda case: case["name"])
-def test_a_decision(case):
-    expected = Decision.parse(case["decision"])
-    worth = {verdict.name: verdict.worth for verdict in expected.verdicts}
+@pytest.mark.parametrize("vector", VECTORS["decisions"], ids=lambda vector: vector["name"])
+def test_a_decision(vector):
+    expected = Decision.parse(vector["decision"])
+    methods = bare_methods(min_updates=vector["min_updates"])
+    participation = Participation(selected=vector["selected"])
 
-    decision = decide(
-        bare_methods(min_updates=case["min_updates"]),
-        {},
-        case["selected"],
-        expected.verdicts,
-        lambda accepted: [worth[name] for name in accepted],
-    )
+    decision = replay_decision(methods, {}, expected.verdicts, expected.worth, participation)
 
     assert decision == expected

@@ -12,7 +12,7 @@ from fedsense_auditor import Check
 from tests.auditor.coordinator import PEOPLE, Coordinator, caught, small_draft
 from tests.chain.world import changed
 
-WISHES = [
+BIDS = [
     Bid(cell=f"{cell_at(57 + at // 3, -2, 6):x}", cost=10.0 * at, watts=at, item=3)
     for at in range(len(PEOPLE))
 ]
@@ -22,12 +22,12 @@ VICTIM = PEOPLE[1].address
 class Declaring(Coordinator):
     def _open(self, online=PEOPLE):
         super()._open(online)
-        place = (self.world.domain, self.task, self.spec.task_key)
+        scope = (self.world.domain, self.task, self.spec.task_key)
         declared = {
-            signer.address: declare(self.methods, wishes, signer, *place)
-            for signer, wishes in zip(PEOPLE, WISHES, strict=True)
+            signer.address: declare(self.methods, bid, signer, *scope)
+            for signer, bid in zip(PEOPLE, BIDS, strict=True)
         }
-        given = (self.methods, self.roster, declared, self.track.public)
+        given = (self.methods, self.roster, declared, self.before.public)
         if self.methods.asks:
             self.roster = with_declarations(*given, task=self.task, number=self.round, key=self.key)
         self.select()
@@ -35,7 +35,7 @@ class Declaring(Coordinator):
     def select(self, **changes):
         self.roster = changed(self.roster, **changes)
         self.selected = select_participants(
-            self.methods, self.round, self.roster, self.track.public
+            self.methods, self.round, self.roster, self.before.public
         )
 
 
@@ -43,26 +43,26 @@ def forge_a_declaration(coordinator):
     declared = coordinator.roster.declarations
     forged = changed(declared[VICTIM], declaration=Declaration(cost=1))
     coordinator.select(declarations=declared | {VICTIM: forged})
-    coordinator.play()
+    coordinator.run_round()
 
 
 def drop_a_declaration(coordinator):
     declared = coordinator.roster.declarations
     coordinator.select(declarations={who: it for who, it in declared.items() if who != VICTIM})
-    coordinator.play()
+    coordinator.run_round()
 
 
 def give_all_the_bonus_to_a_friend(coordinator):
     coordinator.select(marks={VICTIM: 1})
-    coordinator.play()
+    coordinator.run_round()
 
 
-def forget(method_state):
-    def forget_a_tally(coordinator):
-        coordinator.track.public.pop(method_state)
-        coordinator.play()
+def forget(method):
+    def forget_its_state(coordinator):
+        coordinator.before.public.pop(method)
+        coordinator.run_round()
 
-    return forget_a_tally
+    return forget_its_state
 
 
 def go_by_other_times_than_the_record(coordinator):
@@ -73,16 +73,16 @@ def go_by_other_times_than_the_record(coordinator):
 
 def leave_out_a_quick_device(coordinator):
     coordinator.selected.remove(VICTIM)
-    coordinator.play()
+    coordinator.run_round()
 
 
 def say_that_the_rules_failed(coordinator, last=True, keeps_the_model=True, pays=True):
     report = coordinator.judge(coordinator.collect())
-    due = unjudged(coordinator.spec, coordinator.track.public, report.uploads.submissions)
+    due = unjudged(coordinator.spec, coordinator.before.public, report.uploads.submissions)
     unpaid = changed(due, verdicts=tuple(changed(each, pay=(0,)) for each in due.verdicts))
     outcome = changed(report.outcome, decision=due if pays else unpaid)
     report = changed(report, outcome=outcome, failure="KeyError")
-    model = coordinator.track.model if keeps_the_model else coordinator.after.model
+    model = coordinator.before.model if keeps_the_model else coordinator.after.model
     coordinator.settle(coordinator.with_model(report, model), last=last)
 
 
@@ -108,7 +108,7 @@ def test_the_audit_passes_the_honest_round_and_finds_the_cheat(
     world, store, methods, cheat, checks
 ):
     coordinator = Declaring(world, store, small_draft(defence={"name": "none"}, **methods))
-    coordinator.play()
+    coordinator.run_round()
     assert coordinator.earned(VICTIM) > 0
     cheat(coordinator)
     assert caught(coordinator.audit()) == {(check.label, 2) for check in checks}
@@ -131,9 +131,9 @@ def test_saying_that_the_rules_failed_excuses_nothing_else(world, store, also, c
 def test_a_declaration_that_was_replaced_cannot_come_back(world, store):
     coordinator = Declaring(world, store, small_draft(defence={"name": "none"}, **FLI))
     older = coordinator.roster.declarations
-    place = (world.domain, coordinator.task, coordinator.spec.task_key)
-    newer = declare(coordinator.methods, Bid(cost=35, serial=1), PEOPLE[1], *place)
+    scope = (world.domain, coordinator.task, coordinator.spec.task_key)
+    newer = declare(coordinator.methods, Bid(cost=35, serial=1), PEOPLE[1], *scope)
     for declared in (older, older | {VICTIM: newer}, older):
         coordinator.select(declarations=declared)
-        coordinator.play()
+        coordinator.run_round()
     assert caught(coordinator.audit(full=False)) == {(Check.SELECTION.label, 3)}

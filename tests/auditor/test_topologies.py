@@ -4,12 +4,13 @@ import pytest
 
 from fedsense.api import DisputeStage
 from fedsense.errors import BadInputError
+from fedsense.round.state import ServerState
 from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import draft_task
 from fedsense.topologies.coalitions import anchors
 from fedsense.topologies.coalitions.anchors import Anchor, Card, Scope, Statement
 from fedsense.topologies.coalitions.grid import Profile
-from fedsense.wire.cluster_models import ClusterModels, Group
+from fedsense.wire.cluster_models import ClusterModels, GroupModel
 from fedsense.wire.messages import Conduct
 from fedsense.wire.signatures import sign_submission
 from fedsense_auditor.disputes import advance_sum_challenge, sign_sum_challenge
@@ -27,7 +28,7 @@ class Forking(Coordinator):
 
     def __init__(self, world, store):
         super().__init__(world, store, small_draft(topology={"name": "forks", "min_members": 2}))
-        self.play()
+        self.run_round()
 
     @staticmethod
     def readings_of(author):
@@ -35,12 +36,12 @@ class Forking(Coordinator):
 
 
 def with_figures(name, **figures):
-    def change(cases):
+    def change(updates):
         return [
             changed(it, measurement=changed(it.measurement, exact=it.measurement.exact | figures))
             if it.name == name
             else it
-            for it in cases
+            for it in updates
         ]
 
     return change
@@ -48,8 +49,8 @@ def with_figures(name, **figures):
 
 def test_a_round_that_forks_passes_its_audit_and_a_challenge_of_its_sum(world, store):
     c = Forking(world, store)
-    c.play()
-    assert len(ClusterModels.of(c.track.model).groups) == 2
+    c.run_round()
+    assert len(ClusterModels.of(c.before.model).groups) == 2
     assert all(c.earned(each.address) for each in PEOPLE)
     assert caught(c.audit()) == set()
 
@@ -64,19 +65,19 @@ def test_a_round_that_forks_passes_its_audit_and_a_challenge_of_its_sum(world, s
 
 def test_cheats_on_a_fork_are_caught(world, store):
     c = Forking(world, store)
-    report, forest = c.judge(c.collect()), ClusterModels.of(c.after.model)
-    groups = [forest.groups[0], Group(one_unit_off(forest.groups[1].model, "weights", 0))]
-    c.settle(c.with_model(report, ClusterModels(forest.main, groups, forest.rounds).packed()))
+    report, models = c.judge(c.collect()), ClusterModels.of(c.after.model)
+    groups = [models.groups[0], GroupModel(one_unit_off(models.groups[1].model, "weights", 0))]
+    c.settle(c.with_model(report, ClusterModels(models.main, groups, models.rounds).packed()))
     c.settle(c.judge(c.collect(), with_figures(PEOPLE[0].address, misfit=1)))
     assert caught(c.audit()) == {("aggregate", 2), ("measurements", 3)}
 
 
 def test_nobody_is_blamed_for_training_on_a_false_fork(world, store):
     c = Forking(world, store)
-    true, forest = c.track, ClusterModels.of(c.track.model)
-    c.track = type(true)(ClusterModels(forest.main, forest.groups[::-1], forest.rounds).packed())
+    true, models = c.before, ClusterModels.of(c.before.model)
+    c.before = ServerState(ClusterModels(models.main, models.groups[::-1], models.rounds).packed())
     misled = c.submit(PEOPLE[0])
-    c.track = true
+    c.before = true
     report = c.judge(c.issue([misled, *map(c.submit, PEOPLE[1:])]))
     [verdict] = [it for it in report.outcome.decision.verdicts if it.name == PEOPLE[0].address]
     assert (verdict.reason, verdict.conduct) == (Reason.WRONG_BASE, Conduct.NEUTRAL)
@@ -90,7 +91,7 @@ class Anchoring(Coordinator):
         super().__init__(world, store, draft_task(settings, examples(9), seed=1))
         self.says = lambda witness, author: Reason.ACCEPTED
         self.shown = lambda witness, author: self.statement(author)
-        self.play()
+        self.run_round()
 
     def statement(self, author, model=b"model"):
         return Statement.of(author, Scope(self.spec), self.round, model)
@@ -111,7 +112,7 @@ class Anchoring(Coordinator):
             self.world.domain,
             task=self.task,
             round=self.round,
-            base_root=self.track.model.tree.root,
+            base_root=self.before.model.tree.root,
             update=self.store.add(anchor.content),
             update_root=anchor.digest,
             rows=100,
@@ -139,7 +140,7 @@ def test_peers_are_judged_by_what_their_neighbours_can_prove(world, store):
         return c.statement(author, b"other" if second else b"model")
 
     c.says, c.shown = says, shown
-    c.play()
+    c.run_round()
     assert c.verdicts() == [
         (Reason.OUTVOTED, Conduct.BAD),
         (Reason.TWO_FACED, Conduct.BAD),
