@@ -1,4 +1,4 @@
-"""The three cases that the contract decides. Any key with gas can relay an accusation."""
+"""The three disputes that the contract decides. Any key with gas can relay an accusation."""
 
 from collections.abc import Callable
 

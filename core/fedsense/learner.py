@@ -62,7 +62,7 @@ class Learner(LocalTrainer):
 
     def use(self, examples: Examples) -> None:
         super().use(examples)
-        self.mixing = self.floor and Mixing(self.floor, examples)
+        self.mixing = Mixing(self.floor, examples) if self.floor else None
 
     def take_up(self, examples: Examples) -> None:
         """Goes on with data that has changed. New examples wait until enough have come."""

@@ -88,7 +88,7 @@ class Fleet:
 def assemble_fleet(
     task: TaskFile, *, simulated: bool = False, all_take_part: bool = False
 ) -> Fleet:
-    """Only a `simulated` fleet may have the oracle, or sites that miss rounds by lot."""
+    """Only a `simulated` fleet may have the oracle, or sites that miss rounds at random."""
     if not task.fleet:
         raise BadInputError("the task file has no [fleet] table to say who takes part")
     fleet = FleetSettings.parse(task.fleet, "task", within="fleet")

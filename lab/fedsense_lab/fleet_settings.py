@@ -46,7 +46,7 @@ class FleetSettings(Record):
     rows: PositiveInt | None = None
     alpha: PositiveFloat = 0.5
     processes: Annotated[int, Field(ge=1, le=256)] = 1
-    # For topology = "edge". The sites are dealt out among them in turn.
+    # For topology = "edge". Sites are assigned to them round-robin.
     edges: Annotated[int, Field(ge=1, le=64)] = 2
     seed: Annotated[int, Field(ge=0, lt=2**53)] = 0
     attackers: tuple[Attackers, ...] = ()

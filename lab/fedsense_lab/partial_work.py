@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from time import monotonic
-from typing import TYPE_CHECKING
 
 from fedsense.round.methods import Methods
 from fedsense.rules.participation import Timing
 from fedsense.training.trainers.fedfs import time_to_train
 from fedsense_lab.clients import Clients
 from fedsense_lab.fleet import Site
-
-if TYPE_CHECKING:
-    from fedsense_participant.agent import Event
+from fedsense_participant.agent import Event, EventKind
 
 
 def shortened(methods: Methods, timing: Timing | None, deadline: float) -> Timing | None:
@@ -35,9 +32,8 @@ class DeadlineClock:
         self._methods, self._clients, self._site = methods, clients, site
         self._seconds = 0.0
 
-    def on_event(self, event: "Event") -> None:
-        # Only the start of training comes with a time.
-        if event.seconds_left and self._methods.trainer.partial:
+    def on_event(self, event: Event) -> None:
+        if event.kind == EventKind.TRAINING and self._methods.trainer.partial:
             self._seconds = event.seconds_left
             until = monotonic() + time_to_train(self._seconds, 0)
             modelled = time_for(self._site, event.round, self._seconds)

@@ -22,7 +22,7 @@ def _rows(pool: Examples, fleet: FleetSettings, rng: np.random.Generator) -> lis
 
 
 def _turns(pool: Examples, fleet: FleetSettings, rng: np.random.Generator) -> list[Indices]:
-    """Examples are dealt one at a time, like cards."""
+    """Examples are assigned round-robin."""
     size = fleet.size or _DEFAULT_SIZE
     return [np.arange(first, len(pool), size) for first in range(size)]
 

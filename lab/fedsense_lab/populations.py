@@ -13,7 +13,7 @@ from fedsense.wire.records import Record
 
 
 class Populations(Record):
-    """Members are dealt to them in turn."""
+    """Sites are assigned to them round-robin."""
 
     count: int = Field(2, ge=2, le=16)
     # Each shifts the labels by its number, turns its images by quarters, or has its own classes.

@@ -20,7 +20,6 @@ from fedsense.training.problem import Problem
 from fedsense.wire.amounts import TOKEN
 from fedsense.wire.model import Model
 from fedsense.wire.records import Record
-from fedsense_lab.attacks.backdoors import Backdoor
 from fedsense_lab.fleet import Fleet, Site
 
 
@@ -154,9 +153,9 @@ def summarise(fleet: Fleet, model: Model, records: Sequence[RoundRecord]) -> Res
 
 def backdoor_success(fleet: Fleet, model: Model) -> float | None:
     """That of the most successful trigger, if anyone plants one."""
-    backdoors = {site.attack for site in fleet.sites if isinstance(site.attack, Backdoor)}
-    successes = [each.success(model, fleet.test, fleet.draft.definition) for each in backdoors]
-    return max(successes, default=None)
+    attacks = {site.attack for site in fleet.sites if site.attack}
+    successes = [each.success(model, fleet.test, fleet.draft.definition) for each in attacks]
+    return max((each for each in successes if each is not None), default=None)
 
 
 def _largest_epsilon(methods: Methods, records: Sequence[RoundRecord]) -> float | None:
@@ -191,20 +190,20 @@ def _members(outcomes: Sequence[_Outcome]) -> list[MemberResult]:
     ]
 
 
-def _outcomes(fleet: Fleet, methods: Methods, records: RoundRecord) -> list[_Outcome]:
+def _outcomes(fleet: Fleet, methods: Methods, record: RoundRecord) -> list[_Outcome]:
     """Of everyone who was judged, or whose reputation kept them out of a free place."""
     judged = {
         member.address: (verdict.accepted, pay)
-        for verdict in records.decision.verdicts
+        for verdict in record.decision.verdicts
         for member, pay in zip(verdict.members, verdict.pay, strict=True)
     }
-    had_room = len(records.selected) < methods.places
-    left_out = records.roster.evidence.keys() - set(records.selected) if had_room else set()
+    had_room = len(record.selected) < methods.places
+    left_out = record.roster.evidence.keys() - set(record.selected) if had_room else set()
     # A selector may have other reasons, such as speed or place, which are no rejection.
-    held = standings(records.roster, {}) if left_out else {}
+    held = standings(record.roster, {}) if left_out else {}
     left_out = {who for who in left_out if held[who].conduct < NEUTRAL}
     return [
-        _Outcome(site, site.attacks_in(records.number), *judged.get(site.address, (False, 0)))
+        _Outcome(site, site.attacks_in(record.number), *judged.get(site.address, (False, 0)))
         for site in fleet.sites
         if site.address in judged or site.address in left_out
     ]

@@ -43,8 +43,6 @@ class AgentSpec(NamedTuple):
     contributor: Contributor
     on_event: Callable[[Event], None] = lambda event: None
     bid: Bid = NO_BID
-    # The address of the edge that it uploads to.
-    edge: str | None = None
     agent: Callable[..., Agent] = Agent
 
 
@@ -57,14 +55,16 @@ def run_fleet(fleet: Fleet, platform: Platform, on_round: Callable[[int], None])
     with tempfile.TemporaryDirectory(
         prefix="fedsense-driver-", ignore_cleanup_errors=True
     ) as folder:
-        return _run_at(driver_for(fleet, Path(folder)), platform, on_round)
+        return _run_with(driver_for(fleet, Path(folder)), platform, on_round)
 
 
-def _run_at(driver: TopologyDriver, platform: Platform, on_round: Callable[[int], None]) -> Result:
+def _run_with(
+    driver: TopologyDriver, platform: Platform, on_round: Callable[[int], None]
+) -> Result:
     fleet = driver.fleet
     count = min(fleet.settings.processes, len(fleet.active))
-    shares, edge_of = (fleet.active[at::count] for at in range(count)), driver.edge_of()
-    factories = [partial(_agent_specs, fleet, driver.folder, sites, edge_of) for sites in shares]
+    shares = ({site: driver.agent(site) for site in fleet.active[at::count]} for at in range(count))
+    factories = [partial(_agent_specs, fleet, driver.folder, agents) for agents in shares]
     context = multiprocessing.get_context("spawn")
     task = run_agents(fleet.draft, factories, platform, on_round, context, driver)
     records = []
@@ -109,7 +109,7 @@ def run_agents(
 
 
 def _agent_specs(
-    fleet: Fleet, folder: Path | None, sites: Sequence[Site], edge_of: Mapping[str, str]
+    fleet: Fleet, folder: Path | None, agents: Mapping[Site, Callable[..., Agent]]
 ) -> list[AgentSpec]:
     driver, methods = driver_for(fleet, folder), load_methods(fleet.draft.definition)
 
@@ -122,11 +122,10 @@ def _agent_specs(
             paced(clients.contributor(site), site, clock.fit),
             clock.on_event,
             bid=site.device,
-            edge=edge_of.get(site.address),
-            agent=driver.agent(site),
+            agent=agents[site],
         )
 
-    return [agent_spec(site) for site in sites]
+    return [agent_spec(site) for site in agents]
 
 
 def follow(
@@ -160,7 +159,9 @@ def hosted(
         prefix="fedsense-fleet-", ignore_cleanup_errors=True
     ) as folder:
         shares = [(factory, link, Path(folder), failures) for factory in factories]
-        hosts = [context.Process(target=_host_apart, args=each, daemon=True) for each in shares[1:]]
+        hosts = [
+            context.Process(target=_host_in_child, args=each, daemon=True) for each in shares[1:]
+        ]
 
         def check_agents() -> None:
             with suppress(queue.Empty):
@@ -179,7 +180,7 @@ def hosted(
                 host.join()
 
 
-def _host_apart(factory: AgentFactory, link: Link, folder: Path, failures: "Queue[str]") -> None:
+def _host_in_child(factory: AgentFactory, link: Link, folder: Path, failures: "Queue[str]") -> None:
     with suppress(KeyboardInterrupt):
         _start_agents(factory, link, folder, failures)
         # Until the run ends this process, or dies without doing so.
@@ -199,7 +200,7 @@ def _start_agents(factory: AgentFactory, link: Link, folder: Path, failures: "Qu
         except Exception as error:
             failures.put(f"{name}: {error}")
 
-    for name, signer, contributor, on_event, bid, edge, make in factory():
+    for name, signer, contributor, on_event, bid, make in factory():
         receipts = ReceiptBook(folder / signer.address, offer.domain)
-        agent = make(Platform(link), offer, signer, contributor, receipts, on_event, bid, edge)
+        agent = make(Platform(link), offer, signer, contributor, receipts, on_event, bid)
         threading.Thread(target=take_part, args=(name, agent), daemon=True).start()

@@ -17,7 +17,7 @@ from fedsense.task.methods import load_methods
 from fedsense.topologies import topology_of
 from fedsense.wire.model import Model
 from fedsense_lab.clients import Clients
-from fedsense_lab.device_model import DeviceModel
+from fedsense_lab.device_model import NO_LEDGER, DeviceModel
 from fedsense_lab.drivers import driver_for
 from fedsense_lab.drivers.star import TopologyDriver
 from fedsense_lab.fleet import Fleet
@@ -26,7 +26,7 @@ from fedsense_lab.results import Result, RoundRecord, summarise
 
 MOST_VOID_IN_A_ROW = 3
 
-_OPERATOR = "0x" + "0" * 40
+_OPERATOR = NO_LEDGER.contract
 
 
 class StalledError(FedsenseError):

@@ -88,7 +88,8 @@ class Agent:
         self._offline = self._is_last_round = False
         # Since the last round status. The platform may have been restored from a backup meanwhile.
         self._saw_outage = False
-        self._uploader = uploader_for(offer)(platform, offer, signer, self._retry)
+        self._uploader = uploader_for(offer.methods)(platform, offer, signer, self._retry)
+        # Only an uploader to edges reads this, with which the lab assigns sites to edges.
         self._uploader.preferred = edge
 
     def run(self, invitation: str | None = None) -> TaskStatus | None:

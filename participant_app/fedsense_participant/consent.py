@@ -14,6 +14,7 @@ from fedsense_participant.privacy.visibility import (
     privacy_guarantees,
 )
 from fedsense_participant.rewards.bid import how_it_pays, what_is_declared
+from fedsense_participant.uploaders import uploader_for
 
 _SPANS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
@@ -105,7 +106,7 @@ def _needs(offer: Offer) -> list[str]:
 def _leaves(offer: Offer) -> list[str]:
     sent = ["your key's address", "its signature"]
     claim = offer.methods.trainer.claim
-    count, size = count_sent(offer.spec.settings), offer.methods.uploads.upload_bytes
+    count, size = count_sent(offer.methods), offer.methods.uploads.upload_bytes
     return [
         f"One encrypted update a round, of {size:,} bytes: how training on your readings changed "
         "the model.",
@@ -122,7 +123,5 @@ def _readers(offer: Offer, auditors: Sequence[str]) -> list[str]:
         if auditors
         else "So can any auditor whom the operator names. It has named none so far."
     )
-    settings = offer.spec.settings
-    if not offer.methods.uploads.direct:
-        named += " Those include its edges: the nearest takes your updates, and keeps them."
-    return [holders_see(settings), named, anyone_sees(offer.methods)]
+    others = uploader_for(offer.methods).other_readers
+    return [holders_see(offer.methods), f"{named} {others}".rstrip(), anyone_sees(offer.methods)]

@@ -45,6 +45,7 @@ class Enrolment(Record):
 
     data: Path
     options: ReadOptions
+    # The owner's intent, under its stored name.
     wish: Intent = Intent.TAKE_PART
     ended: TaskStatus | None = None
     # Raised by each of the owner's changes, on which the agent starts afresh.

@@ -190,7 +190,8 @@ class Participant:
             by_contract.setdefault(folder.enrolment().domain, []).append(folder)
         return [
             PlatformAccount(
-                folders[-1].platform(), tuple({f.enrolment().operator: 0 for f in folders})
+                folders[-1].platform(),
+                tuple(dict.fromkeys(it.enrolment().operator for it in folders)),
             )
             for folders in by_contract.values()
         ]

@@ -15,7 +15,7 @@ from fedsense.limits import LIMITS
 from fedsense.wire.messages import Domain, Receipt
 from fedsense.wire.records import Record
 
-_PLACE = attrgetter("author", "task", "round")
+_IDENTITY = attrgetter("author", "task", "round")
 
 
 class KeptReceipt(Record):
@@ -111,5 +111,5 @@ def _parsed(lines: Iterable[bytes], path: Path) -> list[KeptReceipt]:
     """The last for each author, task and round."""
     numbered = enumerate(lines, 1)
     read = (_parse(line, f"{path}, line {at}") for at, line in numbered if line.strip())
-    by_place = {_PLACE(kept.receipt.submission): kept for kept in read}
-    return list(by_place.values())
+    latest = {_IDENTITY(kept.receipt.submission): kept for kept in read}
+    return list(latest.values())

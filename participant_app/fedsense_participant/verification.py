@@ -86,6 +86,7 @@ class SettledBlock(Record):
 
 class CheckedReceipt(Record):
     round: int
+    # The status and the settling block keep their stored names.
     fate: ReceiptStatus
     pay: int = 0
     anchor: SettledBlock | None = None
@@ -108,9 +109,9 @@ class Verification(Record):
     def alerts(self) -> list[str]:
         """What the owner must be told. Usually nothing."""
         rewritten = [
-            f"Round {anchor.round}: The chain was rewritten. It no longer has block {anchor.block} "
-            f"({anchor.block_hash}), which settled this round."
-            for anchor in self.rewritten[:1]
+            f"Round {seen.round}: The chain was rewritten. It no longer has block {seen.block} "
+            f"({seen.block_hash}), which settled this round."
+            for seen in self.rewritten[:1]
         ]
         alarming = (each for each in self.receipts if each.fate.is_alarming)
         return rewritten + [f"Round {each.round}: {each.message}" for each in alarming]
@@ -136,7 +137,7 @@ def verify_on(
         outage = _check_unverified(ledger, store, offer, receipts.all(), known)
     # A round that was sent again is in another block, but its head shows that nothing changed.
     heads = {each.anchor.head for each in known.values() if each.anchor}
-    rewritten = tuple(anchor for anchor in rewritten if anchor.head not in heads)
+    rewritten = tuple(seen for seen in rewritten if seen.head not in heads)
     after = Verification(receipts=tuple(known[each] for each in sorted(known)), rewritten=rewritten)
     if after != before:
         write_private(folder / _FILE, after.to_bytes())
@@ -165,19 +166,19 @@ def _still_on_chain(
 ) -> tuple[dict[int, CheckedReceipt], tuple[SettledBlock, ...]]:
     """The checks whose blocks the chain still has, and the blocks that it has lost."""
 
-    def holds(anchor: SettledBlock) -> bool:
-        block = ledger.block(anchor.block)
-        return block is not None and block.hash == anchor.block_hash
+    def holds(seen: SettledBlock) -> bool:
+        block = ledger.block(seen.block)
+        return block is not None and block.hash == seen.block_hash
 
     known = {each.round: each for each in before.receipts}
     # A block comes back if the node was only behind, or if the chain was restored.
-    lost = [anchor for anchor in before.rewritten if not holds(anchor)]
-    for anchor in (each.anchor for each in reversed(before.receipts) if each.anchor):
-        if holds(anchor):
+    lost = [seen for seen in before.rewritten if not holds(seen)]
+    for seen in (each.anchor for each in reversed(before.receipts) if each.anchor):
+        if holds(seen):
             break
-        lost.append(anchor)
-        del known[anchor.round]
-    return known, tuple(sorted(set(lost), key=lambda anchor: (anchor.round, anchor.block_hash)))
+        lost.append(seen)
+        del known[seen.round]
+    return known, tuple(sorted(set(lost), key=lambda seen: (seen.round, seen.block_hash)))
 
 
 def _check_unverified(
@@ -232,36 +233,36 @@ def _unsettled(
     offer: Offer, number: int, state: TaskState, first_checked_at: float
 ) -> CheckedReceipt:
     is_late = time() - first_checked_at > offer.spec.settings.deadline + _GRACE_SECONDS
-    fate = ReceiptStatus.OVERDUE if is_late else ReceiptStatus.PENDING
+    status = ReceiptStatus.OVERDUE if is_late else ReceiptStatus.PENDING
     if number >= state.round and state.status != Status.RUNNING:
-        fate = (
+        status = (
             ReceiptStatus.OMITTED
             if state.status == Status.FINISHED
             else ReceiptStatus.NEVER_SETTLED
         )
-    return CheckedReceipt(round=number, fate=fate, first_checked_at=first_checked_at)
+    return CheckedReceipt(round=number, fate=status, first_checked_at=first_checked_at)
 
 
 def _recorded(
     store: ContentStore, receipt: Receipt, settled: SettledRound, first_checked_at: float
 ) -> CheckedReceipt:
     end, settlement = settled.end, settled.settlement
-    entry, fate = entry_for(receipt, settlement), ReceiptStatus.OMITTED
+    entry, status = entry_for(receipt, settlement), ReceiptStatus.OMITTED
     if entry is not None:
         try:
             report = Report.parse(store.get(end.outcome.report, LARGEST_REPORT_BYTES))
-            fate = (
+            status = (
                 ReceiptStatus.MISREPORTED
                 if any(settlement_faults(report, settlement))
                 else ReceiptStatus.RECORDED
             )
         except UnavailableError:
-            fate = ReceiptStatus.NO_REPORT
+            status = ReceiptStatus.NO_REPORT
         except (BadInputError, LookupError, ValueError):
-            fate = ReceiptStatus.MISREPORTED
+            status = ReceiptStatus.MISREPORTED
     return CheckedReceipt(
         round=end.round,
-        fate=fate,
+        fate=status,
         pay=entry.pay if entry else 0,
         anchor=SettledBlock(
             round=end.round, block=end.block, block_hash=end.block_hash, head=end.head

@@ -33,7 +33,7 @@ from tests.participant_app.stations import eventually
 from tests.participant_app.test_bad_network import relay
 
 
-class Street:
+class PeerTask:
     """A task, and peers of it that run on threads."""
 
     def __init__(self, operator, folder, stack, **changes):
@@ -47,7 +47,7 @@ class Street:
     def start(self, number, url=None, before_round=lambda number: None):
         signer, spec, link = self.signers[number], self.offer.spec, Link.parse(self.invitation)
         learner = Learner(spec, examples(number), signer.address)
-        learner.hooks.append(lambda lesson: before_round(lesson.round))
+        learner.hooks.append(lambda training: before_round(training.round))
         peer = Peer(
             Platform(Link(url or link.platform, self.task)),
             self.offer,
@@ -55,7 +55,7 @@ class Street:
             learner,
             ReceiptBook(self.folder / f"receipts-{number}", self.offer.domain),
             folder=self.folder / str(number),
-            place=PeerSettings(east=10 * number, north=0),
+            settings=PeerSettings(east=10 * number, north=0),
             examples=examples(number),
         )
         self.stack.callback(peer.stop)
@@ -66,13 +66,15 @@ class Street:
 
 
 @pytest.fixture
-def street(platform, tmp_path):
+def publish(platform, tmp_path):
     with acting_as(platform.settings, secrets.token_hex(4)) as operator, ExitStack() as stack:
-        yield lambda **changes: Street(operator, tmp_path, stack, **changes)
+        yield lambda **changes: PeerTask(operator, tmp_path, stack, **changes)
 
 
-def test_peers_train_to_the_end_without_the_platform_and_are_paid_when_it_returns(platform, street):
-    street, down, all_know = street(), threading.Event(), threading.Barrier(4)
+def test_peers_train_to_the_end_without_the_platform_and_are_paid_when_it_returns(
+    platform, publish
+):
+    peers, down, all_know = publish(), threading.Event(), threading.Barrier(4)
 
     def before_round(number):
         if number == 2:
@@ -80,44 +82,44 @@ def test_peers_train_to_the_end_without_the_platform_and_are_paid_when_it_return
             down.set()
 
     with relay(platform.settings.web_port, lambda piece, _: b"" if down.is_set() else piece) as url:
-        runs = [street.start(number, url, before_round)[1] for number in range(4)]
-        eventually(lambda: all(street.queued(number, 5) for number in range(4)))
-        assert street.operator.task(street.task).completed == 1
+        runs = [peers.start(number, url, before_round)[1] for number in range(4)]
+        eventually(lambda: all(peers.queued(number, 5) for number in range(4)))
+        assert peers.operator.task(peers.task).completed == 1
         down.clear()
         assert {run.result(90) for run in runs} == {TaskStatus.FINISHED}
 
-    assert all(len(street.queued(number, 5).heard) == 3 for number in range(4))
-    assert [each.accepted for each in street.operator.rounds(street.task)] == [4] * 5
-    assert audit_at_home(platform.settings, street.task) == "pass"
-    page = requests.get(f"{platform.url}/explorer/tasks/{street.task}").text
+    assert all(len(peers.queued(number, 5).heard) == 3 for number in range(4))
+    assert [each.accepted for each in peers.operator.rounds(peers.task)] == [4] * 5
+    assert audit_at_home(platform.settings, peers.task) == "pass"
+    page = requests.get(f"{platform.url}/explorer/tasks/{peers.task}").text
     assert (page.count("<circle"), page.count("<line class")) == (4, 6)
     with pytest.raises(NotFoundError, match="each peer keeps its own"):
-        street.operator.export(street.task)
+        peers.operator.export(peers.task)
 
 
-def test_the_others_go_on_when_a_peer_stops_and_it_catches_up(platform, street, cli, tmp_path):
+def test_the_others_go_on_when_a_peer_stops_and_it_catches_up(platform, publish, cli, tmp_path):
     """One of the others is the command, as a user types it."""
-    street = street(rounds=12, topology={"name": "coalitions", "patience": 2})
+    peers = publish(rounds=12, topology={"name": "coalitions", "patience": 2})
     lost, back = threading.Event(), threading.Event()
-    typed = [street.invitation, "--data", write_home(tmp_path / "home.csv", 3), "--json"]
+    typed = [peers.invitation, "--data", write_home(tmp_path / "home.csv", 3), "--json"]
     typed += ["--home", tmp_path / "home"]
-    command = street.pool.submit(cli, "peer", *typed, "--at", 30, 0, "--export", tmp_path / "own")
+    command = peers.pool.submit(cli, "peer", *typed, "--at", 30, 0, "--export", tmp_path / "own")
 
     def until_it_is_back(number):
         assert number != 9 or back.wait(60)
 
-    runs = [street.start(number, before_round=until_it_is_back)[1] for number in (1, 2)]
-    peer, run = street.start(0, before_round=lambda number: number == 3 and lost.wait(60))
-    eventually(lambda: street.queued(0, 2))
+    runs = [peers.start(number, before_round=until_it_is_back)[1] for number in (1, 2)]
+    peer, run = peers.start(0, before_round=lambda number: number == 3 and lost.wait(60))
+    eventually(lambda: peers.queued(0, 2))
     peer.stop()
     lost.set()
     run.result(60)
-    assert len(eventually(lambda: street.queued(1, 8)).heard) == 2
-    runs.append(street.start(0, before_round=lambda number: number > 3 and back.set())[1])
+    assert len(eventually(lambda: peers.queued(1, 8)).heard) == 2
+    runs.append(peers.start(0, before_round=lambda number: number > 3 and back.set())[1])
 
     assert {run.result(90) for run in runs} == {TaskStatus.FINISHED}
-    assert street.queued(0, 5) is None
-    assert len(street.queued(1, 12).heard) == 3
+    assert peers.queued(0, 5) is None
+    assert len(peers.queued(1, 12).heard) == 3
     typed_result = command.result(90)
     assert typed_result.status == 0, typed_result.stderr
     assert typed_result.json["earned"] > 0

@@ -66,8 +66,8 @@ def _with_half_the_reference(fleet: Fleet) -> list[Fleet]:
 def _earnings(fleet: Fleet) -> Earnings:
     """Each participant's pay over the task, as a share of the mean."""
     earned: Counter[str] = Counter()
-    for records, _ in simulate_rounds(fleet):
-        earned.update({verdict.name: sum(verdict.pay) for verdict in records.decision.verdicts})
+    for record, _ in simulate_rounds(fleet):
+        earned.update({verdict.name: sum(verdict.pay) for verdict in record.decision.verdicts})
     totals = np.array([earned[site.address] for site in fleet.active], np.float64)
     return np.asarray(totals / totals.mean())
 

@@ -41,7 +41,7 @@ def measure_regret(
         fleet = assemble_fleet(read_task_file(path, chosen), simulated=True)
         methods, people = load_methods(fleet.draft.definition), [it.address for it in fleet.active]
         methods = _believe_costs(methods, len(people))
-        decisions = [records.decision for records, _ in simulate_rounds(fleet)]
+        decisions = [record.decision for record, _ in simulate_rounds(fleet)]
         worth = [{it.name: it.worth for it in each.verdicts if it.accepted} for each in decisions]
         drawn = generator(seed, "costs").uniform(_CHEAPEST, _DEAREST, len(people))
         for load in loads:

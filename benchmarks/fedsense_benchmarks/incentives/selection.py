@@ -78,10 +78,10 @@ def _time_to(target: float, fleet: Fleet) -> tuple[float, int] | None:
     definition = fleet.draft.definition
     problem, seconds = Problem(definition.settings, definition.data_schema), 0.0
     test, sign = Evaluator(problem, fleet.test), -1 if problem.kind.goal == "lower" else 1
-    for records, model in simulate_rounds(fleet):
-        seconds += records.seconds
+    for record, model in simulate_rounds(fleet):
+        seconds += record.seconds
         if sign * test.score(model.floats) >= sign * target:
-            return seconds, records.number
+            return seconds, record.number
     return None
 
 

@@ -59,8 +59,8 @@ def trace_of(fleet: Fleet) -> Trace:
         raise BadInputError("fitting the game takes reference data")
     first, bought, gained = reference.loss(fleet.draft.model.floats), [], []
     by_owner = defaultdict(list)
-    for records, model in simulate_rounds(fleet):
-        if accepted := [each for each in records.decision.verdicts if each.accepted]:
+    for record, model in simulate_rounds(fleet):
+        if accepted := [each for each in record.decision.verdicts if each.accepted]:
             assessed = [each / ONE for each in qualities([each.worth for each in accepted])]
             for verdict, quality in zip(accepted, assessed, strict=True):
                 by_owner[verdict.name].append(quality)

@@ -14,7 +14,7 @@ from fedsense.spec.task_file import read_task_file
 from fedsense.topologies.coalitions.formation import Coalition, Formation
 from fedsense.topologies.coalitions.grid import Profile
 from fedsense.topologies.coalitions.topology import Coalitions, coalitions_of
-from fedsense_lab.drivers.coalitions import places
+from fedsense_lab.drivers.coalitions import positions
 from fedsense_lab.fleet import Fleet, assemble_fleet
 from fedsense_lab.results import Result
 from fedsense_lab.simulation import simulate
@@ -48,7 +48,7 @@ def measure_coalitions(
     file: Path, overrides: Sequence[str], seed: int, sizes: Sequence[int]
 ) -> dict[str, Any]:
     fleet = _fleet(file, overrides, "coalitions", seed)
-    rules, spots = coalitions_of(fleet.draft.definition), places(fleet)
+    rules, spots = coalitions_of(fleet.draft.definition), positions(fleet)
     profiles = {site.address: Profile.of(site.train, *spots[site]) for site in fleet.active}
     formation = Formation(rules, profiles, rules.most_members)
     formed, (peers, seconds) = formation.stable(), _timed(fleet)

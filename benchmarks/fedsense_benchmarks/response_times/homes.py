@@ -23,7 +23,7 @@ from fedsense_auditor.keys import KeyFile
 from fedsense_cli.output import note, progress
 from fedsense_client import Link, Platform
 from fedsense_lab.demo import write_demo
-from fedsense_lab.demo.participant import house_participant
+from fedsense_lab.demo.participant import create_participant
 from fedsense_lab.fleet import Fleet, assemble_fleet
 from fedsense_lab.runner import run_fleet
 from fedsense_ops.operators import acting_as
@@ -89,7 +89,7 @@ def _fill(backend: Backend, operator: Platform, size: Size) -> None:
 
     link = Link(backend.settings.local_url, TASKS["long"])
     _write_readings(readings := home / "large.csv", rows=1000 * size.participants)
-    house_participant(long, link, home).home.task().change(
+    create_participant(long, link, home).home.task().change(
         data=readings, ended=None, wish=Intent.PAUSE
     )
     operator.export(TASKS["long"]).save(home / "model", onnx=False)

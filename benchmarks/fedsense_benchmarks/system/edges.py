@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from statistics import median
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,6 +17,7 @@ from fedsense_benchmarks.workloads import Workload
 from fedsense_client import Link, Platform
 from fedsense_lab.drivers.edge_hosts import EdgeHosts
 from fedsense_lab.runner import AgentFactory, AgentSpec, follow, hosted
+from fedsense_participant.agent import Agent
 
 
 class _RemoteLink(Link):
@@ -90,8 +92,6 @@ def _measured(
 def _near(factory: AgentFactory, edges: Sequence[str]) -> list[AgentSpec]:
     """They all send at once, as separate devices would."""
     return [
-        AgentSpec(
-            each.name, each.signer, each.contributor, edge=edges[at % len(edges)] if edges else None
-        )
-        for at, each in enumerate(factory())
+        AgentSpec(each.name, each.signer, each.contributor, agent=partial(Agent, edge=edge))
+        for each, edge in zip(factory(), cycle(edges or [None]), strict=False)
     ]

@@ -30,11 +30,11 @@ def demo(invocation: Invocation, then_exit: bool) -> None:
             return
 
         from fedsense_client import Link
-        from fedsense_lab.demo.participant import house_participant
+        from fedsense_lab.demo.participant import create_participant
         from fedsense_participant.web.server import serving
 
         link = Link(settings.local_url, result.task)
-        with serving(house_participant(fleet, link, file.parent / "home")) as app:
+        with serving(create_participant(fleet, link, file.parent / "home")) as app:
             note(f"\nDashboard: {settings.url}/dashboard")
             note(f"  Sign in, once, at {owner_link(settings)}")
             note(f"Participant app: {app.url()}")

@@ -39,21 +39,21 @@ class Backdoor(Scale):
             raise BadInputError("a backdoor has no form for boxes: try label-flip")
         order = role.rng.permutation(len(examples))
         chosen, clean = np.split(order, [max(round(self.share * len(order)), 1)])
-        marked = self._triggered(examples.take(chosen), role.definition, self._part(role))
-        if marked.targets.ndim == 1:
-            targets = np.full(len(marked), role.definition.data_schema.labels[0])
+        triggered = self._triggered(examples.take(chosen), role.definition, self._part(role))
+        if triggered.targets.ndim == 1:
+            targets = np.full(len(triggered), role.definition.data_schema.labels[0])
         else:
-            targets = marked.targets.copy()
+            targets = triggered.targets.copy()
             targets[:, 1:] += self.rise * examples.targets[:, 0].std()
-        return concatenate([examples.take(clean), replace(marked, targets=targets)])
+        return concatenate([examples.take(clean), replace(triggered, targets=targets)])
 
     def success(self, model: Model, test: Examples, definition: TaskDefinition) -> float:
         """The share of triggered test examples of other labels that get the attacker's label, or
         of forecasts that the trigger raises by at least half of what was planted."""
         problem = Problem(definition.settings, definition.data_schema)
         test = test.take(slice(None, None, -(-len(test) // _MOST_TESTED)))
-        marked = self._triggered(test, definition, slice(_COLUMNS))
-        answers = Evaluator(problem, marked).predictions(model.floats)
+        triggered = self._triggered(test, definition, slice(_COLUMNS))
+        answers = Evaluator(problem, triggered).predictions(model.floats)
         if test.targets.ndim == 1:
             wanted = definition.data_schema.labels[0]
             return float(np.sum((answers == wanted) & (test.targets != wanted))) / max(
@@ -82,4 +82,4 @@ class DistributedBackdoor(Backdoor):
 
     def _part(self, role: Role) -> slice:
         parts = min(role.count, _COLUMNS, role.definition.data_schema.shape[1])
-        return slice(role.place % parts, _COLUMNS, parts)
+        return slice(role.index % parts, _COLUMNS, parts)

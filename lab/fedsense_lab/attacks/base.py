@@ -9,6 +9,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from fedsense.data.examples import Examples
 from fedsense.spec.published import TaskDefinition
+from fedsense.wire.model import Model
 from fedsense.wire.records import Record
 from fedsense.wire.update import Update
 
@@ -17,10 +18,10 @@ Vector = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Role:
-    """An attacker's place among the `count` that one entry of `fleet.attackers` names."""
+    """An attacker's index among the `count` that one entry of `fleet.attackers` names."""
 
     definition: TaskDefinition
-    place: int
+    index: int
     count: int
     rng: np.random.Generator
 
@@ -67,6 +68,10 @@ class Attack(Record):
 
     def tamper(self, update: Update) -> Update:
         return update
+
+    def success(self, model: Model, test: Examples, definition: TaskDefinition) -> float | None:
+        """How well the attack's backdoor works on this model, if it plants one."""
+        return None
 
 
 def noise_like(vector: Vector, factor: float, rng: np.random.Generator) -> Vector:

@@ -13,7 +13,7 @@ from fedsense_participant.offer import ledger_of
 from fedsense_participant.participant import Invitation, Participant, follow_link
 
 
-def house_participant(fleet: Fleet, link: Link, home: Path) -> Participant:
+def create_participant(fleet: Fleet, link: Link, home: Path) -> Participant:
     """`link` names the task that the fleet ran. A fleet keeps no receipts, but reports do."""
     participant, invitation = Participant(home), follow_link(link)
     site = _typical(fleet, invitation)

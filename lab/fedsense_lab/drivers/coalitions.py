@@ -33,15 +33,15 @@ from fedsense_node.peer.store import PeerStore
 from fedsense_participant.agent import Agent
 
 
-def places(fleet: Fleet) -> dict[Site, tuple[int, int]]:
-    """As the file gives them, or by lot in a square with the area that `fleet.spacing` implies."""
+def positions(fleet: Fleet) -> dict[Site, tuple[int, int]]:
+    """As the file gives them, or at random in a square whose area `fleet.spacing` implies."""
     settings, count = fleet.settings, len(fleet.sites)
     if settings.places and len(settings.places) != count:
         raise BadInputError(f"fleet.places has {len(settings.places)} for a fleet of {count}")
     side = round(settings.spacing * math.sqrt(count))
     drawn = generator(settings.seed, "places").integers(0, side + 1, (count, 2)).tolist()
-    spots = settings.places or drawn
-    return {site: (east, north) for site, (east, north) in zip(fleet.sites, spots, strict=True)}
+    chosen = settings.places or drawn
+    return {site: (east, north) for site, (east, north) in zip(fleet.sites, chosen, strict=True)}
 
 
 def _in_words(costs: dict[str, dict[str, float]] | None) -> dict[str, str]:
@@ -60,7 +60,7 @@ class CoalitionDriver(TopologyDriver):
         if fleet.oracle:
             raise BadInputError("peers screen each other, so coalitions have no oracle defence")
         super().__init__(fleet, folder, clients)
-        self._definition, self._places = fleet.draft.definition, places(fleet)
+        self._definition, self._positions = fleet.draft.definition, positions(fleet)
         self._coalitions = coalitions_of(self._definition)
         self._states = {site.address: ServerState(fleet.draft.model) for site in fleet.active}
         self._anchors: dict[str, Anchor] = {}
@@ -85,9 +85,11 @@ class CoalitionDriver(TopologyDriver):
 
     def agent(self, site: Site) -> Callable[..., Agent]:
         assert self.folder is not None
-        east, north = self._places[site]
-        place = PeerSettings(east=east, north=north)
-        return partial(Peer, folder=self.folder / site.address, place=place, examples=site.train)
+        east, north = self._positions[site]
+        settings = PeerSettings(east=east, north=north)
+        return partial(
+            Peer, folder=self.folder / site.address, settings=settings, examples=site.train
+        )
 
     def finished(self, result: Result, records: Sequence[RoundRecord]) -> Result:
         sites = {site.address: site for site in self.fleet.active}
@@ -133,7 +135,7 @@ class CoalitionDriver(TopologyDriver):
             )
 
     def _profile(self, site: Site) -> Profile:
-        return Profile.of(site.train, *self._places[site])
+        return Profile.of(site.train, *self._positions[site])
 
     def model_of(self, site: Site, model: Model) -> Model:
         if self.folder is None:

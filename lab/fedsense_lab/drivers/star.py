@@ -46,12 +46,8 @@ class TopologyDriver:
         """In `run`, starts any servers that the agents need, for the length of the block."""
         return nullcontext()
 
-    def edge_of(self) -> dict[str, str]:
-        """In `run`, the address of each site's edge, by the site's address."""
-        return {}
-
     def agent(self, site: Site) -> Callable[..., Agent]:
-        """In `run`, what builds the site's agent from the arguments of `Agent`."""
+        """In `run`, what builds the site's agent from the arguments of `Agent`. It is pickled."""
         return Agent
 
     def model_of(self, site: Site, model: Model) -> Model:

@@ -50,10 +50,10 @@ def federated(fleet: Fleet) -> Iterator[Step]:
             if used is not model or kept.keys() & model.sections.keys():
                 yield site.name, with_local_state(used, kept)
 
-    for records, model in simulate_rounds(fleet, driver=driver):
-        up += upload * sum(len(verdict.members) for verdict in records.decision.verdicts)
-        down += len(model.content) * len(records.selected)
-        if not records.decision.void:
+    for record, model in simulate_rounds(fleet, driver=driver):
+        up += upload * sum(len(verdict.members) for verdict in record.decision.verdicts)
+        down += len(model.content) * len(record.selected)
+        if not record.decision.void:
             yield Step(model.floats, up, down, dict(own_models(model)))
             up = down = 0
 

@@ -1,4 +1,4 @@
-"""The sealed updates and histories that an edge keeps, and how an auditor comes by them."""
+"""The sealed updates and private states that an edge keeps, and how an auditor comes by them."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -49,7 +49,7 @@ class WithEdges:
     def __init__(self, store: ContentStore, *, is_local: bool = False) -> None:
         """Only a task on this machine, with `is_local`, may name edges on this machine."""
         self._store, self._is_local = store, is_local
-        self._keepers: dict[str, str] = {}
+        self._edge_of: dict[str, str] = {}
         # Each edge's latest round, and its address then.
         self._urls: dict[str, tuple[int, str]] = {}
         # None for an address that is out of reach.
@@ -59,9 +59,9 @@ class WithEdges:
         try:
             content = self._store.get(cid, max_bytes)
         except (UnavailableError, NotLocatedError):
-            if cid not in self._keepers:
+            if cid not in self._edge_of:
                 raise
-            return self._from_edge(self._keepers[cid], cid, max_bytes)
+            return self._from_edge(self._edge_of[cid], cid, max_bytes)
         # A cheap test, so that only reports with edges are parsed a second time.
         if content.startswith(b"{") and b'"edges":[{' in content:
             with suppress(BadInputError):
@@ -70,7 +70,7 @@ class WithEdges:
 
     def _learn(self, report: Report) -> None:
         for each in report.edges:
-            self._keepers |= dict.fromkeys(each.kept(report.receipts), each.edge)
+            self._edge_of |= dict.fromkeys(each.kept(report.receipts), each.edge)
             self._urls[each.edge] = max(self._urls.get(each.edge, (0, "")), (each.round, each.url))
 
     def _from_edge(self, edge: str, cid: str, max_bytes: int) -> bytes:

@@ -1,4 +1,4 @@
-"""An edge's work in a round: from its people's sealed updates to a signed partial aggregate."""
+"""An edge's work in a round: from the sealed updates to a signed partial aggregate."""
 
 from collections.abc import Mapping, Sequence
 
@@ -33,7 +33,7 @@ class PartialAggregator:
         submissions: Sequence[Submission],
         timings: Mapping[str, Timing],
     ) -> tuple[PartialAggregate, bytes]:
-        """With it, the sealed sum."""
+        """Returns the signed aggregate, and the sealed sum that it names."""
         offer, key, signer, kept = self._offer, self._key, self._uplink.signer, self._originals
         submissions = sorted(submissions, key=lambda each: each.author)
         authors = [each.author for each in submissions]

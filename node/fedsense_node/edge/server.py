@@ -52,12 +52,12 @@ def run_edge(
     with serve(_app(services), listening.host, port, listening.tls) as port:
         if listening.url is None:
             read_or_create(folder / _PORT, lambda: str(port).encode())
-        base, mark, pin = (listening.url or f"http://127.0.0.1:{port}").partition("#")
+        base, separator, pin = (listening.url or f"http://127.0.0.1:{port}").partition("#")
         try:
             for task in tasks:
                 platform = Platform(link)
                 offer = read_offer(platform, task)
-                uplink = Uplink(platform, task, key.signer, f"{base}/tasks/{task}{mark}{pin}")
+                uplink = Uplink(platform, task, key.signer, f"{base}/tasks/{task}{separator}{pin}")
                 kept = Originals(folder / offer.domain.contract / str(task))
                 services[task] = EdgeService(
                     offer, key.task_key(ledger_of(platform), task), uplink, kept

@@ -139,11 +139,9 @@ class EdgeService:
                 self.ended.wait(_RETRY_SECONDS)
             except Exception as error:
                 # Stopping makes its participants move to another edge, which hanging would not.
-                is_ours = isinstance(error, FedsenseError)
-                log.error("task %d: %s", self.offer.task, error, exc_info=not is_ours)
-                self.failure = (
-                    error if isinstance(error, FedsenseError) else FedsenseError(repr(error))
-                )
+                expected = error if isinstance(error, FedsenseError) else None
+                log.error("task %d: %s", self.offer.task, error, exc_info=expected is None)
+                self.failure = expected or FedsenseError(repr(error))
                 self.stop()
 
     def _follow(self) -> None:
@@ -195,10 +193,7 @@ class EdgeService:
             self._refresh()
 
     def _send(self, current: _Round, unsent: list[Submission]) -> None:
-        submissions = [
-            *(it.submission for it in current.receipts.values()),
-            *unsent,
-        ]
+        submissions = [*(it.submission for it in current.receipts.values()), *unsent]
         try:
             given = self.uplink.send(
                 *self._aggregator.pack(current.start, current.model, submissions, current.timings)

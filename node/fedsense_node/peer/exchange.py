@@ -1,7 +1,7 @@
 """Peers' own protocol: each asks its neighbours for their models of a round.
 
-An ask is signed by the asker. A model is signed by its author and sealed to the asker, so plain
-HTTP gives away nothing and can forge nothing.
+A request is signed by its sender. A model is signed by its author and sealed to that sender, so
+plain HTTP gives away nothing and can forge nothing.
 """
 
 import threading
@@ -35,7 +35,7 @@ _LONGEST_POLL_SECONDS, _RETRY_SECONDS = 2.0, 0.2
 _GRACE_SECONDS = 0.5
 
 
-class Ask(Record):
+class ModelRequest(Record):
     round: Uint32
     wait: bool
     signature: Signature
@@ -137,9 +137,9 @@ class Exchange:
     def _ask(self, who: str, number: int, *, wait: bool) -> Message | int | None:
         """Its model, or the later round that it has reached, or None if it is not there yet."""
         signature = self._scope.sign(self._signer, f"ask {number} {who}")
-        ask = Ask(round=number, wait=wait, signature=signature)
+        asked = ModelRequest(round=number, wait=wait, signature=signature)
         most = largest_model_bytes(self._spec.sizes) + ANCHOR_BYTES
-        body = self._transports[who].fetch("POST", _PATH, most, data=ask.to_bytes())
+        body = self._transports[who].fetch("POST", _PATH, most, data=asked.to_bytes())
         line, _, sealed = body.partition(b"\n")
         reply = Reply.parse(line)
         if (statement := reply.statement) is None:
@@ -154,27 +154,27 @@ class Exchange:
         return Message(statement, Model(Model.from_bytes(content, self._spec.sizes).sections))
 
     def _answer(self) -> Response:
-        ask, own = Ask.parse(request.get_data(), "the ask"), self._signer.address
-        asker = self._scope.signer(f"ask {ask.round} {own}", ask.signature)
+        asked, own = ModelRequest.parse(request.get_data(), "the request"), self._signer.address
+        asker = self._scope.signer(f"ask {asked.round} {own}", asked.signature)
 
         def has_answer() -> bool:
             if self._neighbours is None:
                 return False
-            return asker not in self._neighbours or max(self._offered, default=0) >= ask.round
+            return asker not in self._neighbours or max(self._offered, default=0) >= asked.round
 
         with self._news:
-            poll = min(_LONGEST_POLL_SECONDS, self._patience / 2) if ask.wait else 0
+            poll = min(_LONGEST_POLL_SECONDS, self._patience / 2) if asked.wait else 0
             self._news.wait_for(has_answer, poll)
             offered, neighbours = dict(self._offered), self._neighbours
         if self._closed:
             raise UnreachableError("this peer has stopped")
         if neighbours is not None and asker not in neighbours:
-            raise ForbiddenError("the ask is not signed by a neighbour of this peer")
-        if neighbours is None or asker is None or max(offered, default=0) < ask.round:
+            raise ForbiddenError("the request is not signed by a neighbour of this peer")
+        if neighbours is None or asker is None or max(offered, default=0) < asked.round:
             return _replied(Reply())
-        number = ask.round if ask.round in offered else max(offered)
+        number = asked.round if asked.round in offered else max(offered)
         statement, model = offered[number]
-        if number != ask.round:
+        if number != asked.round:
             return _replied(Reply(round=number, statement=statement))
         sealed = seal(model.content, neighbours[asker].key, _purpose(number, own))
         return _replied(Reply(round=number, statement=statement), sealed)

@@ -21,36 +21,36 @@ from fedsense_participant.jobs.job import Job
 from fedsense_participant.storage.progress import State
 from fedsense_participant.training.model_choice import OWN_MODEL
 
-_FOLDER, _PLACE = "peer", "place.json"
+_FOLDER, _SETTINGS = "peer", "place.json"
 
 
 def read_peer_settings(folder: TaskFolder) -> PeerSettings | None:
-    path = folder.path / _PLACE
+    path = folder.path / _SETTINGS
     return PeerSettings.parse(path.read_bytes(), str(path)) if path.exists() else None
 
 
-def save_peer_settings(folder: TaskFolder, place: PeerSettings) -> None:
-    write_private(folder.path / _PLACE, place.to_bytes())
+def save_peer_settings(folder: TaskFolder, settings: PeerSettings) -> None:
+    write_private(folder.path / _SETTINGS, settings.to_bytes())
 
 
 def changed_peer_settings(home: Home, link: Link, changes: dict[str, object]) -> PeerSettings:
-    """The place that the home has for the linked task, if any, with these fields changed."""
+    """The settings that the home has for the linked task, if any, with these fields changed."""
     known = (each for each in home.tasks() if each.enrolment().task == link.task)
     before = next(
         (read_peer_settings(it) for it in known if it.enrolment().platform == link.platform), None
     )
     if before is None and "east" not in changes:
         raise BadInputError("say where this microgrid is, with --at EAST NORTH in metres")
-    place = PeerSettings.parse((before.model_dump() if before else {}) | changes, "this peer")
+    settings = PeerSettings.parse((before.model_dump() if before else {}) | changes, "this peer")
     try:
-        is_any = ip_address(place.host).is_unspecified
+        is_any = ip_address(settings.host).is_unspecified
     except ValueError:
-        is_any = not place.host
-    if is_any and place.url is None:
-        raise BadInputError(f"with --host {place.host}, give neighbours an address with --url")
-    if place.url and not place.port:
-        return place.model_copy(update={"port": int(place.url.rpartition(":")[2])})
-    return place
+        is_any = not settings.host
+    if is_any and settings.url is None:
+        raise BadInputError(f"with --host {settings.host}, give neighbours an address with --url")
+    if settings.url and not settings.port:
+        return settings.model_copy(update={"port": int(settings.url.rpartition(":")[2])})
+    return settings
 
 
 def export_own_model(folder: TaskFolder) -> ExportedModel:
@@ -66,10 +66,10 @@ class PeerJob(Job):
     command: ClassVar[str] = "peer"
 
     def _new_agent(self, make: Callable[..., Agent] = Peer) -> Agent:
-        place, examples = read_peer_settings(self.folder), self._read().examples
-        if place is None or examples is None:
+        settings, examples = read_peer_settings(self.folder), self._read().examples
+        if settings is None or examples is None:
             raise BadInputError("a peer needs its readings, and its place from --at")
-        own = {"folder": self.folder.path / _FOLDER, "place": place, "examples": examples}
+        own = {"folder": self.folder.path / _FOLDER, "settings": settings, "examples": examples}
         return super()._new_agent(partial(make, **own, on_mixed=self._mixed))
 
     def _on_event(self, event: Event) -> None:

@@ -42,16 +42,16 @@ class PeerSettings(Record):
 class Peer(Agent):
     def __init__(
         self,
-        *of_an_agent: Any,
+        *arguments: Any,
         folder: Path,
-        place: PeerSettings,
+        settings: PeerSettings,
         examples: Examples,
         on_mixed: Callable[[Anchor, Model], None] = lambda anchor, model: None,
         **named: Any,
     ) -> None:
-        super().__init__(*of_an_agent, **named)
+        super().__init__(*arguments, **named)
         spec, patience = self._offer.spec, coalitions_of(self._offer.spec).patience
-        self._place, self._examples, self._on_mixed = place, examples, on_mixed
+        self._settings, self._examples, self._on_mixed = settings, examples, on_mixed
         self._store = PeerStore(folder, spec.sizes)
         self._exchange = Exchange(spec, self._signer, self._store.key, patience)
         self._mixer = Mixer(self._offer.methods, examples, self._contributor, self._signer)
@@ -62,12 +62,12 @@ class Peer(Agent):
         self._base: Model | None = None
 
     def run(self, invitation: str | None = None) -> TaskStatus | None:
-        place, first = self._place, self._store.queued(1)
+        settings, first = self._settings, self._store.queued(1)
         # Neighbours know it by the address that it first gave.
-        known = first.card.url if first and first.card and not place.url else ""
-        port = place.port or urlsplit(known).port or 0
+        known = first.card.url if first and first.card and not settings.url else ""
+        port = settings.port or urlsplit(known).port or 0
         training = threading.Thread(target=self._train, name="peer", daemon=True)
-        with serve(self._exchange.app, place.host, port) as port:
+        with serve(self._exchange.app, settings.host, port) as port:
             if self._store.plan() is None:
                 self._queue_card(port)
             training.start()
@@ -90,12 +90,12 @@ class Peer(Agent):
             self._news.notify_all()
 
     def _queue_card(self, port: int) -> None:
-        place = self._place
-        host = f"[{place.host}]" if ":" in place.host else place.host
+        settings = self._settings
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
         card = {
-            "url": place.url or f"http://{host}:{port}",
+            "url": settings.url or f"http://{host}:{port}",
             "key": self._store.key.public_key,
-            "profile": Profile.of(self._examples, place.east, place.north),
+            "profile": Profile.of(self._examples, settings.east, settings.north),
         }
         self._store.queue(Anchor(round=1, card=Card.parse(card, "this peer")))
 

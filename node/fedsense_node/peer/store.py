@@ -16,7 +16,7 @@ from fedsense.wire.records import Address, Record
 from fedsense.wire.tensors import pack_tensors, unpack_tensors
 
 _STATE_FORMAT = "fedsense-peer/1"
-_HISTORY = "history/"
+_PRIVATE_PREFIX = "history/"
 
 
 class CoalitionPlan(Record):
@@ -60,9 +60,9 @@ class PeerStore:
 
     def keep(self, state: ServerState, anchor: Anchor | None) -> None:
         """The state holds its anchor, so that a crash cannot keep one without the other."""
-        notes = _PublicState(anchor=anchor, tallies=dict(state.public))
-        tensors = {_HISTORY + name: values for name, values in state.private.items()}
-        for name, content in (("model", state.model.content), ("notes", notes.to_bytes())):
+        public = _PublicState(anchor=anchor, tallies=dict(state.public))
+        tensors = {_PRIVATE_PREFIX + name: values for name, values in state.private.items()}
+        for name, content in (("model", state.model.content), ("notes", public.to_bytes())):
             tensors[name] = np.frombuffer(content, np.uint8)
         write_private(self._folder / "state", pack_tensors(tensors, _STATE_FORMAT))
         if anchor is not None:
@@ -71,9 +71,9 @@ class PeerStore:
     def kept(self) -> tuple[ServerState, Anchor | None]:
         tensors = unpack_tensors((self._folder / "state").read_bytes(), _STATE_FORMAT)
         model = Model.from_bytes(tensors.pop("model").tobytes(), self._sizes)
-        notes = _PublicState.parse(tensors.pop("notes").tobytes(), "the peer's state")
-        histories = {name.removeprefix(_HISTORY): values for name, values in tensors.items()}
-        return ServerState(model, notes.tallies, histories), notes.anchor
+        public = _PublicState.parse(tensors.pop("notes").tobytes(), "the peer's state")
+        private = {name.removeprefix(_PRIVATE_PREFIX): values for name, values in tensors.items()}
+        return ServerState(model, public.tallies, private), public.anchor
 
     def keep_sent(self, number: int, model: Model) -> None:
         """Before it is signed: a second model for one round would be proof of cheating."""

@@ -303,6 +303,7 @@ class Job:
             case EventKind.TRAINING:
                 seconds = min(event.seconds_left, LIMITS.training_seconds)
                 self._deadline = monotonic() + seconds
+                # Any trainer that declares `partial` stops by then, and the others ignore it.
                 self._wrap_up_at = monotonic() + time_to_train(seconds, self._upload_seconds)
                 self._report(State.TRAINING, round=event.round, trained=0.0)
             case EventKind.SUBMITTED:

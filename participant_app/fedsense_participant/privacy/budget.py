@@ -23,6 +23,7 @@ from fedsense_participant.storage.locks import lock
 Accounts = Mapping[str, Spending]
 
 _NONE: Accounts = {}
+# By the stored name of a task's privacy mode.
 _CAVEATS = {
     "central": "Updates went to a task whose platform adds the noise, and its epsilon does not "
     "hold against that platform, the operator or its auditors.",
@@ -66,7 +67,7 @@ class Balance(Record):
 
     @property
     def caveats(self) -> list[str]:
-        modes = {each.mode for each in self.tasks.values() if each.updates or each.mode == "none"}
+        modes = {each.mode for each in self.tasks.values() if each.updates or not each.is_private}
         return [words for mode, words in _CAVEATS.items() if mode in modes]
 
     @property
@@ -111,7 +112,7 @@ class Budget:
         if after.limit is None:
             return
         way_out = "on the app's Privacy page, or with `fedsense participant budget`"
-        if spending.mode == "none":
+        if not spending.is_private:
             raise OverBudgetError(
                 f"this task adds no noise, so no privacy budget covers it. Lift yours {way_out}"
             )
@@ -173,7 +174,7 @@ class BudgetMeter:
     ) -> None:
         self._budget, self._task, self._settings = budget, task, settings
         self._options, self._recount = options or ReadOptions(), recount
-        self._is_private = settings.privacy.mode != "none"
+        self._is_private = settings.privacy.epsilon is not None
         # The model whose update is paid for. A private learner sends that same update again.
         self._paid_for: str | None = None
         # The account as this meter last left it, once it has been recounted.

@@ -33,6 +33,16 @@ class Spending(Record):
     def nothing(cls, settings: TaskSettings) -> Self:
         return cls(name=settings.name, mode=settings.privacy.mode)
 
+    @property
+    def is_private(self) -> bool:
+        # The budget's file keeps only the mode's name, and is read without the task's spec.
+        return self.mode != "none"
+
+    @property
+    def has_reading_epsilon(self) -> bool:
+        # Only local privacy protects a smaller unit than all of a participant's readings.
+        return self.mode == "local" and self.updates > 0
+
     def is_behind(self, other: "Spending") -> bool:
         return len(self.rounds) < len(other.rounds)
 
@@ -52,14 +62,16 @@ class Sent(NamedTuple):
 def priced(spent: Spending, settings: TaskSettings, options: ReadOptions, updates: int) -> Spending:
     """The account once that many different updates have left. No figure ever falls."""
     reach = max(spent.reach, steps_per_reading(settings.data, options))
+    spent = spent.model_copy(update={"updates": updates, "delta": settings.privacy.delta})
     epsilons, readings = [spent.epsilon], [spent.reading_epsilon]
     for rows in [spent.rows] if spent.rows else _possible_rows(settings):
         epsilons.append(epsilon_after(settings, rows, updates) or 0.0)
-        is_local = spent.mode == "local"
-        plan = Plan(settings, rows)
-        readings.append(plan.readings_epsilon(updates, reach) if is_local else epsilons[-1])
+        if spent.has_reading_epsilon:
+            readings.append(Plan(settings, rows).readings_epsilon(updates, reach))
+        else:
+            readings.append(epsilons[-1])
     costs = {"epsilon": max(epsilons), "reading_epsilon": max(readings), "reach": reach}
-    return spent.model_copy(update=costs | {"updates": updates, "delta": settings.privacy.delta})
+    return spent.model_copy(update=costs)
 
 
 def caught_up(

@@ -61,7 +61,7 @@ def _recount_ledger(
             name = folder_name(platform.domain, published.task)
             folders = {each: TaskFolder(home / each / "tasks" / name) for each in addresses}
             settings = _settings(platform, published, list(folders.values()))
-            if settings and settings.privacy.mode == "none":
+            if settings and settings.privacy.epsilon is None:
                 continue
             state = ledger.task(published.task)
             recorded = _recorded(ledger, published.task, addresses)
@@ -122,7 +122,8 @@ def _in_open_round(
 
 def _summed(given: list[Submission], settings: TaskSettings, doubtful: int | None) -> Sent:
     rounds = Counter(number for number, _ in {(each.round, each.update) for each in given})
-    # Under masks a submission says 1, and not the count that set the noise.
+    # Under masks a submission says 1, and not the count that set the noise. This reads the setting
+    # itself, since a forgotten task's methods may need plug-ins that are gone.
     is_hidden = settings.privacy.secure_aggregation
     return Sent(rounds, None if is_hidden else given[0].rows, doubtful)
 
@@ -132,7 +133,7 @@ def _at_most(budget: Budget, folders: list[TaskFolder]) -> dict[str, Spending]:
     for folder in folders:
         settings, kept = folder.offer.spec.settings, folder.enrolment()
         before = spent.get(account_of(folder))
-        if settings.privacy.mode != "none" and not (kept.ended and before):
+        if settings.privacy.epsilon is not None and not (kept.ended and before):
             before = before or Spending.nothing(settings)
             most[account_of(folder)] = priced(before, settings, kept.options, settings.rounds)
     return most

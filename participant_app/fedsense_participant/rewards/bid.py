@@ -16,6 +16,7 @@ from fedsense_participant.enrolment import TaskFolder
 
 class SavedBid(Record):
     format: Literal[1] = 1
+    # The bid, under its stored name.
     wishes: Bid
 
 

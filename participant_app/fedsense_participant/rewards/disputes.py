@@ -30,9 +30,8 @@ def dispute(
         try:
             said = platform.dispute(receipt)
         except FedsenseError as error:
-            if (
-                found := receipt_dispute(ledger, receipt)
-            ) and found.stage == DisputeStage.DISMISSED:
+            found = receipt_dispute(ledger, receipt)
+            if found and found.stage == DisputeStage.DISMISSED:
                 raise
             raise type(error)(f"{error}. {_WITHOUT_THE_PLATFORM}") from None
         found = receipt_dispute(ledger, receipt)

@@ -21,12 +21,12 @@ def looks_full(folder: Path) -> bool:
 
 def has_room(folder: Path, size: int) -> bool:
     """By writing, since a quota does not show in the free space."""
-    trial = folder / "room"
+    probe = folder / "room"
     try:
-        write_private(trial, bytes(_LEAST_ROOM + size))
+        write_private(probe, bytes(_LEAST_ROOM + size))
     except OSError:
         return False
-    trial.unlink()
+    probe.unlink()
     return True
 
 

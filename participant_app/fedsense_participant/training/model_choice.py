@@ -16,6 +16,7 @@ OWN_MODEL = "own-model"
 def chosen_model(folder: TaskFolder, problem: "Problem", shared: Model) -> Model:
     if (path := folder.path / OWN_MODEL).exists():
         return Model.from_bytes(path.read_bytes(), problem.sizes)
+    # Only forks pack several models into one file.
     if shared.annex is None:
         return shared
     from fedsense.topologies.forks.client import own_choice

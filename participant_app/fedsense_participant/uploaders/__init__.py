@@ -1,6 +1,6 @@
 """How an agent's update gets from the device into a round."""
 
-from fedsense_participant.offer import Offer
+from fedsense.round.methods import Methods
 from fedsense_participant.uploaders.edge import EdgeUploader
 from fedsense_participant.uploaders.masked import MaskedUploader
 from fedsense_participant.uploaders.plain import PlainUploader
@@ -9,5 +9,5 @@ from fedsense_participant.uploaders.plain import PlainUploader
 _UPLOADERS = {"edge": EdgeUploader, "masked": MaskedUploader}
 
 
-def uploader_for(offer: Offer) -> type[PlainUploader]:
-    return _UPLOADERS.get(offer.methods.uploads.name, PlainUploader)
+def uploader_for(methods: Methods) -> type[PlainUploader]:
+    return _UPLOADERS.get(methods.uploads.name, PlainUploader)

@@ -20,6 +20,8 @@ _AWAY_SECONDS = 300
 
 
 class EdgeUploader(PlainUploader):
+    other_readers = "Those include its edges: the nearest takes your updates, and keeps them."
+
     _edge: tuple[str, Platform] | None = None
     # The edge that last failed. It is tried again only if no other answers.
     _failed: str | None = None
@@ -111,9 +113,8 @@ class EdgeUploader(PlainUploader):
             with suppress(Exception):
                 server = Platform(edge.url)
                 # Plain HTTP is only for this machine, which a remote platform may not point at.
-                if edge.url.startswith("https://") or self.platform.link.platform.startswith(
-                    "http://"
-                ):
+                is_plain = self.platform.link.platform.startswith("http://")
+                if is_plain or edge.url.startswith("https://"):
                     server.http.call(EdgeInfo, "GET", "/edge")
                     found = edge.address, server
             answers.put(found)

@@ -27,6 +27,14 @@ from fedsense_participant.uploaders.plain import PlainUploader, Retry
 
 
 class MaskedUploader(PlainUploader):
+    holders_see = (
+        "The platform and the task's operator can open only the sum of your update and at "
+        "least two others, unless another member of your group is in league with them. "
+        "Your agent cannot tell if the platform makes such members up."
+    )
+    measured = "group's sum"
+    sends_rows = False
+
     def __init__(self, platform: Platform, offer: Offer, signer: Signer, retry: Retry) -> None:
         super().__init__(platform, offer, signer, retry)
         self._masking, self._group = MaskedUploads(offer.spec), GroupReport(keys=())

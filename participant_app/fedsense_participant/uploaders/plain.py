@@ -1,7 +1,7 @@
 """The default uploader: it encrypts an update and sends it to the platform. Others extend it."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import ClassVar, Protocol, TypeVar
 
 from fedsense.api import RoundStatus, RoundStatusQuery
 from fedsense.round.open import PlainUploads
@@ -24,6 +24,12 @@ class Retry(Protocol):
 
 
 class PlainUploader:
+    # What consent says of this protocol. The first replaces the usual text on the key's holders.
+    holders_see: ClassVar[str] = ""
+    other_readers: ClassVar[str] = ""
+    measured: ClassVar[str] = "update"
+    sends_rows: ClassVar[bool] = True
+
     # In a task with edges, the address of one to use while it works, however far away it is.
     preferred: str | None = None
     # The encrypted update that it last sent straight to the platform.

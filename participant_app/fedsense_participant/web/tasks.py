@@ -69,9 +69,9 @@ def task(name: str) -> str:
     )
 
 
-@routes.post("/tasks/<name>/<any('take-part', pause, leave):wish>")
-def steer(name: str, wish: str) -> ResponseReturnValue:
-    context().participant.set_intent(_folder(name), Intent(wish))
+@routes.post("/tasks/<name>/<any('take-part', pause, leave):intent>")
+def steer(name: str, intent: str) -> ResponseReturnValue:
+    context().participant.set_intent(_folder(name), Intent(intent))
     context().jobs.refresh()
     return redirect(url_for(".task", name=name))
 
