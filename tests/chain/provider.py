@@ -72,7 +72,7 @@ class Provider:
         self.chain, self.behaviours, self.rule = Rpc(chain_url), set(behaviours), rule
         self.asked, self.transactions, self.blocks_searched = Counter(), [], 0
         self._upstream, self._lock, self._turns = requests.Session(), threading.Lock(), count(1)
-        self._preconfirmed, self._stale_turns = set(), Counter()
+        self._preconfirmed, self._stale_answers = set(), Counter()
 
     def __enter__(self):
         app = Request.application(self._serve)
@@ -94,7 +94,7 @@ class Provider:
 
     def fall_behind(self):
         """The lagging server loses the latest block again."""
-        self._stale_turns.clear()
+        self._stale_answers.clear()
 
     def forget(self):
         """As a client in a new process would have."""
@@ -107,20 +107,20 @@ class Provider:
             status, body = self._respond(request.json, next(self._turns))
         return Response(json.dumps(body), status, content_type="application/json")
 
-    def _respond(self, asked, turn):
+    def _respond(self, asked, serial):
         is_batch, does = isinstance(asked, list), self.behaviours
         calls = asked if is_batch else [asked]
-        if "rate_limit" in does and turn % 23 == 0:
+        if "rate_limit" in does and serial % 23 == 0:
             return 429, refusal("Too Many Requests", 429)
         if "batch_limit" in does and len(calls) > 2:
             return 200, [{"id": calls[0]["id"], **refusal("batch too large", -32600)}]
         head = int(self._forward("eth_blockNumber", [])["result"], 16)
         # Every other request goes to a server that gets each block late.
-        if "lag" in does and head and turn % 2 and self._stale_turns[head] < 2:
-            self._stale_turns[head] += 1
+        if "lag" in does and head and serial % 2 and self._stale_answers[head] < 2:
+            self._stale_answers[head] += 1
             head -= 1
         answers = [{"jsonrpc": "2.0", "id": it["id"], **self._answer(it, head)} for it in calls]
-        if "rate_limit" in does and is_batch and turn % 7 == 0:
+        if "rate_limit" in does and is_batch and serial % 7 == 0:
             throttled = "Your app has exceeded its compute units per second capacity."
             answers[-1] = {"id": calls[-1]["id"], **refusal(throttled, 429)}
         if is_batch:

@@ -17,11 +17,11 @@ from tests.chain.world import BOND, REWARD, Task, any_cid, changed, people
 
 def test_events_rebuild_the_settlements_and_the_head(world, task):
     authors, settlements = people(3), []
-    task.play(authors)
+    task.run_round(authors)
     settlements.append(task.settlement)
     task.settle([task.unjudged(task.submit(authors[0]))], void=True)
     settlements.append(task.settlement)
-    task.play(authors[1:], last=True)
+    task.run_round(authors[1:], last=True)
     settlements.append(task.settlement)
 
     assert [each.settlement for each in world.ledger.rounds(task.id)] == settlements
@@ -34,9 +34,9 @@ def test_events_rebuild_the_settlements_and_the_head(world, task):
 
 def test_earnings_and_refunds_add_up_to_the_escrow(world, task):
     ledger, operator, authors = world.ledger, task.operator.address, people(3)
-    task.play(authors)
+    task.run_round(authors)
     assert world.relayer.refund(task.id) is None
-    task.play(authors, last=True)
+    task.run_round(authors, last=True)
     payout = Signer.generate().address
 
     assert world.claim(authors[0], [operator], payout) == ledger.balance(payout) == REWARD // 2
@@ -56,8 +56,8 @@ def test_the_bond_returns_at_the_first_try_on_an_idle_chain(world, task):
 
 def test_one_claim_covers_several_operators(world, task):
     other, (author,) = Task(world), people(1)
-    task.play([author])
-    other.play([author])
+    task.run_round([author])
+    other.run_round([author])
     operators = [task.operator.address, other.operator.address]
 
     assert world.claim(author, operators * 2) == REWARD
@@ -73,7 +73,7 @@ def test_evidence_is_read_at_a_block_and_fades_for_absentees(world, task):
     first, second = task.accepted([task.submit(good), task.submit(bad)])
     block = task.settle([first, changed(second, conduct=Conduct.BAD)]).event.block
     task.settle([], void=True)
-    task.play([good])
+    task.run_round([good])
 
     then = [Evidence().after(each, 1) for each in (Conduct.GOOD, Conduct.BAD, Conduct.NEUTRAL)]
     now = [then[0].after(Conduct.GOOD, 2), then[1].at(2), Evidence(clock=2)]
@@ -86,9 +86,9 @@ def test_evidence_is_read_at_a_block_and_fades_for_absentees(world, task):
 
 def test_a_task_with_all_rounds_used_is_topped_up_or_stopped(world):
     task, authors = Task(world, rounds=1), people(1)
-    task.play(authors)
+    task.run_round(authors)
     with pytest.raises(RevertError, match="all 1 rounds are used"):
-        task.play(authors)
+        task.run_round(authors)
     with pytest.raises(BadInputError, match="has 0 tokens, and needs 100"):
         world.relayer.top_up(task.operator, task.id, 2)
 
@@ -96,7 +96,7 @@ def test_a_task_with_all_rounds_used_is_topped_up_or_stopped(world):
     world.relayer.top_up(task.operator, task.id, 2)
     world.relayer.top_up(task.operator, task.id, 2)
     assert world.ledger.balance(task.operator.address) == REWARD
-    task.play(authors)
+    task.run_round(authors)
     task.stop()
     assert task.state.status == Status.FINISHED
 
@@ -115,7 +115,7 @@ def test_publishing_and_granting_are_safe_to_repeat(world, task):
 
 def test_a_repeated_settlement_pays_once(world, task):
     (author,) = people(1)
-    settled = task.play([author], last=True)
+    settled = task.run_round([author], last=True)
     assert world.relayer.settle(task.settlement) == settled
     assert task.earned(author) == REWARD // 2
 

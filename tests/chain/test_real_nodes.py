@@ -62,7 +62,7 @@ def old(world, node):
     task = Task(world)
     node.pass_blocks(GAP)
     auditor = task.auditor()
-    task.play(people(2))
+    task.run_round(people(2))
     node.pass_blocks(GAP)
     task.settle([task.unjudged(task.submit(each)) for each in people(PAGE + 1)])
     node.pass_blocks(GAP)
@@ -77,7 +77,7 @@ def old(world, node):
 
 def test_an_answer_fits_the_size_of_a_transaction(world, behaving):
     task = Task(world, sizes={"weights": 262_144})
-    task.play(people(16))
+    task.run_round(people(16))
     challenge, node = task.challenge(task.auditor()), behaving("size_limit")
     before = len(node.transactions)
     assert task.answer(challenge).round == 1
@@ -183,7 +183,7 @@ def test_throttling_that_lasts_is_out_of_reach_and_no_refusal(world, behaving):
 
 def test_a_receipt_counts_only_once_its_block_is_sealed(world, task, behaving):
     behaving("preconfirmations")
-    event = task.play(people(1)).event
+    event = task.run_round(people(1)).event
     assert event.block_hash == world.ledger.block(event.block).hash
 
 
@@ -226,7 +226,7 @@ def test_a_ledger_works_whatever_gas_costs(behaving, behaviour):
     node = behaving(behaviour)
     world = World(node.url, node.fund)
     task = Task(world)
-    assert task.play(people(2)).event.paid > TOKEN
+    assert task.run_round(people(2)).event.paid > TOKEN
     penniless = Signer.generate().address
     assert world.ledger.has_gas(penniless) == (behaviour == "free_gas")
     if behaviour == "free_gas":

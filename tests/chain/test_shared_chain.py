@@ -61,7 +61,7 @@ def mint_once(world, ledger, **patience):
 def test_reading_needs_only_the_listed_methods_and_uses_the_given_session(task, behind):
     (author,), session, seen = people(1), requests.Session(), []
     session.hooks["response"].append(lambda response, **_: seen.append(response))
-    settled = task.play([author])
+    settled = task.run_round([author])
     ledger = behind(lambda method, _: None if method in READ_METHODS else REFUSAL, session=session)
 
     with ThreadPoolExecutor(1) as another_thread:

@@ -177,7 +177,7 @@ class Task:
         self.advance()
         return settled
 
-    def play(self, authors, **flags):
+    def run_round(self, authors, **flags):
         return self.settle(self.accepted([self.submit(each) for each in authors]), **flags)
 
     def begin_split(self, settlement):

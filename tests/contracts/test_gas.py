@@ -29,8 +29,8 @@ MOST_GAS = {
 @pytest.mark.parametrize(("count", "most"), [(30, 20_000), (100, 15_000), (300, 15_000)])
 def test_gas_for_each_participant_and_round(world, count, most):
     task, authors = Task(world, sizes=THREE_SECTIONS), people(count)
-    first = task.play(authors).gas_used // count
-    later = task.play(authors).gas_used // count
+    first = task.run_round(authors).gas_used // count
+    later = task.run_round(authors).gas_used // count
     print(f"\n{count} participants: {first:,} each in their first round, then {later:,}")
     assert later <= most
     assert first <= most + 20_000
@@ -41,7 +41,7 @@ def test_gas_for_every_other_call(world, task):
     authors, auditor, second_auditor = people(30), task.auditor(), task.auditor()
     relayer.mint(task.operator.address, REWARD)
     relayer.top_up(task.operator, task.id, 4)
-    task.play(authors)
+    task.run_round(authors)
     void = task.settle([], void=True).event
     world.claim(authors[0], [task.operator.address])
     challenge = task.challenge(auditor)
@@ -78,7 +78,7 @@ def test_gas_for_every_other_call(world, task):
 
 def test_the_largest_chunk_can_be_answered_for(world):
     task = Task(world, sizes={"weights": 128 * 2048})
-    task.play(people(17))
+    task.run_round(people(17))
     challenge = task.challenge(task.auditor())
     last = task.answer(challenge).block
     blocks = [hex(number) for number in range(challenge.block + 1, last + 1)]

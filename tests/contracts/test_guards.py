@@ -118,7 +118,7 @@ def test_only_the_operator_spends_its_tokens_and_each_signature_once(world, task
 
 def test_a_relayed_claim_pays_only_where_signed_and_only_once(world, task):
     earner, thief = people(2)
-    task.play([earner])
+    task.run_round([earner])
     order = {"payout": earner.address, "operators": [task.operator.address], "nonce": 0}
     claim = signatures.sign_claim(earner, world.domain, **order)
     for forged in [
@@ -134,7 +134,7 @@ def test_a_relayed_claim_pays_only_where_signed_and_only_once(world, task):
 
     assert signatures.claim_is_signed(world.domain, claim)
     assert world.stranger.claim(claim) == REWARD // 2
-    task.play([earner])
+    task.run_round([earner])
     with refused("WrongSigner"):
         world.stranger.claim(claim)
 

@@ -27,7 +27,7 @@ def test_omission_costs_the_bond_and_pays_the_wronged_keys(world, task):
     with refused("FaultsAlreadyListed"):
         disputes.prove_omission(stranger, receipts[1])
     with refused("TasksNotRunning"):
-        task.play(authors)
+        task.run_round(authors)
     with refused("FaultsDisputesNotOver"):
         disputes.compensate(stranger, task.id, authors[1].address)
 

@@ -31,7 +31,7 @@ def settle_one_unit_off(task, **flags):
 @pytest.mark.parametrize("chunk", range(len(chunks(SIZES))))
 def test_an_honest_coordinator_answers_for_any_chunk(world, task, chunk):
     auditor = task.auditor()
-    task.play(people(3))
+    task.run_round(people(3))
     before = task.earned(world.coordinator)
     challenge = task.challenge(auditor, chunk=chunk)
     task.answer(challenge)
@@ -134,7 +134,7 @@ def test_a_cheat_cannot_bend_its_answer(world, task):
 
 def test_an_answer_cut_short_goes_on_from_the_contracts_progress(world, task, monkeypatch):
     monkeypatch.setattr(challenge_answer, "_OPENING_GAS", 5_000_000)
-    task.play(people(3))
+    task.run_round(people(3))
     challenge, settled = task.challenge(task.auditor()), world.ledger.round(task.id, 1)
     steps = ChallengeAnswer(challenge, 1, settled, task.models, task.load_update).steps(
         world.relayer
@@ -148,7 +148,7 @@ def test_an_answer_cut_short_goes_on_from_the_contracts_progress(world, task, mo
 
 def test_what_cannot_be_answered_cannot_be_challenged(world, task):
     auditor, outsider = task.auditor(), Task(world).auditor()
-    record = task.play(people(1)).event.record
+    record = task.run_round(people(1)).event.record
     task.settle([], void=True)
     with refused("SumsNotAuditor"):
         task.challenge(outsider)

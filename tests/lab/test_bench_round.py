@@ -13,4 +13,5 @@ def test_a_round_is_split_into_stages_that_add_up_to_it(platform):
     assert (figures["accepted"], figures["fewest_updates"]) == (1, 3)
     assert all(seconds > 0 for seconds in figures["stages"].values())
     assert sum(figures["stages"].values()) == pytest.approx(figures["seconds"], abs=0.05)
-    assert measure_peers(workload, 1, 1, None, ())["plain loop"] > 0
+    # The plain loop only averages, with no HTTP, chain or IPFS.
+    assert measure_peers(workload, 1, 1, None, ())["plain loop"] < figures["seconds"]

@@ -1,7 +1,7 @@
 import numpy as np
 
 from fedsense_benchmarks.incentives.bonus import measure_bonus
-from fedsense_benchmarks.system.aggregation import measure_kernels
+from fedsense_benchmarks.system import aggregation
 
 TASK = """
 name = "Signs"
@@ -13,10 +13,13 @@ fleet = {files = "*.csv"}
 """
 
 
-def test_each_kernel_is_timed_beside_the_floor():
-    rules = measure_kernels(updates=5, size=1000, repeats=1)["rules"]
+def test_each_kernel_is_timed_and_none_copies_all_the_updates(monkeypatch):
+    monkeypatch.setattr(aggregation.time, "sleep", lambda seconds: None)
+    rules = aggregation.measure_kernels(updates=40, size=250_000, repeats=1)["rules"]
     assert list(rules) == ["fedavg", "multi-krum", "median", "trimmed-mean", "default"]
-    assert all(rule["speedup"]["numpy"] > 0 and rule["extra_memory"] > 0 for rule in rules.values())
+    for rule in rules.values():
+        assert rule["speedup"]["numpy"] == rule["seconds"]["numpy"] / rule["seconds"]["fedsense"]
+        assert rule["extra_memory"] < 1
 
 
 def test_a_bonus_for_clearly_better_labels_is_stable(tmp_path):

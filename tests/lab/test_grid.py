@@ -37,7 +37,7 @@ def record(task, name):
     return pl.read_parquet(task.parent / "data" / "ieee14" / f"{name}.parquet")
 
 
-def test_the_flows_are_the_cases_known_dc_solution(network):
+def test_the_flows_are_the_test_systems_known_dc_solution(network):
     injections = (network.generation - network.loads)[None]
     assert network.measure(injections, INTACT)[0, 14:16] == pytest.approx([147.84, 71.16], abs=0.01)
     # Without the line from bus 1 to bus 2, all of bus 1's power takes the other.

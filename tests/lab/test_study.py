@@ -77,9 +77,9 @@ def test_the_test_examples_have_no_say_in_the_models(file):
     other = replace(fleet, test=replace(fleet.test, targets=-fleet.test.targets))
     first, second = (run_trial(each, [1e-5, 0.01], {}, print) for each in (fleet, other))
     assert first.site_scores[0].scores_by_arm != second.site_scores[0].scores_by_arm
-    for learner, run in first.runs.items():
+    for key, run in first.runs.items():
         assert run.lr == 0.01
-        assert np.array_equal(run.step.model["weights"], second.runs[learner].step.model["weights"])
+        assert np.array_equal(run.step.model["weights"], second.runs[key].step.model["weights"])
 
 
 def test_a_backbone_that_stays_at_home_is_tested_with_the_shared_head(file):
@@ -110,7 +110,7 @@ def test_only_the_federation_pays_for_privacy(file):
 def test_every_arm_trains_on_the_shared_examples(file, monkeypatch):
     fleet, sizes = planned(file, "data.shared_rows=30").fleets["season"], []
     monkeypatch.setattr(
-        LocalTraining, "run", lambda lesson, on_step: sizes.append(len(lesson.dataset))
+        LocalTraining, "run", lambda training, on_step: sizes.append(len(training.dataset))
     )
     next(arms.local(fleet, fleet.sites[0]))
     next(arms.centralised(fleet))
@@ -120,7 +120,9 @@ def test_every_arm_trains_on_the_shared_examples(file, monkeypatch):
 
 def test_every_arm_takes_as_many_steps(file, monkeypatch):
     fleet, taken = planned(file).fleets["season"], []
-    monkeypatch.setattr(LocalTraining, "run", lambda lesson, on_step: taken.append(lesson.steps))
+    monkeypatch.setattr(
+        LocalTraining, "run", lambda training, on_step: taken.append(training.steps)
+    )
     for site in fleet.sites:
         list(arms.local(fleet, site))
     assert sum(taken) == 4 * 4 * 10
@@ -136,7 +138,7 @@ def test_validation_examples_are_runs_that_nobody_trains_on(file):
     assert np.count_nonzero(np.diff(np.isin(np.sort(examples.starts), held.starts))) == 10
 
 
-def test_turns_deal_neighbours_to_different_participants(file):
+def test_round_robin_gives_neighbouring_examples_to_different_participants(file):
     sites = planned(file, 'study.partitions=["turns"]').fleets["turns"].sites
     assert np.all(np.diff([site.train.times[0] for site in sites]) > np.timedelta64(0, "s"))
     assert sites[-1].train.times[0] < sites[0].train.times[1]

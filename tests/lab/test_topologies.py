@@ -93,7 +93,7 @@ def test_each_group_sends_a_third_of_its_members_if_it_can_spare_them():
 
 
 def test_forks_run_as_they_simulate(platform, crowd, cli, tmp_path):
-    """Groups are large enough to send envoys in round 3, and merge in round 4."""
+    """Groups are large enough to send delegates in round 3, and merge in round 4."""
     fleet = fleet_of(crowd, PLANTED, "rounds=4", "fleet.size=18", "topology.min_members=2")
     real, simulated = run_and_audit(platform.settings, fleet), simulate(fleet)
     assert (real.audit, real.model_sha256) == ("pass", simulated.model_sha256)

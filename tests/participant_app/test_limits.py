@@ -11,7 +11,7 @@ from fedsense.spec.data import ReadOptions
 from fedsense.task.declarations import Bid
 from fedsense.topologies import model_file_bytes
 from fedsense_participant import Participant
-from fedsense_participant.jobs import job, resource_limits
+from fedsense_participant.jobs import resource_limits
 from fedsense_participant.jobs.manager import JobManager
 from fedsense_participant.jobs.resource_limits import CpuThrottle, Limits, ResourceLimiter
 from fedsense_participant.participant import follow_link
@@ -74,7 +74,6 @@ def test_wrong_terms_say_why(given, message):
 def test_an_agent_rests_at_its_limit_and_goes_on_once_it_is_lifted(
     platform, cli, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(job, "_POLL_SECONDS", 0.1)
     finished = []
     # A masked group's uploader asks the platform for more here, which one that has left cannot.
     monkeypatch.setattr(
