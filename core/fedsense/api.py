@@ -15,7 +15,7 @@ PREFIX = "/api/v1"
 # An upload's body is the sealed update, so its signed statement travels in this header.
 SUBMISSION_HEADER = "Fedsense-Submission"
 RECEIPT_HEADER = "Fedsense-Receipt"
-# A model of up to this size may come with its turn, which spares a request.
+# A model of up to this size may come with the round's status, which spares a request.
 SMALL_MODEL_BYTES = 1 << 20
 LONGEST_POLL_SECONDS = 20
 # How long an agent waits, at most, before it tries an unreachable platform again.

@@ -8,9 +8,9 @@ import numpy as np
 from fedsense.codecs import CODECS
 from fedsense.data.examples import Examples
 from fedsense.errors import NoUpdateError
-from fedsense.privacy.client_dp import client_dp_for
 from fedsense.privacy.floor import floor_of
-from fedsense.privacy.floor_training import Mixing
+from fedsense.privacy.floor_training import FloorTraining
+from fedsense.privacy.modes import mode_of
 from fedsense.spec.published import TaskDefinition
 from fedsense.training.local_trainer import LocalTrainer
 from fedsense.training.problem import Problem
@@ -53,7 +53,7 @@ class Learner(LocalTrainer):
         super().__init__(problem, examples, (definition.seed, "batches", address))
         self._encoder = definition.method(CODECS).encoder()
         self.address, self.route = address, Route()
-        self._dp = client_dp_for(problem, self.network, len(examples), counted)
+        self._dp = mode_of(definition).client(problem, self.network, len(examples), counted)
         self.hooks.append(self._dp.prepare)
 
     @property
@@ -62,18 +62,21 @@ class Learner(LocalTrainer):
 
     def use(self, examples: Examples) -> None:
         super().use(examples)
-        self.mixing = Mixing(self.floor, examples) if self.floor else None
+        self.floor_training = FloorTraining(self.floor, examples) if self.floor else None
 
     def take_up(self, examples: Examples) -> None:
         """Goes on with data that has changed. New examples wait until enough have come."""
-        if self.floor and self.mixing:
-            examples = self.floor.without_few_new(examples, self.mixing.identities) or self.examples
+        if self.floor and self.floor_training:
+            examples = (
+                self.floor.without_few_new(examples, self.floor_training.identities)
+                or self.examples
+            )
         self.use(examples)
 
     def change(self, base: Model, round_number: int) -> Floats:
         train = partial(self._trained, self.route.start_from(base), round_number)
-        if self.mixing:
-            train = partial(self.mixing.change, self.network, train)
+        if self.floor_training:
+            train = partial(self.floor_training.change, self.network, train)
         return self._dp.change(base, train)
 
     def update(self, base: Model, round_number: int) -> Update:

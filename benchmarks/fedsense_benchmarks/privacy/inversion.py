@@ -130,7 +130,7 @@ class Inversions:
         # A detector trains on images that are zoomed and tinted at random.
         seen: list[Matrix] = []
         if case == CONTROL:
-            learner.mixing = None
+            learner.floor_training = None
             learner.network.module.register_forward_pre_hook(
                 lambda _, inputs: seen.append(inputs[0].cpu().double().numpy())
             )

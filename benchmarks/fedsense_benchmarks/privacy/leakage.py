@@ -174,7 +174,7 @@ def _views(
     learners = [Learner(draft.definition, *each) for each in zip(held, addresses, strict=True)]
     if not has_floor:
         for learner in learners:
-            learner.mixing = None
+            learner.floor_training = None
     updates = [learner.update(draft.model, 1) for learner in learners]
     if mode == "masked":
         for first in range(0, len(updates) - _GROUP + 1, _GROUP):

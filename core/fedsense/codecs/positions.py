@@ -11,24 +11,24 @@ from fedsense.errors import BadInputError
 
 
 def payload_bytes(count: int, size: int) -> int:
-    low, marks = _layout(count, size)
-    return bits.packed_bytes(count, low) + bits.packed_bytes(marks, 1)
+    low, highs = _layout(count, size)
+    return bits.packed_bytes(count, low) + bits.packed_bytes(highs, 1)
 
 
 def pack(positions: NDArray[np.int64], size: int) -> NDArray[np.uint8]:
     low, length = _layout(len(positions), size)
-    marks = np.zeros(length, np.bool_)
-    marks[(positions >> low) + np.arange(len(positions))] = True
-    return np.concatenate([bits.pack(positions & (1 << low) - 1, low), np.packbits(marks)])
+    highs = np.zeros(length, np.bool_)
+    highs[(positions >> low) + np.arange(len(positions))] = True
+    return np.concatenate([bits.pack(positions & (1 << low) - 1, low), np.packbits(highs)])
 
 
 def unpack(payload: NDArray[np.uint8], count: int, size: int) -> NDArray[np.int64]:
     low, _ = _layout(count, size)
-    lows, packed_marks = np.split(payload, [bits.packed_bytes(count, low)])
-    marks = np.flatnonzero(np.unpackbits(packed_marks).view(np.bool_))
-    if len(marks) != count:
-        raise BadInputError(f"it names {len(marks):,} weights, where {count:,} are expected")
-    positions: NDArray[np.int64] = (marks - np.arange(count) << low) + bits.unpack(lows, count, low)
+    lows, packed_highs = np.split(payload, [bits.packed_bytes(count, low)])
+    highs = np.flatnonzero(np.unpackbits(packed_highs).view(np.bool_))
+    if len(highs) != count:
+        raise BadInputError(f"it names {len(highs):,} weights, where {count:,} are expected")
+    positions: NDArray[np.int64] = (highs - np.arange(count) << low) + bits.unpack(lows, count, low)
     if positions[-1] >= size or (np.diff(positions) <= 0).any():
         raise BadInputError("its positions do not rise, or lie outside the model")
     return positions

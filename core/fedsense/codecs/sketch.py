@@ -41,20 +41,20 @@ class Sketch(Compressed):
         # From the change itself, so that a run repeats, and two copies of one change stay twins.
         seed = sha256(units.data).digest()[:_SEED_BYTES]
         runs, width = self._shape(len(units))
-        signs, turns = _hashes(seed, len(units), runs, width)
+        signs, shifts = _hashes(seed, len(units), runs, width)
         signed = np.zeros((runs, width), np.float32)
         np.multiply(units, signs, out=signed.reshape(-1)[: len(units)])
         counters = np.zeros(width, np.float32)
-        for run, turn in zip(signed, turns, strict=True):
-            counters += np.roll(run, turn)
+        for run, shift in zip(signed, shifts, strict=True):
+            counters += np.roll(run, shift)
         payload, exponent = levels.compress(counters, self.bits)
         return np.concatenate([np.frombuffer(seed, np.uint8), payload]), exponent
 
     def expand(self, payload: Bytes, size: int) -> NDArray[np.int16]:
         runs, width = self._shape(size)
-        signs, turns = _hashes(payload[:_SEED_BYTES].tobytes(), size, runs, width)
+        signs, shifts = _hashes(payload[:_SEED_BYTES].tobytes(), size, runs, width)
         counters = levels.expand(payload[_SEED_BYTES:], width, self.bits)
-        return np.concatenate([np.roll(counters, -turn) for turn in turns])[:size] * signs
+        return np.concatenate([np.roll(counters, -shift) for shift in shifts])[:size] * signs
 
     def _shape(self, size: int) -> tuple[int, int]:
         """The weights as runs that are each as long as the row of counters."""
@@ -65,6 +65,6 @@ class Sketch(Compressed):
 def _hashes(seed: bytes, size: int, runs: int, width: int) -> tuple[NDArray[np.int8], list[int]]:
     """A sign for each weight, and how far each run is turned before it meets the counters."""
     stream = shake_128(seed).digest(4 * runs + size // 8 + 1)
-    turns = np.frombuffer(stream, "<u4", runs) % width
+    shifts = np.frombuffer(stream, "<u4", runs) % width
     ones = np.unpackbits(np.frombuffer(stream, np.uint8, offset=4 * runs), count=size)
-    return 1 - 2 * ones.view(np.int8), turns.tolist()
+    return 1 - 2 * ones.view(np.int8), shifts.tolist()

@@ -191,8 +191,8 @@ def _likeness(wanted: str, own: str) -> float:
     if _meaning(wanted) in theirs or _meaning(own) in ours:
         return 1.0 + spelling / 2
     # Names that differ in a digit or an axis are different quantities, however alike they look.
-    marks = [{t for t in words(name) if len(t) == 1 or not t.isalpha()} for name in (wanted, own)]
-    return spelling if marks[0] == marks[1] else 0.0
+    tags = [{t for t in words(name) if len(t) == 1 or not t.isalpha()} for name in (wanted, own)]
+    return spelling if tags[0] == tags[1] else 0.0
 
 
 def _meaning(name: str) -> str:

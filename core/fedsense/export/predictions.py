@@ -46,6 +46,7 @@ def predict(
         examples = examples.take(_last_of_each_group(examples))
     if isinstance(problem.kind, CustomOutputs):
         return problem.kind.table(module, examples)
+    # Labels and forecasts have tables of different columns, and both are laid out in this file.
     if isinstance(problem.kind, Classify):
         outputs = _outputs(problem, module, examples)
         return _places(examples, 1, "time").with_columns(

@@ -1,4 +1,4 @@
-"""Kinds of task. A kind owns batches, loss, metric and baseline; nothing else asks which it is."""
+"""Kinds of task. A kind owns batches, loss, metric and baseline, so the round need not know it."""
 
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, runtime_checkable
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from fedsense.models.network import Network
 from fedsense.privacy.central import Calibration
 from fedsense.privacy.floor import FEWEST_EXAMPLES
-from fedsense.privacy.local import Plan, noisy_count
+from fedsense.privacy.local import Plan
 from fedsense.privacy.noise import Noise
 from fedsense.training.local_training import LocalTraining
 from fedsense.training.problem import Problem
@@ -109,20 +109,6 @@ class CentralDP(_OncePerModel):
 
     def _released(self, change: Floats) -> Floats:
         return change | {WEIGHTS: self._calibration.before_upload(change[WEIGHTS])}
-
-
-def client_dp_for(
-    problem: Problem, network: Network, examples: int, counted: int | None
-) -> ClientDP:
-    """`counted` is the number of rows that this participant has published in the task, if any."""
-    match problem.settings.privacy.mode:
-        case "local":
-            rows = counted or noisy_count(problem.settings, examples)
-            return LocalDP(problem, network, rows)
-        case "central":
-            return CentralDP(problem)
-        case "none":
-            return NoClientDP()
 
 
 def _least_noise(plan: Plan) -> float:

@@ -21,7 +21,7 @@ _SHORTEST, _LONGEST = 2**10, 2**31 - 1
 
 
 class ClippingBound:
-    """A check that refuses nobody. It keeps the bound as a tally, so that anyone can replay it."""
+    """A check that refuses nobody. The bound is public state, so that anyone can replay it."""
 
     name: ClassVar[str] = "clipping"
     needs_reference: ClassVar[bool] = False

@@ -89,6 +89,7 @@ def floor_of(definition: TaskDefinition) -> Floor | None:
     other members of a masked group, so neither lifts it.
     """
     settings, schema = definition.settings, definition.data_schema
+    # By name, since the floor guards the participant and no method may declare its way out of it.
     if settings.privacy.mode == "local":
         return None
     hidden = settings.model.options.get("hidden")

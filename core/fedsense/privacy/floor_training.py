@@ -28,7 +28,7 @@ _MOST_SLOTS = 1 << 24
 _MOST_WAITING = 1 << 17
 
 
-class Mixing:
+class FloorTraining:
     """Shared examples follow the participant's own in a dataset, and never count."""
 
     def __init__(self, floor: Floor, own: Examples) -> None:

@@ -78,7 +78,7 @@ def with_culprits(found: Finding, members: Sequence[str], method_state: MethodSt
 
 
 def suspect(members: Sequence[str], method_state: MethodState, *, doubted: bool) -> list[str]:
-    """Adds a finding to the tally. Gives those whom a doubt is now held against."""
+    """Updates each member's chance by a finding. Gives those who are now blamed."""
     before = {who: method_state.get(who, _AT_FIRST) for who in members}
     for who, chance in before.items():
         others_clean = ONE

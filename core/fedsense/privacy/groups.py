@@ -15,7 +15,7 @@ from fedsense.wire.signatures import Signer, sign_statement, statement_signer
 def draw_groups(round_number: int, selected: Sequence[str], size: int) -> list[list[str]]:
     """As many groups of at least `size` as there can be, each in order of address.
 
-    A lot takes in nothing that a coordinator chooses or could try again: no seed, block, report or
+    The draw uses nothing that a coordinator chooses or could try again: no seed, block, report or
     model, and nobody else's address.
     """
     order = sorted(set(selected), key=lambda who: derive("fedsense/1 groups", round_number, who))

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fedsense.privacy.central import Calibration
 from fedsense.privacy.central_filter import CentralFilter
-from fedsense.privacy.local import MOST_STEPS, UNIT_SECONDS, Plan
+from fedsense.privacy.local import MOST_STEPS, UNIT_SECONDS, Plan, noisy_count
 from fedsense.round.filter import Filter
 from fedsense.round.methods import Methods
 from fedsense.spec.family import Family
@@ -19,10 +19,12 @@ from fedsense.wire.layout import WEIGHTS, sent
 from fedsense.wire.records import Record
 
 if TYPE_CHECKING:
+    from fedsense.models.network import Network
+    from fedsense.privacy.client_dp import ClientDP
     from fedsense.training.problem import Problem
 
 # Training times follow the data too, and no noise hides them.
-_PAST_THE_NOISE = frozenset({Need.DATA_WITHOUT_NOISE, Need.TIMINGS})
+_NOT_COVERED_BY_NOISE = frozenset({Need.DATA_WITHOUT_NOISE, Need.TIMINGS})
 # An update's values reach 256, and noise stays within 9 deviations.
 _LARGEST_UPLOAD_DEVIATION = 16
 
@@ -38,6 +40,12 @@ class Mode(Protocol):
 
     def check_model(self, problem: "Problem") -> None:
         """Refuses a model that cannot be made private."""
+        ...
+
+    def client(
+        self, problem: "Problem", network: "Network", examples: int, counted: int | None
+    ) -> "ClientDP":
+        """A participant's side, which loads torch. `counted` is the rows that it has published."""
         ...
 
 
@@ -57,6 +65,13 @@ class NoNoise(Record):
     def check_model(self, problem: "Problem") -> None:
         pass
 
+    def client(
+        self, problem: "Problem", network: "Network", examples: int, counted: int | None
+    ) -> "ClientDP":
+        from fedsense.privacy.client_dp import NoClientDP
+
+        return NoClientDP()
+
 
 class Local(NoNoise):
     """The noise is in each update already, so the round may do as it likes with them."""
@@ -66,7 +81,7 @@ class Local(NoNoise):
         "Hides a window, a reading or a day from everyone, you included. Training takes several "
         "times as long, the filter is slower to catch, and each person needs thousands of windows."
     )
-    rules_out: ClassVar[Needs] = _PAST_THE_NOISE
+    rules_out: ClassVar[Needs] = _NOT_COVERED_BY_NOISE
 
     unit: Unit = Field(
         "window",
@@ -83,6 +98,13 @@ class Local(NoNoise):
 
         check_model(problem.network().module, problem.schema.shape)
 
+    def client(
+        self, problem: "Problem", network: "Network", examples: int, counted: int | None
+    ) -> "ClientDP":
+        from fedsense.privacy.client_dp import LocalDP
+
+        return LocalDP(problem, network, counted or noisy_count(problem.settings, examples))
+
     def objections(self, methods: Methods) -> Iterator[str]:
         settings = methods.settings
         if (unit := settings.privacy.unit) in UNIT_SECONDS and not settings.data.step:
@@ -98,8 +120,13 @@ class Central(NoNoise):
         "hundreds of participants or more. No filter, equal pay, and no challenge of the sum."
     )
     # The coordinator clips each update, and adds noise to their mean.
-    needs: ClassVar[Needs] = frozenset({Need.UPDATES_AT_COORDINATOR, Need.WEIGHTED_MEAN})
-    rules_out: ClassVar[Needs] = _PAST_THE_NOISE | {Need.PUBLIC_MEASUREMENTS, Need.DECLARATIONS}
+    needs: ClassVar[Needs] = frozenset(
+        {Need.SINGLE_UPDATES, Need.UPDATES_AT_COORDINATOR, Need.WEIGHTED_MEAN}
+    )
+    rules_out: ClassVar[Needs] = _NOT_COVERED_BY_NOISE | {
+        Need.PUBLIC_MEASUREMENTS,
+        Need.DECLARATIONS,
+    }
 
     clipping: Clipping = Field(
         "fixed",
@@ -112,6 +139,13 @@ class Central(NoNoise):
 
     def wrap(self, inner: Filter, settings: TaskSettings) -> Filter:
         return CentralFilter(inner, settings)
+
+    def client(
+        self, problem: "Problem", network: "Network", examples: int, counted: int | None
+    ) -> "ClientDP":
+        from fedsense.privacy.client_dp import CentralDP
+
+        return CentralDP(problem)
 
     def objections(self, methods: Methods) -> Iterator[str]:
         settings = methods.settings

@@ -1,4 +1,7 @@
-"""What a task's privacy mode promises, and what no audit of it can show."""
+"""What a task's privacy mode promises, and what no audit of it can show.
+
+It names the modes, which are a closed set, so that all of their wording can be read in one place.
+"""
 
 from fedsense.errors import BadInputError
 from fedsense.privacy.central import Calibration

@@ -20,14 +20,14 @@ class EdgeReport(Record):
     task: Uint32
     round: Uint32
     edge: Address
-    # Where it serves the updates and histories that it keeps.
+    # Where it serves the updates and private state that it keeps.
     url: Url
     # Of the submissions that it judged.
     judged: Digest
     # As if it were the only edge, and with no pay, which is the platform's to work out.
     verdicts: Annotated[tuple[Verdict, ...], Field(min_length=1)]
     sum: Cid
-    # What its filter remembered before and after the round, sealed.
+    # Its filter's private state before and after the round, sealed.
     histories_before: Cid | None
     histories: Cid | None
     signature: Signature = UNSIGNED

@@ -53,7 +53,7 @@ class CheckFilter:
     """Each check sees only the updates that those before it let through."""
 
     checks: Sequence[Check]
-    of_the_defence: Aggregator
+    defence_aggregator: Aggregator
 
     def malformed(self, contribution: Contribution, fault: Reason) -> Contribution:
         return replace(contribution, update=fault)
@@ -97,12 +97,13 @@ class CheckFilter:
         return findings
 
     def aggregator(self, public_state: PublicState) -> Aggregator:
-        return self.of_the_defence
+        return self.defence_aggregator
 
 
 def defence_filter(definition: TaskDefinition) -> CheckFilter:
     defence, trainer = definition.method(DEFENCES), definition.method(TRAINERS)
     checks = defence.checks(definition.has_reference)
+    # Stored tasks need version 1's checks adapted wherever they appear, in a plug-in's list too.
     checks = adapt_checks(checks, definition, definition.method(CODECS))
     if trainer.claims:
         checks = [*checks, ClaimCheck(trainer)]

@@ -94,6 +94,7 @@ class Report(Record):
     format: Literal[1] = 1
     task: int
     round: int
+    # Part of the stored format, and always 0.
     track: int = 0
     # The report of the round before, or the spec.
     previous: Cid
@@ -102,11 +103,13 @@ class Report(Record):
     receipts: tuple[Receipt, ...]
     # One for each receipt.
     timings: dict[Address, Timing] = {}
+    # The stored format fixes one field for secure aggregation, and one for edges.
     groups: tuple[GroupReport, ...] = ()
     edges: tuple[EdgeReport, ...] = ()
     outcome: Outcome
+    # The private state, encrypted to the task's key.
     sealed_histories: Cid | None
-    # What the rules raised, if the task ends on this round because they cannot play it.
+    # What the rules raised, if the task ends on this round because they cannot run it.
     failure: str | None = None
 
     @property

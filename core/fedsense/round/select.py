@@ -28,12 +28,14 @@ def selection_context(
 ) -> SelectionContext:
     """All that a selector may go by."""
     seed = methods.definition.seed
-    lots = {address: derive(seed, "lots", round_number, address) for address in roster.evidence}
+    random_keys = {
+        address: derive(seed, "lots", round_number, address) for address in roster.evidence
+    }
     links = public_state.get(LINKS, {})
     settings = methods.settings.model_copy(update={"min_updates": methods.uploads.min_selected})
     held = standings(roster, links)
     return SelectionContext(
-        settings, round_number, methods.places, held, lots, links, public_state, roster.marks
+        settings, round_number, methods.places, held, random_keys, links, public_state, roster.marks
     )
 
 

@@ -8,23 +8,28 @@ from enum import Enum
 
 
 class Need(Enum):
-    """A plain task with reference data gives all of these. Each value completes "X needs ..."."""
+    """A task with reference data and the default methods meets all of these.
 
-    REFERENCE = "data.reference"
-    ONE_MODEL = "one model for all participants, with each round judged as a whole"
-    SINGLE_UPDATES = "each person's own updates"
-    UPDATES_AT_COORDINATOR = "every update to reach the coordinator itself"
-    UNCOMPRESSED = "updates that are not compressed"
-    WEIGHTED_MEAN = "a model that moves by the weighted mean of the updates"
-    EARLY_CLOSE = "rounds that close as their places fill (for spare_percent or trial_percent)"
-    WHOLE_UPDATES = "the time that a whole update takes, not a partial one"
-    TIMINGS = (
-        "training times on the record (for an energy allowance, for a menu of deadlines, or to "
-        "select by speed)"
+    Each value is the refusal, which names the method that has the need and then the other.
+    """
+
+    REFERENCE = "{} needs data.reference, and {} has no reference data"
+    # Declare it too for a method that must see a whole round, or that keeps a figure for the whole
+    # task: forks run a method once for each cluster, with that cluster's part of the reward.
+    ONE_MODEL = "{} needs one model that all participants share, and {} has several"
+    SINGLE_UPDATES = "{} needs each person's own updates, and {} shows only the sums of groups"
+    UPDATES_AT_COORDINATOR = "{} needs every update to reach the platform, and {} sends only sums"
+    UNCOMPRESSED = "{} needs uncompressed updates, and {} compresses them"
+    WEIGHTED_MEAN = "{} needs a weighted mean of the updates, and {} combines them in another way"
+    EARLY_CLOSE = (
+        "{} needs a round to close as its places fill, and {} delivers updates all at once: set "
+        "spare_percent, and any trial_percent, to 0"
     )
-    DATA_WITHOUT_NOISE = "to read the data, or send figures, without noise"
-    PUBLIC_MEASUREMENTS = "verdicts or pay that show what an update holds"
-    DECLARATIONS = "to publish what each participant declares"
+    WHOLE_UPDATES = "{} goes by the time that a whole update takes, and {} sends partial ones"
+    TIMINGS = "{} needs training times on the record, and {} keeps them off it"
+    DATA_WITHOUT_NOISE = "{} reveals something of the data without noise, which {} does not allow"
+    PUBLIC_MEASUREMENTS = "{} publishes what it measures of each update, which {} does not allow"
+    DECLARATIONS = "{} publishes what each participant declares, which {} does not allow"
 
 
 Needs = frozenset[Need]

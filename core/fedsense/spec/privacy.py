@@ -73,11 +73,6 @@ class PrivacySettings(Record):
             raise ValueError("upload_epsilon hides the lengths that adaptive clipping goes by")
         if self.upload_epsilon is not None and self.upload_epsilon < self.budget:
             raise ValueError("upload_epsilon must be at least epsilon")
-        if self.mode == "central" and self.secure_aggregation:
-            raise ValueError(
-                "central privacy clips single updates, which secure_aggregation hides. "
-                'Masks go with mode = "local"'
-            )
         return self
 
     @property
@@ -88,7 +83,10 @@ class PrivacySettings(Record):
 
 
 def with_private_defaults(task: Any) -> Any:
-    """A task's tables, with the only methods that central privacy allows where it names none."""
+    """A task's tables, with the only methods that central privacy allows where it names none.
+
+    It is here and not in the mode's class, as defaults are filled in before any method is loaded.
+    """
     privacy = task.get("privacy") if isinstance(task, dict) else None
     if not isinstance(privacy, dict) or privacy.get("mode") != "central":
         return task

@@ -33,21 +33,17 @@ def check_compatibility(methods: Methods) -> None:
     for one, other in permutations(parts, 2):
         for need in Need:
             if need in one.needs & other.rules_out:
-                raise BadInputError(
-                    f"{one.title} needs {need.value}, which {other.title} rules out"
-                )
+                raise BadInputError(need.value.format(one.title, other.title))
     for part in parts:
         for objection in part.objections:
             raise BadInputError(f"{part.title} {objection}")
-    for what, least in (
-        ("min_updates", methods.min_updates),
-        ("privacy.group_size", methods.uploads.min_selected),
-    ):
-        if methods.places < least:
-            raise BadInputError(
-                f"selection and payout give {methods.places} places, so no round could reach "
-                f"{what} = {least}"
-            )
+    if methods.places < (least := methods.uploads.min_selected):
+        settings = methods.settings
+        what = "min_updates" if least == methods.min_updates else methods.uploads.title
+        raise BadInputError(
+            f"the {settings.selection.name} selection and the {settings.payout.name} payout give a "
+            f"round only {methods.places} places, and {what} needs {least}"
+        )
 
 
 def _parts(methods: Methods) -> Iterator[_Part]:
@@ -55,6 +51,7 @@ def _parts(methods: Methods) -> Iterator[_Part]:
     definition, settings = methods.definition, methods.settings
     trainer, selector, payout = methods.trainer, methods.selector, methods.payout
     defence = definition.method(DEFENCES)
+    checks = defence.checks(definition.has_reference)
 
     def part(
         title: str,
@@ -84,21 +81,21 @@ def _parts(methods: Methods) -> Iterator[_Part]:
         needs={Need.DECLARATIONS: selector.asks, Need.EARLY_CLOSE: closes_early(methods)},
     )
     yield part(
+        "an energy allowance (payout.energy_cap)",
+        needs={Need.TIMINGS: payout.most_allowances(methods.reward)},
+    )
+    yield part(
         f"the {settings.payout.name} payout",
         payout,
-        needs={
-            Need.TIMINGS: payout.most_allowances(methods.reward),
-            Need.DECLARATIONS: payout.asks,
-            Need.PUBLIC_MEASUREMENTS: _appraises(payout),
-        },
+        needs={Need.DECLARATIONS: payout.asks, Need.PUBLIC_MEASUREMENTS: _appraises(payout)},
     )
     yield part(
         f"the {settings.defence.name} defence",
         defence,
-        *defence.checks(definition.has_reference),
+        *checks,
         needs={
             Need.REFERENCE: any(check.needs_reference for check in methods.filter.checks),
-            Need.PUBLIC_MEASUREMENTS: defence.checks(has_reference=False),
+            Need.PUBLIC_MEASUREMENTS: not all(getattr(it, "optional", False) for it in checks),
         },
         rules_out={Need.WEIGHTED_MEAN: not defence.aggregator().linear},
     )
@@ -110,12 +107,12 @@ def _parts(methods: Methods) -> Iterator[_Part]:
     yield part(methods.uploads.title, methods.uploads)
     yield part(f"{settings.privacy.mode} privacy", mode_of(definition))
 
-    # These settings have no class to declare for them.
+    # These are plain settings, which have no class to declare for them.
     yield part("privacy.upload_epsilon", needs={Need.UNCOMPRESSED: settings.privacy.upload_epsilon})
-    yield part("sharing only the head", needs={Need.ONE_MODEL: settings.sharing != "all"})
+    yield part(f'sharing = "{settings.sharing}"', needs={Need.ONE_MODEL: settings.sharing != "all"})
     patience = settings.stopping.patience
     yield part("stopping.patience", needs={Need.ONE_MODEL: patience, Need.REFERENCE: patience})
-    yield part("leaving it out", rules_out={Need.REFERENCE: not definition.has_reference})
+    yield part("this task", rules_out={Need.REFERENCE: not definition.has_reference})
 
 
 def _appraises(payout: object) -> bool:

@@ -1,4 +1,4 @@
-"""Declarations, on their way from a participant's wishes into a round's roster."""
+"""Declarations, on their way from a participant's bid into a round's roster."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress

@@ -80,13 +80,13 @@ def draft_task(
 
 
 def check_draft(draft: Draft) -> tuple[TaskDefinition, float | None]:
-    """For a draft made elsewhere: its blueprint in full, and the baseline on its reference."""
+    """For a draft made elsewhere: its definition in full, and the baseline on its reference."""
     definition = draft.definition
     problem = Problem(definition.settings, definition.data_schema)
     if not problem.sizes == definition.sizes == draft.model.sizes:
         raise BadInputError(f"the model has {draft.model.sizes} values, not {problem.sizes}")
     if definition.has_reference != (draft.reference is not None):
-        raise BadInputError("the blueprint and the upload disagree on having reference data")
+        raise BadInputError("the definition and the upload disagree on having reference data")
     try:
         reference = reference_evaluator(definition, draft.reference)
         check_shared(definition, problem, draft.shared, reference.examples if reference else None)

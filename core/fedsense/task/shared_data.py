@@ -45,7 +45,7 @@ def check_shared(
     definition: TaskDefinition, problem: Problem, content: bytes | None, sealed: Examples | None
 ) -> None:
     if definition.shared != (content and cid_of(content)):
-        raise BadInputError("the blueprint and the upload disagree on the shared examples")
+        raise BadInputError("the definition and the upload disagree on the shared examples")
     count = 0
     if content:
         shared = unpack_reference(content, definition.data_schema)

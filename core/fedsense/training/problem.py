@@ -50,6 +50,7 @@ class Problem:
         # On the meta device, so that a model past the limit is refused before it takes memory.
         with _BUILDING, torch.device("meta"):
             module = self.architecture.build(self._dimensions)
+        # Sharing is a setting with three values, and not a family of methods.
         self._head = None if settings.sharing == "all" else head_of(self.architecture, module)
         state = state_by_section(module, self._head)
         self.sizes = {

@@ -26,8 +26,8 @@ class GroupModel(NamedTuple):
     model: Model
     # For how many rounds in a row too few have chosen it.
     idle: int = 0
-    # The number of the lot that picks its delegates in the next round, or 0 if it sends none.
-    lot: int = 0
+    # The seed that picks its delegates in the next round, or 0 if it sends none.
+    delegate_seed: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +59,8 @@ class ClusterModels:
 
     def packed(self) -> Model:
         parts = [np.array([_VERSION, self.rounds, self.merged, self.is_apart], np.int32)]
-        for model, idle, lot in self.groups:
-            parts.append(np.array([idle, lot], np.int32))
+        for model, idle, seed in self.groups:
+            parts.append(np.array([idle, seed], np.int32))
             parts += [values for _, values in sorted(model.sections.items())]
         return Model(self.main.sections, np.concatenate(parts))
 
@@ -69,15 +69,15 @@ class ClusterModels:
         return 0 if group < self.merged or not (group or self.is_apart) else group + 1
 
     def cluster_of(self, group: int, member: str) -> int:
-        return 0 if is_delegate(member, self.groups[group].lot) else self.home_of(group)
+        return 0 if is_delegate(member, self.groups[group].delegate_seed) else self.home_of(group)
 
     def model_of(self, cluster: int) -> Model:
         return self.groups[cluster - 1].model if cluster else self.main
 
 
-def is_delegate(address: str, lot: int) -> bool:
-    drawn = sha256(f"{lot} {address.lower()}".encode()).digest()
-    return lot > 0 and int.from_bytes(drawn[:8]) % DELEGATE_ODDS == 0
+def is_delegate(address: str, seed: int) -> bool:
+    drawn = sha256(f"{seed} {address.lower()}".encode()).digest()
+    return seed > 0 and int.from_bytes(drawn[:8]) % DELEGATE_ODDS == 0
 
 
 class GroupChoice(NamedTuple):
@@ -86,17 +86,17 @@ class GroupChoice(NamedTuple):
     group: int
     # That group's loss on the author's readings, in millionths.
     misfit: int
-    # Of the file that the author was given. The signed base root covers only its main model.
-    mark: bytes
+    # Of the whole file that the author was given. The signed base root covers only the main model.
+    tag: bytes
 
     @classmethod
     def on(cls, update: Update) -> Self:
         return cls(*_CHOICE.unpack_from(update.salt))
 
     def written_on(self, update: Update) -> Update:
-        choice = _CHOICE.pack(self.group, min(max(self.misfit, 0), 2**32 - 1), self.mark)
+        choice = _CHOICE.pack(self.group, min(max(self.misfit, 0), 2**32 - 1), self.tag)
         return replace(update, salt=choice + update.salt[_CHOICE.size :])
 
 
-def mark_of(model: Model) -> bytes:
+def tag_of(model: Model) -> bytes:
     return sha256(model.cid.encode()).digest()[:8]

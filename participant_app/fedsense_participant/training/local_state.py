@@ -37,9 +37,9 @@ def save_local_state(folder: TaskFolder, learner: "Learner") -> None:
     """After training, and before the update can be sent."""
     if learner.kept:
         write_private(folder.path / _FILE, pack_tensors(learner.kept, _FORMAT))
-    if learner.mixing:
+    if learner.floor_training:
         path = folder.path / _TRAINED_FILE
-        content = pack_tensors({"identities": learner.mixing.identities}, _TRAINED_FORMAT)
+        content = pack_tensors({"identities": learner.floor_training.identities}, _TRAINED_FORMAT)
         if not path.exists() or path.read_bytes() != content:
             write_private(path, content)
 

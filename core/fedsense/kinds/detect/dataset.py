@@ -36,7 +36,7 @@ class DetectionDataset(Dataset):
         return (self.inputs(slice(start, start + size)) for start in range(0, len(self), size))
 
     def batch(self, indices: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Each image is zoomed, shifted, lit and tinted by lot, and half are mirrored."""
+        """Each image is zoomed, shifted, lit and tinted at random, and half are mirrored."""
 
         def drawn(columns: int) -> Tensor:
             return torch.from_numpy(rng.uniform(-1, 1, (len(indices), columns))).float()

@@ -9,7 +9,7 @@ from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 
-# What one method remembers in public between rounds: an integer for each participant.
+# What one method remembers in public between rounds, often an integer for each participant.
 MethodState = dict[str, int]
 Figures = dict[str, NDArray[Any]]
 Value = TypeVar("Value")
@@ -27,7 +27,8 @@ class Finding(NamedTuple):
 
 
 class Check(Protocol):
-    """It may also list, in `error_rates`, those of its figures that come from `Kind.error`."""
+    """It may also declare `needs`, list in `error_rates` those of its figures that come from
+    `Kind.error`, and be `optional` if a task that allows no checks may run without it."""
 
     name: ClassVar[str]
     needs_reference: ClassVar[bool]
@@ -37,7 +38,7 @@ class Check(Protocol):
         ...
 
     def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
-        """A finding for each update, in integers alone. May change the tally."""
+        """A finding for each update, in integers alone. May change its state."""
         ...
 
 
@@ -52,6 +53,6 @@ def personal_key(topic: str, address: str) -> str:
 
 
 def without_people(state: Mapping[str, Value], addresses: Iterable[str]) -> dict[str, Value]:
-    """A tally or the histories, less what checks remember of these people."""
+    """A method's state or the private state, less what checks remember of these people."""
     people = set(addresses)
     return {key: value for key, value in state.items() if people.isdisjoint(key.split("/"))}

@@ -16,7 +16,7 @@ from fedsense.wire.records import Record
 
 
 class AccuracyCheck(Record):
-    """The tally counts each participant's rounds below the threshold."""
+    """Its state counts each participant's rounds below the threshold."""
 
     name: ClassVar[str] = "accuracy"
     needs_reference: ClassVar[bool] = True

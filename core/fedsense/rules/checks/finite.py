@@ -13,6 +13,7 @@ from fedsense.rules.verdicts import MeasuredUpdate, Reason
 class FiniteLoss:
     name: ClassVar[str] = "finite"
     needs_reference: ClassVar[bool] = True
+    optional: ClassVar[bool] = True
 
     def measure(self, context: RoundContext) -> Figures:
         base = context.base.floats

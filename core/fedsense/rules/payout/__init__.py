@@ -65,7 +65,7 @@ class Payout(Protocol):
         ...
 
     def pay(self, context: PayoutContext, public_state: dict[str, MethodState]) -> list[int]:
-        """Amounts that add up to at most the funds, in integers alone. May change its tallies."""
+        """Amounts that add up to at most the funds, in integers alone. May change its state."""
         ...
 
     def most_allowances(self, reward: int) -> int:

@@ -17,7 +17,7 @@ from fedsense.rules.payout.marginal import Marginal
 from fedsense.rules.payout.rule import Tokens, units
 from fedsense.spec.needs import Need, Needs
 
-# Tallies: costs that pay has not yet met, and a queue that grows for as long as there are any.
+# Its public state: costs that pay has not yet met, and a queue that grows while there are any.
 REGRET, WAITING = "regret", "waiting"
 
 

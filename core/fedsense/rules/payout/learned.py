@@ -21,7 +21,7 @@ from fedsense.rules.payout.bonus import SubsetLosses, merits
 from fedsense.rules.payout.rule import PayoutRule
 from fedsense.spec.needs import Need, Needs
 
-# The tally of the `rounds` that were paid, the `last` of them, and the `quality` that they bought.
+# Its public state: the `rounds` that were paid, the `last` of them, and the `quality` they bought.
 BOUGHT = "bought"
 LEAST_QUALITY = ONE // 2
 # What each round in a row that pays nobody adds to the price, in percent.

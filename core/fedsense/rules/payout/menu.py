@@ -97,7 +97,7 @@ class Menu(PayoutRule):
         rewards = [costs[0] * speeds[0] ** 2]
         for cost, (slower, speed) in zip(costs[1:], pairwise(speeds), strict=True):
             rewards.append(rewards[-1] + cost * (speed**2 - slower**2))
-        scale = 1 if self.costs else max(budget // self._seats(settings) // rewards[-1], 1)
+        scale = 1 if self.costs else max(budget // self._budgeted(settings) // rewards[-1], 1)
         deadline_ms = round(settings.deadline * 1000)
         return [
             Item(speed, deadline_ms * SLOWEST // speed, reward * scale, cost * scale)
@@ -108,7 +108,7 @@ class Menu(PayoutRule):
         """So many that the budget holds even if all take the best item."""
         affordable = budget // self.items(settings, budget)[-1].reward
         unlimited = self.costs and not self.seats
-        return min(affordable, LIMITS.participants if unlimited else self._seats(settings))
+        return min(affordable, LIMITS.participants if unlimited else self._budgeted(settings))
 
     def assured(self, terms: RoundTerms) -> list[int]:
         return [item.reward for item in self.items(terms.settings, terms.budget)]
@@ -123,7 +123,7 @@ class Menu(PayoutRule):
             amounts.append((chosen if kept else items[0]).reward)
         return amounts
 
-    def _seats(self, settings: TaskSettings) -> int:
+    def _budgeted(self, settings: TaskSettings) -> int:
         return self.seats or max(settings.min_participants, settings.min_updates, _USUAL_PLACES)
 
     def _speeds(self, costs: list[int]) -> list[int]:

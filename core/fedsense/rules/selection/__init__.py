@@ -10,12 +10,12 @@ from fedsense.rules.reputation import Standing
 from fedsense.spec.family import Family
 from fedsense.spec.settings import TaskSettings
 
-# The tally whose entry `round` is the last round that was not void.
+# Where the public state keeps, as `round`, the last round that was not void.
 COUNTED = "counted"
 
 
 class Location(NamedTuple):
-    """What a participant sealed: an H3 index, or 0 for none, and a salt for secret lots."""
+    """What a participant sealed: an H3 index, or 0 for none, and a salt for secret draws."""
 
     cell: int
     salt: bytes
@@ -30,10 +30,12 @@ class SelectionContext:
     # The selector's own, or fewer if the payout rule cannot pay so many.
     places: int
     standings: Mapping[str, Standing]
-    # A random key for each candidate, drawn anew each round.
-    lots: Mapping[str, bytes]
+    # For each candidate, drawn anew each round. Sort by them for a random order that replays.
+    random_keys: Mapping[str, bytes]
+    # In millionths, how reliably each participant has delivered.
     links: Mapping[str, int]
     public_state: Mapping[str, MethodState]
+    # What `Selector.mark` made public of each candidate's location.
     marks: Mapping[str, int]
 
     @property
@@ -84,7 +86,7 @@ class Selector(Protocol):
         participation: Participation,
         public_state: dict[str, MethodState],
     ) -> None:
-        """Called for each round that counts, to change the selector's own tallies."""
+        """Called for each round that counts, to change the selector's own state."""
         ...
 
     def most_bonuses(self, reward: int) -> int:

@@ -1,4 +1,4 @@
-"""Everyone in good standing. Where places are short, most go by reputation and the rest by lot."""
+"""Everyone in good standing. If places are short, most go by reputation and the rest by a draw."""
 
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
@@ -42,17 +42,17 @@ class ByReputation(Record):
 
     def ranked(self, context: SelectionContext) -> list[str]:
         """Those in good standing, best first."""
-        standings, lots = context.standings, context.lots
-        by_conduct = sorted(standings, key=lambda who: (-standings[who].conduct, lots[who]))
+        standings, random_keys = context.standings, context.random_keys
+        by_conduct = sorted(standings, key=lambda who: (-standings[who].conduct, random_keys[who]))
         threshold = ONE * self.threshold_percent // 100
         passing = sum(held.conduct >= threshold for held in standings.values())
         # Evidence fades only as rounds count, so a task that shut out too many would never recover.
         eligible = by_conduct[: max(passing, context.settings.min_updates)]
-        return sorted(eligible, key=lambda who: (self._rank(standings[who]), lots[who]))
+        return sorted(eligible, key=lambda who: (self._rank(standings[who]), random_keys[who]))
 
     def fill(self, context: SelectionContext, ranked: Sequence[str], wanted: int) -> list[str]:
         earned = 0 if context.after_void else wanted * (100 - self.drawn_percent) // 100
-        drawn = sorted(ranked[earned:], key=lambda who: context.lots[who])
+        drawn = sorted(ranked[earned:], key=lambda who: context.random_keys[who])
         return [*ranked[:earned], *drawn][:wanted]
 
     def wanted(self, context: SelectionContext) -> int:

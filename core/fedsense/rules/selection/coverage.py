@@ -94,8 +94,8 @@ class Coverage(ByReputation):
         for who in self.ranked(context):
             if who in locations:
                 # The order is secret, as a public one would show who is not in a lead's cell.
-                lot = derive(locations[who].salt.hex(), term)
-                neighbours[locations[who].cell].append((_is_flaky(context, who), lot, who))
+                key = derive(locations[who].salt.hex(), term)
+                neighbours[locations[who].cell].append((_is_flaky(context, who), key, who))
         marks = {}
         for cell, people in neighbours.items():
             if self.counts(cell):

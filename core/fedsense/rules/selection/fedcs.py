@@ -23,7 +23,7 @@ from fedsense.rules.selection.by_reputation import ByReputation
 from fedsense.spec.needs import Need, Needs
 from fedsense.spec.settings import TaskSettings
 
-# The tallies of each participant's expected times.
+# Where the public state keeps each participant's expected times.
 TRAIN, UPLOAD = "train_ms", "upload_ms"
 
 
@@ -55,7 +55,7 @@ class FedCS(ByReputation):
         ranked, wanted = self.ranked(context), self.wanted(context)
         train = {} if context.after_void else context.public_state.get(TRAIN, {})
         timed = [who for who in ranked if who in train]
-        untimed = sorted(set(ranked) - set(timed), key=lambda who: context.lots[who])
+        untimed = sorted(set(ranked) - set(timed), key=lambda who: context.random_keys[who])
 
         schedule = self._serial if self.shared_uplink else self._parallel
         queue = list(islice(schedule(timed, train, context.public_state.get(UPLOAD, {})), wanted))

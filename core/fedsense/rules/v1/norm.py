@@ -49,7 +49,7 @@ class NormLimitCheck(NormCheck):
         ]
 
     def _find(self, update: MeasuredUpdate, excess: int, method_state: MethodState) -> Finding:
-        """The tally holds a decaying maximum of each author's norms, or 0 if none has passed."""
+        """Its state holds a decaying maximum of each author's norms, or 0 if none has passed."""
         norm, own = update.measurement.exact["norm"], method_state.get(update.name)
         spiked = personal_key("spiked", update.name)
         # Whoever has only ever been refused must come clearly inside the limit.

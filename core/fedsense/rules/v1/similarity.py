@@ -51,7 +51,7 @@ class Similarity(NamedTuple):
 
 
 def similarity_in(context: RoundContext) -> Similarity:
-    """Several checks read it, and the round must go into the histories only once."""
+    """Several checks read it, and the round must go into the private state only once."""
     return context.once(_measure_round)
 
 
@@ -67,7 +67,7 @@ def measure_similarity(
     private_state: Tensors,
     class_layer: Layer | None = None,
 ) -> Similarity:
-    """Adds the round to the histories. Goes through the updates more than once."""
+    """Adds the round to the private state. Goes through the updates more than once."""
     first_round = _ORIGIN not in private_state
     signs = secret_signs(len(model), updates, private_state)
     directions = sketch_all(updates, signs)
@@ -104,7 +104,7 @@ def measure_similarity(
 def secret_signs(
     count: int, updates: Iterable[NDArray[np.int16]], private_state: Tensors
 ) -> NDArray[np.int32]:
-    """Their seed comes from the first round's updates, and stays in the sealed histories."""
+    """Their seed comes from the first round's updates, and stays in the private state."""
     if _SECRET not in private_state:
         private_state[_SECRET] = np.frombuffer(seed_from(updates), np.uint8)
     return hashed_signs(count, private_state[_SECRET].tobytes())

@@ -76,7 +76,9 @@ class Mixer:
         """Each model counts as the update that would lead to it, and all weigh the same."""
         everyone = {**heard, self._signer.address: own}
         contributions = [
-            Contribution([Member(address=who, rows=1)], Int16().quantise(_way(state.model, model)))
+            Contribution(
+                [Member(address=who, rows=1)], Int16().quantise(_difference(state.model, model))
+            )
             for who, (_, model) in everyone.items()
         ]
         inputs = RoundInputs(
@@ -97,5 +99,5 @@ class Mixer:
         return after, anchor
 
 
-def _way(start: Model, end: Model) -> Floats:
+def _difference(start: Model, end: Model) -> Floats:
     return {name: values - start.floats[name] for name, values in end.floats.items()}

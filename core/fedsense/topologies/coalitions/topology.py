@@ -59,6 +59,7 @@ class Coalitions(CoalitionOptions, Star):
 
     def objections(self, methods: Methods) -> Iterator[str]:
         settings = methods.settings
+        # By name, since a kind's class loads torch, which a public audit does without.
         if settings.kind != "forecast":
             yield "goes by load and generation, so it needs a forecast"
         if (unit := settings.data.units.get(settings.data.target or "", "kW")).lower() != "kw":

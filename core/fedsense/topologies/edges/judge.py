@@ -65,7 +65,7 @@ def factors(accepted: Sequence[MeasuredUpdate]) -> dict[int, int]:
 
 
 def numbered(edges: Sequence[Sequence[MeasuredUpdate]]) -> list[MeasuredUpdate]:
-    """Edges are numbered by their first authors, so that their own keys play no part."""
+    """Edges are numbered by their first authors, so that their own keys do not matter."""
     return [
         MeasuredUpdate(members=it.members, measurement=it.measurement.with_exact({EDGE: number}))
         for number, own in enumerate(sorted(edges, key=lambda own: own[0].name))
@@ -85,6 +85,7 @@ def with_worth(verdicts: Sequence[Verdict], worth: Mapping[str, int]) -> tuple[V
 
 def _clip_percent(methods: Methods) -> int | None:
     """One edge's median may be its attackers', so all clip by the last round's overall median."""
+    # By class, since only a check that clips by the median has a bound that edges can share.
     clipping = (check for check in methods.filter.checks if isinstance(check, NormCheck))
     return next((check.clip_percent for check in clipping), None)
 

@@ -21,7 +21,7 @@ from fedsense.wire.tensors import Tensors, pack_tensors, unpack_tensors
 
 FORMAT = "fedsense-parcel/1"
 
-# Several times what one participant adds to a parcel's JSON.
+# Several times what one participant adds to a partial aggregate's JSON.
 _BYTES_EACH = 8192
 
 
@@ -89,11 +89,12 @@ class EdgeStatus(Answer):
 
 
 class Start(Answer):
-    """What an edge plays a round from."""
+    """What an edge starts a round from."""
 
     round: int
     model: Cid
     model_root: Digest
+    # The public state, and the edge's own private state.
     tallies: dict[str, MethodState]
     histories: Cid | None
 
@@ -119,7 +120,7 @@ class PartialAggregate(Record):
         if tensors.keys() != {"parcel", "sum"}:
             raise BadInputError(f"not a {FORMAT} file")
         listed = _inflated(tensors["parcel"].tobytes(), (people + 1) * _BYTES_EACH)
-        return cls.parse(listed, "the parcel"), tensors["sum"].tobytes()
+        return cls.parse(listed, "the partial aggregate"), tensors["sum"].tobytes()
 
 
 def largest_sum_bytes(sizes: Sizes) -> int:

@@ -10,7 +10,7 @@ from fedsense.kinds.dataset import Dataset
 from fedsense.learner import Learner, Route
 from fedsense.training.local_trainer import LocalTrainer
 from fedsense.training.local_training import LocalTraining
-from fedsense.wire.cluster_models import ClusterModels, GroupChoice, mark_of
+from fedsense.wire.cluster_models import ClusterModels, GroupChoice, tag_of
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Model
 from fedsense.wire.update import Update
@@ -33,7 +33,7 @@ class ClusterChoice(Route):
             return given
         models = ClusterModels.of(given)
         group, loss = best_fit([each.model for each in models.groups], self._learner)
-        self._choice = GroupChoice(group, round(loss * 1e6), mark_of(given))
+        self._choice = GroupChoice(group, round(loss * 1e6), tag_of(given))
         if group < models.merged and models.is_apart:
             self._anchor = models.groups[group].model
         return models.model_of(models.cluster_of(group, self._learner.address))

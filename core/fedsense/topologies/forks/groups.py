@@ -17,7 +17,7 @@ from fedsense.rules.integers import ONE
 from fedsense.rules.sketches import pairwise_cosines
 from fedsense.rules.verdicts import Reason
 from fedsense.topologies.forks.clusters import UNEXPLAINED
-from fedsense.topologies.forks.delegates import lots
+from fedsense.topologies.forks.delegates import delegate_seeds
 from fedsense.topologies.forks.options import ForkOptions
 from fedsense.topologies.forks.split import leavers
 from fedsense.wire.cluster_models import ClusterModels, GroupChoice, GroupModel
@@ -112,8 +112,12 @@ def next_state(
     merged = options.merged_after(counted, methods.settings.rounds, len(kept))
     groups = [group for group, _, _ in kept]
     if is_apart:
-        drawn = lots([names for _, names, _ in kept], counted, options.min_members, merged)
-        groups = [group._replace(lot=lot) for group, lot in zip(groups, drawn, strict=True)]
+        drawn = delegate_seeds(
+            [names for _, names, _ in kept], counted, options.min_members, merged
+        )
+        groups = [
+            group._replace(delegate_seed=seed) for group, seed in zip(groups, drawn, strict=True)
+        ]
     private = [states[0].private, *(each for _, _, each in kept)]
     return ServerState(
         ClusterModels(states[0].model, groups, counted, merged, is_apart).packed(),

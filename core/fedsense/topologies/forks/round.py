@@ -20,7 +20,7 @@ from fedsense.topologies.forks.clusters import (
 )
 from fedsense.topologies.forks.groups import find_founders, next_state, states_by_cluster
 from fedsense.topologies.forks.options import ForkOptions
-from fedsense.wire.cluster_models import ClusterModels, GroupChoice, mark_of
+from fedsense.wire.cluster_models import ClusterModels, GroupChoice, tag_of
 from fedsense.wire.model import Model
 
 _Measured = TypeVar("_Measured", bound=MeasuredUpdate)
@@ -77,7 +77,7 @@ def _read_choices(
         choices[each.name] = GroupChoice(0, 0, b"")
         if not isinstance(each.update, Reason) and given.annex is not None:
             choice = GroupChoice.on(each.update)
-            if choice.mark == mark_of(given) and choice.group < groups:
+            if choice.tag == tag_of(given) and choice.group < groups:
                 choices[each.name] = choice
             else:
                 each = replace(each, update=Reason.WRONG_BASE)

@@ -50,6 +50,7 @@ class Forks(ForkOptions, Star):
     rules_out: ClassVar[Needs] = frozenset({Need.ONE_MODEL})
 
     def objections(self, methods: Methods) -> Iterator[str]:
+        # By name, since a kind's class loads torch, which a public audit does without.
         if methods.settings.kind == "detect":
             yield "is for forecasts and labels, not for detection"
 
