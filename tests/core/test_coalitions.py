@@ -96,5 +96,5 @@ def test_what_cannot_work_is_refused(changes, reason):
 
 
 def test_coalitions_need_a_forecast():
-    with pytest.raises(BadInputError, match="need a forecast"):
+    with pytest.raises(BadInputError, match="needs a forecast"):
         draft_task(tasks.settings(topology="coalitions"), tasks.readings(0), seed=1)

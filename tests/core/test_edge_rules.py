@@ -32,7 +32,7 @@ def crowd(count):
     return contributions(updates, rng.integers(5, 50, count).tolist())
 
 
-def relayed(own):
+def at_edge(own):
     return run_at_edge(METHODS, STATE, own, None)
 
 
@@ -40,7 +40,7 @@ def relayed(own):
 def test_edges_in_any_order_give_the_flat_model_for_the_same_weights(sizes):
     people = crowd(sum(sizes))
     ends = np.cumsum([0, *sizes])
-    results = [relayed(people[first:end]) for first, end in pairwise(ends)]
+    results = [at_edge(people[first:end]) for first, end in pairwise(ends)]
     sums = [EdgeSum.of(each.verdicts, each.total) for each in results]
     decision, state = run_on(METHODS, sums, STATE)
 
@@ -93,12 +93,12 @@ def test_no_report_of_an_edge_can_break_the_platforms_judging(change):
     submissions = [Submission(author=it.name, rows=it.members[0].rows, **signed) for it in people]
     unchecked = {"edge": address(9), "url": "", "judged": digest, "sum": cid, "histories": None}
 
-    def vet(verdicts):
+    def validate(verdicts):
         report = EdgeReport(verdicts=verdicts, histories_before=None, **place | unchecked)
-        parcel = PartialAggregate(report=report, submissions=submissions, timings=[Timing()] * 4)
-        check_verdicts(METHODS, {}, PartialAggregate.unpacked(parcel.packed_with(b""), 4)[0])
+        partial = PartialAggregate(report=report, submissions=submissions, timings=[Timing()] * 4)
+        check_verdicts(METHODS, {}, PartialAggregate.unpacked(partial.packed_with(b""), 4)[0])
 
-    first, *rest = relayed(people).verdicts
-    vet([first, *rest])
+    first, *rest = at_edge(people).verdicts
+    validate([first, *rest])
     with pytest.raises(BadInputError, match="edge's"):
-        vet([first.model_copy(update=change), *rest])
+        validate([first.model_copy(update=change), *rest])

@@ -36,14 +36,14 @@ def result(defence, peer):
 
 def judged(defence, kind, figures, method_state=None, **options):
     """The findings of a defence's last check on figures written by hand."""
-    cases = [
+    updates = [
         MeasuredUpdate(
             members=[Member(address=address(at), rows=1)], measurement=Measurement(**{kind: each})
         )
         for at, each in enumerate(figures)
     ]
     check = DEFENCES.build(defence, options).checks(True)[-1]
-    return check.judge(cases, {} if method_state is None else method_state)
+    return check.judge(updates, {} if method_state is None else method_state)
 
 
 @pytest.mark.parametrize("peer", PEERS)

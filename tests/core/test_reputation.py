@@ -27,7 +27,9 @@ def seen(good=0, bad=0):
 
 def roster(own, others=None):
     books = {US: own} | (others or {})
-    held = {address(at): {who: book[at] for who, book in books.items()} for at in range(len(own))}
+    held = {
+        address(at): {who: methods[at] for who, methods in books.items()} for at in range(len(own))
+    }
     return Roster(block=0, operator=US, evidence=held)
 
 

@@ -7,8 +7,9 @@ from torch import nn
 from fedsense.errors import BadInputError
 from fedsense.learner import DivergedError, Learner
 from fedsense.round.contribution import Contribution
-from fedsense.round.judge import decide
+from fedsense.round.run import replay_decision
 from fedsense.round.state import ServerState
+from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import MeasuredUpdate, Member, Reason
 from fedsense.wire.messages import Conduct
 from fedsense.wire.model import Model
@@ -128,20 +129,22 @@ def test_five_updates_in_all_120_orders_give_one_result(defence):
     given = contributions(task.updates([0, 0, 0, 0.2, 1]), rows=[10, 20, 30, 40, 50])
     results = [task.attempt(order) for order in permutations(given)]
     assert not results[0][0].void
-    assert len({(d.to_bytes(), t.model.content, t.packed_private) for d, t in results}) == 1
+    assert len({(d.to_bytes(), s.model.content, s.packed_private) for d, s in results}) == 1
 
 
 @pytest.mark.parametrize("defence", ["default", "fltrust", "accuracy-reputation", "foolsgold"])
 def test_the_published_measurements_alone_give_the_same_decision(defence):
     task = LearningTask(defence={"name": defence})
-    played = task.advance([0, 0, 0, 0, 1])
-    recorded = type(played).parse(played.to_bytes()).verdicts
-    cases = [
+    decision = task.advance([0, 0, 0, 0, 1])
+    recorded = type(decision).parse(decision.to_bytes()).verdicts
+    measured = [
         MeasuredUpdate(members=each.members, measurement=each.measurement) for each in recorded
     ]
     worth = {verdict.name: verdict.worth for verdict in recorded}
-    replayed = decide(task.methods, {}, list(worth), cases, lambda who: [worth[n] for n in who])
-    assert replayed == played
+    replayed = replay_decision(
+        task.methods, {}, measured, worth, Participation(selected=list(worth))
+    )
+    assert replayed == decision
 
 
 class Normalised(Record):

@@ -64,7 +64,7 @@ def test_a_published_task_states_every_default_and_reads_back(task):
         ('deadline="8d"', "at most half of dispute_window"),
         ("min_updates=5001", "min_updates: .*5000"),
         ("payout.bonus_percent=31", "payout.bonus_percent: .*30"),
-        ("selection.places=2", "no round could reach min_updates = 3"),
+        ("selection.places=2", "only 2 places, and min_updates needs 3"),
         ("data.reference_rows=5", "give 5 examples.*at least 20"),
         ("data.reference=3", "data.reference must be a path"),
         ("model.hidden=[1000000,1000000]", "parameters: 1,000,012,000,002 against 50,000,000"),

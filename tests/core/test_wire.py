@@ -8,7 +8,6 @@ import pytest
 from fedsense.codecs import pack_update, packed_size, unpack_update
 from fedsense.codecs.int16 import Int16
 from fedsense.errors import BadInputError
-from fedsense.round.contribution import open_submission, seal_update
 from fedsense.rules.verdicts import Member, Reason
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.cid import cid_from_bytes, cid_of, cid_to_bytes
@@ -151,11 +150,11 @@ def test_amounts_are_shown_to_the_last_unit(units, text):
 )
 def test_a_sealed_update_opens_only_as_what_was_signed(claimed, fault):
     methods, key, sent = bare_methods(), SealingKey.generate(), update([1, -2])
-    sealed = seal_update(methods, sent, key.public_key, 1, 2, address(0))
+    sealed = methods.uploads.seal(sent, key.public_key, 1, 2, address(0))
     signed = {"task": 1, "round": 2, "author": address(0), "update_root": sent.tree.root}
     rest = {"base_root": "0" * 64, "update": cid_of(sealed), "rows": 5, "signature": "0" * 130}
 
-    opened = open_submission(methods, Submission.parse(signed | rest | claimed), sealed, key).update
+    opened = methods.uploads.open_one(Submission.parse(signed | rest | claimed), sealed, key).update
 
     assert len(sealed) == methods.uploads.upload_bytes
     assert opened == fault if fault else opened.sections["weights"].values.tolist() == [1, -2]

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from fedsense.learner import Learner
-from fedsense.topologies.forks.client import Forking
+from fedsense.topologies.forks.client import ClusterChoice
 from fedsense.training.personal import personalise
 from fedsense.wire.layout import WEIGHTS
 from tests.core.tasks import LearningTask, address, readings
@@ -64,5 +64,5 @@ def test_a_recurrent_model_can_be_held_to_its_group():
     task = LearningTask(model={"type": "lstm"})
     learner, model = Learner(task.methods.definition, readings(0), address(0)), task.state.model
     free = learner.change(model, 1)[WEIGHTS]
-    Forking(learner, consolidation=1e6)._anchor = model
+    ClusterChoice(learner, consolidation=1e6)._anchor = model
     assert np.linalg.norm(learner.change(model, 1)[WEIGHTS]) < np.linalg.norm(free)

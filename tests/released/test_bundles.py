@@ -1,4 +1,4 @@
-"""Today's rules, replayed on rounds that a release played. A failure means that they drifted."""
+"""Today's rules, replayed on rounds that a release ran. A failure means that they drifted."""
 
 import json
 import os
@@ -67,7 +67,7 @@ def reasons(name):
     return {verdict["reason"] for it in decisions(name) for verdict in it["verdicts"]}
 
 
-def tallied(name, check):
+def remembered(name, check):
     return [pair for it in decisions(name) for pair in it["tallies"].get(check, {}).items()]
 
 
@@ -91,9 +91,9 @@ def test_every_mode_of_the_default_filter_was_in_force():
     assert measured("split-crowd") & {"favour", "harm", "swap"} == {"favour", "harm"}
     assert measured("split-crowd-no-reference") & {"favour", "harm"} == {"favour"}
     assert "favour" not in measured("no-clear-course")
-    assert any(key.startswith("doubted/") for key, _ in tallied("no-clear-course", "roni"))
-    assert any(key.startswith("spiked/") for key, _ in tallied("classifier", "norm"))
-    assert any(key.startswith("passes/") for key, _ in tallied("heads-only", "course"))
-    assert min(record for _, record in tallied("local-privacy", "heading")) <= -5_000_000
+    assert any(key.startswith("doubted/") for key, _ in remembered("no-clear-course", "roni"))
+    assert any(key.startswith("spiked/") for key, _ in remembered("classifier", "norm"))
+    assert any(key.startswith("passes/") for key, _ in remembered("heads-only", "course"))
+    assert min(record for _, record in remembered("local-privacy", "heading")) <= -5_000_000
     assert max(len(it["verdicts"]) for it in decisions("small-rounds")) < 6
     assert Reason.UNORIGINAL in reasons("faint-echo")

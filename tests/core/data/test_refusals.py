@@ -57,8 +57,8 @@ def test_the_limit_counts_unpacked_bytes_of_all_files(save, tmp_path, monkeypatc
 
 
 def test_a_stray_cell_in_a_workbooks_far_corner(tmp_path):
-    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
-        sheet = book.add_worksheet()
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as methods:
+        sheet = methods.add_worksheet()
         sheet.write("A1", "power")
         sheet.write("XFD1048576", 1)
     with pytest.raises(BadInputError, match="reach XFD1048576"):

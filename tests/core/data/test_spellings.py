@@ -127,12 +127,12 @@ def test_times_as_devices_write_them(save, header, form):
 
 def test_parquet_and_excel(tmp_path):
     pl.DataFrame({"time": TIMES, "power": VALUES}).write_parquet(tmp_path / "a.parquet")
-    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
-        book.add_worksheet("About").write_column(0, 0, ["Exported by", "the portal"])
-        sheet = book.add_worksheet("Readings")
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as methods:
+        methods.add_worksheet("About").write_column(0, 0, ["Exported by", "the portal"])
+        sheet = methods.add_worksheet("Readings")
         sheet.write(1, 1, "Meter 7")
         sheet.write_row(3, 1, ["Date", "Time", "Power (kW)"])
-        day, clock = (book.add_format({"num_format": form}) for form in ("dd/mm/yy", "hh:mm"))
+        day, clock = (methods.add_format({"num_format": form}) for form in ("dd/mm/yy", "hh:mm"))
         sheet.write_column(4, 1, [time.date() for time in TIMES], day)
         sheet.write_column(4, 2, [time.time() for time in TIMES], clock)
         sheet.write_column(4, 3, VALUES)

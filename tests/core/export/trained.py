@@ -28,7 +28,7 @@ def write_readings(path, count=240, header="time,temp (°C),wind,sky", convert=f
 
 
 def train(path, kind="forecast", model="mlp", steps=20, **data):
-    """The exported model, and the blueprint and fixed-point model that it was made from."""
+    """The exported model, and the definition and fixed-point model that it was made from."""
     defaults = {"time": "time", "step": "1h", "features": ["temp"], "target": "temp", "window": 7}
     table = {
         "name": "wave",

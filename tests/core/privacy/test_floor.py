@@ -39,9 +39,9 @@ def batches_of(learner, model):
     """Of the training whose result is sent."""
     taken = []
 
-    def listen(lesson):
+    def listen(training):
         taken.clear()
-        lesson.draw = (taken.append(batch.numpy()) or batch for batch in lesson.draw)
+        training.draw = (taken.append(batch.numpy()) or batch for batch in training.draw)
 
     learner.hooks.append(listen)
     learner.change(model, 1)
@@ -104,7 +104,7 @@ def test_training_that_mixes_enough_is_left_as_it_is():
     draft = drafted()
     learner = Learner(draft.definition, rows(1, 1000), address(0))
     held = learner.change(draft.model, 1)["weights"]
-    learner.mixing = None
+    learner.floor_training = None
     assert (held == learner.change(draft.model, 1)["weights"]).all()
     assert held.any()
 

@@ -27,15 +27,17 @@ MASKED = {"privacy": {"secure_aggregation": True}}
 
 
 class Exchange:
-    """A group whose members have all masked. The test plays the coordinator."""
+    """A group whose members have all masked. The test acts as coordinator."""
 
     def __init__(self, size=5, values=None):
         self.size, self.maskers = size, [Masker() for _ in range(size)]
         bound = largest_value(size)
         drawn = np.random.default_rng(size).integers(-bound, bound, (size, 40), endpoint=True)
         self.values = drawn if values is None else values
-        self.circle = MaskGroup(1, 1, [each.public_key for each in self.maskers])
-        self.masked = [it.mask(self.circle, self.values[at]) for at, it in enumerate(self.maskers)]
+        self.mask_group = MaskGroup(1, 1, [each.public_key for each in self.maskers])
+        self.masked = [
+            it.mask(self.mask_group, self.values[at]) for at, it in enumerate(self.maskers)
+        ]
 
     def answer(self, place, survivors):
         parts = {at: part_for(self.masked[at].shares, self.size, place) for at in survivors}
@@ -86,10 +88,14 @@ def test_a_member_answers_once_for_at_least_three_with_itself_among_them():
 
 def test_a_member_masks_once_a_round_and_only_among_five():
     group = Exchange()
-    masker, keys = group.maskers[0], group.circle.keys
-    for circle in (group.circle, MaskGroup(1, 2, keys[:4]), MaskGroup(1, 2, [*keys[:4], keys[3]])):
+    masker, keys = group.maskers[0], group.mask_group.keys
+    for mask_group in (
+        group.mask_group,
+        MaskGroup(1, 2, keys[:4]),
+        MaskGroup(1, 2, [*keys[:4], keys[3]]),
+    ):
         with pytest.raises(NoUpdateError):
-            masker.mask(circle, group.values[0])
+            masker.mask(mask_group, group.values[0])
 
 
 def test_answers_to_different_lists_open_nothing():
@@ -106,9 +112,9 @@ def test_a_drop_out_with_a_disguised_copy_of_a_members_key_does_not_expose_that_
     # X25519 ignores a key's top bit, so this other text agrees on the same secrets.
     copy = bytearray.fromhex(victim.public_key)
     copy[-1] ^= 0x80
-    circle = MaskGroup(1, 1, [*(each.public_key for each in maskers), copy.hex()])
+    mask_group = MaskGroup(1, 1, [*(each.public_key for each in maskers), copy.hex()])
     for each in maskers:
-        each.mask(circle, np.zeros(4, np.int64))
+        each.mask(mask_group, np.zeros(4, np.int64))
     for other in others:
         # The seed for place 4 is given up when it drops out, and that for place 0 must not be.
         assert other._links.key(4, "mask") != other._links.key(0, "mask")
@@ -128,8 +134,8 @@ def test_groups_are_at_least_five_and_new_each_round():
 def test_the_model_takes_the_exact_sum_with_equal_weights_and_each_member_is_paid():
     methods, people = bare_methods(3, **MASKED), [address(at) for at in range(8)]
     updates = [update([32767 - at, -at, 3], exponent=at) for at in range(8)]
-    singles = contributions(updates, rows=[1, 10, 100, 1000] * 2)
-    decision, state = run_on(methods, methods.uploads.simulate(1, people, singles))
+    sent = contributions(updates, rows=[1, 10, 100, 1000] * 2)
+    decision, state = run_on(methods, methods.uploads.simulate(1, people, sent))
 
     assert tasks.weights(state) == (sum(map(in_units, updates)) // 8).tolist()
     (verdict,) = decision.verdicts
@@ -139,12 +145,12 @@ def test_the_model_takes_the_exact_sum_with_equal_weights_and_each_member_is_pai
 def test_a_group_left_too_small_is_void_and_a_refused_one_blames_nobody():
     methods, people = bare_methods(**MASKED), [address(at) for at in range(15)]
     small, spoilt, sound = draw_groups(1, people, 5)
-    singles = [it for it in contributions([update([1, 2])] * 15) if it.name not in small[:3]]
-    pooled = [
+    sent = [it for it in contributions([update([1, 2])] * 15) if it.name not in small[:3]]
+    summed = [
         Contribution(it.members, Reason.OUT_OF_RANGE) if it.name in spoilt else it
-        for it in methods.uploads.simulate(1, people, singles)
+        for it in methods.uploads.simulate(1, people, sent)
     ]
-    decision, _ = run_on(methods, pooled)
+    decision, _ = run_on(methods, summed)
 
     judged = {it.reason: {it.conduct_of(who) for who in people} for it in decision.verdicts}
     assert judged == {
@@ -173,8 +179,8 @@ def test_under_the_default_filter_only_the_culprit_ever_has_bad_conduct():
     for number in range(1, 9):
         changes = rng.normal(rng.normal(0, 300, 600) + 300, 600, (30, 600))
         changes[0] *= -8
-        pooled = methods.uploads.simulate(number, people, contributions(list(map(update, changes))))
-        decision, state = run_on(methods, pooled, state)
+        summed = methods.uploads.simulate(number, people, contributions(list(map(update, changes))))
+        decision, state = run_on(methods, summed, state)
         told += [
             (number, who, verdict.reason_for(who))
             for verdict in decision.verdicts
@@ -189,8 +195,8 @@ def test_under_the_default_filter_only_the_culprit_ever_has_bad_conduct():
     ("change", "reason"),
     [
         ({"defence": {"name": "foolsgold"}}, "each person's own updates"),
-        ({"defence": {"name": "median"}}, "does not add updates up"),
-        ({"selection": {"places": 4}}, "a group takes 5"),
+        ({"defence": {"name": "median"}}, "median defence combines them in another way"),
+        ({"selection": {"places": 4}}, "only 4 places, and secure aggregation needs 5"),
     ],
 )
 def test_what_cannot_work_under_masks_is_refused_at_publication(change, reason):

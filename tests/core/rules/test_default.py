@@ -8,6 +8,7 @@ from fedsense.rules.integers import ONE
 from fedsense.rules.v1.alignment import AlignmentCheck
 from fedsense.rules.v1.calibrated_roni import CalibratedRoni
 from fedsense.rules.v1.duplicates import CLOSER, DuplicateCheck, twins
+from fedsense.rules.v1.figures import ALIGNMENT, CONCENTRATION, SELF_SIMILARITY
 from fedsense.rules.v1.norm import NormLimitCheck
 from fedsense.rules.v1.similarity import measure_similarity
 from fedsense.rules.v1.thresholds import (
@@ -21,9 +22,13 @@ from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member, Reason
 from fedsense.wire.messages import Conduct
 from tests.core.tasks import LearningTask, address, contributions, reasons, update
 
+# The keys under which reports store these figures.
+KEYS = {"alignment": ALIGNMENT, "self_similarity": SELF_SIMILARITY, "concentration": CONCENTRATION}
+
 
 def measured(rows=None, **figures):
     """Figures are in hundredths."""
+    figures = {KEYS.get(name, name): values for name, values in figures.items()}
     count = len(next(iter(figures.values())))
     return [
         MeasuredUpdate(
@@ -56,10 +61,12 @@ def test_similarities_are_the_cosines_of_the_whole_updates(size, error):
     ]
     # So large that the model's sketch wraps around.
     start = rng.integers(-(2**30), 2**30, size, np.int32)
-    step, histories = shared.astype(np.int32), {}
+    step, private_state = shared.astype(np.int32), {}
 
-    measure_similarity("abc", rows, start, histories)
-    similarity = measure_similarity("abc", [rows[0], rows[1], -rows[2]], start + step, histories)
+    measure_similarity("abc", rows, start, private_state)
+    similarity = measure_similarity(
+        "abc", [rows[0], rows[1], -rows[2]], start + step, private_state
+    )
 
     assert similarity.pairs[0, 1] / ONE == pytest.approx(cosine(rows[0], rows[1]), abs=error)
     expected = [cosine(row, step) for row in (rows[0], rows[1], -rows[2])]
@@ -101,32 +108,38 @@ def test_no_claim_of_rows_excuses_a_tenfold_update():
 
 def test_a_minority_that_later_pulls_back_loses_weight_and_not_pay():
     check, method_state = AlignmentCheck(), {}
-    check.judge(measured(course=[80] * 5 + [30, -70], habit=[0] * 7), method_state)
-    late = check.judge(measured(course=[15] * 5 + [-15, -15], habit=[85] * 7), method_state)
+    check.judge(measured(alignment=[80] * 5 + [30, -70], self_similarity=[0] * 7), method_state)
+    late = check.judge(
+        measured(alignment=[15] * 5 + [-15, -15], self_similarity=[85] * 7), method_state
+    )
     assert refused(late) == [6]
     assert late[5].trust < late[0].trust == ONE
 
-    mended = check.judge(measured(course=[15] * 7, habit=[85] * 6 + [0]), method_state)
+    mended = check.judge(measured(alignment=[15] * 7, self_similarity=[85] * 6 + [0]), method_state)
     assert refused(mended) == []
 
 
 def test_alignment_near_zero_does_not_clear_a_bad_start():
     check, method_state = AlignmentCheck(), {}
     for last in (-30, 0, 5, 10, 10, 10):
-        findings = check.judge(measured(course=[90] * 6 + [last], habit=[70] * 7), method_state)
+        findings = check.judge(
+            measured(alignment=[90] * 6 + [last], self_similarity=[70] * 7), method_state
+        )
         assert refused(findings) == [6]
 
 
 def test_turning_against_ones_own_updates_is_refused_however_good_the_record():
     method_state = {address(5): ONE // 8}
-    crowd = measured(course=[5] * 5 + [-5], habit=[85] * 5 + [-85])
+    crowd = measured(alignment=[5] * 5 + [-5], self_similarity=[85] * 5 + [-85])
     assert refused(AlignmentCheck().judge(crowd, method_state)) == [5]
 
 
 def test_of_twins_the_author_stands_and_habitual_twins_all_fall():
     check, method_state = DuplicateCheck(), {}
-    check.judge(measured(twin=[0, 1, 0, 3, 3], habit=[0] * 5), method_state)
-    findings = check.judge(measured(twin=[0, 1, 1, 3, 3], habit=[80, 80, 10, 80, 80]), method_state)
+    check.judge(measured(twin=[0, 1, 0, 3, 3], self_similarity=[0] * 5), method_state)
+    findings = check.judge(
+        measured(twin=[0, 1, 1, 3, 3], self_similarity=[80, 80, 10, 80, 80]), method_state
+    )
     assert refused(findings) == [2, 3, 4]
     assert [finding.blame for finding in findings[2:]] == [True, False, False]
 
@@ -188,7 +201,7 @@ def test_an_outlier_who_set_out_forwards_may_then_pull_back_for_good():
     typical = [43, 104, 91, 75, 62, 53, 47, 42, 38, 35]
     for usual, outlier in zip(typical, [9] + [-24] * 9, strict=True):
         findings = check.judge(
-            measured(course=[usual] * 22 + [outlier], habit=[70] * 23), method_state
+            measured(alignment=[usual] * 22 + [outlier], self_similarity=[70] * 23), method_state
         )
         assert findings == [Finding()] * 23
 
@@ -196,7 +209,9 @@ def test_an_outlier_who_set_out_forwards_may_then_pull_back_for_good():
 def test_a_backward_start_is_forgiven_only_if_it_helped_the_reference():
     check, method_state = AlignmentCheck(), {}
     for harm in (-10, 5):
-        crowd = measured(course=[60] * 8 + [-50, -50], habit=[0] * 10, harm=[-20] * 8 + [harm, 10])
+        crowd = measured(
+            alignment=[60] * 8 + [-50, -50], self_similarity=[0] * 10, harm=[-20] * 8 + [harm, 10]
+        )
         assert refused(check.judge(crowd, method_state)) == [9]
 
 
@@ -210,7 +225,7 @@ def test_a_few_doubts_cost_no_weight_and_many_do():
 
 def test_harm_counts_less_from_an_update_that_is_as_aligned_as_the_others():
     crowd = measured(
-        harm=[0] * 8 + [50, 50, 200], lag=[0] * 8 + [0, 30, 0], course=[0] * 11, swap=[50] * 11
+        harm=[0] * 8 + [50, 50, 200], lag=[0] * 8 + [0, 30, 0], alignment=[0] * 11, swap=[50] * 11
     )
     assert refused(CalibratedRoni().judge(crowd, {})) == [9, 10]
 
@@ -252,11 +267,11 @@ def test_an_update_that_stays_long_while_the_others_shrink_is_clipped_and_paid()
     assert findings[6].scale == ONE * 30 // 110
 
 
-@pytest.mark.parametrize(("first_course", "expected"), [(2, [9]), (40, [])])
+@pytest.mark.parametrize(("first_alignment", "expected"), [(2, [9]), (40, [])])
 def test_harming_an_untrained_model_counts_in_full_where_updates_do_not_agree(
-    first_course, expected
+    first_alignment, expected
 ):
-    crowd = measured(harm=[-20] * 8 + [0, 10], **_figures(first_course))
+    crowd = measured(harm=[-20] * 8 + [0, 10], **_figures(first_alignment))
     assert refused(CalibratedRoni().judge(crowd, {})) == expected
 
 
@@ -265,12 +280,18 @@ def test_slight_first_harm_raises_no_doubt_where_the_others_help_much():
     assert CalibratedRoni().judge(crowd, {})[9].trust > ONE // 8
 
 
-def _figures(course, last_habit=90):
-    return {"lag": [0] * 10, "course": [course] * 10, "habit": [90] * 9 + [last_habit]}
+def _figures(alignment, last_similarity=90):
+    return {
+        "lag": [0] * 10,
+        "alignment": [alignment] * 10,
+        "self_similarity": [90] * 9 + [last_similarity],
+    }
 
 
-@pytest.mark.parametrize(("harm", "habit"), [(-1, 90), (12, 10)])
-def test_doubt_outlasts_passed_rounds_and_ends_with_help_or_a_new_kind_of_update(harm, habit):
+@pytest.mark.parametrize(("harm", "self_similarity"), [(-1, 90), (12, 10)])
+def test_doubt_outlasts_passed_rounds_and_ends_with_help_or_a_new_kind_of_update(
+    harm, self_similarity
+):
     check, method_state = CalibratedRoni(), {}
     check.judge(measured(harm=[-20] * 9 + [10], **_figures(2)), method_state)
     for _ in range(8):
@@ -278,7 +299,9 @@ def test_doubt_outlasts_passed_rounds_and_ends_with_help_or_a_new_kind_of_update
         assert findings == [Finding()] * 9 + [Finding(trust=ONE // 8)]
     assert refused(check.judge(measured(harm=[20] * 10, **_figures(2)), method_state)) == [9]
 
-    cleared = check.judge(measured(harm=[12] * 9 + [harm], **_figures(2, habit)), method_state)
+    cleared = check.judge(
+        measured(harm=[12] * 9 + [harm], **_figures(2, self_similarity)), method_state
+    )
     assert cleared == [Finding()] * 10
 
 
@@ -286,14 +309,16 @@ def test_doubt_outlasts_passed_rounds_and_ends_with_help_or_a_new_kind_of_update
 def test_a_slight_lead_shows_the_author_of_a_pair_and_not_of_a_larger_group(twin, expected):
     method_state = {address(at): ONE for at in range(3)}
     assert (
-        refused(DuplicateCheck().judge(measured(twin=twin, habit=[25, 23, 23]), method_state))
+        refused(
+            DuplicateCheck().judge(measured(twin=twin, self_similarity=[25, 23, 23]), method_state)
+        )
         == expected
     )
 
 
 @pytest.mark.parametrize(("codec", "expected"), [("int8", []), ("topk", [9]), ("sketch", [9])])
-def test_a_faint_echo_is_refused_only_under_a_codec_that_blurs(codec, expected):
+def test_a_faint_copy_is_refused_only_under_a_codec_that_blurs(codec, expected):
     methods = LearningTask(model={"hidden": [2048]}, codec={"name": codec}).methods
     (check,) = (it for it in methods.filter.checks if it.name == "echo")
-    crowd = measured(echo=[10] * 9 + [40], clique=[0] * 10, texture=[0] * 10)
+    crowd = measured(echo=[10] * 9 + [40], clique=[0] * 10, concentration=[0] * 10)
     assert refused(check.judge(crowd, {})) == expected

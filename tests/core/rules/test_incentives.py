@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations_with_replacement, pairwise
 from unittest.mock import patch
 
@@ -43,15 +44,9 @@ def paid(methods, declared, *, ms=None, worth=None, marks=(), public_state=None,
     payees = [address(at) for at in range(len(declared))]
     timings = {who: Timing(train_ms=each) for who, each in zip(payees, ms or (), strict=False)}
     said, marked = dict(zip(payees, declared, strict=True)), dict(zip(payees, marks, strict=False))
-    participation, worth = Participation(number, timings, said, marked), worth or [0] * len(payees)
-    return share_reward(
-        methods,
-        len(payees),
-        participation,
-        payees,
-        worth,
-        {} if public_state is None else public_state,
-    )
+    participation = Participation(number, timings, said, marked, selected=payees)
+    state = {} if public_state is None else public_state
+    return share_reward(methods, participation, payees, worth or [0] * len(payees), state)
 
 
 @pytest.mark.parametrize("rule", PAYOUTS.names())
@@ -60,14 +55,14 @@ def paid(methods, declared, *, ms=None, worth=None, marks=(), public_state=None,
 def test_every_rule_stays_within_the_reward_and_pays_what_it_assured(rule, crowd, reward):
     payout = {"name": rule} | ({} if rule == "menu" else {"energy_cap": 50})
     payout |= {"cost_cap": 10_000} if rule == "fli" else {}
-    book = bare_methods(payout=payout, selection={"name": "coverage"}, reward_per_round=reward)
+    methods = bare_methods(payout=payout, selection={"name": "coverage"}, reward_per_round=reward)
     worth, ms, declared, marks = zip(*crowd, strict=True)
     public_state = {}
     for number in (1, 2, 5):
-        least = book.payout.assured(book.round_terms(number, len(crowd), public_state))[0]
+        least = methods.payout.assured(methods.round_terms(number, len(crowd), public_state))[0]
         with patch.object(pay, "apportion", side_effect=AssertionError("it had to be cut")):
             amounts = paid(
-                book,
+                methods,
                 declared,
                 ms=ms,
                 worth=worth,
@@ -84,16 +79,15 @@ def test_a_plug_in_that_promises_too_much_is_cut_down_to_the_reward():
         def pay(self, context, public_state):
             return [3 * context.funds, context.funds, -1]
 
-    book = bare_methods()
-    book.payout = Lavish()
-    assert paid(book, [Declaration()] * 3) == [75 * TOKEN, 25 * TOKEN, 0]
+    methods = replace(bare_methods(), payout=Lavish())
+    assert paid(methods, [Declaration()] * 3) == [75 * TOKEN, 25 * TOKEN, 0]
 
 
 def test_the_energy_allowance_is_power_times_time_up_to_its_caps():
     def allowances(cap):
-        book = bare_methods(payout={"name": "equal", "energy_cap": cap, "energy_price": 2})
+        methods = bare_methods(payout={"name": "equal", "energy_cap": cap, "energy_price": 2})
         amounts = paid(
-            book, [Declaration(watts=it) for it in (0, None, 20, 10_000)], ms=[360_000] * 4
+            methods, [Declaration(watts=it) for it in (0, None, 20, 10_000)], ms=[360_000] * 4
         )
         return [(each - amounts[0]) / TOKEN for each in amounts]
 
@@ -108,40 +102,40 @@ def menus(draw):
     if draw(st.booleans()):
         shares = draw(st.lists(st.integers(1, 1000), min_size=len(costs), max_size=len(costs)))
         options |= {"costs": [each / 10_000 for each in sorted(costs)[::-1]], "shares": shares}
-    book = bare_methods(payout={"name": "menu"} | options, reward_per_round=10_000)
-    return book, book.payout.items(book.settings, book.budget)
+    methods = bare_methods(payout={"name": "menu"} | options, reward_per_round=10_000)
+    return methods, methods.payout.items(methods.settings, methods.budget)
 
 
-def utility(book, kind, item, speed):
+def utility(methods, kind, item, speed):
     """What a type of participant is really paid for an item at a speed, less what that costs it."""
     ms = 600_000 * SLOWEST // speed
-    return paid(book, [Declaration(item=item)], ms=[ms])[0] - kind.unit_cost * speed**2
+    return paid(methods, [Declaration(item=item)], ms=[ms])[0] - kind.unit_cost * speed**2
 
 
 @seeded
 @given(menus())
 def test_the_menu_is_individually_rational(menu):
-    book, items = menu
-    utilities = [utility(book, it, number, it.speed) for number, it in enumerate(items, 1)]
+    methods, items = menu
+    utilities = [utility(methods, it, number, it.speed) for number, it in enumerate(items, 1)]
     assert min(utilities) == utilities[0] == 0
 
 
 @seeded
 @given(menus(), st.integers(SLOWEST, 200))
 def test_the_menu_is_incentive_compatible_even_against_broken_promises(menu, other_speed):
-    book, items = menu
+    methods, items = menu
     for number, kind in enumerate(items, 1):
-        honest = utility(book, kind, number, kind.speed)
+        honest = utility(methods, kind, number, kind.speed)
         for chosen, item in enumerate(items, 1):
             for speed in (item.speed, SLOWEST, other_speed):
-                assert utility(book, kind, chosen, speed) <= honest
+                assert utility(methods, kind, chosen, speed) <= honest
 
 
 @pytest.mark.parametrize("shares", [[1, 1, 1], [5, 1, 9], [1, 9, 1]])
 def test_no_other_speeds_would_leave_the_operator_better_off(shares):
     options = {"costs": [0.9, 0.5, 0.4], "shares": shares, "haste": 8}
-    book = bare_methods(payout={"name": "menu"} | options)
-    items = book.payout.items(book.settings, book.budget)
+    methods = bare_methods(payout={"name": "menu"} | options)
+    items = methods.payout.items(methods.settings, methods.budget)
 
     def profit(speeds):
         rewards = [items[0].unit_cost * SLOWEST**2]
@@ -168,7 +162,7 @@ def test_a_menu_takes_only_as_many_as_the_budget_can_pay():
 
 @pytest.mark.parametrize("timed", [{"payout": {"name": "menu"}}, {"selection": {"name": "fedcs"}}])
 def test_rules_that_go_by_time_refuse_partial_work(timed):
-    with pytest.raises(BadInputError, match="takes partial ones"):
+    with pytest.raises(BadInputError, match="sends partial ones"):
         draft_task(tasks.settings(trainer={"name": "fedfs"}, **timed), readings(1), seed=1)
 
 
@@ -177,23 +171,23 @@ def test_edges_take_fedcs_only_without_spares():
         selection = {"name": "fedcs", "places": 5} | options
         return draft_task(tasks.settings(topology="edge", selection=selection), readings(1), seed=1)
 
-    with pytest.raises(BadInputError, match="all its updates at once"):
+    with pytest.raises(BadInputError, match="edge topology delivers updates all at once"):
         draft(spare_percent=0)
     assert draft(spare_percent=0, trial_percent=0).definition.settings.selection.name == "fedcs"
 
 
 def test_fli_by_hand():
-    book, public_state = (
-        bare_methods(payout={"name": "fli", "bonus_percent": 100, "cost_cap": 99}),
-        {},
-    )
+    methods = bare_methods(payout={"name": "fli", "bonus_percent": 100, "cost_cap": 99})
+    public_state = {}
     declared = [Declaration(cost=20 * TOKEN), Declaration(cost=80 * TOKEN)]
     # Each contributes 25, so the claims are 45 and 105; then 45 and 25 + 80 + 10 + 80.
-    assert paid(book, declared, public_state=public_state) == pytest.approx(
+    assert paid(methods, declared, public_state=public_state) == pytest.approx(
         [30 * TOKEN, 70 * TOKEN], abs=1
     )
     assert list(public_state[REGRET].values()) == pytest.approx([0, 10 * TOKEN], abs=1)
-    assert paid(book, declared, public_state=public_state)[1] == pytest.approx(81.25 * TOKEN, abs=1)
+    assert paid(methods, declared, public_state=public_state)[1] == pytest.approx(
+        81.25 * TOKEN, abs=1
+    )
     assert list(public_state[REGRET].values()) == pytest.approx([1.25 * TOKEN, 8.75 * TOKEN], abs=2)
     assert set(public_state[WAITING].values()) == {0}
 
@@ -201,31 +195,31 @@ def test_fli_by_hand():
 @seeded
 @given(people, st.integers(3 * TOKEN, 10**10))
 def test_a_false_cost_gains_nothing_past_its_cap(crowd, claim):
-    book = bare_methods(payout={"name": "fli", "cost_cap": 3}, reward_per_round=10)
+    methods = bare_methods(payout={"name": "fli", "cost_cap": 3}, reward_per_round=10)
     worth, _, declared, _ = zip(*crowd, strict=True)
 
     def rounds(cost):
         public_state, said = {}, [Declaration(cost=cost), *declared[1:]]
-        return [paid(book, said, worth=worth, public_state=public_state) for _ in range(4)]
+        return [paid(methods, said, worth=worth, public_state=public_state) for _ in range(4)]
 
     assert rounds(claim) == rounds(3 * TOKEN)
 
 
 @pytest.mark.parametrize("rule", sorted({*PAYOUTS.names()} - {"menu"}))
 def test_by_default_nothing_declared_moves_pay(rule):
-    book, silent = bare_methods(payout={"name": rule}), [Declaration()] * 3
+    methods, silent = bare_methods(payout={"name": rule}), [Declaration()] * 3
     boastful = [Declaration(cost=10**10, watts=10_000, item=8), Declaration(cost=0), Declaration()]
-    assert not book.asks
-    assert paid(book, boastful, ms=[9000] * 3) == paid(book, silent, ms=[9000] * 3)
+    assert not methods.asks
+    assert paid(methods, boastful, ms=[9000] * 3) == paid(methods, silent, ms=[9000] * 3)
 
 
 def test_a_learned_price_follows_its_table_and_rises_after_void_rounds():
-    book = bare_methods(payout={"name": "learned", "policy": [[40], [10, 20]]}, rounds=2)
+    methods = bare_methods(payout={"name": "learned", "policy": [[40], [10, 20]]}, rounds=2)
     public_state, two = {}, [Declaration()] * 2
-    assert paid(book, two, public_state=public_state) == [0.75 * 20 * TOKEN] * 2
-    assert paid(book, two, public_state=dict(public_state), number=2) == [0.75 * 10 * TOKEN] * 2
-    assert paid(book, two, public_state=dict(public_state), number=3) == [0.75 * 25 * TOKEN] * 2
-    assert paid(book, two, public_state=dict(public_state), number=9) == [0.75 * 50 * TOKEN] * 2
+    assert paid(methods, two, public_state=public_state) == [0.75 * 20 * TOKEN] * 2
+    assert paid(methods, two, public_state=dict(public_state), number=2) == [0.75 * 10 * TOKEN] * 2
+    assert paid(methods, two, public_state=dict(public_state), number=3) == [0.75 * 25 * TOKEN] * 2
+    assert paid(methods, two, public_state=dict(public_state), number=9) == [0.75 * 50 * TOKEN] * 2
 
 
 def test_an_owner_with_noisy_labels_is_assessed_lowest():

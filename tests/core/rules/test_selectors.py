@@ -43,16 +43,20 @@ class Timed:
         self.public_state, self.number = {}, 0
 
     def run(self, rounds=1):
-        book = self.methods
+        methods = self.methods
         for _ in range(rounds):
             self.number += 1
-            selected = book.select(self.number, roster_of(self.seconds), self.public_state)
-            timely = [it for it in selected if (self.seconds[it] or 1e9) <= book.settings.deadline]
-            first = sorted(timely, key=self.seconds.get)[: book.places]
+            selected = select_participants(
+                methods, self.number, roster_of(self.seconds), self.public_state
+            )
+            timely = [
+                it for it in selected if (self.seconds[it] or 1e9) <= methods.settings.deadline
+            ]
+            first = sorted(timely, key=self.seconds.get)[: methods.places]
             timings = {who: Timing(train_ms=1000 * self.seconds[who]) for who in first}
             participation = Participation(self.number, timings)
-            book.selector.remember(
-                book.settings, book.places, selected, participation, self.public_state
+            methods.selector.remember(
+                methods.settings, methods.places, selected, participation, self.public_state
             )
         return [at for at in range(len(self.seconds)) if address(at) in selected]
 
@@ -109,8 +113,8 @@ def test_one_link_fits_fewer():
     people = [address(at) for at in range(5)]
     public_state = {TRAIN: dict.fromkeys(people, 1000), UPLOAD: dict.fromkeys(people, 3000)}
     for shared, fitting in ((False, 5), (True, 3)):
-        book = bare_methods(selection={"name": "fedcs", "shared_uplink": shared}, deadline=10)
-        assert len(book.select(1, roster_of(people), public_state)) == fitting
+        methods = bare_methods(selection={"name": "fedcs", "shared_uplink": shared}, deadline=10)
+        assert len(select_participants(methods, 1, roster_of(people), public_state)) == fitting
 
 
 class Placed:
@@ -119,8 +123,8 @@ class Placed:
         self.where, self.declared = {}, {}
         for at, place in enumerate(places_on_earth):
             signer, domain = Signer(derive("placed", at)), Domain(chain_id=1, contract=US)
-            wishes = Bid(cell=place and f"{cell_at(*place, 6):x}")
-            signed = declare(self.methods, wishes, signer, domain, 1, KEY.public_key)
+            bid = Bid(cell=place and f"{cell_at(*place, 6):x}")
+            signed = declare(self.methods, bid, signer, domain, 1, KEY.public_key)
             self.where[signer.address], self.declared[signer.address] = place, signed
 
     def roster(self, number=1, public_state=None, bad=()):
@@ -153,10 +157,9 @@ def test_a_cell_gives_no_more_than_its_cap():
 
 def test_a_cell_earns_one_bonus_however_many_claim_it_and_a_lone_claim_is_capped():
     def paid(crowd):
-        people, participation = list(crowd.where), Participation.of(1, crowd.roster(), {})
-        return share_reward(
-            crowd.methods, len(people), participation, people, [0] * len(people), {}
-        )
+        people = list(crowd.where)
+        participation = Participation.of(1, crowd.roster(), people, {})
+        return share_reward(crowd.methods, participation, people, [0] * len(people), {})
 
     amounts = paid(Placed(CROWD[:11] + [None] * 9))
     assert sum(amounts) <= 100 * TOKEN
@@ -183,17 +186,21 @@ def test_a_lone_member_who_keeps_missing_rounds_holds_no_place():
 
 @pytest.mark.parametrize("name", ["reputation", "coverage"])
 def test_favourites_who_pass_cannot_void_every_round(name):
-    book = bare_methods(selection={"name": name, "places": 3, "drawn_percent": 0}, min_updates=3)
+    methods = bare_methods(selection={"name": name, "places": 3, "drawn_percent": 0}, min_updates=3)
     people = [address(at) for at in range(8)]
     favourites, public_state = people[:3], {}
     trusted = {who: {US: Evidence(good=9 * UNIT)} if who in favourites else {} for who in people}
     roster = Roster(block=0, operator=US, evidence=trusted, marks=dict.fromkeys(favourites, LEAD))
-    assert book.select(1, roster, public_state) == favourites
+    assert select_participants(methods, 1, roster, public_state) == favourites
     others = [
-        it for it in range(2, 30) if not {*favourites} & {*book.select(it, roster, public_state)}
+        it
+        for it in range(2, 30)
+        if not {*favourites} & {*select_participants(methods, it, roster, public_state)}
     ]
-    book.selector.remember(book.settings, 3, people[3:6], Participation(others[0]), public_state)
-    assert book.select(others[0] + 1, roster, public_state) == favourites
+    methods.selector.remember(
+        methods.settings, 3, people[3:6], Participation(others[0]), public_state
+    )
+    assert select_participants(methods, others[0] + 1, roster, public_state) == favourites
 
 
 def test_a_roster_tells_neither_cells_nor_who_gave_one():

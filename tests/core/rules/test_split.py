@@ -78,9 +78,9 @@ def crowd(classes):
 
 
 def test_the_finding_stands_until_a_round_is_twice_as_large():
-    histories = {}
+    private_state = {}
     rounds = [[0, 0, 0], [0, 0, 1, 1, 2], [0, 0, 1, 1, 2, 2], [0] * 11, [0] * 12]
-    found = [find_split(*crowd(classes), histories) for classes in rounds]
+    found = [find_split(*crowd(classes), private_state) for classes in rounds]
     assert found == [False, False, True, True, False]
 
 

@@ -13,7 +13,7 @@ def draft():
     return untrained(3, hidden=900).draft(1)
 
 
-def trial(draft):
+def with_update(draft):
     evaluator = reference_evaluator(draft.definition, draft.reference)
     change = np.random.default_rng(0).normal(0, 0.01, draft.model.sizes[WEIGHTS])
     update = Int16().quantise({WEIGHTS: change.astype(np.float32)})
@@ -21,7 +21,7 @@ def trial(draft):
 
 
 def test_the_short_cut_gives_what_the_whole_network_gives(draft):
-    evaluator, update, outputs = trial(draft)
+    evaluator, update, outputs = with_update(draft)
     changed = update.added_to(draft.model.floats, {WEIGHTS: -0.5})
     evaluator.network.load(changed)
     with torch.no_grad():
@@ -32,6 +32,8 @@ def test_the_short_cut_gives_what_the_whole_network_gives(draft):
 
 
 def test_a_processor_without_bfloat16_finds_the_same_loss(draft, monkeypatch):
-    evaluator, _, outputs = trial(draft)
+    evaluator, _, outputs = with_update(draft)
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
-    assert evaluator.loss_of(trial(draft)[2]) == pytest.approx(evaluator.loss_of(outputs), abs=1e-6)
+    assert evaluator.loss_of(with_update(draft)[2]) == pytest.approx(
+        evaluator.loss_of(outputs), abs=1e-6
+    )

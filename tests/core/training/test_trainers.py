@@ -26,8 +26,8 @@ def learners(task, holdings):
     return [Learner(task.methods.definition, own, address(at)) for at, own in enumerate(holdings)]
 
 
-def advance(task, crew, number):
-    updates = [learner.update(task.state.model, number) for learner in crew]
+def advance(task, clients, number):
+    updates = [learner.update(task.state.model, number) for learner in clients]
     decision, task.state = task.attempt(contributions(updates))
     return decision
 
@@ -73,11 +73,11 @@ def test_fedprox_settles_where_its_pull_balances_the_gradient():
 
 def test_scaffold_takes_the_published_steps_when_everyone_takes_part():
     task = task_with("scaffold", train=WHOLE_BATCHES | {"steps": 5}, defence={"name": "none"})
-    crew, spare = learners(task, unlike_holdings()), learners(task, unlike_holdings())
+    clients, spare = learners(task, unlike_holdings()), learners(task, unlike_holdings())
     x = task.state.model.floats["weights"].copy()
     c, own = np.zeros_like(x), np.zeros((3, len(x)), np.float32)
     for number in range(1, 5):
-        advance(task, crew, number)
+        advance(task, clients, number)
         ends = np.tile(x, (3, 1))
         for y, c_i, learner in zip(ends, own, spare, strict=True):
             for _ in range(5):
@@ -91,11 +91,11 @@ def test_scaffold_reaches_the_pooled_optimum_that_fedavg_drifts_from():
     left = {}
     for name in ("fedavg", "scaffold"):
         task = task_with(name, model={"hidden": []}, train=WHOLE_BATCHES, defence={"name": "none"})
-        crew = learners(task, unlike_holdings())
+        clients = learners(task, unlike_holdings())
         for number in range(1, 21):
-            advance(task, crew, number)
+            advance(task, clients, number)
         end = task.state.model.floats["weights"]
-        left[name] = np.linalg.norm(np.mean([gradient(task, it, end) for it in crew], axis=0))
+        left[name] = np.linalg.norm(np.mean([gradient(task, it, end) for it in clients], axis=0))
     assert left["scaffold"] < left["fedavg"] / 20
 
 
@@ -105,9 +105,9 @@ def test_q_fedavg_serves_the_worst_off_better():
     worst = {}
     for name in ("fedavg", "q-fedavg"):
         task = task_with(name, model={"hidden": []}, defence={"name": "none"})
-        crew = learners(task, [readings(0), readings(1), readings(2), rare])
+        clients = learners(task, [readings(0), readings(1), readings(2), rare])
         for number in range(1, 9):
-            advance(task, crew, number)
+            advance(task, clients, number)
         worst[name] = Evaluator(task.reference.problem, rare).loss(task.state.model.floats)
     assert worst["q-fedavg"] < 0.85 * worst["fedavg"]
 
@@ -135,23 +135,23 @@ def test_a_claim_buys_no_pay_and_only_so_much_weight(name, usual, lie, most):
 
 def test_loadaboost_works_longer_only_where_the_loss_is_above_the_last_median():
     task = task_with("loadaboost", train={"lr": 0.02, "steps": 8}, defence={"name": "none"})
-    crew = learners(task, [readings(at, flipped=0.4 * (at == 0)) for at in range(5)])
-    first = advance(task, crew, 1)
+    clients = learners(task, [readings(at, flipped=0.4 * (at == 0)) for at in range(5)])
+    first = advance(task, clients, 1)
     assert task.state.model.sections["claim"].tolist() == [sorted(claims(first))[2]]
-    assert claims(advance(task, crew, 2))[0] > task.state.model.sections["claim"][0]
-    steps = [[] for _ in crew]
-    for learner, heard in zip(crew, steps, strict=True):
+    assert claims(advance(task, clients, 2))[0] > task.state.model.sections["claim"][0]
+    steps = [[] for _ in clients]
+    for learner, heard in zip(clients, steps, strict=True):
         learner.on_step = heard.append
-    advance(task, crew, 3)
+    advance(task, clients, 3)
     assert [*map(len, steps)] == [12, 4, 4, 4, 4]
 
 
 def test_fedfs_sends_what_is_done_and_that_counts_for_less():
     task = task_with("fedfs", defence={"name": "none"})
-    crew = learners(task, [readings(at) for at in range(3)])
-    crew[0].has_time = lambda done: done < 0.4
-    crew[1].has_time = lambda done: False
-    decision = advance(task, crew, 1)
+    clients = learners(task, [readings(at) for at in range(3)])
+    clients[0].has_time = lambda done: done < 0.4
+    clients[1].has_time = lambda done: False
+    decision = advance(task, clients, 1)
     assert claims(decision) == [400, 100, 1000]
     assert shares(decision) == pytest.approx([4 / 15, 1 / 15, 10 / 15], abs=1e-5)
 
@@ -171,7 +171,7 @@ def test_fedfs_sets_every_other_deadline_by_the_time_that_most_need():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"defence": {"name": "median"}}, "ignores"),
+        ({"defence": {"name": "median"}}, "needs a weighted mean of the updates, and the median"),
         ({"privacy": {"mode": "central"}}, "epsilon|privacy"),
         ({"privacy": {"secure_aggregation": True}}, "secure.aggregation"),
     ],

@@ -52,7 +52,7 @@ def test_a_mended_sensor_returns():
 
 
 def test_the_reference_data_tells_where_cosines_do_not():
-    cases = [
+    updates = [
         MeasuredUpdate(
             members=(Member(address=address(at), rows=1),),
             measurement=Measurement(exact={"course": 0, "heading": 0}, approximate={"harm": harm}),
@@ -60,6 +60,6 @@ def test_the_reference_data_tells_where_cosines_do_not():
         for at, harm in enumerate([90_000, 0] + [-100_000] * 8)
     ]
     check, method_state = NoisyAlignmentCheck(SIZE), {}
-    first, second = ([it.refusal for it in check.judge(cases, method_state)] for _ in range(2))
+    first, second = ([it.refusal for it in check.judge(updates, method_state)] for _ in range(2))
     assert not any(first)
     assert second == [Reason.BACKWARDS] + [None] * 9
