@@ -7,7 +7,7 @@ import tomli_w
 
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense.spec.task_file import read_task_file
-from fedsense.topologies.forks.delegates import lots
+from fedsense.topologies.forks.delegates import delegate_seeds
 from fedsense.wire.cluster_models import ClusterModels, is_delegate
 from fedsense_benchmarks.models.topologies import measure_coalitions, measure_forks
 from fedsense_cli.commands.lab import run_and_audit
@@ -87,9 +87,9 @@ def test_the_main_model_learns_from_every_group_before_the_merge(crowd):
 def test_each_group_sends_a_third_of_its_members_if_it_can_spare_them():
     groups = [[f"0x{size:020}{at:020}" for at in range(size)] for size in (4, 5, 10, 12)]
     for rounds in range(1, 20):
-        drawn = zip(groups, lots(groups, rounds, 3, 0), strict=True)
-        assert [sum(is_delegate(who, lot) for who in each) for each, lot in drawn] == [0, 1, 3, 4]
-    assert lots(groups[:2], 1, 3, 0) == [0, 0]
+        drawn = zip(groups, delegate_seeds(groups, rounds, 3, 0), strict=True)
+        assert [sum(is_delegate(who, seed) for who in each) for each, seed in drawn] == [0, 1, 3, 4]
+    assert delegate_seeds(groups[:2], 1, 3, 0) == [0, 0]
 
 
 def test_forks_run_as_they_simulate(platform, crowd, cli, tmp_path):

@@ -82,7 +82,7 @@ class Centred(nn.Linear):
         return super().forward(inputs - inputs.mean(dim=0))
 
 
-class Mixing(nn.Module):
+class BatchMixing(nn.Module):
     def forward(self, inputs):
         return inputs - inputs.mean(dim=0)
 
@@ -92,7 +92,7 @@ class Mixing(nn.Module):
     [
         (nn.BatchNorm1d(8), "batch norm"),
         (nn.BatchNorm1d(8, affine=False, track_running_stats=False), "batch norm"),
-        (Mixing(), "mixes the examples"),
+        (BatchMixing(), "mixes the examples"),
         (Centred(8, 8), "mixes the examples"),
     ],
 )
