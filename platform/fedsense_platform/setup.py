@@ -18,6 +18,7 @@ from fedsense_platform.keyring import Keyring, key_seed
 from fedsense_platform.logs import start_logging
 from fedsense_platform.recovery.reindex import catch_up
 from fedsense_platform.recovery.restore import finish_restoring
+from fedsense_platform.rounds.phases.open import close_again
 from fedsense_platform.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ def prepare(settings: Settings) -> None:
     backend = Backend(settings)
     with db.writing() as session:
         session.execute(update(Deployment).values(key_seed=key_seed(backend)))
+        close_again(session)
     operator_named(db, OWNER)
     expect_same_ledger(backend)
     try:

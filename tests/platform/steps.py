@@ -15,7 +15,7 @@ from fedsense_ops.doctor import examine
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import create_operator, new_token, token_hash
 from fedsense_platform.db.database import Database
-from fedsense_platform.db.tables import Round, Task
+from fedsense_platform.db.tables import Phase, Round, Task
 from fedsense_platform.rounds import actions, inbox
 from fedsense_platform.rounds.lifecycle import advance, take_step
 from fedsense_platform.settings import Settings
@@ -69,7 +69,8 @@ def model_of(backend, task):
 
 def phase_of(backend, task, number):
     with backend.db.reading() as session:
-        return session.get_one(Round, (task.id, number)).phase
+        found = session.get(Round, (task.id, number))
+    return found.phase if found else Phase.WAITING
 
 
 def complete_round(backend, task, participants):

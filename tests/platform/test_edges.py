@@ -37,20 +37,9 @@ from fedsense_platform.rounds import actions
 from fedsense_platform.rounds.lifecycle import advance
 from fedsense_platform.tasks import edges
 from tests.platform.participants import draft
-from tests.platform.served import offer_of, published, served
+from tests.platform.served import offer_of, published
 from tests.platform.steps import model_of
 from tests.platform.visitors import Account, error_beside, text_of
-
-
-@pytest.fixture(scope="module")
-def backend(new_backend):
-    return new_backend()
-
-
-@pytest.fixture(scope="module")
-def url(backend):
-    with served(backend) as address:
-        yield address
 
 
 def persist(request):

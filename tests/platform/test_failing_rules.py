@@ -4,6 +4,7 @@ import pytest
 
 from fedsense.api import TaskStatus
 from fedsense.errors import UnreachableError
+from fedsense.privacy.masked_updates import Envelope
 from fedsense.rules.payout.equal import Equal
 from fedsense.wire.amounts import TOKEN
 from fedsense_auditor import audit
@@ -11,14 +12,16 @@ from fedsense_auditor.sums import read_sum
 from fedsense_platform.db.tables import Phase, Round, Task
 from fedsense_platform.recovery.reindex import rebuild
 from fedsense_platform.rounds import actions, inbox, report
-from fedsense_platform.rounds.lifecycle import advance
-from tests.platform.steps import complete_round, full_audit, joined_task, send_updates
-from tests.platform.test_masking import MaskedRound, url  # noqa: F401
-
-
-@pytest.fixture(scope="module")
-def backend(new_backend):
-    return new_backend()
+from fedsense_platform.rounds.lifecycle import advance, take_step
+from tests.platform.masked_round import MaskedRound
+from tests.platform.steps import (
+    complete_round,
+    earnings,
+    full_audit,
+    joined_task,
+    phase_of,
+    send_updates,
+)
 
 
 class Flaw:
@@ -82,6 +85,33 @@ def test_the_cause_is_told_and_stop_pays_every_receipt_and_ends_the_task(backend
     assert [(it.number, it.round) for it in full_audit(backend, task).findings] == [(13, 2)]
 
 
+def test_a_stopping_task_fails_its_round_only_after_trying_it_once_more(backend, flaw):
+    task, _ = failing_in_round_2(backend)
+    actions.stop(backend, task.id)
+    seen = [phase_of(backend, task, 2)]
+    for _ in range(3):
+        take_step(backend, task.id)
+        seen.append(phase_of(backend, task, 2))
+
+    assert (seen, flaw.raised) == (["closed", "failed", "reported", "settled"], 2)
+
+
+def test_a_round_that_cannot_be_unmasked_fails_and_pays_equal_shares(backend, url, monkeypatch):
+    masked = MaskedRound(backend, url, 5)
+    masked.upload(masked.participants)
+    monkeypatch.setattr(Envelope, "open", lambda *_: 1 // 0)
+    advance(backend, masked.task.id)
+    assert phase_of(backend, masked.task, 1) == Phase.UNMASKING
+
+    actions.stop(backend, masked.task.id)
+    take_step(backend, masked.task.id)
+    assert phase_of(backend, masked.task, 1) == Phase.FAILED
+    advance(backend, masked.task.id)
+
+    assert backend.task(masked.task.id).status == TaskStatus.STOPPED
+    assert earnings(backend, masked.task, masked.participants.values()) == [20 * TOKEN] * 5
+
+
 def test_a_task_that_is_paused_stays_failed(backend, flaw):
     task, _ = failing_in_round_2(backend)
     assert "KeyError" in actions.pause(backend, task.id).note
@@ -110,7 +140,7 @@ def test_an_outage_is_never_taken_for_the_rules_failing(backend, flaw):
     assert (backend.task(task.id).settled, backend.task(task.id).note) == (1, str(flaw.error))
 
 
-def test_a_coordinators_false_record_is_no_failure_of_the_rules(backend, url, monkeypatch):  # noqa: F811
+def test_a_coordinators_false_record_is_no_failure_of_the_rules(backend, url, monkeypatch):
     masked, honest = MaskedRound(backend, url, 5), report.round_groups
     masked.upload(masked.participants)
     advance(backend, masked.task.id)

@@ -2,19 +2,12 @@
 
 from time import time
 
-import pytest
-
 from fedsense.errors import ForbiddenError, TooLateError
 from fedsense.wire.messages import Receipt
 from fedsense_platform.rounds import inbox
 from fedsense_platform.rounds.lifecycle import advance
 from tests.platform.participants import ScriptedParticipant
 from tests.platform.steps import full_audit, joined_task, model_of, send_updates
-
-
-@pytest.fixture(scope="module")
-def backend(new_backend):
-    return new_backend()
 
 
 def test_a_batch_with_a_repeat_a_stranger_and_a_wrong_base(backend):

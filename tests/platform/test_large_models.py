@@ -16,11 +16,6 @@ from tests.platform.participants import draft, task_with_participants
 from tests.platform.steps import joined_task, new_operator, send_updates
 
 
-@pytest.fixture(scope="module")
-def backend(new_backend):
-    return new_backend()
-
-
 def test_a_model_past_the_limit_is_refused_at_publication_with_both_sizes(backend, monkeypatch):
     large, before = draft(model={"hidden": [500]}), backend.ledger.task_count()
     size = sum(large.definition.sizes.values())

@@ -17,11 +17,6 @@ from fedsense_platform.tasks import auditors, claims
 from tests.platform.steps import complete_round, full_audit, joined_task, send_updates
 
 
-@pytest.fixture(scope="module")
-def backend(new_backend):
-    return new_backend()
-
-
 def earned(backend, task, participants):
     accounts = backend.ledger.accounts(
         task.operator_address, [participant.address for participant in participants]

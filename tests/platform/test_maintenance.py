@@ -40,11 +40,6 @@ PASSING = {"assured", "lost_seconds", "was_restored", "auditors"}
 
 
 @pytest.fixture(scope="module")
-def backend(new_backend):
-    return new_backend()
-
-
-@pytest.fixture(scope="module")
 def backup(backend, tmp_path_factory):
     path = tmp_path_factory.mktemp("backups") / "backup.zip"
     edge_key(backend.settings.home / "edge")

@@ -4,14 +4,12 @@ from functools import partial
 
 import numpy as np
 import pytest
-from sqlalchemy import text, update
 
 from fedsense.api import TaskStatus
 from fedsense.errors import BadInputError, NoUpdateError
 from fedsense.privacy.groups import (
     MaskAssignment,
     UnmaskRequest,
-    draw_groups,
     mask_group,
     sign_mask_key,
 )
@@ -24,82 +22,20 @@ from fedsense_auditor.keys import KeyFile
 from fedsense_auditor.sums import read_sum
 from fedsense_chain.disputes import challenge_sum
 from fedsense_chain.errors import RevertError
-from fedsense_client import Platform
-from fedsense_participant.uploaders.masked import MaskedUploader
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Member, Phase, Round
+from fedsense_platform.db.tables import Member, Round
 from fedsense_platform.rounds import mask_groups
 from fedsense_platform.rounds.heartbeat import Heartbeat
 from fedsense_platform.rounds.lifecycle import advance, take_step
 from fedsense_platform.rounds.phases import unmasking
 from fedsense_platform.tasks import auditors
-from tests.platform.served import offer_of, published, served
+from tests.platform.masked_round import MaskedRound
 from tests.platform.steps import (
     full_audit,
-    joined_task,
     killed_before_commit,
     model_of,
     phase_of,
-    send_updates,
 )
-
-
-@pytest.fixture(scope="module")
-def backend(new_backend):
-    return new_backend()
-
-
-@pytest.fixture(scope="module")
-def url(backend):
-    with served(backend) as address:
-        yield address
-
-
-class MaskedRound:
-    """One round of a masked task, which is open. Each step is taken for those who are named."""
-
-    def __init__(self, backend, url, count):
-        self.backend, privacy = backend, {"secure_aggregation": True}
-        self.task, participants = published(backend, count, rounds=1, privacy=privacy)
-        self.participants = {participant.address: participant for participant in participants}
-        offer = offer_of(backend, self.task)
-        self.uploaders, self.sessions, self.sent = {}, {}, {}
-        for who, participant in self.participants.items():
-            self.uploaders[who] = MaskedUploader(
-                Platform(url), offer, participant.signer, lambda ask: ask()
-            )
-            self.sessions[who] = self.uploaders[who].platform.join(self.task.id, participant.signer)
-            self.uploaders[who].register(self.sessions[who])
-            backend.signals.mark_online(self.task.id, who)
-        advance(backend, self.task.id)
-        self.groups = draw_groups(1, list(self.participants), 5)
-
-    def upload(self, people):
-        for who in people:
-            uploader, session = self.uploaders[who], self.sessions[who]
-            base = uploader.begin_round(session, 1, self.task.model)
-            self.sent[who] = self.participants[who].learner.update(base, 1)
-            uploader.upload(session, 1, base, self.sent[who], rows=200)
-
-    def answer(self, people):
-        for who in people:
-            self.uploaders[who].finish_round(self.sessions[who], 1)
-
-    def run_out_of_time(self):
-        late = update(Round).filter_by(task_id=self.task.id).values(deadline_at=0)
-        with self.backend.db.writing() as session:
-            session.execute(late)
-        advance(self.backend, self.task.id)
-
-    def complete_round(self):
-        self.upload(self.participants)
-        advance(self.backend, self.task.id)
-        self.answer(self.participants)
-        advance(self.backend, self.task.id)
-
-    @property
-    def report(self):
-        return self.backend.latest_report(self.backend.task(self.task.id))
 
 
 def test_each_group_is_its_survivors_plain_sum_whenever_members_drop_out(backend, url):
@@ -166,28 +102,6 @@ def test_a_masked_round_goes_through_its_phases(backend, url):
         seen.append(phase_of(backend, masked.task, 1))
 
     assert seen == ["open", "unmasking", "unmasking", "closed", "reported", "settled"]
-
-
-@pytest.mark.parametrize("answers", [None, 1, 5], ids=["not-asked", "asked", "answered"])
-def test_a_database_that_stored_unmasking_as_closed_goes_on(backend, url, answers):
-    masked = MaskedRound(backend, url, 5)
-    masked.upload(masked.participants)
-    if answers:
-        advance(backend, masked.task.id)
-        masked.answer(list(masked.participants)[:answers])
-    plain, participants = joined_task(backend)
-    send_updates(backend, plain, participants)
-    with backend.db.writing() as session:
-        session.execute(text("UPDATE rounds SET phase = 'closed' WHERE phase = 'unmasking'"))
-        session.execute(text("UPDATE alembic_version SET version_num = '0002'"))
-
-    upgraded = Backend(backend.settings)
-    assert phase_of(upgraded, plain, 1) == Phase.CLOSED
-    assert phase_of(upgraded, masked.task, 1) == (Phase.CLOSED if answers == 5 else Phase.UNMASKING)
-    advance(upgraded, masked.task.id)
-    masked.answer(list(masked.participants)[answers or 0 :])
-    advance(upgraded, masked.task.id)
-    assert [each.reason for each in masked.report.outcome.decision.verdicts] == [Reason.ACCEPTED]
 
 
 def test_no_challenge_can_put_the_bond_at_stake(backend, url):

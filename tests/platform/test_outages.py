@@ -25,11 +25,6 @@ from tests.platform.steps import complete_round, joined_task, model_of, send_upd
 DEADLINE = 10
 
 
-@pytest.fixture(scope="module")
-def backend(new_backend):
-    return new_backend()
-
-
 @pytest.fixture
 def web(backend, monkeypatch):
     """A web server's heartbeat, on a clock that the test moves."""

@@ -11,7 +11,6 @@ from fedsense.api import TaskStatus
 from fedsense.wire.amounts import TOKEN
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import new_token
-from fedsense_platform.db.schema import NEWEST_MIGRATION
 from fedsense_platform.db.tables import Phase, StoredObject, Table
 from fedsense_platform.recovery.reindex import rebuild
 from fedsense_platform.rounds.lifecycle import advance, take_step
@@ -24,11 +23,6 @@ from tests.platform.steps import (
     phase_of,
     send_updates,
 )
-
-
-@pytest.fixture(scope="module")
-def backend(new_backend):
-    return new_backend()
 
 
 def closed_round(backend):
@@ -117,4 +111,3 @@ def test_migrations_give_the_tables_that_the_code_expects(backend):
     with backend.db.engine.connect() as connection:
         context = MigrationContext.configure(connection)
         assert compare_metadata(context, Table.metadata) == []
-        assert context.get_current_revision() == NEWEST_MIGRATION

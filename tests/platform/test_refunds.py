@@ -33,11 +33,6 @@ from tests.platform.steps import (
 )
 
 
-@pytest.fixture(scope="module")
-def backend(new_backend):
-    return new_backend()
-
-
 def lose(backend, cids, copies_too=True):
     if copies_too:
         with backend.db.writing() as session:

@@ -29,11 +29,6 @@ on_ganache = pytest.mark.skipif(
 )
 
 
-@pytest.fixture(scope="module")
-def backend(new_backend):
-    return new_backend()
-
-
 def endpoint(settings):
     with patch.object(Heartbeat, "beat_for_ever"):
         client = create_app(settings).test_client()

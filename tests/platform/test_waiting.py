@@ -23,11 +23,6 @@ from tests.platform.steps import (
 )
 
 
-@pytest.fixture(scope="module")
-def backend(new_backend):
-    return new_backend()
-
-
 def round_of(backend, task, number):
     with backend.db.reading() as session:
         return session.get(Round, (task.id, number))

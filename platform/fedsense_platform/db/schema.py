@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import inspect, text
+from sqlalchemy import inspect
 
 from fedsense.errors import BadInputError
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import Table
-
-NEWEST_MIGRATION = "0003"
 
 
 def migrate(db: Database) -> None:
@@ -24,17 +22,8 @@ def migrate(db: Database) -> None:
 
 def expect_our_tables(db: Database) -> None:
     """An earlier release's are migrated. Alembic is slow to load, so only then."""
-    if any(_differences(db)) or _lacks_a_migration(db):
+    if any(_differences(db)):
         migrate(db)
-
-
-def _lacks_a_migration(db: Database) -> bool:
-    """A migration may change rows alone, which no comparison of tables shows."""
-    with db.engine.connect() as connection:
-        if not inspect(connection).has_table("alembic_version"):
-            return False
-        applied: str = connection.scalar(text("SELECT version_num FROM alembic_version"))
-    return applied < NEWEST_MIGRATION
 
 
 def _differences(db: Database) -> Iterator[str]:

@@ -12,6 +12,7 @@ from fedsense_chain.errors import RpcError
 from fedsense_chain.sender import Sender
 from fedsense_platform.backend import Backend, RewoundError, patience
 from fedsense_platform.db.tables import Deployment, Phase, Round, Task
+from fedsense_platform.rounds.phases.open import close
 
 log = logging.getLogger(__name__)
 
@@ -90,4 +91,5 @@ def _move_roster(backend: Backend, task: Task, block: int) -> None:
             current = session.get_one(Round, (task.id, current.number))
             current.roster = roster.model_copy(update={"block": block}).to_bytes()
             if current.phase == Phase.REPORTED:
-                current.phase, current.report = Phase.CLOSED, None
+                current.report = None
+                close(session, current)

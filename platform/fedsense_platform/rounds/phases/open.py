@@ -7,8 +7,17 @@ closes the round with the last one. A worker only keeps the deadline.
 from sqlalchemy import exists, select, update
 from sqlalchemy.orm import Session
 
+from fedsense.api import TaskStatus
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Assignment, MaskGroupMember, Member, Phase, Round, Task
+from fedsense_platform.db.tables import (
+    IS_CURRENT_ROUND,
+    Assignment,
+    MaskGroupMember,
+    Member,
+    Phase,
+    Round,
+    Task,
+)
 
 
 def close_at_deadline(backend: Backend, task: Task) -> bool:
@@ -37,6 +46,19 @@ def close(session: Session, current: Round) -> None:
     is_masked = exists().where(
         MaskGroupMember.task_id == current.task_id, MaskGroupMember.round == current.number
     )
-    must_unmask = current.receipts and session.scalar(select(is_masked))
+    # Secure aggregation is the one upload protocol that needs a second message from participants.
+    has_answers = current.answers_awaited == 0
+    must_unmask = current.receipts and not has_answers and session.scalar(select(is_masked))
     current.phase = Phase.UNMASKING if must_unmask else Phase.CLOSED
     session.execute(update(Task).filter_by(id=current.task_id).values(due_at=0.0))
+
+
+def close_again(session: Session) -> None:
+    """Earlier versions stored a round that was still being unmasked as closed.
+
+    Every start runs this. A migration could run too soon, while such a version is still serving.
+    """
+    closed = select(Round).join(Task, IS_CURRENT_ROUND).where(Round.phase == Phase.CLOSED)
+    closed = closed.where(Task.status != TaskStatus.HALTED).with_for_update()
+    for current in session.scalars(closed).all():
+        close(session, current)

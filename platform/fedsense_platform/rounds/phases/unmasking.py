@@ -36,7 +36,7 @@ def await_answers(backend: Backend, task: Task) -> bool:
         if current.answers_awaited and current.served_at < current.deadline_at:
             locked.due_at = current.deadline_at
             return False
-        _close(locked, current)
+        _finish(locked, current)
     return True
 
 
@@ -74,11 +74,11 @@ def receive_answer(backend: Backend, task_id: int, number: int, given: Unmasking
         current.answers_awaited -= 1
         if current.answers_awaited:
             return
-        _close(task, current)
+        _finish(task, current)
     backend.signals.queue_advance(task_id)
 
 
-def _close(task: Task, current: Round) -> None:
+def _finish(task: Task, current: Round) -> None:
     current.phase, current.answers_awaited, task.due_at = Phase.CLOSED, 0, 0.0
 
 
