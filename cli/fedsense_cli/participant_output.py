@@ -43,10 +43,10 @@ class ProgressPrinter(Listener):
 
     def _verdicts(self, folder: TaskFolder, after: int) -> list[str]:
         with suppress(FedsenseError):
-            seats = folder.platform().assignments(folder.offer.task, folder.address, after)
+            assignments = folder.platform().assignments(folder.offer.task, folder.address, after)
             return [
                 f"Round {each.round}: {each.advice} Pay: {format_amount(each.pay)}."
-                for each in map(verdict_of, seats)
+                for each in map(verdict_of, assignments)
             ]
         return []
 

@@ -1,1 +1,4 @@
-"""The platform: its database, the life cycle of rounds, and the web server."""
+"""The platform: its database, the lifecycle of rounds, and the web server.
+
+Each of these imports only those after it: web, recovery, rounds, tasks, backend, db.
+"""

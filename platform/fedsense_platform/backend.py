@@ -96,10 +96,10 @@ class Backend:
 
     def unsettled_receipts(self, task: Task) -> list[Receipt]:
         """All that are known for its next round to settle, in order."""
-        seated = select(Assignment.receipt).filter_by(task_id=task.id, round=task.settled + 1)
+        assigned = select(Assignment.receipt).filter_by(task_id=task.id, round=task.settled + 1)
         recalled = select(Member.recalled_receipt).filter_by(task_id=task.id)
         with self.db.reading() as session:
-            found = {*session.scalars(seated), *session.scalars(recalled)}
+            found = {*session.scalars(assigned), *session.scalars(recalled)}
         receipts = (Receipt.parse(each) for each in found if each)
         unsettled = (each for each in receipts if each.submission.round == task.settled + 1)
         return sorted(unsettled, key=lambda each: each.number)

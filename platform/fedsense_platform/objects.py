@@ -94,7 +94,7 @@ class Objects:
             held = dict(connection.execute(_COPIES, listed).all()) if all_fit else {}
         with ThreadPoolExecutor(1) as meanwhile:
             meanwhile.submit(lambda: self._add(held) if all_fit else self.send(cids))
-            meanwhile.submit(self._db.catch_up, size)
+            meanwhile.submit(self._db.checkpoint, size)
             yield lambda cid: held.get(cid) or self.read(cid)
 
     def _add(self, by_cid: Mapping[str, bytes]) -> None:

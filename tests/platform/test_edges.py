@@ -388,7 +388,7 @@ def test_running_edges_redo_the_rounds_that_a_restore_undid(
         raise UnreachableError("the platform is down")
 
     with monkeypatch.context() as patch:
-        patch.setattr(edges, "docket", down)
+        patch.setattr(edges, "status_for", down)
         advance(backend, edge_task.task.id)
         edge_task.open()
         assert eventually(lambda: len(refused) == 2, 60)

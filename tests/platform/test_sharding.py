@@ -10,7 +10,7 @@ from fedsense.round.report import Report
 from fedsense_platform.backend import Backend
 from fedsense_platform.settings import Settings
 from fedsense_worker import shards
-from fedsense_worker.shards import ShardedBackend, try_shard
+from fedsense_worker.shards import ShardedBackend, measure_shard
 from tests.platform.steps import complete_round, full_audit, joined_task
 
 
@@ -47,7 +47,7 @@ def test_shards_measured_elsewhere_give_the_same_verdicts_and_pay(backend, other
     answered = []
 
     def deliver(task_id, round_number, job, shard):
-        try_shard(other_worker, task_id, round_number, job, shard)
+        measure_shard(other_worker, task_id, round_number, job, shard)
         answered.append(backend.signals.redis.hexists(job, f"done:{shard}"))
 
     assert decision(backend, deliver) == alone

@@ -114,7 +114,7 @@ def test_a_task_starts_from_an_uploaded_model_until_that_is_dropped(platform, ac
     def draft():
         return WizardDraft.open(
             platform.home, account.row.address, int(form.url.split("/")[-1])
-        ).draft()
+        ).to_publish()
 
     submit(visitor, form)
     earlier = draft()

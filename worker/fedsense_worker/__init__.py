@@ -1,1 +1,1 @@
-"""Celery tasks that play, settle and reconcile rounds."""
+"""Celery's entry points, the reconciler, the watcher of challenges, and sharding."""

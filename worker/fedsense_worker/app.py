@@ -25,7 +25,7 @@ from fedsense_platform.signals import (
 )
 from fedsense_platform.tasks.publication import adopt_interrupted
 from fedsense_worker.reconciler import reconcile_for_ever
-from fedsense_worker.shards import ShardedBackend, try_shard
+from fedsense_worker.shards import ShardedBackend, measure_shard
 from fedsense_worker.watcher import watch, watch_for_ever
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def _advance(task_id: int) -> None:
 
 
 def _shard(task_id: int, round_number: int, job: str, shard: str) -> None:
-    try_shard(_backend(os.getpid()), task_id, round_number, job, shard)
+    measure_shard(_backend(os.getpid()), task_id, round_number, job, shard)
 
 
 def _watch() -> None:
@@ -68,7 +68,7 @@ def _tidy() -> None:
     adopt_interrupted(backend)
     backend.objects.drop_old_copies()
     retention.apply_daily(backend)
-    backend.db.catch_up()
+    backend.db.checkpoint()
 
 
 def _start_logging(**_: object) -> None:

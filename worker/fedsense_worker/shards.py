@@ -1,6 +1,6 @@
-"""Spreading a large round's trials over all workers. They share Redis and the database, no disk.
+"""Spreading a round's validation losses over the workers, which share Redis and the database.
 
-The worker that plays the round works through the shards too, and then races the others for theirs,
+The worker that runs the round works through the shards too, and then races the others for theirs,
 so a round never waits for another worker, be it slow, busy or dead.
 """
 
@@ -27,10 +27,10 @@ log = logging.getLogger(__name__)
 
 _FORMAT = "fedsense-trials/1"
 _KEPT_SECONDS = 3600
-# How often, in the course of a shard, to look whether another worker has finished it.
+# How often, during a shard, to look whether another worker has finished it.
 _LOOKS = 10
 _MEASURED = "measured shard %s of round %d of task %d"
-# For each task's reference, how many updates this process last tried in a shard's worth of time.
+# For each task's reference, how many updates this process last measured in a shard's worth of time.
 _PACE, _SHARD_SECONDS = WeakKeyDictionary[Evaluator, int](), 1.0
 _WORTH_A_SAMPLE = 20
 
@@ -41,12 +41,12 @@ class ShardedBackend(Backend):
 
 
 def spread(
-    backend: Backend, task: Task, reference: Evaluator, trials: LossQuery, updates: Sequence[Update]
+    backend: Backend, task: Task, reference: Evaluator, query: LossQuery, updates: Sequence[Update]
 ) -> list[float]:
 
     def here(span: slice) -> list[float]:
         started = perf_counter()
-        part = replace(trials, names=trials.names[span], factors=trials.factors[span])
+        part = replace(query, names=query.names[span], factors=query.factors[span])
         losses = evaluate_locally(reference, part, updates[span])
         _PACE[reference] = max(int(len(losses) * _SHARD_SECONDS / (perf_counter() - started)), 1)
         return losses
@@ -58,14 +58,14 @@ def spread(
     # Another worker opens a shard's updates by itself.
     if len(updates) < 2 * size or not backend.methods(task.id).uploads.opens_each_update:
         return here(slice(None))
-    redis, job = backend.signals.redis, f"fedsense:trials:{secrets.token_hex(8)}"
+    redis, job = backend.signals.redis, f"fedsense:shards:{secrets.token_hex(8)}"
     spans = {str(at): slice(at, at + size) for at in range(0, len(updates), size)}
     # The anchor may be a mean of updates, which Redis must not be able to read.
-    anchor = seal(pack_tensors(trials.anchor, _FORMAT), backend.spec(task.id).task_key, _FORMAT)
+    anchor = seal(pack_tensors(query.anchor, _FORMAT), backend.spec(task.id).task_key, _FORMAT)
     redis.hset(job, "anchor", b64encode(anchor))
     redis.expire(job, _KEPT_SECONDS)
     for shard, span in spans.items():
-        described = [trials.names[span], trials.factors[span], trials.forgive_skew]
+        described = [query.names[span], query.factors[span], query.forgive_skew]
         redis.hset(job, shard, json.dumps(described))
         backend.signals.queue_shard(task.id, task.settled + 1, job, shard)
 
@@ -88,7 +88,7 @@ def spread(
     return [loss for shard in spans for loss in losses[shard]]
 
 
-def try_shard(backend: Backend, task_id: int, round_number: int, job: str, shard: str) -> None:
+def measure_shard(backend: Backend, task_id: int, round_number: int, job: str, shard: str) -> None:
     """Does nothing if another worker has claimed the shard."""
     redis = backend.signals.redis
     described = redis.hget(job, shard)

@@ -50,7 +50,7 @@ class Database:
                 session.connection().exec_driver_sql("BEGIN IMMEDIATE")
             yield session
 
-    def catch_up(self, written_bytes: int = _LOG_BYTES) -> None:
+    def checkpoint(self, written_bytes: int = _LOG_BYTES) -> None:
         """Starts to empty SQLite's log once it is long, so that no upload's commit has to."""
         # A round's rows take about a megabyte, however small its updates.
         self._logged_bytes += max(written_bytes, 1 << 20)
@@ -89,7 +89,7 @@ def is_disk_full(error: OperationalError) -> bool:
 def _configure_sqlite(connection: Any, record: object) -> None:
     # Updates are stored here, and large pages take a third of the time to write.
     connection.execute("PRAGMA page_size=32768")
-    # In pages, which make 256 MB. `catch_up` usually comes first.
+    # In pages, which make 256 MB. `checkpoint` usually comes first.
     connection.execute("PRAGMA wal_autocheckpoint=8192")
     connection.execute(f"PRAGMA journal_size_limit={8 * _LOG_BYTES}")
     for pragma in ("busy_timeout=60000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):

@@ -271,7 +271,7 @@ IS_CURRENT_ROUND = (Round.task_id == Task.id) & (Round.number == Task.settled + 
 
 
 class Assignment(Table):
-    """A participant's place in a round that selected it."""
+    """A participant's part in a round that selected it."""
 
     __tablename__ = "seats"
     __table_args__ = (
@@ -294,7 +294,7 @@ class Assignment(Table):
 
 
 class MaskGroupMember(Table):
-    """A participant's place in a masked group of its task's latest round."""
+    """A participant in a mask group of its task's latest round."""
 
     __tablename__ = "masked_seats"
 

@@ -49,7 +49,7 @@ def _to_go_on(backend: Backend, task: Task) -> Iterator[tuple[str, str]]:
             if cid:
                 yield cid, f"its {subject}"
         if (report := backend.latest_report(task)) and report.sealed_histories:
-            yield report.sealed_histories, f"the filter's histories of round {task.settled}"
+            yield report.sealed_histories, f"the private state of round {task.settled}"
     for cid, number in _updates(backend, task):
         if number > task.settled:
             yield cid, f"an update of round {number}"

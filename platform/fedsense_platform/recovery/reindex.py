@@ -194,7 +194,8 @@ class _Rebuilder:
         report = self._report(settled)
         self._adopt(end.outcome.model, f"the model of round {end.round}")
         if report is not None and report.sealed_histories:
-            self._adopt(report.sealed_histories, f"the filter's memory of round {end.round}")
+            self._adopt(report.sealed_histories, f"the private state of round {end.round}")
+        # The chain lists each update, but only the report names what edges sent.
         for edge in report.edges if report else ():
             self._adopt(edge.sum, f"an edge's sum of round {end.round}")
             with suppress(UnavailableError):  # Unless the edge has handed them over.
@@ -209,7 +210,7 @@ class _Rebuilder:
             current = self._row(session, task, settled)
             if report is not None:
                 public_state = before.outcome.decision.tallies if before else {}
-                _seat(session, current, report, public_state.get(LINKS, {}))
+                _index_assignments(session, current, report, public_state.get(LINKS, {}))
             # A node may have forgotten an old transaction's receipt.
             gas_used = gas_used or current.gas_used or 0
             describe_settlement(current, report, Settled(end, gas_used, settled.transactions))
@@ -286,22 +287,25 @@ def _move_on(session: Session, task: Task, end: RoundSettled, stopping: Stopping
         describe_end(session, stopping, task)
 
 
-def _seat(session: Session, current: Round, report: Report, links: MethodState) -> None:
-    place = {"task_id": report.task, "round": report.round}
-    passed = set(session.scalars(select(Assignment.address).filter_by(**place, passed=True)))
-    held = standings(report.roster, links)
-    empty = place | {"receipt": None, "update": None, "reason": None, "pay": 0}
+def _index_assignments(
+    session: Session, current: Round, report: Report, links: MethodState
+) -> None:
+    of_round = {"task_id": report.task, "round": report.round}
+    passed = set(session.scalars(select(Assignment.address).filter_by(**of_round, passed=True)))
+    standing_of = standings(report.roster, links)
+    empty = of_round | {"receipt": None, "update": None, "reason": None, "pay": 0}
     empty |= Timing().model_dump()
-    seats = {
-        who: empty | {"address": who, "reputation": held[who].fused.score, "passed": who in passed}
+    assignments = {
+        who: empty
+        | {"address": who, "reputation": standing_of[who].fused.score, "passed": who in passed}
         for who in report.selected
     }
     for receipt, verdict, pay in report.lines():
         sent = {"receipt": receipt.to_bytes(), "update": receipt.submission.update}
         who = receipt.submission.author
-        seats[who] |= sent | {"reason": verdict.reason_for(who), "pay": pay}
-        seats[who] |= report.timings.get(who, Timing()).model_dump()
-    session.execute(delete(Assignment).filter_by(**place))
-    if seats:
-        session.execute(insert(Assignment), list(seats.values()))
-    current.roster, current.selected = report.roster.to_bytes(), len(seats)
+        assignments[who] |= sent | {"reason": verdict.reason_for(who), "pay": pay}
+        assignments[who] |= report.timings.get(who, Timing()).model_dump()
+    session.execute(delete(Assignment).filter_by(**of_round))
+    if assignments:
+        session.execute(insert(Assignment), list(assignments.values()))
+    current.roster, current.selected = report.roster.to_bytes(), len(assignments)

@@ -108,13 +108,13 @@ class _Batch:
         self._backend, self._session, run = backend, session, session.connection().execute
         self._task = run(_LOCK_TASK, {"task": task_id}).one()
         number = self._task.settled + 1 if number is None else number
-        self._place = {"task": task_id, "of_round": number}
-        found = run(_ROUND, self._place).one_or_none()
+        self._round_key = {"task": task_id, "of_round": number}
+        found = run(_ROUND, self._round_key).one_or_none()
         phase, self._count, self._awaited, self._counted_from = found or (None, 0, 0, 0.0)
         self._is_open = phase == Phase.OPEN and not self._task.status.is_over
-        seats = run(_ASSIGNMENTS, self._place | {"people": people}).all()
-        self._passed = {who: passed for who, passed, _ in seats}
-        self._receipts = {who: Receipt.parse(given) for who, _, given in seats if given}
+        assignments = run(_ASSIGNMENTS, self._round_key | {"people": people}).all()
+        self._passed = {who: passed for who, passed, _ in assignments}
+        self._receipts = {who: Receipt.parse(given) for who, _, given in assignments if given}
         self._changes: list[dict[str, Any]] = []
         self._sealed: dict[str, bytes] = {}
 
@@ -155,14 +155,14 @@ class _Batch:
         run = self._session.connection().execute
         self._backend.objects.keep_named(self._session, self._sealed, is_update=True)
         run(_SET_ASSIGNMENT, self._changes)
-        run(_SET_ROUND, self._place | {"receipts": self._count, "awaited": self._awaited})
+        run(_SET_ROUND, self._round_key | {"receipts": self._count, "awaited": self._awaited})
         if not self._is_open:
-            key = self._place["task"], self._place["of_round"]
+            key = self._round_key["task"], self._round_key["of_round"]
             close(self._session, self._session.get_one(Round, key))
         return not self._is_open
 
-    def _heard_from(self, who: str, **seat: Any) -> None:
-        self._changes.append(self._place | {"who": who} | seat)
+    def _heard_from(self, who: str, **fields: Any) -> None:
+        self._changes.append(self._round_key | {"who": who} | fields)
         self._awaited = max(self._awaited - (not self._passed[who]), 0)
         self._is_open = self._awaited > 0
 

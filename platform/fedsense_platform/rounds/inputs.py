@@ -17,9 +17,9 @@ from fedsense_platform.db.tables import Assignment
 def opened_updates(
     backend: Backend, task_id: int, round_number: int, authors: Collection[str]
 ) -> list[Contribution]:
-    seats = select(Assignment.receipt).filter_by(task_id=task_id, round=round_number)
+    assignments = select(Assignment.receipt).filter_by(task_id=task_id, round=round_number)
     with backend.db.reading() as session:
-        receipts = session.scalars(seats.where(Assignment.address.in_(authors))).all()
+        receipts = session.scalars(assignments.where(Assignment.address.in_(authors))).all()
     uploads, key = PlainUploads(backend.spec(task_id)), backend.task_key(backend.task(task_id))
     submissions = [Receipt.parse(each).submission for each in receipts if each]
     return uploads.open_each(submissions, backend.objects.read, key)

@@ -7,7 +7,7 @@
 WAITING    The round's time has not come, too few are online, or the task is paused.
 OPEN       Those who were selected send their updates, and get receipts.
 UNMASKING  With secure aggregation only: each group sends the shares that unmask its sum.
-CLOSED     The inputs are fixed. A worker filters, aggregates and decides the pay.
+CLOSED     The inputs are fixed. A worker runs the round on them, and writes its report.
 REPORTED   The report is fixed. It goes to IPFS, and its settlement to the chain.
 SETTLED    The chain has the round. The next one is WAITING, unless the task is over.
 HELD       After a restore, nothing moves until the members have handed back their receipts.
@@ -40,7 +40,7 @@ STEPS: dict[Phase, Callable[[Backend, Task], bool]] = {
     Phase.WAITING: waiting.open_when_ready,
     Phase.OPEN: close_at_deadline,
     Phase.UNMASKING: failed.retrying(unmasking.await_answers),
-    Phase.CLOSED: failed.retrying(closed.judge),
+    Phase.CLOSED: failed.retrying(closed.run_and_report),
     Phase.REPORTED: reported.settle,
     Phase.HELD: held.await_recall,
     Phase.FAILED: failed.report_unjudged,

@@ -49,6 +49,7 @@ class Draw(NamedTuple):
 
 
 def is_masked(backend: Backend, task_id: int) -> bool:
+    """The platform relays keys and shares for this upload protocol, and for no other."""
     return backend.spec(task_id).settings.privacy.secure_aggregation
 
 
@@ -61,6 +62,7 @@ def set_key(backend: Backend, task_id: int, address: str, key: MaskKey) -> None:
     others = select(Member.mask_key).where(Member.task_id == task_id, Member.address != address)
     with backend.db.writing() as session:
         session.get_one(Task, task_id, with_for_update=True)
+        # Searched as bytes, since parsing every member's key for each newcomer would be slow.
         if any(key.key.encode() in held for held in session.scalars(others) if held):
             raise BadInputError("that masking key is another participant's")
         session.execute(own.values(mask_key=key.to_bytes()))
@@ -68,18 +70,18 @@ def set_key(backend: Backend, task_id: int, address: str, key: MaskKey) -> None:
 
 def assign_groups(backend: Backend, session: Session, task: Task, selected: Sequence[str]) -> None:
     """In the transaction that opens the round, so that its keys never change."""
-    privacy, number = backend.spec(task.id).settings.privacy, task.settled + 1
-    if not privacy.secure_aggregation:
+    if not is_masked(backend, task.id):
         return
+    privacy, number = backend.spec(task.id).settings.privacy, task.settled + 1
     members = session.execute(select(Member.address, Member.mask_key).filter_by(task_id=task.id))
     keys = {address: key for address, key in members}  # noqa: C416 (a result is no mapping)
-    seats = [
+    rows = [
         {"task_id": task.id, "round": number, "address": who, "group": at, "key": keys[who]}
         for at, group in enumerate(draw_groups(number, selected, privacy.group_size))
         for who in group
     ]
     session.execute(delete(MaskGroupMember).filter_by(task_id=task.id))
-    session.execute(insert(MaskGroupMember), seats)
+    session.execute(insert(MaskGroupMember), rows)
 
 
 def assignment_of(backend: Backend, task_id: int, number: int, address: str) -> MaskAssignment:
@@ -100,8 +102,6 @@ def expect_own_group(backend: Backend, submission: Submission) -> None:
 
 def round_groups(backend: Backend, task_id: int, number: int) -> list[GroupReport]:
     """As the report has them. A task without masks has none."""
-    if not is_masked(backend, task_id):
-        return []
     rows = defaultdict(list)
     with backend.db.engine.connect() as connection:
         for row in connection.execute(_ROWS, {"task": task_id, "number": number}):
@@ -114,8 +114,8 @@ def read_group(
 ) -> tuple[GroupReport, dict[str, bytes]]:
     """A member's group with its survivors and answers so far, and each survivor's shares."""
     at = draw.index_of(address)
-    place = {"task": draw.task, "number": draw.round, "group": at}
-    rows = connection.execute(_ROWS_OF_GROUP, place).all()
+    of_group = {"task": draw.task, "number": draw.round, "group": at}
+    rows = connection.execute(_ROWS_OF_GROUP, of_group).all()
     return _filled(draw.groups[at], rows), {row.address: row.shares for row in rows if row.shares}
 
 
@@ -127,9 +127,9 @@ def _filled(drawn: GroupReport, rows: _Rows) -> GroupReport:
 
 @lru_cache(maxsize=32)
 def draw_of(backend: Backend, task_id: int, number: int) -> Draw:
-    seats = select(MaskGroupMember.address, MaskGroupMember.group, MaskGroupMember.key)
+    members = select(MaskGroupMember.address, MaskGroupMember.group, MaskGroupMember.key)
     with backend.db.reading() as session:
-        rows = sorted(session.execute(seats.filter_by(task_id=task_id, round=number)))
+        rows = sorted(session.execute(members.filter_by(task_id=task_id, round=number)))
     if not rows:
         raise TooLateError(f"round {number} has no masked groups, or is over")
     keys = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Taking in edges' parcels. Their people get receipts in the transaction that stores the sum."""
+"""Taking in edges' partial aggregates. Receipts are signed in the transaction that stores one."""
 
 from functools import lru_cache
 
@@ -25,10 +25,10 @@ from fedsense_platform.rounds.phases.open import close
 from fedsense_platform.tasks import edges
 
 
-def receive(backend: Backend, parcel: PartialAggregate, sealed_sum: bytes) -> list[Receipt]:
+def receive(backend: Backend, aggregate: PartialAggregate, sealed_sum: bytes) -> list[Receipt]:
     """An edge may send again with more people, such as those who moved to it, but never fewer."""
-    report = parcel.report
-    _vet(backend, parcel, sealed_sum)
+    report = aggregate.report
+    _validate(backend, aggregate, sealed_sum)
     with backend.db.writing() as session:
         task = session.get_one(Task, report.task, with_for_update=True)
         current = session.get(Round, (report.task, report.round))
@@ -37,8 +37,8 @@ def receive(backend: Backend, parcel: PartialAggregate, sealed_sum: bytes) -> li
         edge = session.get_one(Edge, (report.task, report.edge))
         earlier = edges.sent_in(edge, report.round)
         of_round = select(Assignment).filter_by(task_id=report.task, round=report.round)
-        seats = {seat.address: seat for seat in session.scalars(of_round)}
-        receipts = _receipts(backend, parcel, current, seats, earlier)
+        assignments = {assignment.address: assignment for assignment in session.scalars(of_round)}
+        receipts = _receipts(backend, aggregate, current, assignments, earlier)
         if earlier is not None and earlier.sum != report.sum:
             for table in (ObjectCopy, StoredObject):
                 session.execute(delete(table).filter_by(cid=earlier.sum))
@@ -63,49 +63,53 @@ def take_over(backend: Backend, task_id: int, number: int, edge: str, content: b
     backend.objects.pin([cid])
 
 
-def _vet(backend: Backend, parcel: PartialAggregate, sealed_sum: bytes) -> None:
+def _validate(backend: Backend, aggregate: PartialAggregate, sealed_sum: bytes) -> None:
     """All that can be checked without the originals, so that no edge can spoil the report."""
-    report, protocol = parcel.report, edges.edge_uploads(backend, parcel.report.task)
+    report, protocol = aggregate.report, edges.edge_uploads(backend, aggregate.report.task)
     start = edges.start(backend, report.task, report.edge)
     if report.round != start.round:
         raise TooLateError(f"round {report.round} is not open")
-    is_whole = report.sum == cid_of(sealed_sum) and len(parcel.timings) == len(parcel.submissions)
-    is_signed = report.judged == digest_of_submissions(parcel.submissions)
+    is_whole = report.sum == cid_of(sealed_sum) and len(aggregate.timings) == len(
+        aggregate.submissions
+    )
+    is_signed = report.judged == digest_of_submissions(aggregate.submissions)
     if not (is_whole and is_signed and report.is_signed(backend.domain)):
         raise BadInputError("the edge's report is not signed for this sum and these submissions")
     if report.histories_before not in (None, start.histories):
         raise BadInputError("the edge's filter did not go on from where it left off")
-    for each in parcel.submissions:
-        place = (each.task, each.round, each.base_root)
-        if place != (report.task, report.round, start.model_root):
+    for each in aggregate.submissions:
+        signed_for = (each.task, each.round, each.base_root)
+        if signed_for != (report.task, report.round, start.model_root):
             raise BadInputError(f"the update of {each.author} is for another round or model")
         if not submission_is_signed(backend.domain, each):
             raise BadInputError(f"the update credited to {each.author} is not signed by that key")
-    check_verdicts(backend.methods(report.task), start.tallies, parcel)
+    check_verdicts(backend.methods(report.task), start.tallies, aggregate)
     check_sum(protocol.open_sum(report, sealed_sum, backend.task_key(backend.task(report.task))))
 
 
 def _receipts(
     backend: Backend,
-    parcel: PartialAggregate,
+    aggregate: PartialAggregate,
     current: Round,
-    seats: dict[str, Assignment],
+    assignments: dict[str, Assignment],
     earlier: EdgeReport | None,
 ) -> list[Receipt]:
     own, receipts = set(earlier.authors if earlier else ()), []
-    if not own <= set(parcel.report.authors):
-        raise TooLateError("the parcel leaves out updates that this edge has receipts for")
-    for submission, timing in zip(parcel.submissions, parcel.timings, strict=True):
-        if (seat := seats.get(submission.author)) is None:
+    if not own <= set(aggregate.report.authors):
+        raise TooLateError(
+            "the partial aggregate leaves out updates that this edge has receipts for"
+        )
+    for submission, timing in zip(aggregate.submissions, aggregate.timings, strict=True):
+        if (assignment := assignments.get(submission.author)) is None:
             raise ForbiddenError(f"round {current.number} did not select {submission.author}")
-        if seat.receipt is None:
+        if assignment.receipt is None:
             given = sign_receipt(backend.coordinator, backend.domain, submission, current.receipts)
-            seat.receipt, seat.update = given.to_bytes(), submission.update
-            seat.train_ms, seat.upload_ms = timing.train_ms, timing.upload_ms
+            assignment.receipt, assignment.update = given.to_bytes(), submission.update
+            assignment.train_ms, assignment.upload_ms = timing.train_ms, timing.upload_ms
             current.receipts += 1
-            current.awaited -= not seat.passed
+            current.awaited -= not assignment.passed
         else:
-            given = Receipt.parse(seat.receipt)
+            given = Receipt.parse(assignment.receipt)
             if submission.author not in own or given.submission != submission:
                 raise TooLateError(f"{submission.author} has a receipt already, by another way")
         receipts.append(given)

@@ -22,24 +22,29 @@ class ClosedRound:
     def __init__(self, backend: Backend, task: Task) -> None:
         self._backend, self._previous, number = backend, task.head, task.settled + 1
         its_round = select(Round.opened_at, Round.stages, Round.roster).filter_by(number=number)
-        its_seats = select(
+        its_assignments = select(
             Assignment.address, Assignment.receipt, Assignment.train_ms, Assignment.upload_ms
         )
         with backend.db.engine.connect() as connection:
             current = connection.execute(its_round.filter_by(task_id=task.id)).one()
-            self.watch = Stopwatch(current.opened_at, current.stages)
-            self.watch.lap("collect")
-            seats = connection.execute(its_seats.filter_by(task_id=task.id, round=number)).all()
+            self.stopwatch = Stopwatch(current.opened_at, current.stages)
+            self.stopwatch.lap("collect")
+            assignments = connection.execute(
+                its_assignments.filter_by(task_id=task.id, round=number)
+            ).all()
         self.roster = Roster.parse(current.roster)
-        self.selected = tuple(sorted(seat.address for seat in seats))
-        receipts = (Receipt.parse(seat.receipt) for seat in seats if seat.receipt)
+        self.selected = tuple(sorted(assignment.address for assignment in assignments))
+        receipts = (
+            Receipt.parse(assignment.receipt) for assignment in assignments if assignment.receipt
+        )
         self._receipts = tuple(sorted(receipts, key=lambda receipt: receipt.number))
         timings = {
             who: Timing(train_ms=train_ms, upload_ms=upload_ms)
-            for who, receipt, train_ms, upload_ms in seats
+            for who, receipt, train_ms, upload_ms in assignments
             if receipt
         }
         self.timings = backend.methods(task.id).public_timings(timings)
+        # Every report has fields for mask groups and for edges, which most tasks leave empty.
         self.uploads = Uploads(
             task.id,
             number,
@@ -71,12 +76,12 @@ class ClosedRound:
         )
         named = ((outcome.model, model), (report.sealed_histories, sealed_histories))
         _record_report(
-            self._backend, report, {cid: it for cid, it in named if cid and it}, self.watch
+            self._backend, report, {cid: it for cid, it in named if cid and it}, self.stopwatch
         )
 
 
 def _record_report(
-    backend: Backend, report: Report, others: Mapping[str, bytes], watch: Stopwatch
+    backend: Backend, report: Report, others: Mapping[str, bytes], stopwatch: Stopwatch
 ) -> None:
     """Moves the round to REPORTED. If two workers both judged it, the first report stands."""
     stopping = backend.spec(report.task).settings.stopping
@@ -87,7 +92,7 @@ def _record_report(
             return
         backend.objects.keep_named(session, others)
         current.report = backend.objects.keep(session, report.to_bytes())
-        current.phase, current.stages = Phase.REPORTED, watch.seconds
+        current.phase, current.stages = Phase.REPORTED, stopwatch.seconds
         task.failure = None
         completed = task.completed + (not report.outcome.decision.void)
         done = completed >= task.rounds or stops_early(session, stopping, report)

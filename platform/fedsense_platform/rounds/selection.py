@@ -28,12 +28,13 @@ def candidates_of(backend: Backend, task: Task) -> tuple[list[str], set[str]]:
     members = members.where(Member.session_hash.is_not(None))
     if backend.methods(task.id).asks:
         members = members.where(Member.declaration.is_not(None))
+    # Masks are agreed from the keys that are known as the round opens.
     if is_masked(backend, task.id):
         members = members.where(Member.mask_key.is_not(None))
-    seats = select(Assignment.address).filter_by(task_id=task.id, round=task.settled)
+    last_round = select(Assignment.address).filter_by(task_id=task.id, round=task.settled)
     with backend.db.reading() as session:
         online = backend.signals.online(task.id)
-        senders = set(session.scalars(seats.where(Assignment.update.is_not(None))))
+        senders = set(session.scalars(last_round.where(Assignment.update.is_not(None))))
         previous = session.get(Round, (task.id, task.settled))
         if previous is not None and time() - (previous.settled_at or 0) < _RECENT_SECONDS:
             online |= senders

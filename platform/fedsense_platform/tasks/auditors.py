@@ -18,8 +18,8 @@ def grant(backend: Backend, task_id: int, auditor_id: str, *, deposit: bool = Fa
         # Noted first, so that no crash can hide an auditor from participants.
         with backend.db.writing() as session:
             row = session.get_one(Task, task_id, with_for_update=True)
-            is_new = all(not each.startswith(auditor.address) for each in row.auditors or ())
-            if row.auditors is not None and is_new:
+            known = {AuditorId.from_text(each).address for each in row.auditors or ()}
+            if row.auditors is not None and auditor.address not in known:
                 row.auditors = [*row.auditors, str(auditor)]
         granted = backend.relayer().grant_auditor(
             backend.operator_key(task.operator_address),

@@ -15,7 +15,7 @@ from fedsense_platform.db.tables import Member, Task
 MOST_CELLS = 4
 
 
-def vetted(
+def check_declaration(
     backend: Backend, task_id: int, address: str, signed: SignedDeclaration | None
 ) -> bytes | None:
     if signed is None:

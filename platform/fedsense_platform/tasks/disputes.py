@@ -24,8 +24,8 @@ def _expect_not_undone(backend: Backend, receipt: Receipt) -> None:
     """The contract cannot tell a receipt from before a rollback from one that was left out."""
     submission = receipt.submission
     with backend.db.reading() as session:
-        seat = session.get(Assignment, (submission.task, submission.round, submission.author))
-    if seat is None or seat.receipt != receipt.to_bytes():
+        assignment = session.get(Assignment, (submission.task, submission.round, submission.author))
+    if assignment is None or assignment.receipt != receipt.to_bytes():
         raise BadInputError(
             f"this platform and its chain were restored from a backup, which undid round "
             f"{submission.round} and this receipt with it. A running agent is asked for it again"

@@ -92,11 +92,11 @@ def attach(backend: Backend, task_id: int, member: str, edge: str) -> None:
 
 def receipt_of(backend: Backend, task_id: int, number: int, member: str) -> Receipt | None:
     with backend.db.reading() as session:
-        seat = session.get(Assignment, (task_id, number, member))
-    return Receipt.parse(seat.receipt) if seat and seat.receipt else None
+        assignment = session.get(Assignment, (task_id, number, member))
+    return Receipt.parse(assignment.receipt) if assignment and assignment.receipt else None
 
 
-def docket(backend: Backend, task_id: int, edge: str) -> EdgeStatus:
+def status_for(backend: Backend, task_id: int, edge: str) -> EdgeStatus:
     with backend.db.reading() as session:
         task = session.get_one(Task, task_id)
         current = task.current_round(session)
@@ -104,7 +104,7 @@ def docket(backend: Backend, task_id: int, edge: str) -> EdgeStatus:
         known = EdgeStatus(status=task.status, opened=opened, settled=task.settled)
         if current is None or current.phase != Phase.OPEN or task.status.is_over:
             return known
-        seats = session.execute(
+        assignments = session.execute(
             select(Assignment.address, Assignment.passed, Assignment.receipt, Member.edge)
             .join(
                 Member,
@@ -114,14 +114,14 @@ def docket(backend: Backend, task_id: int, edge: str) -> EdgeStatus:
         ).all()
         sent = sent_in(session.get_one(Edge, (task_id, edge)), opened)
     own = set(sent.authors if sent else ())
-    seated = [seat for seat in seats if seat.receipt is None]
+    unsent = [each for each in assignments if each.receipt is None]
     details = {
         "seconds_left": max(current.deadline_at - time(), 0),
-        "seated": tuple(seat.address for seat in seated),
+        "seated": tuple(each.address for each in unsent),
         "room": backend.methods(task_id).places - current.receipts,
-        "awaited": tuple(it.address for it in seated if it.edge == edge and not it.passed),
+        "awaited": tuple(it.address for it in unsent if it.edge == edge and not it.passed),
         "receipts": tuple(
-            Receipt.parse(it.receipt) for it in seats if it.address in own and it.receipt
+            Receipt.parse(it.receipt) for it in assignments if it.address in own and it.receipt
         ),
     }
     return known.model_copy(update=details)
@@ -130,27 +130,25 @@ def docket(backend: Backend, task_id: int, edge: str) -> EdgeStatus:
 def start(backend: Backend, task_id: int, edge: str) -> Start:
     with backend.db.reading() as session:
         task, latest = session.get_one(Task, task_id), session.get_one(Edge, (task_id, edge)).report
-        histories = None
+        private_state = None
         if latest is not None:
             sent = EdgeReport.parse(latest)
             has_counted = (
                 sent.round <= task.settled
                 and not session.get_one(Round, (task_id, sent.round)).void
             )
-            histories = sent.histories if has_counted else sent.histories_before
+            private_state = sent.histories if has_counted else sent.histories_before
     return Start(
         round=task.settled + 1,
         model=task.model,
         model_root=task.model_root,
         tallies=backend.public_state(task),
-        histories=histories,
+        histories=private_state,
     )
 
 
 def round_edges(backend: Backend, task_id: int, number: int) -> list[EdgeReport]:
     """As the report has them. A task without edges has none."""
-    if backend.methods(task_id).uploads.direct:
-        return []
     return list(filter(None, (sent_in(edge, number) for edge in all_edges(backend, task_id))))
 
 

@@ -11,7 +11,7 @@ from fedsense.wire.signatures import join_signer, receipt_signer
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import new_token, token_hash
 from fedsense_platform.db.tables import Invitation, Member
-from fedsense_platform.tasks.declarations import location_key, redeclare, vetted
+from fedsense_platform.tasks.declarations import check_declaration, location_key, redeclare
 
 # Every request of an agent runs this, so it is built once.
 _IN_SESSION = select(Member.address).filter_by(
@@ -58,7 +58,7 @@ def join(backend: Backend, task_id: int, request: JoinRequest) -> None:
     )
     if address is None:
         raise BadInputError("the request to join has no valid signature")
-    declared = vetted(backend, task_id, address, request.declaration)
+    declared = check_declaration(backend, task_id, address, request.declaration)
     is_open, key = backend.spec(task_id).settings.open, location_key(backend, task)
     was_a_member = (
         task.was_restored

@@ -1,1 +1,1 @@
-"""The web server: the JSON API and the public views of the chain and IPFS."""
+"""The web server: the JSON API, the pages, and the public views of the chain and IPFS."""

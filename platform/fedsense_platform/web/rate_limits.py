@@ -1,6 +1,7 @@
 """Limits on requests and on sign-in attempts.
 
-Flask-Limiter would add CPU time to every request, and cannot take back a counted attempt.
+`limits`, on which Flask-Limiter is built, keeps its windows by the wall clock, scans every key each
+10 ms under load, and documents no way to take back an attempt, as a correct password must.
 """
 
 import threading

@@ -16,9 +16,9 @@ from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Assignment, Phase, Task
 from fedsense_platform.signals import CHANGES_CHANNEL
 
-# Announcements may be lost, so no notice is believed for longer than this.
+# Announcements may be lost, so no snapshot is believed for longer than this.
 _FRESH_SECONDS = 3.0
-_SECONDS_BETWEEN_ALARMS = 0.0003
+_SECONDS_BETWEEN_WAKES = 0.0003
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,11 @@ class TaskSnapshot:
 
 
 @dataclass
-class _Board:
+class _Entry:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    notice: TaskSnapshot | None = None
+    snapshot: TaskSnapshot | None = None
     read_at: float = 0.0
-    # Each waiting request's alarm, and what it would count as news.
+    # Each waiting request's event, and what it would count as news.
     waiting: dict[threading.Event, Callable[[TaskSnapshot], bool]] = field(default_factory=dict)
 
 
@@ -50,56 +50,56 @@ class StatusCache:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._boards: dict[int, _Board] = {}
+        self._entries: dict[int, _Entry] = {}
         self._changed = SimpleQueue[int]()
-        for work in (self._listen, self._wake):
+        for work in (self._listen, self._follow_changes):
             threading.Thread(target=work, name="status_cache", daemon=True).start()
 
     def wait(
         self, task_id: int, is_news: Callable[[TaskSnapshot], bool], seconds: float
     ) -> TaskSnapshot:
-        if task_id not in self._boards:
+        if task_id not in self._entries:
             self._backend.task(task_id)
-        board, alarm = self._boards.setdefault(task_id, _Board()), threading.Event()
+        entry, woken = self._entries.setdefault(task_id, _Entry()), threading.Event()
         # Before the first look, so that no change falls between the look and the wait.
-        board.waiting[alarm] = lambda notice: notice.status.is_over or is_news(notice)
+        entry.waiting[woken] = lambda snapshot: snapshot.status.is_over or is_news(snapshot)
         try:
-            if not board.waiting[alarm](self._notice(task_id)):
-                alarm.wait(seconds)
+            if not entry.waiting[woken](self._snapshot(task_id)):
+                woken.wait(seconds)
         finally:
-            del board.waiting[alarm]
-        return self._notice(task_id)
+            del entry.waiting[woken]
+        return self._snapshot(task_id)
 
-    def _notice(self, task_id: int, fresh_seconds: float = _FRESH_SECONDS) -> TaskSnapshot:
-        board = self._boards[task_id]
-        with board.lock:
-            if board.notice is None or monotonic() - board.read_at >= fresh_seconds:
-                board.notice, board.read_at = self._read(task_id), monotonic()
-            return board.notice
+    def _snapshot(self, task_id: int, fresh_seconds: float = _FRESH_SECONDS) -> TaskSnapshot:
+        entry = self._entries[task_id]
+        with entry.lock:
+            if entry.snapshot is None or monotonic() - entry.read_at >= fresh_seconds:
+                entry.snapshot, entry.read_at = self._read(task_id), monotonic()
+            return entry.snapshot
 
-    def _wake(self) -> None:
+    def _follow_changes(self) -> None:
         while True:
             changed = None
             with suppress(Empty):
                 changed = self._changed.get(timeout=_FRESH_SECONDS)
-            for task_id, board in self._boards.copy().items():
-                if task_id == changed or board.waiting:
+            for task_id, entry in self._entries.copy().items():
+                if task_id == changed or entry.waiting:
                     fresh_seconds = 0 if task_id == changed else _FRESH_SECONDS
                     with suppress(SQLAlchemyError):
-                        self._tell(board, self._notice(task_id, fresh_seconds))
+                        self._wake_waiting(entry, self._snapshot(task_id, fresh_seconds))
 
-    def _tell(self, board: _Board, notice: TaskSnapshot) -> None:
-        for alarm, is_news in board.waiting.copy().items():
-            if not alarm.is_set() and is_news(notice):
-                alarm.set()
+    def _wake_waiting(self, entry: _Entry, snapshot: TaskSnapshot) -> None:
+        for woken, is_news in entry.waiting.copy().items():
+            if not woken.is_set() and is_news(snapshot):
+                woken.set()
                 # A thousand threads woken at once would spend their time fighting to run.
-                sleep(_SECONDS_BETWEEN_ALARMS)
+                sleep(_SECONDS_BETWEEN_WAKES)
 
     def _read(self, task_id: int) -> TaskSnapshot:
         with self._backend.db.reading() as session:
             task = session.get_one(Task, task_id)
             current = task.current_round(session)
-            seated = select(Assignment.address).filter_by(task_id=task_id, round=task.settled + 1)
+            selected = select(Assignment.address).filter_by(task_id=task_id, round=task.settled + 1)
             is_open = current is not None and current.phase == Phase.OPEN
             return TaskSnapshot(
                 status=task.status,
@@ -107,7 +107,7 @@ class StatusCache:
                 settled=task.settled,
                 model=task.model,
                 model_root=task.model_root,
-                selected=frozenset(session.scalars(seated) if is_open else ()),
+                selected=frozenset(session.scalars(selected) if is_open else ()),
                 deadline_at=current.deadline_at if current else 0.0,
                 assured=tuple(current.assured) if current else (),
                 unmask_requested=current is not None and current.answers_awaited is not None,

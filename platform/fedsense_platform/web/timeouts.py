@@ -20,21 +20,21 @@ class WebBackend(Backend):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._for_pages, self._for_actions = (
-            _PromptLedger(settings.chain_url, self.domain.contract, timeout=seconds)
+            _WebLedger(settings.chain_url, self.domain.contract, timeout=seconds)
             for seconds in (PAGE_SECONDS, ACTION_SECONDS)
         )
-        self.objects = Objects(self.db, _PromptIpfs(settings))
+        self.objects = Objects(self.db, _WebIpfs(settings))
 
     @property
     def ledger(self) -> Ledger:
         """Once a request may have spent something, it waits for the outcome as a worker would."""
         if not has_request_context() or g.get("is_sending"):
-            return self._patient
+            return self._for_sending
         return self._for_pages if request.method == "GET" else self._for_actions
 
     @ledger.setter
-    def ledger(self, patient: Ledger) -> None:
-        self._patient = patient
+    def ledger(self, ledger: Ledger) -> None:
+        self._for_sending = ledger
 
     def relayer(self) -> Relayer:
         """It asks the chain first, so a silent one is noticed before anything is sent."""
@@ -44,7 +44,7 @@ class WebBackend(Backend):
         return relayer
 
 
-class _PromptLedger(Ledger):
+class _WebLedger(Ledger):
     _token = ""
 
     @property
@@ -54,21 +54,21 @@ class _PromptLedger(Ledger):
         return self._token
 
 
-class _PromptIpfs(IpfsNode):
+class _WebIpfs(IpfsNode):
     """Storing may rightly take long, so a node must first show that it answers."""
 
     def __init__(self, settings: Settings) -> None:
         address = settings.ipfs_url, settings.ipfs_token or None
         super().__init__(*address, offline=True)
-        self._prompt = IpfsNode(*address, timeout=PAGE_SECONDS, offline=True)
+        self._short_timeout = IpfsNode(*address, timeout=PAGE_SECONDS, offline=True)
 
     def get(self, cid: str, max_bytes: int) -> bytes:
         try:
-            return self._prompt.get(cid, max_bytes)
+            return self._short_timeout.get(cid, max_bytes)
         except NotLocatedError:
             raise UnreachableError("the platform's IPFS node does not answer") from None
 
     def add_named(self, by_cid: Mapping[str, bytes]) -> None:
         if by_cid:
-            self._prompt.ping()
+            self._short_timeout.ping()
             super().add_named(by_cid)

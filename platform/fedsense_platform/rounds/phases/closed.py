@@ -11,14 +11,14 @@ from fedsense_platform.rounds.inputs import reference_of
 from fedsense_platform.rounds.report import ClosedRound
 
 
-def judge(backend: Backend, task: Task) -> bool:
+def run_and_report(backend: Backend, task: Task) -> bool:
     closed = ClosedRound(backend, task)
     methods, key, uploads = backend.methods(task.id), backend.task_key(task), closed.uploads
     # IPFS takes the updates in while they are measured. Settling makes up for any failure.
     with backend.objects.sending(set(methods.uploads.objects(uploads))) as read:
         contributions = methods.uploads.open(uploads, read, key)
         state, reference = _server_state(backend, task, key), reference_of(backend, task.id)
-        closed.watch.lap("unseal")
+        closed.stopwatch.lap("unseal")
         participation = Participation.of(
             uploads.round, closed.roster, closed.selected, closed.timings
         )
@@ -27,7 +27,7 @@ def judge(backend: Backend, task: Task) -> bool:
             contributions,
             reference,
             loss_evaluator=backend.loss_evaluator(task),
-            stopwatch=closed.watch,
+            stopwatch=closed.stopwatch,
         )
         outcome, state, _ = topology_of(methods.definition).run_round(methods, state, inputs)
     closed.record(outcome, state.model.content, state.sealed_private(key.public_key))

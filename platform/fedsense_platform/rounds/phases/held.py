@@ -153,11 +153,13 @@ def _end(
 
 def _assign_receipts(session: Session, current: Round, receipts: Sequence[Receipt]) -> None:
     for receipt in receipts:
-        place = {"task_id": current.task_id, "round": current.number}
+        of_round = {"task_id": current.task_id, "round": current.number}
         who = receipt.submission.author
-        if (seat := session.get(Assignment, (*place.values(), who))) is None:
-            session.add(seat := Assignment(**place, address=who, reputation=0, passed=True))
-        if seat.receipt is None:
-            seat.receipt, seat.update = receipt.to_bytes(), receipt.submission.update
-            current.awaited = max(current.awaited - (not seat.passed), 0)
+        if (assignment := session.get(Assignment, (*of_round.values(), who))) is None:
+            session.add(
+                assignment := Assignment(**of_round, address=who, reputation=0, passed=True)
+            )
+        if assignment.receipt is None:
+            assignment.receipt, assignment.update = receipt.to_bytes(), receipt.submission.update
+            current.awaited = max(current.awaited - (not assignment.passed), 0)
     current.receipts = len(receipts)

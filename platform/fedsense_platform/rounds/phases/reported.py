@@ -54,8 +54,8 @@ def note_halt(backend: Backend, task_id: int) -> bool:
 
 def _send_settlement(backend: Backend, current: Round) -> None:
     assert current.report is not None
-    watch = Stopwatch(current.opened_at, current.stages)
-    watch.lap("record")
+    stopwatch = Stopwatch(current.opened_at, current.stages)
+    stopwatch.lap("record")
     report = backend.report(current.report)
     cids = _objects_of(backend, report, current.report)
     with ThreadPoolExecutor(1) as meanwhile:
@@ -63,11 +63,11 @@ def _send_settlement(backend: Backend, current: Round) -> None:
         settlement = settlement_for(report, current.report, last=current.last)
         relayer = backend.relayer()
         sent.result()
-    watch.lap("ipfs")
+    stopwatch.lap("ipfs")
     settled = relayer.settle(settlement)
     if current.last:
         relayer.refund(report.task)
-    mark_settled(backend, report, settled, cids, watch)
+    mark_settled(backend, report, settled, cids, stopwatch)
 
 
 def pin_if_reported(backend: Backend, task_id: int, number: int) -> None:

@@ -20,13 +20,17 @@ log = logging.getLogger(__name__)
 
 
 def mark_settled(
-    backend: Backend, report: Report, settled: Settled, pinned: Collection[str], watch: Stopwatch
+    backend: Backend,
+    report: Report,
+    settled: Settled,
+    pinned: Collection[str],
+    stopwatch: Stopwatch,
 ) -> None:
     event, outcome = backend.confirmed(settled.event), report.outcome
     stopping = backend.spec(report.task).settings.stopping
-    place = {"task_id": report.task, "round": report.round}
-    seats = [
-        place
+    of_round = {"task_id": report.task, "round": report.round}
+    assignments = [
+        of_round
         | {
             "address": (who := receipt.submission.author),
             "reason": verdict.reason_for(who),
@@ -41,10 +45,10 @@ def mark_settled(
             return
         describe_settlement(current, report, settled)
         current.report = event.outcome.report
-        watch.lap("chain")
-        current.settled_at, current.stages = time(), watch.seconds
-        if seats:
-            session.execute(update(Assignment), seats)
+        stopwatch.lap("chain")
+        current.settled_at, current.stages = time(), stopwatch.seconds
+        if assignments:
+            session.execute(update(Assignment), assignments)
         task.settled, task.completed = report.round, task.completed + (not current.void)
         task.model, task.model_root = outcome.model, outcome.model_root
         task.head, task.note, task.due_at = event.outcome.report, "", 0.0

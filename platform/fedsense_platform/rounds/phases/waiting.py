@@ -83,10 +83,11 @@ def create_round(
 ) -> None:
     """Those who are `excused` may send an update, but the round does not wait for them."""
     methods, public_state = backend.methods(task.id), backend.public_state(task)
-    held, number = standings(roster, public_state.get(LINKS, {})), task.settled + 1
-    place = {"task_id": task.id, "round": number}
-    seats = [
-        place | {"address": who, "reputation": held[who].fused.score, "passed": who in excused}
+    standing_of, number = standings(roster, public_state.get(LINKS, {})), task.settled + 1
+    of_round = {"task_id": task.id, "round": number}
+    assignments = [
+        of_round
+        | {"address": who, "reputation": standing_of[who].fused.score, "passed": who in excused}
         for who in selected
     ]
     with _unchanged(backend, task) as (session, current):
@@ -96,7 +97,8 @@ def create_round(
             opened.phase, opened.awaited = phase, len(set(selected) - excused)
             terms = methods.round_terms(number, len(selected), public_state)
             opened.assured = methods.payout.assured(terms)
-            session.execute(insert(Assignment), seats)
+            session.execute(insert(Assignment), assignments)
+            # Mask groups, if the task has any, must be fixed before anyone hears of the round.
             assign_groups(backend, session, task, selected)
             current.note, current.due_at = "", deadline_at
             if current.status not in (TaskStatus.PAUSED, TaskStatus.STOPPING):

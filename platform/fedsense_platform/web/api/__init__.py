@@ -1,4 +1,5 @@
 """The JSON API. Its OpenAPI document is generated from these routes.
 
-Operation ids are made of a blueprint's name and a view's, so renaming either changes the API.
+Operation ids are made of a blueprint's name and an endpoint's, so renaming either changes the API.
+A view that has been renamed gives its old name as `endpoint`.
 """

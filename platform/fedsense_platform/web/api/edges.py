@@ -91,25 +91,25 @@ def open_session(task_id: int, json_data: EdgeSession) -> None:
     edges.open_session(backend(), task_id, json_data)
 
 
-@routes.get("/tasks/<id:task_id>/edge/docket")
+@routes.get("/tasks/<id:task_id>/edge/docket", endpoint="docket")
 @routes.auth_required(edge_auth)
 @routes.input(api.RoundStatusQuery, location="query")
 @routes.output(EdgeStatus)
-def docket(task_id: int, query_data: api.RoundStatusQuery) -> EdgeStatus:
+def status(task_id: int, query_data: api.RoundStatusQuery) -> EdgeStatus:
     """Wait until a later round opens, and hear whom to wait for."""
 
     def is_news(now: TaskSnapshot) -> bool:
         return now.opened > query_data.opened
 
     status_cache().wait(task_id, is_news, query_data.wait)
-    return edges.docket(backend(), task_id, str(edge_auth.current_user))
+    return edges.status_for(backend(), task_id, str(edge_auth.current_user))
 
 
 @routes.get("/tasks/<id:task_id>/edge/start")
 @routes.auth_required(edge_auth)
 @routes.output(Start)
 def start(task_id: int) -> Start:
-    """The model, tallies and histories that the next round to settle starts from."""
+    """The model, and the public and private state, that the next round to settle starts from."""
     return edges.start(backend(), task_id, str(edge_auth.current_user))
 
 
@@ -121,10 +121,10 @@ def send(task_id: int) -> Receipts:
     """Send the edge's signed report, its people's submissions and their sealed sum."""
     methods = backend().methods(task_id)
     request.max_content_length = largest_partial_bytes(methods.definition.sizes, methods.places)
-    parcel, sealed_sum = PartialAggregate.unpacked(request.get_data(), methods.places)
-    if (parcel.report.task, parcel.report.edge) != (task_id, edge_auth.current_user):
-        raise ForbiddenError("the parcel is for another task or edge than this session")
-    return Receipts(receipts=tuple(partial_aggregates.receive(backend(), parcel, sealed_sum)))
+    aggregate, sealed_sum = PartialAggregate.unpacked(request.get_data(), methods.places)
+    if (aggregate.report.task, aggregate.report.edge) != (task_id, edge_auth.current_user):
+        raise ForbiddenError("the partial aggregate is for another task or edge than this session")
+    return Receipts(receipts=tuple(partial_aggregates.receive(backend(), aggregate, sealed_sum)))
 
 
 @routes.post("/tasks/<id:task_id>/edge/rounds/<id:number>/originals")
@@ -132,7 +132,7 @@ def send(task_id: int) -> Receipts:
 @routes.auth_required(edge_auth)
 @routes.output(EmptySchema, status_code=HTTPStatus.NO_CONTENT)
 def hand_over(task_id: int, number: int) -> None:
-    """Leave with the platform an update or histories that the edge was keeping for audits."""
+    """Leave with the platform an update or a private state that the edge was keeping for audits."""
     upload_bytes = backend().methods(task_id).uploads.upload_bytes
     request.max_content_length = max(upload_bytes, LIMITS.reference_bytes + SEAL_BYTES)
     partial_aggregates.take_over(

@@ -50,8 +50,8 @@ def publish() -> api.TaskInfo:
     files = {name: file.read() for name, file in request.files.items()}
     if not {"blueprint", "model"} <= files.keys():
         raise BadInputError("publishing takes a multipart form with `blueprint` and `model` files")
-    check_document(files["blueprint"], "the blueprint")
-    definition = TaskDefinition.parse(files["blueprint"], "the blueprint")
+    check_document(files["blueprint"], "the task's definition")
+    definition = TaskDefinition.parse(files["blueprint"], "the task's definition")
     model = Model.from_bytes(files["model"], definition.sizes)
     operator = cast(Operator, operator_auth.current_user)
     draft = Draft(definition, model, files.get("reference"), files.get("shared"))

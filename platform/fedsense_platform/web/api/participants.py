@@ -64,29 +64,29 @@ def pass_round(task_id: int) -> None:
     inbox.pass_round(backend(), task_id, _member())
 
 
-@routes.get("/tasks/<id:task_id>/turn")
+@routes.get("/tasks/<id:task_id>/turn", endpoint="turn")
 @routes.auth_required(member_auth)
 @routes.input(api.RoundStatusQuery, location="query")
 @routes.output(api.RoundStatus)
-def turn(task_id: int, query_data: api.RoundStatusQuery) -> api.RoundStatus:
+def round_status(task_id: int, query_data: api.RoundStatusQuery) -> api.RoundStatus:
     """Wait until a round opens or settles. Asking is what counts as being online."""
-    return _next_turn(task_id, query_data)
+    return _next_status(task_id, query_data)
 
 
-@routes.get("/tasks/<id:task_id>/turn/model")
+@routes.get("/tasks/<id:task_id>/turn/model", endpoint="turn_with_model")
 @routes.auth_required(member_auth)
 @routes.input(api.RoundStatusQuery, location="query")
 @routes.output(FileSchema(**BYTES), content_type=OCTETS)
-def turn_with_model(task_id: int, query_data: api.RoundStatusQuery) -> Response:
-    """The turn as a line of JSON. If it is a new one, a model of up to 1 MiB follows."""
-    turn = _next_turn(task_id, query_data)
-    is_new = turn.asked and turn.opened > query_data.opened
+def round_status_with_model(task_id: int, query_data: api.RoundStatusQuery) -> Response:
+    """The round's status as a line of JSON. If the round is new, a model of up to 1 MiB follows."""
+    status = _next_status(task_id, query_data)
+    is_new = status.asked and status.opened > query_data.opened
     is_small = model_file_bytes(backend().spec(task_id)) <= api.SMALL_MODEL_BYTES
     model = b""
     # An agent that must ask for a lost model misses one round, and hears of the next.
     with suppress(UnavailableError):
-        model = backend().objects.get(turn.model) if is_new and is_small else b""
-    return Response(turn.to_bytes() + b"\n" + model, mimetype=OCTETS)
+        model = backend().objects.get(status.model) if is_new and is_small else b""
+    return Response(status.to_bytes() + b"\n" + model, mimetype=OCTETS)
 
 
 @routes.post("/tasks/<id:task_id>/updates")
@@ -99,6 +99,7 @@ def submit(task_id: int) -> Receipt:
     submission = Submission.parse(header.encode(), f"the {api.SUBMISSION_HEADER} header")
     if (submission.task, submission.author) != (task_id, _member()):
         raise ForbiddenError("the submission is for another task or author than this session")
+    # An update that bypassed its edge, or had another mask group, would spoil the round's report.
     if not backend().methods(task_id).uploads.direct:
         raise ForbiddenError(f"task {task_id} takes updates only through its edges")
     expected = request.max_content_length = backend().methods(task_id).uploads.upload_bytes
@@ -131,7 +132,7 @@ def claim(json_data: Claim) -> api.Claimed:
     return api.Claimed(amount=relay_claim(backend(), json_data))
 
 
-def _next_turn(task_id: int, query: api.RoundStatusQuery) -> api.RoundStatus:
+def _next_status(task_id: int, query: api.RoundStatusQuery) -> api.RoundStatus:
     def is_news(now: TaskSnapshot) -> bool:
         return now.opened > query.opened or now.settled > query.settled
 

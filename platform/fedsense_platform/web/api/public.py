@@ -76,10 +76,10 @@ def rounds(task_id: int, query_data: api.Since) -> api.RoundList:
         return api.RoundList(rounds=[round_info(each) for each in session.scalars(later)])
 
 
-@routes.get("/tasks/<id:task_id>/participants/<address>")
+@routes.get("/tasks/<id:task_id>/participants/<address>", endpoint="seats")
 @routes.input(api.Since, location="query")
 @routes.output(api.AssignmentList)
-def seats(task_id: int, address: str, query_data: api.Since) -> api.AssignmentList:
+def assignments(task_id: int, address: str, query_data: api.Since) -> api.AssignmentList:
     """A participant's verdicts and pay, in settled rounds later than `after`."""
     theirs = select(Assignment.round, Assignment.reason, Assignment.pay).filter_by(
         task_id=task_id, address=address.lower()

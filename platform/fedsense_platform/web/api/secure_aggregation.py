@@ -34,10 +34,10 @@ def group(task_id: int, number: int) -> MaskAssignment:
     return mask_groups.assignment_of(backend(), task_id, number, str(member_auth.current_user))
 
 
-@routes.get("/tasks/<id:task_id>/rounds/<id:number>/unmasking")
+@routes.get("/tasks/<id:task_id>/rounds/<id:number>/unmasking", endpoint="summons")
 @routes.auth_required(member_auth)
 @routes.output(UnmaskRequest)
-def summons(task_id: int, number: int) -> UnmaskRequest:
+def unmask_request(task_id: int, number: int) -> UnmaskRequest:
     """Wait until the round closes, and hear who of the group uploaded."""
 
     def is_news(now: TaskSnapshot) -> bool:

@@ -73,10 +73,10 @@ def _cells(task: Task, selector: Coverage) -> tuple[list[Cell], int]:
     counted = select(Round.number).filter_by(task_id=task.id, void=False)
     last = counted.where(Round.number <= task.settled).order_by(Round.number.desc()).limit(1)
     with backend().db.reading() as session:
-        seats = select(Assignment.address).filter_by(
+        assignments = select(Assignment.address).filter_by(
             task_id=task.id, round=session.scalar(last) or 0
         )
-        accepted = set(session.scalars(seats.filter_by(reason=Reason.ACCEPTED)))
+        accepted = set(session.scalars(assignments.filter_by(reason=Reason.ACCEPTED)))
         members = session.scalars(select(Member.address).filter_by(task_id=task.id)).all()
     declared, neighbours = declarations_of(backend(), task.id), defaultdict(set)
     for who, location in open_locations(declared, task.id, backend().task_key(task)).items():

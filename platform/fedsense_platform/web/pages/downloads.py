@@ -42,10 +42,10 @@ def verdicts(task_id: int) -> Response:
         Assignment.address.label("participant"),
         Assignment.reason.label("verdict"),
     )
-    seats = select(*named, Assignment.pay, Assignment.reputation, Assignment.update).where(
+    assignments = select(*named, Assignment.pay, Assignment.reputation, Assignment.update).where(
         Assignment.task_id == task_id, Assignment.round <= backend().task(task_id).settled
     )
-    table = _table(seats.order_by(Assignment.round, Assignment.address)).with_columns(
+    table = _table(assignments.order_by(Assignment.round, Assignment.address)).with_columns(
         pl.col("verdict").cast(pl.String).fill_null("no-update"),
         pl.col("reputation").cast(pl.Float64) / ONE,
         _in_tokens("pay"),

@@ -58,15 +58,15 @@ def rounds(task_id: int) -> str:
 @routes.get("/tasks/<id:task_id>/rounds/<id:number>")
 def one_round(task_id: int, number: int) -> str:
     found, settled = backend().task(task_id), settled_round(task_id, number)
-    seats = select(Assignment).filter_by(task_id=task_id, round=number)
+    assignments = select(Assignment).filter_by(task_id=task_id, round=number)
     refused_first = func.coalesce(Assignment.reason.in_(REFUSALS), False).desc()
     with backend().db.reading() as session:
         return render_template(
             "explorer/round.html",
             task=found,
             round=settled,
-            seats=page_of(
-                session, seats.order_by(refused_first, Assignment.address), settled.selected
+            assignments=page_of(
+                session, assignments.order_by(refused_first, Assignment.address), settled.selected
             ),
             publication=session.get_one(Publication, found.spec),
         )

@@ -33,7 +33,7 @@ _PAGES = {
 }
 _AMOUNTS = {"amount", "bond", "deposit", "escrow", "from_escrow", "paid", "reward", "slashed"}
 
-_SETTLED_SEATS = select(Assignment).join(Task).where(Assignment.round <= Task.settled)
+_SETTLED_ASSIGNMENTS = select(Assignment).join(Task).where(Assignment.round <= Task.settled)
 
 
 class Use(NamedTuple):
@@ -72,10 +72,10 @@ def address(address: str) -> ResponseReturnValue:
     own = (platform.domain.contract, platform.coordinator.address, from_chain(lambda at: at.token))
     if address in own:
         return redirect(url_for("explorer.contracts"))
-    seated = select(Assignment.round).where(
+    selected_in = select(Assignment.round).where(
         Assignment.address == address, Assignment.task_id == Task.id
     )
-    joined = select(Task).where(seated.where(Assignment.round <= Task.settled).exists())
+    joined = select(Task).where(selected_in.where(Assignment.round <= Task.settled).exists())
     published = select(Task).filter_by(operator_address=address)
     with platform.db.reading() as session:
         tasks = {task.id: task for task in session.scalars(joined.order_by(Task.id.desc()))}
@@ -141,7 +141,9 @@ def _addresses_starting(session: Session, asked: str) -> list[str]:
     start = re.fullmatch("(0x[0-9a-f]{4,39})(?:…[0-9a-f]*)?", asked)
     if start is None:
         return []
-    alike = _SETTLED_SEATS.where(Assignment.address.between(start[1], start[1].ljust(42, "f")))
+    alike = _SETTLED_ASSIGNMENTS.where(
+        Assignment.address.between(start[1], start[1].ljust(42, "f"))
+    )
     return list(
         session.scalars(alike.with_only_columns(Assignment.address).distinct().limit(PAGE_SIZE))
     )
@@ -162,7 +164,7 @@ def _record(session: Session, address: str, task: Task) -> dict[str, Any]:
     line = Line("Reputation", [score / ONE for _, score in scores])
     return {
         "task": task,
-        "seats": page_of(
+        "assignments": page_of(
             session, select(Assignment).where(*theirs).order_by(Assignment.round.desc())
         ),
         "reputation": reputations(task.operator_address, [address]).get(address),
@@ -191,5 +193,7 @@ def _uses(session: Session, cid: str) -> Iterator[Use]:
     for role, of_round in (("The report", Round.report), ("The model", Round.model)):
         rounds = select(Round.task_id, Round.number).where(of_round == cid, Round.settled_at > 0)
         yield from (Use(role, *place) for place in session.execute(rounds.limit(PAGE_SIZE)))
-    for seat in session.scalars(_SETTLED_SEATS.where(Assignment.update == cid).limit(PAGE_SIZE)):
-        yield Use("A sealed update", seat.task_id, seat.round, seat.address)
+    for assignment in session.scalars(
+        _SETTLED_ASSIGNMENTS.where(Assignment.update == cid).limit(PAGE_SIZE)
+    ):
+        yield Use("A sealed update", assignment.task_id, assignment.round, assignment.address)

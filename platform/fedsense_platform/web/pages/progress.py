@@ -112,7 +112,7 @@ def _grid(session: Session, task: Task, newest: int, everyone: bool) -> Grid:
     until = min(max(request.args.get("until", newest, type=int), 1), newest)
     rounds = range(max(until - _GRID_ROUNDS, 0) + 1, until + 1)
     people = _people(session, task, rounds, everyone)
-    seats = session.execute(
+    assignments = session.execute(
         select(
             Assignment.address,
             Assignment.round,
@@ -126,7 +126,7 @@ def _grid(session: Session, task: Task, newest: int, everyone: bool) -> Grid:
         )
     ).all()
     cells = {address: ["absent"] * len(rounds) for address in people.items}
-    for address, number, reason, update, _ in seats:
+    for address, number, reason, update, _ in assignments:
         unjudged = "missed" if number <= task.settled else "sent" if update else "awaited"
         cells[address][number - rounds.start] = reason or unjudged
     return Grid(
@@ -134,7 +134,7 @@ def _grid(session: Session, task: Task, newest: int, everyone: bool) -> Grid:
         rounds=rounds,
         cells=cells,
         reputations=reputations(task.operator_address, people.items) if people.items else {},
-        history=_reputation_history(seats, rounds) if seats else None,
+        history=_reputation_history(assignments, rounds) if assignments else None,
         earlier=rounds.start - 1 or None,
         later=min(until + _GRID_ROUNDS, newest) if until < newest else None,
     )
@@ -151,8 +151,8 @@ def _people(session: Session, task: Task, rounds: range, everyone: bool) -> Page
     )
     members = select(Member.address).filter_by(task_id=task.id)
     if not everyone:
-        seated = select(Assignment.round).filter_by(address=Member.address, task_id=task.id)
-        members = members.where(seated.where(Assignment.round <= task.settled).exists())
+        selected_in = select(Assignment.round).filter_by(address=Member.address, task_id=task.id)
+        members = members.where(selected_in.where(Assignment.round <= task.settled).exists())
     total = session.scalar(select(func.count()).select_from(members.subquery()))
     ranked = members.outerjoin(refused, refused.c.address == Member.address).order_by(
         func.coalesce(refused.c.times, 0).desc(), Member.address
@@ -160,9 +160,9 @@ def _people(session: Session, task: Task, rounds: range, everyone: bool) -> Page
     return page_of(session, ranked, total)
 
 
-def _reputation_history(seats: Sequence[Any], rounds: range) -> Chart:
+def _reputation_history(assignments: Sequence[Any], rounds: range) -> Chart:
     scores: dict[str, dict[int, float]] = defaultdict(dict)
-    for address, number, _, _, reputation in seats:
+    for address, number, _, _, reputation in assignments:
         scores[address][number] = reputation / ONE
     lowest = sorted(scores, key=lambda who: (scores[who][max(scores[who])], who))[:_LOWEST_SHOWN]
     lines = [Line(short(who), [scores[who].get(number) for number in rounds]) for who in lowest]

@@ -44,7 +44,7 @@ class Upstream:
         self._backend, self._url = backend, backend.settings.chain_url
         self._budget = Budget(backend.settings.public_rpc_calls)
         self._lock = threading.Lock()
-        self._turns = WeakValueDictionary[str | None, threading.Semaphore]()
+        self._semaphores = WeakValueDictionary[str | None, threading.Semaphore]()
         self._shared: TTLCache[str, str] = TTLCache(_SHARED_BYTES, _SHARED_SECONDS, getsizeof=len)
         self._newest_receipt = 0
         self._answered_at = self._timed_out_at = -float("inf")
@@ -52,7 +52,7 @@ class Upstream:
     def ask(self, address: str | None, method: str, params: Any) -> Answer:
         asked_at = monotonic()
         # Rounds settle on the same node, so no address may build up a queue there.
-        with self._turn(address, _CALLS_AT_ONCE):
+        with self._semaphore(address, _CALLS_AT_ONCE):
             if self._timed_out_at > max(asked_at, self._answered_at):
                 raise UnreachableError("the platform's chain does not answer")
             rpc = self._backend.ledger.rpc
@@ -62,15 +62,15 @@ class Upstream:
                 return self._within_budget(address, method, params)
             return self._forward(method, params)
 
-    def _turn(self, whose: str | None, at_once: int) -> threading.Semaphore:
+    def _semaphore(self, whose: str | None, at_once: int) -> threading.Semaphore:
         with self._lock:
-            return self._turns.setdefault(whose, threading.Semaphore(at_once))
+            return self._semaphores.setdefault(whose, threading.Semaphore(at_once))
 
     def _send_checked(self, params: Any) -> Answer:
         if (transaction := transactions.decode(params)) is None:
             return error(-32602, "expected one signed transaction, of at most 128 KiB")
         # Or two of one sender's could both pass, on the same balance and nonce.
-        with self._turn(transaction["from"], 1):
+        with self._semaphore(transaction["from"], 1):
             if objection := transactions.objection(transaction, self._result):
                 return error(-32000, objection)
             return self._post(_SEND, params)

@@ -125,7 +125,7 @@ class WizardDraft:
     def settings(self) -> TaskSettings:
         return settings_from(self.state.values, self.template, self.state.found, self.state.read)
 
-    def draft(self) -> "Draft":
+    def to_publish(self) -> "Draft":
         return self._draft()[0]
 
     def close(self, task: int) -> None:

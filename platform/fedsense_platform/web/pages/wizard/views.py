@@ -41,13 +41,13 @@ def upload(name: str) -> ResponseReturnValue:
     chosen = template(name)
     error = "choose a file" if request.method == "POST" else None
     if files := [file for file in request.files.getlist("file") if file]:
-        sketch = WizardDraft.begin(backend().settings.home, operator().address, name, files)
+        draft = WizardDraft.begin(backend().settings.home, operator().address, name, files)
         try:
-            sketch.read(ReadOptions())
-            return _on_to(".edit", sketch)
+            draft.read(ReadOptions())
+            return _on_to(".edit", draft)
         except BadInputError as refusal:
-            sketch.discard()
-            error = sketch.without_path(refusal)
+            draft.discard()
+            error = draft.without_path(refusal)
     return render_template(
         "wizard/upload.html", template=chosen, error=error, most=LIMITS.reference_bytes
     )
@@ -55,22 +55,22 @@ def upload(name: str) -> ResponseReturnValue:
 
 @routes.route("/drafts/<id:draft_id>", methods=["GET", "POST"])
 def edit(draft_id: int) -> ResponseReturnValue:
-    sketch, errors = _sketch(draft_id), {}
-    if sketch.state.task or sketch.state.question:
-        return _on_to(".ask", sketch)
+    draft, errors = _open_draft(draft_id), {}
+    if draft.state.task or draft.state.question:
+        return _on_to(".ask", draft)
     if request.method == "POST":
         if (model := request.files.get("pretrained")) or request.form.get("afresh"):
-            sketch.start_from(model or None)
+            draft.start_from(model or None)
         try:
-            sketch.check({key: request.form.getlist(key) for key in field_names()})
-            return _on_to(".review", sketch)
+            draft.check({key: request.form.getlist(key) for key in field_names()})
+            return _on_to(".review", draft)
         except BadInputError as error:
-            placed = beside_fields(error, sketch.state.values)
-            errors = {key: sketch.without_path(text) for key, text in placed.items()}
-    found, values = sketch.state.found, sketch.state.values
+            placed = beside_fields(error, draft.state.values)
+            errors = {key: draft.without_path(text) for key, text in placed.items()}
+    found, values = draft.state.found, draft.state.values
     return render_template(
         "wizard/edit.html",
-        sketch=sketch,
+        draft=draft,
         errors=errors,
         rare=["", "data.transform", "data.stride", "data.group", *methods.field_names()],
         plots=_plots(found.plot, values["data.target"]) if found else {},
@@ -81,35 +81,35 @@ def edit(draft_id: int) -> ResponseReturnValue:
 
 @routes.route("/drafts/<id:draft_id>/question", methods=["GET", "POST"])
 def ask(draft_id: int) -> ResponseReturnValue:
-    sketch, error = _sketch(draft_id), None
-    if sketch.state.question is None:
-        return _on_to(".edit", sketch)
+    draft, error = _open_draft(draft_id), None
+    if draft.state.question is None:
+        return _on_to(".edit", draft)
     if request.method == "POST":
         error = "choose an answer"
     if answer := request.form.get("answer"):
         try:
-            sketch.read(sketch.state.read.with_answer(sketch.state.question.option, answer))
-            return _on_to(".edit", sketch)
+            draft.read(draft.state.read.with_answer(draft.state.question.option, answer))
+            return _on_to(".edit", draft)
         except BadInputError as refusal:
-            error = sketch.without_path(refusal)
-    return render_template("wizard/question.html", sketch=sketch, error=error)
+            error = draft.without_path(refusal)
+    return render_template("wizard/question.html", draft=draft, error=error)
 
 
 @routes.get("/drafts/<id:draft_id>/review")
 def review(draft_id: int) -> ResponseReturnValue:
     from fedsense.privacy.terms import cautions
 
-    sketch = _sketch(draft_id)
-    if sketch.state.checked is None:
-        return _on_to(".edit", sketch)
-    settings = sketch.settings()
+    draft = _open_draft(draft_id)
+    if draft.state.checked is None:
+        return _on_to(".edit", draft)
+    settings = draft.settings()
     return render_template(
         "wizard/review.html",
-        sketch=sketch,
+        draft=draft,
         settings=settings,
         methods=methods.methods(),
-        typed=as_typed(sketch.state.values),
-        cautions=cautions(settings, sketch.state.checked.parameters),
+        typed=as_typed(draft.state.values),
+        cautions=cautions(settings, draft.state.checked.parameters),
         bond=least_bond(settings.reward),
         mints=backend().deployment().mints,
     )
@@ -117,10 +117,10 @@ def review(draft_id: int) -> ResponseReturnValue:
 
 @routes.get("/drafts/<id:draft_id>/task.toml")
 def download(draft_id: int) -> Response:
-    sketch = _sketch(draft_id)
-    if sketch.state.checked is None:
+    draft = _open_draft(draft_id)
+    if draft.state.checked is None:
         raise NotFoundError("this draft has no task file until its form is complete")
-    return task_file(sketch.settings(), sketch.state.file, sketch.state.pretrained)
+    return task_file(draft.settings(), draft.state.file, draft.state.pretrained)
 
 
 @routes.post("/drafts/<id:draft_id>/publish")
@@ -128,26 +128,26 @@ def publish(draft_id: int) -> ResponseReturnValue:
     from fedsense_platform.tasks.publication import publish as publish_draft
 
     with backend().signals.lock(f"draft:{operator().address}:{draft_id}"):
-        sketch = _sketch(draft_id)
-        if sketch.state.checked is not None:
+        draft = _open_draft(draft_id)
+        if draft.state.checked is not None:
             try:
-                sketch.close(publish_draft(backend(), operator(), sketch.draft()).id)
+                draft.close(publish_draft(backend(), operator(), draft.to_publish()).id)
             except FedsenseError as error:
                 flash(sentence(error), "bad")
-                return _on_to(".review", sketch)
+                return _on_to(".review", draft)
             flash("The task is published, and its budget is in escrow.")
-    return _on_to(".edit", sketch)
+    return _on_to(".edit", draft)
 
 
-def _sketch(draft_id: int) -> WizardDraft:
+def _open_draft(draft_id: int) -> WizardDraft:
     return WizardDraft.open(backend().settings.home, operator().address, draft_id)
 
 
-def _on_to(endpoint: str, sketch: WizardDraft) -> ResponseReturnValue:
+def _on_to(endpoint: str, draft: WizardDraft) -> ResponseReturnValue:
     """Or to its task, once the draft is published."""
-    if sketch.state.task:
-        return redirect(url_for("dashboard.task", task_id=sketch.state.task))
-    return redirect(url_for(endpoint, draft_id=sketch.id))
+    if draft.state.task:
+        return redirect(url_for("dashboard.task", task_id=draft.state.task))
+    return redirect(url_for(endpoint, draft_id=draft.id))
 
 
 def _plots(plot: Plot, first: list[str]) -> dict[str, Chart]:
