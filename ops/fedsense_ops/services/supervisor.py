@@ -3,7 +3,8 @@
 While starting, it writes a line of JSON to standard output for each service that is ready, or
 one for the error that made it give up.
 
-supervisord and circus leave orphans when they or a service are killed, and miss a hung service.
+supervisord and circus leave orphans when they or a service are killed, and they have no probes with
+which to start a service once another answers, or to replace one that hangs.
 """
 
 import json

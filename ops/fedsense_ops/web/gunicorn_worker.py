@@ -1,7 +1,7 @@
 """A gunicorn worker that no one client can hold up, by being slow or by connecting often.
 
-This extends gunicorn's threaded worker because no setting of gunicorn, waitress, cheroot, granian
-or uvicorn cuts off a trickling upload or limits the connections from one address.
+No setting or hook of gunicorn limits one address's connections, times a handshake, a body or a slow
+reader, or keeps TLS to one listener. So this extends its threaded worker, of one major version.
 
 Sockets stay blocking, as a timeout would add system calls to every read. Each connection notes
 until when it will wait, and the worker's own loop wakes those that are overdue once a second.
@@ -151,9 +151,9 @@ class FairWorker(ThreadWorker):  # type: ignore[misc]
             close_graceful(getattr(conn.sock, "wrapped", conn.sock))
         return kept
 
-    def murder_pending(self) -> None:
-        """Gunicorn calls this on each turn of its loop."""
-        super().murder_pending()
+    def notify(self) -> None:
+        """Every kind of gunicorn worker calls this on each pass of its loop."""
+        super().notify()
         if (now := monotonic()) < self._next_sweep:
             return
         self._next_sweep = now + 1

@@ -1,11 +1,11 @@
 """Runs the platform under gunicorn: plain HTTP on loopback, and TLS for other machines."""
 
+import logging
 import pkgutil
 import resource
 from typing import Any
 
 from gunicorn.app.base import BaseApplication
-from gunicorn.glogging import Logger
 
 from fedsense.limits import LIMITS
 from fedsense.threads import expect_many_threads
@@ -20,13 +20,9 @@ _THREADS = LIMITS.connections_per_address + LIMITS.participants
 _CONNECTIONS = 2 * _THREADS
 
 
-class _Logger(Logger):  # type: ignore[misc]
-    """Hands gunicorn's records to the root logger, which writes them as JSON."""
-
-    def setup(self, cfg: Any) -> None:
-        super().setup(cfg)
-        self.error_log.handlers.clear()
-        self.error_log.propagate = True
+def _log_as_json(arbiter: object) -> None:
+    """Hands gunicorn's records to the root logger. `logconfig_dict` would turn on an access log."""
+    logging.getLogger("gunicorn.error").propagate = True
 
 
 class WebServer(BaseApplication):  # type: ignore[misc]
@@ -41,7 +37,8 @@ class WebServer(BaseApplication):  # type: ignore[misc]
             "bind": [f"{LOOPBACK}:{settings.web_port}"],
             "workers": 1,
             "worker_class": FairWorker,
-            "logger_class": _Logger,
+            "errorlog": None,
+            "on_starting": _log_as_json,
             "threads": _THREADS,
             "worker_connections": _CONNECTIONS,
             "keepalive": 75,
