@@ -3,17 +3,12 @@
 import functools
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 
 import click
 
-
-class RecordLocation(NamedTuple):
-    url: str | None = None
-    rpc: str | None = None
-    ipfs: str | None = None
-    contract: str | None = None
+from fedsense_ops.record_location import RecordLocation
 
 
 def checked_address(context: object, parameter: object, given: str | None) -> str | None:

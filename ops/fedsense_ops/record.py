@@ -22,9 +22,10 @@ class HomeRecord:
 
     @classmethod
     def of(cls, home: Path) -> "HomeRecord":
-        from fedsense_platform.settings import SETTINGS_FILE, Settings
+        from fedsense_ops.home import has_platform
+        from fedsense_platform.settings import Settings
 
-        if not (home / SETTINGS_FILE).exists():
+        if not has_platform(home):
             raise UnreachableError(
                 f"{home} has no platform: start one with `fedsense up`, or give --url"
             )

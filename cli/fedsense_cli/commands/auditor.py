@@ -12,7 +12,8 @@ from fedsense_cli.options import (
     platform_url,
     task_id,
 )
-from fedsense_cli.record_options import RecordLocation, record_options
+from fedsense_cli.record_options import record_options
+from fedsense_ops.record_location import RecordLocation
 
 
 @click.group()
@@ -62,7 +63,7 @@ def grant(
 def list_auditors(invocation: Invocation, task_id: int, where: RecordLocation) -> None:
     """List the auditors that the chain names for a task."""
     from fedsense_auditor.keys import named_auditors
-    from fedsense_cli.record_sources import ledger_at
+    from fedsense_ops.record_sources import ledger_at
 
     named = [str(each) for each in named_auditors(ledger_at(invocation.home, where), task_id)]
     invocation.result({"auditors": named}, "\n".join(named) or f"Task {task_id} names no auditor.")
@@ -79,7 +80,7 @@ def task_key(
 ) -> None:
     """Save a task's own key, for a full audit of a bundle. It opens every update."""
     from fedsense_auditor.keys import KeyFile
-    from fedsense_cli.record_sources import ledger_at, task_key_at
+    from fedsense_ops.record_sources import ledger_at, task_key_at
 
     found = task_key_at(invocation.home, ledger_at(invocation.home, where), task_id, key)
     KeyFile(sealing=found.secret.hex()).write(file)

@@ -1,11 +1,10 @@
 """Calls on the contract that need no platform: claims, and freeing a task's escrow."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from fedsense.errors import BadInputError, FedsenseError
+from fedsense.errors import BadInputError
 from fedsense.wire.amounts import format_amount
 from fedsense_cli.options import (
     EXISTING_FILE,
@@ -15,11 +14,8 @@ from fedsense_cli.options import (
     gas_key,
     task_id,
 )
-from fedsense_cli.record_options import RecordLocation, checked_address, record_options
-
-if TYPE_CHECKING:
-    from fedsense.wire.signatures import Claim
-    from fedsense_chain.ledger import Ledger
+from fedsense_cli.record_options import checked_address, record_options
+from fedsense_ops.record_location import RecordLocation
 
 
 @click.group()
@@ -50,7 +46,7 @@ def claim(
     """Claim all that a task's operator owes a key."""
     from fedsense.wire.signatures import sign_claim
     from fedsense_auditor.keys import read_signer
-    from fedsense_cli.record_sources import ledger_at
+    from fedsense_ops.relay import Relay
     from fedsense_participant.home import Home
 
     if key is not None:
@@ -59,7 +55,8 @@ def claim(
         signer, payout = home.signer, payout or home.profile.payout
     else:
         raise BadInputError(f"{invocation.home} has no participant: give the earner's key in --key")
-    chain = ledger_at(invocation.home, where)
+    sender = Relay(invocation.home, where, gas_key)
+    chain = sender.ledger
     signed = sign_claim(
         signer,
         chain.domain,
@@ -68,7 +65,7 @@ def claim(
         nonce=chain.claim_nonce(signer.address),
     )
     if save is None:
-        return _send(invocation, chain, signed, gas_key, where)
+        return answer_claim(invocation, signed.payout, sender.claim(signed))
     save.write_bytes(signed.to_bytes())
     hint = f"It can pay only {signed.payout}. Anyone can send it: fedsense ledger relay {save}"
     return invocation.result(signed.model_dump(mode="json"), hint)
@@ -83,11 +80,11 @@ def relay(invocation: Invocation, file: Path, gas_key: Path | None, where: Recor
     """Send a claim that somebody else has signed."""
     from fedsense.limits import LIMITS
     from fedsense.wire.signatures import Claim
-    from fedsense_cli.record_sources import ledger_at
+    from fedsense_ops.relay import Relay
 
     LIMITS.enforce("document_bytes", file.stat().st_size, str(file))
     signed = Claim.parse(file.read_bytes(), str(file))
-    _send(invocation, ledger_at(invocation.home, where), signed, gas_key, where)
+    answer_claim(invocation, signed.payout, Relay(invocation.home, where, gas_key).claim(signed))
 
 
 @ledger.command()
@@ -124,8 +121,8 @@ def refund(
     from fedsense_auditor.keys import read_signer
     from fedsense_auditor.refunds import close_task, concede_challenges, release_funds
     from fedsense_chain.records import Status
-    from fedsense_cli.record_sources import ledger_at
-    from fedsense_cli.relayers import own_relayer
+    from fedsense_ops.record_sources import ledger_at
+    from fedsense_ops.relay import own_relayer
     from fedsense_participant.receipts import read_receipts
 
     chain, operator = ledger_at(invocation.home, where), read_signer(key) if key else None
@@ -163,23 +160,6 @@ def gas(invocation: Invocation, address: str) -> None:
     invocation.result({"address": address}, f"{address} can pay for gas.")
 
 
-def _send(
-    invocation: Invocation,
-    chain: "Ledger",
-    signed: "Claim",
-    gas_key: Path | None,
-    where: RecordLocation,
-) -> None:
-    """Reads the amount from the contract, since a platform's word is not trusted."""
-    from fedsense_cli.relayers import relay_for
-
-    before, amount = chain.earnings(signed.earner, signed.operators), 0
-    if before.unclaimed:
-        relay_for(invocation.home, where, chain, gas_key).claim(signed)
-        amount = chain.earnings(signed.earner, signed.operators).claimed - before.claimed
-        if not amount:
-            raise FedsenseError("the platform did not relay it: send it yourself, with --gas-key")
-    sent = f"Sent {format_amount(amount)} tokens to {signed.payout}."
-    invocation.result(
-        {"amount": amount, "payout": signed.payout}, sent if amount else "Nothing to claim."
-    )
+def answer_claim(invocation: Invocation, payout: str, amount: int) -> None:
+    text = f"Sent {format_amount(amount)} tokens to {payout}." if amount else "Nothing to claim."
+    invocation.result({"amount": amount, "payout": payout}, text)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fedsense.errors import BadInputError, FedsenseError, NotFoundError
+from fedsense.errors import BadInputError, FedsenseError
 from fedsense.wire.amounts import format_amount
 from fedsense_cli.options import EXISTING_FILE, Invocation, common
 from fedsense_cli.output import at_a_terminal, note, progress, table
@@ -149,14 +149,12 @@ def withdraw(invocation: Invocation, operator: str, address: str) -> None:
     """Send all of an operator's free tokens, such as refunds, to an address."""
     from fedsense_ops.home import with_stores
     from fedsense_platform.backend import Backend
-    from fedsense_platform.db.accounts import find_operator
+    from fedsense_platform.db.accounts import existing_operator
     from fedsense_platform.tasks import funds
 
     with with_stores(invocation.home) as settings:
         backend = Backend(settings)
-        if (found := find_operator(backend.db, operator)) is None:
-            raise NotFoundError(f"there is no operator called {operator!r}")
-        amount = funds.withdraw(backend, found.address, address)
+        amount = funds.withdraw(backend, existing_operator(backend.db, operator).address, address)
     invocation.result({"amount": amount}, f"Sent {format_amount(amount)} tokens to {address}.")
 
 

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fedsense.errors import NotFoundError
 from fedsense_cli.options import Invocation, common
 from fedsense_cli.output import table
 
@@ -89,12 +88,9 @@ def _open(invocation: Invocation) -> tuple["Database", str]:
 
 
 def _existing(db: "Database", name: str | None) -> "Operator":
-    from fedsense_platform.db.accounts import OWNER, find_operator, operator_named
+    from fedsense_platform.db.accounts import OWNER, existing_operator
 
-    found = operator_named(db, OWNER) if name in (None, OWNER) else find_operator(db, str(name))
-    if found is None:
-        raise NotFoundError(f"there is no operator called {name!r}: see `fedsense operator list`")
-    return found
+    return existing_operator(db, OWNER if name is None else name)
 
 
 def _print_link(invocation: Invocation, db: "Database", url: str, found: "Operator") -> None:

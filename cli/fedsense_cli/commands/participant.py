@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from fedsense.errors import BadInputError
+from fedsense_cli.commands.ledger import answer_claim
 from fedsense_cli.commands.participant_limits import limits, terms
 from fedsense_cli.options import (
     NEW_FILE,
@@ -127,7 +128,7 @@ def predict(invocation: Invocation, task: str | None, last: int, fine_tune: bool
 @common
 def pause(invocation: Invocation, task: str | None) -> None:
     """Sit out rounds until you resume. It is not held against you."""
-    _wish(invocation, task, "pause", "is paused")
+    _set_intent(invocation, task, "pause", "is paused")
 
 
 @participant.command()
@@ -135,7 +136,7 @@ def pause(invocation: Invocation, task: str | None) -> None:
 @common
 def resume(invocation: Invocation, task: str | None) -> None:
     """Take part again, after pausing or leaving."""
-    _wish(invocation, task, "take-part", "goes on whenever `fedsense join` is running")
+    _set_intent(invocation, task, "take-part", "goes on whenever `fedsense join` is running")
 
 
 @participant.command()
@@ -143,15 +144,17 @@ def resume(invocation: Invocation, task: str | None) -> None:
 @common
 def leave(invocation: Invocation, task: str | None) -> None:
     """Stop taking part. Your receipts and earnings stay yours."""
-    _wish(invocation, task, "leave", "goes on without you. What you earned can still be claimed")
+    _set_intent(
+        invocation, task, "leave", "goes on without you. What you earned can still be claimed"
+    )
 
 
-def _wish(invocation: Invocation, task: str | None, wish: str, outcome: str) -> None:
+def _set_intent(invocation: Invocation, task: str | None, intent: str, outcome: str) -> None:
     from fedsense_participant.enrolment import Intent
 
     me = invocation.participant()
-    me.set_intent(folder := me.home.task(task), Intent(wish))
-    answer = {"task": folder.offer.task, "id": folder.name, "wish": wish}
+    me.set_intent(folder := me.home.task(task), Intent(intent))
+    answer = {"task": folder.offer.task, "id": folder.name, "wish": intent}
     invocation.result(answer, f"Task {folder.offer.task} {outcome}.")
 
 
@@ -189,13 +192,11 @@ def dispute(invocation: Invocation, task: str | None, number: int) -> None:
 @common
 def claim(invocation: Invocation, url: str | None) -> None:
     """Have all unclaimed earnings sent to your payout address."""
-    from fedsense.wire.amounts import format_amount
 
     me = invocation.participant()
     payout = me.home.profile.payout or me.home.address
     amount = me.claim_all([me.account_on(url)] if url else me.accounts())
-    text = f"Sent {format_amount(amount)} tokens to {payout}." if amount else "Nothing to claim."
-    invocation.result({"amount": amount, "payout": payout}, text)
+    answer_claim(invocation, payout, amount)
 
 
 @participant.command()

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from sqlalchemy import delete, select
 
-from fedsense.errors import BadInputError, ForbiddenError
+from fedsense.errors import BadInputError, ForbiddenError, NotFoundError
 from fedsense.wire.signatures import Signer
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.tables import ApiToken, Deployment, Operator
@@ -46,6 +46,12 @@ def all_operators(db: Database) -> Sequence[Operator]:
 def operator_named(db: Database, name: str) -> Operator:
     """For whoever can read the home, to whom a new name is a new operator."""
     return find_operator(db, name) or create_operator(db, name)
+
+
+def existing_operator(db: Database, name: str) -> Operator:
+    if (found := find_operator(db, name)) is None:
+        raise NotFoundError(f"there is no operator called {name!r}: see `fedsense operator list`")
+    return found
 
 
 def create_operator(db: Database, name: str) -> Operator:

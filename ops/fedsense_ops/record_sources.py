@@ -1,4 +1,4 @@
-"""Opens the chain, the object store and the task's key that a command's options name."""
+"""Opens the chain, the object store and the task's key that a `RecordLocation` names."""
 
 import os
 from pathlib import Path
@@ -8,8 +8,8 @@ from fedsense.wire.encryption import SealingKey
 from fedsense_auditor.keys import KeyFile
 from fedsense_chain.content import ContentStore, Gateway
 from fedsense_chain.ledger import Ledger
-from fedsense_cli.record_options import RecordLocation
 from fedsense_ops.record import HomeRecord
+from fedsense_ops.record_location import RecordLocation
 
 _API_PATH = "/api/v0"
 
@@ -25,12 +25,8 @@ def ledger_at(home: Path, where: RecordLocation) -> Ledger:
         platform = Platform(where.url)
         contract = where.contract or platform.info.domain.contract
         return Ledger(platform.rpc_url, contract, session=platform.http.session)
-    with_local_state = HomeRecord.of(home)
-    return (
-        Ledger(with_local_state.settings.chain_url, where.contract)
-        if where.contract
-        else with_local_state.ledger()
-    )
+    own = HomeRecord.of(home)
+    return Ledger(own.settings.chain_url, where.contract) if where.contract else own.ledger()
 
 
 def store_at(home: Path, where: RecordLocation) -> ContentStore:
