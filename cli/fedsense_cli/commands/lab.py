@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fedsense.topologies import topology_of
 from fedsense_cli.commands.models import export_to, write_model
 from fedsense_cli.options import Invocation, common, device
 from fedsense_cli.output import note, progress, table
@@ -119,6 +118,8 @@ def caution(definition: "TaskDefinition") -> bool:
 
 
 def _expect_a_model(fleet: "Fleet", export: Path | None) -> None:
+    """Refuses --export before the rounds run, if the topology will have no model to give."""
+    from fedsense.topologies import topology_of
 
     if export:
         topology_of(fleet.draft.definition).exported(fleet.draft.model)
