@@ -14,6 +14,7 @@ from fedsense.rules.verdicts import MeasuredUpdate, Member, Reason
 from fedsense.wire.messages import Conduct
 from fedsense.wire.model import Model
 from fedsense.wire.records import Record
+from tests.core.plug_ins import install
 from tests.core.tasks import (
     LearningTask,
     address,
@@ -157,11 +158,7 @@ class Normalised(Record):
 @pytest.fixture
 def normalised(tmp_path, monkeypatch):
     """A task on a plug-in model. Its buffers are one running mean and one running variance."""
-    package = tmp_path / "normalised-1.dist-info"
-    package.mkdir()
-    (package / "METADATA").write_text("Name: normalised\nVersion: 1\n")
-    (package / "entry_points.txt").write_text(f"[fedsense.model]\nbn = {__name__}:Normalised\n")
-    monkeypatch.syspath_prepend(tmp_path)
+    install(monkeypatch, tmp_path, model={"bn": Normalised})
     return lambda defence: LearningTask(model={"type": "bn"}, defence={"name": defence})
 
 

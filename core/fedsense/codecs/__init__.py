@@ -20,7 +20,7 @@ FORMAT = "fedsense-update/1"
 
 
 class Codec(Protocol):
-    """Unless it sets `compresses = False`, it is taken to drop some of an update."""
+    """Unless its own class sets `compresses = False`, it is taken to drop some of an update."""
 
     def quantise(self, change: Floats) -> Update:
         """The nearest update that this codec can carry."""

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,8 +25,6 @@ class CompressedUpdate(Update):
 
 
 class Compressed(Int16):
-    compresses: ClassVar[bool] = True
-
     @abstractmethod
     def payload_bytes(self, size: int) -> int: ...
 

@@ -18,7 +18,7 @@ class Need(Enum):
     # task: forks run a method once for each cluster, with that cluster's part of the reward.
     ONE_MODEL = "{} needs one model that all participants share, and {} has several"
     SINGLE_UPDATES = "{} needs each person's own updates, and {} shows only the sums of groups"
-    UPDATES_AT_COORDINATOR = "{} needs every update to reach the platform, and {} sends only sums"
+    UPDATES_AT_COORDINATOR = "{} needs every update to reach the platform, and under {} none does"
     UNCOMPRESSED = "{} needs uncompressed updates, and {} compresses them"
     WEIGHTED_MEAN = "{} needs a weighted mean of the updates, and {} combines them in another way"
     EARLY_CLOSE = (

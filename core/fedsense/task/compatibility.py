@@ -101,7 +101,8 @@ def _parts(methods: Methods) -> Iterator[_Part]:
     )
     yield part(
         f"the {settings.codec.name} codec",
-        rules_out={Need.UNCOMPRESSED: getattr(methods.codec, "compresses", True)},
+        # It is not inherited, as a subclass of an exact codec may well drop something.
+        rules_out={Need.UNCOMPRESSED: vars(type(methods.codec)).get("compresses", True)},
     )
     yield part(f"the {settings.topology.name} topology", topology_of(definition))
     yield part(methods.uploads.title, methods.uploads)

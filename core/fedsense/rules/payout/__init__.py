@@ -61,7 +61,10 @@ class Payout(Protocol):
         ...
 
     def appraise(self, context: RoundContext, scales: Sequence[float]) -> list[float]:
-        """The worth of each accepted update, once shrunk by its scale. May use floats."""
+        """The worth of each accepted update, once shrunk by its scale. May use floats.
+
+        A topology that gathers no updates does not call it, and gives each a worth of 0.
+        """
         ...
 
     def pay(self, context: PayoutContext, public_state: dict[str, MethodState]) -> list[int]:
