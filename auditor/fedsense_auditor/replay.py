@@ -14,7 +14,7 @@ from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import MeasuredUpdate, Verdict
 from fedsense.task.draft import open_reference
 from fedsense.topologies import topology_of
-from fedsense.wire.encryption import HISTORIES_PURPOSE, SealingKey
+from fedsense.wire.encryption import PRIVATE_STATE_PURPOSE, SealingKey
 from fedsense.wire.model import Model
 from fedsense_auditor.checks import NEED_THE_KEY, Check
 from fedsense_auditor.declaration_checks import mark_faults
@@ -140,7 +140,7 @@ class Replayer:
     ) -> Iterator[str]:
         if found != stated:
             yield "what the filter remembers of earlier rounds is not what the updates give"
-        elif sealed and sha256(self.key.open(sealed, HISTORIES_PURPOSE)).hexdigest() != stated:
+        elif sealed and sha256(self.key.open(sealed, PRIVATE_STATE_PURPOSE)).hexdigest() != stated:
             yield "the sealed private state is not the one whose hash is in the report"
 
     def _agrees(self, stated: int | None, found: int | None, *, is_score: bool) -> bool:

@@ -61,17 +61,17 @@ def test_a_new_version_changes_new_tasks_and_leaves_the_others_alone(backend, up
     assert stored.full_audit("none-equal-stopping").ok
 
 
-def test_a_simulation_plays_the_newest_version(upgrade, tmp_path):
+def test_a_simulation_runs_the_newest_version(upgrade, tmp_path):
     upgrade()
     changes = ["fleet.size=4", "fleet.attackers=[]", "train.steps=2", 'payout.name="equal"']
     fleet = assemble_fleet(read_task_file(write_demo(tmp_path), changes))
 
-    played, _ = next(simulate_rounds(fleet))
+    record, _ = next(simulate_rounds(fleet))
 
-    assert {verdict.pay for verdict in played.decision.verdicts if verdict.accepted} == {(TOKEN,)}
+    assert {verdict.pay for verdict in record.decision.verdicts if verdict.accepted} == {(TOKEN,)}
 
 
-def test_an_older_fedsense_neither_plays_nor_judges_a_newer_task(
+def test_an_older_fedsense_neither_runs_nor_judges_a_newer_task(
     backend, upgrade, monkeypatch, cli, tmp_path
 ):
     upgrade()

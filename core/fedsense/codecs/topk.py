@@ -1,4 +1,4 @@
-"""Only the weights that changed most. The others wait their turn (Deep Gradient Compression)."""
+"""Only the weights that changed most. The others are sent later (Deep Gradient Compression)."""
 
 import math
 from typing import ClassVar

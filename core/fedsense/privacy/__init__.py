@@ -1,1 +1,1 @@
-"""Differential privacy: its noise, its arithmetic, and what it rules out."""
+"""What hides a participant's readings: differential privacy, secure aggregation and the floor."""

@@ -18,6 +18,7 @@ from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Reason
 from fedsense.spec.published import TaskDefinition
 from fedsense.training.trainers import TRAINERS
 
+# Reasons are one stored list, so this has those of masked groups and of topologies too.
 _BLAMELESS_FAULTS = {Reason.NO_ROWS, Reason.GROUP_TOO_SMALL, Reason.EMPTY, Reason.WRONG_BASE}
 
 

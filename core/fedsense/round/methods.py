@@ -40,7 +40,7 @@ class Methods:
 
     @cached_property
     def aggregator(self) -> Aggregator:
-        """The first round's. Every round's declares the same."""
+        """The first round's, for what it declares, which is the same in every round."""
         return self.filter.aggregator({})
 
     @cached_property

@@ -148,6 +148,7 @@ class PlainUploads:
         return [(Member(address=each.author, rows=each.rows),) for each in uploads.submissions]
 
     def faults(self, report: Report, domain: Domain) -> Iterator[str]:
+        # Every report has these two fields, and only their own protocols may fill them.
         if report.groups or report.edges:
             yield "the report has masked groups or edges, and the task has none"
 

@@ -12,7 +12,7 @@ from fedsense.rules.participation import Participation
 from fedsense.rules.validation_losses import LossEvaluator, evaluate_locally
 from fedsense.rules.verdicts import MeasuredUpdate
 from fedsense.stopwatch import Stopwatch
-from fedsense.wire.encryption import HISTORIES_PURPOSE, SealingKey, seal
+from fedsense.wire.encryption import PRIVATE_STATE_PURPOSE, SealingKey, seal
 from fedsense.wire.model import Model
 from fedsense.wire.tensors import Tensors, pack_tensors, unpack_tensors
 
@@ -40,7 +40,7 @@ class ServerState:
     ) -> Self:
         if sealed is None:
             return cls(model, public)
-        packed = key.open(sealed, HISTORIES_PURPOSE)
+        packed = key.open(sealed, PRIVATE_STATE_PURPOSE)
         return cls(model, public, unpack_tensors(packed, PRIVATE_STATE_FORMAT))
 
     @cached_property
@@ -48,7 +48,7 @@ class ServerState:
         return pack_tensors(self.private, PRIVATE_STATE_FORMAT) if self.private else None
 
     def sealed_private(self, task_key: str) -> bytes | None:
-        return self.packed_private and seal(self.packed_private, task_key, HISTORIES_PURPOSE)
+        return self.packed_private and seal(self.packed_private, task_key, PRIVATE_STATE_PURPOSE)
 
 
 @dataclass(frozen=True, eq=False)

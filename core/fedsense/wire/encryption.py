@@ -15,7 +15,7 @@ SEAL_BYTES = 48
 
 # What a sealed object is for is bound into it, so it opens for nothing else.
 REFERENCE_PURPOSE = "fedsense/1 reference"
-HISTORIES_PURPOSE = "fedsense/1 histories"
+PRIVATE_STATE_PURPOSE = "fedsense/1 histories"
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 
