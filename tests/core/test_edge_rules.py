@@ -94,7 +94,9 @@ def test_no_report_of_an_edge_can_break_the_platforms_judging(change):
     unchecked = {"edge": address(9), "url": "", "judged": digest, "sum": cid, "histories": None}
 
     def validate(verdicts):
-        report = EdgeReport(verdicts=verdicts, histories_before=None, **place | unchecked)
+        report = EdgeReport.parse(
+            place | unchecked | {"verdicts": verdicts, "histories_before": None}
+        )
         partial = PartialAggregate(report=report, submissions=submissions, timings=[Timing()] * 4)
         check_verdicts(METHODS, {}, PartialAggregate.unpacked(partial.packed_with(b""), 4)[0])
 

@@ -41,7 +41,7 @@ def judge_edges(
     updates: Sequence[MeasuredUpdate],
     participation: Participation,
 ) -> Judgement:
-    """Every edge starts from the last report's state, which therefore follows a person who moves."""
+    """Every edge starts from the last report's state, so that follows a person who moves."""
     updates = sorted(updates, key=lambda update: update.name)
     edges = [judge_at_edge(methods, public_state, own) for own in _by_edge(updates).values()]
     state = merge_states(public_state, [each.public_state for each in edges])
