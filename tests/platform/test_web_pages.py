@@ -18,6 +18,7 @@ from tests.platform.participants import draft, task_with_participants
 from tests.platform.visitors import Account, Visitor, error_beside, text_of
 
 NAME = '=HYPERLINK("x") <script>alert(1)</script> 100%'
+COALITIONS = {"topology": "coalitions"}
 
 
 @pytest.fixture(scope="module")
@@ -142,6 +143,17 @@ def test_a_task_without_rounds_has_pages_and_empty_results(finished):
         results = finished.visitor.get(f"/dashboard/tasks/{task}/{name}")
         assert (results.status_code, rows_of(results)) == (200, [])
     assert "No rounds yet" in text_of(finished.visitor.get(f"/explorer/tasks/{task}"))
+
+
+def test_pages_follow_what_a_topology_declares(finished, anyone):
+    """Jinja takes an attribute that has been renamed for false, and says nothing."""
+    star, peers = (finished.account.api.publish(draft(**it)).id for it in ({}, COALITIONS))
+
+    assert "Latest model as ONNX" in finished.visitor.get(f"/dashboard/tasks/{finished.id}").text
+    assert "Each peer keeps its own" in anyone.get(f"/explorer/tasks/{peers}").text
+    for task, command, hint in ((star, "join", "opens an app"), (peers, "peer", "--at EAST")):
+        page = text_of(anyone.get(f"/join/{task}"))
+        assert (f"fedsense {command} " in page, hint in page) == (True, True)
 
 
 def test_the_bond_waits_for_the_dispute_window(finished):
