@@ -54,8 +54,8 @@ class ProgressPrinter(Listener):
 
     def _verdicts(self, folder: TaskFolder, after: int) -> list[str]:
         with suppress(FedsenseError):
-            seats = folder.platform().assignments(folder.offer.task, folder.address, after)
-            verdicts = [verdict_of(each) for each in seats]
+            assignments = folder.platform().assignments(folder.offer.task, folder.address, after)
+            verdicts = [verdict_of(each) for each in assignments]
             lines = [
                 f"Round {it.round}: {it.advice} Pay: {format_amount(it.pay)}." for it in verdicts
             ]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from hashlib import sha256
 from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fedsense.rules.verdicts import Verdict
 from fedsense.wire.messages import Domain, Receipt, Signature, Submission, Uint32
@@ -20,17 +20,23 @@ class EdgeReport(Record):
     task: Uint32
     round: Uint32
     edge: Address
-    # Where it serves the updates and histories that it keeps.
+    # Where it serves the updates and private state that it keeps.
     url: Url
     # Of the submissions that it judged.
     judged: Digest
     # As if it were the only edge, and with no pay, which is the platform's to work out.
     verdicts: Annotated[tuple[Verdict, ...], Field(min_length=1)]
     sum: Cid
-    # What its filter remembered before and after the round, sealed.
+    # Its filter's private state before and after the round, sealed.
     histories_before: Cid | None
     histories: Cid | None
     signature: Signature = UNSIGNED
+
+    @model_validator(mode="after")
+    def _names_every_author(self) -> Self:
+        if not all(verdict.members for verdict in self.verdicts):
+            raise ValueError("an edge's verdict has no author")
+        return self
 
     @property
     def authors(self) -> list[str]:

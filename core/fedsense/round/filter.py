@@ -18,6 +18,7 @@ from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Reason
 from fedsense.spec.published import TaskDefinition
 from fedsense.training.trainers import TRAINERS
 
+# Reasons are one stored list, so this has those of masked groups and of topologies too.
 _BLAMELESS_FAULTS = {Reason.NO_ROWS, Reason.GROUP_TOO_SMALL, Reason.EMPTY, Reason.WRONG_BASE}
 
 
@@ -53,7 +54,7 @@ class CheckFilter:
     """Each check sees only the updates that those before it let through."""
 
     checks: Sequence[Check]
-    of_the_defence: Aggregator
+    defence_aggregator: Aggregator
 
     def malformed(self, contribution: Contribution, fault: Reason) -> Contribution:
         return replace(contribution, update=fault)
@@ -97,12 +98,13 @@ class CheckFilter:
         return findings
 
     def aggregator(self, public_state: PublicState) -> Aggregator:
-        return self.of_the_defence
+        return self.defence_aggregator
 
 
 def defence_filter(definition: TaskDefinition) -> CheckFilter:
     defence, trainer = definition.method(DEFENCES), definition.method(TRAINERS)
     checks = defence.checks(definition.has_reference)
+    # Stored tasks need version 1's checks adapted wherever they appear, in a plug-in's list too.
     checks = adapt_checks(checks, definition, definition.method(CODECS))
     if trainer.claims:
         checks = [*checks, ClaimCheck(trainer)]

@@ -1,6 +1,6 @@
 """Taking in updates. A receipt is signed only in the transaction that stores its update."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from time import time
 from typing import Any, NamedTuple
@@ -14,8 +14,9 @@ from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.signatures import sign_receipt, submission_is_signed
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Assignment, Member, Phase, Round, Task
+from fedsense_platform.db.tables import Assignment, Phase, Round, Task
 from fedsense_platform.rounds.phases.open import close
+from fedsense_platform.tasks.members import note_responsive
 
 _MOST_BYTES_AT_ONCE = 16 << 20
 
@@ -64,13 +65,6 @@ def receive(
         raise
 
 
-def note_responsive(backend: Backend, task_id: int, people: Collection[str]) -> None:
-    """They have sent an update, in time or not, so rounds wait for them again."""
-    theirs = update(Member).filter_by(task_id=task_id).where(Member.address.in_(people))
-    with backend.db.writing() as session:
-        session.execute(theirs.values(is_unresponsive=False))
-
-
 @lru_cache(maxsize=64)
 def _group_commit(backend: Backend, task_id: int, number: int) -> GroupCommit[_Upload, Receipt]:
     """Uploads that come together share a transaction, and its one wait for the disk."""
@@ -114,13 +108,13 @@ class _Batch:
         self._backend, self._session, run = backend, session, session.connection().execute
         self._task = run(_LOCK_TASK, {"task": task_id}).one()
         number = self._task.settled + 1 if number is None else number
-        self._place = {"task": task_id, "of_round": number}
-        found = run(_ROUND, self._place).one_or_none()
+        self._round_key = {"task": task_id, "of_round": number}
+        found = run(_ROUND, self._round_key).one_or_none()
         phase, self._count, self._awaited, self._counted_from = found or (None, 0, 0, 0.0)
         self._is_open = phase == Phase.OPEN and not self._task.status.is_over
-        seats = run(_ASSIGNMENTS, self._place | {"people": people}).all()
-        self._passed = {who: passed for who, passed, _ in seats}
-        self._receipts = {who: Receipt.parse(given) for who, _, given in seats if given}
+        assignments = run(_ASSIGNMENTS, self._round_key | {"people": people}).all()
+        self._passed = {who: passed for who, passed, _ in assignments}
+        self._receipts = {who: Receipt.parse(given) for who, _, given in assignments if given}
         self._changes: list[dict[str, Any]] = []
         self._sealed: dict[str, bytes] = {}
 
@@ -161,14 +155,14 @@ class _Batch:
         run = self._session.connection().execute
         self._backend.objects.keep_named(self._session, self._sealed, is_update=True)
         run(_SET_ASSIGNMENT, self._changes)
-        run(_SET_ROUND, self._place | {"receipts": self._count, "awaited": self._awaited})
+        run(_SET_ROUND, self._round_key | {"receipts": self._count, "awaited": self._awaited})
         if not self._is_open:
-            key = self._place["task"], self._place["of_round"]
+            key = self._round_key["task"], self._round_key["of_round"]
             close(self._session, self._session.get_one(Round, key))
         return not self._is_open
 
-    def _heard_from(self, who: str, **seat: Any) -> None:
-        self._changes.append(self._place | {"who": who} | seat)
+    def _heard_from(self, who: str, **fields: Any) -> None:
+        self._changes.append(self._round_key | {"who": who} | fields)
         self._awaited = max(self._awaited - (not self._passed[who]), 0)
         self._is_open = self._awaited > 0
 

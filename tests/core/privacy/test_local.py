@@ -72,8 +72,8 @@ def test_a_private_task_still_learns(changes):
     task = LearningTask(privacy=LOCAL, rounds=1, defence={"name": "none"}, **wide | changes)
     definition = task.methods.definition
     learner = Learner(definition, readings(0, 4000), address(0), counted=4000)
-    before = task.reference.loss(task.track.model.floats)
-    learner.change(task.track.model, 1)
+    before = task.reference.loss(task.state.model.floats)
+    learner.change(task.state.model, 1)
     assert task.reference.loss(learner.network.floats()) < 0.85 * before
 
 
@@ -82,7 +82,7 @@ class Centred(nn.Linear):
         return super().forward(inputs - inputs.mean(dim=0))
 
 
-class Mixing(nn.Module):
+class BatchMixing(nn.Module):
     def forward(self, inputs):
         return inputs - inputs.mean(dim=0)
 
@@ -92,7 +92,7 @@ class Mixing(nn.Module):
     [
         (nn.BatchNorm1d(8), "batch norm"),
         (nn.BatchNorm1d(8, affine=False, track_running_stats=False), "batch norm"),
-        (Mixing(), "mixes the examples"),
+        (BatchMixing(), "mixes the examples"),
         (Centred(8, 8), "mixes the examples"),
     ],
 )
@@ -106,11 +106,11 @@ def test_a_model_that_cannot_be_private_is_refused(layer, reason):
     [
         ({"privacy": {"epsilon": 3}}, "protects nobody"),
         ({"privacy": LOCAL | {"clipping": "adaptive"}}, "central"),
-        ({"trainer": {"name": "q-fedavg"}}, "figures without noise"),
-        ({"trainer": {"name": "fedfs"}}, "figures without noise"),
-        ({"selection": {"name": "fedcs"}}, "select by speed"),
+        ({"trainer": {"name": "q-fedavg"}}, "q-fedavg trainer reveals .* without noise"),
+        ({"trainer": {"name": "fedfs"}}, "fedfs trainer reveals .* without noise"),
+        ({"selection": {"name": "fedcs"}}, "fedcs selection needs training times"),
         ({"payout": {"energy_cap": 1}}, "energy allowance"),
-        ({"payout": {"name": "menu"}}, "menu of deadlines"),
+        ({"payout": {"name": "menu"}}, "menu payout needs training times"),
         ({"privacy": LOCAL | {"unit": "day"}}, "needs data.step"),
         ({"privacy": {"unit": "day"}}, "protects nobody"),
         ({"rounds": 1000, "train": {"steps": 5000}}, "up to 1,000,000"),

@@ -1,4 +1,9 @@
-"""FLI (Yu et al.): a budget shared by contribution, by what each is owed, and by how long for."""
+"""FLI (Yu et al.): a budget shared by contribution, by what each is owed, and by how long for.
+
+Pay is in proportion to contribution + cost + regret + waiting + delay, where delay is the cost
+while there is regret and otherwise 0. Then regret = max(regret + cost - pay, 0) and waiting =
+max(waiting + delay - pay, 0).
+"""
 
 from typing import ClassVar
 
@@ -12,7 +17,7 @@ from fedsense.rules.payout.marginal import Marginal
 from fedsense.rules.payout.rule import Tokens, units
 from fedsense.spec.needs import Need, Needs
 
-# Tallies: costs that pay has not yet met, and a queue that grows for as long as there are any.
+# Its public state: costs that pay has not yet met, and a queue that grows while there are any.
 REGRET, WAITING = "regret", "waiting"
 
 

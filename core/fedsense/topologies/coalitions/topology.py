@@ -55,10 +55,11 @@ class Coalitions(CoalitionOptions, Star):
     has_global_model: ClassVar[bool] = False
     # Peers publish a profile of their readings, and send each other whole models.
     needs: ClassVar[Needs] = frozenset({Need.DATA_WITHOUT_NOISE, Need.UNCOMPRESSED})
-    rules_out: ClassVar[Needs] = frozenset({Need.ONE_MODEL})
+    rules_out: ClassVar[Needs] = frozenset({Need.ONE_MODEL, Need.UPDATES_AT_COORDINATOR})
 
     def objections(self, methods: Methods) -> Iterator[str]:
         settings = methods.settings
+        # By name, since a kind's class loads torch, which a public audit does without.
         if settings.kind != "forecast":
             yield "goes by load and generation, so it needs a forecast"
         if (unit := settings.data.units.get(settings.data.target or "", "kW")).lower() != "kw":

@@ -12,7 +12,8 @@ from fedsense.limits import LIMITS
 from fedsense.spec.published import TaskDefinition
 from fedsense.wire.model import Model
 from fedsense_platform.db.tables import Operator
-from fedsense_platform.tasks import actions, members
+from fedsense_platform.rounds import actions
+from fedsense_platform.tasks import members
 from fedsense_platform.web.api.auth import operator_auth
 from fedsense_platform.web.api.public import task_info
 from fedsense_platform.web.context import backend
@@ -49,8 +50,8 @@ def publish() -> api.TaskInfo:
     files = {name: file.read() for name, file in request.files.items()}
     if not {"blueprint", "model"} <= files.keys():
         raise BadInputError("publishing takes a multipart form with `blueprint` and `model` files")
-    check_document(files["blueprint"], "the blueprint")
-    definition = TaskDefinition.parse(files["blueprint"], "the blueprint")
+    check_document(files["blueprint"], "the task's definition")
+    definition = TaskDefinition.parse(files["blueprint"], "the task's definition")
     model = Model.from_bytes(files["model"], definition.sizes)
     operator = cast(Operator, operator_auth.current_user)
     draft = Draft(definition, model, files.get("reference"), files.get("shared"))

@@ -21,7 +21,7 @@ from fedsense.spec.data import DataSettings, ReadOptions
 from fedsense.spec.settings import TaskSettings
 from fedsense.templates import Template, template
 from fedsense.wire.records import Record
-from fedsense_platform.web.wizard.form import Values, first_values, settings_from
+from fedsense_platform.web.pages.wizard.form import Values, first_values, settings_from
 
 if TYPE_CHECKING:
     from fedsense.task.draft import Draft
@@ -138,7 +138,7 @@ class WizardDraft:
         data = state.checked.data.model_copy(update={"read": settings.data.read})
         return settings.model_copy(update={"data": data})
 
-    def draft(self) -> "Draft":
+    def to_publish(self) -> "Draft":
         return self._draft()[0]
 
     def close(self, task: int) -> None:
