@@ -9,17 +9,31 @@ from fedsense.wire.records import Record
 Kind = Literal["few", "dead", "stuck", "counter", "unit", "range", "category", "question"]
 
 _MOST_ANSWERS = 8
-# Answers whose own spelling would tell a newcomer little.
+# For each option, the answers whose own spelling would tell a newcomer little.
 _IN_WORDS = {
-    ".": "A point: 1.5",
-    ",": "A comma: 1,5",
-    "skip": "Leave them out",
-    "*": "All of them",
-    "day-first": "Day first",
-    "month-first": "Month first",
-    "year-first": "Year first",
-    "counter": "A running total",
-    "amount": "An amount in each interval",
+    "decimal": {".": "A point: 1.5", ",": "A comma: 1,5"},
+    "separator": {"comma": "Two numbers", "none": "One number"},
+    "unreadable": {"skip": "Leave them out"},
+    "uneven_rows": {
+        "keep": "Keep them",
+        "skip": "Leave them out",
+        "row-names": "The first cell names the row",
+    },
+    "date_order": {
+        "day-first": "Day first",
+        "month-first": "Month first",
+        "year-first": "Year first",
+    },
+    "repeats": {
+        "average": "Average them",
+        "sum": "Add them up",
+        "first": "Keep the first",
+        "last": "Keep the last",
+    },
+    "quantities": {"counter": "A running total", "amount": "An amount in each interval"},
+    "gaps": {"zero": "It was zero", "missing": "It is not known"},
+    "where": {"*": "Average them all"},
+    "sheet": {"*": "Average them all"},
 }
 
 
@@ -79,7 +93,9 @@ def remedy(label: str, option: str, *values: str) -> Remedy:
 def as_problem(asked: AmbiguousInputError) -> DataProblem:
     """A few of many answers might all be wrong, so then none is offered."""
     answers = asked.answers if len(asked.answers) <= _MOST_ANSWERS else ()
-    remedies = tuple(remedy(answer_in_words(each), asked.option, each) for each in answers)
+    remedies = tuple(
+        remedy(answer_in_words(each, asked.option), asked.option, each) for each in answers
+    )
     return DataProblem(
         kind="question", column=None, message=f"{asked.question}.", remedies=remedies
     )
@@ -90,8 +106,8 @@ def as_dead(error: NoReadingsError) -> DataProblem:
     return DataProblem(kind="dead", column=error.column, message=message)
 
 
-def answer_in_words(answer: str) -> str:
-    return _IN_WORDS.get(answer, answer)
+def answer_in_words(answer: str, option: str) -> str:
+    return _IN_WORDS.get(option.partition(".")[0], {}).get(answer, answer)
 
 
 def span_in_words(span: str) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedsense.data.examples import Floats, Indices
+from fedsense.data.examples import Floats, Indices, Mask
 from fedsense.data.sheets import LINE
 from fedsense.data.table import Table
 from fedsense.errors import BadInputError
@@ -14,7 +14,7 @@ def corrected(table: Table, name: str, values: Floats) -> Floats:
     options = table.options
     if name in options.codes:
         is_code = np.isin(values, np.array(parse_codes(options.codes[name]), values.dtype))
-        table.notes.append(f"Left out {is_code.sum():,} readings of {name} that are error codes")
+        _note(table, is_code, f"of {name} that are error codes")
         values = np.where(is_code, np.nan, values)
     if name not in options.scale:
         return values
@@ -30,7 +30,7 @@ def within_bounds(
         return values
     (low, high), converted = parse_bounds(bounds), values * factor + shift
     is_outside = (converted < low) | (converted > high)
-    table.notes.append(f"Left out {is_outside.sum():,} readings of {name} outside {bounds}")
+    _note(table, is_outside, f"of {name} that are outside the bounds that you gave")
     return np.where(is_outside, np.nan, values)
 
 
@@ -51,3 +51,8 @@ def leave_out_lines(table: Table) -> Indices | None:
     table.frame = table.frame.filter(~is_out)
     table.notes.append(f"Left out {is_out.sum():,} rows, in lines {', '.join(spans)}")
     return np.cumsum(is_out, dtype=np.int64)[~is_out]
+
+
+def _note(table: Table, left_out: Mask, which: str) -> None:
+    if left_out.any():
+        table.notes.append(f"Left out {left_out.sum():,} of the readings {which}")

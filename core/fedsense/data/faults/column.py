@@ -17,7 +17,7 @@ from fedsense.data.faults.remedies import (
     when,
 )
 from fedsense.data.faults.running_totals import counted_steps
-from fedsense.data.faults.signal import Signal
+from fedsense.data.faults.signal import DAY, Signal, runs
 from fedsense.data.faults.stuck import stuck_steps
 from fedsense.data.faults.wrong_units import Guess, odd_parts
 from fedsense.data.quantities import unit_of
@@ -114,7 +114,7 @@ class ColumnCheck:
         if len(values) == 1 and not remedies and not found.all():
             remedies = (self._as_code(float(values[0]))[1],)
         seen = f"stays at {values[0]:g}" if len(values) == 1 else "does not change"
-        message = f"{self._name} {seen} {self._when(found)}. Check whether the sensor is stuck."
+        message = f"{self._name} {seen} {self._when(found)}. Check the sensor."
         yield self._problem("stuck", message, found, remedies)
 
     def _error_code(self) -> Iterator[DataProblem]:
@@ -173,7 +173,9 @@ class ColumnCheck:
         yield self._problem("range", message, found, remedies)
 
     def _matters(self, found: Mask) -> bool:
-        is_long = self._signal.has_dates and self._signal[found].days >= _LONG_DAYS
+        starts, lengths = runs(found)
+        longest = lengths[found[starts]].max(initial=0) * self._signal.step
+        is_long = self._signal.has_dates and longest >= _LONG_DAYS * DAY
         return bool(found.mean() >= _SMALL_SHARE or found[-1] or is_long)
 
     def _mending(self, found: Mask, mends: list[Remedy]) -> tuple[Remedy, ...]:

@@ -6,12 +6,14 @@ from typing import Self
 import numpy as np
 
 from fedsense.data.faults.profiles import (
+    ACCELERATION,
     AIR_PRESSURE,
     DUST,
     HUMIDITY,
     NARROW,
     OTHER,
     RAIN,
+    ROTATION,
     SPEED,
     Profile,
     profile_of,
@@ -65,9 +67,9 @@ class Expected:
             unit = unit or ("hPa" if 700 < reference.median < 1100 else None)
         elif profile.is_steady or profile is OTHER:
             profile = NARROW if is_narrow else OTHER
-        if not unit and profile is SPEED:
+        if not unit and profile in (SPEED, ACCELERATION, ROTATION):
             # Only readings above the reference's are noticed, and other units give larger numbers.
-            unit = "m/s"
+            unit = profile.units[0]
         elif not unit and DUST.fullmatch(key(name)) and 2 <= reference.high <= 2000:
             unit = "µg/m³"
         return cls(profile, reference, unit)
@@ -116,7 +118,11 @@ class Expected:
         if not part.level or not self.level:
             return 0.0
         level, profile = change(part.level), self.profile
-        lowest, highest = min(seasonal or [self.level]), max(seasonal or [self.level])
+        # One calm month of the reference says little of how high another's readings go.
+        lowest, highest = (
+            min(seasonal or [self.level]),
+            max(*seasonal or [self.level], self.level / 2),
+        )
         higher, lower = profile.higher, profile.lower
         if seasonal and part.days >= _FORTNIGHT:
             higher = profile.higher_in_season or higher

@@ -14,7 +14,7 @@ from fedsense.data.units import conversion, dimension, symbol
 class Profile:
     # A pattern for any one word of a column's name.
     names: str = ""
-    # The units that devices give it in. The first is the most common.
+    # The units that devices give it in. The first is supposed where a task gives none.
     units: tuple[str, ...] = ()
     # Devices also write it multiplied by these, as in tenths of a degree.
     factors: tuple[float, ...] = (1e3, 1e-3, 1e6, 1e-6)
@@ -59,8 +59,8 @@ SPEED = Profile(
     higher=3,
     higher_in_season=1.8,
 )
-ACCELERATION = Profile(units=("m/s²", "g"), factors=(1e3,), higher=5)
-ROTATION = Profile(units=("rad/s", "°/s"), higher=10)
+ACCELERATION = Profile(r"acc|accel\w*|gravity", ("g", "m/s²"), factors=(1e3,), higher=5)
+ROTATION = Profile(r"gyro?\w*|rotationrate", ("rad/s", "°/s"), higher=10)
 # A dry reference says nothing of how hard it can rain.
 RAIN = Profile(r"rain\w*|precip\w*|prcp|snow\w*", higher=inf)
 

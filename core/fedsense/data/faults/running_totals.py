@@ -33,8 +33,9 @@ def counted_steps(signal: Signal, expected: Expected) -> Mask:
         return ~found
     for at in np.flatnonzero((rises >= fewest) & (falls <= rises / 3)):
         part = signal[starts[at] : ends[at]]
-        # Where the reference may itself rise and start again, as an hour does, the size must tell.
-        is_larger = part.values.max() > 1.5 * usual.high or usual.falls is not None
+        # A slow movement rises too, and an hour starts again, so the size must usually tell.
+        is_whole = len(part) > 0.9 * len(values) and usual.falls is not None
+        is_larger = is_whole or part.values.max() > 1.5 * max(usual.high, -usual.low)
         is_long = part.days >= _FEWEST_DAYS or part.usual[0] > 10 * usual.high > 0
         found[starts[at] : ends[at]] = is_larger and is_long
     return found

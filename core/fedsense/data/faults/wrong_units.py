@@ -44,7 +44,7 @@ def odd_parts(
     signal: Signal, expected: Expected, read_as: tuple[str | None, Change], *, may_be_still: bool
 ) -> list[OddPart]:
     """`read_as` is the unit that the file was taken to be in, and what was done to its numbers."""
-    if not expected.reference or len(signal) < _FEWEST_STEPS:
+    if not (usual := expected.reference) or len(signal) < _FEWEST_STEPS:
         return []
     edges = [0, *_cuts(signal, expected), len(signal)]
     steps = [slice(a, b) for a, b in pairwise(edges) if b - a >= _FEWEST_STEPS]
@@ -52,7 +52,10 @@ def odd_parts(
 
     def distance(part: Signal, change: Change) -> float:
         is_low = not expected.profile.is_steady and change(part.level) < expected.level
-        if is_low and change == Change() and (may_be_still or part.days < _FEWEST_LOW_DAYS):
+        # A generator that stands still draws a little, so its readings change their sign.
+        is_standby = part.usual[1] < 0 < usual.median
+        is_excused = may_be_still or is_standby or part.days < _FEWEST_LOW_DAYS
+        if is_low and change == Change() and is_excused:
             return 0.0
         return expected.distance(part, change)
 
@@ -97,6 +100,9 @@ def _cheapest(
     """A guess for each part, by Viterbi's algorithm. The first guess is that nothing is wrong."""
     costs = (distances > 1) + _NEARNESS * np.minimum(distances, 2)
     costs[:, 1:] += 10 * (distances[:, 1:] > 1)
+    if not expected.profile.is_steady:
+        # A sound part between two odd ones is not to be swept up with them.
+        costs += distances > distances[:, :1] + 0.5
     # Dividing brings any temperature near zero, so that is for levels that no air has.
     is_bare = [each.times != 1 for each in guesses]
     costs += 10 * np.outer([expected.could_be_air(part, Change()) for part in parts], is_bare)
