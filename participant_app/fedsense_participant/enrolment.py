@@ -17,7 +17,7 @@ from fedsense.spec.data import ReadOptions
 from fedsense.spec.published import Spec
 from fedsense.task.methods import load_methods
 from fedsense.wire.messages import Domain
-from fedsense.wire.records import Address, Record
+from fedsense.wire.records import Address, InvalidRecordError, Record
 from fedsense_client import Link, Platform
 from fedsense_participant.offer import Offer
 from fedsense_participant.receipts import ReceiptBook
@@ -149,9 +149,10 @@ class TaskFolder:
 
     def problems(self) -> tuple[DataProblem, ...]:
         """What the job last found, unless the data or its reading options have changed since."""
-        if not self._problems.exists():
+        try:
+            last = Problems.parse(self._problems.read_bytes())
+        except (FileNotFoundError, InvalidRecordError):  # The job finds them again.
             return ()
-        last = Problems.parse(self._problems.read_bytes(), str(self._problems))
         return last.found if last.source == self.enrolment().source else ()
 
     def progress(self) -> Progress:

@@ -124,6 +124,59 @@ def test_odd_data_is_asked_about_and_pointed_out_before_training(
     task.stop()
 
 
+def with_faults(path):
+    """A station that is stuck on 3 and 4 March, and has one error code."""
+    rows = [line.split(",") for line in write_station(path).read_text().splitlines()]
+    for row in rows[49:97]:
+        row[1] = "14.5"
+    rows[200][2] = "-999"
+    path.write_text("".join(",".join(row) + "\n" for row in rows))
+    return path
+
+
+def test_each_piece_of_advice_has_its_control(platform, app, page, check_page, tmp_path):
+    task = Published(platform.settings, tmp_path, min_participants=2)
+    own, me = with_faults(tmp_path / "own.csv"), app.context.participant
+    folder = me.enrol(follow_link(task.url), own, ReadOptions())
+    page.goto(app.url(f"/tasks/{folder.name}"))
+    expect(page.get_by_text("stays at 14.5 from 2025-03-03 to 2025-03-04")).to_be_visible()
+    check_page("participant-warning")
+    click(page, "Leave out 2025-03-03 to 2025-03-04")
+    expect(page.locator("#data")).to_contain_text("240")
+    assert folder.enrolment().options.leave_out == ("2025-03-03/2025-03-04",)
+
+    click(page, "Check or change")
+    expect(page.locator("#notes")).to_contain_text("-999")
+    click(page, "Put back 2025-03-03")
+    expect(page.get_by_text("A stuck sensor?")).to_be_visible()
+    page.get_by_text("humidity is a level").click()
+    page.get_by_label("Lowest humidity").fill("90")
+    page.get_by_label("Highest humidity").fill("10")
+    click(page, "Apply the bounds of humidity")
+    expect(page.get_by_text("That change was not made.")).to_be_visible()
+    page.get_by_text("humidity is a level").click()
+    page.get_by_label("Highest humidity").fill("100")
+    page.get_by_text("Leave out some readings").click()
+    page.get_by_label("Last day").fill("2025-03-01")
+    page.get_by_role("button", name="Leave out", exact=True).click()
+    expect(page.get_by_text("Left out: the start to 2025-03-01")).to_be_visible()
+    page.get_by_text("How it was read").click()
+    check_page("participant-controls")
+    page.get_by_label("What separates the columns").select_option("comma")
+    expect(page.get_by_label("What separates the columns")).to_be_visible()
+    page.wait_for_load_state()
+    click(page, "Leave out 2025-03-03 to 2025-03-04")
+    expect(page.get_by_text("No problems found")).to_be_visible()
+    click(page, "Save")
+    expect(page.get_by_text("The next round trains on this data")).to_be_visible()
+    assert folder.enrolment().options == ReadOptions(
+        leave_out=("/2025-03-01", "2025-03-03/2025-03-04"),
+        keep={"humidity": "..100"},
+        separator="comma",
+    )
+    task.stop()
+
+
 def with_a_broken_promise(platform, me, tmp_path, promised, **settings):
     """A task's folder after round 1, with one more receipt, which differs as `promised`."""
     task = Published(platform.settings, tmp_path, rounds=3, round_every="1h", **settings)

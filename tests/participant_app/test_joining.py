@@ -1,20 +1,27 @@
 """Joining and taking part, on the real services."""
 
 import json
+import shlex
 import signal
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 import requests
 import time_machine
+from click.testing import CliRunner
 
 from fedsense.errors import BadInputError, ForbiddenError, UnreachableError
+from fedsense.rules.verdicts import Reason
 from fedsense.spec.data import ReadOptions
 from fedsense.wire.amounts import TOKEN
+from fedsense_cli.main import fedsense
 from fedsense_cli.options import with_answers
+from fedsense_cli.participant_output import ProgressPrinter
+from fedsense_client import Platform
 from fedsense_ops.services import control
 from fedsense_ops.services.ports import free_port
 from fedsense_ops.web import tls
@@ -175,6 +182,32 @@ def test_short_of_data_it_sits_out_until_the_file_grows(publish, me, tmp_path):
         write_station(data, hours=100)
         eventually(lambda: folder.progress().state == State.OVER)
     assert [receipt.submission.rows for receipt in folder.receipts.all()] == [94, 94]
+
+
+def test_a_dead_channel_sits_out_and_later_advice_is_a_command_to_paste(
+    publish, me, tmp_path, capsys, monkeypatch
+):
+    own = write_station(tmp_path / "own.csv", fahrenheit=True)
+    header, *rows = (whole := own.read_text()).splitlines()
+    own.write_text("\n".join([header, *(row.rpartition(",")[0] + "," for row in rows), ""]))
+    folder, printer = enrol(me, publish(min_participants=2), own), ProgressPrinter()
+    with JobManager(me.home, listener=printer):
+        eventually(lambda: folder.progress().state == State.SITTING_OUT)
+        assert [each.kind for each in folder.problems()] == ["dead"]
+        own.write_text(whole)
+        eventually(lambda: folder.progress().state == State.WAITING)
+    command = f"fedsense participant data {folder.name} --home {me.home.path}"
+    pasted = f"{command} --read 'units.temperature=°F'"
+    assert capsys.readouterr().err.count(pasted) == 1
+
+    refused = SimpleNamespace(round=1, reason=Reason.TOO_LARGE, pay=0)
+    monkeypatch.setattr(Platform, "assignments", lambda *_: [refused])
+    printer.changed(folder, folder.progress().model_copy(update={"round": 1, "settled": 1}))
+    assert pasted in capsys.readouterr().err.partition("Check your units")[2]
+
+    done = CliRunner().invoke(fedsense, [*shlex.split(pasted)[1:], "--json"])
+    assert json.loads(done.stdout)["advice"] == []
+    assert (folder.enrolment().options.units, folder.problems()) == ({"temperature": "°F"}, ())
 
 
 def test_work_stops_at_the_owners_limit(publish, me, station, monkeypatch):

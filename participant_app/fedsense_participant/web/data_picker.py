@@ -14,6 +14,13 @@ from fedsense.files import private_folder, sync_tree
 from fedsense.privacy.floor import fewest_examples
 from fedsense.spec.data import ReadOptions
 from fedsense_participant.feeds import stamp
+from fedsense_participant.web.answers import (
+    BY_COLUMN,
+    answered,
+    other_answers,
+    other_options,
+    separators,
+)
 from fedsense_participant.web.context import Setup, context
 from fedsense_participant.web.review import Review
 from fedsense_participant.web.review import review as review_data
@@ -26,8 +33,6 @@ _DATA_SUFFIXES = {
     *(".csv", ".tsv", ".txt", ".dat", ".xls", ".xlsx", ".xlsm", ".xlsb", ".ods", ".parquet"),
     *(".json", ".jsonl", ".ndjson", ".zip", ".gz", ".bz2", ".xz", ".zst"),
 }
-# The form has fields of their own for the first three, and the agent always sets the last.
-_NOT_LISTED = {"columns", "units", "counters", "growing"}
 
 
 @dataclass(frozen=True)
@@ -80,17 +85,18 @@ def choose(setup_id: str) -> ResponseReturnValue:
 
 
 @routes.get("/review")
-def review(setup_id: str) -> ResponseReturnValue:
+def review(setup_id: str, mistake: str | None = None) -> ResponseReturnValue:
     setup = _agreed(setup_id)
     if setup.data is None:
         return redirect(url_for(".files", setup_id=setup_id))
-    answered = setup.options.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_LISTED)
     return render_template(
         "review.html",
         setup=setup,
         review=_review(setup, patience=1.5),
-        answered=answered,
-        options=sorted({*ReadOptions.model_fields} - _NOT_LISTED | {"counters"}),
+        answered=other_answers(setup.options),
+        options=other_options(),
+        separators=separators(setup.options),
+        mistake=mistake,
     )
 
 
@@ -99,7 +105,10 @@ def answer(setup_id: str) -> ResponseReturnValue:
     setup = _agreed(setup_id)
     seen = _review(setup, patience=60)
     before = seen.options if seen else setup.options
-    setup.options = _answered(before)
+    try:
+        setup.options = answered(before, request.form)
+    except BadInputError as mistake:
+        return review(setup_id, str(mistake))
     now = _review(setup, patience=60) if "start" in request.form else None
     # A change that was sent along with Start may bring a problem that nobody has seen yet.
     if seen and now and now.windows is not None and now.faults <= seen.faults:
@@ -107,7 +116,7 @@ def answer(setup_id: str) -> ResponseReturnValue:
     # The field that sent the form keeps the keyboard's focus.
     changed = [
         f"{table}.{name}"
-        for table in ("columns", "units")
+        for table in BY_COLUMN
         for name, _ in getattr(before, table).items() ^ getattr(setup.options, table).items()
     ]
     return redirect(url_for(".review", setup_id=setup_id, changed=next(iter(changed), None)))
@@ -152,28 +161,6 @@ def _review(setup: Setup, patience: float) -> Review | None:
     if outcome.error:
         return Review(options, fewest_examples(spec), error=outcome.error)
     return outcome.value
-
-
-def _answered(options: ReadOptions) -> ReadOptions:
-    form, fields = request.form, options.model_dump()
-    if "matched" in form:
-        for table in ("columns", "units"):
-            named = {
-                key.partition(".")[2]: form[key] for key in form if key.startswith(f"{table}.")
-            }
-            fields[table] = {
-                name: value for name, value in named.items() if value not in ("", name)
-            }
-        fields["counters"] = form.getlist("counters")
-    # An answer to a list would otherwise be added to the one that it corrects.
-    for option in (form.get("forget"), "answered" in form and form["question"]):
-        fields.pop(option or "", None)
-    options = ReadOptions.parse(fields, "reading options")
-    if "answered" in form and (given := form.get("answer") or form["answered"]):
-        options = options.with_answer(form["question"], given)
-    if option := form.get("option", "").strip():
-        options = options.with_answer(option, form.get("value", ""))
-    return options
 
 
 def _entries(folder: Path, data_format: str) -> list[Entry]:

@@ -17,6 +17,7 @@ from fedsense_participant.training.fine_tuning import is_fine_tuning, set_fine_t
 from fedsense_participant.training.predictions import Predictions, predict_own
 from fedsense_participant.verification import CheckedReceipt, Verification
 from fedsense_participant.web.account import claim_from
+from fedsense_participant.web.answers import with_remedy
 from fedsense_participant.web.background import Outcome
 from fedsense_participant.web.context import Setup, context
 from fedsense_ui import Chart, Line
@@ -55,6 +56,7 @@ def task(name: str) -> str:
     return render_template(
         "task.html",
         shown=shown,
+        problems=shown.folder.problems(),
         usage=usage_of(progress.pid),
         verdicts=verdicts[skipped : skipped + _ROUNDS_PER_PAGE],
         newer=max(skipped - _ROUNDS_PER_PAGE, 0) if skipped else None,
@@ -89,6 +91,15 @@ def change_data(name: str) -> ResponseReturnValue:
     kept = folder.enrolment()
     setup = Setup(kept.link, folder=folder, agreed=True, data=kept.data, options=kept.options)
     return redirect(url_for("data_picker.review", setup_id=context().begin(setup).id))
+
+
+@routes.post("/tasks/<name>/remedy")
+def remedy(name: str) -> ResponseReturnValue:
+    folder = _folder(name)
+    folder.change(options=with_remedy(folder.enrolment().options, request.form))
+    context().jobs.refresh()
+    flash("Saved. Your data is being read again. “Check or change” can undo it.")
+    return redirect(url_for(".task", name=name))
 
 
 @routes.post("/tasks/<name>/claim")
