@@ -68,10 +68,10 @@ class ProgressPrinter(Listener):
         return []
 
 
-def data_command(task: str, home: Path) -> str:
+def data_command(task: str, participant_folder: Path) -> str:
     """The command that changes how a joined task's data is read."""
-    is_default = home.absolute() == find_home(None).absolute()
-    named = [] if is_default else ["--home", str(home.absolute())]
+    home = participant_folder.parent
+    named = [] if home == find_home() else ["--home", str(home)]
     return shlex.join(["fedsense", "participant", "data", task, *named])
 
 
@@ -92,7 +92,7 @@ def report_all(invocation: Invocation, participant: Participant) -> None:
     invocation.result(known | {"tasks": tasks}, text)
 
 
-def describe(status: dict[str, Any], home: Path) -> str:
+def describe(status: dict[str, Any], participant_folder: Path) -> str:
     progress = Progress.parse({key: status[key] for key in ("state", "round")})
     windows = "" if status["windows"] is None else f", {status['windows']:,} usable windows"
     sent = f", {status['bytes_sent']:,} bytes in all" if status["bytes_sent"] else ""
@@ -122,4 +122,4 @@ def describe(status: dict[str, Any], home: Path) -> str:
         ]
     facts = table([f"Task {status['id']}", f"{status['name']}, at {status['platform']}"], rows)
     problems = map(DataProblem.parse, status["advice"])
-    return "\n".join([facts, *advice(problems, data_command(status["id"], home))])
+    return "\n".join([facts, *advice(problems, data_command(status["id"], participant_folder))])

@@ -196,7 +196,7 @@ def test_a_dead_channel_sits_out_and_later_advice_is_a_command_to_paste(
         assert [each.kind for each in folder.problems()] == ["dead"]
         own.write_text(whole)
         eventually(lambda: folder.progress().state == State.WAITING)
-    command = f"fedsense participant data {folder.name} --home {me.home.path}"
+    command = f"fedsense participant data {folder.name} --home {tmp_path / 'home'}"
     pasted = f"{command} --read 'units.temperature=°F'"
     assert capsys.readouterr().err.count(pasted) == 1
 
@@ -205,7 +205,9 @@ def test_a_dead_channel_sits_out_and_later_advice_is_a_command_to_paste(
     printer.changed(folder, folder.progress().model_copy(update={"round": 1, "settled": 1}))
     assert pasted in capsys.readouterr().err.partition("Check your units")[2]
 
-    done = CliRunner().invoke(fedsense, [*shlex.split(pasted)[1:], "--json"])
+    done = CliRunner().invoke(
+        fedsense, [*shlex.split(pasted)[1:], "--json"], catch_exceptions=False
+    )
     assert json.loads(done.stdout)["advice"] == []
     assert (folder.enrolment().options.units, folder.problems()) == ({"temperature": "°F"}, ())
 

@@ -66,7 +66,8 @@ def steps(invocation: Invocation, file: Path, answers: tuple[str, ...], task_pat
     from fedsense.spec.task_file import read_task_file
 
     task = read_task_file(task_path)
-    found = steps_for_task(file, task, with_answers(task.settings.data.read, answers))
+    with hinting_at_read_option():
+        found = steps_for_task(file, task, with_answers(task.settings.data.read, answers))
     rows = found.frame.to_dicts() if invocation.as_json else []
     fields = {"steps": rows, "quantities": found.columns, "notes": found.notes}
     invocation.result(fields, lambda: _steps_text(found))

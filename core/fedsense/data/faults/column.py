@@ -146,10 +146,12 @@ class ColumnCheck:
         assert usual is not None
         low, high = part.usual if any(part.usual) else (0, part.level)
         unit = f" {self._unit}" if self._unit else ""
-        message = (
-            f"{name} is mostly {low:.4g} to {high:.4g} {self._when(found)}, where the task's "
-            f"reference has {usual.low + 0:g} to {usual.high + 0:g}{unit}. {explanation(guesses)}"
-        )
+        beside = f"where the task's reference has {usual.low + 0:g} to {usual.high + 0:g}{unit}"
+        if not found.all():
+            # In another season, the odd part may look more like the reference than the rest does.
+            beside = "but {:.4g} to {:.4g} otherwise".format(*self._signal[~found].usual)
+        seen = f"{name} is mostly {low:.4g} to {high:.4g} {self._when(found)}"
+        message = f"{seen}, {beside}. {explanation(guesses)}"
         supposed = None if self._unit else self._expected.unit
         mends = [reading_as(name, each, supposed, self._options) for each in guesses]
         kind: Kind = "unit" if guesses else "range"
