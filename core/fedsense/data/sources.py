@@ -125,6 +125,11 @@ def _conversion(
     one, two = (conversion(have, want, seconds if is_timed else None) for seconds in (1, 2))
     if one is None or two is None:
         question = f"{rows.table.name}: cannot convert {quoted(name)} from {have} to {want}"
+        if dimension(have):
+            question += (
+                f". If it really is in {have}, choose another column with columns.{name}, or give "
+                f"a factor with scale.{name} and answer {want}. If not, give its true unit"
+            )
         raise AmbiguousInputError(question, f"units.{name}", alternatives(want))
     return *one, round(np.log2(two[0] / one[0]))
 

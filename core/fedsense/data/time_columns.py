@@ -119,7 +119,7 @@ def _day_in_parts(names: list[str]) -> list[str]:
 def _time_of_day(
     frame: pl.DataFrame, days: list[str], clocks: list[str], numbers: list[str]
 ) -> list[str]:
-    parts = date_parts(days + numbers)
+    parts = date_parts(days + numbers if len(days) > 1 else numbers)
     hours = [parts[part] for part in ("hour", "minute", "second") if {part, "hour"} <= parts.keys()]
     if hours and len(days) > 1:
         return hours

@@ -75,6 +75,9 @@ def zone_in_cell(value: str) -> Zone:
     """A zone where one is expected, so that a plain number is a lead in hours or seconds."""
     if re.fullmatch(r"-?[1-9]\d{3,4}(\.0)?", value) and float(value) % 1800 == 0:
         return Zone(round(float(value)) * SECOND if abs(float(value)) <= 14 * 3600 else None)
+    # Three digits may be minutes, and Windows names a zone by the lead that it has in winter.
+    if re.fullmatch(r"[-+]?\d{3}|\((UTC|GMT)[-+\d:]*\) (?!Coordinated|.* Time).+", value):
+        return Zone()
     signed = f"+{value}" if value[:1].isdigit() else value
     return Zone(_lead(signed)) if re.fullmatch(_OFFSET, signed) else zone_in_text(value)
 

@@ -1,6 +1,7 @@
 """The time of a row, by the strongest evidence that its file gives."""
 
 from datetime import UTC, datetime, timedelta
+from random import Random
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -166,6 +167,21 @@ def test_an_offset_in_the_header_comes_before_the_owners_zone(save, start):
     assert read(path, time_zone="Europe/Berlin") == numbered(times)
 
 
+@pytest.mark.parametrize(
+    ("caption", "lead"),
+    [
+        ("# Time zone: UTC", 0),
+        ("All times are in EST", -5),
+        ("Site,Time Zone,Height\nShed,-7,3", -7),
+        ("Exported 2025-04-01 10:00 UTC", 9),
+        ("Time zone: (UTC+08:00) Perth", 9),
+    ],
+)
+def test_a_zone_in_a_caption_comes_before_the_owners(save, caption, lead):
+    path = save(lines(f"{caption}\ntime", TWO_DAYS))
+    assert read(path, time_zone="Asia/Tokyo")[0] == (DAY - timedelta(hours=lead), 0)
+
+
 def test_a_clock_that_keeps_winter_time_is_asked_about(save):
     times = hours(8, SPRING)
     path = save(lines("time", [t + timedelta(hours=1) for t in times]))
@@ -233,6 +249,19 @@ def test_a_stray_date_is_left_out_and_named(save, at, strays):
     path = save(lines("time", [*times[:at], *strays, *times[at:]]))
     assert [time for time, _ in read(path)] == times
     assert f"Left out readings.csv, line {at + 2}" in inspect(path).notes[0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_with_an_epoch_beside_the_clock_the_order_of_rows_changes_nothing(save, seed):
+    random = Random(seed)
+    zone = random.choice(["Europe/Paris", "Europe/London", "Asia/Kathmandu"])
+    times = hours(40, random.choice([SPRING, AUTUMN]))
+    header, *rows = lines(
+        "time,epoch", [f"{local(t, zone):%d/%m/%y %H:%M},{epoch(t)}" for t in times]
+    )
+    rows += ["01/01/70 00:00,0,99", rows[7]]
+    random.shuffle(rows)
+    assert read(save([header, *rows])) == numbered(times)
 
 
 def test_an_epoch_of_zero_is_a_stray(save):

@@ -3,6 +3,7 @@
 import pytest
 
 from fedsense.data.names import matches, unit_in_name, unit_in_preamble
+from fedsense.data.questions import AmbiguousInputError
 from fedsense.data.unit_words import UNCLEAR, UNITS
 from fedsense.data.units import alternatives, conversion, dimension, symbol
 from tests.core.data.reading import START, read, task
@@ -71,6 +72,13 @@ def test_readings_come_in_the_tasks_unit(save, header, unit, value):
 @pytest.mark.parametrize("pair", ["% °", "kVA kW", "mw kW", "ppm µg/m³"])
 def test_units_that_only_look_alike_are_not_converted(pair):
     assert conversion(*pair.split(), 60) is None
+
+
+def test_a_unit_that_does_not_convert_has_a_right_answer(save):
+    path, data = save(["time,NO2 (ppb)", f"{START},10"]), task("NO2", units={"NO2": "µg/m³"})
+    with pytest.raises(AmbiguousInputError, match=r"scale\.NO2 and answer µg/m³"):
+        read(path, data)
+    assert read(path, data, scale={"NO2": 1.88}, units={"NO2": "µg/m³"}) == [(START, 18.8)]
 
 
 def test_an_amount_and_its_rate_convert_both_ways():
