@@ -247,8 +247,8 @@ class Membership:
 
 def draft_file(path: Path | str, overrides: Iterable[str] = ()) -> "Draft":
     """A task file, ready to publish. Nothing is sent."""
+    from fedsense.data.column_defaults import with_quantities
     from fedsense.data.loading import load_examples
-    from fedsense.data.settling import with_quantities
     from fedsense.spec.task_file import read_task_file
 
     task = read_task_file(Path(path), overrides)

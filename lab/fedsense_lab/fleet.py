@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from fedsense.data.column_defaults import with_quantities
 from fedsense.data.examples import Categories, Examples, concatenate
 from fedsense.data.loading import load_examples, load_split
-from fedsense.data.settling import with_quantities
 from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
 from fedsense.privacy.floor import can_take_part, fewest_examples

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fedsense.data.table import Table
+from fedsense.data.files.table import Table
 from fedsense.rules.selection import SELECTORS
 from fedsense.rules.selection.cells import cell_at
 from fedsense.rules.selection.coverage import Coverage

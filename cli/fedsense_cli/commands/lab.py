@@ -107,7 +107,7 @@ def read_fleet(file: Path, overrides: tuple[str, ...], *, simulated: bool = Fals
 
 def caution(definition: "TaskDefinition") -> bool:
     """Whether there was any to give."""
-    from fedsense.data.settling import summary
+    from fedsense.data.column_defaults import summary
     from fedsense.privacy.terms import cautions, floor_notes
     from fedsense.wire.layout import WEIGHTS
 

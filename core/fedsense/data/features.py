@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsense.data.examples import Categories
-from fedsense.data.quantities import quantity_of
+from fedsense.data.quantities.inference import quantity_of
 from fedsense.spec.data import CalendarTerm, DataSettings, Quantity
 
 _DAY = 86_400_000_000

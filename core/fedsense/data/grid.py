@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fedsense.data.arrays import blocks
 from fedsense.data.examples import Categories, Examples, Indices, Mask, Origin, Provenance
 from fedsense.data.features import calendar_waves, one_hot, waves
-from fedsense.data.quantities import SUMMED, turn_in, unit_of
+from fedsense.data.quantities.inference import SUMMED, turn_in, unit_of
 from fedsense.limits import LIMITS
 from fedsense.spec.data import DataSettings, Quantity
 

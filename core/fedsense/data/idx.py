@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsense.data.examples import Examples
-from fedsense.data.files import unpack
+from fedsense.data.files.unpacking import unpack
 from fedsense.data.loading import Request
 from fedsense.errors import BadInputError
 from fedsense.wire.records import Record

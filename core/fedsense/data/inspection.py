@@ -10,21 +10,21 @@ import numpy as np
 import polars as pl
 
 from fedsense.data.advice import DataProblem, as_dead
-from fedsense.data.dates import SECOND
-from fedsense.data.error_codes import describe_codes, error_codes
+from fedsense.data.column_defaults import describe, settled
 from fedsense.data.examples import Indices
+from fedsense.data.files.sizes import BYTES_PER_CELL
+from fedsense.data.files.table import Column, Table
 from fedsense.data.loading import load_examples
 from fedsense.data.names import key, matches, split_unit, words
 from fedsense.data.plots import Plot, plot
 from fedsense.data.problems import find_problems, summarise
-from fedsense.data.quantities import infer_quantity
+from fedsense.data.quantities.error_codes import describe_codes, error_codes
+from fedsense.data.quantities.inference import infer_quantity
 from fedsense.data.questions import NoReadingsError
-from fedsense.data.repeats import note_repeats
-from fedsense.data.resampling import usual_gap
-from fedsense.data.settling import describe, settled
-from fedsense.data.sizes import BYTES_PER_CELL
-from fedsense.data.table import Column, Table
-from fedsense.data.timeline import Timeline, read_timeline, time_headers
+from fedsense.data.rows.repeats import note_repeats
+from fedsense.data.rows.resampling import usual_gap
+from fedsense.data.rows.timeline import Timeline, read_timeline, time_headers
+from fedsense.data.times.dates import SECOND
 from fedsense.limits import LIMITS
 from fedsense.spec.data import DataSettings, Quantity, ReadOptions
 from fedsense.spec.task_file import TaskFile

@@ -8,19 +8,25 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fedsense.data.angles import circular_mean
-from fedsense.data.compass import compass_degrees
-from fedsense.data.corrections import within_bounds
 from fedsense.data.examples import Categories, Floats
+from fedsense.data.files.sheets import Sheet
+from fedsense.data.files.table import Table
 from fedsense.data.grid import TimeGrid, Values
 from fedsense.data.loading import Request
-from fedsense.data.quantities import IN_WORDS, infer_quantity, quantity_of, turn_in, unit_of
+from fedsense.data.quantities.angles import circular_mean
+from fedsense.data.quantities.compass import compass_degrees
+from fedsense.data.quantities.inference import (
+    IN_WORDS,
+    infer_quantity,
+    quantity_of,
+    turn_in,
+    unit_of,
+)
+from fedsense.data.quantities.sources import Source, interval, source_of
+from fedsense.data.quantities.totals import Totaller
 from fedsense.data.questions import quoted
-from fedsense.data.rows import Rows
-from fedsense.data.sheets import Sheet
-from fedsense.data.sources import Source, interval, source_of
-from fedsense.data.table import Table
-from fedsense.data.totals import Totaller
+from fedsense.data.rows.corrections import within_bounds
+from fedsense.data.rows.placement import Rows
 from fedsense.data.units import dimension
 from fedsense.errors import BadInputError
 from fedsense.spec.data import DataSettings, Quantity, ReadOptions

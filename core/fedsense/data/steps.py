@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from fedsense.data.column_defaults import describe, settled
 from fedsense.data.examples import Categories, Indices
 from fedsense.data.grid import TimeGrid, Values
 from fedsense.data.loading import FORMATS, Request, load_examples
-from fedsense.data.settling import describe, settled
 from fedsense.errors import BadInputError
 from fedsense.spec.data import DataSettings, ReadOptions
 from fedsense.spec.task_file import TaskFile

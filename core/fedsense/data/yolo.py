@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsense.data.examples import Examples, Origin
-from fedsense.data.files import unzipped
+from fedsense.data.files.unpacking import unzipped
 from fedsense.data.loading import Request
 from fedsense.data.yolo_labels import class_names, label_file, read_objects
 from fedsense.errors import BadInputError

@@ -11,7 +11,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from fedsense.data.quantities import full_turn
+from fedsense.data.quantities.inference import full_turn
 from fedsense.errors import BadInputError
 from fedsense.export.card import Card
 from fedsense.kinds import CustomOutputs, Kind

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from fedsense.data.examples import Examples, Origin
 from fedsense.data.features import calendar_after, waves
 from fedsense.data.loading import load_inputs
-from fedsense.data.quantities import full_turn
+from fedsense.data.quantities.inference import full_turn
 from fedsense.errors import BadInputError
 from fedsense.kinds import CustomOutputs
 from fedsense.kinds.classify import Classify

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fedsense.data.angles import shortest
 from fedsense.data.examples import Examples
-from fedsense.data.quantities import full_turn
+from fedsense.data.quantities.angles import shortest
+from fedsense.data.quantities.inference import full_turn
 from fedsense.errors import BadInputError
 from fedsense.kinds.dataset import Dataset, draw_at_random
 from fedsense.kinds.losses import loss_for

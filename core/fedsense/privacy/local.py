@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from fedsense.data.quantities import quantity_of, unit_of
+from fedsense.data.quantities.inference import quantity_of, unit_of
 from fedsense.data.unit_words import RATES
 from fedsense.data.units import dimension
 from fedsense.errors import BadInputError

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+from fedsense.data.column_defaults import settled, with_quantities
 from fedsense.data.examples import Examples
 from fedsense.data.problems import coarsened, summarise
-from fedsense.data.settling import settled, with_quantities
 from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
 from fedsense.privacy.modes import mode_of

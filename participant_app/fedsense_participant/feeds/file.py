@@ -6,7 +6,7 @@ from pathlib import Path
 from time import sleep, time
 from typing import TypeVar
 
-from fedsense.data.files import table_paths
+from fedsense.data.files.unpacking import table_paths
 from fedsense.errors import BadInputError
 from fedsense.spec.data import ReadOptions
 

@@ -166,7 +166,7 @@ def _value(leaf: Any) -> float | str | None:
     except (TypeError, OverflowError):
         return None
     except ValueError:
-        from fedsense.data.numbers import is_blank  # It loads polars.
+        from fedsense.data.files.numbers import is_blank  # It loads polars.
 
         text = str(leaf).strip()
         return None if len(text) > _LONGEST_TEXT or is_blank(text) or _DATE.match(text) else text

@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fedsense.data.column_defaults import describe
 from fedsense.data.faults.expected import Expected
 from fedsense.data.inspection import Inspection, inspect, suggest_mapping
 from fedsense.data.names import matches
 from fedsense.data.plots import Plot, plot_steps
 from fedsense.data.problems import DataProblem
-from fedsense.data.quantities import IN_WORDS, SUMMED, quantity_of, unit_of
+from fedsense.data.quantities.inference import IN_WORDS, SUMMED, quantity_of, unit_of
 from fedsense.data.questions import AmbiguousInputError
-from fedsense.data.settling import describe
 from fedsense.data.units import alternatives
 from fedsense.errors import BadInputError
 from fedsense.privacy.floor import fewest_examples

@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
+from fedsense.data.files.table import Table
 from fedsense.data.questions import AmbiguousInputError
-from fedsense.data.table import Table
 from fedsense.spec.data import ReadOptions
 from tests.core.data.reading import read, task
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from fedsense.data.column_defaults import settled
 from fedsense.data.loading import column_names, load_examples, load_inputs
-from fedsense.data.quantities import infer_quantity
+from fedsense.data.quantities.inference import infer_quantity
 from fedsense.data.questions import AmbiguousInputError
-from fedsense.data.settling import settled
 from fedsense.data.steps import load_steps
 from fedsense.errors import BadInputError
 from fedsense.spec.data import Bounds, ReadOptions

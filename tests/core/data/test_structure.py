@@ -6,9 +6,9 @@ from datetime import datetime
 import pytest
 import xlsxwriter
 
+from fedsense.data.files.table import Table
 from fedsense.data.inspection import inspect
 from fedsense.data.questions import AmbiguousInputError
-from fedsense.data.table import Table
 from fedsense.errors import BadInputError
 from fedsense.spec.data import ReadOptions
 from tests.core.data.reading import hours, read

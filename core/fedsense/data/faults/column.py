@@ -20,7 +20,7 @@ from fedsense.data.faults.running_totals import counted_steps
 from fedsense.data.faults.signal import DAY, Signal, runs
 from fedsense.data.faults.stuck import stuck_steps
 from fedsense.data.faults.wrong_units import Guess, odd_parts
-from fedsense.data.quantities import unit_of
+from fedsense.data.quantities.inference import unit_of
 from fedsense.data.units import symbol
 from fedsense.spec.data import ColumnSummary, DataSettings, ReadOptions
 

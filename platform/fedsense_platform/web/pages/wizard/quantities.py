@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from fedsense.data.inspection import Inspection
-from fedsense.data.quantities import infer_quantity
+from fedsense.data.quantities.inference import infer_quantity
 from fedsense.templates import Template
 from fedsense.wire.records import InvalidRecordError
 

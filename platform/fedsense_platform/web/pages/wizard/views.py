@@ -3,8 +3,8 @@
 from flask import Blueprint, Response, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from fedsense.data.column_defaults import summary
 from fedsense.data.plots import Plot
-from fedsense.data.settling import summary
 from fedsense.errors import BadInputError, FedsenseError, NotFoundError
 from fedsense.limits import LIMITS
 from fedsense.spec.data import ReadOptions

@@ -1,0 +1,1 @@
+"""Which of a table's rows count, and the step to which each belongs."""

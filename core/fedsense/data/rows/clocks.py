@@ -1,0 +1,85 @@
+"""A table's times, by the strongest evidence that it gives for them and for their zone."""
+
+import polars as pl
+
+from fedsense.data.files.table import Table
+from fedsense.data.names import key, words
+from fedsense.data.questions import AmbiguousInputError
+from fedsense.data.times.dates import DAY, HOUR, SECOND, Moments
+from fedsense.data.times.parsing import read_moments
+from fedsense.data.times.time_columns import is_time_name, local_and_utc, sample_of
+from fedsense.data.times.zone_words import Zone, zone_in_preamble, zone_in_text
+from fedsense.errors import BadInputError
+from fedsense.spec.data import ReadOptions
+
+_ZONE_COLUMNS = ("timezone", "tz", "tzcd", "zeitzone", "utcoffset", "timezoneoffset", "tzoffset")
+_QUARTER = HOUR // 4
+
+
+def read_clock(table: Table, headers: list[str]) -> Moments:
+    """What the time columns say, held against another column that gives the same time.
+
+    Where a table gives each time both in UTC and on the local clock, UTC says when it was, and the
+    clock says where the days begin.
+    """
+    local, utc = local_and_utc(sample_of(table.frame.select(table.headers)), headers)
+    zoned = next(iter(_readings(table, utc)), None) if utc else None
+    if zoned is None:
+        return _read(table, headers, table.options)
+    exact = zoned.clock if zoned.offset is None else zoned.clock - zoned.offset
+    if utc == headers and (exact != zoned.clock).any():
+        return zoned
+    clocks = [found.clock for found in _readings(table, local)]
+    for clock in clocks:
+        if (offset := _offset(clock, exact)) is not None:
+            return Moments((exact + offset).fill_null(clock), offset)
+    # The local column may be in words that are not known here, or lack its AM and PM.
+    is_near = not clocks or any(_median((clock - exact).abs()) < DAY for clock in clocks)
+    if is_near and not table.options.time and all(map(is_time_name, utc)):
+        return Moments(exact, exact * 0)
+    return _read(table, headers, table.options)
+
+
+def stated_zone(table: Table, headers: list[str]) -> Zone:
+    """From the names of the time columns, or else from what stands above them."""
+    names = " ".join(headers)
+    if in_names := zone_in_text(names):
+        return in_names
+    above = zone_in_text(table.stated.zone or "") or zone_in_preamble(table.stated.preamble)
+    return Zone() if "local" in words(names) and above == Zone(0) else above
+
+
+def zone_column(table: Table) -> pl.Series | None:
+    return next((table.frame[name] for name in table.headers if key(name) in _ZONE_COLUMNS), None)
+
+
+def _read(table: Table, headers: list[str], options: ReadOptions) -> Moments:
+    columns = [table.frame[name] for name in headers]
+    return read_moments(columns, options, table.name, table.stated.preamble)
+
+
+def _readings(table: Table, headers: list[str]) -> list[Moments]:
+    """Every way to read the columns that reads most of their cells."""
+    try:
+        found = [_read(table, headers, table.options)]
+    except AmbiguousInputError as asked:
+        answers = asked.answers if asked.option == "date_order" else ()
+        found = [_read(table, headers, table.options.with_answer("date_order", a)) for a in answers]
+    except BadInputError:
+        found = []
+    return [own for own in found if own.clock.count() > 0.9 * len(own.clock)]
+
+
+def _offset(clock: pl.Series, utc: pl.Series) -> pl.Series | None:
+    """The clock's lead, if it is that of a time zone in nearly every row."""
+    lead = clock - utc
+    offset = (lead + _QUARTER // 2) // _QUARTER * _QUARTER
+    fits = ((lead - offset).abs() <= 60 * SECOND) & (offset.abs() <= 14 * HOUR)
+    fits &= (offset - _median(offset)).abs() <= HOUR
+    if fits.sum() <= 0.9 * len(fits):
+        return None
+    return offset.set(~fits.fill_null(False), None).forward_fill().backward_fill()
+
+
+def _median(values: pl.Series) -> float:
+    return values.quantile(0.5, "lower") or 0
