@@ -22,8 +22,8 @@ from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Receipt
 from fedsense.wire.records import Record
 from fedsense_auditor.checks import Check
-from fedsense_auditor.history import History, Live
-from fedsense_auditor.results import Audit, Notes
+from fedsense_auditor.history import History, LiveState
+from fedsense_auditor.results import Audit, AuditNotes
 from fedsense_auditor.task_audit import OnRound, abandoned, audit, examine
 from fedsense_chain.content import ContentStore
 from fedsense_chain.errors import UnavailableError
@@ -92,7 +92,7 @@ def audit_bundle(
 ) -> Audit:
     """A bundle is the chain's record only if its head is the chain's, which may be given."""
     with _opened(path) as archive:
-        notes, reader = Notes(), _Reader(archive)
+        notes, reader = AuditNotes(), _Reader(archive)
         try:
             history = reader.history()
         except FedsenseError as error:
@@ -129,7 +129,7 @@ def _opened(path: Path) -> ZipFile:
         raise BadInputError(f"{path} cannot be read as a zip file: {error}") from None
 
 
-def _note_what_needs_a_chain(notes: Notes, history: History, head: str | None) -> None:
+def _note_what_needs_a_chain(notes: AuditNotes, history: History, head: str | None) -> None:
     notes.skip([Check.CONTRACT], None, "a bundle cannot show what code is deployed")
     notes.skip([Check.REPUTATION], None, "a bundle cannot show at which block a roster was read")
     notes.skip([Check.PROMISES], None, "a bundle cannot show disputes, claims or refunds")
@@ -157,9 +157,9 @@ class _Writer:
         self._archive, self._store = archive, store
         self._written: set[str] = set()
         self._lock = threading.Lock()
-        self._record: tuple[History, Live] | None = None
+        self._record: tuple[History, LiveState] | None = None
 
-    def begin(self, history: History, live: Live) -> None:
+    def begin(self, history: History, live: LiveState) -> None:
         self._record = history, live
         self.add(HISTORY_FILE, history.to_bytes())
 

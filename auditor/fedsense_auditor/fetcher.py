@@ -5,7 +5,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 
 from fedsense_auditor.checks import Check
-from fedsense_auditor.results import Notes
+from fedsense_auditor.results import AuditNotes
 from fedsense_chain.content import ContentStore, NotLocatedError
 from fedsense_chain.errors import UnavailableError
 
@@ -16,7 +16,7 @@ PendingObject = Callable[[], bytes | None]
 
 
 class Fetcher:
-    def __init__(self, store: ContentStore, notes: Notes, pool: Executor) -> None:
+    def __init__(self, store: ContentStore, notes: AuditNotes, pool: Executor) -> None:
         self._store, self._notes, self._pool = store, notes, pool
 
     def get(self, subject: str, cid: str, max_bytes: int, round: int | None) -> bytes | None:
@@ -67,7 +67,7 @@ class Fetcher:
 
 
 @contextmanager
-def open_fetcher(store: ContentStore, notes: Notes) -> Iterator[Fetcher]:
+def open_fetcher(store: ContentStore, notes: AuditNotes) -> Iterator[Fetcher]:
     pool = ThreadPoolExecutor(_FETCHED_AT_ONCE)
     try:
         yield Fetcher(store, notes, pool)

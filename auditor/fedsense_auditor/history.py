@@ -36,7 +36,7 @@ class History(Record):
 
 
 @dataclass(frozen=True)
-class Live:
+class LiveState:
     """What only the chain itself can say."""
 
     ledger: Ledger
@@ -47,7 +47,7 @@ class Live:
     past_dispute: frozenset[int]
 
 
-def read_history(ledger: Ledger, task: int) -> tuple[History, Live]:
+def read_history(ledger: Ledger, task: int) -> tuple[History, LiveState]:
     """As of one block, so that a task may go on while it is audited."""
     search = TaskSearch(ledger, task)
     block, state = search.block, search.state
@@ -61,7 +61,7 @@ def read_history(ledger: Ledger, task: int) -> tuple[History, Live]:
     )
     blocks = [published.block, *(each.end.block for each in rounds)]
     expired = past_dispute(ledger, state, [each.end for each in rounds], block)
-    return history, Live(ledger, state, blocks, search.faults(), expired)
+    return history, LiveState(ledger, state, blocks, search.faults(), expired)
 
 
 def past_dispute(

@@ -14,15 +14,19 @@ from fedsense_auditor.declaration_checks import (
     stale_declaration_faults,
     timing_faults,
 )
-from fedsense_auditor.history import History, Live
-from fedsense_auditor.results import Notes
+from fedsense_auditor.history import History, LiveState
+from fedsense_auditor.results import AuditNotes
 from fedsense_auditor.roster_checks import Rosters
 from fedsense_chain.records import Settlement
 
 
 class PublicChecker:
     def __init__(
-        self, history: History, live: Live | None, rules: tuple[Spec, Methods], notes: Notes
+        self,
+        history: History,
+        live: LiveState | None,
+        rules: tuple[Spec, Methods],
+        notes: AuditNotes,
     ) -> None:
         spec, self._methods = rules
         self._history, self._notes = history, notes

@@ -6,7 +6,7 @@ from fedsense.errors import BadInputError
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.messages import Receipt
 from fedsense.wire.signatures import receipt_signer
-from fedsense_auditor.history import History, Live
+from fedsense_auditor.history import History, LiveState
 from fedsense_chain.records import Entry, Fault, Settlement
 
 _FAULTS = {
@@ -37,7 +37,7 @@ def expect_issued(history: History, receipts: Sequence[Receipt]) -> None:
 
 
 def receipt_faults(
-    history: History, live: Live | None, receipts: Sequence[Receipt]
+    history: History, live: LiveState | None, receipts: Sequence[Receipt]
 ) -> Iterator[tuple[int, str]]:
     settlements = {settlement.round: settlement for settlement in history.settlements}
     finished = any(settlement.outcome.last for settlement in history.settlements)

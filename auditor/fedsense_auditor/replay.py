@@ -19,13 +19,13 @@ from fedsense.wire.model import Model
 from fedsense_auditor.checks import NEED_THE_KEY, Check
 from fedsense_auditor.declaration_checks import mark_faults
 from fedsense_auditor.report_checks import recorded_updates
-from fedsense_auditor.results import Notes
+from fedsense_auditor.results import AuditNotes
 from fedsense_auditor.sums import differing_chunks
 
 
 class Replayer:
     def __init__(
-        self, methods: Methods, key: SealingKey, sealed_reference: bytes | None, notes: Notes
+        self, methods: Methods, key: SealingKey, sealed_reference: bytes | None, notes: AuditNotes
     ) -> None:
         self.key = key
         self._methods, self._notes = methods, notes

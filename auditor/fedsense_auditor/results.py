@@ -75,7 +75,7 @@ def reaching_stores() -> Iterator[None]:
         raise UnreachableError(_NO_VERDICT + cause) from None
 
 
-class Notes:
+class AuditNotes:
     def __init__(self) -> None:
         self.findings: list[Finding] = []
         # What no audit of this particular task could show.

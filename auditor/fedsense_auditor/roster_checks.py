@@ -8,8 +8,8 @@ from fedsense.rules.evidence import Evidence
 from fedsense.rules.reputation import Roster
 from fedsense.spec.published import Spec
 from fedsense_auditor.checks import Check
-from fedsense_auditor.history import History, Live
-from fedsense_auditor.results import Notes
+from fedsense_auditor.history import History, LiveState
+from fedsense_auditor.results import AuditNotes
 from fedsense_chain.conversions import read_roster
 from fedsense_chain.errors import RpcError
 
@@ -20,7 +20,9 @@ _MOST_CANDIDATES = 100 * LIMITS.participants
 class Rosters:
     """Compares rosters with the chain's past state or, failing that, with the task's own rounds."""
 
-    def __init__(self, history: History, live: Live | None, spec: Spec, notes: Notes) -> None:
+    def __init__(
+        self, history: History, live: LiveState | None, spec: Spec, notes: AuditNotes
+    ) -> None:
         self._history, self._live, self._spec, self._notes = history, live, spec, notes
         self._operator = history.terms.operator
         # The operator's evidence after `_replayed` rounds, were this its only task.
@@ -42,7 +44,7 @@ class Rosters:
         else:
             yield from self._against_chain(self._live, number, roster)
 
-    def _against_chain(self, live: Live, number: int, roster: Roster) -> Iterator[str]:
+    def _against_chain(self, live: LiveState, number: int, roster: Roster) -> Iterator[str]:
         candidates = list(roster.evidence)
         try:
             held = read_roster(live.ledger, self._spec, self._operator, candidates, roster.block)

@@ -22,9 +22,9 @@ from fedsense.wire.model import Model
 from fedsense_auditor import report_checks
 from fedsense_auditor.checks import NEED_THE_KEY, NEED_THE_REPORT, Check
 from fedsense_auditor.fetcher import Fetcher, PendingObject
-from fedsense_auditor.history import History, Live
+from fedsense_auditor.history import History, LiveState
 from fedsense_auditor.public_audit import PublicChecker
-from fedsense_auditor.results import Notes
+from fedsense_auditor.results import AuditNotes
 from fedsense_auditor.spec_checks import terms_faults
 from fedsense_auditor.upload_fetcher import LARGEST_SEALED_BYTES, PendingUploads, UploadFetcher
 from fedsense_chain.records import Settlement
@@ -59,10 +59,10 @@ class RoundChecker:
     def __init__(
         self,
         history: History,
-        live: Live | None,
+        live: LiveState | None,
         rules: tuple[Spec, Methods],
         fetcher: Fetcher,
-        notes: Notes,
+        notes: AuditNotes,
     ) -> None:
         self._history, self._fetcher, self._notes = history, fetcher, notes
         self._spec, self._methods = rules

@@ -12,12 +12,14 @@ from fedsense.wire.model import Model
 from fedsense_auditor.checks import Check
 from fedsense_auditor.fetcher import Fetcher
 from fedsense_auditor.history import History
-from fedsense_auditor.results import Notes
+from fedsense_auditor.results import AuditNotes
 from fedsense_chain.conversions import terms_for
 from fedsense_chain.records import Terms
 
 
-def read_rules(history: History, fetcher: Fetcher, notes: Notes) -> tuple[Spec, Methods] | None:
+def read_rules(
+    history: History, fetcher: Fetcher, notes: AuditNotes
+) -> tuple[Spec, Methods] | None:
     content = fetcher.get("the spec", history.terms.spec, LIMITS.document_bytes, None)
     if content is None:
         notes.skip([Check.TERMS], None, "the spec cannot be read")

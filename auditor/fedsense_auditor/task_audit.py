@@ -10,9 +10,9 @@ from fedsense.wire.encryption import SealingKey
 from fedsense.wire.messages import Domain, Receipt
 from fedsense_auditor.checks import NEED_THE_KEY, NEED_THE_SPEC, Check
 from fedsense_auditor.fetcher import open_fetcher
-from fedsense_auditor.history import History, Live, history_faults, read_history
+from fedsense_auditor.history import History, LiveState, history_faults, read_history
 from fedsense_auditor.receipt_checks import expect_issued, receipt_faults
-from fedsense_auditor.results import Audit, Notes, RoundSummary, reaching_stores
+from fedsense_auditor.results import Audit, AuditNotes, RoundSummary, reaching_stores
 from fedsense_auditor.round_audit import RoundChecker
 from fedsense_auditor.spec_checks import read_rules
 from fedsense_chain.content import ContentStore
@@ -40,7 +40,7 @@ def audit(
     receipts: Sequence[Receipt] = (),
     seen: Sequence[str] = (),
     on_round: OnRound | None = None,
-    on_history: Callable[[History, Live], None] | None = None,
+    on_history: Callable[[History, LiveState], None] | None = None,
 ) -> Audit:
     """Makes the public checks, and with the task's `key` all of them.
 
@@ -48,7 +48,7 @@ def audit(
     Whatever is wrong with the record is a finding. Only a wrong argument, or a store that is out
     of reach before anything is found, raises.
     """
-    notes = Notes()
+    notes = AuditNotes()
     _check_contract(ledger, notes)
     if notes.findings:
         return abandoned(notes, "another contract's word means nothing", task, ledger.domain)
@@ -60,10 +60,10 @@ def audit(
 
 def examine(
     history: History,
-    live: Live | None,
+    live: LiveState | None,
     expired: Collection[int],
     store: ContentStore,
-    notes: Notes,
+    notes: AuditNotes,
     key: SealingKey | None,
     receipts: Sequence[Receipt],
     seen: Sequence[str],
@@ -110,7 +110,7 @@ def examine(
 
 
 def abandoned(
-    notes: Notes, why: str, task: int | None = None, domain: Domain | None = None
+    notes: AuditNotes, why: str, task: int | None = None, domain: Domain | None = None
 ) -> Audit:
     """The answer when a finding leaves nothing to examine."""
     failed = {finding.number for finding in notes.findings}
@@ -131,7 +131,7 @@ def abandoned(
     )
 
 
-def _check_contract(ledger: Ledger, notes: Notes) -> None:
+def _check_contract(ledger: Ledger, notes: AuditNotes) -> None:
     if not ledger.code_is_ours():
         with suppress(RevertError):
             ledger.task_count()  # An address without any code is a mistake in the arguments.
@@ -146,10 +146,10 @@ def _check_contract(ledger: Ledger, notes: Notes) -> None:
 
 def _check_rounds(
     history: History,
-    live: Live | None,
+    live: LiveState | None,
     expired: Collection[int],
     store: ContentStore,
-    notes: Notes,
+    notes: AuditNotes,
     key: SealingKey | None,
     on_round: OnRound | None,
 ) -> str | None:
@@ -167,7 +167,7 @@ def _check_rounds(
     return " ".join(rules[0].settings.name.split())
 
 
-def _note_what_is_under_way(state: TaskState, notes: Notes) -> None:
+def _note_what_is_under_way(state: TaskState, notes: AuditNotes) -> None:
     if state.recorded:
         why = f"{state.recorded} entries are recorded and paid, but have no report yet"
         notes.skip([Check.SETTLEMENT], state.round, why)

@@ -12,7 +12,7 @@ from fedsense.upload_buffer import UploadBuffer
 from fedsense.wire.encryption import SEAL_BYTES
 from fedsense_auditor.checks import Check
 from fedsense_auditor.fetcher import Fetcher, PendingObject
-from fedsense_auditor.results import Notes
+from fedsense_auditor.results import AuditNotes
 from fedsense_chain.records import Settlement
 
 LARGEST_SEALED_BYTES = LIMITS.reference_bytes + SEAL_BYTES
@@ -35,7 +35,12 @@ class UploadFetcher:
     """Unless the audit is `full`, sealed objects are only shown to be available."""
 
     def __init__(
-        self, methods: Methods, fetcher: Fetcher, notes: Notes, expired: Collection[int], full: bool
+        self,
+        methods: Methods,
+        fetcher: Fetcher,
+        notes: AuditNotes,
+        expired: Collection[int],
+        full: bool,
     ) -> None:
         self._methods, self._fetcher, self._notes = methods, fetcher, notes
         self._expired, self._full = expired, full

@@ -118,10 +118,10 @@ class Rpc:
 
     def _with_retries(self, request: Request, outcome: Any) -> Any:
         lagging = self.while_lagging()
-        throttled = _backing_off(patience := min(self._timeout, _LONGEST_BACK_OFF_SECONDS))
+        throttled = _backing_off(longest := min(self._timeout, _LONGEST_BACK_OFF_SECONDS))
         while isinstance(outcome, _ThrottledError | _BehindError):
             if isinstance(outcome, _ThrottledError):
-                if outcome.retry_after > patience:
+                if outcome.retry_after > longest:
                     raise outcome
                 time.sleep(outcome.retry_after)
             elif self._is_long_past(request):

@@ -17,7 +17,7 @@ from fedsense_participant.consent import consent_to
 from fedsense_participant.enrolment import TaskFolder
 from fedsense_participant.jobs.manager import Listener
 from fedsense_participant.participant import Invitation
-from fedsense_participant.rewards.standing import verdict_of
+from fedsense_participant.rewards.results import verdict_of
 from fedsense_participant.storage.progress import Progress, State
 
 _VERDICTS_SHOWN = 10

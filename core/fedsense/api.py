@@ -144,7 +144,7 @@ class JoinRequest(Record):
     resumes: bool = False
 
 
-class Since(Record):
+class AfterQuery(Record):
     after: Count = 0
 
 

@@ -21,7 +21,7 @@ from fedsense_participant.jobs.resource_usage import usage_of
 from fedsense_participant.offer import Offer, linked_task, read_offer
 from fedsense_participant.rewards.bid import set_bid
 from fedsense_participant.rewards.earnings import claim, earnings
-from fedsense_participant.rewards.standing import read_standing
+from fedsense_participant.rewards.results import read_results
 from fedsense_participant.storage.progress import State
 from fedsense_participant.training.readings import read_readings
 from fedsense_participant.verification import ReceiptStatus, auditors
@@ -178,7 +178,7 @@ class Participant:
             # First, since a chain that was rewritten may have lost the task.
             with suppress(OSError):  # A full disk only keeps the check from being saved.
                 folder.verify()
-            known |= read_standing(folder.platform(), kept, self.home.address).as_json()
+            known |= read_results(folder.platform(), kept, self.home.address).as_json()
         except FedsenseError as error:
             known["unreachable"] = str(error)
         found = folder.verification()

@@ -19,7 +19,7 @@ from fedsense_auditor import Check, audit
 from fedsense_auditor.history import read_history
 from fedsense_auditor.html_page import render_page
 from fedsense_auditor.keys import KeyFile, named_auditors
-from fedsense_auditor.results import Notes
+from fedsense_auditor.results import AuditNotes
 from fedsense_auditor.task_audit import examine
 from fedsense_chain.content import Gateway
 from fedsense_chain.errors import RpcError, UnavailableError
@@ -243,7 +243,7 @@ def test_a_hostile_report_or_spec_never_crashes_the_audit(honest, one_round, pla
         history = changed(history, settlements=(settlement,))
     history = changed(history, head=history.heads()[-1])
 
-    result = examine(history, None, (), store, Notes(), honest.key, (), (), None)
+    result = examine(history, None, (), store, AuditNotes(), honest.key, (), (), None)
 
     # Only the chain could tell a roster's block, and nobody a time or a change within tolerance.
     is_time = key in ("train_ms", "upload_ms") or container is document.get("timings")

@@ -8,7 +8,7 @@ from fedsense.round.state import ServerState
 from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import draft_task
 from fedsense.topologies.coalitions import anchors
-from fedsense.topologies.coalitions.anchors import Anchor, Card, Scope, Statement
+from fedsense.topologies.coalitions.anchors import Anchor, Card, SigningScope, Statement
 from fedsense.topologies.coalitions.grid import Profile
 from fedsense.wire.cluster_models import ClusterModels, GroupModel
 from fedsense.wire.messages import Conduct
@@ -94,7 +94,7 @@ class Anchoring(Coordinator):
         self.run_round()
 
     def statement(self, author, model=b"model"):
-        return Statement.of(author, Scope(self.spec), self.round, model)
+        return Statement.of(author, SigningScope(self.spec), self.round, model)
 
     def submit(self, author):
         if self.round == 1:
@@ -102,7 +102,7 @@ class Anchoring(Coordinator):
             anchor = Anchor(round=1, card=Card(url="http://a:1", key="0" * 64, profile=profile))
         else:
             heard = [
-                anchors.Testimony(statement=self.shown(author, other), reason=reason)
+                anchors.Attestation(statement=self.shown(author, other), reason=reason)
                 for other in PEOPLE
                 if (reason := self.says(author, other))
             ]
@@ -154,7 +154,7 @@ def test_peers_are_judged_by_what_their_neighbours_can_prove(world, store):
         read_sum(c.ledger, c.store, c.task, 2, c.key)
 
 
-def test_anyone_catches_false_testimony_or_a_changed_coalition(world, store):
+def test_anyone_catches_a_false_attestation_or_a_changed_coalition(world, store):
     c = Anchoring(world, store)
     c.settle(c.judge(c.collect(), with_figures(PEOPLE[0].address, vouched=0)))
     assert c.verdicts()[0] == (Reason.OUTVOTED, Conduct.BAD)

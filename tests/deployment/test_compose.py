@@ -94,7 +94,7 @@ def test_a_worker_s_own_home_reaches_the_platform_only_with_its_key(stack, cli, 
     assert (refused.status, "not the key of this platform's relayer" in refused.stderr) == (2, True)
 
 
-def test_a_worker_s_own_home_keeps_the_platform_s_patience(cli, tmp_path):
+def test_a_worker_s_own_home_keeps_the_platform_s_settings(cli, tmp_path):
     first, given = tmp_path / "first", {"FEDSENSE_DATABASE_HOST": "db.example.org"}
     Settings.remember(first, confirmations=12, keep_updates="90d").relayer_secret()
     command = ("serve", "worker-home", tmp_path / "second", "--home", first)

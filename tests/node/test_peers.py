@@ -14,7 +14,7 @@ from fedsense.export import load
 from fedsense.learner import Learner
 from fedsense.spec.published import Spec
 from fedsense.task.draft import draft_task
-from fedsense.topologies.coalitions.anchors import Card, Scope, Statement
+from fedsense.topologies.coalitions.anchors import Card, SigningScope, Statement
 from fedsense.topologies.coalitions.gossip import Message
 from fedsense.topologies.coalitions.grid import Profile
 from fedsense.wire.encryption import SealingKey
@@ -139,7 +139,7 @@ def test_only_a_neighbour_is_answered_and_only_its_signed_model_is_heard():
     profile, address = Profile.of(examples(0), 0, 0), signers[0].address
 
     def offer(number, signer, content):
-        statement = Statement.of(signer, Scope(spec), number, content)
+        statement = Statement.of(signer, SigningScope(spec), number, content)
         host.offer(number, Message(statement.model_copy(update={"author": address}), draft.model))
 
     with serve(host.app, "127.0.0.1", 0) as port:

@@ -50,8 +50,8 @@ def privacy(
 
     with ExitStack() as stack:
         running = stack.enter_context(throwaway_platform("ganache")) if services else None
-        play = partial(run_and_audit, running.settings) if running else simulate
-        runs = list(trade_off(file, overrides, mode, epsilons, play))
+        run_fleet = partial(run_and_audit, running.settings) if running else simulate
+        runs = list(trade_off(file, overrides, mode, epsilons, run_fleet))
     if plot:
         plot_trade_off(runs, plot)
     rows = [

@@ -44,15 +44,15 @@ def measure_pricing(
     curve, seen = fit_curve(traces), traces[-1].qualities
     qualities = np.array([np.mean(seen.get(site.address, 0.0)) for site in fleet.active])
 
-    utilities, lessons = [], []
+    utilities, trained = [], []
     for seed in range(1, seeds + 1):
         facts = (settings.rounds, settings.min_updates, qualities, _costs(fleet, seed))
         game = Game(curve, *facts, worth * settings.rounds)
         players = Players(game, seed)
         players.train(steps)
         utilities.append(_utilities(game, players, seed))
-        lessons.append((game, players))
-    game, players = lessons[0]
+        trained.append((game, players))
+    game, players = trained[0]
     return {
         "fit": {
             **vars(curve),

@@ -89,13 +89,13 @@ class TrialRunner:
 
     def run(self, trial: Trial) -> Run:
         if trial not in self.runs:
-            run = self.runs[trial] = self._play(trial)
+            run = self.runs[trial] = self._simulate(trial)
             if self._log:
                 with self._log.open("ab") as log:
                     log.write(run.to_bytes() + b"\n")
         return self.runs[trial]
 
-    def _play(self, trial: Trial) -> Run:
+    def _simulate(self, trial: Trial) -> Run:
         fleet = self._fleet(trial)
         oracle = self._oracle(trial, fleet)
         try:

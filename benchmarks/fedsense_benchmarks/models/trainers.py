@@ -105,7 +105,7 @@ def _pretrain(file: Path, overrides: list[str], path: Path) -> Path:
     trainer = LocalTrainer(
         Problem(definition.settings, definition.data_schema), public, ("pretraining",)
     )
-    trainer.hooks.append(lambda lesson: setattr(lesson, "steps", _PRETRAINING_STEPS))
+    trainer.hooks.append(lambda training: setattr(training, "steps", _PRETRAINING_STEPS))
     change = trainer.change(draft.model, 1)
     trained = Model.from_floats({name: before[name] + change[name] for name in before})
     return ExportedModel.of(definition, trained).save(path, onnx=False)[0]

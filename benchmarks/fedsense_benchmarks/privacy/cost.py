@@ -39,14 +39,14 @@ def trade_off(
     overrides: Sequence[str],
     mode: str,
     epsilons: Sequence[float],
-    play: Callable[[Fleet], Result],
+    run_fleet: Callable[[Fleet], Result],
 ) -> Iterator[dict[str, Any]]:
     """The task without noise, and then at each epsilon."""
     choices = [['privacy.mode="none"']]
     choices += [[f'privacy.mode="{mode}"', f"privacy.epsilon={each}"] for each in epsilons]
     plain = None
     for choice in choices:
-        result = play(assemble_fleet(read_task_file(file, [*overrides, *choice])))
+        result = run_fleet(assemble_fleet(read_task_file(file, [*overrides, *choice])))
         plain = result.score if plain is None else plain
         kept = {
             "epsilon",

@@ -113,7 +113,7 @@ def _write_history(backend: Backend, size: Size, rng: random.Random) -> None:
         session.execute(insert(Member), members)
         for number in range(1, size.rounds + 1):
             session.add(_round(task, number, size.participants, rng))
-            seats = [
+            assignments = [
                 {
                     "task_id": task,
                     "round": number,
@@ -126,7 +126,7 @@ def _write_history(backend: Backend, size: Size, rng: random.Random) -> None:
                 }
                 for member in members
             ]
-            session.execute(insert(Assignment), seats)
+            session.execute(insert(Assignment), assignments)
         done = {"settled": size.rounds, "completed": size.rounds, "status": TaskStatus.PAUSED}
         session.execute(update(Task).filter_by(id=task).values(due_at=None, **done))
 

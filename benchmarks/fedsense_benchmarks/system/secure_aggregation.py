@@ -103,12 +103,14 @@ class _DropOutAgent:
 
     def upload(self, number: int, silent_at: int) -> None:
         while (
-            turn := self._session.round_status(RoundStatusQuery(opened=number - 1, settled=number))
+            status := self._session.round_status(
+                RoundStatusQuery(opened=number - 1, settled=number)
+            )
         ).opened < number:
             pass
-        self._takes_part = turn.asked
-        if turn.asked and silent_at > _GROUP:
-            base = self._uploader.begin_round(self._session, number, turn.model)
+        self._takes_part = status.asked
+        if status.asked and silent_at > _GROUP:
+            base = self._uploader.begin_round(self._session, number, status.model)
             if silent_at > _UPLOAD:
                 self.sent = self._contributor.update(base, number)
                 self._uploader.upload(self._session, number, base, self.sent, rows=1)

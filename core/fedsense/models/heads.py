@@ -9,7 +9,7 @@ from fedsense.errors import BadInputError
 
 
 @runtime_checkable
-class Headed(Protocol):
+class NamesItsHead(Protocol):
     """An architecture whose head is not simply its last layer."""
 
     def head(self, module: nn.Module) -> Sequence[str]:
@@ -20,7 +20,7 @@ class Headed(Protocol):
 def head_of(architecture: object, module: nn.Module) -> frozenset[str]:
     """Names of tensors. By default, those of the last layer declared that has parameters."""
     parameters = [name for name, _ in module.named_parameters()]
-    if isinstance(architecture, Headed):
+    if isinstance(architecture, NamesItsHead):
         parts = architecture.head(module)
     else:
         parts = [name.rpartition(".")[0] for name in parameters[-1:]]

@@ -85,11 +85,11 @@ class CheckFilter:
         faults = {update.name: update.measurement.fault for update in updates}
         findings = {name: Finding(it, it not in _BLAMELESS_FAULTS) for name, it in faults.items()}
         for check in self.checks:
-            standing = [update for update in updates if findings[update.name].refusal is None]
-            if not standing:
+            remaining = [update for update in updates if findings[update.name].refusal is None]
+            if not remaining:
                 break
-            found = check.judge(standing, public_state.setdefault(check.name, {}))
-            for update, finding in zip(standing, found, strict=True):
+            found = check.judge(remaining, public_state.setdefault(check.name, {}))
+            for update, finding in zip(remaining, found, strict=True):
                 before = findings[update.name]
                 findings[update.name] = finding._replace(
                     scale=before.scale * finding.scale // ONE,

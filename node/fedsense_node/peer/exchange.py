@@ -16,7 +16,7 @@ from flask import Response, request
 
 from fedsense.errors import BadInputError, ForbiddenError, UnreachableError
 from fedsense.spec.published import Spec
-from fedsense.topologies.coalitions.anchors import ANCHOR_BYTES, Card, Scope, Statement
+from fedsense.topologies.coalitions.anchors import ANCHOR_BYTES, Card, SigningScope, Statement
 from fedsense.topologies.coalitions.gossip import Message
 from fedsense.wire.encryption import SealingKey, seal
 from fedsense.wire.messages import Signature, Uint32
@@ -63,7 +63,7 @@ class _PendingFetch:
 
 class Exchange:
     def __init__(self, spec: Spec, signer: Signer, key: SealingKey, patience: float) -> None:
-        self._spec, self._signer, self._key, self._scope = spec, signer, key, Scope(spec)
+        self._spec, self._signer, self._key, self._scope = spec, signer, key, SigningScope(spec)
         # Half of the platform's deadline is left for training and anchoring.
         self._longest = spec.settings.deadline / 2
         self._patience = min(patience, self._longest)

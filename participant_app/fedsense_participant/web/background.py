@@ -15,7 +15,7 @@ Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Outcome(Generic[Value]):
+class Latest(Generic[Value]):
     """With neither, the work is still going on. With both, the value is an earlier one."""
 
     value: Value | None = None
@@ -27,7 +27,7 @@ class _Slot:
     version: object
     future: Future[Any]
     started_at: float
-    shown: Outcome[Any]
+    shown: Latest[Any]
 
 
 class Background:
@@ -43,7 +43,7 @@ class Background:
         version: object = None,
         fresh_for: float = 10,
         patience: float = 0.5,
-    ) -> Outcome[Value]:
+    ) -> Latest[Value]:
         """The latest outcome. `work` runs again once that is old, or of another `version`."""
         with self._lock:
             slot = self._slots.get(key)
@@ -51,7 +51,7 @@ class Background:
                 _settle(slot)
                 and (slot.version != version or monotonic() > slot.started_at + fresh_for)
             ):
-                shown = slot.shown if slot else Outcome()
+                shown = slot.shown if slot else Latest()
                 slot = self._slots[key] = _Slot(version, _start(work), monotonic(), shown)
         wait([slot.future], max(slot.started_at + patience - monotonic(), 0))
         _settle(slot)
@@ -85,7 +85,7 @@ def _settle(slot: _Slot) -> bool:
     if not slot.future.done():
         return False
     if error := slot.future.exception():
-        slot.shown = Outcome(slot.shown.value, str(error))
+        slot.shown = Latest(slot.shown.value, str(error))
     else:
-        slot.shown = Outcome(slot.future.result())
+        slot.shown = Latest(slot.future.result())
     return True

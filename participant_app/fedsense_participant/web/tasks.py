@@ -11,14 +11,14 @@ from fedsense_participant.enrolment import Enrolment, Intent, TaskFolder
 from fedsense_participant.jobs.resource_usage import usage_of
 from fedsense_participant.participant import PlatformAccount
 from fedsense_participant.rewards import disputes
-from fedsense_participant.rewards.standing import Standing, read_standing
+from fedsense_participant.rewards.results import TaskResults, read_results
 from fedsense_participant.storage.progress import Progress, State
 from fedsense_participant.training.fine_tuning import is_fine_tuning, set_fine_tuning
 from fedsense_participant.training.predictions import Predictions, predict_own
 from fedsense_participant.verification import CheckedReceipt, Verification
 from fedsense_participant.web.account import claim_from
 from fedsense_participant.web.answers import with_remedy
-from fedsense_participant.web.background import Outcome
+from fedsense_participant.web.background import Latest
 from fedsense_participant.web.context import Setup, context
 from fedsense_ui import Chart, Line
 
@@ -30,43 +30,43 @@ _WINDOWS_PREDICTED = 168
 
 
 @dataclass(frozen=True)
-class Shown:
+class JoinedTask:
     folder: TaskFolder
     enrolment: Enrolment
     progress: Progress
     verification: Verification
-    standing: Outcome[Standing]
+    results: Latest[TaskResults]
 
 
 @routes.get("/")
 def overview(link: str = "", link_error: str | None = None) -> str:
-    joined = [_shown(folder, patience=0.2) for folder in context().participant.home.tasks()]
+    joined = [_joined(folder, patience=0.2) for folder in context().participant.home.tasks()]
     joined.sort(key=lambda each: (not each.enrolment.is_active, -each.enrolment.task))
     return render_template("overview.html", joined=joined, link=link, link_error=link_error)
 
 
 @routes.get("/tasks/<name>")
 def task(name: str) -> str:
-    shown = _shown(_folder(name), patience=0.5)
-    standing, progress = shown.standing.value, shown.progress
-    verdicts = standing.verdicts[::-1] if standing else []
+    joined = _joined(_folder(name), patience=0.5)
+    results, progress = joined.results.value, joined.progress
+    verdicts = results.verdicts[::-1] if results else []
     skipped = max(request.args.get("skip", 0, type=int), 0)
-    auditors = standing.auditors if standing else shown.enrolment.auditors
-    predictions = _predictions(shown)
+    auditors = results.auditors if results else joined.enrolment.auditors
+    predictions = _predictions(joined)
     return render_template(
         "task.html",
-        shown=shown,
-        problems=shown.folder.problems(),
+        joined=joined,
+        problems=joined.folder.problems(),
         usage=usage_of(progress.pid),
         verdicts=verdicts[skipped : skipped + _ROUNDS_PER_PAGE],
         newer=max(skipped - _ROUNDS_PER_PAGE, 0) if skipped else None,
         older=skipped + _ROUNDS_PER_PAGE if skipped + _ROUNDS_PER_PAGE < len(verdicts) else None,
-        checked={each.round: each for each in shown.verification.receipts},
-        alarms=_alarms(shown),
-        consent=consent_to(shown.folder.offer, auditors),
-        new_auditors=[each for each in auditors if each not in shown.enrolment.auditors],
+        checked={each.round: each for each in joined.verification.receipts},
+        alarms=_alarms(joined),
+        consent=consent_to(joined.folder.offer, auditors),
+        new_auditors=[each for each in auditors if each not in joined.enrolment.auditors],
         predictions=predictions,
-        is_fine_tuning=is_fine_tuning(shown.folder),
+        is_fine_tuning=is_fine_tuning(joined.folder),
         forecast=_forecast(predictions.value),
     )
 
@@ -122,20 +122,20 @@ def _folder(name: str) -> TaskFolder:
     return context().participant.home.task(name)
 
 
-def _shown(folder: TaskFolder, patience: float) -> Shown:
+def _joined(folder: TaskFolder, patience: float) -> JoinedTask:
     kept, progress = folder.enrolment(), folder.progress()
-    standing = context().background.get(
+    results = context().background.get(
         ("money", folder.path),
-        lambda: read_standing(folder.platform(), kept, folder.address),
+        lambda: read_results(folder.platform(), kept, folder.address),
         version=(progress.settled, kept.revision, progress.state == State.WAITING),
         patience=patience,
     )
-    return Shown(folder, kept, progress, folder.verification(), standing)
+    return JoinedTask(folder, kept, progress, folder.verification(), results)
 
 
-def _alarms(shown: Shown) -> list[tuple[CheckedReceipt, Dispute | None]]:
+def _alarms(joined: JoinedTask) -> list[tuple[CheckedReceipt, Dispute | None]]:
     """The latest receipts that failed their check, each with its dispute if one has begun."""
-    folder = shown.folder
+    folder = joined.folder
 
     def so_far(number: int) -> Dispute | None:
         return (
@@ -147,21 +147,21 @@ def _alarms(shown: Shown) -> list[tuple[CheckedReceipt, Dispute | None]]:
             .value
         )
 
-    failed = [each for each in shown.verification.receipts if each.fate.is_alarming]
+    failed = [each for each in joined.verification.receipts if each.fate.is_alarming]
     return [
         (each, so_far(each.round) if each.fate.can_be_disputed else None)
         for each in failed[-_MOST_ALARMS:]
     ]
 
 
-def _predictions(shown: Shown) -> Outcome[Predictions]:
-    standing, kept = shown.standing.value, shown.enrolment
-    if standing is None or not standing.task.completed:
-        return Outcome()
+def _predictions(joined: JoinedTask) -> Latest[Predictions]:
+    results, kept = joined.results.value, joined.enrolment
+    if results is None or not results.task.completed:
+        return Latest()
     return context().background.get(
-        ("predictions", shown.folder.path),
-        lambda: predict_own(shown.folder, _WINDOWS_PREDICTED),
-        version=(standing.task.model, kept.revision, is_fine_tuning(shown.folder)),
+        ("predictions", joined.folder.path),
+        lambda: predict_own(joined.folder, _WINDOWS_PREDICTED),
+        version=(results.task.model, kept.revision, is_fine_tuning(joined.folder)),
         fresh_for=300,
         patience=0.2,
     )

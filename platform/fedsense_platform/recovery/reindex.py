@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Rebuilt:
+class ReindexResult:
     tasks: int = 0
     rounds: int = 0
     problems: list[str] = field(default_factory=list)
@@ -55,7 +55,7 @@ def catch_up(backend: Backend) -> None:
     Otherwise the platform would open such a round again, and give receipts that it cannot honour.
     """
     mend_chain(backend)
-    rebuilt, known = Rebuilt(), _tasks(backend)
+    rebuilt, known = ReindexResult(), _tasks(backend)
     behind = {task.id for task in _recall_lagging(backend)}
     _adopt_forgotten(backend, rebuilt, after=known[-1].id if known else 0)
     for task in _tasks(backend):
@@ -76,7 +76,7 @@ def mend_chain(backend: Backend) -> None:
             indexed = dict(session.execute(moved.filter_by(phase=Phase.SETTLED)).all())
         on_chain = {it.end.round: it.transactions for it in backend.ledger.rounds(task.id)}
         if changed := [number for number in indexed if indexed[number] != on_chain.get(number)]:
-            _Rebuilder(backend, task.id, Rebuilt()).run(first=min(changed))
+            _Rebuilder(backend, task.id, ReindexResult()).run(first=min(changed))
         published = backend.ledger.publication(task.id).transaction
         with backend.db.writing() as session:
             session.execute(update(Task).filter_by(id=task.id).values(transaction=published))
@@ -105,10 +105,10 @@ def _recall_lagging(backend: Backend) -> list[Task]:
     return [task for task, _ in behind]
 
 
-def rebuild(backend: Backend) -> Rebuilt:
+def rebuild(backend: Backend) -> ReindexResult:
     """Every task and settled round. Safe while the platform runs."""
     mend_chain(backend)
-    rebuilt = Rebuilt()
+    rebuilt = ReindexResult()
     _recall_lagging(backend)
     _adopt_forgotten(backend, rebuilt, after=0)
     with backend.db.reading() as session:
@@ -130,7 +130,7 @@ def forgotten(backend: Backend, after: int = 0) -> dict[int, TaskState]:
     return {n: it for n, it in states.items() if it.coordinator == backend.coordinator.address}
 
 
-def _adopt_forgotten(backend: Backend, rebuilt: Rebuilt, after: int) -> None:
+def _adopt_forgotten(backend: Backend, rebuilt: ReindexResult, after: int) -> None:
     adopt_interrupted(backend)
     for number in forgotten(backend, after):
         try:
@@ -170,7 +170,7 @@ def _tasks(backend: Backend) -> list[Task]:
 class _Rebuilder:
     """Each round is one transaction, and the task's row never goes back, so it may be cut short."""
 
-    def __init__(self, backend: Backend, task_id: int, rebuilt: Rebuilt) -> None:
+    def __init__(self, backend: Backend, task_id: int, rebuilt: ReindexResult) -> None:
         self._backend, self._id, self._rebuilt = backend, task_id, rebuilt
 
     def run(self, first: int) -> None:

@@ -33,7 +33,7 @@ _ROWS_OF_GROUP = _ROWS.filter_by(group=bindparam("group"))
 _Rows = Sequence[Row[str, int, bytes | None, bytes | None]]
 
 
-class Draw(NamedTuple):
+class MaskGroups(NamedTuple):
     """A round's groups as they were drawn, which never change."""
 
     task: int
@@ -85,7 +85,7 @@ def assign_groups(backend: Backend, session: Session, task: Task, selected: Sequ
 
 
 def assignment_of(backend: Backend, task_id: int, number: int, address: str) -> MaskAssignment:
-    draw = draw_of(backend, task_id, number)
+    draw = mask_groups_of(backend, task_id, number)
     return MaskAssignment(
         selected=tuple(draw.indices), keys=draw.groups[draw.index_of(address)].keys
     )
@@ -94,7 +94,7 @@ def assignment_of(backend: Backend, task_id: int, number: int, address: str) -> 
 def expect_own_group(backend: Backend, submission: Submission) -> None:
     """A receipt for an upload that was masked with any other group would fail the audit."""
     if is_masked(backend, submission.task):
-        draw = draw_of(backend, submission.task, submission.round)
+        draw = mask_groups_of(backend, submission.task, submission.round)
         group = draw.groups[draw.index_of(submission.author)]
         if submission.update_root != mask_group(group, draw.task, draw.round).digest.hex():
             raise BadInputError("the update is not masked with the group that was drawn for it")
@@ -106,11 +106,14 @@ def round_groups(backend: Backend, task_id: int, number: int) -> list[GroupRepor
     with backend.db.engine.connect() as connection:
         for row in connection.execute(_ROWS, {"task": task_id, "number": number}):
             rows[row.group].append(row)
-    return [_filled(draw_of(backend, task_id, number).groups[at], rows[at]) for at in sorted(rows)]
+    return [
+        _filled(mask_groups_of(backend, task_id, number).groups[at], rows[at])
+        for at in sorted(rows)
+    ]
 
 
 def read_group(
-    connection: Connection, draw: Draw, address: str
+    connection: Connection, draw: MaskGroups, address: str
 ) -> tuple[GroupReport, dict[str, bytes]]:
     """A member's group with its survivors and answers so far, and each survivor's shares."""
     at = draw.index_of(address)
@@ -126,7 +129,7 @@ def _filled(drawn: GroupReport, rows: _Rows) -> GroupReport:
 
 
 @lru_cache(maxsize=32)
-def draw_of(backend: Backend, task_id: int, number: int) -> Draw:
+def mask_groups_of(backend: Backend, task_id: int, number: int) -> MaskGroups:
     members = select(MaskGroupMember.address, MaskGroupMember.group, MaskGroupMember.key)
     with backend.db.reading() as session:
         rows = sorted(session.execute(members.filter_by(task_id=task_id, round=number)))
@@ -136,4 +139,4 @@ def draw_of(backend: Backend, task_id: int, number: int) -> Draw:
     for row in rows:
         keys[row.group].append(MaskKey.parse(row.key))
     groups = [GroupReport(keys=tuple(keys[at])) for at in sorted(keys)]
-    return Draw(task_id, number, groups, {row.address: row.group for row in rows})
+    return MaskGroups(task_id, number, groups, {row.address: row.group for row in rows})

@@ -57,7 +57,7 @@ class ClosedRound:
         self,
         outcome: Outcome,
         model: bytes | None = None,
-        sealed_histories: bytes | None = None,
+        sealed_private: bytes | None = None,
         failure: str | None = None,
     ) -> None:
         report = Report(
@@ -71,10 +71,10 @@ class ClosedRound:
             groups=tuple(self.uploads.groups),
             edges=tuple(self.uploads.edges),
             outcome=outcome,
-            sealed_histories=cid_of(sealed_histories) if sealed_histories else None,
+            sealed_histories=cid_of(sealed_private) if sealed_private else None,
             failure=failure,
         )
-        named = ((outcome.model, model), (report.sealed_histories, sealed_histories))
+        named = ((outcome.model, model), (report.sealed_histories, sealed_private))
         _record_report(
             self._backend, report, {cid: it for cid, it in named if cid and it}, self.stopwatch
         )

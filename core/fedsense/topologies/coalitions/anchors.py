@@ -25,7 +25,7 @@ Url = Annotated[
 _NO_CHAIN = Domain(chain_id=0, contract="0x" + "0" * 40)
 
 
-class Scope:
+class SigningScope:
     """What peers sign under. A published spec holds its task's key, so no two are the same."""
 
     def __init__(self, definition: TaskDefinition) -> None:
@@ -54,16 +54,16 @@ class Statement(Record):
     signature: Signature
 
     @classmethod
-    def of(cls, signer: Signer, scope: Scope, number: int, content: bytes) -> Self:
+    def of(cls, signer: Signer, scope: SigningScope, number: int, content: bytes) -> Self:
         model = sha256(content).hexdigest()
         signature = scope.sign(signer, f"sent {number} {model}")
         return cls(author=signer.address, model=model, signature=signature)
 
-    def is_signed(self, scope: Scope, number: int) -> bool:
+    def is_signed(self, scope: SigningScope, number: int) -> bool:
         return scope.signer(f"sent {number} {self.model}", self.signature) == self.author
 
 
-class Testimony(Record):
+class Attestation(Record):
     """A neighbour's statement, and what the witness's own filter made of that model."""
 
     statement: Statement
@@ -76,7 +76,7 @@ class Anchor(Record):
     round: Uint32
     card: Card | None = None
     sent: Statement | None = None
-    heard: Annotated[tuple[Testimony, ...], Field(max_length=2 * MOST_REACH)] = ()
+    heard: Annotated[tuple[Attestation, ...], Field(max_length=2 * MOST_REACH)] = ()
     # The SHA-256 of the model that the peer ends the round with, and of its anchor before.
     mixed: Digest | None = None
     previous: Digest | None = None
@@ -104,11 +104,11 @@ def read_anchor(content: bytes) -> Anchor | None:
         return None
 
 
-def testimony_about(
-    anchors: Mapping[str, Anchor], links: Mapping[str, list[str]], scope: Scope
+def count_attestations(
+    anchors: Mapping[str, Anchor], links: Mapping[str, list[str]], scope: SigningScope
 ) -> dict[str, dict[str, int]]:
     """For each author, what its neighbours say of it. Only a signed statement counts as heard."""
-    heard: dict[str, dict[str, Testimony]] = defaultdict(dict)
+    heard: dict[str, dict[str, Attestation]] = defaultdict(dict)
     for witness, anchor in anchors.items():
         for each in anchor.heard:
             author = each.statement.author

@@ -20,7 +20,7 @@ from fedsense.rules.participation import Participation
 from fedsense.rules.payout.equal import Equal
 from fedsense.rules.verdicts import Member
 from fedsense.spec.seeds import generator
-from fedsense.topologies.coalitions.anchors import Anchor, Scope, Statement, Testimony
+from fedsense.topologies.coalitions.anchors import Anchor, Attestation, SigningScope, Statement
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Floats, Model
@@ -48,7 +48,7 @@ class Mixer:
         own_filter = defence_filter(definition.model_copy(update={"has_reference": True}))
         self._methods = replace(methods, filter=own_filter, payout=Equal(), min_updates=1)
         self._reference = Evaluator(problem, sample)
-        self._contributor, self._signer, self._scope = contributor, signer, Scope(definition)
+        self._contributor, self._signer, self._scope = contributor, signer, SigningScope(definition)
 
     def trained(self, base: Model, number: int) -> Model:
         """If training fails it passes on the model that it has, so that nobody waits for it."""
@@ -89,7 +89,7 @@ class Mixer:
             round=number,
             sent=own.statement,
             heard=tuple(
-                Testimony(statement=heard[verdict.name].statement, reason=verdict.reason)
+                Attestation(statement=heard[verdict.name].statement, reason=verdict.reason)
                 for verdict in outcome.decision.verdicts
                 if verdict.name in heard
             ),

@@ -14,9 +14,9 @@ from fedsense.spec.published import TaskDefinition
 from fedsense.topologies.coalitions.anchors import (
     ANCHOR_BYTES,
     Anchor,
-    Scope,
+    SigningScope,
+    count_attestations,
     read_anchor,
-    testimony_about,
 )
 from fedsense.topologies.coalitions.formation import neighbours
 from fedsense.topologies.coalitions.options import CoalitionOptions
@@ -64,14 +64,14 @@ class AnchorUploads(PlainUploads):
     def measure(
         self, public_state: PublicState, contributions: Sequence[Contribution]
     ) -> list[MeasuredUpdate]:
-        number, scope = rounds_in(public_state) + 1, Scope(self.definition)
+        number, scope = rounds_in(public_state) + 1, SigningScope(self.definition)
         read = {each.name: _sound(each, number, scope) for each in contributions}
         anchors = {name: anchor for name, anchor in read.items() if isinstance(anchor, Anchor)}
         if number == 1:
             figures = {name: it.card.profile.figures() for name, it in anchors.items() if it.card}
         else:
             links = neighbours(rings_in(public_state), self._options.reach)
-            figures = testimony_about(anchors, links, scope)
+            figures = count_attestations(anchors, links, scope)
         exponents = dict.fromkeys(self.definition.sizes, 0)
         return [
             MeasuredUpdate(
@@ -84,7 +84,7 @@ class AnchorUploads(PlainUploads):
         ]
 
 
-def _sound(contribution: Contribution, number: int, scope: Scope) -> Anchor | Reason:
+def _sound(contribution: Contribution, number: int, scope: SigningScope) -> Anchor | Reason:
     anchor = contribution.anchor if isinstance(contribution, Anchored) else None
     if anchor is None:
         return Reason.UNREADABLE

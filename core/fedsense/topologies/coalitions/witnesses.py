@@ -30,7 +30,7 @@ class Witnesses:
     def judge(self, updates: Sequence[MeasuredUpdate], state: MethodState) -> list[Finding]:
         state[_COUNTED] = state.get(_COUNTED, 0) + 1
         if state[_COUNTED] > 1:
-            return [_by_testimony(update.measurement.exact) for update in updates]
+            return [_by_attestations(update.measurement.exact) for update in updates]
         for number, walk in enumerate(self.options.form(profiles_in(updates))):
             state |= {f"{number}/{who}": place for place, who in enumerate(walk)}
         return [Finding()] * len(updates)
@@ -58,7 +58,7 @@ def rings_in(public_state: PublicState) -> list[list[str]]:
     return [rings[number] for number in sorted(rings)]
 
 
-def _by_testimony(figures: Mapping[str, int]) -> Finding:
+def _by_attestations(figures: Mapping[str, int]) -> Finding:
     refusals = figures["witnesses"] - figures["vouched"]
     if figures["models"] > 1:
         return Finding(Reason.TWO_FACED)

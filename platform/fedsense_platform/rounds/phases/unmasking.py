@@ -16,7 +16,7 @@ from fedsense.privacy.secure_aggregation import MaskedUploads, parts_for
 from fedsense.round.group_reports import GroupReport, Unmasking
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Assignment, MaskGroupMember, Phase, Round, Task
-from fedsense_platform.rounds.mask_groups import draw_of, read_group
+from fedsense_platform.rounds.mask_groups import mask_groups_of, read_group
 
 # The members are waiting for the request already, and have little to compute.
 _LONGEST_UNMASKING_SECONDS = 30
@@ -42,7 +42,7 @@ def await_answers(backend: Backend, task: Task) -> bool:
 
 def request_for(backend: Backend, task_id: int, number: int, address: str) -> UnmaskRequest:
     """It is empty if no answer is needed from this member."""
-    draw = draw_of(backend, task_id, number)
+    draw = mask_groups_of(backend, task_id, number)
     with backend.db.engine.connect() as connection:
         group, shares = read_group(connection, draw, address)
     if not _needs_answer(group, address):
@@ -53,7 +53,7 @@ def request_for(backend: Backend, task_id: int, number: int, address: str) -> Un
 
 def receive_answer(backend: Backend, task_id: int, number: int, given: Unmasking) -> None:
     """Safe to repeat. A group keeps the first answers that make its quorum."""
-    draw = draw_of(backend, task_id, number)
+    draw = mask_groups_of(backend, task_id, number)
     with backend.db.writing() as session:
         task = session.get_one(Task, task_id, with_for_update=True)
         current = session.get_one(Round, (task_id, number))
@@ -107,7 +107,7 @@ def _request_answers(
         session.execute(update(MaskGroupMember), rows)
     current.answers_awaited = sum(
         quorum(len(group.keys))
-        for group in draw_of(backend, task_id, current.number).groups
+        for group in mask_groups_of(backend, task_id, current.number).groups
         if len(shares.keys() & group.addresses) >= quorum(len(group.keys))
     )
     seconds = min(backend.spec(task_id).settings.deadline, _LONGEST_UNMASKING_SECONDS)

@@ -55,9 +55,9 @@ def task(task_id: int) -> api.TaskInfo:
 
 
 @routes.get("/tasks/<id:task_id>/next")
-@routes.input(api.Since, location="query")
+@routes.input(api.AfterQuery, location="query")
 @routes.output(api.TaskInfo)
-def watch(task_id: int, query_data: api.Since) -> api.TaskInfo:
+def watch(task_id: int, query_data: api.AfterQuery) -> api.TaskInfo:
     """The task, as soon as a round later than `after` has settled, or in 20 seconds."""
     status_cache().wait(
         task_id, lambda now: now.settled > query_data.after, api.LONGEST_POLL_SECONDS
@@ -66,9 +66,9 @@ def watch(task_id: int, query_data: api.Since) -> api.TaskInfo:
 
 
 @routes.get("/tasks/<id:task_id>/rounds")
-@routes.input(api.Since, location="query")
+@routes.input(api.AfterQuery, location="query")
 @routes.output(api.RoundList)
-def rounds(task_id: int, query_data: api.Since) -> api.RoundList:
+def rounds(task_id: int, query_data: api.AfterQuery) -> api.RoundList:
     """Settled rounds later than `after`."""
     settled = select(Round).filter_by(task_id=backend().task(task_id).id, phase=Phase.SETTLED)
     later = settled.where(Round.number > query_data.after).order_by(Round.number)
@@ -77,9 +77,9 @@ def rounds(task_id: int, query_data: api.Since) -> api.RoundList:
 
 
 @routes.get("/tasks/<id:task_id>/participants/<address>", endpoint="seats")
-@routes.input(api.Since, location="query")
+@routes.input(api.AfterQuery, location="query")
 @routes.output(api.AssignmentList)
-def assignments(task_id: int, address: str, query_data: api.Since) -> api.AssignmentList:
+def assignments(task_id: int, address: str, query_data: api.AfterQuery) -> api.AssignmentList:
     """A participant's verdicts and pay, in settled rounds later than `after`."""
     theirs = select(Assignment.round, Assignment.reason, Assignment.pay).filter_by(
         task_id=task_id, address=address.lower()

@@ -36,7 +36,7 @@ _AMOUNTS = {"amount", "bond", "deposit", "escrow", "from_escrow", "paid", "rewar
 _SETTLED_ASSIGNMENTS = select(Assignment).join(Task).where(Assignment.round <= Task.settled)
 
 
-class Use(NamedTuple):
+class ObjectUse(NamedTuple):
     """What an object is to a task."""
 
     role: str
@@ -182,18 +182,18 @@ def _fields(given: dict[str, Any], task: int | None = None) -> Iterator[Field]:
             yield Field(name.replace("_", " "), value, name in _AMOUNTS, _link_to(named))
 
 
-def _uses(session: Session, cid: str) -> Iterator[Use]:
+def _uses(session: Session, cid: str) -> Iterator[ObjectUse]:
     for role, column in (
         ("The spec", Publication.spec),
         ("The first model", Publication.initial_model),
         ("The sealed reference data", Publication.reference),
     ):
         tasks = select(Task.id).join(Publication).where(column == cid).limit(PAGE_SIZE)
-        yield from (Use(role, task_id) for task_id in session.scalars(tasks))
+        yield from (ObjectUse(role, task_id) for task_id in session.scalars(tasks))
     for role, of_round in (("The report", Round.report), ("The model", Round.model)):
         rounds = select(Round.task_id, Round.number).where(of_round == cid, Round.settled_at > 0)
-        yield from (Use(role, *place) for place in session.execute(rounds.limit(PAGE_SIZE)))
+        yield from (ObjectUse(role, *place) for place in session.execute(rounds.limit(PAGE_SIZE)))
     for assignment in session.scalars(
         _SETTLED_ASSIGNMENTS.where(Assignment.update == cid).limit(PAGE_SIZE)
     ):
-        yield Use("A sealed update", assignment.task_id, assignment.round, assignment.address)
+        yield ObjectUse("A sealed update", assignment.task_id, assignment.round, assignment.address)

@@ -43,7 +43,7 @@ class Reputation(Record):
     uncertainty: float
 
 
-class Standing(Record):
+class TaskResults(Record):
     task: TaskInfo
     verdicts: list[RoundVerdict]
     reputation: Reputation
@@ -68,7 +68,7 @@ def verdict_of(assignment: AssignmentInfo) -> RoundVerdict:
     )
 
 
-def read_standing(platform: Platform, enrolment: Enrolment, address: str) -> Standing:
+def read_results(platform: Platform, enrolment: Enrolment, address: str) -> TaskResults:
     task, operator = platform.task(enrolment.task), enrolment.operator
     assignments = platform.assignments(enrolment.task, address)
     with asking_chain(platform) as ledger:
@@ -76,7 +76,7 @@ def read_standing(platform: Platform, enrolment: Enrolment, address: str) -> Sta
         earnings = ledger.earnings(address, [operator])
     held = opinion(evidence.good, evidence.bad)
     shares = {name: value / ONE for name, value in held._asdict().items()}
-    return Standing(
+    return TaskResults(
         task=task,
         verdicts=[verdict_of(assignment) for assignment in assignments],
         reputation=Reputation(score=held.score / ONE, **shares),
