@@ -22,7 +22,7 @@ from fedsense_chain.events import (
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.pages import PAGE, pack_pages, root_of, terms_hash
 from fedsense_chain.records import Settlement, Status, Terms
-from fedsense_chain.sender import ConfirmationPolicy, Journal, Lock, Sender
+from fedsense_chain.sender import Journal, Lock, Patience, Sender
 
 _Kind = TypeVar("_Kind", bound=Event)
 
@@ -72,12 +72,12 @@ class Relayer:
         ledger: Ledger,
         signer: Signer,
         lock: Lock | None = None,
-        policy: ConfirmationPolicy | None = None,
+        patience: Patience | None = None,
         journal: Journal | None = None,
     ) -> None:
         self.ledger = ledger
         self.address = signer.address
-        self.sender = Sender(ledger.rpc, signer, lock, policy, journal)
+        self.sender = Sender(ledger.rpc, signer, lock, patience, journal)
 
     def mint(self, owner: str, amount: int) -> None:
         """For the deployer of a development token. Unlike the other calls, it adds each time."""

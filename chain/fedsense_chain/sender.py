@@ -34,7 +34,7 @@ _NONCE_IN_USE = re.compile("nonce|underpriced|known|already", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class ConfirmationPolicy:
+class Patience:
     """How to wait on a shared chain. Times are in seconds."""
 
     # The block that holds a transaction counts as the first.
@@ -84,7 +84,7 @@ class Sender:
         rpc: Rpc,
         signer: Signer,
         lock: Lock | None = None,
-        policy: ConfirmationPolicy | None = None,
+        patience: Patience | None = None,
         journal: Journal | None = None,
     ) -> None:
         self._journal = journal
@@ -93,7 +93,7 @@ class Sender:
         self._key = PrivateKey(signer.secret)
         self._threads = threading.Lock()
         self._processes = nullcontext() if lock is None else lock
-        self._policy = policy or ConfirmationPolicy()
+        self._patience = patience or Patience()
         self._failures = LRUCache[bytes, _Failure](256)
 
     def send(self, to: str | None, data: bytes, gas: int | None = None) -> Mined:
@@ -119,7 +119,7 @@ class Sender:
             # A receipt holds no reason, so ask what the same call would do now.
             self._rpc.call("eth_call", call, mined["blockNumber"])
             if gas is None:
-                pause = self._policy.resend_after * 2**unexplained
+                pause = self._patience.resend_after * 2**unexplained
                 retry_at = time.monotonic() + min(pause, _LONGEST_PAUSE_AFTER_FAILURE)
                 self._failures[name] = _Failure(min(unexplained + 1, 8), retry_at)
                 raise RevertError(f"transaction {mined['transactionHash']} failed")
@@ -186,11 +186,11 @@ class Sender:
         return mined
 
     def _mine(self, fields: dict[str, Any], fees: dict[str, int]) -> Mined | None:
-        policy, hashes = self._policy, [self._broadcast(fields | fees)]
+        patience, hashes = self._patience, [self._broadcast(fields | fees)]
         started = sent_at = unused_at = time.monotonic()
         # Providers charge for each look.
         markup, pause = 1.0, 0.001 if self._rpc.is_development else 0.05
-        while (now := time.monotonic()) < started + policy.give_up_after:
+        while (now := time.monotonic()) < started + patience.give_up_after:
             if (mined := self._receipt(hashes)) is not None:
                 if self._is_confirmed(mined):
                     self._rpc.node.saw_block(int(mined["blockNumber"], 16))
@@ -198,18 +198,18 @@ class Sender:
                 unused_at = now
             elif self._is_used(fields["nonce"]):
                 # Deciding too soon that it went to another transaction would send this one twice.
-                if now > unused_at + policy.receipt_lag and self._receipt(hashes) is None:
+                if now > unused_at + patience.receipt_lag and self._receipt(hashes) is None:
                     return None
             else:
                 unused_at = time.monotonic()
-                if now > sent_at + policy.resend_after:
-                    markup, sent_at = min(markup * 1.25, policy.most_markup), now
+                if now > sent_at + patience.resend_after:
+                    markup, sent_at = min(markup * 1.25, patience.most_markup), now
                     offer = {name: int(fee * markup) for name, fee in fees.items()}
                     hashes = list(dict.fromkeys([*hashes, self._broadcast(fields | offer)]))
             time.sleep(pause)
             pause = min(1.3 * pause, 1) if self._rpc.is_development else min(1.6 * pause, 3)
         raise UnreachableError(
-            f"the chain did not confirm transaction {hashes[-1]} in {policy.give_up_after:g} s"
+            f"the chain did not confirm transaction {hashes[-1]} in {patience.give_up_after:g} s"
         )
 
     def _broadcast(self, fields: dict[str, Any]) -> str:
@@ -240,7 +240,7 @@ class Sender:
         # Base gives a receipt before its block is sealed, with a hash of zeros.
         if not int(mined.get("blockHash") or "0", 16):
             return False
-        more = self._policy.confirmations - 1
+        more = self._patience.confirmations - 1
         if more and self._rpc.head() < int(mined["blockNumber"], 16) + more:
             return False
         if self._rpc.is_development:

@@ -21,7 +21,7 @@ from fedsense_chain.events import Event
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.pins import IpfsNode
 from fedsense_chain.relayer import Relayer
-from fedsense_chain.sender import ConfirmationPolicy
+from fedsense_chain.sender import Patience
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.journal import TransactionJournal
 from fedsense_platform.db.schema import expect_our_tables
@@ -62,7 +62,7 @@ class Backend:
         lock = _RelayerLock(self.signals)
         self.journal = TransactionJournal(self.db)
         self._relayer = Relayer(
-            self.ledger, self.coordinator, lock, confirmation_policy(settings), self.journal
+            self.ledger, self.coordinator, lock, patience(settings), self.journal
         )
         self.spec = lru_cache(1024)(self._spec)
         self.report = lru_cache(4)(lambda cid: Report.parse(self.objects.get(cid)))
@@ -163,8 +163,8 @@ class Backend:
         return Spec.parse(self.objects.read(self.task(task_id).spec))
 
 
-def confirmation_policy(settings: Settings) -> ConfirmationPolicy:
-    return ConfirmationPolicy(settings.confirmations, settings.resend_after, settings.give_up_after)
+def patience(settings: Settings) -> Patience:
+    return Patience(settings.confirmations, settings.resend_after, settings.give_up_after)
 
 
 class _RelayerLock(ExitStack):

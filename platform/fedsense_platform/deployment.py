@@ -9,7 +9,7 @@ from fedsense_chain.errors import RevertError, RpcError
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.preflight import expect_suitable_chain
 from fedsense_chain.rpc import Rpc, from_hex, to_hex
-from fedsense_platform.backend import Backend, confirmation_policy
+from fedsense_platform.backend import Backend, patience
 from fedsense_platform.db.database import Database
 from fedsense_platform.db.journal import TransactionJournal
 from fedsense_platform.db.tables import Deployment
@@ -38,8 +38,8 @@ def first_deployment(settings: Settings, db: Database) -> Deployment:
         journal, mints = TransactionJournal(db), not token
         # A start that was cut short may have tried another chain.
         journal.clear()
-        policy = confirmation_policy(settings)
-        ledger = deploy(settings.chain_url, relayer, token=token, policy=policy, journal=journal)
+        waiting = patience(settings)
+        ledger = deploy(settings.chain_url, relayer, token=token, patience=waiting, journal=journal)
     # Not the latest block, which a shared chain may yet replace.
     block = ledger.block(ledger.deployed_block)
     assert block is not None

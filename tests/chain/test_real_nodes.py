@@ -22,7 +22,7 @@ from fedsense_chain.preflight import expect_suitable_chain
 from fedsense_chain.records import ChallengeKey, RoundRecord
 from fedsense_chain.relayer import Relayer
 from fedsense_chain.rpc import Request, Rpc
-from fedsense_chain.sender import LARGEST_DATA, ConfirmationPolicy
+from fedsense_chain.sender import LARGEST_DATA, Patience
 from fedsense_chain.task_search import TaskSearch
 from fedsense_ops.services.chain import fund
 from tests.chain.provider import KEPT, LOG_RANGE, Provider, anvil, refusal
@@ -191,9 +191,7 @@ def test_a_node_that_is_still_indexing_causes_no_second_send(world, behaving):
     answers = iter([refusal("transaction indexing is in progress")] * 4)
     behaving(rule=lambda method, _: "Receipt" in method and next(answers, None))
     owner = Signer.generate().address
-    Relayer(world.ledger, world.coordinator, policy=ConfirmationPolicy(receipt_lag=0)).mint(
-        owner, 1
-    )
+    Relayer(world.ledger, world.coordinator, patience=Patience(receipt_lag=0)).mint(owner, 1)
     assert world.ledger.balance(owner) == 1
 
 
@@ -256,7 +254,7 @@ def test_a_transaction_that_fails_is_not_paid_for_again_at_once(world, task, beh
             relayer.settle(settlement)
     assert node.asked[SEND] == 1
 
-    hasty = Relayer(world.ledger, world.coordinator, policy=ConfirmationPolicy(resend_after=0))
+    hasty = Relayer(world.ledger, world.coordinator, patience=Patience(resend_after=0))
     with pytest.raises(RevertError, match="failed"):
         hasty.settle(settlement)
     assert hasty.settle(settlement).event.round == 1

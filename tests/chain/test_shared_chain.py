@@ -19,7 +19,7 @@ from fedsense_chain.events import Event
 from fedsense_chain.ledger import Ledger
 from fedsense_chain.relayer import Relayer
 from fedsense_chain.rpc import READ_METHODS
-from fedsense_chain.sender import ConfirmationPolicy
+from fedsense_chain.sender import Patience
 from tests.chain.world import people
 
 SEND = "eth_sendRawTransaction"
@@ -52,9 +52,9 @@ def behind(world, serve):
     return proxy
 
 
-def mint_once(world, ledger, **policy):
+def mint_once(world, ledger, **patience):
     owner = Signer.generate().address
-    Relayer(ledger, world.coordinator, policy=ConfirmationPolicy(**policy)).mint(owner, 1)
+    Relayer(ledger, world.coordinator, patience=Patience(**patience)).mint(owner, 1)
     assert world.ledger.balance(owner) == 1
 
 

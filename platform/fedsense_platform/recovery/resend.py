@@ -10,7 +10,7 @@ from fedsense.rules.reputation import Roster
 from fedsense_chain.conversions import read_roster
 from fedsense_chain.errors import RpcError
 from fedsense_chain.sender import Sender
-from fedsense_platform.backend import Backend, RewoundError, confirmation_policy
+from fedsense_platform.backend import Backend, RewoundError, patience
 from fedsense_platform.db.tables import Deployment, Phase, Round, Task
 from fedsense_platform.rounds.phases.open import close
 
@@ -42,7 +42,7 @@ def resend_lost(backend: Backend) -> bool:
 
 def _resend(backend: Backend) -> None:
     rpc, address = backend.ledger.rpc, backend.coordinator.address
-    sender = Sender(rpc, backend.coordinator, policy=confirmation_policy(backend.settings))
+    sender = Sender(rpc, backend.coordinator, patience=patience(backend.settings))
     first = nonce = int(rpc.call("eth_getTransactionCount", address, "latest"), 16)
     while found := backend.journal.mined_at(nonce):
         transaction, block = found
