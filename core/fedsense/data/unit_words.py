@@ -102,7 +102,7 @@ ALSO_WORDS = {
 
 # Words in brackets that say which reading this is, and nothing about its unit.
 LABELS = (
-    r"#?\d+|\d+ ?(?:[cm]?m|ft|min|h|hr|s)|[a-z]\d|[bdexyz]|l\d-?[nl]\d?"
+    r"#?\d+|\d+ ?(?:[cm]?m|ft|min|h|hr|s)|(?!m3)[a-z]\d|[bdexyz]|l\d-?[nl]\d?"
     r"|(?:phase|probe|ch|channel|sensor|line|zone|unit|meter|tariff) ?#?\w{1,2}"
     r"|avg|average|mean|minimum|max(?:imum)?|sum|tot|total|smp|std|inst|net|gross|raw|ac|dc"
     r"|in(?:door|side)s?|out(?:door|side)?s?|internal|external|actual|import|export|delivered"

@@ -19,6 +19,7 @@ NAMES = {
     "A": ["Current (A)", "Current (A) (L1)"],
     "m/s": ["wind_speed_ms", "wind_m_s", "Wind at 10 m (m s-1)"],
     "µg/m³": ["pm25_ug_m3", "PM2.5 μg/m³"],
+    "m³": ["Gas (m³)", "Consumption [m3]", "Water (m3) (M1)"],
     "in": ["dailyrainin", "precip_in"],
     "inHg": ["baromrelin", "PressureIn"],
     None: [
