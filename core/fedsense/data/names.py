@@ -71,11 +71,15 @@ def unit_in_name(name: str, others: Iterable[str] = ()) -> str | None:
     return unit
 
 
+def legend_of(name: str, preamble: str) -> str:
+    """What a line above the header says of one column, as in "HH = hour (UT)"."""
+    own = rf'(?im)^[#"\s]{{0,9}}{re.escape(name)}"?[ \t]*[=:][ \t]*(.+)'
+    return found[1].strip('",;\t ') if (found := re.search(own, preamble)) else ""
+
+
 def unit_in_preamble(name: str, preamble: str) -> str | None:
     """From a line above the header, such as "TG = Mean temperature (0.1 °C)" or "Unit: kWh"."""
-    own = rf'(?im)^[#"\s]{{0,9}}{re.escape(name)}"?[ \t]*[=:][ \t]*(.+)'
-    if described := re.search(own, preamble):
-        line = described[1].strip('",;\t ')
+    if line := legend_of(name, preamble):
         found = [line, *(_without_labels(m[1] or m[2]) for m in _BRACKETS.finditer(line[:400]))]
         if unit := next(filter(dimension, found), None):
             return unit

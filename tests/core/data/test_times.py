@@ -294,3 +294,33 @@ def test_spans_that_the_owner_leaves_out(save, spans, gone):
 def test_a_span_that_is_none(save, span):
     with pytest.raises(ValueError, match=r"is not a span|ends before"):
         read(save(lines("time", TWO_DAYS)), leave_out=span)
+
+
+@pytest.mark.parametrize("line", ["# Time reference: Universal time", "time = hour of day (UT)"])
+def test_a_legend_states_the_zone(save, line):
+    path = save(lines(f"{line}\ntime", TWO_DAYS))
+    assert read(path, time_zone="Asia/Tokyo") == numbered(TWO_DAYS)
+
+
+def test_a_typical_year_keeps_its_months_from_other_years(save):
+    times = [
+        t.replace(year=1994 if t.month == 4 else 1981) for t in hours(5088, datetime(1981, 1, 1))
+    ]
+    assert len(read(save(lines("time", times)))) == len(times)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{t.year},{t.month},{t.day},{t.hour},60,{n}",
+        "7,{t.year},{t:%j},{t.month},{t.day},{t.hour},{n}",
+        "{t:%Y%m%d},{t.hour},{n}",
+        "{t:%Y%m%d%H%M},0.5,{n}",
+        "{epoch},0.5,{n}",
+    ],
+)
+@pytest.mark.parametrize("title", [[], ["Shed"], ["DEPTHS,2,Near,4,Far,5,Deep,6,Dry,7,Wet"]])
+def test_times_in_a_table_without_a_header(save, form, title):
+    rows = [form.format(t=t, n=n, epoch=epoch(t)) for t, n in numbered(TWO_DAYS)]
+    columns = {"power": f"column {form.count(',') + 1}"}
+    assert read(save(title + rows), columns=columns) == numbered(TWO_DAYS)

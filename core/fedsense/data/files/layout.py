@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, count, pairwise
 
-from fedsense.data.files.cells import is_time, is_value
+from fedsense.data.files.cells import is_time, is_value, names_a_time
 from fedsense.data.files.metadata import Facts, Stated, zone_in
 from fedsense.data.files.numbers import is_blank
 
@@ -80,7 +80,11 @@ def find_layout(rows: Rows, header_row: int | None) -> Layout:
         header_row = 2
     header = _find_header(rows, valued, width) if header_row is None else header_row - 1
     if header is None or header >= len(rows):
-        start = next((at for at, row in enumerate(rows) if _values(row, valued)), 0)
+        are_readings = (
+            _values(row, valued) and not (_words(row, valued) and _is_detail(trimmed(row), width))
+            for row in rows
+        )
+        start = next(compress(count(), are_readings), 0)
         return Layout(unique_names([""] * width), rows[:start], None, body, valued)
 
     start = header + 1
@@ -122,6 +126,10 @@ def _are_units(row: list[str]) -> bool:
     return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells) > 0
 
 
+def trimmed(row: list[str]) -> list[str]:
+    return row[: max((at + 1 for at, cell in enumerate(row) if cell), default=0)]
+
+
 def body_of(rows: Rows) -> Rows:
     """Rows that are very likely readings: the later half, without empty rows and comments."""
     filled = [row for row in rows if any(row)]
@@ -152,6 +160,13 @@ def _is_subheading(row: list[str], valued: list[int]) -> bool:
     return not _values(row, valued) and (_words(row, valued) > 0 or row.count("-") > 1)
 
 
+def _is_detail(row: list[str], width: int) -> bool:
+    """A title, or a key and its values, above readings that may have no header at all."""
+    if len(row) > 1 and names_a_time(row[0]):
+        return False
+    return 3 * len(row) <= width or (abs(len(row) - width) > 1 and "".join(row[1:2]).isdigit())
+
+
 def _find_header(rows: Rows, valued: list[int], width: int) -> int | None:
     """The row with the most names; of equals, the last one above any readings."""
     if not valued:
@@ -168,6 +183,7 @@ def _find_header(rows: Rows, valued: list[int], width: int) -> int | None:
         if (
             words
             and not _values(row, valued[:1])
+            and not _is_detail(trimmed(row), width)
             and all(row != rows[earlier] for earlier in scores)
         ):
             names = len(set(row[:width]) - {""}) - sum(map(bool, row[width:]))

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fedsense.data.files.cells import CLOCK, DATE, NUMBER_OR_TIME, SUMMARY, has_date, is_value
-from fedsense.data.files.layout import Layout, Rows, is_caption, names_in, unique_names
+from fedsense.data.files.layout import Layout, Rows, is_caption, names_in, trimmed, unique_names
 from fedsense.data.files.numbers import NO_NUMBER
 from fedsense.data.files.sheets import LINE, Sheet, stack, without_empty_rows, without_footer
 from fedsense.data.files.uneven_rows import Dialect, UnevenRows, cells_of
@@ -125,10 +125,10 @@ def _header_among(rows: Rows, known: set[str], layout: Layout, below: int) -> in
 
     After an empty line another table may begin, whose header has a name for each cell `below` it.
     """
-    above = [*map(_trimmed, layout.above)]
+    above = [*map(trimmed, layout.above)]
     first = [] if layout.header is None else above[layout.header]
     scores = {}
-    for at, row in enumerate(map(_trimmed, rows)):
+    for at, row in enumerate(map(trimmed, rows)):
         names = {*row} - {""}
         shared = len(known & {*map(_bare, names)})
         is_worded = len(names) > 1 and not any(map(is_value, names)) and not row[0].endswith(":")
@@ -139,8 +139,8 @@ def _header_among(rows: Rows, known: set[str], layout: Layout, below: int) -> in
 
 
 def _names(heading: Rows, layout: Layout) -> list[str]:
-    heading = [_trimmed(row) for row in heading]
-    first = [_trimmed(row) for row in layout.above[layout.header or 0 :]]
+    heading = [trimmed(row) for row in heading]
+    first = [trimmed(row) for row in layout.above[layout.header or 0 :]]
     if all(row in first or is_caption(row) for row in heading):
         return layout.names
     spelling = {key(name): name for name in layout.names}
@@ -204,10 +204,6 @@ def _titles(captions: Rows) -> list[str]:
 
 def _text(row: list[str]) -> str:
     return " ".join(filter(None, row))
-
-
-def _trimmed(row: list[str]) -> list[str]:
-    return row[: max((at + 1 for at, cell in enumerate(row) if cell), default=0)]
 
 
 def _bare(name: str) -> str:

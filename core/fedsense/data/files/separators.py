@@ -75,7 +75,9 @@ def _fit(lines: list[str], separator: str) -> tuple[bool, int] | None:
     least = {" ": max(width - 1, 2), ",": 2}.get(separator, 1)
     # R quotes the name of each row, and has none in the header for them.
     has_row_names = width == 2 and all(re.match(r'"[^"]*"[ ,]', x) for x in lines[1:])
-    if worded and not has_row_names and all(len(row) < least for row in worded):
+    is_one_number = re.fullmatch(r"-?\d{1,3}(,\d{3})*[.,]\d+", ",".join(body[0]))
+    needs_header = width == 2 or is_one_number or not all(map(is_value, filter(None, body[0])))
+    if worded and needs_header and not has_row_names and all(len(row) < least for row in worded):
         return None
     return separator != " ", sum(map(_is_whole_value, body[0]))
 

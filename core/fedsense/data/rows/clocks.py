@@ -3,7 +3,7 @@
 import polars as pl
 
 from fedsense.data.files.table import Table
-from fedsense.data.names import key, words
+from fedsense.data.names import key, legend_of, words
 from fedsense.data.questions import AmbiguousInputError
 from fedsense.data.times.dates import DAY, HOUR, SECOND, Moments
 from fedsense.data.times.parsing import read_moments
@@ -45,7 +45,10 @@ def stated_zone(table: Table, headers: list[str]) -> Zone:
     names = " ".join(headers)
     if in_names := zone_in_text(names):
         return in_names
-    above = zone_in_text(table.stated.zone or "") or zone_in_preamble(table.stated.preamble)
+    preamble = table.stated.preamble
+    legend = " ".join(legend_of(name, preamble)[:400] for name in headers)
+    above = zone_in_text(table.stated.zone or "") or zone_in_preamble(preamble)
+    above = above or zone_in_text(legend)
     return Zone() if "local" in words(names) and above == Zone(0) else above
 
 

@@ -56,11 +56,13 @@ def stray_rows(clock: Indices, *, is_increasing: bool) -> tuple[Indices, Indices
     main = int(np.argmax(counts / np.where(is_unset | is_future, 10.0 * len(clock), 1)))
     is_minor = 4 * counts <= counts[main]
     is_brief = (np.abs(since) < DAY).any(axis=1) & (lasts - firsts < DAY)
+    # A typical year takes each of its months from another year.
+    is_month = (lasts - firsts > 27 * DAY) & ~is_unset
     is_stray = (
         (is_unset & (is_brief | (firsts < _FAR)))
         | (is_future & (counts < counts[main]))
         | (is_minor & (firsts == lasts))
-        | ((is_minor | is_unset) & _interrupts(clock, stretch, main, usual))
+        | ((is_minor | is_unset) & ~is_month & _interrupts(clock, stretch, main, usual))
     )
     is_stray[main] = is_unset[main] = False
     return np.flatnonzero(is_stray[stretch]), np.flatnonzero((is_unset & ~is_stray)[stretch])

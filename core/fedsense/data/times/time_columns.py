@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from fedsense.data.files.sheets import is_unnamed
 from fedsense.data.names import key, split_unit, words
 from fedsense.data.times.numbered_times import as_numbers, is_epoch, is_in_digits
 from fedsense.data.times.parsing import date_parts, kind_of
@@ -18,10 +19,13 @@ from fedsense.data.times.time_words import (
 )
 from fedsense.data.times.zone_words import zone_in_text
 
+_FIRST_ROWS = 300
+
 
 def sample_of(frame: pl.DataFrame) -> pl.DataFrame:
     """The first rows, which show what repeats, and then some from all over."""
-    return pl.concat([frame.head(300), frame[300:].gather_every(frame.height // 709 + 1)]).rechunk()
+    later = frame[_FIRST_ROWS:].gather_every(frame.height // 709 + 1)
+    return pl.concat([frame[:_FIRST_ROWS], later]).rechunk()
 
 
 def is_time_name(name: str) -> bool:
@@ -36,7 +40,8 @@ def _is_end(name: str) -> bool:
 
 def marks_ends(columns: pl.DataFrame) -> bool:
     """Whether time columns are named for an interval's end, or number the hours from 1 to 24."""
-    if hour := date_parts(columns.columns).get("hour"):
+    unnamed = columns.columns[-1] if columns.width in (2, 4) else ""
+    if hour := date_parts(columns.columns).get("hour", unnamed if is_unnamed(unnamed) else None):
         hours = as_numbers(columns[hour])
         if hours.min() == 1 and hours.max() in (24, 25):
             return True
@@ -54,6 +59,8 @@ def is_partial(column: pl.Series) -> bool:
 def guess_time_columns(frame: pl.DataFrame) -> list[str]:
     """`frame` is a sample. The time of a minimum or a sunrise is the last resort."""
     kinds = {column.name: kind_of(column) for column in frame}
+    if all(map(is_unnamed, kinds)) and {*kinds.values()}.isdisjoint(("date", "clock")):
+        return _by_values(frame)
     timed = [name for name, kind in kinds.items() if kind in ("date", "clock")]
     most = max((frame[name].n_unique() for name in timed), default=0)
     names = sorted(kinds, key=lambda n: (2 * frame[n].n_unique() <= most, _is_end(n), _handles(n)))
@@ -106,6 +113,48 @@ def _guess(frame: pl.DataFrame, kinds: dict[str, str | None]) -> list[str]:
         if own > finest or (own == finest and wins_ties):
             return [name]
     return split
+
+
+def _by_values(frame: pl.DataFrame) -> list[str]:
+    """Without names, the first columns may hold an epoch, a date in digits, or a time in parts."""
+    columns = [as_numbers(column.cast(pl.String)) for column in frame[:, :8]]
+    for at, year in enumerate(columns[:3]):
+        if is_epoch(year) or is_in_digits(year):
+            is_day = is_in_digits(year) and year.is_duplicated().any() and columns[at + 1 :]
+            return [column.name for column in columns[at : at + 1 + bool(is_day)]]
+        if not _are_between(year, 1900, 2100):
+            continue
+        later = columns[at + 1 :]
+        # The day of the year may stand before the month and the day that it repeats.
+        if len(later) > 3 and _is_day_of_year(*later[:3]):
+            del later[0]
+        parts = [year.name]
+        for column, limits in zip(
+            later, ((1, 12), (1, 31), (0, 24), (0, 60), (0, 60)), strict=False
+        ):
+            is_enough = len(parts) > 2 and not _has_repeats(frame[:_FIRST_ROWS].select(parts))
+            if is_enough or not _are_between(column, *limits):
+                break
+            parts.append(column.name)
+        return parts if len(parts) > 2 else []
+    return []
+
+
+def _has_repeats(rows: pl.DataFrame) -> bool:
+    return 2 * rows.is_duplicated().sum() > rows.height
+
+
+def _are_between(numbers: pl.Series, lowest: int, highest: int) -> bool:
+    return (
+        bool(numbers.count()) and (numbers.is_between(lowest, highest) & (numbers % 1 == 0)).all()
+    )
+
+
+def _is_day_of_year(count: pl.Series, month: pl.Series, day: pl.Series) -> bool:
+    """Months average 30.5 days, which is never three days out."""
+    return _are_between((count - day - (month - 1) * 30.5).round(), -3, 1) and _are_between(
+        day, 1, 31
+    )
 
 
 def _day_in_parts(names: list[str]) -> list[str]:

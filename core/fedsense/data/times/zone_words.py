@@ -10,7 +10,8 @@ from fedsense.data.times.time_words import REGIONS, ZONES
 
 _OFFSET = r"([-+\u2212]) ?(\d{1,2})(?::?(\d\d)|(\.\d+))?(?!\d)"
 _STATEMENT = re.compile(
-    r"(?i)^\W*(?:time ?_?zone|tz|zeitzone|fuseau horaire|utc.offset(?:.seconds)?)\b"
+    r"(?i)^\W*(?:time ?_?(?:zone|reference|standard)|tz|zeitzone|fuseau horaire"
+    r"|utc.offset(?:.seconds)?)\b"
     r"|\b(?:times|timestamps|dates)\b[\w ]{0,24} (?:in|are)\b"
 )
 
@@ -41,7 +42,9 @@ def zone_in_text(text: str) -> Zone:
     if lead := re.search(rf"(?i)(?:utc|gmt) ?{_OFFSET}|\({_OFFSET}(?<=:\d\d)\)", text):
         return Zone(_lead(lead[0]))
     if re.search(
-        r"(?i)(?<![a-z])(utc|gmt)(?![a-z])|(?-i:UTC|Utc)|utc(?=time|date)|(time|date)utc", text
+        r"(?i)(?<![a-z])(utc|gmt)(?![a-z])|(?-i:UTC|Utc|\bUT\b)|utc(?=time|date)|(time|date)utc"
+        r"|universal time",
+        text,
     ):
         return Zone(0, "Europe/London" if "GMT" in capitals else None)
     for sign in sorted(capitals & ZONES.keys() - {"WET", "WEST"}):
