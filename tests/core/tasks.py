@@ -39,15 +39,15 @@ def contributions(updates, rows=None):
     ]
 
 
-def bare_methods(size=2, defence="none", **changes):
-    """A task without reference data, whose model is `size` numbers that nobody runs."""
+def bare_methods(size=2, defence="none", has_reference=False, **changes):
+    """A task whose model is `size` numbers that nobody runs."""
     chosen = {"name": defence} if isinstance(defence, str) else defence
     definition = TaskDefinition(
         settings=settings(defence=chosen, **changes),
         seed=1,
         data_schema=Schema(shape=(4, 2), inputs=Scale(centre=(0,), spread=(1,))),
         sizes={"weights": size},
-        has_reference=False,
+        has_reference=has_reference,
     )
     return load_methods(definition)
 

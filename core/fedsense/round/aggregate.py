@@ -1,4 +1,4 @@
-"""Stage 5, aggregate: the accepted updates, summed by their weights, move the model."""
+"""Aggregate: the accepted updates, summed by their weights, move the model."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Stage 4, judge: from measurements to verdicts and weights, in integers alone."""
+"""Judge: from measurements to verdicts and weights, in integers alone."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Stage 3, measure: figures about each update. Floats are allowed, and are written down."""
+"""Measure: figures about each update. Floats are allowed, and are written down."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Stage 2, open: from encrypted uploads to contributions. Upload protocols are a seam."""
+"""Open: from encrypted uploads to contributions. Upload protocols are a seam."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""Stage 6, pay: allowances for energy, the selector's bonuses, and the payout rule's shares."""
+"""Pay: allowances for energy, the selector's bonuses, and the payout rule's shares."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""Stage 7, report: the public record of a round. It goes to IPFS, and its CID to the chain."""
+"""Report: the public record of a round. It goes to IPFS, and its CID to the chain."""
 
 from collections.abc import Sequence
 from hashlib import sha256

@@ -1,4 +1,4 @@
-"""Stage 1, select: who of those online is asked for an update."""
+"""Select: who of those online is asked for an update."""
 
 from collections.abc import Collection
 

@@ -55,7 +55,9 @@ def paid(methods, declared, *, ms=None, worth=None, marks=(), public_state=None,
 def test_every_rule_stays_within_the_reward_and_pays_what_it_assured(rule, crowd, reward):
     payout = {"name": rule} | ({} if rule == "menu" else {"energy_cap": 50})
     payout |= {"cost_cap": 10_000} if rule == "fli" else {}
-    methods = bare_methods(payout=payout, selection={"name": "coverage"}, reward_per_round=reward)
+    methods = bare_methods(
+        has_reference=True, payout=payout, selection={"name": "coverage"}, reward_per_round=reward
+    )
     worth, ms, declared, marks = zip(*crowd, strict=True)
     public_state = {}
     for number in (1, 2, 5):
@@ -207,7 +209,7 @@ def test_a_false_cost_gains_nothing_past_its_cap(crowd, claim):
 
 @pytest.mark.parametrize("rule", sorted({*PAYOUTS.names()} - {"menu"}))
 def test_by_default_nothing_declared_moves_pay(rule):
-    methods, silent = bare_methods(payout={"name": rule}), [Declaration()] * 3
+    methods, silent = bare_methods(has_reference=True, payout={"name": rule}), [Declaration()] * 3
     boastful = [Declaration(cost=10**10, watts=10_000, item=8), Declaration(cost=0), Declaration()]
     assert not methods.asks
     assert paid(methods, boastful, ms=[9000] * 3) == paid(methods, silent, ms=[9000] * 3)

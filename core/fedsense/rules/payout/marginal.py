@@ -15,11 +15,18 @@ class Marginal(Bonus):
     )
 
     def appraise(self, context: RoundContext, scales: Sequence[float]) -> list[float]:
-        """Times the number of updates, so that the figure keeps its size as rounds grow."""
-        count = len(scales)
-        if context.reference is None or count == 1:
-            return [0.0] * count
-        subsets = SubsetLosses(context, scales)
-        total = reduce(subsets.joined, range(count), subsets.empty())
-        with_all = subsets.loss(total, count)
-        return [count * (loss - with_all) for loss in subsets.losses_without_each(total)]
+        return leave_one_out(context, scales)
+
+
+def leave_one_out(context: RoundContext, scales: Sequence[float]) -> list[float]:
+    """The rise in the reference's loss without each accepted update, which `scales` shrink.
+
+    Times the number of updates, so that the figure keeps its size as rounds grow.
+    """
+    count = len(scales)
+    if context.reference is None or count == 1:
+        return [0.0] * count
+    subsets = SubsetLosses(context, scales)
+    total = reduce(subsets.joined, range(count), subsets.empty())
+    with_all = subsets.loss(total, count)
+    return [count * (loss - with_all) for loss in subsets.losses_without_each(total)]
