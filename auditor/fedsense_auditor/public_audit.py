@@ -49,6 +49,7 @@ class PublicChecker:
         notes.make(Check.SIGNATURES, number, signatures)
         notes.make(Check.SIGNATURES, number, methods.uploads.faults(report, history.domain))
         self._rosters.check(number, report.roster)
+        notes.removed[number] = report.removed
         notes.make(Check.SELECTION, number, participation_faults(methods, report, history.domain))
         notes.make(Check.SELECTION, number, stale_declaration_faults(report, self._serials))
         notes.make(Check.SELECTION, number, timing_faults(methods, report))

@@ -30,6 +30,8 @@ def report_faults(
         yield f"the report is of task {report.task}, round {report.round}, track {report.track}"
     if report.previous != previous:
         yield f"the report follows {report.previous}, not {previous}"
+    if list(report.removed) != sorted(set(report.removed)):
+        yield "those removed are not listed once each, in order of address"
     if (report.sealed_histories is None) != (report.outcome.histories is None):
         yield "the report gives the filter's private state without its hash, or the reverse"
 

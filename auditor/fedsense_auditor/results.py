@@ -8,7 +8,7 @@ from typing import Literal
 
 from fedsense.errors import FedsenseError, UnreachableError
 from fedsense.wire.messages import Domain
-from fedsense.wire.records import Cid, Digest, Record
+from fedsense.wire.records import Address, Cid, Digest, Record
 from fedsense_auditor.checks import Check
 from fedsense_chain.errors import RpcError
 
@@ -45,6 +45,8 @@ class RoundSummary(Record):
     weighted: int
     paid: int
     report: Cid
+    # The members whom the operator removed, as the round's report lists them.
+    removed: tuple[Address, ...] = ()
 
 
 class Audit(Record):
@@ -80,6 +82,7 @@ class AuditNotes:
         self.findings: list[Finding] = []
         # What no audit of this particular task could show.
         self.limits: list[str] = []
+        self.removed: dict[int, tuple[str, ...]] = {}
         self._counts = Counter[tuple[Check, int | None]]()
         self._made: set[Check] = set()
         self._skipped: dict[tuple[Check, str], set[int]] = defaultdict(set)

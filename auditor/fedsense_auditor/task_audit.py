@@ -104,7 +104,7 @@ def examine(
         checks=notes.results(),
         findings=tuple(sorted(notes.findings, key=lambda each: (each.round or 0, each.number))),
         not_checked=(*notes.omissions(), *notes.limits, *_limits(history, bool(seen))),
-        history=tuple(map(_summary, history.settlements)),
+        history=tuple(_summary(each, notes) for each in history.settlements),
         finished=finished,
     )
 
@@ -186,7 +186,7 @@ def _limits(history: History, compared: bool) -> list[str]:
     return [*limits, *_BEYOND_ANY_AUDIT]
 
 
-def _summary(settlement: Settlement) -> RoundSummary:
+def _summary(settlement: Settlement, notes: AuditNotes) -> RoundSummary:
     entries = settlement.entries
     return RoundSummary(
         round=settlement.round,
@@ -195,4 +195,5 @@ def _summary(settlement: Settlement) -> RoundSummary:
         weighted=sum(any(entry.weights) for entry in entries),
         paid=sum(entry.pay for entry in entries),
         report=settlement.outcome.report,
+        removed=notes.removed.get(settlement.round, ()),
     )

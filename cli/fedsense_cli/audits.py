@@ -35,6 +35,8 @@ def describe(result: Audit) -> str:
     subject += f" ({result.name})" if result.name else ""
     lines = [table(["No.", "Outcome", "Check"], rows), "", "Not checked:"]
     lines += [f"- {line}" for line in result.not_checked]
+    if removed := [f"- {who} in round {it.round}" for it in result.history for who in it.removed]:
+        lines += ["", "Removed by the operator:", *removed]
     if result.findings:
         lines += ["", "Findings:", *(f"- {finding}" for finding in result.findings)]
     if result.domain and result.head:

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from fedsense.round.edge_reports import EdgeReport
 from fedsense.round.group_reports import GroupReport
@@ -91,7 +93,8 @@ class Line(NamedTuple):
 class Report(Record):
     """An outcome, with all that the round started from."""
 
-    format: Literal[1] = 1
+    # Format 2 adds `removed`. A report that lists nobody there stays in format 1.
+    format: Literal[1, 2] = 1
     task: int
     round: int
     # Part of the stored format, and always 0.
@@ -111,6 +114,24 @@ class Report(Record):
     sealed_histories: Cid | None
     # What the rules raised, if the task ends on this round because they cannot run it.
     failure: str | None = None
+    # The members whom the operator has removed since the report before, in order of address.
+    removed: tuple[Address, ...] = ()
+
+    @model_validator(mode="after")
+    def _is_of_its_format(self) -> Self:
+        if self.format == 1 and self.removed:
+            raise ValueError("it says that it has format 1, and holds keys of a later format")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _in_its_format(self, dump: SerializerFunctionWrapHandler) -> Any:
+        fields = dump(self)
+        if self.format == 1:
+            fields.pop("removed", None)
+        return fields
+
+    def with_removed(self, removed: Sequence[str]) -> Self:
+        return self.model_copy(update={"format": 2, "removed": tuple(removed)}) if removed else self
 
     @property
     def participation(self) -> Participation:
