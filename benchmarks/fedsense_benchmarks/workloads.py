@@ -76,7 +76,8 @@ class Workload:
         draft = self.draft(rounds)
         # This process only watches.
         factories: list[AgentFactory] = [list, *self.factories(draft.definition, processes)]
-        return platform.rounds(run_agents(draft, factories, platform, on_round, context).id)
+        task = run_agents(draft, factories, self.agents, platform, on_round, context)
+        return platform.rounds(task.id)
 
 
 def task_settings(hidden: int, rounds: int, **more: Any) -> TaskSettings:

@@ -1,5 +1,6 @@
 """A platform's API, for anyone, for an operator with a token, and for a participant."""
 
+import re
 import secrets
 from collections.abc import Iterable
 from functools import cached_property
@@ -26,6 +27,9 @@ from fedsense_client.transport import Expected, Transport
 if TYPE_CHECKING:
     from fedsense.export import ExportedModel
     from fedsense.task.draft import Draft
+
+# With its QR code, several times over.
+_BYTES_PER_LINK = 32_000
 
 
 class Platform:
@@ -123,11 +127,40 @@ class Platform:
         headers = {"Content-Type": media_type}
         return self.http.call(api.TaskInfo, "POST", "/tasks", data=data, headers=headers)
 
-    def invite(self, task: int) -> api.Invitation:
-        return self.http.call(api.Invitation, "POST", f"/tasks/{task}/invitations")
+    def invite(self, task: int, **terms: object) -> api.Invitation:
+        """`terms` are `label`, `uses` (by default 1) and `expires_in` ("30d", or "never")."""
+        asked = api.InvitationTerms.parse(terms, "the invitation").model_dump()
+        return self.http.call(api.Invitation, "POST", f"/tasks/{task}/invitations", json=asked)
+
+    def invite_many(self, task: int, **terms: object) -> api.NewInvitations:
+        """Also takes a `count` or a list of `labels`, and whether to make `csv` and `qr` files."""
+        asked = api.InvitationBatch.parse(terms, "the invitations")
+        path, most = f"/tasks/{task}/invitations/batch", _BYTES_PER_LINK * len(asked.each_label)
+        most += LIMITS.document_bytes
+        return self.http.call(api.NewInvitations, "POST", path, most=most, json=asked.model_dump())
+
+    def invitations(self, task: int) -> list[api.InvitationInfo]:
+        return self.http.call(api.InvitationList, "GET", f"/tasks/{task}/invitations").invitations
 
     def revoke(self, task: int, invitation: int) -> None:
         self.http.fetch("DELETE", f"{api.PREFIX}/tasks/{task}/invitations/{invitation}")
+
+    def members(self, task: int) -> list[api.MemberInfo]:
+        return self.http.call(api.MemberList, "GET", f"/tasks/{task}/members").members
+
+    def remove(self, task: int, address: str) -> list[str]:
+        """Like `remove_invited`, it returns those who were members until now."""
+        if not re.fullmatch("0x[0-9a-f]{40}", address := address.strip().lower()):
+            raise BadInputError("a member's address is 0x and 40 hexadecimal digits")
+        return self.http.call(api.Removed, "DELETE", f"/tasks/{task}/members/{address}").removed
+
+    def remove_invited(self, task: int, invitation: int) -> list[str]:
+        """Revokes an invitation, and removes all whom it has admitted."""
+        path = f"/tasks/{task}/invitations/{invitation}/members"
+        return self.http.call(api.Removed, "DELETE", path).removed
+
+    def removals(self, task: int) -> list[api.RemovalInfo]:
+        return self.http.call(api.RemovalList, "GET", f"/tasks/{task}/removals").removals
 
     def pause(self, task: int) -> api.TaskInfo:
         return self.http.call(api.TaskInfo, "POST", f"/tasks/{task}/pause")

@@ -1,11 +1,14 @@
 """The requests and answers of a platform's JSON API, shared by its server and its client."""
 
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
+from unicodedata import category
 
-from pydantic import ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
 
+from fedsense.limits import LIMITS
 from fedsense.rules.verdicts import Reason
+from fedsense.spec.durations import Seconds
 from fedsense.spec.settings import MOST_ROUNDS
 from fedsense.wire.declarations import SignedDeclaration
 from fedsense.wire.messages import Domain, Receipt, Signature, Uint32
@@ -125,9 +128,128 @@ class AssignmentList(Answer):
     seats: list[AssignmentInfo]
 
 
-class Invitation(Answer):
+def _one_line(label: str) -> str:
+    if any(category(each) in ("Cc", "Cs") for each in label):
+        raise ValueError("a label is one line of text, without tabs")
+    return label.strip()
+
+
+Label = Annotated[str, Field(max_length=100), AfterValidator(_one_line)]
+
+
+def labels_in(text: str) -> list[str]:
+    """One for each line that is not blank. A spreadsheet's pasted row has tabs between cells."""
+    return [" ".join(line.split()) for line in text.splitlines() if line.strip()]
+
+
+class InvitationTerms(Record):
+    """`expires_in` is in seconds, or a length of time such as "14d", or "never"."""
+
+    # For the operator's own use. It is never published.
+    label: Label = ""
+    # How many keys it admits.
+    uses: Annotated[int, Field(ge=1, lt=10**9)] = 1
+    expires_in: Seconds | None = 30 * 86400
+
+    @field_validator("expires_in", mode="before")
+    @classmethod
+    def _never(cls, given: object) -> object:
+        return None if given == "never" else given
+
+    @field_validator("expires_in")
+    @classmethod
+    def _not_at_once(cls, seconds: float | None) -> float | None:
+        if seconds == 0:
+            raise ValueError('it would expire at once. For no expiry, give "never"')
+        return seconds
+
+
+class InvitationBatch(InvitationTerms):
+    """Either `count` links, numbered after `label`, or one for each of `labels`."""
+
+    count: Annotated[int, Field(ge=1)] | None = None
+    labels: Annotated[list[Label], Field(min_length=1)] | None = None
+    # Whether to answer with these files too.
+    csv: bool = False
+    qr: bool = False
+
+    @model_validator(mode="after")
+    def _is_one_batch(self) -> Self:
+        if self.labels and (self.count or self.label):
+            raise ValueError("give either a list of labels, or a count and a label")
+        if (count := self.count or len(self.labels or ())) > LIMITS.participants:
+            raise ValueError(
+                f"{count:,} links at once are past the limit on participants, "
+                f"{LIMITS.participants:,} (FEDSENSE_MAX_PARTICIPANTS)"
+            )
+        return self
+
+    @property
+    def each_label(self) -> list[str]:
+        if self.count is None:
+            return self.labels or [self.label]
+        return [self.label and f"{self.label} {at + 1}" for at in range(self.count)]
+
+
+class InvitationState(StrEnum):
+    VALID = "valid"
+    USED = "used"
+    EXPIRED = "expired"
+    REVOKED = "revoked"
+
+
+class InvitationInfo(Answer):
     id: int
+    label: str
+    # None for a link of 0.1.0, which admits any number of keys.
+    uses: int | None
+    used: int
+    expires_at: float | None
+    state: InvitationState
+
+
+class Invitation(InvitationInfo):
     url: str
+
+
+class InvitationList(Answer):
+    invitations: list[InvitationInfo]
+
+
+class NewInvitations(Answer):
+    invitations: list[Invitation]
+    csv: str | None
+    # A page of HTML, to print.
+    qr: str | None
+
+
+class MemberInfo(Answer):
+    address: Address
+    # None for one who joined an open task without, or whose invitation a restore forgot.
+    invitation: int | None
+    label: str | None
+    joined_at: float
+    removed_at: float | None
+
+
+class MemberList(Answer):
+    members: list[MemberInfo]
+
+
+class Removed(Answer):
+    removed: list[Address]
+
+
+class RemovalInfo(Answer):
+    address: Address
+    # The round whose report lists it, or will.
+    round: int
+    # Whether a later invitation has made it a member again.
+    readmitted: bool
+
+
+class RemovalList(Answer):
+    removals: list[RemovalInfo]
 
 
 class JoinRequest(Record):

@@ -21,6 +21,17 @@ class ForbiddenError(BadInputError):
     """The caller may not do this."""
 
 
+class RemovedError(BadInputError):
+    """A task's operator has removed this participant."""
+
+    @classmethod
+    def of_task(cls, task: int) -> "RemovedError":
+        return cls(
+            f"the operator of task {task} has removed you from it, and only a new invitation "
+            "admits you again. What you earned stays yours, and you can still claim it"
+        )
+
+
 class TooLateError(BadInputError):
     """What was asked no longer fits the state of its task or round. Nobody is to blame."""
 

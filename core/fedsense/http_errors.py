@@ -7,6 +7,7 @@ from fedsense.errors import (
     FedsenseError,
     ForbiddenError,
     NotFoundError,
+    RemovedError,
     TooLateError,
     UnreachableError,
 )
@@ -16,6 +17,7 @@ _ERRORS: dict[int, type[FedsenseError]] = {
     HTTPStatus.FORBIDDEN: ForbiddenError,
     HTTPStatus.NOT_FOUND: NotFoundError,
     HTTPStatus.CONFLICT: TooLateError,
+    HTTPStatus.GONE: RemovedError,
     HTTPStatus.BAD_REQUEST: BadInputError,
     HTTPStatus.SERVICE_UNAVAILABLE: UnreachableError,
     HTTPStatus.UNAUTHORIZED: ForbiddenError,

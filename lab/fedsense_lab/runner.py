@@ -66,7 +66,9 @@ def _run_with(
     shares = ({site: driver.agent(site) for site in fleet.active[at::count]} for at in range(count))
     factories = [partial(_agent_specs, fleet, driver.folder, agents) for agents in shares]
     context = multiprocessing.get_context("spawn")
-    task = run_agents(fleet.draft, factories, platform, on_round, context, driver)
+    task = run_agents(
+        fleet.draft, factories, len(fleet.active), platform, on_round, context, driver
+    )
     records = []
     for each in platform.rounds(task.id):
         report = Report.parse(platform.get(each.report, LARGEST_REPORT_BYTES))
@@ -80,6 +82,7 @@ def _run_with(
 def run_agents(
     draft: Draft,
     factories: Sequence[AgentFactory],
+    agents: int,
     platform: Platform,
     on_round: Callable[[int], None],
     context: Context,
@@ -93,7 +96,8 @@ def run_agents(
     task = platform.publish(draft)
     try:
         # Safe to repeat, since a second invitation costs nothing.
-        invitation = Link.parse(retrying(lambda: platform.invite(task.id)).url).invitation
+        invite = partial(platform.invite, task.id, label="fleet", uses=agents)
+        invitation = Link.parse(retrying(invite).url).invitation
         link = Link(platform.link.platform, task.id, invitation)
         with (
             driver.hosting(platform, task.id) if driver else nullcontext(),

@@ -25,6 +25,7 @@ from fedsense.errors import (
     ForbiddenError,
     NotFoundError,
     NoUpdateError,
+    RemovedError,
     TooLateError,
     UnreachableError,
 )
@@ -121,6 +122,8 @@ class Agent:
         """A restored platform may not know this session, this key, or even its invitation."""
         try:
             return self._retry(partial(join, receipt=self._receipts.latest(), resumes=True))
+        except RemovedError:
+            raise
         except BadInputError:
             raise refusal from None
 

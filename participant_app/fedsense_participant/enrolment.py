@@ -161,6 +161,8 @@ class TaskFolder:
         is_current = last.revision == kept.revision
         if kept.ended:
             state = State.OVER
+        elif is_current and last.state == State.REMOVED:
+            return last.model_copy(update={"pid": None})
         elif kept.wish != Intent.TAKE_PART:
             state = State.PAUSED if kept.wish == Intent.PAUSE else State.LEFT
         elif is_current and last.state == State.FAILED:
@@ -175,6 +177,10 @@ class TaskFolder:
         else:
             state = State.STARTING
         return last.model_copy(update={"state": state, "detail": "", "pid": None})
+
+    def is_removed(self) -> bool:
+        """As far as its agent has heard. After any change to the enrolment, it asks again."""
+        return self.exists() and self.progress().state == State.REMOVED
 
     def _save(self, enrolment: Enrolment) -> None:
         write_private(self._enrolment, enrolment.to_bytes())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fedsense.errors import BadInputError, FedsenseError, UnreachableError
+from fedsense.errors import BadInputError, FedsenseError, RemovedError, UnreachableError
 from fedsense.spec.data import ReadOptions
 from fedsense.topologies import topology_of
 from fedsense.wire.amounts import format_amount
@@ -64,12 +64,12 @@ class Participant:
         """Agrees to the offer. A `JobManager` then takes part, in this process or another."""
         platform, offer = invitation.platform, invitation.offer
         self.expect_to_run(offer)
-        if not self.home.folder_for(offer).exists():
+        if not (folder := self.home.folder_for(offer)).exists() or folder.is_removed():
             from fedsense_participant.training.learner import checked_problem
 
             # Names any plug-in that is missing here, before anything is agreed.
             checked_problem(offer.spec)
-            # So that a revoked invitation is refused now. This does not count as being online.
+            # So that a spent invitation is refused now. This does not count as being online.
             platform.join(offer.task, self.home.signer, platform.link.invitation).leave()
         return self.remember(invitation, data, options)
 
@@ -150,6 +150,8 @@ class Participant:
         self.expect_to_run(folder.offer)
         with JobManager(self.home, only=folder.name, listener=listener, job=self._job):
             while (progress := folder.progress()).state not in (State.OVER, State.LEFT):
+                if progress.state == State.REMOVED:
+                    raise RemovedError.of_task(folder.offer.task)
                 if progress.state == State.FAILED:
                     failure = FedsenseError(progress.detail)
                     failure.exit_status = progress.exit_status

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 from playwright.sync_api import expect
 
 from fedsense_client import Link
@@ -84,6 +85,7 @@ def publish(page, check_page):
 def invite(page, check_page):
     """The link in the command that the invitation's page shows."""
     follow(page, "Invitations")
+    page.get_by_label("Keys that it admits").fill("3")
     press(page, "Make a link")
     link = page.locator(".notice code").inner_text()
     check_page("invitations")
@@ -159,6 +161,53 @@ def test_publish_invite_watch_steer_and_verify(platform, page, check_page):
     verify(page, check_page)
     follow(page, "Account")
     check_page("account")
+
+
+def test_invite_many_by_qr_code_and_remove_members(platform, page, check_page, tmp_path):
+    account = Account(platform)
+    task = account.api.publish(draft(min_participants=3, rounds=5, min_updates=1)).id
+    page.goto(account.link())
+    page.locator("[name=later]").click()
+    page.goto(f"{platform.url}/dashboard/tasks/{task}/invitations")
+    press(page, "Make the links")
+    expect(page.get_by_text("Say how many")).to_be_visible()
+    page.get_by_label("Or a list").fill("Flat <b>1</b>\n=2+2\n\n电表 3")
+    press(page, "Make the links")
+    expect(page.get_by_text("3 links are ready")).to_be_visible()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download QR codes").click()
+    download.value.save_as(sheet := tmp_path / "sheet.html")
+
+    printed = page.context.new_page()
+    printed.goto(sheet.as_uri())
+    pictures = [code.screenshot() for code in printed.locator("svg").all()]
+    links = printed.locator("code").all_inner_texts()
+    assert list(map(scanned, pictures)) == links
+    people = [JoinedParticipant(number, link) for number, link in enumerate(links)]
+    for each in people:
+        each.send_update(1)
+    page.reload()
+    check_page("many-invitations")
+
+    page.get_by_role("row", name="电表 3").get_by_role("button", name="Remove its").click()
+    page.get_by_role("dialog").get_by_role("button", name="Remove its members").click()
+    expect(page.get_by_text("1 member is removed")).to_be_visible()
+    follow(page, "Members")
+    page.get_by_role("row", name="Flat <b>1</b>").get_by_role("button", name="Remove").click()
+    page.get_by_role("dialog").get_by_role("button", name="Remove").click()
+    expect(page.locator("td .badge", has_text="Removed")).to_have_count(2)
+    check_page("members")
+    page.get_by_label("Search the list").fill("=2")
+    press(page, "Search")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    account.api.stop(task)
+
+
+def scanned(picture):
+    import cv2
+
+    pixels = cv2.imdecode(np.frombuffer(picture, np.uint8), cv2.IMREAD_GRAYSCALE)
+    return cv2.QRCodeDetectorAruco().detectAndDecode(cv2.resize(pixels, None, fx=4, fy=4))[0]
 
 
 def test_the_public_pages_and_errors(platform, page, check_page):

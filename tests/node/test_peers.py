@@ -9,7 +9,7 @@ import pytest
 import requests
 
 from fedsense.api import TaskStatus
-from fedsense.errors import ForbiddenError, NotFoundError
+from fedsense.errors import ForbiddenError, NotFoundError, RemovedError
 from fedsense.export import load
 from fedsense.learner import Learner
 from fedsense.spec.published import Spec
@@ -39,7 +39,7 @@ class PeerTask:
     def __init__(self, operator, folder, stack, **changes):
         self.operator, self.folder, self.stack = operator, folder, stack
         self.task = operator.publish(draft_task(task_settings(**changes), examples(99), 1)).id
-        self.invitation = operator.invite(self.task).url
+        self.invitation = operator.invite(self.task, uses=4).url
         self.offer = read_offer(operator, self.task)
         self.signers = [Signer.generate() for _ in range(4)]
         self.pool = stack.enter_context(ThreadPoolExecutor(8))
@@ -129,6 +129,24 @@ def test_the_others_go_on_when_a_peer_stops_and_it_catches_up(platform, publish,
     assert "fedsense peer" in cli("join", *typed, "--headless").json["error"]
 
 
+def test_a_removed_peer_stops_and_its_neighbours_go_on_without_it(platform, publish):
+    peers = publish(rounds=4, topology={"name": "coalitions", "patience": 2})
+    removed = threading.Event()
+    _, its_run = peers.start(0, before_round=lambda number: number == 3 and removed.wait(60))
+    others = [peers.start(number) for number in (1, 2, 3)]
+    eventually(lambda: peers.operator.task(peers.task).completed == 2)
+
+    peers.operator.remove(peers.task, peers.signers[0].address)
+    removed.set()
+
+    with pytest.raises(RemovedError):
+        its_run.result(60)
+    assert {run.result(90) for _, run in others} == {TaskStatus.FINISHED}
+    assert all(peers.signers[0].address in peer._exchange.removed for peer, _ in others)
+    assert [each.accepted for each in peers.operator.rounds(peers.task)] == [4, 4, 3, 3]
+    assert audit_at_home(platform.settings, peers.task) == "pass"
+
+
 def test_only_a_neighbour_is_answered_and_only_its_signed_model_is_heard():
     draft = draft_task(task_settings(), examples(0), 1)
     spec = Spec(
@@ -156,3 +174,10 @@ def test_only_a_neighbour_is_answered_and_only_its_signed_model_is_heard():
         with pytest.raises(ForbiddenError):
             stranger._ask(address, 2, wait=False)
         assert requests.post(f"{card.url}/peer/v1/model", b"{").status_code == 400
+
+        host.removed = {signers[1].address}
+        assert friend.gather(2).heard == {}
+        host.removed, friend.removed = (), {address}
+        assert friend.gather(2).heard == {}
+        friend.removed = ()
+        assert address in friend.gather(2).heard

@@ -52,14 +52,14 @@ def write_station(
 class Published:
     """A task of a new operator, with `id` and `url`. With no `folder`, it has no reference."""
 
-    def __init__(self, settings, folder, **changes):
+    def __init__(self, settings, folder, uses=10, **changes):
         self._settings, self._operator = settings, f"operator-{time.time_ns()}"
         task = TaskSettings.parse(SETTINGS | changes)
         file = folder and write_station(folder / "reference.csv", seed=0)
         reference = file and load_examples(file, task.data)
         with self.operator() as platform:
             self.id = platform.publish(draft_task(task, reference, seed=1)).id
-            self.url = platform.invite(self.id).url
+            self.url = platform.invite(self.id, uses=uses).url
 
     def operator(self):
         return acting_as(self._settings, self._operator)

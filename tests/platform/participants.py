@@ -89,5 +89,5 @@ class JoinedParticipant(ScriptedParticipant):
 def task_with_participants(operator, count, **changes):
     """A published task and its participants. The first round waits for all of them."""
     task = operator.publish(draft(**{"min_participants": count} | changes)).id
-    invitation = operator.invite(task).url
+    invitation = operator.invite(task, uses=max(count, 1)).url
     return task, [JoinedParticipant(number, invitation) for number in range(count)]

@@ -3,12 +3,13 @@
 import secrets
 import threading
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
 from fedsense.api import JoinRequest
 from fedsense.wire.model import Model
-from fedsense.wire.signatures import sign_join
+from fedsense.wire.signatures import Signer, sign_join
 from fedsense_auditor import audit
 from fedsense_ops.backup.backups import restore
 from fedsense_ops.doctor import examine
@@ -45,10 +46,16 @@ def joined_task(backend, operator=None, count=3, **changes):
     return task, participants
 
 
-def join(backend, task, participant):
+def newcomer():
+    """A new key, with as much of a participant as `join` needs."""
+    signer = Signer.generate()
+    return SimpleNamespace(signer=signer, address=signer.address)
+
+
+def join(backend, task, participant, **more):
     session = token_hash(new_token())
     signature = sign_join(participant.signer, backend.domain, task=task.id, session_hash=session)
-    members.join(backend, task.id, JoinRequest(session_hash=session, signature=signature))
+    members.join(backend, task.id, JoinRequest(session_hash=session, signature=signature, **more))
 
 
 def send_updates(backend, task, participants):

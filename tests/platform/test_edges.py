@@ -10,13 +10,14 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from fedsense.api import SUBMISSION_HEADER
 from fedsense.errors import BadInputError, FedsenseError, ForbiddenError, UnreachableError
 from fedsense.round.edge_reports import EdgeReport
 from fedsense.rules.aggregation import Sum, Term, step
 from fedsense.rules.aggregation.fedavg import FedAvg
 from fedsense.rules.payout.equal import Equal
 from fedsense.rules.verdicts import Reason
-from fedsense.topologies.edges.messages import EdgeInfo
+from fedsense.topologies.edges.messages import Delivery, EdgeInfo
 from fedsense.topologies.edges.round import run_at_edge
 from fedsense.wire.update import Section
 from fedsense_auditor import audit
@@ -35,6 +36,7 @@ from fedsense_platform.db.snapshots import copy_rows, snapshot
 from fedsense_platform.db.tables import Table
 from fedsense_platform.rounds import actions
 from fedsense_platform.rounds.lifecycle import advance
+from fedsense_platform.rounds.removals import remove_member
 from fedsense_platform.tasks import edges
 from tests.platform.participants import draft
 from tests.platform.served import offer_of, published
@@ -139,6 +141,27 @@ def new_edge_task(backend, url, tmp_path):
     yield lambda **changes: made.append(EdgeTask(backend, url, tmp_path, **changes)) or made[-1]
     for edge_task in made:
         edge_task.stop(0, 1)
+
+
+def test_an_edge_goes_on_without_a_removed_member_whose_update_it_holds(backend, new_edge_task):
+    edge_task = new_edge_task()
+    edge_task.open()
+    *others, removed = edge_task.participants
+    upload = removed.prepare(model_of(backend, edge_task.task), 1)
+    sent = {"data": upload[1], "headers": {SUBMISSION_HEADER: upload[0].to_bytes().decode()}}
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(Platform(edge_task.urls[1]).http.call, Delivery, "POST", "/updates", **sent)
+        service = edge_task.service
+        assert eventually(lambda: service._round and removed.address in service._round.held, 30)
+
+        remove_member(backend, edge_task.task.id, removed.address)
+        receipts = edge_task.send(others)
+        advance(backend, edge_task.task.id)
+        edge_task.open()
+
+    assert set(edge_task.report.receipts) == set(receipts)
+    assert edge_task.report.removed == (removed.address,)
+    assert edge_task.audit().ok
 
 
 def test_edges_give_the_flat_sum_pay_each_person_and_pass_the_audit(

@@ -7,7 +7,7 @@ from zipfile import ZipFile
 import pytest
 from sqlalchemy import delete, select, text, update
 
-from fedsense.api import TaskStatus
+from fedsense.api import InvitationBatch, TaskStatus
 from fedsense.errors import BadInputError, NotFoundError
 from fedsense_auditor import audit_bundle, export_bundle
 from fedsense_chain.errors import UnavailableError
@@ -22,7 +22,7 @@ from fedsense_platform.rounds import actions, inbox
 from fedsense_platform.rounds.lifecycle import advance
 from fedsense_platform.settings import Settings
 from fedsense_platform.setup import prepare
-from fedsense_platform.tasks import members
+from fedsense_platform.tasks import invitations
 from tests.platform.steps import (
     complete_round,
     full_audit,
@@ -64,7 +64,7 @@ def test_an_older_database_catches_up_and_pays_nothing_twice(
 ):
     old = new_backend()
     task, participants = joined_task(old, rounds=3)
-    members.invite(old, task.id)
+    invitations.invite(old, task.id, InvitationBatch())
     old.ledger.rpc.call("evm_increaseTime", 3600)
     receipts = send_updates(old, task, participants)
     back_up(old.settings.home, tmp_path / "backup.zip", old.settings)
@@ -78,7 +78,7 @@ def test_an_older_database_catches_up_and_pays_nothing_twice(
     advance(new, task.id)
     assert (new.task(task.id).settled, new.task(task.id).rounds) == (3, 4)
     assert new.ledger.block_number() == height
-    assert members.invite(new, task.id)[0] == 2
+    assert invitations.invite(new, task.id, InvitationBatch())[0].id == 2
 
     actions.resume(new, task.id)
     advance(new, task.id)

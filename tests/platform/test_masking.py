@@ -28,6 +28,7 @@ from fedsense_platform.rounds import mask_groups
 from fedsense_platform.rounds.heartbeat import Heartbeat
 from fedsense_platform.rounds.lifecycle import advance, take_step
 from fedsense_platform.rounds.phases import unmasking
+from fedsense_platform.rounds.removals import remove_member
 from fedsense_platform.tasks import auditors
 from tests.platform.masked_round import MaskedRound
 from tests.platform.steps import (
@@ -59,6 +60,21 @@ def test_each_group_is_its_survivors_plain_sum_whenever_members_drop_out(backend
     void = {it.receipt.submission.author: it.verdict.reason for it in report.lines() if not it.pay}
     assert void == dict.fromkeys([*few[:2], *silent[1:]], Reason.GROUP_TOO_SMALL)
     assert not any(held.evidence.bad for held in accounts.values())
+    assert full_audit(backend, masked.task).ok
+
+
+def test_removed_members_who_hold_receipts_still_unmask_their_group_and_are_paid(backend, url):
+    masked = MaskedRound(backend, url, 5)
+    *senders, absent = masked.participants
+    masked.upload(senders)
+    for who in (*senders[:2], absent):
+        remove_member(backend, masked.task.id, who)
+    advance(backend, masked.task.id)
+    masked.answer(senders[:3])
+    advance(backend, masked.task.id)
+
+    assert {it.receipt.submission.author for it in masked.report.lines() if it.pay} == set(senders)
+    assert set(masked.report.removed) == {*senders[:2], absent}
     assert full_audit(backend, masked.task).ok
 
 

@@ -80,7 +80,7 @@ def test_agents_that_the_backup_never_knew_carry_on(chain, chain_url, ipfs, tmp_
         with acting_as(settings, "city") as operator:
             task = operator.publish(draft(rounds=4, min_participants=3, deadline="5m")).id
             back_up(old, tmp_path / "backup.zip", settings)
-            invitation = operator.invite(task).url
+            invitation = operator.invite(task, uses=3).url
         # Two of them hold a receipt for round 3, which is open when the platform is lost.
         with running_agents(invitation, [3, 3, 2], tmp_path) as (learners, books, ends):
             assert eventually(lambda: sorted(map(len, books)) == [2, 3, 3], 60)

@@ -180,7 +180,7 @@ def test_joining_takes_a_valid_invitation_unless_the_task_is_open(operator):
     of_another_task = operator.invite(opened).url
 
     for token in (None, *(Link.parse(url).invitation for url in (invitation.url, of_another_task))):
-        with pytest.raises(ForbiddenError, match="by invitation"):
+        with pytest.raises(ForbiddenError, match=r"by invitation|was revoked"):
             operator.join(closed, Signer.generate(), token)
     assert (
         operator.join(opened, Signer.generate()).round_status(RoundStatusQuery(wait=0)).opened == 0

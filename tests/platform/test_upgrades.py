@@ -7,19 +7,29 @@ left it. `tests/released` has a database that the release itself wrote, with an 
 import pytest
 from sqlalchemy import text
 
-from fedsense.api import TaskStatus
+from fedsense.api import InvitationBatch, TaskStatus
 from fedsense.rules.payout.equal import Equal
 from fedsense.rules.verdicts import Reason
 from fedsense.wire.amounts import TOKEN
+from fedsense_client import Link
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Phase, Task
+from fedsense_platform.db.tables import Invitation, Phase, Task
 from fedsense_platform.recovery import recall
 from fedsense_platform.rounds import actions
 from fedsense_platform.rounds.lifecycle import advance, take_step
 from fedsense_platform.rounds.phases import held
 from fedsense_platform.setup import prepare
+from fedsense_platform.tasks import invitations
 from tests.platform.masked_round import MaskedRound
-from tests.platform.steps import earnings, full_audit, joined_task, phase_of, send_updates
+from tests.platform.steps import (
+    earnings,
+    full_audit,
+    join,
+    joined_task,
+    newcomer,
+    phase_of,
+    send_updates,
+)
 
 # The newest migration of each earlier version. Only the second knew the phases HELD and FAILED.
 RELEASED, WITH_RECOVERY = "0001", "0002"
@@ -28,15 +38,22 @@ ADDED_FOR_RECOVERY = {
     "tasks": ("is_topping_up", "was_restored", "failure", "auditors", "recall"),
     "members": ("is_unresponsive", "is_from_backup", "recall_answered_at", "recalled_receipt"),
 }
+ADDED_FOR_MEMBERSHIP = {
+    "invitations": ("label", "uses", "used", "expires_at"),
+    "members": ("removed_at",),
+}
 each_version = pytest.mark.parametrize("version", [RELEASED, WITH_RECOVERY])
 
 
 def store_as(version, backend):
     statements = ["UPDATE rounds SET phase = 'closed' WHERE phase = 'unmasking'"]
+    statements += ["DROP TABLE removals", f"UPDATE alembic_version SET version_num = '{version}'"]
+    added = list(ADDED_FOR_MEMBERSHIP.items())
     if version == RELEASED:
-        statements += ["DROP TABLE transactions", "UPDATE alembic_version SET version_num = '0001'"]
-        for table, columns in ADDED_FOR_RECOVERY.items():
-            statements += [f"ALTER TABLE {table} DROP COLUMN {name}" for name in columns]
+        statements.append("DROP TABLE transactions")
+        added += ADDED_FOR_RECOVERY.items()
+    for table, columns in added:
+        statements += [f"ALTER TABLE {table} DROP COLUMN {name}" for name in columns]
     with backend.db.writing() as session:
         for statement in statements:
             session.execute(text(statement))
@@ -131,6 +148,21 @@ def test_a_round_on_which_the_rules_have_failed(backend, monkeypatch, version, p
     assert backend.task(task.id).status == TaskStatus.STOPPED
     assert earnings(backend, task, participants) == [100 * TOKEN // 3] * 3
     assert full_audit(backend, task, receipts).findings == ()
+
+
+def test_a_link_of_the_release_still_admits_any_number_of_keys_for_good(backend):
+    task, _ = joined_task(backend, count=0)
+    [made] = invitations.invite(backend, task.id, InvitationBatch())
+    token = Link.parse(made.url).invitation
+    join(backend, task, newcomer(), invitation=token)
+
+    upgrade_from(RELEASED, backend)
+
+    for _ in range(2):
+        join(backend, task, newcomer(), invitation=token)
+    with backend.db.reading() as session:
+        kept = session.get_one(Invitation, made.id)
+    assert (kept.used, kept.uses, kept.expires_at, kept.state) == (3, None, None, "valid")
 
 
 def test_a_round_that_waits_for_its_receipts(backend, monkeypatch):

@@ -161,7 +161,7 @@ def test_every_route_of_a_task_refuses_strangers_rivals_and_forged_forms(
     own, rival = account.visitor(), Account(platform).visitor()
     rules = create_app(platform.settings).url_map.iter_rules()
     routes = [
-        (method, re.sub("<any.*>", "onnx", re.sub("<id:.*?>", str(task), rule.rule)))
+        (method, re.sub(r"<any\((\w+).*>", r"\1", re.sub("<id:.*?>", str(task), rule.rule)))
         for rule in rules
         if rule.rule.startswith("/dashboard/tasks/")
         for method in rule.methods & {"GET", "POST"}

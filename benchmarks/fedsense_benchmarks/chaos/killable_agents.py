@@ -39,7 +39,7 @@ class KillableAgents:
     def __init__(self, platform: Platform, count: int, folder: Path) -> None:
         settings = TaskSettings.parse(_TASK | {"min_participants": count})
         self.task = platform.publish(draft_task(settings, _waves("reference"), seed=1)).id
-        self._link = Link.parse(platform.invite(self.task).url)
+        self._link = Link.parse(platform.invite(self.task, uses=count).url)
         self._offer, self._folder = read_offer(platform, self.task), folder / f"task-{self.task}"
         # They share one import of torch, so a restart costs little.
         self._context = multiprocessing.get_context("forkserver")

@@ -20,7 +20,8 @@ _UNDER = {
     "": "--help, status, doctor, serve check web, prune --keep 1d, backup {new}, reindex, "
     "data inspect large.csv, data inspect large.csv --task demo/task.toml, "
     "predict model.safetensors large.csv, sensor list",
-    "task": "new, list, show {full}, invite {full}, revoke {full} {invitation}, pause {edges}, "
+    "task": "new, list, show {full}, invite {full}, invite {full} --count 200 --qr {new}, "
+    "invitations {full}, members {full}, revoke {full} {invitation}, pause {edges}, "
     "resume {edges}, top-up {edges} 1, edge {edges} {auditor}, export {long} -o {new}, "
     "publish demo/task.toml --set data.reference='../large.csv'",
     "operator": "list, add {name}, link, reset, token",

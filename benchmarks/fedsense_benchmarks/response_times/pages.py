@@ -24,7 +24,8 @@ _UNDER = {
     "": "/ /join/{full} /ipfs/{report} /healthz /readyz /metrics",
     "/dashboard": " /account /new /new/weather /drafts/{draft} /tasks/{edges}/edges",
     "/dashboard/tasks/{full}": (
-        " ?page=1000&until=10 /invitations /budget /coverage /rounds.csv /verdicts.csv /task.toml"
+        " ?page=1000&until=10 /invitations /members /budget /coverage "
+        "/rounds.csv /verdicts.csv /task.toml"
     ),
     "/dashboard/tasks/{long}": "/auditors /rounds/1/model.safetensors /rounds/1/model.onnx",
     "/explorer": (

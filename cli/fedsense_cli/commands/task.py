@@ -7,21 +7,16 @@ from typing import TYPE_CHECKING
 import click
 
 from fedsense_cli.commands.lab import caution, overrides, task_file
+from fedsense_cli.commands.members import invitations, invite, members, remove, revoke
 from fedsense_cli.commands.templates import new
-from fedsense_cli.options import (
-    NUMBER,
-    Invocation,
-    common,
-    platform_url,
-    task_id,
-)
+from fedsense_cli.options import Invocation, common, platform_url, task_id
 from fedsense_cli.output import at_a_terminal, table
 
 if TYPE_CHECKING:
     from fedsense.api import TaskInfo
 
 
-@click.group(commands=[new])
+@click.group(commands=[new, invite, invitations, revoke, members, remove])
 @common
 def task(invocation: Invocation) -> None:
     """Publish and steer tasks."""
@@ -86,29 +81,6 @@ def show(invocation: Invocation, task_id: int, url: str | None) -> None:
     history = table(["Round", "Accepted", "Score", "Paid", "Gas", "Seconds"], rows) if rows else ""
     fields = _fields(info) | {"history": [each.model_dump(mode="json") for each in rounds]}
     invocation.result(fields, f"{_headline(info)}\n{history}".rstrip())
-
-
-@task.command()
-@task_id
-@platform_url
-@common
-def invite(invocation: Invocation, task_id: int, url: str | None) -> None:
-    """Make a link that lets people join."""
-    with invocation.as_operator(url, task_id) as platform:
-        invitation = platform.invite(task_id)
-    invocation.result(invitation.model_dump(), invitation.url)
-
-
-@task.command()
-@task_id
-@click.argument("invitation", type=NUMBER)
-@platform_url
-@common
-def revoke(invocation: Invocation, task_id: int, invitation: int, url: str | None) -> None:
-    """Make an invitation admit nobody else."""
-    with invocation.as_operator(url, task_id) as platform:
-        platform.revoke(task_id, invitation)
-    invocation.result({"revoked": invitation}, f"Invitation {invitation} is revoked.")
 
 
 @task.command()

@@ -5,7 +5,7 @@ plain HTTP gives away nothing and can forge nothing.
 """
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
@@ -70,6 +70,8 @@ class Exchange:
         self._neighbours: Mapping[str, Card] | None = None
         self._transports: dict[str, Transport] = {}
         self._absent: set[str] = set()
+        # Those whom the task's operator has removed are neither asked nor answered.
+        self.removed: Collection[str] = ()
         self._offered: dict[int, Message] = {}
         self._news, self._closed = threading.Condition(), False
         self.app = json_app("peer")
@@ -100,6 +102,7 @@ class Exchange:
         fetches = {
             who: _PendingFetch(now + (_GRACE_SECONDS if who in self._absent else self._patience))
             for who in self._transports
+            if who not in self.removed
         }
         for who, fetch in fetches.items():
             arguments = (who, number, fetch, now + self._longest)
@@ -168,7 +171,7 @@ class Exchange:
             offered, neighbours = dict(self._offered), self._neighbours
         if self._closed:
             raise UnreachableError("this peer has stopped")
-        if neighbours is not None and asker not in neighbours:
+        if neighbours is not None and (asker not in neighbours or asker in self.removed):
             raise ForbiddenError("the request is not signed by a neighbour of this peer")
         if neighbours is None or asker is None or max(offered, default=0) < asked.round:
             return _replied(Reply())

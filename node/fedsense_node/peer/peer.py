@@ -12,7 +12,7 @@ from pydantic import Field
 
 from fedsense.api import RoundStatus, TaskStatus
 from fedsense.data.examples import Examples
-from fedsense.errors import NoUpdateError
+from fedsense.errors import NotFoundError, NoUpdateError
 from fedsense.topologies.coalitions.anchors import Anchor, Card, Url
 from fedsense.topologies.coalitions.gossip import Mixer
 from fedsense.topologies.coalitions.grid import Metres, Profile
@@ -157,10 +157,16 @@ class Peer(Agent):
             self._news.wait_for(lambda: number < self._last or self._stopping.is_set())
         return not self._stopping.is_set()
 
+    def _drop_removed(self) -> None:
+        with suppress(NotFoundError):  # A platform of 0.1.0 removes nobody.
+            removals = self._retry(lambda: self._platform.removals(self._offer.task))
+            self._exchange.removed = {each.address for each in removals if not each.readmitted}
+
     def _contribute(self, membership: Membership, status: RoundStatus) -> None:
         """Anchors the round that the chain has reached, which may be far behind the peers'."""
         self._bid.insist_on(status.assured)
         task = self._retry(lambda: self._platform.task(self._offer.task))
+        self._drop_removed()
         due = task.completed + 1
         with self._news:
             self._last = task.rounds

@@ -17,6 +17,7 @@ from fedsense.errors import (
     BadInputError,
     FedsenseError,
     NoUpdateError,
+    RemovedError,
     TooLateError,
     UnreachableError,
 )
@@ -158,7 +159,10 @@ class Job:
         if failure and not self._stopping.is_set():
             if self._agent:
                 self._agent.stop()
-            self._report(State.FAILED, str(failure), exit_status=failure.exit_status)
+            if isinstance(failure, RemovedError):
+                self._report(State.REMOVED)
+            else:
+                self._report(State.FAILED, str(failure), exit_status=failure.exit_status)
         self.ended_at = monotonic()
 
     def _run_once(self) -> bool:

@@ -20,7 +20,7 @@ from fedsense_participant.jobs.job import Job
 from fedsense_participant.jobs.receipt_monitor import ReceiptMonitor
 from fedsense_participant.storage.disk import is_full, no_room
 from fedsense_participant.storage.locks import take
-from fedsense_participant.storage.progress import Progress
+from fedsense_participant.storage.progress import Progress, State
 
 _TICK_SECONDS = 1
 _CHECK_SECONDS = 2
@@ -134,13 +134,15 @@ class JobManager:
         if running := self._running.get(folder.path):
             ended_at = running.job.ended_at
             is_due = ended_at is not None and monotonic() > ended_at + _RETRY_SECONDS
-            if running.job.enrolment.revision == enrolment.revision and not is_due:
+            is_done = is_due or running.job.progress.state == State.REMOVED
+            if running.job.enrolment.revision == enrolment.revision and not is_done:
                 self._record(running)
                 return
             self._stop_job(folder.path)
         if (
             enrolment.is_active
             and topology_of(folder.offer.spec).notices.command == self._job.command
+            and not folder.is_removed()
         ):
             self._start_job(folder)
 

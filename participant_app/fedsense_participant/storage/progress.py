@@ -18,6 +18,7 @@ class State(StrEnum):
     STOPPED = "stopped"
     PAUSED = "paused"
     LEFT = "left"
+    REMOVED = "removed"
     OVER = "over"
 
 
@@ -33,6 +34,7 @@ _WORDS = {
     State.STOPPED: "Not running. `fedsense join` takes it up again.",
     State.PAUSED: "Paused. No round waits for you, and it is not held against you.",
     State.LEFT: "You left this task. What you earned stays yours.",
+    State.REMOVED: "The operator removed you from this task. What you earned stays yours.",
     State.OVER: "The task is over.",
 }
 

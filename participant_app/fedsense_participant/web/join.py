@@ -41,7 +41,12 @@ def landing(
         if setup.data in (None, kept.data) and setup.options == ReadOptions():
             setup.data, setup.options = kept.data, kept.options
         same_place = (kept.platform, kept.fingerprint) == (link.platform, link.fingerprint)
-        if same_place and (setup.data, setup.options) == (kept.data, kept.options):
+        is_invited_back = folder.is_removed() and link.invitation not in (None, kept.invitation)
+        if (
+            same_place
+            and not is_invited_back
+            and (setup.data, setup.options) == (kept.data, kept.options)
+        ):
             return f"/tasks/{folder.name}"
     return f"/join/{app.begin(setup).id}"
 

@@ -6,7 +6,7 @@ from time import time
 from sqlalchemy import JSON, BigInteger, Double, Enum, ForeignKey, Index, MetaData, String
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, relationship
 
-from fedsense.api import TaskStatus
+from fedsense.api import InvitationState, TaskStatus
 from fedsense.rules.verdicts import Reason
 
 
@@ -186,6 +186,22 @@ class Invitation(Table):
     token_hash: Mapped[str] = mapped_column(String(64), unique=True)
     revoked: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[float] = mapped_column(default=time)
+    # The operator's own note. It is never published.
+    label: Mapped[str] = mapped_column(default="")
+    # How many keys it admits, or None for any number. Removing a member gives no use back.
+    uses: Mapped[int | None]
+    used: Mapped[int] = mapped_column(default=0)
+    expires_at: Mapped[float | None]
+
+    @property
+    def state(self) -> InvitationState:
+        if self.revoked:
+            return InvitationState.REVOKED
+        if self.uses is not None and self.used >= self.uses:
+            return InvitationState.USED
+        if self.expires_at is not None and time() >= self.expires_at:
+            return InvitationState.EXPIRED
+        return InvitationState.VALID
 
 
 class Member(Table):
@@ -210,6 +226,23 @@ class Member(Table):
     # When it answered its task's recall, and with which receipt.
     recall_answered_at: Mapped[float | None]
     recalled_receipt: Mapped[bytes | None]
+    # When its operator removed it, unless it has been invited back since.
+    removed_at: Mapped[float | None]
+
+    invitation: Mapped[Invitation | None] = relationship(lazy="raise")
+
+
+class Removal(Table):
+    """A member's removal, under the round whose report lists it. It outlasts a readmission."""
+
+    __tablename__ = "removals"
+
+    task_id: Mapped[int] = mapped_column(ForeignKey("tasks.id"), primary_key=True)
+    round: Mapped[int] = mapped_column(primary_key=True)
+    address: Mapped[str] = mapped_column(String(42), primary_key=True)
+
+
+IS_REMOVALS_MEMBER = (Member.task_id == Removal.task_id) & (Member.address == Removal.address)
 
 
 class Edge(Table):
@@ -291,6 +324,11 @@ class Assignment(Table):
     upload_ms: Mapped[int] = mapped_column(BigInteger, default=0)
     reason: Mapped[Reason | None]
     pay: Mapped[int] = mapped_column(BigInteger, default=0)
+
+
+IS_ASSIGNMENTS_MEMBER = (Member.task_id == Assignment.task_id) & (
+    Member.address == Assignment.address
+)
 
 
 class MaskGroupMember(Table):

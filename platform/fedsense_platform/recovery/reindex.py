@@ -28,6 +28,7 @@ from fedsense_platform.db.tables import (
     Member,
     Phase,
     Publication,
+    Removal,
     Round,
     StoredObject,
     Task,
@@ -37,6 +38,7 @@ from fedsense_platform.recovery.resend import resend_lost
 from fedsense_platform.rounds.phases.reported import note_halt, pin_if_reported
 from fedsense_platform.rounds.phases.settled import describe_settlement
 from fedsense_platform.tasks.completion import describe_end
+from fedsense_platform.tasks.members import removed_in, removed_members
 from fedsense_platform.tasks.publication import adopt_forgotten, adopt_interrupted
 
 log = logging.getLogger(__name__)
@@ -219,6 +221,8 @@ class _Rebuilder:
                 member = {"task_id": task.id, "is_from_backup": True}
                 members = [member | {"address": who} for who in people]
                 session.execute(backend.db.insert_if_new(Member), members)
+            if report is not None:
+                _index_removals(backend, session, task, current, report)
             if end.round >= task.settled:
                 _move_on(session, task, end, self._stopping())
             session.execute(note_block(end.block, end.block_hash))
@@ -285,6 +289,25 @@ def _move_on(session: Session, task: Task, end: RoundSettled, stopping: Stopping
     task.completed = session.scalar(counted.where(Round.number <= end.round)) or 0
     if end.outcome.last:
         describe_end(session, stopping, task)
+
+
+def _index_removals(
+    backend: Backend, session: Session, task: Task, current: Round, report: Report
+) -> None:
+    """Only what the database did not know changes a member, who may have been invited back."""
+    own = update(Member).filter_by(task_id=task.id)
+    since = select(Removal.address).filter_by(task_id=task.id).where(Removal.round >= report.round)
+    if report.round > task.settled:
+        before = removed_members(session, task.id).difference(session.scalars(since))
+        # Whoever is on a roster after their removal was invited back.
+        if back := before.intersection(report.roster.evidence):
+            session.execute(own.where(Member.address.in_(back)).values(removed_at=None))
+    if new := set(report.removed).difference(removed_in(session, task.id, report.round)):
+        rows = [{"task_id": task.id, "address": who} for who in new]
+        session.execute(insert(Removal), [row | {"round": report.round} for row in rows])
+        forgotten = [row | {"is_from_backup": True} for row in rows]
+        session.execute(backend.db.insert_if_new(Member), forgotten)
+        session.execute(own.where(Member.address.in_(new)).values(removed_at=current.settled_at))
 
 
 def _index_assignments(

@@ -8,13 +8,20 @@ from typing import Any, NamedTuple
 from sqlalchemy import Integer, String, and_, bindparam, select, update
 from sqlalchemy.orm import Session
 
-from fedsense.errors import BadInputError, FedsenseError, ForbiddenError, TooLateError
+from fedsense.errors import BadInputError, FedsenseError, ForbiddenError, RemovedError, TooLateError
 from fedsense.threads import GroupCommit
 from fedsense.wire.cid import cid_of
 from fedsense.wire.messages import Receipt, Submission
 from fedsense.wire.signatures import sign_receipt, submission_is_signed
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Assignment, Phase, Round, Task
+from fedsense_platform.db.tables import (
+    IS_ASSIGNMENTS_MEMBER,
+    Assignment,
+    Member,
+    Phase,
+    Round,
+    Task,
+)
 from fedsense_platform.rounds.phases.open import close
 from fedsense_platform.tasks.members import note_responsive
 
@@ -33,8 +40,10 @@ _ROUND = select(
     Round.awaited,
     (Round.opened_at + Round.lost_seconds).label("counted_from"),
 ).where(_THE_ROUND)
-_ASSIGNMENTS = select(Assignment.address, Assignment.passed, Assignment.receipt).where(
-    _ITS_ASSIGNMENTS, Assignment.address.in_(bindparam("people", expanding=True))
+_ASSIGNMENTS = (
+    select(Assignment.address, Assignment.passed, Assignment.receipt, Member.removed_at)
+    .outerjoin(Member, IS_ASSIGNMENTS_MEMBER)
+    .where(_ITS_ASSIGNMENTS, Assignment.address.in_(bindparam("people", expanding=True)))
 )
 _SET_ASSIGNMENT = update(Assignment).where(
     _ITS_ASSIGNMENTS, Assignment.address == bindparam("who", type_=String)
@@ -87,11 +96,17 @@ def _store(
 def pass_round(backend: Backend, task_id: int, address: str) -> None:
     """The open round need not wait for this participant."""
     with backend.db.writing() as session:
-        batch = _Batch(backend, session, task_id, [address])
-        batch.excuse(address)
-        closed = batch.save()
+        closed = excuse(backend, session, task_id, [address])
     if closed:
         backend.signals.queue_advance(task_id)
+
+
+def excuse(backend: Backend, session: Session, task_id: int, people: list[str]) -> bool:
+    """Returns whether that closed the round, for which the caller queues a step once committed."""
+    batch = _Batch(backend, session, task_id, people)
+    for who in people:
+        batch.excuse(who)
+    return batch.save()
 
 
 class _Batch:
@@ -113,8 +128,9 @@ class _Batch:
         phase, self._count, self._awaited, self._counted_from = found or (None, 0, 0, 0.0)
         self._is_open = phase == Phase.OPEN and not self._task.status.is_over
         assignments = run(_ASSIGNMENTS, self._round_key | {"people": people}).all()
-        self._passed = {who: passed for who, passed, _ in assignments}
-        self._receipts = {who: Receipt.parse(given) for who, _, given in assignments if given}
+        self._passed = {it.address: it.passed for it in assignments}
+        self._removed = {it.address for it in assignments if it.removed_at is not None}
+        self._receipts = {it.address: Receipt.parse(it.receipt) for it in assignments if it.receipt}
         self._changes: list[dict[str, Any]] = []
         self._sealed: dict[str, bytes] = {}
 
@@ -123,6 +139,8 @@ class _Batch:
         who, number = submission.author, submission.round
         if who in self._receipts:
             return self._receipts[who]
+        if who in self._removed:
+            return RemovedError.of_task(submission.task)
         if not self._is_open:
             return TooLateError(f"round {number} is not open")
         if who not in self._passed:

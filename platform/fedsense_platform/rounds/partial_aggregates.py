@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
 
 from fedsense.errors import BadInputError, ForbiddenError, TooLateError
 from fedsense.round.edge_reports import EdgeReport, digest_of_submissions
@@ -23,6 +24,7 @@ from fedsense_platform.db.tables import (
 )
 from fedsense_platform.rounds.phases.open import close
 from fedsense_platform.tasks import edges
+from fedsense_platform.tasks.members import removed_members
 
 
 def receive(backend: Backend, aggregate: PartialAggregate, sealed_sum: bytes) -> list[Receipt]:
@@ -38,6 +40,7 @@ def receive(backend: Backend, aggregate: PartialAggregate, sealed_sum: bytes) ->
         earlier = edges.sent_in(edge, report.round)
         of_round = select(Assignment).filter_by(task_id=report.task, round=report.round)
         assignments = {assignment.address: assignment for assignment in session.scalars(of_round)}
+        _expect_members(session, aggregate, assignments)
         receipts = _receipts(backend, aggregate, current, assignments, earlier)
         if earlier is not None and earlier.sum != report.sum:
             for table in (ObjectCopy, StoredObject):
@@ -85,6 +88,16 @@ def _validate(backend: Backend, aggregate: PartialAggregate, sealed_sum: bytes) 
             raise BadInputError(f"the update credited to {each.author} is not signed by that key")
     check_verdicts(backend.methods(report.task), start.tallies, aggregate)
     check_sum(protocol.open_sum(report, sealed_sum, backend.task_key(backend.task(report.task))))
+
+
+def _expect_members(
+    session: Session, aggregate: PartialAggregate, assignments: dict[str, Assignment]
+) -> None:
+    """The edge then asks who is still selected, and sends again without the rest."""
+    gone = removed_members(session, aggregate.report.task)
+    for who in gone.intersection(aggregate.report.authors, assignments):
+        if assignments[who].receipt is None:
+            raise TooLateError(f"{who} was removed from the task")
 
 
 def _receipts(

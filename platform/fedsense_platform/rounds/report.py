@@ -16,6 +16,7 @@ from fedsense_platform.db.tables import Assignment, Phase, Round, Task
 from fedsense_platform.rounds.mask_groups import round_groups
 from fedsense_platform.tasks.completion import stops_early
 from fedsense_platform.tasks.edges import round_edges
+from fedsense_platform.tasks.members import removed_in
 
 
 class ClosedRound:
@@ -90,6 +91,8 @@ def _record_report(
         current = session.get_one(Round, (report.task, report.round))
         if current.phase != (Phase.CLOSED if report.failure is None else Phase.FAILED):
             return
+        # With the task's row locked, so that each removal is in exactly one report.
+        report = report.with_removed(removed_in(session, report.task, report.round))
         backend.objects.keep_named(session, others)
         current.report = backend.objects.keep(session, report.to_bytes())
         current.phase, current.stages = Phase.REPORTED, stopwatch.seconds

@@ -25,7 +25,7 @@ def candidates_of(backend: Backend, task: Task) -> tuple[list[str], set[str]]:
     Whoever sent the last round an update counts as online, in case Redis forgot.
     """
     members = select(Member.address, Member.is_unresponsive).filter_by(task_id=task.id)
-    members = members.where(Member.session_hash.is_not(None))
+    members = members.where(Member.session_hash.is_not(None), Member.removed_at.is_(None))
     if backend.methods(task.id).asks:
         members = members.where(Member.declaration.is_not(None))
     # Masks are agreed from the keys that are known as the round opens.

@@ -15,7 +15,15 @@ from fedsense.wire.messages import Receipt
 from fedsense_auditor.keys import AuditorId
 from fedsense_platform.backend import Backend
 from fedsense_platform.db.accounts import token_hash
-from fedsense_platform.db.tables import Assignment, Edge, Member, Phase, Round, Task
+from fedsense_platform.db.tables import (
+    IS_ASSIGNMENTS_MEMBER,
+    Assignment,
+    Edge,
+    Member,
+    Phase,
+    Round,
+    Task,
+)
 from fedsense_platform.tasks import auditors
 
 
@@ -106,10 +114,8 @@ def status_for(backend: Backend, task_id: int, edge: str) -> EdgeStatus:
             return known
         assignments = session.execute(
             select(Assignment.address, Assignment.passed, Assignment.receipt, Member.edge)
-            .join(
-                Member,
-                (Member.task_id == Assignment.task_id) & (Member.address == Assignment.address),
-            )
+            .join(Member, IS_ASSIGNMENTS_MEMBER)
+            .where(Member.removed_at.is_(None) | Assignment.receipt.is_not(None))
             .where(Assignment.task_id == task_id, Assignment.round == opened)
         ).all()
         sent = sent_in(session.get_one(Edge, (task_id, edge)), opened)

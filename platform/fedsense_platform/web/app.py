@@ -15,6 +15,7 @@ from fedsense_platform.web.api import (
     deltas,
     disputes,
     edges,
+    members,
     operators,
     participants,
     public,
@@ -60,7 +61,16 @@ def create_app(settings: Settings | None = None) -> APIFlask:
     monitor(app, backend)
     app.before_request(RequestLimit().check)
     answer_errors(app)
-    for part in (public, operators, participants, deltas, secure_aggregation, edges, disputes):
+    for part in (
+        public,
+        operators,
+        members,
+        participants,
+        deltas,
+        secure_aggregation,
+        edges,
+        disputes,
+    ):
         app.register_blueprint(part.routes, url_prefix=api.PREFIX)
     app.register_blueprint(gateway.routes)
     app.register_blueprint(rpc.routes)

@@ -19,6 +19,7 @@ _ERRORS = {
     "403": "The token or invitation is wrong, or not for this task",
     "404": "There is no such task or object",
     "409": "It no longer fits the state of the task or round",
+    "410": "The operator has removed this participant",
     "413": "The body is past its limit",
     "429": "Too many requests. `Retry-After` says how long to wait",
     "503": "A service is out of reach. Try again",
@@ -71,6 +72,7 @@ def _complete(operation: dict[str, Any], added: dict[str, Any], method: str, pat
         "403": "security" in operation or method != "get",
         "404": "{" in path or method != "get",
         "409": "security" in operation or method != "get",
+        "410": {"SessionToken": []} in operation.get("security", ()) or path.endswith("}/session"),
         "413": "requestBody" in operation,
     }
     for status, meaning in _ERRORS.items():

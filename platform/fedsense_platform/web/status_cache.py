@@ -8,17 +8,24 @@ from queue import Empty, SimpleQueue
 from time import monotonic, sleep
 
 from redis import RedisError
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from fedsense.api import TaskStatus
 from fedsense_platform.backend import Backend
-from fedsense_platform.db.tables import Assignment, Phase, Task
+from fedsense_platform.db.tables import IS_REMOVALS_MEMBER, Assignment, Member, Phase, Removal, Task
 from fedsense_platform.signals import CHANGES_CHANNEL
 
 # Announcements may be lost, so no snapshot is believed for longer than this.
 _FRESH_SECONDS = 3.0
 _SECONDS_BETWEEN_WAKES = 0.0003
+
+_REMOVED = (
+    select(Removal.address)
+    .join(Member, IS_REMOVALS_MEMBER)
+    .where(Removal.task_id == bindparam("task"), Removal.round > bindparam("after"))
+    .where(Member.removed_at.is_not(None))
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,8 @@ class TaskSnapshot:
     assured: tuple[int, ...] = ()
     unmask_requested: bool = False
     recall: bool = False
+    # Those whose removal no settled round lists yet.
+    removed: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -112,6 +121,9 @@ class StatusCache:
                 assured=tuple(current.assured) if current else (),
                 unmask_requested=current is not None and current.answers_awaited is not None,
                 recall=task.recall is not None,
+                removed=frozenset(
+                    session.scalars(_REMOVED, {"task": task_id, "after": task.settled})
+                ),
             )
 
     def _listen(self) -> None:

@@ -36,7 +36,8 @@ def await_recall(backend: Backend, task: Task) -> bool:
     was_closed, number = current is not None and current.phase != Phase.HELD, task.settled + 1
     if task.recall == ReceiptRecall.ASKING and not was_closed:
         with backend.db.reading() as session:
-            asked = select(Member.recall_answered_at).filter_by(task_id=task.id)
+            # A removed member's agent has stopped, and it got no receipt that is not known.
+            asked = select(Member.recall_answered_at).filter_by(task_id=task.id, removed_at=None)
             members = session.scalars(asked).all()
         answers = [each for each in members if each is not None]
         if not answers or len(answers) < len(members):

@@ -15,6 +15,7 @@ from fedsense_platform.backend import Backend
 from fedsense_platform.db.tables import Assignment, Phase, Round, Task
 from fedsense_platform.rounds.mask_groups import assign_groups
 from fedsense_platform.rounds.selection import candidates_of, select_from
+from fedsense_platform.tasks.members import removed_members
 
 # A participant who comes online queues a step at once. This covers a lost message.
 _LOOK_AGAIN_SECONDS = 10
@@ -91,7 +92,11 @@ def create_round(
         for who in selected
     ]
     with _unchanged(backend, task) as (session, current):
-        if current is not None:
+        if current is None:
+            return
+        if phase == Phase.OPEN and roster.evidence.keys() & removed_members(session, task.id):
+            current.due_at = 0.0  # One was removed just now, so the selection is made again.
+        else:
             deadline_at = time() + methods.deadline(number, public_state)
             session.add(opened := _next_round(task, roster, len(selected), deadline_at))
             opened.phase, opened.awaited = phase, len(set(selected) - excused)

@@ -23,7 +23,7 @@ from fedsense.topologies.edges.messages import (
 from fedsense.wire.encryption import SEAL_BYTES
 from fedsense_platform.rounds import partial_aggregates
 from fedsense_platform.tasks import edges
-from fedsense_platform.web.api.auth import member_auth, operator_auth
+from fedsense_platform.web.api.auth import member_auth, operator_auth, receipt_holder_auth
 from fedsense_platform.web.context import backend, status_cache
 from fedsense_platform.web.openapi import BYTES, body, described
 from fedsense_platform.web.status_cache import TaskSnapshot
@@ -75,11 +75,11 @@ def attach(task_id: int, json_data: Attachment) -> None:
 
 
 @routes.get("/tasks/<id:task_id>/rounds/<id:number>/receipt")
-@routes.auth_required(member_auth)
+@routes.auth_required(receipt_holder_auth)
 @routes.output(Delivery)
 def receipt(task_id: int, number: int) -> Delivery:
     """This participant's receipt, should its edge have failed before passing it on."""
-    member = str(member_auth.current_user)
+    member = str(receipt_holder_auth.current_user)
     return Delivery(receipt=edges.receipt_of(backend(), task_id, number, member))
 
 

@@ -3,7 +3,7 @@
 from http import HTTPStatus
 from typing import cast
 
-from apiflask import APIBlueprint, EmptySchema
+from apiflask import APIBlueprint
 from flask import request
 
 from fedsense import api
@@ -13,7 +13,6 @@ from fedsense.spec.published import TaskDefinition
 from fedsense.wire.model import Model
 from fedsense_platform.db.tables import Operator
 from fedsense_platform.rounds import actions
-from fedsense_platform.tasks import members
 from fedsense_platform.web.api.auth import operator_auth
 from fedsense_platform.web.api.public import task_info
 from fedsense_platform.web.context import backend
@@ -56,23 +55,6 @@ def publish() -> api.TaskInfo:
     operator = cast(Operator, operator_auth.current_user)
     draft = Draft(definition, model, files.get("reference"), files.get("shared"))
     return task_info(publish_draft(backend(), operator, draft))
-
-
-@routes.post("/tasks/<id:task_id>/invitations")
-@routes.auth_required(operator_auth)
-@routes.output(api.Invitation, status_code=HTTPStatus.CREATED)
-def invite(task_id: int) -> api.Invitation:
-    """Make an invitation link. It is shown only this once."""
-    invitation_id, url = members.invite(backend(), task_id)
-    return api.Invitation(id=invitation_id, url=url)
-
-
-@routes.delete("/tasks/<id:task_id>/invitations/<id:invitation_id>")
-@routes.auth_required(operator_auth)
-@routes.output(EmptySchema, status_code=HTTPStatus.NO_CONTENT)
-def revoke(task_id: int, invitation_id: int) -> None:
-    """Revoke an invitation. Those it has admitted stay."""
-    members.revoke(backend(), task_id, invitation_id)
 
 
 @routes.post("/tasks/<id:task_id>/pause")

@@ -134,10 +134,11 @@ def claim(json_data: Claim) -> api.Claimed:
 
 def _next_status(task_id: int, query: api.RoundStatusQuery) -> api.RoundStatus:
     def is_news(now: TaskSnapshot) -> bool:
-        return now.opened > query.opened or now.settled > query.settled
+        # A removed member's wait ends, so that its next request tells it.
+        return now.opened > query.opened or now.settled > query.settled or member in now.removed
 
-    signals = backend().signals
-    signals.mark_online(task_id, _member())
+    signals, member = backend().signals, _member()
+    signals.mark_online(task_id, member)
     if status_cache().wait(task_id, is_news, 0).status in (
         api.TaskStatus.WAITING,
         api.TaskStatus.STALLED,
@@ -148,7 +149,7 @@ def _next_status(task_id: int, query: api.RoundStatusQuery) -> api.RoundStatus:
         status=now.status,
         opened=now.opened,
         settled=now.settled,
-        asked=_member() in now.selected,
+        asked=member in now.selected,
         model=now.model,
         model_root=now.model_root,
         seconds_left=max(now.deadline_at - time(), 0),

@@ -8,7 +8,15 @@ from sqlalchemy import select
 
 from fedsense import api
 from fedsense_chain.abi import LEDGER, TOKEN
-from fedsense_platform.db.tables import Assignment, Phase, Round, Task
+from fedsense_platform.db.tables import (
+    IS_REMOVALS_MEMBER,
+    Assignment,
+    Member,
+    Phase,
+    Removal,
+    Round,
+    Task,
+)
 from fedsense_platform.web.context import backend, status_cache
 
 routes = APIBlueprint("reading", __name__, tag="Anyone")
@@ -88,6 +96,20 @@ def assignments(task_id: int, address: str, query_data: api.AfterQuery) -> api.A
     with backend().db.reading() as session:
         rows = session.execute(theirs.where(settled).order_by(Assignment.round)).mappings()
         return api.AssignmentList(seats=[api.AssignmentInfo(**row) for row in rows])
+
+
+@routes.get("/tasks/<id:task_id>/removals")
+@routes.output(api.RemovalList)
+def removals(task_id: int) -> api.RemovalList:
+    """The members whom the task's operator has removed."""
+    removed = (
+        select(Removal.address, Removal.round, Member.removed_at.is_(None).label("readmitted"))
+        .join(Member, IS_REMOVALS_MEMBER)
+        .where(Removal.task_id == backend().task(task_id).id)
+    )
+    with backend().db.reading() as session:
+        rows = session.execute(removed.order_by(Removal.round, Removal.address)).mappings()
+        return api.RemovalList(removals=[api.RemovalInfo(**row) for row in rows])
 
 
 def task_info(task: Task) -> api.TaskInfo:

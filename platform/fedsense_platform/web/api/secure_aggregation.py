@@ -10,7 +10,7 @@ from fedsense.privacy.groups import MaskAssignment, UnmaskRequest
 from fedsense.round.group_reports import MaskKey, Unmasking
 from fedsense_platform.rounds import mask_groups
 from fedsense_platform.rounds.phases import unmasking
-from fedsense_platform.web.api.auth import member_auth
+from fedsense_platform.web.api.auth import member_auth, receipt_holder_auth
 from fedsense_platform.web.context import backend, status_cache
 from fedsense_platform.web.status_cache import TaskSnapshot
 
@@ -35,7 +35,7 @@ def group(task_id: int, number: int) -> MaskAssignment:
 
 
 @routes.get("/tasks/<id:task_id>/rounds/<id:number>/unmasking", endpoint="summons")
-@routes.auth_required(member_auth)
+@routes.auth_required(receipt_holder_auth)
 @routes.output(UnmaskRequest)
 def unmask_request(task_id: int, number: int) -> UnmaskRequest:
     """Wait until the round closes, and hear who of the group uploaded."""
@@ -43,7 +43,7 @@ def unmask_request(task_id: int, number: int) -> UnmaskRequest:
     def is_news(now: TaskSnapshot) -> bool:
         return now.opened != number or now.settled == number or now.unmask_requested
 
-    address = str(member_auth.current_user)
+    address = str(receipt_holder_auth.current_user)
     mask_groups.assignment_of(backend(), task_id, number, address)
     backend().signals.mark_online(task_id, address)
     now = status_cache().wait(task_id, is_news, api.LONGEST_POLL_SECONDS)
@@ -53,11 +53,11 @@ def unmask_request(task_id: int, number: int) -> UnmaskRequest:
 
 
 @routes.post("/tasks/<id:task_id>/rounds/<id:number>/unmasking")
-@routes.auth_required(member_auth)
+@routes.auth_required(receipt_holder_auth)
 @routes.input(Unmasking)
 @routes.output(EmptySchema, status_code=HTTPStatus.NO_CONTENT)
 def answer(task_id: int, number: int, json_data: Unmasking) -> None:
     """Give the shares that lift the masks from the group's sum."""
-    if json_data.address != member_auth.current_user:
+    if json_data.address != receipt_holder_auth.current_user:
         raise ForbiddenError("the answer is of another participant than this session")
     unmasking.receive_answer(backend(), task_id, number, json_data)

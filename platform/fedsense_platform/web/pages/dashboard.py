@@ -1,17 +1,16 @@
 """An operator's tasks: watching them, steering them, and choosing who has access."""
 
-from flask import Blueprint, flash, redirect, render_template, request, session, url_for
+from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from redis import RedisError
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from fedsense.api import TopUp
 from fedsense.errors import BadInputError
 from fedsense.wire.amounts import format_amount
 from fedsense.wire.records import InvalidRecordError
-from fedsense_platform.db.tables import Invitation, Member, Task
+from fedsense_platform.db.tables import Task
 from fedsense_platform.rounds import actions
-from fedsense_platform.tasks import members
 from fedsense_platform.tasks.auditors import auditors_of, grant
 from fedsense_platform.web.context import backend
 from fedsense_platform.web.pages.chain import from_chain
@@ -38,7 +37,7 @@ def task(task_id: int) -> str:
         "dashboard/task.html",
         task=found,
         progress=read_progress(found, for_operator=True),
-        online=None if found.status.is_over else _online(task_id),
+        online=None if found.status.is_over else online_in(task_id),
     )
 
 
@@ -92,35 +91,6 @@ def recover(task_id: int) -> ResponseReturnValue:
     return _back_to(".budget", task_id)
 
 
-@routes.get("/tasks/<id:task_id>/invitations")
-def invitations(task_id: int) -> str:
-    made = select(Invitation).filter_by(task_id=task_id).order_by(Invitation.id.desc())
-    admitted = select(Member.invitation_id, func.count()).filter_by(task_id=task_id)
-    with backend().db.reading() as reading:
-        return render_template(
-            "dashboard/invitations.html",
-            task=backend().task(task_id),
-            is_open=backend().spec(task_id).settings.open,
-            open_url=members.join_url(backend(), task_id),
-            invitations=page_of(reading, made),
-            admitted=dict(reading.execute(admitted.group_by(Member.invitation_id)).tuples().all()),
-            new_link=session.pop(f"invitation-{task_id}", None),
-        )
-
-
-@routes.post("/tasks/<id:task_id>/invitations")
-def invite(task_id: int) -> ResponseReturnValue:
-    session[f"invitation-{task_id}"] = members.invite(backend(), task_id)[1]
-    return _back_to(".invitations", task_id)
-
-
-@routes.post("/tasks/<id:task_id>/invitations/<id:invitation_id>/revoke")
-def revoke(task_id: int, invitation_id: int) -> ResponseReturnValue:
-    members.revoke(backend(), task_id, invitation_id)
-    flash("The link admits nobody else. Those who have joined stay.")
-    return _back_to(".invitations", task_id)
-
-
 @routes.route("/tasks/<id:task_id>/auditors", methods=["GET", "POST"])
 def auditors(task_id: int) -> ResponseReturnValue:
     error = None
@@ -141,7 +111,7 @@ def auditors(task_id: int) -> ResponseReturnValue:
     )
 
 
-def _online(task_id: int) -> set[str] | None:
+def online_in(task_id: int) -> set[str] | None:
     try:
         return backend().signals.online(task_id)
     except RedisError:

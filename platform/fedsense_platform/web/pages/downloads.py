@@ -32,7 +32,7 @@ def rounds(task_id: int) -> Response:
     settled = settled.where(Task.id == task_id, Round.phase == Phase.SETTLED)
     moment = pl.from_epoch(pl.col("settled_at").cast(pl.Int64)).dt.replace_time_zone("UTC")
     table = _table(settled.order_by(Round.number)).with_columns(moment, _in_tokens("paid"))
-    return _csv(f"task-{task_id}-rounds.csv", table)
+    return csv_attachment(f"task-{task_id}-rounds.csv", to_csv(table))
 
 
 @routes.get("/verdicts.csv")
@@ -50,7 +50,7 @@ def verdicts(task_id: int) -> Response:
         pl.col("reputation").cast(pl.Float64) / ONE,
         _in_tokens("pay"),
     )
-    return _csv(f"task-{task_id}-verdicts.csv", table)
+    return csv_attachment(f"task-{task_id}-verdicts.csv", to_csv(table))
 
 
 @routes.get("/task.toml")
@@ -78,7 +78,7 @@ def model(task_id: int, number: int, suffix: str) -> Response:
     content = exported.to_onnx() if suffix == "onnx" else exported.to_bytes()
     of_group = "" if group is None else f"-group-{group}"
     name = f"task-{task_id}-round-{number}{of_group}.{suffix}"
-    return _attachment(name, "application/octet-stream", content)
+    return attachment(name, "application/octet-stream", content)
 
 
 def task_file(
@@ -91,7 +91,7 @@ def task_file(
             table["data"]["shared"] = reference
     if pretrained:
         table.setdefault("model", {})["pretrained"] = pretrained
-    return _attachment("task.toml", "application/toml", tomli_w.dumps(table))
+    return attachment("task.toml", "application/toml", tomli_w.dumps(table))
 
 
 def _table(query: Executable) -> pl.DataFrame:
@@ -105,11 +105,11 @@ def _in_tokens(column: str) -> pl.Expr:
     return pl.col(column).cast(pl.Decimal(38, DECIMALS)).truediv(TOKEN)
 
 
-def _csv(name: str, table: pl.DataFrame) -> Response:
+def csv_attachment(name: str, text: str) -> Response:
     # Without the mark, Excel does not take the file for UTF-8.
-    return _attachment(name, "text/csv", to_csv(table).encode("utf-8-sig"))
+    return attachment(name, "text/csv", text.encode("utf-8-sig"))
 
 
-def _attachment(name: str, mimetype: str, body: bytes | str) -> Response:
+def attachment(name: str, mimetype: str, body: bytes | str) -> Response:
     headers = {"Content-Disposition": f"attachment; filename={name}"}
     return Response(body, mimetype=mimetype, headers=headers)

@@ -8,7 +8,7 @@ from fedsense.errors import BadInputError
 from fedsense.round.edge_reports import EdgeReport
 from fedsense_platform.db.tables import Member
 from fedsense_platform.tasks import edges
-from fedsense_platform.tasks.members import platform_url
+from fedsense_platform.tasks.invitations import platform_url
 from fedsense_platform.web.context import backend
 from fedsense_platform.web.pages.login import require_operator
 

@@ -7,8 +7,9 @@ from sqlalchemy import func, select
 
 from fedsense.errors import NotFoundError
 from fedsense_auditor import Check
-from fedsense_platform.db.tables import Assignment, Phase, Publication, Round, Task
-from fedsense_platform.tasks.members import platform_url
+from fedsense_platform.db.tables import Assignment, Phase, Publication, Removal, Round, Task
+from fedsense_platform.tasks.invitations import platform_url
+from fedsense_platform.tasks.members import removed_in
 from fedsense_platform.web.context import audits, backend
 from fedsense_platform.web.pages.chain import from_chain
 from fedsense_platform.web.pages.pagination import page_of
@@ -39,7 +40,10 @@ def contracts() -> str:
 def task(task_id: int) -> str:
     found = backend().task(task_id)
     progress = read_progress(found, for_operator=False)
-    return render_template("explorer/task.html", task=found, progress=progress)
+    by_round = select(Removal.round, func.count()).filter_by(task_id=task_id)
+    with backend().db.reading() as session:
+        removals = session.execute(by_round.group_by(Removal.round).order_by(Removal.round)).all()
+    return render_template("explorer/task.html", task=found, progress=progress, removals=removals)
 
 
 @routes.get("/tasks/<id:task_id>/rounds")
@@ -69,6 +73,7 @@ def one_round(task_id: int, number: int) -> str:
                 session, assignments.order_by(refused_first, Assignment.address), settled.selected
             ),
             publication=session.get_one(Publication, found.spec),
+            removed=removed_in(session, task_id, number),
         )
 
 

@@ -14,7 +14,15 @@ from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import Reason
 from fedsense.spec.settings import TaskSettings
 from fedsense_chain.records import TaskState
-from fedsense_platform.db.tables import Assignment, Member, Phase, Publication, Round, Task
+from fedsense_platform.db.tables import (
+    Assignment,
+    Invitation,
+    Member,
+    Phase,
+    Publication,
+    Round,
+    Task,
+)
 from fedsense_platform.web.context import backend
 from fedsense_platform.web.pages.chain import from_chain, reputations
 from fedsense_platform.web.pages.pagination import Page, page_of
@@ -40,6 +48,9 @@ class Grid:
     # For each address and round, a verdict's reason or "missed", "sent", "awaited" or "absent".
     cells: dict[str, list[str]]
     reputations: dict[str, float]
+    removed: set[str]
+    # Of their invitations, for the operator alone.
+    labels: dict[str, str]
     history: Chart | None
     # Where the spans before and after this one end, if there are any.
     earlier: int | None
@@ -108,10 +119,10 @@ def _curve(session: Session, task: Task, publication: Publication) -> Chart | No
     return Chart(numbers, [Line("Shared model", scores), baseline])
 
 
-def _grid(session: Session, task: Task, newest: int, everyone: bool) -> Grid:
+def _grid(session: Session, task: Task, newest: int, for_operator: bool) -> Grid:
     until = min(max(request.args.get("until", newest, type=int), 1), newest)
     rounds = range(max(until - _GRID_ROUNDS, 0) + 1, until + 1)
-    people = _people(session, task, rounds, everyone)
+    people = _people(session, task, rounds, everyone=for_operator)
     assignments = session.execute(
         select(
             Assignment.address,
@@ -129,11 +140,16 @@ def _grid(session: Session, task: Task, newest: int, everyone: bool) -> Grid:
     for address, number, reason, update, _ in assignments:
         unjudged = "missed" if number <= task.settled else "sent" if update else "awaited"
         cells[address][number - rounds.start] = reason or unjudged
+    known = select(Member.address, Member.removed_at, Invitation.label).outerjoin(Member.invitation)
+    known = known.where(Member.task_id == task.id, Member.address.in_(people.items))
+    members = session.execute(known).all()
     return Grid(
         people=people,
         rounds=rounds,
         cells=cells,
         reputations=reputations(task.operator_address, people.items) if people.items else {},
+        removed={each.address for each in members if each.removed_at is not None},
+        labels={each.address: each.label for each in members if for_operator and each.label},
         history=_reputation_history(assignments, rounds) if assignments else None,
         earlier=rounds.start - 1 or None,
         later=min(until + _GRID_ROUNDS, newest) if until < newest else None,

@@ -5,7 +5,7 @@ from sqlalchemy import select
 
 from fedsense.api import TaskStatus
 from fedsense_platform.db.tables import Task
-from fedsense_platform.tasks.members import join_url, platform_url
+from fedsense_platform.tasks.invitations import join_url, platform_url
 from fedsense_platform.web.context import backend
 from fedsense_platform.web.pages.pagination import page_of
 

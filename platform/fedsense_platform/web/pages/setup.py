@@ -16,6 +16,7 @@ from fedsense_platform.web.pages import (
     explorer,
     login,
     lookup,
+    members,
     public,
     topologies,
 )
@@ -50,6 +51,7 @@ def add_pages(app: Flask, settings: Settings) -> None:
         login,
         account,
         dashboard,
+        members,
         coverage,
         edges,
         downloads,
