@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -192,6 +193,13 @@ class Platform:
 
     def challenge(self, challenge: api.SumChallenge) -> api.Dispute:
         return self.http.call(api.Dispute, "POST", "/challenges", json=challenge.model_dump())
+
+    def refusal(self, task: int, invitation: str | None) -> str | None:
+        """Why the link would admit no new key. Asking names no key, and does not use the link."""
+        path, asked = f"/tasks/{task}/admission", {"invitation": invitation}
+        with suppress(NotFoundError):  # A platform of 0.1.0 tells only those who try to join.
+            return self.http.call(api.Admission, "POST", path, json=asked).refusal
+        return None
 
     def join(
         self,

@@ -252,6 +252,15 @@ class RemovalList(Answer):
     removals: list[RemovalInfo]
 
 
+class InvitationCheck(Record):
+    invitation: Annotated[str, Field(max_length=200)] | None = None
+
+
+class Admission(Answer):
+    # Why a key that has never joined would be refused, if it would.
+    refusal: str | None
+
+
 class JoinRequest(Record):
     """Opens a session, whose token hashes (SHA-256) to `session_hash`, for the key that signed."""
 

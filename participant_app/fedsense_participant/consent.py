@@ -68,6 +68,7 @@ def _pays(offer: Offer) -> list[str]:
         "A contract holds the tokens already. You can claim yours at any time, with no fee.",
         "A refused update earns nothing, and a harmful one costs reputation. Being offline or "
         "short of data is not held against you.",
+        "The operator can remove you from the task. What you have earned by then stays yours.",
     ]
 
 

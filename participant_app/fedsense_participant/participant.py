@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fedsense.errors import BadInputError, FedsenseError, RemovedError, UnreachableError
+from fedsense.errors import (
+    BadInputError,
+    FedsenseError,
+    ForbiddenError,
+    RemovedError,
+    UnreachableError,
+)
 from fedsense.spec.data import ReadOptions
 from fedsense.topologies import topology_of
 from fedsense.wire.amounts import format_amount
@@ -59,6 +65,13 @@ class Participant:
     def expect_to_run(self, offer: Offer) -> None:
         if (command := topology_of(offer.spec).notices.command) != self._job.command:
             raise BadInputError(f"people take part in this task with `fedsense {command}`")
+
+    def expect_admission(self, link: Link) -> None:
+        """A home with no key cannot have joined before, so a spent link is refused at once."""
+        if self.home.has_key or not (link.task and link.invitation):
+            return
+        if refusal := Platform(link).refusal(link.task, link.invitation):
+            raise ForbiddenError(f"{refusal}: ask the task's operator for a link of your own")
 
     def enrol(self, invitation: Invitation, data: Path, options: ReadOptions) -> TaskFolder:
         """Agrees to the offer. A `JobManager` then takes part, in this process or another."""
@@ -143,6 +156,8 @@ class Participant:
     def set_intent(self, folder: TaskFolder, intent: Intent) -> None:
         if folder.enrolment().ended:
             raise BadInputError(f"task {folder.offer.task} is over")
+        if folder.is_removed():
+            raise RemovedError.of_task(folder.offer.task)
         folder.change(wish=intent)
 
     def take_part(self, folder: TaskFolder, listener: Listener | None = None) -> None:

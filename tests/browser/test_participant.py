@@ -77,6 +77,35 @@ def test_from_a_link_to_training_in_three_clicks_and_then_a_claim(
     check_page("participant-earnings")
 
 
+def test_a_used_link_and_a_removal_are_told_and_a_new_link_admits_again(
+    platform, app, page, check_page, tmp_path
+):
+    task = Published(platform.settings, tmp_path, uses=1, rounds=9, round_every="1h")
+    data = write_station(tmp_path / "sensor" / "garden.csv")
+
+    def start(link):
+        page.goto(app.url(landing(app.context, Link.parse(link), data)))
+        click(page, "Agree and continue")
+        click(page, "Start training")
+
+    with task.operator() as operator:
+        operator.join(task.id, Signer.generate(), Link.parse(task.url).invitation)
+        page.goto(app.url(landing(app.context, Link.parse(task.url))))
+        expect(page.get_by_text("already been used by another key")).to_be_visible()
+        start(operator.invite(task.id).url)
+        expect(page.locator("#earned strong")).to_have_text("100")
+
+        operator.remove(task.id, app.context.participant.home.address)
+
+        expect(page.get_by_text("The operator removed you from this task")).to_be_visible()
+        check_page("participant-removed")
+        click(page, "Claim")
+        expect(page.get_by_text("Sent 100 tokens")).to_be_visible()
+        start(operator.invite(task.id).url)
+        expect(page.get_by_text("Waiting for the next round")).to_be_visible()
+    task.stop()
+
+
 def test_odd_data_is_asked_about_and_pointed_out_before_training(
     platform, app, page, check_page, tmp_path
 ):

@@ -4,11 +4,14 @@ import csv
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from click.testing import CliRunner
 
+from fedsense.errors import RemovedError
 from fedsense.spec.data import ReadOptions
 from fedsense_cli.main import fedsense
 from fedsense_participant import Participant
+from fedsense_participant.enrolment import Intent
 from fedsense_participant.jobs.manager import JobManager
 from fedsense_participant.participant import follow_link
 from fedsense_participant.storage.progress import State
@@ -25,18 +28,21 @@ def test_a_second_key_is_refused_and_a_removed_one_stops_claims_and_is_invited_b
         running = pool.submit(cli, *joining, tmp_path / "home")
         eventually(lambda: operator.task(task.id).completed)
         second = cli(*joining, tmp_path / "second")
+        in_the_app = cli("join", task.url, "--no-browser", "--home", tmp_path / "third", timeout=60)
         as_operator = {"FEDSENSE_TOKEN": operator.http.token}
 
         removing = ("task", "remove", task.id, me.home.address, "--url", platform.url, "--json")
         assert cli(*removing, env=as_operator).json == {"removed": [me.home.address]}
 
         stopped, folder = running.result(60), me.home.task()
-        assert (second.status, stopped.status) == (2, 2)
+        assert (second.status, in_the_app.status, stopped.status) == (2, 2, 2)
         assert "already been used by another key" in second.json["error"]
         assert "has removed you" in stopped.json["error"]
         assert me.claim_all(me.accounts()) == operator.rounds(task.id)[0].paid > 0
         with JobManager(me.home):
             assert (folder.progress().state, folder.is_running()) == (State.REMOVED, False)
+            with pytest.raises(RemovedError):
+                me.set_intent(folder, Intent.TAKE_PART)
             me.enrol(follow_link(operator.invite(task.id).url), data, ReadOptions())
             eventually(lambda: folder.progress().state == State.WAITING)
     task.stop()

@@ -79,6 +79,8 @@ def latest_report(backend, task):
 
 def test_an_invitation_admits_one_key_which_may_always_come_back(operator, task):
     made, first = operator.invite(task, label=" Flat 3 "), Signer.generate()
+    assert operator.refusal(task, token_of(made)) is None
+    assert "none that is valid" in operator.refusal(task, token_of(made)[:-1])
     operator.join(task, first, token_of(made)).leave()
 
     with pytest.raises(ForbiddenError, match="already been used by another key"):

@@ -92,6 +92,8 @@ def _serve_app(
     from fedsense_participant.web.server import serving
 
     options = with_answers(ReadOptions(), answers)
+    if link:
+        participant.expect_admission(link)
     with suppress(KeyboardInterrupt), serving(participant, port, ProgressPrinter()) as app:
         page = landing(app.context, link, data, options) if link else "/"
         address = app.url(page)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @task_id
 @click.option("--label", default="", help="Who it is for. With --count, a number follows it.")
 @click.option("--uses", type=NUMBER, default=1, show_default=True, help="Keys that a link admits.")
-@click.option("--expires", default="30d", show_default=True, help="After this long, or `never`.")
+@click.option("--expires", default="30d", show_default=True, help="Such as 12h or 90d, or never.")
 @click.option("--count", type=NUMBER, help="Make this many links.")
 @click.option("--labels", type=click.File("rb"), help="Make a link for each line of this file.")
 @click.option("--csv", type=NEW_FILE, help="Write the links to this CSV file.")
@@ -154,9 +154,12 @@ def _read_labels(file: BinaryIO) -> list[str]:
     from fedsense.api import labels_in
 
     try:
-        return labels_in(file.read().decode("utf-8-sig"))
+        labels = labels_in(file.read().decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise BadInputError("--labels takes a text file in UTF-8, with a label a line") from None
+    if not labels:
+        raise BadInputError("the file given to --labels has no labels")
+    return labels
 
 
 def _expect_new(files: list[Path]) -> None:

@@ -74,6 +74,7 @@ def offer(setup_id: str, problems: dict[str, str] | None = None) -> str:
         setup=setup,
         problems=problems or {},
         task=platform.task(terms.task),
+        refusal=platform.refusal(terms.task, setup.link.invitation),
         consent=consent_to(terms, setup.invitation.auditors),
         owed=earnings(platform, context().participant.home.address, [terms.operator]).unclaimed,
     )

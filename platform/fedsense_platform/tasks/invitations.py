@@ -5,7 +5,7 @@ from base64 import urlsafe_b64encode
 from datetime import UTC, datetime
 from time import time
 
-from sqlalchemy import select, update
+from sqlalchemy import Select, select, update
 from sqlalchemy.orm import Session
 
 from fedsense import api
@@ -82,10 +82,19 @@ def revoke(backend: Backend, task_id: int, invitation_id: int) -> None:
 
 def locked_invitation(session: Session, task_id: int, token: str | None) -> Invitation | None:
     """Keys that race for its last use take turns from here to the end of the transaction."""
-    if not token:
+    return session.scalar(_named(task_id, token).with_for_update())
+
+
+def check(backend: Backend, task_id: int, token: str | None) -> str | None:
+    """What joining with a new key would be refused for, if anything."""
+    if backend.spec(task_id).settings.open:
         return None
-    named = select(Invitation).filter_by(task_id=task_id, token_hash=token_hash(token))
-    return session.scalar(named.with_for_update())
+    with backend.db.reading() as session:
+        return refusal(task_id, session.scalar(_named(task_id, token)))
+
+
+def _named(task_id: int, token: str | None) -> Select[Invitation]:
+    return select(Invitation).filter_by(task_id=task_id, token_hash=token_hash(token or ""))
 
 
 def refusal(task_id: int, invitation: Invitation | None) -> str | None:

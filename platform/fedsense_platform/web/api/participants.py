@@ -16,7 +16,7 @@ from fedsense.wire.signatures import Claim
 from fedsense_chain.errors import UnavailableError
 from fedsense_platform.recovery import recall
 from fedsense_platform.rounds import inbox, mask_groups
-from fedsense_platform.tasks import members
+from fedsense_platform.tasks import invitations, members
 from fedsense_platform.tasks.claims import relay_claim
 from fedsense_platform.web.api.auth import member_auth
 from fedsense_platform.web.context import backend, status_cache
@@ -37,6 +37,14 @@ _RECEIPT = {
     "description": "The receipt as JSON, exactly as it was given.",
     "schema": {"type": "string"},
 }
+
+
+@routes.post("/tasks/<id:task_id>/admission")
+@routes.input(api.InvitationCheck)
+@routes.output(api.Admission)
+def admission(task_id: int, json_data: api.InvitationCheck) -> api.Admission:
+    """Ask whether a link would admit a new key, without using it."""
+    return api.Admission(refusal=invitations.check(backend(), task_id, json_data.invitation))
 
 
 @routes.post("/tasks/<id:task_id>/session")
