@@ -154,3 +154,32 @@ def test_the_owners_unit_overrules_the_header_and_a_wrong_one_is_refused(save):
         read(path, data, units={"air": "9**9**9**9"})
     with pytest.raises(BadInputError, match="did you mean 'air'"):
         read(path, data, units={"aire": "inHg"})
+
+
+def test_a_sites_details_give_units_and_the_zone(save):
+    flags = range(60)
+    names = ["Site,Time Zone,Power Units", *(f"Flag {n}" for n in flags)]
+    details = [",".join(names), ",".join(["Shed,-7,W", *("Clear" for _ in flags)])]
+    path = save([*details, "time,Power,Volts", *(f"{t},500,230" for t in hours(3, DAY))])
+    found = read(path, task(units={"power": "kW"}), time_zone="UTC")
+    assert found == [(time, 0.5) for time in hours(3, DAY + timedelta(hours=7))]
+
+
+@pytest.mark.parametrize(("unit", "size"), [("kWh", 1), ("kW", 2)])
+def test_whole_days_from_half_past_midnight_are_stamped_at_their_ends(save, unit, size):
+    rows = [f"{DAY + timedelta(minutes=30 * (n + 1))},{n // 2 % 3 * size}" for n in range(48)]
+    data = task("use", step="1h", units={"use": "kWh"}, totals=["use"])
+    assert values(save([f"time,use ({unit})", *rows]), data) == [0, 2, 4] * 8
+
+
+def test_registers_that_take_turns_are_offered_as_one(save):
+    rows = [
+        f"{time},{way} {'day' if 7 <= time.hour < 22 else 'night'},{power}"
+        for time in hours(48, DAY)
+        for way, power in (("Import", 5), ("Export", 1))
+    ]
+    path = save(["time,register,power", *rows])
+    with pytest.raises(AmbiguousInputError) as asked:
+        read(path)
+    assert asked.value.answers[:3] == ("Export*", "Import*", "Export day")
+    assert values(path, task(), where={"register": "Import*"}) == [5] * 48

@@ -103,6 +103,10 @@ ALIKE = {
         *("time,power,volts", *rows("{t},{n},230")[:3]),
         *("", "Power failure,restart 2", "Card ready", *rows("{t},{n},230")[3:]),
     ],
+    "a summary first": [
+        *("Kind,Count,Longest,Shortest", "Rest,2,8,6", ""),
+        *("time,power,,", *rows("{t},{n},,")),
+    ],
     "another table": ["time,power", *rows("{t},{n}"), "", "Alarm,Count,Limit", "1,2,3"],
 }
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import compress, count, pairwise
 
 from fedsense.data.files.cells import is_time, is_value, names_a_time
-from fedsense.data.files.metadata import Facts, Stated, zone_in
+from fedsense.data.files.metadata import Facts, Stated, units_in, zone_in
 from fedsense.data.files.numbers import is_blank
 
 Rows = list[list[str]]
@@ -62,6 +62,7 @@ class Layout:
         made = dict(zip(self.names, processing, strict=False))
         return Stated(
             zone_in(facts),
+            units_in(facts, (), self.names, None),
             amounts=frozenset(name for name in made if made[name] == _TOTAL),
             ends=frozenset(name for name in made if made[name] in _SUMMARIES),
             preamble="\n".join(",".join(row).rstrip(",") for row in others),
@@ -81,7 +82,7 @@ def find_layout(rows: Rows, header_row: int | None) -> Layout:
     header = _find_header(rows, valued, width) if header_row is None else header_row - 1
     if header is None or header >= len(rows):
         are_readings = (
-            _values(row, valued) and not (_words(row, valued) and _is_detail(trimmed(row), width))
+            _values(row, valued) and not (_words(row, valued) and _is_detail(row, valued))
             for row in rows
         )
         start = next(compress(count(), are_readings), 0)
@@ -160,11 +161,14 @@ def _is_subheading(row: list[str], valued: list[int]) -> bool:
     return not _values(row, valued) and (_words(row, valued) > 0 or row.count("-") > 1)
 
 
-def _is_detail(row: list[str], width: int) -> bool:
+def _is_detail(row: list[str], valued: list[int]) -> bool:
     """A title, or a key and its values, above readings that may have no header at all."""
+    row, width = trimmed(row), valued[-1] + 1
     if len(row) > 1 and names_a_time(row[0]):
         return False
-    return 3 * len(row) <= width or (abs(len(row) - width) > 1 and "".join(row[1:2]).isdigit())
+    is_list = abs(len(row) - width) > 1 and "".join(row[1:2]).isdigit()
+    # Columns may be numbered, from 1 or from 0.
+    return 3 * len(row) <= width or (is_list and not "".join(row[2:4]).isdigit())
 
 
 def _find_header(rows: Rows, valued: list[int], width: int) -> int | None:
@@ -183,12 +187,17 @@ def _find_header(rows: Rows, valued: list[int], width: int) -> int | None:
         if (
             words
             and not _values(row, valued[:1])
-            and not _is_detail(trimmed(row), width)
+            and not _is_detail(row, valued)
             and all(row != rows[earlier] for earlier in scores)
         ):
             names = len(set(row[:width]) - {""}) - sum(map(bool, row[width:]))
             units = _are_units(row)
             is_title = width > 1 and not any(row[1:])
+            # A wider table, such as a summary, may stand above that of the readings.
+            if scores and not (units or any(rows[at - 1])) and words == len(valued):
+                header, *between = rows[max(scores, key=scores.__getitem__) : at]
+                is_other = {*header}.isdisjoint(row[column] for column in valued)
+                scores = {} if is_other and any(_values(r, valued) for r in between) else scores
             scores[at] = (names + words - 2 * units - is_title, -seen, not units, at)
     best = max(scores, key=scores.__getitem__, default=None)
     if best is None:

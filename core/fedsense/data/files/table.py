@@ -179,7 +179,9 @@ class Table:
             return
         header = self.header(name, "where")
         text = self.text(Column(header, header), (value,))
-        kept = self.frame.filter(text.cast(pl.String) == value)
+        cells = text.cast(pl.String)
+        is_start = value.endswith("*") and value not in cells
+        kept = self.frame.filter(cells.str.starts_with(value[:-1]) if is_start else cells == value)
         if kept.is_empty():
             question = f"{self.name} has no row whose {header} is {quoted(value)}"
             raise AmbiguousInputError(question, f"where.{name}", text.drop_nulls().unique().sort())

@@ -42,7 +42,7 @@ class Totaller:
     def __init__(self, rows: Rows, name: str, source: Source) -> None:
         self._rows, self._name = rows, name
         self._values, self._form, self._per_second = source.values, source.form, source.per_second
-        self._at_end = source.form == "amount" and rows.stamps_ends(name)
+        self._at_end = source.form != "counter" and rows.stamps_ends(name)
         self._step = rows.steps.step
         self._answer = rows.table.options.gaps.get(name)
         self._found: Counter[str] = Counter()

@@ -51,13 +51,13 @@ def refuse_mixed_sensors(
         for name in named:
             sources = table.frame[name][rows]
             if _are_few(sources) and _overlap(_in_order(own, values, sources), name == PART):
-                raise _question(table, column, name)
+                raise _question(table, column, name, times)
         middle = _middle(own)
         for name in unnamed:
             if _are_few(sources := table.frame[name][rows][middle], 1000):
                 found = _in_order(own[middle], values[middle], sources)
                 if (repeats and _tells_apart(found)) or _take_turns(found):
-                    raise _question(table, column, name)
+                    raise _question(table, column, name, times)
 
 
 def _largest(groups: Indices | None) -> list[Indices | slice]:
@@ -129,12 +129,21 @@ def _take_turns(rows: pl.DataFrame) -> bool:
     return bool(is_steady and within is not None and within < across / 2)
 
 
-def _question(table: Table, column: Column, name: str) -> AmbiguousInputError:
+def _answers(sources: pl.Series, times: Indices) -> list[str]:
+    """Values that begin alike and never share a time, as "Use day" and "Use night", are one."""
+    rows = pl.DataFrame({"source": sources.cast(pl.String), "time": times}).drop_nulls().unique()
+    by_start = rows.group_by(start=pl.col("source").str.extract(r"^(\p{L}+)[ _-]\p{L}"))
+    starts = by_start.agg(is_one=(pl.n_unique("source") > 1) & pl.col("time").is_unique().all())
+    joined = starts.filter("is_one")["start"].drop_nulls() + "*"
+    return [*joined.sort(), *rows["source"].unique().sort()]
+
+
+def _question(table: Table, column: Column, name: str, times: Indices) -> AmbiguousInputError:
     if name == PART:
         what, option, values = "files or sheets", "sheet", table.parts
     else:
         what, option = f"values of {quoted(name)}", f"where.{name}"
-        values = table.text(Column(name, name)).drop_nulls().unique().sort().to_list()
+        values = _answers(table.text(Column(name, name)), times)
     remark = f". {table.clock_remark}" if table.clock_remark else ""
     return AmbiguousInputError(
         f"{table.name}: {quoted(column.name)} mixes the readings of several {what}, of "

@@ -16,7 +16,8 @@ from fedsense.data.names import matches
 from fedsense.data.questions import AmbiguousInputError, quoted
 from fedsense.data.rows.clocks import read_clock, stated_zone, zone_column
 from fedsense.data.rows.left_out import in_spans, name_rows, stray_rows
-from fedsense.data.times.dates import DAY, Moments, with_late_midnights
+from fedsense.data.rows.resampling import usual_gap
+from fedsense.data.times.dates import DAY, HOUR, Moments, with_late_midnights
 from fedsense.data.times.numbered_times import as_numbers
 from fedsense.data.times.time_columns import (
     guess_time_columns,
@@ -90,8 +91,15 @@ def read_timeline(table: Table, headers: list[str], group: str | None = None) ->
         is_increasing = bool((times[1:] > times[:-1]).all())
     # The last date of a period of whole days is part of that period.
     ends = marks_ends(table.frame.select(headers)) and bool((clock % DAY).any())
+    ends = ends or _end_whole_days(clock)
     doubled = None if is_increasing else _doubled(table, times, clock)
     return Timeline(headers, times, clock, offset is not None, is_increasing, ends, doubled)
+
+
+def _end_whole_days(clock: Indices) -> bool:
+    """An export of whole days runs from 00:15 to 00:00 if its times are the ends of intervals."""
+    gap = usual_gap(np.sort(clock[:1000]))
+    return bool(gap and gap <= HOUR and clock.min() % DAY == gap and clock.max() % DAY == 0)
 
 
 def _without_untimed(table: Table, headers: list[str], moments: Moments) -> Moments:

@@ -55,16 +55,16 @@ def zone_in_text(text: str) -> Zone:
 
 def zone_in_preamble(preamble: str) -> Zone:
     """From "Time zone: UTC", "All times are in CET", or such a name with its value below it."""
-    lines = [line[:400] for line in preamble.splitlines()]
-    rows = [[cell.strip('" ') for cell in re.split(r"[,;\t]", line)] for line in lines]
+    lines = preamble.splitlines()
+    rows = [[cell[:400].strip('" ') for cell in re.split(r"[,;\t]", line)] for line in lines]
     found = []
     for line, row, below in zip(lines, rows, [*rows[1:], []], strict=False):
         if len(row) == len(below) > 2:
             found += [
                 zone_in_cell(below[at]) for at, name in enumerate(row) if _STATEMENT.search(name)
             ]
-        if statement := _STATEMENT.search(line):
-            found.append(zone_in_cell(line[statement.end() :].strip('":=,;\t ')))
+        if statement := _STATEMENT.search(line[:400]):
+            found.append(zone_in_cell(line[statement.end() : 400].strip('":=,;\t ')))
     offset = next((zone.offset for zone in found if zone.offset is not None), None)
     return Zone(offset, next((zone.name for zone in found if zone.name), None))
 
