@@ -71,6 +71,12 @@ def unit_in_name(name: str, others: Iterable[str] = ()) -> str | None:
     return unit
 
 
+def may_be_in(name: str, unit: str) -> bool:
+    """Whether a name leaves room for a known unit that is written elsewhere."""
+    measured, told = dimension(unit), _told_by(name)
+    return bool(measured) and not split_unit(name)[1] and (measured in told or not told)
+
+
 def legend_of(name: str, preamble: str) -> str:
     """What a line above the header says of one column, as in "HH = hour (UT)"."""
     own = rf'(?im)^[#"\s]{{0,9}}{re.escape(name)}"?[ \t]*[=:][ \t]*(.+)'
@@ -117,7 +123,7 @@ def _without_labels(text: str) -> str:
     """The unit in "avg °F", "in kWh" or "kWh, net"."""
     parts = [p for p in re.split(r"[,;] ", text.strip()) if not re.fullmatch(LABELS, p, re.I)]
     rest = ", ".join(parts)
-    trimmed = re.sub(rf"(?i)^(?:in|en|min|{LABELS}) | (?:min|{LABELS})$", "", rest)
+    trimmed = re.sub(rf"(?i)^(?:(?:.* )?in|en|min|{LABELS}) | (?:min|{LABELS})$", "", rest)
     return trimmed if dimension(trimmed) and not dimension(rest) else rest
 
 

@@ -183,3 +183,33 @@ def test_registers_that_take_turns_are_offered_as_one(save):
         read(path)
     assert asked.value.answers[:3] == ("Export*", "Import*", "Export day")
     assert values(path, task(), where={"register": "Import*"}) == [5] * 48
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        [",Mains [W],,Air (°C)", "time,night,power,inside"],
+        [",V,W,", "time,night,power,inside"],
+        ["time,night,power (real power in watts),inside"],
+    ],
+)
+def test_units_above_the_names_or_in_a_description(save, heading):
+    path = save([*heading, *(f"{time},1,500,20" for time in hours(3))])
+    assert values(path, task(units={"power": "kW"})) == [0.5] * 3
+
+
+def test_a_column_of_zones_is_no_time_of_day(save):
+    path = save(["date,Time Zone,power", *(f"2024/05/0{n},UTC+01:00,{n}" for n in (1, 2, 3))])
+    assert values(path, task()) == [1, 2, 3]
+
+
+def test_a_total_that_rests_at_night_names_no_sensors(save):
+    powers = [0] * 28 + [10, 60, 20, 70] * 5
+    rows = [f"{t},{powers[n]},{sum(powers[: n + 1])}" for n, t in enumerate(hours(48))]
+    assert values(save(["time,power,yield", *rows]), task()) == powers
+
+
+def test_one_row_in_the_skipped_hour_does_not_put_the_zone_in_doubt(save):
+    clocks = ("01:15", "01:30", "01:45", "02:00", "03:00", "03:15")
+    path = save(["time,power", *(f"2025-03-30 {clock},{n}" for n, clock in enumerate(clocks))])
+    assert values(path, task(), time_zone="Europe/Rome") == [0, 1, 2, 4, 5]

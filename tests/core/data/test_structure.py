@@ -107,6 +107,7 @@ ALIKE = {
         *("Kind,Count,Longest,Shortest", "Rest,2,8,6", ""),
         *("time,power,,", *rows("{t},{n},,")),
     ],
+    "details in a row": ["site,Shed,report,Daily", "", "time,power,,", *rows("{t},{n},,")],
     "another table": ["time,power", *rows("{t},{n}"), "", "Alarm,Count,Limit", "1,2,3"],
 }
 

@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import compress, count, pairwise
+from itertools import compress, count, pairwise, zip_longest
 
 from fedsense.data.files.cells import is_time, is_value, names_a_time
 from fedsense.data.files.metadata import Facts, Stated, units_in, zone_in
 from fedsense.data.files.numbers import is_blank
+from fedsense.data.names import may_be_in, split_unit
+from fedsense.data.units import dimension
 
 Rows = list[list[str]]
 SAMPLE_ROWS = 400
@@ -62,11 +64,22 @@ class Layout:
         made = dict(zip(self.names, processing, strict=False))
         return Stated(
             zone_in(facts),
-            units_in(facts, (), self.names, None),
+            self._units_above() | units_in(facts, (), self.names, None),
             amounts=frozenset(name for name in made if made[name] == _TOTAL),
             ends=frozenset(name for name in made if made[name] in _SUMMARIES),
             preamble="\n".join(",".join(row).rstrip(",") for row in others),
         )
+
+    def _units_above(self) -> dict[str, str]:
+        """A heading such as "Power (kW)" spans the columns up to the next. A title spans none."""
+        headings = self.above[self.header - 1] if self.header else []
+        found, spanning = {}, None
+        for name, heading in zip_longest(self.names[1:], headings[1:], fillvalue=""):
+            spanning = split_unit(heading)[1] if heading else spanning
+            unit = heading if dimension(heading) else spanning
+            if unit and not any(headings[:1]) and may_be_in(name, unit):
+                found[name] = unit
+        return found
 
 
 def find_layout(rows: Rows, header_row: int | None) -> Layout:
@@ -177,6 +190,8 @@ def _find_header(rows: Rows, valued: list[int], width: int) -> int | None:
         return max(range(len(rows)), key=lambda at: sum(map(bool, rows[at])), default=None)
     scores: dict[int, tuple[int, int, bool, int]] = {}
     readings = seen = 0
+    # A spreadsheet pads the readings to the width of any summary or title above them.
+    filled = min(width, max(len(trimmed(row)) for row in body_of(rows)))
     for at, row in enumerate(rows):
         words = _words(row, valued)
         readings = readings + 1 if _values(row, valued) and not words and len(row) >= width else 0
@@ -190,14 +205,9 @@ def _find_header(rows: Rows, valued: list[int], width: int) -> int | None:
             and not _is_detail(row, valued)
             and all(row != rows[earlier] for earlier in scores)
         ):
-            names = len(set(row[:width]) - {""}) - sum(map(bool, row[width:]))
+            names = len(set(row[:filled]) - {""}) - sum(map(bool, row[width:]))
             units = _are_units(row)
             is_title = width > 1 and not any(row[1:])
-            # A wider table, such as a summary, may stand above that of the readings.
-            if scores and not (units or any(rows[at - 1])) and words == len(valued):
-                header, *between = rows[max(scores, key=scores.__getitem__) : at]
-                is_other = {*header}.isdisjoint(row[column] for column in valued)
-                scores = {} if is_other and any(_values(r, valued) for r in between) else scores
             scores[at] = (names + words - 2 * units - is_title, -seen, not units, at)
     best = max(scores, key=scores.__getitem__, default=None)
     if best is None:

@@ -114,7 +114,8 @@ def _tells_apart(rows: pl.DataFrame) -> bool:
 
 def _take_turns(rows: pl.DataFrame) -> bool:
     """Whether each source reports at its own steady pace, and the readings zigzag between them."""
-    if rows.height < 12 or (rows["source"] != rows["source"].shift()).sum() < 0.4 * rows.height:
+    turns = (rows["source"] != rows["source"].shift()).sum()
+    if rows.height < 12 or turns < max(0.4 * rows.height, 3 * rows["source"].n_unique()):
         return False
     value = pl.col("value").cast(pl.String).str.replace(",", ".").cast(pl.Float64, strict=False)
     gap = pl.col("time").diff().over("source")

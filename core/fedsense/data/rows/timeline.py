@@ -173,7 +173,10 @@ def _located(table: Table, headers: list[str], moments: Moments, keys: list[str]
         return moments
     cells = table.frame.select(table.headers).drop(headers).filter(skipped)
     has_readings = any(as_numbers(column.cast(pl.String)).abs().max() for column in cells)
-    if own and not stated.name and has_readings and table.options.unreadable == "refuse":
+    # A clock that follows the zone may still leave a row at the edge of the hour.
+    is_filled = 2 * skipped.sum() * (usual_gap(written.sort().to_numpy()) or HOUR) >= HOUR
+    is_doubtful = has_readings and is_filled and table.options.unreadable == "refuse"
+    if own and not stated.name and is_doubtful:
         moment = cast(datetime, written.filter(skipped).cast(pl.Datetime("us"))[0])
         hours = (ZoneInfo(own).utcoffset(moment) or timedelta()) / timedelta(hours=1)
         winter = f"Etc/GMT{-hours:+g}"

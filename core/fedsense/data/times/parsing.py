@@ -71,7 +71,7 @@ def kind_of(column: pl.Series) -> str | None:
     if not dotted_clock and 2 * sum(are_dates(text)) > len(text):
         return "date"
     # A time of day with an unknown word beside it must be refused, not passed over.
-    worded = text.str.contains(r"^\D{0,8}\d{1,2}:\d\d(:\d\d)?\D{0,12}$").sum()
+    worded = text.str.contains(r"^[^-+\d]{0,8}\d{1,2}:\d\d(:\d\d)?\D{0,12}$").sum()
     return "clock" if 2 * max(sum(are_times_of_day(text)), worded) > len(text) else None
 
 
