@@ -30,7 +30,11 @@ _IN_WORDS = {
         "first": "Keep the first",
         "last": "Keep the last",
     },
-    "quantities": {"counter": "A running total", "amount": "An amount in each interval"},
+    "quantities": {
+        "level": "A level, such as power",
+        "counter": "A running total",
+        "amount": "An amount in each interval",
+    },
     "gaps": {"zero": "It was zero", "missing": "It is not known"},
     "where": {"*": "Average them all"},
     "sheet": {"*": "Average them all"},

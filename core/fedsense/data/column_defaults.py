@@ -86,7 +86,12 @@ def _bounds(data: DataSettings, name: str, values: Floats) -> Bounds:
     if lowest == 0 and says(name, told.PERCENTAGE) and measures in ("percent", None):
         is_percent = measures == "percent" or highest > 1
         return Bounds(min=0, max=100 if is_percent and highest <= 100 else None)
-    if lowest == 0 and (says(name, told.NEVER_NEGATIVE) or data.quantities[name] == "counter"):
+    is_unsigned = says(name, told.NEVER_NEGATIVE) or measures in told.NEVER_NEGATIVE_DIMENSIONS
+    if lowest == 0 and is_unsigned:
+        return Bounds(min=0)
+    if says(name, told.MAYBE_SIGNED) and not is_unsigned:
+        return Bounds()
+    if lowest == 0 and data.quantities[name] == "counter":
         return Bounds(min=0)
     if highest <= 0 or lowest < -_NEAR_ZERO * highest:
         return Bounds()

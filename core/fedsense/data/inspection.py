@@ -18,8 +18,8 @@ from fedsense.data.loading import load_examples
 from fedsense.data.names import key, matches, split_unit, words
 from fedsense.data.plots import Plot, plot
 from fedsense.data.problems import find_problems, summarise
+from fedsense.data.quantities.counter_detection import quantity_in_file
 from fedsense.data.quantities.error_codes import describe_codes, error_codes
-from fedsense.data.quantities.inference import infer_quantity
 from fedsense.data.questions import NoReadingsError
 from fedsense.data.rows.repeats import note_repeats
 from fedsense.data.rows.resampling import usual_gap
@@ -195,7 +195,7 @@ def _without_error_codes(
 def _quantity(table: Table, column: Column, unit: str | None, in_order: pl.Series) -> Quantity:
     if column.header in table.stated.amounts:
         return "amount"
-    return infer_quantity(column.name, unit, in_order.drop_nulls().to_numpy())
+    return quantity_in_file(column.name, unit, in_order.drop_nulls().to_numpy())
 
 
 def _iso(timeline: Timeline, row: np.intp) -> str:

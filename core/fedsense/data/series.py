@@ -14,7 +14,7 @@ from fedsense.data.files.table import Table
 from fedsense.data.grid import TimeGrid, Values
 from fedsense.data.loading import Request
 from fedsense.data.quantities.angles import circular_mean
-from fedsense.data.quantities.compass import compass_degrees
+from fedsense.data.quantities.directions import compass_degrees
 from fedsense.data.quantities.inference import (
     IN_WORDS,
     infer_quantity,
@@ -33,6 +33,7 @@ from fedsense.spec.data import DataSettings, Quantity, ReadOptions
 from fedsense.wire.records import Record, suggest
 
 _MOST_CATEGORIES = 256
+_OPTIONS_BY_NAME = ("columns", "units", "counters", "quantities", "gaps", "scale", "codes", "keep")
 
 
 class TableReader(Record):
@@ -227,7 +228,7 @@ class _Series:
         if source.per_second and source.form == "amount":
             seconds = interval(self.rows, source.values) or seconds
         if source.form == "rate":
-            return source.factor * seconds, 0.0
+            return source.factor * (1 if source.per_second else seconds), 0.0
         return source.factor / (seconds if source.per_second else 1), source.shift
 
     def _held(self, name: str, values: Floats, gathered: Floats) -> Floats:
@@ -242,16 +243,7 @@ class _Series:
 
 def _check_names(options: ReadOptions, data: DataSettings) -> None:
     known = [*data.measured, *data.time, *([data.group] if data.group else [])]
-    for option in (
-        "columns",
-        "units",
-        "counters",
-        "quantities",
-        "gaps",
-        "scale",
-        "codes",
-        "keep",
-    ):
+    for option in _OPTIONS_BY_NAME:
         for name in getattr(options, option):
             if name not in known:
                 problem = f"the task has no column {quoted(name)}{suggest(name, known)}"

@@ -51,10 +51,12 @@ def steps_per_reading(data: DataSettings, options: ReadOptions) -> int:
     held = math.ceil(options.hold / data.step) if data.step else 0
     quantities = {quantity_of(data, name) for name in data.measured}
     quantities |= {own for name in data.measured if (own := options.quantity(name))}
-    if data.step and any(_converts_over_time(unit_of(data, name)) for name in data.measured):
+    is_zero_filled = "zero" in options.gaps.values()
+    converts = any(_converts_over_time(unit_of(data, name)) for name in data.measured)
+    if data.step and (converts or is_zero_filled):
         quantities.add("amount")
     # A counter's next rise may then come at any later time, and count in as many windows again.
-    is_apart = "counter" in quantities and "zero" in options.gaps.values()
+    is_apart = "counter" in quantities and is_zero_filled
     again = data.window + data.horizon + data.max_gap + data.stride if is_apart else 0
     return 1 + held + _further_steps(quantities) + again
 

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from fedsense.data.column_defaults import settled
 from fedsense.data.loading import column_names, load_examples, load_inputs
+from fedsense.data.names import unit_in_name
 from fedsense.data.quantities.inference import infer_quantity
 from fedsense.data.questions import AmbiguousInputError
 from fedsense.data.steps import load_steps
@@ -41,30 +42,30 @@ def notes(path, data, **options):
     return " ".join(load_steps(path, data, ReadOptions(**options)).notes)
 
 
-@pytest.mark.parametrize(
-    ("name", "unit", "quantity"),
-    [
-        ("Consumption", "kWh", "amount"),
-        ("energy", "kW", "level"),
-        ("Battery stored", "kWh", "level"),
-        ("Battery charge", "kWh", "amount"),
-        ("RAIN", None, "amount"),
-        ("rain rate", None, "level"),
-        ("Rain", "mm/h", "level"),
-        ("strain", None, "level"),
-        ("Snow depth", "mm", "level"),
-        ("Water", "L", "amount"),
-        ("Water tank", "L", "level"),
-        ("WindDir", None, "angle"),
-        ("wind_direction_std", "°", "level"),
-        ("direction", None, "level"),
-        ("direction", "deg", "angle"),
-        ("latitude", "°", "level"),
-        ("Bearing temperature", "°C", "level"),
+NAMES = {
+    "amount": [
+        *("Consumption (kWh)", "Battery charge (kWh)", "To battery (kWh)", "Night rate (kWh)"),
+        *("Storage heater (kWh)", "RAIN", "dailyrainin", "Précipitations (mm)", "Gas (m³)"),
+        *("ENERGY.Today", "evaporation (mm)", "steps"),
     ],
-)
-def test_a_name_and_unit_tell_the_quantity(name, unit, quantity):
-    assert infer_quantity(name, unit) == quantity
+    "angle": [
+        *("WindDir", "direction (deg)", "wind_deg", "GustAngle", "WD10M", "wave direction"),
+        *("Dirección del viento", "Wind (°)"),
+    ],
+    "level": [
+        *("energy (kW)", "Battery energy (kWh)", "energy price", "ENERGY.Voltage", "total power"),
+        *("net load", "rain rate", "rainratein", "Rain (mm/h)", "rain (mm/day)", "RAIN_QC"),
+        *("strain", "terrain (m)", "Ukraine load", "evaporator temperature", "Snow depth (mm)"),
+        *("Water tank (L)", "wind_direction_std (°)", "wind_dir_sin", "compass x", "direction"),
+        *("latitude (°)", "temperature °", "Bearing temperature (°C)"),
+    ],
+}
+
+
+@pytest.mark.parametrize(("quantity", "names"), NAMES.items())
+def test_a_name_and_unit_tell_the_quantity(quantity, names):
+    found = {name: infer_quantity(name, unit_in_name(name)) for name in names}
+    assert found == dict.fromkeys(names, quantity)
 
 
 @pytest.mark.parametrize("night", ["", None], ids=["blank", "no row"])
@@ -144,6 +145,30 @@ def test_power_becomes_energy(save):
     assert steps(changes, energy(), hold="2h") == [1.5, 2.25]
 
 
+def test_a_rate_is_summed_over_its_own_unit_of_time(save):
+    data = task("water", step="1h", totals="water")
+    assert steps(save(rows([2] * 4, 15, "water (L/min)")), data) == [120]
+
+
+def test_a_rate_without_a_unit_is_not_taken_for_an_amount(save):
+    path, own = save(rows([2] * 4, 15, "power")), {"columns": {"energy": "power"}}
+    with pytest.raises(AmbiguousInputError, match=r"quantities\.energy"):
+        steps(path, energy(), **own)
+    assert steps(path, energy(), quantities={"energy": "level"}, **own) == [2]
+    assert steps(path, energy(), quantities={"energy": "amount"}, **own) == [8]
+    with pytest.raises(BadInputError, match="an amount and no level"):
+        steps(save(rows([2] * 4, 15)), energy(), quantities={"energy": "level"})
+
+
+def test_a_days_mean_power_counts_the_night_that_an_inverter_sleeps(save):
+    path = save(rows(([None] * 8 + [3] * 8 + [None] * 8) * 3, header="power (kW)"))
+    with pytest.raises(AmbiguousInputError, match=r"gaps\.power"):
+        steps(path, task(step="1d"))
+    assert steps(path, task(step="1d"), gaps={"power": "zero"}) == [1, 1, 1]
+    assert steps(path, task(step="1d"), gaps={"power": "missing"}) == [3, 3, 3]
+    assert steps(path, task(step="1h"), gaps={"power": "zero"})[:24] == [3] * 8 + [0] * 16
+
+
 def test_a_sum_over_the_last_hour_is_counted_once(save):
     path = save(rows([6] * 12, 10, "rain_1h"))
     assert steps(path, task("rain", step="1h"), columns={"rain": "rain_1h"}) == [6, 6]
@@ -158,37 +183,38 @@ def test_a_shower_is_not_carried_across_a_gap(save):
     assert load_inputs(path, task("rain", step="1h")).readings[:, 0].tolist() == [0, 0, 9, 0, 0]
 
 
-@pytest.mark.parametrize(
-    ("totals", "gains"),
-    [
-        ([7000, 7001, 7002, 0, 7004, 7005], [1, 1, 1, 1, 1]),
-        ([7000, 7001, 0, 0, 0, 0, 0, 7001, 7002], [1, *[None] * 6, 1]),
-        ([7000, 7001, 7002, 90_000, 7004, 7005], [1, 1, 1, 1, 1]),
-        ([7000, 7002, 7001.9, 7004, 7006], [2, 1, 1, 2]),
-        ([7000, 7001, 7002, 0.5, 1.5, 2.5], [1, 1, None, 1, 1]),
-        ([99_997, 99_998, 99_999.5, 0.5, 1.5], [1, 1.5, 1, 1]),
-        ([65_530, 65_534, 2, 6], [4, 4, 4]),
-        ([7000, 7001, 7002, 3000, 3001, 3002], [1, 1, None, 1, 1]),
-        ([0, 0, 7000, 7001, 7002, 7003], [0, None, 1, 1, 1]),
-        ([10, 11, None, None, None, 15, 16, 17], [1, None, None, None, None, 1, 1]),
-        ([0.01, 0.02, 0.03, 7.03, 7.04], [0.01, 0.01, 7, 0.01]),
-    ],
-    ids=[
-        "dip",
-        "off",
-        "spike",
-        "noise",
-        "reboot",
-        "digits",
-        "bits",
-        "new",
-        "late",
-        "outage",
-        "use",
-    ],
-)
+COUNTERS = {
+    "dip": ([7000, 7001, 7002, 0, 7004, 7005], [1, 1, 1, 1, 1]),
+    "off": ([7000, 7001, 0, 0, 0, 0, 0, 7001, 7002], [1, *[None] * 6, 1]),
+    "staged dip": ([7000, 7001, 7002, 0, 0, 3000, 7006, 7007], [1, 1, *[None] * 4, 1]),
+    "spike": ([7000, 7001, 7002, 90_000, 7004, 7005], [1, 1, 1, 1, 1]),
+    "stale": ([7000, 7002, 7001, 7004, 7006], [2, 1, 1, 2]),
+    "rounding": ([7000, 7002, 7004, 7003.999, 7003.999, 7005.999], [2, 2, 0, 0, 2]),
+    "reboot": ([7000, 7001, 7002, 0.5, 1.5, 2.5], [1, 1, None, 1, 1]),
+    "digits": ([99_997, 99_998, 99_999.5, 0.5, 1.5], [1, 1.5, 1, 1]),
+    "bits": ([65_530, 65_534, 2, 6], [4, 4, 4]),
+    "lower meter": ([7000, 7001, 7002, 3000, 3001, 3002], [1, 1, None, 1, 1]),
+    "higher meter": ([*range(100, 161), 900, 901], [*[1] * 60, None, 1]),
+    "late": ([0, 0, 7000, 7001, 7002, 7003], [0, None, 1, 1, 1]),
+    "outage": ([10, 11, None, None, None, 15, 16, 17], [1, None, None, None, None, 1, 1]),
+    "heavy use": ([0.01, 0.02, 0.03, 7.03, 7.04], [0.01, 0.01, 7, 0.01]),
+    "net": ([700, 701, 700, 698, 695, 693, 692, 694], [1, -1, -2, -3, -2, -1, 2]),
+    "net, dip": (
+        [*range(700, 690, -1), 0, 689, 690, 691],
+        [*[-1] * 11, 1, 1],
+    ),
+    "net, reset": ([*range(700, 690, -1), 0, -1, 1], [*[-1] * 9, None, -1, 2]),
+}
+
+
+@pytest.mark.parametrize(("totals", "gains"), COUNTERS.values(), ids=COUNTERS)
 def test_a_counter_is_differenced_through_its_faults(save, totals, gains):
     assert steps(save(rows(totals)), energy(), counters="energy") == [*gains, None]
+
+
+def test_a_net_total_that_restarts_at_midnight(save):
+    day = [0, 1, 2, 0, -2, -4, -6, -8, -7, -6, -5, -5]
+    assert steps(save(rows(day * 3, 120)), energy("1d"), counters="energy") == [-5] * 3
 
 
 @pytest.mark.parametrize("step", ["6h", "1d"])
@@ -204,7 +230,8 @@ def test_a_daily_yield_with_rows_only_by_day(save):
 
 
 def test_a_running_total_that_nobody_declared_is_asked_about(save):
-    for totals in ([7000, 7000.5, 7001, 7001.5, 0, 7002.5], [0, 3, 6, 9] * 4):
+    net, idle, down = [7000, 7001, 6999, 6998] * 4, [7000] * 9 + [7000.5] * 9, range(0, -16, -1)
+    for totals in ([7000, 7000.5, 7001, 7001.5, 0, 7002.5], [0, 3, 6, 9] * 4, net, idle, down):
         with pytest.raises(AmbiguousInputError) as asked:
             steps(save(rows(totals, 360)), energy("1d"))
         assert (asked.value.option, asked.value.answers[0]) == ("quantities.energy", "counter")
@@ -256,6 +283,34 @@ def test_totals_are_conserved_under_any_step_zone_gap_and_order(save, seed):
         assert load_steps(shuffled, data, options).frame.equals(found.frame)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_each_whole_step_holds_what_accrued_in_it(save, seed):
+    rng, form = np.random.default_rng(seed), ("amount", "power", "counter", "net")[seed % 4]
+    zone, hours = str(rng.choice(ZONES)), int(rng.choice([1, 3, 24]))
+    first = datetime(2025, *[(3, 7), (3, 28), (4, 3), (10, 24)][rng.integers(4)], tzinfo=UTC)
+    times = [(first + timedelta(minutes=15 * at)).astimezone(ZoneInfo(zone)) for at in range(600)]
+    gains = rng.integers(1, 9, 600) - (0 if form == "counter" else 12 * (np.arange(600) % 96 > 60))
+    values = {"amount": gains, "power": 4000 * gains}.get(form, 5000 + gains.cumsum() - gains)
+    lost = range(start := rng.integers(150, 250), start + rng.integers(100, 150))
+    header = "energy (W)" if form == "power" else "energy (kWh)"
+    lines = [f"{times[at].isoformat()},{values[at]}" for at in range(600) if at not in lost]
+
+    options = ReadOptions(time_zone=zone, counters=["energy"] * (form in ("counter", "net")))
+    path = save([f"time,{header}", *rng.permutation(lines)])
+    found = load_steps(path, energy(f"{hours}h"), options).frame.rows()
+    edges = [datetime.fromisoformat(time).timestamp() for time, _ in found]
+    places = np.searchsorted([time.timestamp() for time in times], edges)
+    checked = 0
+    for (_, value), begin, end in zip(found[1:], places[1:], places[2:], strict=False):
+        if end < lost.start or begin > lost.stop:
+            assert value == gains[begin:end].sum()
+            checked += 1
+        elif len({*range(begin, end)} & {*lost}) > (end - begin) / 10:
+            # A counter's rise across a gap of up to two steps is shared.
+            assert value is None or (options.counters and hours == 24)
+    assert checked
+
+
 @pytest.mark.parametrize("name", ["temp", "wind direction"])
 def test_the_order_of_rows_changes_no_level_or_angle(save, name):
     rng = np.random.default_rng(0)
@@ -273,6 +328,31 @@ def test_angles_average_on_the_circle(save):
         task("wind direction", units={"wind direction": "°"}),
     ) == [270]
     assert steps(save(rows(["NNW", "NNE", "Calm", "West"], 30, "wind direction")), data) == [0, 270]
+
+
+def test_the_other_points_tell_whether_o_is_east_or_west(save):
+    def read(*points):
+        return steps(save(rows(points, header="heading")), task("heading"))
+
+    assert (read("SO", "W"), read("SO", "E"), read("ZO", "O")) == ([135, 270], [225, 90], [135, 90])
+    with pytest.raises(BadInputError, match="not a number"):
+        read("SO", "N")
+
+
+def test_radians_without_a_unit_are_asked_about(save):
+    path = save(rows(np.arange(-4, 4) * np.pi / 4, header="heading"))
+    with pytest.raises(AmbiguousInputError) as asked:
+        steps(path, task("heading"))
+    found = steps(path, task("heading"), units={"heading": asked.value.answers[0]})
+    assert found == pytest.approx([180, 225, 270, 315, 0, 45, 90, 135], abs=0.001)
+    with pytest.raises(AmbiguousInputError, match="radians or in degrees"):
+        steps(save(rows([10, 200], header="heading")), task("heading", units={"heading": "rad"}))
+
+
+def test_a_code_for_a_variable_wind_is_no_direction(save):
+    data = task("heading", step="1h")
+    assert steps(save(rows([10, 990, 20, 40], 30, "heading")), data) == [10, 30]
+    assert steps(save(rows([300, 500, 800], header="heading")), data) == [300, 140, 80]
 
 
 def test_an_angle_reaches_the_model_with_no_jump_at_north(save):
@@ -315,6 +395,11 @@ def test_an_error_code_is_left_out_only_where_it_stands_apart(save, header, valu
         ("temperature", [0, 0, 12, 25], None),
         ("humidity", [40, 55, 70], Bounds(min=0, max=100)),
         ("rain", [1, 3, 2], Bounds(min=0)),
+        ("pv power", [200, 300, 900, 30], Bounds(min=0)),
+        ("diffuse (W/m²)", [200, 300, 90, 30], Bounds(min=0)),
+        ("grid import", [2, 3, 1], Bounds(min=0)),
+        ("grid power", [0, 0, 0, 5, 900, 30], None),
+        ("current_humidity", [40, 55, 70], Bounds(min=0, max=100)),
     ],
 )
 def test_bounds_follow_from_what_a_column_is_and_never_from_its_range(save, name, values, bounds):

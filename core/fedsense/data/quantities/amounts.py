@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedsense.data.examples import Floats, Indices, Mask
+from fedsense.data.times.dates import DAY, HOUR
 
 # Gaps that differ by less than this share are the same interval, kept by an unsteady clock.
 TOLERANCE = 0.1
@@ -12,6 +13,7 @@ TOLERANCE = 0.1
 _STEADY_GAPS = 8
 # A time within this share of its interval from a step's start was meant to fall on it.
 _JITTER = 0.05
+_SHORTEST_NIGHT, _LONGEST_NIGHT = 4 * HOUR, 20 * HOUR
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,13 @@ def own_intervals(times: Indices, spacing: int) -> Indices:
         return np.full(len(times), min(np.quantile(gaps, 0.25, method="lower"), spacing))
     firsts = firsts[is_steady]
     return np.repeat(gaps[firsts], np.diff(np.r_[0, firsts[1:], len(times)]))
+
+
+def stops_every_day(times: Indices, usual: int) -> bool:
+    """As an inverter does that sleeps at night."""
+    gaps = np.diff(times)
+    nights = np.count_nonzero((gaps > max(_SHORTEST_NIGHT, 1.5 * usual)) & (gaps < _LONGEST_NIGHT))
+    return bool(nights >= max(2, 2 * (gaps.sum() // DAY) / 3))
 
 
 def reported(times: Indices, amounts: Floats, usual: Indices, step: int) -> Intervals:

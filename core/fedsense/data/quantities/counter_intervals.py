@@ -48,8 +48,8 @@ def counted(found: Rises, kept: Readings, step: int, hold: float) -> Intervals:
     is_held = (gaps <= hold) & (gaps > 1.5 * min(usual, step))
     idle = np.where(is_held, gaps - 1, np.minimum(idle, gaps - 1))
 
-    gained = amounts[amounts > 0]
-    at_rest = np.r_[np.inf, amounts][:-1] <= _AT_REST * (gained.mean() if len(gained) else 0)
+    sizes = np.abs(amounts)
+    at_rest = np.r_[np.inf, sizes][:-1] <= _AT_REST * sizes.sum() / max(np.count_nonzero(sizes), 1)
     is_excused = (lost <= max(_OVERLOOKED * step, 60e6)) | at_rest & (lost <= max(step, usual))
     is_excused |= is_held
     fits = ~unknown & (gaps - idle <= (LONGEST_RISE + TOLERANCE) * step)

@@ -5,23 +5,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedsense.data.examples import Floats, Indices, Mask
+from fedsense.data.times.dates import DAY, HOUR, SECOND
 
-_MINUTE = 60_000_000
-_HOUR = 60 * _MINUTE
-_DAY = 24 * _HOUR
-
+# When a daily total may restart. The reading on the hour may still be the old day's total.
+MIDNIGHT = (0, 60 * SECOND)
 # Where registers wrap: at so many decimal digits, or at so many bits of a decimal fraction.
 _LIMITS = np.sort(
     [10.0**digits for digits in range(1, 13)]
     + [2.0**bits / 10**places for bits in (8, 15, 16, 24, 31, 32) for places in range(4)]
 )
 # A fall of less than this share is rounding or noise, and never a reset.
-_SLIGHT = 0.1
+SLIGHT = 0.1
 # The most readings in a row that a spike, or a dip of any shape, may last.
 _BRIEF = 3
 # In usual rises: a jump back from a dip, one that is suspect from zero, and one from any level.
 _JUMP, _FAR, _IMPOSSIBLE = 10, 100, 5000
 _PASSES = 3
+_TINY = 0.03
+# So many rises show how large one can be.
+_MANY = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +43,12 @@ class Rises:
 
 def rises(values: Floats, clock: Indices | None) -> Rises:
     """`values` are in the order of their times, and none is missing."""
-    restart = _usual_restart(values, clock)
-    kept = _without_glitches(values, _passes(clock, restart, _HOUR, len(values)))
+    restart = usual_restart(values, clock)
+    kept = _without_glitches(values, passes(clock, restart, HOUR, len(values)))
     values, clock = values[kept], None if clock is None else clock[kept]
     before, after = values[:-1], values[1:]
     changes = after - before
-    falls, due = changes < 0, _passes(clock, restart, 0, len(values))
+    falls, due = _falls(values), passes(clock, restart, 0, len(values))
     is_daily = bool(
         (falls & due).any() and falls[due & (before > 0)].sum() >= 0.75 * np.sum(due & (before > 0))
     )
@@ -54,12 +56,12 @@ def rises(values: Floats, clock: Indices | None) -> Rises:
     gaps = np.ones(len(changes)) if clock is None else np.maximum(np.diff(clock), 1)
     spans = np.maximum(gaps / np.median(gaps), 1) if len(gaps) else gaps
     large = _quantile((changes / spans)[changes > 0], 0.95) * spans
-    resets = due & falls & (is_daily | (after < (1 - _SLIGHT) * before) & (after <= 3 * large))
+    resets = due & falls & (is_daily | (after < (1 - SLIGHT) * before) & (after <= 3 * large))
     if is_daily and clock is not None:
         # A day may have passed yesterday's total by its first reading.
         fell = clock[1:][falls]
-        near = np.searchsorted(fell, clock[1:] + 3 * _HOUR) > np.searchsorted(
-            fell, clock[:-1] - 3 * _HOUR
+        near = np.searchsorted(fell, clock[1:] + 3 * HOUR) > np.searchsorted(
+            fell, clock[:-1] - 3 * HOUR
         )
         resets |= due & ~near & (changes > 0) & (before > 0)
 
@@ -68,68 +70,51 @@ def rises(values: Floats, clock: Indices | None) -> Rises:
     wrapped[falls] = limits + changes[falls]
     rollovers = falls & ~(due & is_daily) & (wrapped >= 0) & (wrapped <= 2 * large)
     rollovers &= before > _JUMP * large
-    resets |= falls & (after < (1 - _SLIGHT) * before) & (after >= 0) & (after <= 3 * large)
+    resets |= falls & (after < (1 - SLIGHT) * before) & (after >= 0) & (after <= 3 * large)
     resets &= ~rollovers
 
     amounts = np.where(resets, after, np.where(rollovers, wrapped, changes))
-    unknown = (amounts < 0) | _impossible(amounts, (before == 0) & (not is_daily), large)
+    unknown = falls & (amounts < 0) | _impossible(amounts, (before == 0) & (not is_daily), large)
+    unknown |= _unmatched(amounts / spans)
     return Rises(
         kept, np.where(unknown, 0, amounts), resets & ~unknown, rollovers, unknown,
         restart if is_daily else None,
     )  # fmt: skip
 
 
-def looks_like_counter(values: Floats, clock: Indices | None = None, *, is_named: bool) -> bool:
-    """Amounts fall about as often as they rise. `is_named` says that its name suggests a total."""
-    if _mostly_rises(values, clock, is_named=is_named):
-        return True
-    # Dips to zero may be more common than rises, as in a dry month's total of rain.
-    up = values != 0
-    return not up.all() and _mostly_rises(values[up], None, is_named=False)
-
-
-def _mostly_rises(values: Floats, clock: Indices | None, *, is_named: bool) -> bool:
-    changes = np.diff(values)
-    falls, gains = changes < 0, np.count_nonzero(changes > 0)
-    if gains < 2 or gains < 2 * np.count_nonzero(falls):
-        return False
-    is_far_up = np.median(values) > 20 * np.median(changes[changes > 0])
-    if gains < (2 if is_named else 3 if is_far_up else 8):
-        return False
-    due = _passes(clock, _usual_restart(values, clock), 0, len(values))
-    is_dense = clock is not None and np.median(np.diff(clock)) < _DAY / 2
-    return bool(gains >= 5 * np.count_nonzero(falls & ~(due & is_dense)))
-
-
-def _usual_restart(values: Floats, clock: Indices | None) -> int | None:
+def usual_restart(values: Floats, clock: Indices | None) -> int | None:
     """The time of day that most falls pass: midnight, just after it, or another full hour."""
-    falls = np.flatnonzero(values[1:] < (1 - _SLIGHT) * values[:-1])
+    falls = np.flatnonzero(values[1:] < (1 - SLIGHT) * values[:-1])
     if clock is None or not len(falls):
         return None
-    hours = np.bincount(clock[falls + 1] % _DAY // _HOUR)
-    # The reading at the hour may still be the old day's total.
-    times = [0, _MINUTE]
+    hours = np.bincount(clock[falls + 1] % DAY // HOUR)
+    times = list(MIDNIGHT)
     if hours.max() > 1:
-        times += [int(hours.argmax()) * _HOUR + late for late in times]
-    passed = [
-        np.sum((clock[falls + 1] - at) // _DAY != (clock[falls] - at) // _DAY) for at in times
-    ]
+        times += [int(hours.argmax()) * HOUR + late for late in times]
+    passed = [np.sum((clock[falls + 1] - at) // DAY != (clock[falls] - at) // DAY) for at in times]
     return times[int(np.argmax(passed))]
 
 
-def _passes(clock: Indices | None, at: int | None, margin: int, count: int) -> Mask:
+def passes(clock: Indices | None, at: int | None, margin: int, count: int) -> Mask:
     """Which intervals between readings pass a time of day, give or take the margin."""
     if clock is None or at is None:
         return np.zeros(max(count - 1, 0), np.bool_)
-    return np.asarray((clock[1:] + margin - at) // _DAY > (clock[:-1] - margin - at) // _DAY)
+    return np.asarray((clock[1:] + margin - at) // DAY > (clock[:-1] - margin - at) // DAY)
+
+
+def _falls(values: Floats) -> Mask:
+    """Not those that are tiny beside the rises and the total, which are rounding and cancel out."""
+    changes = np.diff(values)
+    least = _TINY * np.minimum(_quantile(changes[changes > 0], 0.95), np.abs(values[:-1]))
+    return np.asarray(changes < -least * (changes > 0).any())
 
 
 def _without_glitches(values: Floats, due: Mask) -> Indices:
     kept = np.arange(len(values))
-    for find in (_dips, _spikes) * _PASSES:
+    for find in (_dips, _spikes, _staged_dips) * _PASSES:
         own = values[kept]
         changes = np.diff(own)
-        if not len(falls := np.flatnonzero(changes < 0)):
+        if not len(falls := np.flatnonzero(_falls(own))):
             break
         usual = _quantile(changes[changes > 0], 0.5)
         firsts, ends = find(own, falls, usual, due[kept[falls]])
@@ -142,7 +127,7 @@ def _dips(values: Floats, falls: Indices, usual: float, due: Mask) -> tuple[Indi
     """The first reading of each dip, and the one at which the total is back."""
     changes, last = np.diff(values), len(values) - 1
     level, depth = values[falls], -changes[falls]
-    is_slight, next_falls = depth < _SLIGHT * level, np.append(falls[1:], last)
+    is_slight, next_falls = depth < SLIGHT * level, np.append(falls[1:], last)
     tried = [falls + 1 + count for count in range(1, _BRIEF + 1)]
     # A device that is off may report the same low value all night.
     for moves in (np.flatnonzero(changes), np.flatnonzero(changes > _JUMP * usual)):
@@ -152,15 +137,31 @@ def _dips(values: Floats, falls: Indices, usual: float, due: Mask) -> tuple[Indi
         jump, gain = values[end] - values[end - 1], values[end] - level
         is_back = (gain >= 0) & (values[end - 1] < level) & (end > falls + 1)
         # A later fall in between is a dip of its own, which the jump belongs to.
-        is_sudden = (jump >= (1 - _SLIGHT) * depth) & (gain < level) & (end <= next_falls)
+        is_sudden = (jump >= (1 - SLIGHT) * depth) & (gain < level) & (end <= next_falls)
         # At the usual time of a reset, only a long way down and back is a dip.
-        is_sudden &= ~due | (jump > _JUMP * usual) & (gain < _SLIGHT * level)
+        is_sudden &= ~due | (jump > _JUMP * usual) & (gain < SLIGHT * level)
         ends = np.where((ends == 0) & is_back & (is_slight | is_sudden), end, ends)
     # A spike also falls and is passed later, but its fall undoes most of the rise before it.
     rise = level - values[np.maximum(falls - 1, 0)]
     ends[(rise / 2 < depth) & (depth < rise)] = 0
     if np.count_nonzero(due & (ends == 0)) >= np.count_nonzero(due) / 2:
         ends[due & (depth < _FAR * usual) & ~is_slight & (ends > falls + _BRIEF)] = 0
+    return falls[ends > 0] + 1, ends[ends > 0]
+
+
+def _staged_dips(
+    values: Floats, falls: Indices, usual: float, due: Mask
+) -> tuple[Indices, Indices]:
+    """Those that come back in several jumps, as a sum does whose devices wake one by one."""
+    changes = np.diff(values)
+    falls = falls[changes[falls] < -_FAR * usual]
+    jumps = np.append(np.flatnonzero(changes > _FAR * usual), len(changes) - 1)
+    level, ends = values[falls], np.zeros(len(falls), np.int64)
+    for count in range(_BRIEF):
+        end = jumps.take(np.searchsorted(jumps, falls) + count, mode="clip") + 1
+        gain = values[end] - level
+        is_back = (gain >= 0) & (gain < np.minimum(SLIGHT * level, _JUMP * usual * (end - falls)))
+        ends = np.where((ends == 0) & is_back & (changes[end - 1] > _FAR * usual), end, ends)
     return falls[ends > 0] + 1, ends[ends > 0]
 
 
@@ -184,6 +185,12 @@ def _impossible(amounts: Floats, from_zero: Mask, large: Floats) -> Mask:
     """
     huge = amounts > np.where(from_zero, _FAR, _IMPOSSIBLE) * large
     return np.asarray(huge & (amounts > amounts[~huge & (amounts > 0)].sum()))
+
+
+def _unmatched(amounts: Floats) -> Mask:
+    """A rise that no other of many comes near. Real heavy use has its like."""
+    gains = amounts[amounts > 0]
+    return amounts > (_FAR * np.partition(gains, -2)[-2] if len(gains) > _MANY else np.inf)
 
 
 def _quantile(values: Floats, share: float) -> float:

@@ -1,16 +1,17 @@
-"""What a column's numbers are, by its name and unit: levels, amounts, running totals or angles."""
+"""What a column's numbers are, by its name and unit: levels, amounts or angles."""
 
+import math
 import re
 
-from fedsense.data.examples import Floats
 from fedsense.data.names import split_unit, words
 from fedsense.data.quantities import quantity_words as told
-from fedsense.data.quantities.counters import looks_like_counter
-from fedsense.data.units import dimension
+from fedsense.data.units import dimension, symbol
 from fedsense.spec.data import DataSettings, Quantity
 
 # The task's quantities whose steps hold a sum.
 SUMMED = ("amount", "counter")
+
+_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "day": 86_400}
 
 IN_WORDS: dict[Quantity, str] = {
     "level": "a level, averaged over each step",
@@ -21,23 +22,32 @@ IN_WORDS: dict[Quantity, str] = {
 }
 
 
-def infer_quantity(name: str, unit: str | None, values: Floats | None = None) -> Quantity:
-    """With `values`, in the order of their times, a running total is told from an amount."""
+def infer_quantity(name: str, unit: str | None) -> Quantity:
+    """A running total passes for an amount here, since only its readings tell it."""
     measures = dimension(unit)
     is_angle = measures == "angle" and says(name, told.MAYBE_ANGLE)
     is_angle |= measures in ("angle", None) and says(name, told.ANGLE)
     if is_angle and not says(name, told.NOT_ANGLE):
         return "angle"
-    is_amount = not says(name, told.LEVEL) and (
-        measures in told.AMOUNT_DIMENSIONS
-        or (measures == "volume" and says(name, told.USED))
-        or (measures in ("length", "duration", None) and says(name, told.AMOUNT))
-    )
-    is_named = says(name, told.COUNTER)
-    may_count = is_amount or (is_named and measures in ("volume", "length", None))
-    if values is not None and may_count and looks_like_counter(values, is_named=is_named):
-        return "counter"
-    return "amount" if is_amount else "level"
+    return "amount" if _is_amount(name, unit) else "level"
+
+
+def _is_amount(name: str, unit: str | None) -> bool:
+    if says(name, told.HELD) or (says(name, told.STORE) and not says(name, told.MOVED)):
+        return False
+    if (measures := dimension(unit)) in told.AMOUNT_DIMENSIONS:
+        return True
+    if measures == "volume":
+        return says(name, told.USED)
+    if measures not in ("length", "duration", None) or seconds_in_rate(unit):
+        return False
+    return says(name, told.AMOUNT) and not says(name, told.NOT_AMOUNT)
+
+
+def seconds_in_rate(unit: str | None) -> int | None:
+    """The time below the stroke, as 60 in "L/min"."""
+    _, stroke, time = (symbol(unit or "") or unit or "").rpartition("/")
+    return _SECONDS.get(time.strip().lower()) if stroke else None
 
 
 def quantity_of(data: DataSettings, name: str) -> Quantity:
@@ -55,7 +65,7 @@ def full_turn(data: DataSettings, name: str) -> float | None:
 
 
 def turn_in(unit: str | None) -> float:
-    return 6.283185307179586 if unit and unit.lower().startswith("rad") else 360.0
+    return math.tau if unit and unit.lower().startswith("rad") else 360.0
 
 
 def says(name: str, pattern: str) -> bool:

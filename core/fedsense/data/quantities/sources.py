@@ -1,6 +1,6 @@
 """A person's column of numbers for one of a task's: what it holds, and how it converts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,16 +9,24 @@ import polars as pl
 from fedsense.data.arrays import as_array
 from fedsense.data.examples import Floats
 from fedsense.data.files.numbers import Numbers
-from fedsense.data.quantities.compass import compass_degrees
-from fedsense.data.quantities.counters import looks_like_counter
+from fedsense.data.quantities.amounts import stops_every_day
+from fedsense.data.quantities.counter_detection import sign_of_counter
+from fedsense.data.quantities.directions import check_angle_unit, compass_degrees, without_codes
 from fedsense.data.quantities.error_codes import describe_codes, error_codes
-from fedsense.data.quantities.inference import SUMMED, infer_quantity, says, unit_of
-from fedsense.data.quantities.quantity_words import COUNTER, SPANS
+from fedsense.data.quantities.inference import (
+    SUMMED,
+    infer_quantity,
+    says,
+    seconds_in_rate,
+    unit_of,
+)
+from fedsense.data.quantities.quantity_words import RATE, SPANS
 from fedsense.data.questions import AmbiguousInputError, NoReadingsError, quoted
 from fedsense.data.rows.corrections import corrected
 from fedsense.data.rows.placement import Rows
 from fedsense.data.rows.repeats import settle_repeats
 from fedsense.data.rows.resampling import usual_gap
+from fedsense.data.times.dates import DAY
 from fedsense.data.unit_words import RATES
 from fedsense.data.units import alternatives, conversion, dimension
 from fedsense.errors import BadInputError
@@ -31,8 +39,8 @@ Form = Literal["level", "amount", "rate", "counter"]
 class Source:
     """A value in the task's unit is `factor * value + shift`.
 
-    There, the value of a "rate" is its integral over seconds. With `per_second`, the value of an
-    "amount" or a "counter" is the amount in one second, as when energy becomes power.
+    There, the value of a "rate" is its integral over seconds. With `per_second`, the value of any
+    form but a "level" is the amount in one second, as when energy becomes power.
     """
 
     # For each row, with NaN for a missing one.
@@ -47,13 +55,7 @@ class Source:
 def source_of(rows: Rows, name: str, found: Numbers, quantity: Quantity) -> Source:
     """`quantity` is the task's."""
     table, column = rows.table, rows.columns[name]
-    if quantity == "angle" and len(found.unreadable) > found.values.count():
-        degrees = compass_degrees(table.text(column))
-        found = found if degrees is None else Numbers(degrees, "°")
-    table.refuse_or_skip(table.cells(column), found.unreadable, "a number")
-    if not found.values.count():
-        raise NoReadingsError(f"{table.name} has no readings in {quoted(column.name)}", name)
-
+    found = _readable(rows, name, found, quantity)
     have, want = _units(rows, name, found.unit, quantity)
     factor, shift, power = _conversion(rows, name, have, want)
     declared = table.options.quantity(name)
@@ -67,26 +69,34 @@ def source_of(rows: Rows, name: str, found: Numbers, quantity: Quantity) -> Sour
     if rows.timeline:
         adds = (quantity == "amount" or power < 0) and declared != "counter" and not is_rate
         values = settle_repeats(table, rows.timeline, column, rows.groups, values, is_amount=adds)
-    unit = have or want
+    source = Source(values, "level", have or want, factor, shift, per_second=power < 0)
 
+    if quantity == "angle":
+        if not have:
+            check_angle_unit(table, name, values, want)
+        return replace(source, values=without_codes(table, name, values, source.unit))
     if power > 0:
-        return Source(values, "rate", unit, factor)
-    if is_summed and is_rate and not (have and want):
-        table.notes.append(f"Took {column.name} for an amount an hour, and added it up over time")
-        return Source(values, "rate", unit, 1 / 3600)
-    if declared == "counter" or (quantity == "counter" and not declared):
-        return Source(values, "counter", unit, factor, per_second=power < 0)
+        return replace(source, form="rate")
+    if is_summed and is_rate:
+        return _as_rate(rows, name, source, have, want)
+    if (declared or quantity) == "counter":
+        return replace(source, form="counter")
     if not declared and (is_summed or power or is_amount):
         _refuse_counter(rows, name, values)
-    if not is_summed and not power:
-        return Source(values, "level", unit, factor, shift)
-    if not declared and not power and (span := _overlapping_span(rows, column.name, values)):
-        table.notes.append(
-            f"Took {column.name} for a sum over the last {span // 3600} h, and counted each "
-            f"part of it once. If it is not, set the reading option quantities.{name} to amount"
-        )
-        return Source(values, "rate", unit, factor / span)
-    return Source(values, "amount", unit, factor, per_second=power < 0)
+    if is_summed or power:
+        source = replace(source, form="amount")
+        return source if declared else _as_amount(rows, name, source, have)
+    is_zero = _is_zero_in_gaps(rows, name, source) and not shift
+    return replace(source, form="rate", per_second=True) if is_zero else source
+
+
+def gap_question(rows: Rows, name: str, problem: str) -> AmbiguousInputError:
+    return AmbiguousInputError(
+        f"{rows.table.name}: {quoted(name)} {problem}. Where it has no reading, was it zero, or "
+        "is it missing",
+        f"gaps.{name}",
+        ["zero", "missing"],
+    )
 
 
 def interval(rows: Rows, values: Floats) -> float | None:
@@ -95,6 +105,17 @@ def interval(rows: Rows, values: Floats) -> float | None:
         return rows.data.step
     gap = usual_gap(rows.steps.ordered(rows.timeline.times)[~np.isnan(rows.steps.ordered(values))])
     return gap / 1e6 if gap else rows.data.step
+
+
+def _readable(rows: Rows, name: str, found: Numbers, quantity: Quantity) -> Numbers:
+    table, column = rows.table, rows.columns[name]
+    if quantity == "angle" and len(found.unreadable) > found.values.count():
+        degrees = compass_degrees(table.text(column))
+        found = found if degrees is None else Numbers(degrees, "°")
+    table.refuse_or_skip(table.cells(column), found.unreadable, "a number")
+    if not found.values.count():
+        raise NoReadingsError(f"{table.name} has no readings in {quoted(column.name)}", name)
+    return found
 
 
 def _units(
@@ -150,16 +171,59 @@ def _readings(
     return values
 
 
+def _as_rate(rows: Rows, name: str, source: Source, have: str | None, want: str | None) -> Source:
+    """For a level that the task sums, where no conversion of units says over what time."""
+    own = rows.columns[name].name
+    if dimension(have) in RATES:
+        raise BadInputError(
+            f"{rows.table.name}: {quoted(own)} is in {have}, which is an amount and no level. "
+            f"If that is not its unit, give the true one with the reading option units.{name}"
+        )
+    seconds = seconds_in_rate(want or have) or 3600
+    rows.table.notes.append(f"Took {own} for an amount in {seconds:,} s, and added it up over time")
+    return replace(source, form="rate", factor=source.factor / seconds)
+
+
+def _as_amount(rows: Rows, name: str, source: Source, have: str | None) -> Source:
+    """For a column that its owner has said nothing of. Its name may tell that it is no amount."""
+    own = rows.columns[name].name
+    if not have and says(own, RATE) and not says(name, RATE):
+        raise AmbiguousInputError(
+            f"{rows.table.name}: {quoted(own)} has no unit. Is it a level, such as power or an "
+            "amount an hour, or is each reading the amount in its own interval",
+            f"quantities.{name}",
+            ["level", "amount"],
+        )
+    if source.per_second or not (span := _overlapping_span(rows, own, source.values)):
+        return source
+    rows.table.notes.append(
+        f"Took {own} for a sum over the last {span // 3600} h, and counted each part of it once. "
+        f"If it is not, set the reading option quantities.{name} to amount"
+    )
+    return replace(source, form="rate", factor=source.factor / span)
+
+
+def _is_zero_in_gaps(rows: Rows, name: str, source: Source) -> bool:
+    """For a level. A day's mean power would be far too high without the night that it sleeps."""
+    options, own = rows.table.options, rows.columns[name].name
+    if not rows.has_grid or name in options.gaps:
+        return rows.has_grid and options.gaps[name] == "zero"
+    is_power = dimension(source.unit) in ("power", "irradiance") or says(own, "power")
+    if is_power and rows.steps.step >= DAY and not options.hold:
+        for times, _, _ in map(rows.distinct, rows.by_group(source.values)):
+            if stops_every_day(times, usual_gap(times) or 0):
+                raise gap_question(rows, name, "stops every day")
+    return False
+
+
 def _refuse_counter(rows: Rows, name: str, values: Floats) -> None:
     own = rows.columns[name].name
     for group in rows.by_group(values):
         _, clock, readings = rows.distinct(group)
-        if looks_like_counter(
-            readings, clock if rows.timeline else None, is_named=says(own, COUNTER)
-        ):
+        if sign := sign_of_counter(own, readings, clock if rows.timeline else None):
             raise AmbiguousInputError(
-                f"{rows.table.name}: {quoted(own)} hardly ever falls. Is it a running total, as "
-                "on a meter (a counter), or is each reading the amount in its own interval",
+                f"{rows.table.name}: {quoted(own)} {sign}. Is it a running total, as on a meter "
+                "(a counter), or is each reading the amount in its own interval",
                 f"quantities.{name}",
                 ["counter", "amount"],
             )

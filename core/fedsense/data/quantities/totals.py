@@ -12,20 +12,22 @@ from fedsense.data.quantities import amounts
 from fedsense.data.quantities.amounts import TOLERANCE, Intervals
 from fedsense.data.quantities.counter_intervals import counted
 from fedsense.data.quantities.counters import Rises, rises
-from fedsense.data.quantities.sources import Source
-from fedsense.data.questions import AmbiguousInputError, quoted
+from fedsense.data.quantities.inference import says
+from fedsense.data.quantities.net_meters import net_rises, runs_backwards
+from fedsense.data.quantities.quantity_words import RAIN
+from fedsense.data.quantities.sources import Source, gap_question
 from fedsense.data.rows.placement import Readings, Rows, too_sparse
 from fedsense.data.rows.resampling import usual_gap
-from fedsense.data.times.dates import DAY, HOUR, SECOND
+from fedsense.data.times.dates import SECOND
 
 # A step has a total if its readings cover this share of it.
 _ENOUGH = 0.9
-_NIGHT = (4 * HOUR, 20 * HOUR)
 
 _NOTES = {
     "dips": "Left out {count:,} reading{s} of {name} that dipped or spiked and came back",
     "resets": "{name} was reset {count:,} time{s}, and what it gained just before is not known",
     "rollovers": "{name} rolled over {count:,} time{s}, and was counted through",
+    "falls": "{name} runs backwards, like a net meter, so its {count:,} fall{s} count as negative",
     "unknown": "Left out {count:,} fall{s} or jump{s} of {name} that no use explains",
     "gaps": (
         "{name} rose during {count:,} gap{s} in its readings. The rise is shared evenly if the "
@@ -46,7 +48,7 @@ class Totaller:
         self._step = rows.steps.step
         self._answer = rows.table.options.gaps.get(name)
         self._found: Counter[str] = Counter()
-        self._left_out = 0.0
+        self._left_out, self._is_nightly = 0.0, False
 
     def by_step(self) -> Floats:
         """For each of `rows.every_step`: its total, or else its mean for a second."""
@@ -61,7 +63,7 @@ class Totaller:
         if self._at_end and self._found["read"]:
             self._rows.table.notes.append(f"Each time ends the interval of its {self._name}")
         self._report()
-        return found
+        return self._never_falling(found)
 
     def by_row(self) -> Floats:
         """In a task without a step, each row of a running total gets the rise since the last."""
@@ -78,7 +80,7 @@ class Totaller:
                 is_known = is_next & ~gains.resets & ~gains.unknown
                 found[rows[1:][is_known]] = gains.amounts[is_known]
         self._report()
-        return found
+        return self._never_falling(found)
 
     def _of_group(self, own: Readings, row_times: Indices, edges: Indices) -> Floats:
         if self._at_end:
@@ -97,9 +99,7 @@ class Totaller:
         spanned = np.diff(edges.clip(int(row_times[0]), end))
         self._found["read"] += _count(covered)
         self._found["holed"] += _count((covered > 0) & (covered < _ENOUGH * spanned))
-        gaps = np.diff(own.times)
-        self._found["nights"] += _count((gaps > max(_NIGHT[0], 1.5 * usual)) & (gaps < _NIGHT[1]))
-        self._found["days"] += int(own.times[-1] - own.times[0]) // DAY
+        self._is_nightly |= amounts.stops_every_day(own.times, usual)
         if self._per_second:
             found = sums / np.where(covered > 0, covered / SECOND, np.nan)
         else:
@@ -119,7 +119,7 @@ class Totaller:
             if is_regular:
                 raise too_sparse(self._rows.table.name, typical, step)
             if not self._answer:
-                raise self._question("keeps no steady interval")
+                raise gap_question(self._rows, self._name, "keeps no steady interval")
         if self._form == "rate":
             found = amounts.integrated(own.times, own.values, usual, step, hold)
             return found, found.amounts.sum(), typical
@@ -135,30 +135,32 @@ class Totaller:
             kept.times[:-1] // step != (kept.times[1:] - 1) // step
         )
         if not hold and self._answer != "zero":
-            self._found["gaps"] += _count(is_shared & ~gains.resets & (gains.amounts > 0))
-        return found, max(gains.amounts.sum(), found.amounts.sum()), typical
+            self._found["gaps"] += _count(is_shared & ~gains.resets & (gains.amounts != 0))
+        # A daily total's first reading is also counted, though it is no rise.
+        head = found.amounts[found.ends <= kept.times[0]].sum()
+        return found, head + gains.amounts.sum(), typical
 
     def _rises(self, values: Floats, clock: Indices | None) -> Rises:
-        found = rises(values, clock)
+        # Rain that falls back is a sum over the hours just past.
+        is_net = not says(self._name, RAIN) and runs_backwards(values)
+        found = (net_rises if is_net else rises)(values, clock)
+        self._found["falls"] += is_net * _count(found.amounts < 0)
         self._found["dips"] += len(values) - len(found.kept)
         for key in ("resets", "rollovers", "unknown"):
             self._found[key] += _count(getattr(found, key))
         return found
 
-    def _question(self, problem: str) -> AmbiguousInputError:
-        return AmbiguousInputError(
-            f"{self._rows.table.name}: {quoted(self._name)} {problem}. Where it has no reading, "
-            "was the amount zero, or is it missing",
-            f"gaps.{self._name}",
-            ["zero", "missing"],
-        )
+    def _never_falling(self, found: Floats) -> Floats:
+        """Rounding can leave an ordinary counter's step just below zero."""
+        return found.clip(0) if self._form == "counter" and not self._found["falls"] else found
 
     def _report(self) -> None:
         found, name, notes = self._found, self._name, self._rows.table.notes
-        is_nightly = found["nights"] >= max(2, 2 * found["days"] / 3)
+        is_nightly = self._is_nightly
         is_open = not self._answer and not self._rows.table.options.hold
         if is_open and found["holed"] and (is_nightly or 2 * found["holed"] > found["read"]):
-            raise self._question("stops every day" if is_nightly else "has gaps in most steps")
+            problem = "stops every day" if is_nightly else "has gaps in most steps"
+            raise gap_question(self._rows, name, problem)
         for key, text in _NOTES.items():
             if found[key]:
                 notes.append(
