@@ -96,6 +96,10 @@ def unit_in_preamble(name: str, preamble: str) -> str | None:
     is_plain = key(name) in ("value", "reading", "wert", "valeur", "quantity")
     stated = [match[1].strip(". \r") for match in re.finditer(general, preamble)]
     fitting = [u for u in stated if (d := dimension(u)) and (is_plain or d in _told_by(name))]
+    # A title may give the unit of each kind of column, as in "Temperature (F), rain (in)".
+    titled = re.findall(r"([^\W\d]{1,20})[ ,]?\(([^()\n]{1,20})\)", preamble)
+    kinds = {u for word, u in titled if dimension(u) in _told_by(word) & _told_by(name)}
+    fitting = fitting or [*kinds]
     return fitting[0] if len(fitting) == 1 else None
 
 

@@ -213,3 +213,11 @@ def test_one_row_in_the_skipped_hour_does_not_put_the_zone_in_doubt(save):
     clocks = ("01:15", "01:30", "01:45", "02:00", "03:00", "03:15")
     path = save(["time,power", *(f"2025-03-30 {clock},{n}" for n, clock in enumerate(clocks))])
     assert values(path, task(), time_zone="Europe/Rome") == [0, 1, 2, 4, 5]
+
+
+def test_a_monthly_report_gives_its_month_and_units_in_the_title(save):
+    heading = ["SUMMARY for FEB. 2024", "", "TEMPERATURE (F), RAIN (in)", ""]
+    rows = [f" 0{day}  50.0  60.0  15:00  40.0  0{day}:30" for day in range(1, 9)]
+    path = save([*heading, "DAY  TEMP  HIGH  TIME  LOW  TIME", "-" * 32, *rows])
+    found = read(path, task("temp", units={"temp": "°C"}))
+    assert found == [(datetime(2024, 2, day), 10) for day in range(1, 9)]

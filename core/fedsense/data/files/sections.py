@@ -15,11 +15,15 @@ from fedsense.data.files.sheets import LINE, Sheet, stack, without_empty_rows, w
 from fedsense.data.files.uneven_rows import Dialect, UnevenRows, cells_of
 from fedsense.data.names import key, split_unit
 from fedsense.data.questions import quoted
+from fedsense.data.times.parsing import date_parts
 from fedsense.errors import BadInputError
 from fedsense.spec.data import ReadOptions
 
 _MOST_HEADERS, _MOST_CAPTIONS = 50, 200_000
 _DATE_AND_TIME = re.compile(rf"(\w+day,? )?{DATE.pattern}([ T]\d\d?:[\d:]+)?")
+_MONTH = re.compile(
+    r"(?i)(?<!\d\W)\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\W{1,2}(\d{4})\b"
+)
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,9 @@ def read_sections(
             more = f" (and {len(captions) - 1:,} more)" if len(captions) > 1 else ""
             shown = quoted(_text(captions[0]))
             notes.append(f"{name}: took {shown}{more} for a caption or a total, not a reading")
-    return Sheet(name, frame, stated=layout.stated(), notes=tuple(notes))
+    stated = layout.stated()
+    frame = frame if any(map(has_date, layout.times)) else _with_month(frame, stated.preamble)
+    return Sheet(name, frame, stated=stated, notes=tuple(notes))
 
 
 def _other_rows(grid: pl.DataFrame, layout: Layout) -> pl.DataFrame:
@@ -190,6 +196,15 @@ def _with_captions(frame: pl.DataFrame, breaks: list[_Break], layout: Layout) ->
     if sections.n_unique() > 1 and above:
         frame = _with_column(frame, "section", sections.gather(own))
     return frame
+
+
+def _with_month(frame: pl.DataFrame, preamble: str) -> pl.DataFrame:
+    """A monthly report numbers its days, and names the month in its title."""
+    parts, months = date_parts(frame.columns), {*_MONTH.findall(preamble)}
+    if parts.keys() != {"day"} or len(months) != 1:
+        return frame
+    days = frame[parts["day"]].cast(pl.Float64, strict=False).cast(pl.Int8, strict=False)
+    return _with_column(frame, "date", days.cast(pl.String) + " {} {}".format(*months.pop()))
 
 
 def _with_column(frame: pl.DataFrame, name: str, values: pl.Series) -> pl.DataFrame:
