@@ -19,8 +19,9 @@ from fedsense.rules.v1.thresholds import (
 )
 from fedsense.rules.v1.whitening import whitening_of
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member, Reason
+from fedsense.spec.published import Scale, Schema
 from fedsense.wire.messages import Conduct
-from tests.core.tasks import LearningTask, address, contributions, reasons, update
+from tests.core.tasks import LearningTask, address, contributions, reasons, settings, update
 
 # The keys under which reports store these figures.
 KEYS = {"alignment": ALIGNMENT, "self_similarity": SELF_SIMILARITY, "concentration": CONCENTRATION}
@@ -171,8 +172,12 @@ def test_a_classifier_is_forgiven_a_lean_to_one_class():
 def test_a_forecaster_is_forgiven_some_seasons_and_not_a_standing_error():
     targets = torch.linspace(-1, 1, 100)[:, None]
 
+    scale = Scale(centre=(0,), spread=(1,))
+    task = settings(kind="forecast", data={"features": ["a"], "target": "a"})
+    forecast = Forecast(task, Schema(shape=(1, 1), inputs=scale, target=scale))
+
     def worst_error(errors):
-        return (Forecast.forgive_skew(None, targets + errors, targets) - targets).abs().max()
+        return (forecast.forgive_skew(targets + errors, targets) - targets).abs().max()
 
     assert worst_error((targets > 0) * 5.0) < 0.05
     assert worst_error(torch.ones(100, 1)) == pytest.approx(1)
