@@ -53,7 +53,7 @@ def steps_per_reading(data: DataSettings, options: ReadOptions) -> int:
     quantities |= {own for name in data.measured if (own := options.quantity(name))}
     is_zero_filled = "zero" in options.gaps.values()
     converts = any(_converts_over_time(unit_of(data, name)) for name in data.measured)
-    if data.step and (converts or is_zero_filled):
+    if data.step and (converts or is_zero_filled or options.stamps == "end"):
         quantities.add("amount")
     # A counter's next rise may then come at any later time, and count in as many windows again.
     is_apart = "counter" in quantities and is_zero_filled

@@ -125,6 +125,11 @@ def test_times_may_end_their_intervals(save):
     assert steps(daily, energy("1d")) == steps(daily, energy("1d"), stamps="end") == [5, 3]
 
 
+def test_a_mean_power_may_be_stamped_at_its_end(save):
+    path = save(rows([1, 2, 4, 1], 30, "power (kW)", start=MONDAY + timedelta(minutes=30)))
+    assert steps(path, task(step="1h"), stamps="end") == [1.5, 2.5, None]
+
+
 def test_overlapping_exports_count_once(save):
     lines = rows([1, 2, 4, 1], 30)
     assert steps(save(lines + lines[2:]), energy()) == [3, 5]
@@ -244,6 +249,8 @@ def test_a_task_may_expect_running_totals(save):
     data = energy(quantities={"energy": "counter"})
     assert steps(save(rows([5, 7, 8])), data) == [2, 1, None]
     assert steps(save(rows([5, 7, 8])), data, quantities={"energy": "amount"}) == [5, 7, 8]
+    with pytest.raises(AmbiguousInputError, match="often falls"):
+        steps(save(rows([5, 7, 6] * 4)), data)
 
 
 def test_each_group_has_its_own_counter(save):

@@ -37,6 +37,13 @@ def sign_of_counter(name: str, amounts: Floats, clock: Indices | None) -> str | 
     return None
 
 
+def sign_of_amounts(totals: Floats) -> str | None:
+    """In words, what suggests that these are amounts and no running total."""
+    changes = np.diff(totals)
+    falls, gains = np.count_nonzero(changes < 0), np.count_nonzero(changes > 0)
+    return "often falls" if falls >= max(3, gains / 2) else None
+
+
 def _rises(values: Floats, clock: Indices | None, *, is_named: bool) -> bool:
     """Amounts fall about as often as they rise. `is_named` says that its name suggests a total."""
     if _mostly_rises(values, clock, is_named=is_named):

@@ -10,7 +10,7 @@ from fedsense.data.arrays import as_array
 from fedsense.data.examples import Floats
 from fedsense.data.files.numbers import Numbers
 from fedsense.data.quantities.amounts import stops_every_day
-from fedsense.data.quantities.counter_detection import sign_of_counter
+from fedsense.data.quantities.counter_detection import sign_of_amounts, sign_of_counter
 from fedsense.data.quantities.directions import check_angle_unit, compass_degrees, without_codes
 from fedsense.data.quantities.error_codes import describe_codes, error_codes
 from fedsense.data.quantities.inference import (
@@ -79,15 +79,15 @@ def source_of(rows: Rows, name: str, found: Numbers, quantity: Quantity) -> Sour
         return replace(source, form="rate")
     if is_summed and is_rate:
         return _as_rate(rows, name, source, have, want)
+    if not declared and (is_summed or power or is_amount):
+        _check_counter(rows, name, values, is_expected=quantity == "counter")
     if (declared or quantity) == "counter":
         return replace(source, form="counter")
-    if not declared and (is_summed or power or is_amount):
-        _refuse_counter(rows, name, values)
     if is_summed or power:
         source = replace(source, form="amount")
         return source if declared else _as_amount(rows, name, source, have)
-    is_zero = _is_zero_in_gaps(rows, name, source) and not shift
-    return replace(source, form="rate", per_second=True) if is_zero else source
+    is_spread = rows.has_grid and not shift and _is_spread_over_time(rows, name, source)
+    return replace(source, form="rate", per_second=True) if is_spread else source
 
 
 def gap_question(rows: Rows, name: str, problem: str) -> AmbiguousInputError:
@@ -203,29 +203,32 @@ def _as_amount(rows: Rows, name: str, source: Source, have: str | None) -> Sourc
     return replace(source, form="rate", factor=source.factor / span)
 
 
-def _is_zero_in_gaps(rows: Rows, name: str, source: Source) -> bool:
-    """For a level. A day's mean power would be far too high without the night that it sleeps."""
+def _is_spread_over_time(rows: Rows, name: str, source: Source) -> bool:
+    """Whether a level's mean must weigh the time that each reading, or gap, stands for."""
     options, own = rows.table.options, rows.columns[name].name
-    if not rows.has_grid or name in options.gaps:
-        return rows.has_grid and options.gaps[name] == "zero"
-    is_power = dimension(source.unit) in ("power", "irradiance") or says(own, "power")
-    if is_power and rows.steps.step >= DAY and not options.hold:
+    is_power = dimension(source.unit) == "power" or says(own, "power")
+    if is_power and rows.steps.step >= DAY and name not in options.gaps and not options.hold:
+        # Without the night, a day's mean would be far too high.
         for times, _, _ in map(rows.distinct, rows.by_group(source.values)):
             if stops_every_day(times, usual_gap(times) or 0):
                 raise gap_question(rows, name, "stops every day")
-    return False
+    return options.gaps.get(name) == "zero" or (is_power and rows.stamps_ends(name))
 
 
-def _refuse_counter(rows: Rows, name: str, values: Floats) -> None:
+def _check_counter(rows: Rows, name: str, values: Floats, *, is_expected: bool) -> None:
+    """Asks if the readings look like a running total and none is expected, or the reverse."""
     own = rows.columns[name].name
     for group in rows.by_group(values):
         _, clock, readings = rows.distinct(group)
-        if sign := sign_of_counter(own, readings, clock if rows.timeline else None):
+        sign = sign_of_counter(own, readings, clock if rows.timeline else None)
+        if is_expected:
+            sign = None if sign else sign_of_amounts(readings)
+        if sign:
             raise AmbiguousInputError(
                 f"{rows.table.name}: {quoted(own)} {sign}. Is it a running total, as on a meter "
                 "(a counter), or is each reading the amount in its own interval",
                 f"quantities.{name}",
-                ["counter", "amount"],
+                ["amount", "counter"] if is_expected else ["counter", "amount"],
             )
 
 
