@@ -68,6 +68,19 @@ def test_quantities_and_bounds_are_shown_and_can_be_corrected(visitor):
     assert "above" in error_beside(submit(visitor, form, **both | {"max:other": "-1"}), "max-2")
 
 
+def test_an_answer_about_a_meter_can_be_corrected_and_left_behind(visitor):
+    rows = (f"{1_780_000_000 + 3600 * at},{5000 + at},{at % 17}" for at in range(400))
+    form = upload(visitor, "\n".join(["time,energy,other", *rows]))
+    assert "A running total (inferred)" in form.text
+    asked = submit(visitor, form)
+    assert "An amount in each interval" in text_of(asked)
+    visitor.send_form(asked.url, answer="amount")
+    submit(visitor, form, **{"quantity:energy": "counter"})
+    assert 'energy = "amount"' not in visitor.get(f"{form.url}/task.toml").text
+    other = submit(visitor, form, **{"data.target": "other", "data.features": ["other"]})
+    assert other.url.endswith("/review")
+
+
 def test_a_chosen_method_takes_its_own_options_and_no_other(visitor, tmp_path):
     form = upload(visitor, readings())
     chosen = {"defence.name": "trimmed-mean", "defence:trimmed-mean.trim_percent": "10"}

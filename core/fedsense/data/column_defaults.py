@@ -45,7 +45,9 @@ def settled(data: DataSettings, reference: Examples | None) -> DataSettings:
         if quantity not in ("angle", "category")
     }
     bounds = {name: own for name, own in inferred.items() if own != Bounds()}
-    return data.model_copy(update={"bounds": bounds | data.bounds})
+    # An angle goes round, so 0 to 360 needs no bounds.
+    given = {name: own for name, own in data.bounds.items() if name in inferred}
+    return data.model_copy(update={"bounds": bounds | given})
 
 
 def describe(data: DataSettings) -> dict[str, str]:

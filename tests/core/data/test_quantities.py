@@ -415,6 +415,11 @@ def test_bounds_follow_from_what_a_column_is_and_never_from_its_range(save, name
     assert settled(task(name, bounds={name: [-np.inf, np.inf]}), reference).bounds[name] == Bounds()
 
 
+def test_a_task_with_bounds_on_an_inferred_angle_can_be_read_back():
+    data = settled(task("heading", bounds={"heading": [0, 360]}), None)
+    assert data.parse(data.to_bytes()).quantities == {"heading": "angle"}
+
+
 def test_the_reference_settles_quantity_and_unit_for_everyone(save):
     save(rows([1, 2, 1, 2], 30, "usage (kWh)"), "reference.csv")
     toml = save(

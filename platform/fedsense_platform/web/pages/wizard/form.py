@@ -72,6 +72,7 @@ def settings_from(
             given |= quantities.typed_settings(typed, template, used)
         except InvalidRecordError as error:
             problems |= error.problems
+        read = quantities.current_answers(read, typed, used)
         given["data.read"] = read.model_dump(exclude_defaults=True)
         problems |= _column_problems(given["data.target"], given["data.features"], template)
     try:

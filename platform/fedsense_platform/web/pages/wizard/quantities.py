@@ -4,8 +4,9 @@ import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from fedsense.data.inspection import Inspection
-from fedsense.data.quantities.inference import infer_quantity
+from fedsense.data.inspection import ColumnReport, Inspection
+from fedsense.data.quantities.inference import SUMMED, infer_quantity
+from fedsense.spec.data import ReadOptions
 from fedsense.templates import Template
 from fedsense.wire.records import InvalidRecordError
 
@@ -39,9 +40,31 @@ def column_fields(found: Inspection | None, template: Template) -> list[ColumnFi
     stated = template.settings.get("data.quantities", {})
     numbers = [column for column in found.columns if column.type == "number"] if found else []
     return [
-        ColumnFields(it.name, stated.get(it.name) or infer_quantity(it.name, it.unit))
+        ColumnFields(it.name, stated.get(it.name) or _inferred(it))
         for it in numbers[:_MOST_COLUMNS]
     ]
+
+
+def _inferred(column: ColumnReport) -> str:
+    """The reader asks about a running total only where it would otherwise add its readings up."""
+    by_name = infer_quantity(column.name, column.unit)
+    return (
+        by_name
+        if (by_name, column.quantity) == ("level", "counter")
+        else column.quantity or by_name
+    )
+
+
+def current_answers(read: ReadOptions, typed: dict[str, str], used: Collection[str]) -> ReadOptions:
+    """Without those about columns that are no longer used. The form corrects the others."""
+    kept = {
+        option: {name: answer for name, answer in getattr(read, option).items() if name in used}
+        for option in ("units", "gaps", "quantities")
+    }
+    for name in kept["quantities"]:
+        if (chosen := typed.get(ColumnFields(name, "").keys[0])) in SUMMED:
+            kept["quantities"][name] = chosen
+    return read.model_copy(update=kept)
 
 
 def typed_settings(
