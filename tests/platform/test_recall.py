@@ -180,7 +180,10 @@ def test_a_round_that_the_old_platform_settles_late_is_not_opened_again(old, bac
     assert (new.task(task.id).settled, new.task(task.id).recall) == (1, ReceiptRecall.ASKING)
 
 
-def test_a_round_that_cannot_be_put_together_is_paid_on_stopping(old, backup, monkeypatch):
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_round_that_cannot_be_put_together_is_paid_on_stopping(
+    old, backup, monkeypatch, is_killed
+):
     task, participants = joined_task(old, rounds=3)
     restore = backup()
     receipts = send_updates(old, task, participants)
@@ -191,7 +194,13 @@ def test_a_round_that_cannot_be_put_together_is_paid_on_stopping(old, backup, mo
     advance(new, task.id)
     assert "cannot be judged" in new.task(task.id).note
 
+    if is_killed:
+        actions.stop(new, task.id)
+        # The round has its row by then, but not yet its receipts.
+        with killed_before_commit(new, 2):
+            advance(new, task.id)
     stop(new, task)
+    assert new.latest_report(new.task(task.id)).failure
     assert earnings(new, task, participants) == [100 * TOKEN // 3] * 3
     assert new.ledger.task(task.id).escrow == 0
     expect_no_dispute(new, receipts)

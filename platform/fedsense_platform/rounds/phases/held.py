@@ -52,7 +52,9 @@ def await_recall(backend: Backend, task: Task) -> bool:
     if current is None:
         is_whole = not receipts or _reopen(backend, task, receipts)
     else:
-        is_whole = len(receipts) == current.receipts or _takes_uploads(backend, task)
+        # One that selected nobody was made below, by a step that a crash cut short.
+        can_take_them = current.selected > 0 and _takes_uploads(backend, task)
+        is_whole = len(receipts) == current.receipts or can_take_them
     if is_whole:
         return _end(backend, task, receipts)
     if task.status != TaskStatus.STOPPING:
