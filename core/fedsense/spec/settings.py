@@ -12,7 +12,7 @@ from fedsense.spec.durations import Seconds
 from fedsense.spec.family import Choice, Options
 from fedsense.spec.privacy import PrivacySettings, with_private_defaults
 from fedsense.wire.amounts import TOKEN
-from fedsense.wire.records import Address, Record
+from fedsense.wire.records import Address, FieldError, Record
 
 # A time without a zone is the local time of whoever wrote the file.
 Moment = Annotated[
@@ -148,7 +148,7 @@ class TaskSettings(Record):
     def _rounds_end_inside_the_window(self) -> Self:
         # Otherwise a round that is merely still open could be disputed as never settled.
         if 2 * self.deadline > self.dispute_window:
-            raise ValueError("deadline must be at most half of dispute_window")
+            raise FieldError("deadline", "it must be at most half of dispute_window")
         return self
 
     @property

@@ -25,6 +25,14 @@ class InvalidRecordError(BadInputError):
         self.problems = problems
 
 
+class FieldError(ValueError):
+    """Raised by a validator of several fields, to say which of them should change."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -69,5 +77,7 @@ def _canonical(fields: dict[str, Any]) -> bytes:
 
 def _problems(error: ValidationError, within: str) -> Iterator[tuple[str, str]]:
     for problem in error.errors(include_url=False, include_input=False):
-        key = ".".join(str(part) for part in (within, *problem["loc"]) if part != "")
+        cause = problem.get("ctx", {}).get("error")
+        parts = (within, *problem["loc"], cause.key if isinstance(cause, FieldError) else "")
+        key = ".".join(str(part) for part in parts if part != "")
         yield key, problem["msg"].removeprefix("Value error, ")

@@ -89,17 +89,13 @@ def settings_from(
 
 
 def beside_fields(error: BadInputError, values: Values) -> dict[str, str]:
-    """Each problem under its field, or the first field that it names, or else under ""."""
+    """Each problem under its field, or under "" if it is of the task as a whole."""
     problems = error.problems if isinstance(error, InvalidRecordError) else {"": str(error)}
     typed = as_typed(values)
     placed: dict[str, str] = {}
     for key, message in problems.items():
-        named = re.findall(r"\b(?:[a-z]+(?:[._][a-z]+)+|deadline)\b", message)
-        is_own = key.partition(":")[0] in ("min", "max")
-        fields = (
-            at if at in _FIELDS or is_own else methods.field_of(at, typed) for at in (key, *named)
-        )
-        placed.setdefault(next(filter(None, fields), ""), _plainly(message))
+        is_own = key in _FIELDS or key.partition(":")[0] in ("min", "max")
+        placed.setdefault(key if is_own else methods.field_of(key, typed) or "", _plainly(message))
     return placed
 
 
