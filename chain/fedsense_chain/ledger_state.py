@@ -117,11 +117,6 @@ class LedgerState:
         """The task as which an operator published the spec with this CID."""
         return int(self.view("taskOf", operator, cid_to_bytes(spec)[4:])) or None
 
-    def refundable(self, task: int) -> tuple[int, int]:
-        """The escrow and the bond that were due to the operator as of the latest block."""
-        escrow, bond = self.view("refundable", task)
-        return escrow, bond
-
     def is_auditor(self, task: int, auditor: str) -> bool:
         return bool(self.view("isAuditor", task, auditor))
 

@@ -1,36 +1,9 @@
-"""The subcommands of `fedsense bench`."""
+"""The subcommands of `fedsense bench`. Each module here lists its own in `COMMANDS`."""
 
-from fedsense_benchmarks.commands import (
-    codecs,
-    data,
-    devices,
-    filters,
-    grid,
-    groups,
-    incentives,
-    methods,
-    pages,
-    privacy,
-    rules,
-    services,
-    topologies,
-)
+import pkgutil
 
-_TOPICS = (
-    codecs,
-    data,
-    incentives,
-    devices,
-    filters,
-    grid,
-    groups,
-    methods,
-    pages,
-    privacy,
-    rules,
-    services,
-    topologies,
-)
-
-
-COMMANDS = {command.name: command for topic in _TOPICS for command in topic.COMMANDS}
+COMMANDS = {
+    command.name: command
+    for topic in pkgutil.iter_modules(__path__, f"{__name__}.")
+    for command in pkgutil.resolve_name(f"{topic.name}:COMMANDS")
+}

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedsense.data.examples import Examples, concatenate
 from fedsense.errors import BadInputError
 from fedsense.learner import Learner
-from fedsense.privacy.masked_updates import mask_in_one_process
+from fedsense.privacy.masked_updates import in_units
+from fedsense.privacy.masking import Masker, MaskGroup, Ring, part_for, unmask
 from fedsense.round.contribution import Contribution
 from fedsense.round.run import run_round
 from fedsense.round.state import RoundInputs, ServerState
@@ -27,6 +29,7 @@ from fedsense.task.methods import load_methods
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
 from fedsense.wire.layout import FRACTION_BITS, WEIGHTS
+from fedsense.wire.update import Update
 from fedsense_benchmarks.privacy.inversion import RECOVERED, correlations
 from fedsense_benchmarks.privacy.inversion_attacks import Matrix, divide_by_bias
 from fedsense_lab.drafts import with_settings
@@ -178,7 +181,7 @@ def _views(
     updates = [learner.update(draft.model, 1) for learner in learners]
     if mode == "masked":
         for first in range(0, len(updates) - _GROUP + 1, _GROUP):
-            masked, total = mask_in_one_process(updates[first : first + _GROUP])
+            masked, total = _mask_and_sum(updates[first : first + _GROUP])
             for at, vector in enumerate(masked, first):
                 yield at, View("the upload", vector.view(np.int32) * _UNIT)
                 yield at, View("the group's sum", total * _UNIT / _GROUP)
@@ -195,3 +198,18 @@ def _views(
     step = state.model.floats[WEIGHTS] - draft.model.floats[WEIGHTS]
     for at in range(len(updates)):
         yield at, View("the model", step)
+
+
+def _mask_and_sum(updates: Sequence[Update]) -> tuple[list[Ring], NDArray[np.int32]]:
+    """One group's whole exchange: what the coordinator receives, and learns."""
+    maskers, size = [Masker() for _ in updates], len(updates)
+    group = MaskGroup(1, 1, [masker.public_key for masker in maskers])
+    masked = [each.mask(group, in_units(own)) for each, own in zip(maskers, updates, strict=True)]
+    answers = {
+        place: masker.answer({at: part_for(it.shares, size, place) for at, it in enumerate(masked)})
+        for place, masker in enumerate(maskers)
+    }
+    vectors = [each.values for each in masked]
+    total = unmask(np.sum(vectors, axis=0, dtype=np.uint32), size, range(size), answers)
+    assert total is not None
+    return vectors, total

@@ -10,13 +10,9 @@ from numpy.typing import NDArray
 from fedsense.errors import BadInputError, NoUpdateError
 from fedsense.privacy.masking import (
     Masked,
-    Masker,
     MaskGroup,
-    Ring,
     largest_value,
-    part_for,
     shares_bytes,
-    unmask,
 )
 from fedsense.round.contribution import Contribution
 from fedsense.rules.aggregation import Term
@@ -108,21 +104,6 @@ def in_units(update: Update) -> NDArray[np.int64]:
     if any(exponent > MAX_EXPONENT for _, exponent in sections):
         raise NoUpdateError("the update holds impossible numbers")
     return np.concatenate([values.astype(np.int64) << exponent for values, exponent in sections])
-
-
-def mask_in_one_process(updates: Sequence[Update]) -> tuple[list[Ring], NDArray[np.int32]]:
-    """One group's whole exchange, for studies: what the coordinator receives, and learns."""
-    maskers, size = [Masker() for _ in updates], len(updates)
-    group = MaskGroup(1, 1, [masker.public_key for masker in maskers])
-    masked = [each.mask(group, in_units(own)) for each, own in zip(maskers, updates, strict=True)]
-    answers = {
-        place: masker.answer({at: part_for(it.shares, size, place) for at, it in enumerate(masked)})
-        for place, masker in enumerate(maskers)
-    }
-    vectors = [each.values for each in masked]
-    total = unmask(np.sum(vectors, axis=0, dtype=np.uint32), size, range(size), answers)
-    assert total is not None
-    return vectors, total
 
 
 def _mean(total: NDArray[np.int32], count: int) -> Section:

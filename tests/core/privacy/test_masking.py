@@ -6,7 +6,7 @@ import pytest
 from fedsense.errors import BadInputError, NoUpdateError
 from fedsense.privacy.group_attribution import suspect
 from fedsense.privacy.groups import draw_groups
-from fedsense.privacy.masked_updates import in_units, mask_in_one_process
+from fedsense.privacy.masked_updates import in_units
 from fedsense.privacy.masking import (
     Masker,
     MaskGroup,
@@ -70,9 +70,8 @@ def test_the_largest_values_add_up_and_larger_ones_are_reported_not_wrapped():
 
 
 def test_a_masked_vector_looks_uniform_whatever_it_holds():
-    vectors, total = mask_in_one_process([update(np.full(20_000, 7))] * 5)
-    assert (total == 35).all()
-    bits = np.unpackbits(vectors[0].view(np.uint8)).reshape(-1, 32)
+    masked = Exchange(values=np.full((5, 20_000), 7)).masked[0]
+    bits = np.unpackbits(masked.values.view(np.uint8)).reshape(-1, 32)
     assert np.abs(bits.mean(axis=0) - 0.5).max() < 0.03
 
 

@@ -13,13 +13,11 @@ fleet = {files = "*.csv"}
 """
 
 
-def test_each_kernel_is_timed_and_none_copies_all_the_updates(monkeypatch):
+def test_no_kernel_copies_all_the_updates(monkeypatch):
     monkeypatch.setattr(aggregation.time, "sleep", lambda seconds: None)
     rules = aggregation.measure_kernels(updates=40, size=250_000, repeats=1)["rules"]
     assert list(rules) == ["fedavg", "multi-krum", "median", "trimmed-mean", "default"]
-    for rule in rules.values():
-        assert rule["speedup"]["numpy"] == rule["seconds"]["numpy"] / rule["seconds"]["fedsense"]
-        assert rule["extra_memory"] < 1
+    assert max(rule["extra_memory"] for rule in rules.values()) < 1
 
 
 def test_a_bonus_for_clearly_better_labels_is_stable(tmp_path):

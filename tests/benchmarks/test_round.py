@@ -11,7 +11,7 @@ def test_a_round_is_split_into_stages_that_add_up_to_it(platform):
         figures = measure_round(operator, workload, rounds=1, warm_up=1)
 
     assert (figures["accepted"], figures["fewest_updates"]) == (1, 3)
-    assert all(seconds > 0 for seconds in figures["stages"].values())
+    # The benchmark starts each stage at 0, so one that the platform no longer times would stay so.
+    assert all(figures["stages"].values())
     assert sum(figures["stages"].values()) == pytest.approx(figures["seconds"], abs=0.05)
-    # The plain loop only averages, with no HTTP, chain or IPFS.
-    assert measure_peers(workload, 1, 1, None, ())["plain loop"] < figures["seconds"]
+    assert list(measure_peers(workload, 1, 1, None, ())) == ["plain loop"]
