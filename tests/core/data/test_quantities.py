@@ -158,7 +158,11 @@ def test_a_rate_is_summed_over_its_own_unit_of_time(save):
 def test_a_rate_without_a_unit_is_not_taken_for_an_amount(save):
     path, own = save(rows([2] * 4, 15, "power")), {"columns": {"energy": "power"}}
     with pytest.raises(AmbiguousInputError, match=r"quantities\.energy"):
+        steps(path, task("energy", step="1h"), **own)
+    with pytest.raises(AmbiguousInputError) as asked:
         steps(path, energy(), **own)
+    assert {"W", "kW", "kWh"} <= set(asked.value.answers)
+    assert steps(path, energy(), units={"energy": "W"}, **own) == [0.002]
     assert steps(path, energy(), quantities={"energy": "level"}, **own) == [2]
     assert steps(path, energy(), quantities={"energy": "amount"}, **own) == [8]
     with pytest.raises(BadInputError, match="an amount and no level"):
@@ -232,6 +236,8 @@ def test_a_counter_that_restarts_at_midnight(save, step):
 def test_a_daily_yield_with_rows_only_by_day(save):
     day = [None] * 6 + [0.1, 1, 3, 6, 8, 9, 9.1] + [None] * 11
     assert steps(save(rows(day * 3)), energy("1d"), counters="energy") == [9.1] * 3
+    at_dawn = save(rows([*day * 3, *[None] * 4, 0, 0, 0]))
+    assert steps(at_dawn, energy("1d"), counters="energy") == [9.1, 9.1, 9.1, None]
 
 
 def test_a_running_total_that_nobody_declared_is_asked_about(save):

@@ -50,8 +50,9 @@ def counted(found: Rises, kept: Readings, step: int, hold: float) -> Intervals:
 
     sizes = np.abs(amounts)
     at_rest = np.r_[np.inf, sizes][:-1] <= _AT_REST * sizes.sum() / max(np.count_nonzero(sizes), 1)
-    is_excused = (lost <= max(_OVERLOOKED * step, 60e6)) | at_rest & (lost <= max(step, usual))
-    is_excused |= is_held
+    is_excused = is_held | (lost <= max(_OVERLOOKED * step, 60e6))
+    # A total that rests in the morning may have its whole day before it.
+    is_excused |= at_rest & (lost <= max(min(step, DAY // 2), usual))
     fits = ~unknown & (gaps - idle <= (LONGEST_RISE + TOLERANCE) * step)
     middles = starts + idle
     parts = (

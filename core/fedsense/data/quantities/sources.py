@@ -188,12 +188,12 @@ def _as_amount(rows: Rows, name: str, source: Source, have: str | None) -> Sourc
     """For a column that its owner has said nothing of. Its name may tell that it is no amount."""
     own = rows.columns[name].name
     if not have and says(own, RATE) and not says(name, RATE):
-        raise AmbiguousInputError(
-            f"{rows.table.name}: {quoted(own)} has no unit. Is it a level, such as power or an "
-            "amount an hour, or is each reading the amount in its own interval",
-            f"quantities.{name}",
-            ["level", "amount"],
-        )
+        problem = f"{rows.table.name}: {quoted(own)} has no unit, and may be a rate such as power"
+        if source.unit and dimension(source.unit):
+            answers = sorted(alternatives(source.unit), key=lambda it: dimension(it) in RATES)
+            raise AmbiguousInputError(f"{problem}. What is its unit", f"units.{name}", answers)
+        question = f"{problem}. Is it a level, for an hour, or the amount in each interval"
+        raise AmbiguousInputError(question, f"quantities.{name}", ["level", "amount"])
     if source.per_second or not (span := _overlapping_span(rows, own, source.values)):
         return source
     rows.table.notes.append(
