@@ -312,6 +312,11 @@ def test_each_whole_step_holds_what_accrued_in_it(save, seed):
     path = save([f"time,{header}", *rng.permutation(lines)])
     found = load_steps(path, energy(f"{hours}h"), options).frame.rows()
     edges = [datetime.fromisoformat(time).timestamp() for time, _ in found]
+    if hours == 24:
+        days = [
+            datetime.fromisoformat(time[:10]).replace(tzinfo=ZoneInfo(zone)) for time, _ in found
+        ]
+        edges = [day.timestamp() for day in days]
     places = np.searchsorted([time.timestamp() for time in times], edges)
     checked = 0
     for (_, value), begin, end in zip(found[1:], places[1:], places[2:], strict=False):
