@@ -21,7 +21,8 @@ borrow() {
 
 case $template in
   air) borrow "$dust" 'time="timestamp", "pm2.5"="P2"' "$@" ;;
-  energy) borrow "$tetouan" 'consumption="Zone 2  Power Consumption"' "$@" ;;
+  energy)
+    borrow "$tetouan" 'consumption="Zone 2  Power Consumption"' --set 'data.read.units.consumption="kW"' "$@" ;;
   weather) borrow "$tetouan" 'temperature="Temperature"' "$@" ;;
   series) borrow "$roadside" 'value="PT08.S1(CO)"' "$@" ;;
   rows) borrow "$phones" '"first reading"="gravity.x", "second reading"="gravity.y", label="activity"' "$@" ;;
