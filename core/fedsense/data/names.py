@@ -30,6 +30,10 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", spaced).casefold())
 
 
+def is_unnamed(name: str) -> bool:
+    return re.fullmatch(r"column \d+", name) is not None
+
+
 @lru_cache(maxsize=4096)
 def split_unit(name: str) -> tuple[str, str | None]:
     """The name without its brackets, and its unit, as in "Temp (°F) probe 2" or "power_kw".

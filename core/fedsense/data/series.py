@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from fedsense.data.examples import Categories, Floats
+from fedsense.data.files.numbers import is_placeholder
 from fedsense.data.files.sheets import Sheet
 from fedsense.data.files.table import Table
 from fedsense.data.grid import TimeGrid, Values
@@ -138,6 +139,7 @@ class _Series:
             return "category"
         found = self._parse(name)
         is_text = len(found.unreadable) > found.values.count()
+        is_text = is_text and not is_placeholder(self.table.cells(column), found.unreadable)
         is_forecast = name == data.target and data.horizon
         if is_text and self._is_reference and not is_forecast and not data.stated(name):
             return "category"

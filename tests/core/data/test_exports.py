@@ -1,5 +1,6 @@
 """Made-up readings in the shapes that real devices and portals export."""
 
+import json
 from datetime import datetime, timedelta
 
 import pytest
@@ -189,7 +190,7 @@ def test_registers_that_take_turns_are_offered_as_one(save):
     "heading",
     [
         [",Mains [W],,Air (°C)", "time,night,power,inside"],
-        [",V,W,", "time,night,power,inside"],
+        ["Shed,V,W,°C", "time,night,power,inside"],
         ["time,night,power (real power in watts),inside"],
     ],
 )
@@ -221,3 +222,29 @@ def test_a_monthly_report_gives_its_month_and_units_in_the_title(save):
     path = save([*heading, "DAY  TEMP  HIGH  TIME  LOW  TIME", "-" * 32, *rows])
     found = read(path, task("temp", units={"temp": "°C"}))
     assert found == [(datetime(2024, 2, day), 10) for day in range(1, 9)]
+
+
+def test_names_that_begin_in_the_row_above(save):
+    path = save([",Hi,Low,In", "time,Temp,Temp,Hum", *(f"{time},9,4,50" for time in hours(3))])
+    assert values(path, task("low temp")) == [4] * 3
+
+
+def test_a_word_for_no_reading_makes_no_category_even_in_most_rows(save):
+    rows = [f"{time},1,{'MM' if n % 4 else n}" for n, time in enumerate(hours(60))]
+    path, data = save(["time,power,air", *rows]), task(features=["air"], max_gap=0)
+    with pytest.raises(AmbiguousInputError, match="'MM' in 'air' is not a number"):
+        read(path, data)
+    assert values(path, data, unreadable="skip") == list(range(0, 60, 4))
+
+
+def test_each_series_of_a_document_describes_its_unit(save):
+    series = [
+        {
+            "name": name,
+            "variable": {"unit": {"unitCode": unit}},
+            "values": [{"time": str(time), "value": 10} for time in hours(3)],
+        }
+        for name, unit in (("depth", "ft"), ("power", "kW"))
+    ]
+    path = save(json.dumps({"series": series}), "river.json")
+    assert values(path, task("depth", units={"depth": "m"})) == [3.048] * 3

@@ -71,13 +71,15 @@ class Layout:
         )
 
     def _units_above(self) -> dict[str, str]:
-        """A heading such as "Power (kW)" spans the columns up to the next. A title spans none."""
+        """A row of units, or headings such as "Power (kW)" that each reach up to the next."""
         headings = self.above[self.header - 1] if self.header else []
+        if any(headings[:1]) and not (len(headings) == len(self.names) and _are_units(headings)):
+            return {}
         found, spanning = {}, None
         for name, heading in zip_longest(self.names[1:], headings[1:], fillvalue=""):
             spanning = split_unit(heading)[1] if heading else spanning
             unit = heading if dimension(heading) else spanning
-            if unit and not any(headings[:1]) and may_be_in(name, unit):
+            if unit and may_be_in(name, unit):
                 found[name] = unit
         return found
 
@@ -104,11 +106,19 @@ def find_layout(rows: Rows, header_row: int | None) -> Layout:
     start = header + 1
     while start < len(rows) and _is_subheading(rows[start], valued):
         start += 1
-    names = names_in(rows[header:start], width)
+    names = _with_first_halves(names_in(rows[header:start], width), rows[:header][-1:])
     # Cells beyond the last name may mean that the others have shifted, unless they are empty.
     if not any(any(row[len(names) :]) for row in body):
         names += [""] * (width - len(names))
     return Layout(unique_names(names), rows[:start], header, body, valued)
+
+
+def _with_first_halves(names: list[str], above: Rows) -> list[str]:
+    """Names that repeat may begin in the row above, as "Hi" and "Low" do over "Temp"."""
+    for halves in above if len({*names}) < len(names) else ():
+        if 2 * sum(map(bool, halves)) > len(names) and not halves[0] and not _are_units(halves):
+            return [f"{h} {n}".strip() for h, n in zip_longest(halves, names, fillvalue="")]
+    return names
 
 
 def names_in(heading: Rows, width: int) -> list[str]:

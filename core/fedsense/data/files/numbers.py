@@ -67,6 +67,11 @@ def parse_numbers(
     return Numbers(values, unit, wrong.arg_true())
 
 
+def is_placeholder(cells: pl.Series, unreadable: pl.Series) -> bool:
+    """One word among many different numbers, such as "MM", stands for no reading."""
+    return cells.gather(unreadable).n_unique() == 1 and cells.n_unique() > 12
+
+
 def missing_codes(values: pl.Series) -> list[float]:
     """The usual codes for "no reading" that stand far apart from a column's other values."""
     found: list[float] = []

@@ -16,7 +16,7 @@ _QUANTITIES = (
     *("entityid", "statisticid", "parameter", "variable", "field", "valuetype", "quantity"),
     *("metric", "measurement", "readtype", "channel", "topic", "sensor", "name", "key", "type"),
 )
-UNIT_NAMES = ("unit", "units", "uom", "unitofmeasurement")
+UNIT_NAMES = ("unit", "units", "uom", "unitcode", "unitofmeasurement")
 VALUE_NAMES = ("state", "value", "readvalue", "reading", "val")
 
 

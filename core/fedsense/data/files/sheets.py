@@ -10,7 +10,7 @@ import polars as pl
 from fedsense.data.files.cells import SUMMARY, is_value
 from fedsense.data.files.metadata import Stated
 from fedsense.data.files.sizes import check_cells
-from fedsense.data.names import key
+from fedsense.data.names import is_unnamed, key
 from fedsense.data.questions import AmbiguousInputError
 
 # Beside a joined sheet's own columns: where each row came from.
@@ -109,10 +109,6 @@ def _readings(sheet: Sheet, notes: list[str]) -> pl.DataFrame:
     if not names:
         return frame.clear()
     return without_footer(without_empty_rows(frame, names), names, sheet.name, notes)
-
-
-def is_unnamed(name: str) -> bool:
-    return re.fullmatch(r"column \d+", name) is not None
 
 
 def without_empty_rows(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:

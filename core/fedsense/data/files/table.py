@@ -9,7 +9,13 @@ from pathlib import Path, PurePath
 import polars as pl
 
 from fedsense.data.files.containers import read_sheets
-from fedsense.data.files.numbers import ABSENT, Numbers, missing_codes, parse_numbers
+from fedsense.data.files.numbers import (
+    ABSENT,
+    Numbers,
+    is_placeholder,
+    missing_codes,
+    parse_numbers,
+)
 from fedsense.data.files.shapes import UNIT_NAMES, VALUE, guess_long_form, unfold_days
 from fedsense.data.files.sheets import LINE, PART, Sheet, join
 from fedsense.data.names import key, matches, unit_in_name, unit_in_preamble
@@ -151,7 +157,7 @@ class Table:
         problem = self.describe(cells, rows, expected)
         if self.options.unreadable == "refuse":
             # Where most of a column is unreadable, leaving it out is no answer.
-            is_most = 2 * len(rows) > cells.count() + 1
+            is_most = 2 * len(rows) > cells.count() + 1 and not is_placeholder(cells, rows)
             raise BadInputError(problem) if is_most else unreadable(problem)
         self.notes.append(f"{problem}: left out")
 
@@ -195,6 +201,8 @@ class Table:
         written = written or unit_in_preamble(column.name, self.stated.preamble)
         written = self.stated.units.get(column.header, written)
         beside = [n for n in self.headers if key(n.removeprefix("attributes.")) in UNIT_NAMES]
+        if column.header in self.long_form[1:]:  # JSON may describe each series at length
+            beside += [n for n in self.headers if key(n.rpartition(".")[2]) in UNIT_NAMES]
         if written or not beside:
             return written
         at = self.headers.index(beside[0])

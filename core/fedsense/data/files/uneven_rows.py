@@ -12,7 +12,8 @@ import polars as pl
 
 from fedsense.data.files.cells import NUMBER_OR_TIME, has_date, is_time, names_a_time
 from fedsense.data.files.layout import unique_names
-from fedsense.data.files.sheets import LINE, blank, is_unnamed
+from fedsense.data.files.sheets import LINE, blank
+from fedsense.data.names import is_unnamed
 from fedsense.data.questions import AmbiguousInputError, quoted, unreadable
 from fedsense.errors import BadInputError
 from fedsense.spec.data import ReadOptions

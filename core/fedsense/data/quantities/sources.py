@@ -212,7 +212,8 @@ def _is_spread_over_time(rows: Rows, name: str, source: Source) -> bool:
         for times, _, _ in map(rows.distinct, rows.by_group(source.values)):
             if stops_every_day(times, usual_gap(times) or 0):
                 raise gap_question(rows, name, "stops every day")
-    return options.gaps.get(name) == "zero" or (is_power and rows.stamps_ends(name))
+    is_rate = is_power or dimension(source.unit) == "irradiance"
+    return options.gaps.get(name) == "zero" or (is_rate and rows.stamps_ends(name))
 
 
 def _check_counter(rows: Rows, name: str, values: Floats, *, is_expected: bool) -> None:

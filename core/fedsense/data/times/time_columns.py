@@ -4,8 +4,7 @@ import re
 
 import polars as pl
 
-from fedsense.data.files.sheets import is_unnamed
-from fedsense.data.names import key, split_unit, words
+from fedsense.data.names import is_unnamed, key, split_unit, words
 from fedsense.data.times.numbered_times import as_numbers, is_epoch, is_in_digits
 from fedsense.data.times.parsing import date_parts, kind_of
 from fedsense.data.times.time_words import (
