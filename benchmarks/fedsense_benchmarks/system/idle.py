@@ -1,5 +1,6 @@
 """What fedsense costs when it has nothing to do."""
 
+import math
 import subprocess
 import sys
 import time
@@ -15,9 +16,11 @@ from fedsense.errors import FedsenseError
 from fedsense_benchmarks.harness import FEDSENSE
 from fedsense_benchmarks.system.scale import family
 from fedsense_client import Platform
+from fedsense_participant.home import Home
+from fedsense_participant.storage.progress import State
 
 _STARTS = 7
-_SETTLING_SECONDS = 5
+_JOINING_SECONDS, _SETTLING_SECONDS = 120, 5
 _TASK = """
 name = "Waiting for more participants"
 kind = "forecast"
@@ -51,19 +54,21 @@ def measure_idle(
 def _waiting_agent(platform: Platform) -> Iterator[int]:
     with TemporaryDirectory(prefix="fedsense-bench-") as name:
         readings, file, log = (Path(name, it) for it in ("readings.csv", "task.toml", "log"))
-        readings.write_text("\n".join(["x", *(str(step % 24) for step in range(500))]))
+        # With too few different windows, the privacy floor would have the agent sit out.
+        readings.write_text("\n".join(["x", *(f"{math.sin(step):.4f}" for step in range(500))]))
         file.write_text(_TASK)
         task = platform.publish_file(file).id
         joining = ("join", platform.invite(task).url, "--headless", "--data", str(readings))
-        command = [*FEDSENSE, *joining, "--home", str(Path(name, "home"))]
+        command = [*FEDSENSE, *joining, "--home", name]
         with log.open("wb") as output:
             agent = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
         try:
-            while not platform.task(task).note.startswith("1 of"):
-                if agent.poll() is not None:
-                    raise FedsenseError(f"the agent ended early: {log.read_text()}")
+            give_up_at = time.monotonic() + _JOINING_SECONDS
+            while [each.progress().state for each in Home(name).tasks()] != [State.WAITING]:
+                if agent.poll() is not None or time.monotonic() > give_up_at:
+                    raise FedsenseError(f"the agent is not waiting for a round: {log.read_text()}")
                 time.sleep(0.5)
             yield agent.pid
         finally:
