@@ -45,7 +45,9 @@ def settled(data: DataSettings, reference: Examples | None) -> DataSettings:
         if quantity not in ("angle", "category")
     }
     bounds = {name: own for name, own in inferred.items() if own != Bounds()}
-    return data.model_copy(update={"bounds": bounds | data.bounds})
+    # An angle goes round, so 0 to 360 needs no bounds.
+    given = {name: own for name, own in data.bounds.items() if name in inferred}
+    return data.model_copy(update={"bounds": bounds | given})
 
 
 def describe(data: DataSettings) -> dict[str, str]:
@@ -86,7 +88,12 @@ def _bounds(data: DataSettings, name: str, values: Floats) -> Bounds:
     if lowest == 0 and says(name, told.PERCENTAGE) and measures in ("percent", None):
         is_percent = measures == "percent" or highest > 1
         return Bounds(min=0, max=100 if is_percent and highest <= 100 else None)
-    if lowest == 0 and (says(name, told.NEVER_NEGATIVE) or data.quantities[name] == "counter"):
+    is_unsigned = says(name, told.NEVER_NEGATIVE) or measures in told.NEVER_NEGATIVE_DIMENSIONS
+    if lowest == 0 and is_unsigned:
+        return Bounds(min=0)
+    if says(name, told.MAYBE_SIGNED) and not is_unsigned:
+        return Bounds()
+    if lowest == 0 and data.quantities[name] == "counter":
         return Bounds(min=0)
     if highest <= 0 or lowest < -_NEAR_ZERO * highest:
         return Bounds()

@@ -30,6 +30,10 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", spaced).casefold())
 
 
+def is_unnamed(name: str) -> bool:
+    return re.fullmatch(r"column \d+", name) is not None
+
+
 @lru_cache(maxsize=4096)
 def split_unit(name: str) -> tuple[str, str | None]:
     """The name without its brackets, and its unit, as in "Temp (°F) probe 2" or "power_kw".
@@ -71,6 +75,12 @@ def unit_in_name(name: str, others: Iterable[str] = ()) -> str | None:
     return unit
 
 
+def may_be_in(name: str, unit: str) -> bool:
+    """Whether a name leaves room for a known unit that is written elsewhere."""
+    measured, told = dimension(unit), _told_by(name)
+    return bool(measured) and not split_unit(name)[1] and (measured in told or not told)
+
+
 def legend_of(name: str, preamble: str) -> str:
     """What a line above the header says of one column, as in "HH = hour (UT)"."""
     own = rf'(?im)^[#"\s]{{0,9}}{re.escape(name)}"?[ \t]*[=:][ \t]*(.+)'
@@ -90,6 +100,10 @@ def unit_in_preamble(name: str, preamble: str) -> str | None:
     is_plain = key(name) in ("value", "reading", "wert", "valeur", "quantity")
     stated = [match[1].strip(". \r") for match in re.finditer(general, preamble)]
     fitting = [u for u in stated if (d := dimension(u)) and (is_plain or d in _told_by(name))]
+    # A title may give the unit of each kind of column, as in "Temperature (F), rain (in)".
+    titled = re.findall(r"([^\W\d]{1,20})[ ,]?\(([^()\n]{1,20})\)", preamble)
+    kinds = {u for word, u in titled if dimension(u) in _told_by(word) & _told_by(name)}
+    fitting = fitting or [*kinds]
     return fitting[0] if len(fitting) == 1 else None
 
 
@@ -117,7 +131,7 @@ def _without_labels(text: str) -> str:
     """The unit in "avg °F", "in kWh" or "kWh, net"."""
     parts = [p for p in re.split(r"[,;] ", text.strip()) if not re.fullmatch(LABELS, p, re.I)]
     rest = ", ".join(parts)
-    trimmed = re.sub(rf"(?i)^(?:in|en|min|{LABELS}) | (?:min|{LABELS})$", "", rest)
+    trimmed = re.sub(rf"(?i)^(?:(?:.* )?in|en|min|{LABELS}) | (?:min|{LABELS})$", "", rest)
     return trimmed if dimension(trimmed) and not dimension(rest) else rest
 
 

@@ -1,5 +1,6 @@
 """Made-up readings in the shapes that real devices and portals export."""
 
+import json
 from datetime import datetime, timedelta
 
 import pytest
@@ -154,3 +155,96 @@ def test_the_owners_unit_overrules_the_header_and_a_wrong_one_is_refused(save):
         read(path, data, units={"air": "9**9**9**9"})
     with pytest.raises(BadInputError, match="did you mean 'air'"):
         read(path, data, units={"aire": "inHg"})
+
+
+def test_a_sites_details_give_units_and_the_zone(save):
+    flags = range(60)
+    names = ["Site,Time Zone,Power Units", *(f"Flag {n}" for n in flags)]
+    details = [",".join(names), ",".join(["Shed,-7,W", *("Clear" for _ in flags)])]
+    path = save([*details, "time,Power,Volts", *(f"{t},500,230" for t in hours(3, DAY))])
+    found = read(path, task(units={"power": "kW"}), time_zone="UTC")
+    assert found == [(time, 0.5) for time in hours(3, DAY + timedelta(hours=7))]
+
+
+@pytest.mark.parametrize(("unit", "size"), [("kWh", 1), ("kW", 2)])
+def test_whole_days_from_half_past_midnight_are_stamped_at_their_ends(save, unit, size):
+    rows = [f"{DAY + timedelta(minutes=30 * (n + 1))},{n // 2 % 3 * size}" for n in range(48)]
+    data = task("use", step="1h", units={"use": "kWh"}, totals=["use"])
+    assert values(save([f"time,use ({unit})", *rows]), data) == [0, 2, 4] * 8
+
+
+def test_registers_that_take_turns_are_offered_as_one(save):
+    rows = [
+        f"{time},{way} {'day' if 7 <= time.hour < 22 else 'night'},{power}"
+        for time in hours(48, DAY)
+        for way, power in (("Import", 5), ("Export", 1))
+    ]
+    path = save(["time,register,power", *rows])
+    with pytest.raises(AmbiguousInputError) as asked:
+        read(path)
+    assert asked.value.answers[:3] == ("Export*", "Import*", "Export day")
+    assert values(path, task(), where={"register": "Import*"}) == [5] * 48
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        [",Mains [W],,Air (°C)", "time,night,power,inside"],
+        ["Shed,V,W,°C", "time,night,power,inside"],
+        ["time,night,power (real power in watts),inside"],
+    ],
+)
+def test_units_above_the_names_or_in_a_description(save, heading):
+    path = save([*heading, *(f"{time},1,500,20" for time in hours(3))])
+    assert values(path, task(units={"power": "kW"})) == [0.5] * 3
+
+
+def test_a_column_of_zones_is_no_time_of_day(save):
+    path = save(["date,Time Zone,power", *(f"2024/05/0{n},UTC+01:00,{n}" for n in (1, 2, 3))])
+    assert values(path, task()) == [1, 2, 3]
+
+
+def test_a_total_that_rests_at_night_names_no_sensors(save):
+    powers = [0] * 28 + [10, 60, 20, 70] * 5
+    rows = [f"{t},{powers[n]},{sum(powers[: n + 1])}" for n, t in enumerate(hours(48))]
+    assert values(save(["time,power,yield", *rows]), task()) == powers
+
+
+def test_one_row_in_the_skipped_hour_does_not_put_the_zone_in_doubt(save):
+    clocks = ("01:15", "01:30", "01:45", "02:00", "03:00", "03:15")
+    path = save(["time,power", *(f"2025-03-30 {clock},{n}" for n, clock in enumerate(clocks))])
+    assert values(path, task(), time_zone="Europe/Rome") == [0, 1, 2, 4, 5]
+
+
+def test_a_monthly_report_gives_its_month_and_units_in_the_title(save):
+    heading = ["SUMMARY for FEB. 2024", "", "TEMPERATURE (F), RAIN (in)", ""]
+    rows = [f" 0{day}  50.0  60.0  15:00  40.0  0{day}:30" for day in range(1, 9)]
+    path = save([*heading, "DAY  TEMP  HIGH  TIME  LOW  TIME", "-" * 32, *rows])
+    found = read(path, task("temp", units={"temp": "°C"}))
+    assert found == [(datetime(2024, 2, day), 10) for day in range(1, 9)]
+
+
+def test_names_that_begin_in_the_row_above(save):
+    path = save([",Hi,Low,In", "time,Temp,Temp,Hum", *(f"{time},9,4,50" for time in hours(3))])
+    assert values(path, task("low temp")) == [4] * 3
+
+
+def test_a_word_for_no_reading_makes_no_category_even_in_most_rows(save):
+    rows = [f"{time},1,{'MM' if n % 4 else n}" for n, time in enumerate(hours(60))]
+    path, data = save(["time,power,air", *rows]), task(features=["air"], max_gap=0)
+    with pytest.raises(AmbiguousInputError, match="'MM' in 'air' is not a number"):
+        read(path, data)
+    assert values(path, data, unreadable="skip") == list(range(0, 60, 4))
+
+
+def test_each_series_of_a_document_describes_its_unit(save):
+    series = [
+        {
+            "name": name,
+            "variable": {"unit": {"unitCode": unit}},
+            "values": [{"time": str(time), "value": 10} for time in hours(3)],
+        }
+        for name, unit in (("depth", "ft"), ("power", "kW"))
+    ]
+    path = save(json.dumps({"series": series}), "river.json")
+    assert values(path, task("depth", units={"depth": "m"})) == [3.048] * 3

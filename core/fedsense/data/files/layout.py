@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import compress, count, pairwise
+from itertools import compress, count, pairwise, zip_longest
 
 from fedsense.data.files.cells import is_time, is_value, names_a_time
-from fedsense.data.files.metadata import Facts, Stated, zone_in
+from fedsense.data.files.metadata import Facts, Stated, units_in, zone_in
 from fedsense.data.files.numbers import is_blank
+from fedsense.data.names import may_be_in, split_unit
+from fedsense.data.units import dimension
 
 Rows = list[list[str]]
 SAMPLE_ROWS = 400
@@ -62,10 +64,24 @@ class Layout:
         made = dict(zip(self.names, processing, strict=False))
         return Stated(
             zone_in(facts),
+            self._units_above() | units_in(facts, (), self.names, None),
             amounts=frozenset(name for name in made if made[name] == _TOTAL),
             ends=frozenset(name for name in made if made[name] in _SUMMARIES),
             preamble="\n".join(",".join(row).rstrip(",") for row in others),
         )
+
+    def _units_above(self) -> dict[str, str]:
+        """A row of units, or headings such as "Power (kW)" that each reach up to the next."""
+        headings = self.above[self.header - 1] if self.header else []
+        if any(headings[:1]) and not (len(headings) == len(self.names) and _are_units(headings)):
+            return {}
+        found, spanning = {}, None
+        for name, heading in zip_longest(self.names[1:], headings[1:], fillvalue=""):
+            spanning = split_unit(heading)[1] if heading else spanning
+            unit = heading if dimension(heading) else spanning
+            if unit and may_be_in(name, unit):
+                found[name] = unit
+        return found
 
 
 def find_layout(rows: Rows, header_row: int | None) -> Layout:
@@ -81,7 +97,7 @@ def find_layout(rows: Rows, header_row: int | None) -> Layout:
     header = _find_header(rows, valued, width) if header_row is None else header_row - 1
     if header is None or header >= len(rows):
         are_readings = (
-            _values(row, valued) and not (_words(row, valued) and _is_detail(trimmed(row), width))
+            _values(row, valued) and not (_words(row, valued) and _is_detail(row, valued))
             for row in rows
         )
         start = next(compress(count(), are_readings), 0)
@@ -90,11 +106,19 @@ def find_layout(rows: Rows, header_row: int | None) -> Layout:
     start = header + 1
     while start < len(rows) and _is_subheading(rows[start], valued):
         start += 1
-    names = names_in(rows[header:start], width)
+    names = _with_first_halves(names_in(rows[header:start], width), rows[:header][-1:])
     # Cells beyond the last name may mean that the others have shifted, unless they are empty.
     if not any(any(row[len(names) :]) for row in body):
         names += [""] * (width - len(names))
     return Layout(unique_names(names), rows[:start], header, body, valued)
+
+
+def _with_first_halves(names: list[str], above: Rows) -> list[str]:
+    """Names that repeat may begin in the row above, as "Hi" and "Low" do over "Temp"."""
+    for halves in above if len({*names}) < len(names) else ():
+        if 2 * sum(map(bool, halves)) > len(names) and not halves[0] and not _are_units(halves):
+            return [f"{h} {n}".strip() for h, n in zip_longest(halves, names, fillvalue="")]
+    return names
 
 
 def names_in(heading: Rows, width: int) -> list[str]:
@@ -160,11 +184,14 @@ def _is_subheading(row: list[str], valued: list[int]) -> bool:
     return not _values(row, valued) and (_words(row, valued) > 0 or row.count("-") > 1)
 
 
-def _is_detail(row: list[str], width: int) -> bool:
+def _is_detail(row: list[str], valued: list[int]) -> bool:
     """A title, or a key and its values, above readings that may have no header at all."""
+    row, width = trimmed(row), valued[-1] + 1
     if len(row) > 1 and names_a_time(row[0]):
         return False
-    return 3 * len(row) <= width or (abs(len(row) - width) > 1 and "".join(row[1:2]).isdigit())
+    is_list = abs(len(row) - width) > 1 and "".join(row[1:2]).isdigit()
+    # Columns may be numbered, from 1 or from 0.
+    return 3 * len(row) <= width or (is_list and not "".join(row[2:4]).isdigit())
 
 
 def _find_header(rows: Rows, valued: list[int], width: int) -> int | None:
@@ -173,6 +200,8 @@ def _find_header(rows: Rows, valued: list[int], width: int) -> int | None:
         return max(range(len(rows)), key=lambda at: sum(map(bool, rows[at])), default=None)
     scores: dict[int, tuple[int, int, bool, int]] = {}
     readings = seen = 0
+    # A spreadsheet pads the readings to the width of any summary or title above them.
+    filled = min(width, max(len(trimmed(row)) for row in body_of(rows)))
     for at, row in enumerate(rows):
         words = _words(row, valued)
         readings = readings + 1 if _values(row, valued) and not words and len(row) >= width else 0
@@ -183,10 +212,10 @@ def _find_header(rows: Rows, valued: list[int], width: int) -> int | None:
         if (
             words
             and not _values(row, valued[:1])
-            and not _is_detail(trimmed(row), width)
+            and not _is_detail(row, valued)
             and all(row != rows[earlier] for earlier in scores)
         ):
-            names = len(set(row[:width]) - {""}) - sum(map(bool, row[width:]))
+            names = len(set(row[:filled]) - {""}) - sum(map(bool, row[width:]))
             units = _are_units(row)
             is_title = width > 1 and not any(row[1:])
             scores[at] = (names + words - 2 * units - is_title, -seen, not units, at)

@@ -9,7 +9,13 @@ from pathlib import Path, PurePath
 import polars as pl
 
 from fedsense.data.files.containers import read_sheets
-from fedsense.data.files.numbers import ABSENT, Numbers, missing_codes, parse_numbers
+from fedsense.data.files.numbers import (
+    ABSENT,
+    Numbers,
+    is_placeholder,
+    missing_codes,
+    parse_numbers,
+)
 from fedsense.data.files.shapes import UNIT_NAMES, VALUE, guess_long_form, unfold_days
 from fedsense.data.files.sheets import LINE, PART, Sheet, join
 from fedsense.data.names import key, matches, unit_in_name, unit_in_preamble
@@ -151,7 +157,7 @@ class Table:
         problem = self.describe(cells, rows, expected)
         if self.options.unreadable == "refuse":
             # Where most of a column is unreadable, leaving it out is no answer.
-            is_most = 2 * len(rows) > cells.count() + 1
+            is_most = 2 * len(rows) > cells.count() + 1 and not is_placeholder(cells, rows)
             raise BadInputError(problem) if is_most else unreadable(problem)
         self.notes.append(f"{problem}: left out")
 
@@ -179,7 +185,9 @@ class Table:
             return
         header = self.header(name, "where")
         text = self.text(Column(header, header), (value,))
-        kept = self.frame.filter(text.cast(pl.String) == value)
+        cells = text.cast(pl.String)
+        is_start = value.endswith("*") and value not in cells
+        kept = self.frame.filter(cells.str.starts_with(value[:-1]) if is_start else cells == value)
         if kept.is_empty():
             question = f"{self.name} has no row whose {header} is {quoted(value)}"
             raise AmbiguousInputError(question, f"where.{name}", text.drop_nulls().unique().sort())
@@ -193,6 +201,8 @@ class Table:
         written = written or unit_in_preamble(column.name, self.stated.preamble)
         written = self.stated.units.get(column.header, written)
         beside = [n for n in self.headers if key(n.removeprefix("attributes.")) in UNIT_NAMES]
+        if column.header in self.long_form[1:]:  # JSON may describe each series at length
+            beside += [n for n in self.headers if key(n.rpartition(".")[2]) in UNIT_NAMES]
         if written or not beside:
             return written
         at = self.headers.index(beside[0])
