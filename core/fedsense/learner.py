@@ -12,8 +12,10 @@ from fedsense.privacy.floor import floor_of
 from fedsense.privacy.floor_training import FloorTraining
 from fedsense.privacy.modes import mode_of
 from fedsense.spec.published import TaskDefinition
+from fedsense.training.evidence import evidence_of
 from fedsense.training.local_trainer import LocalTrainer
 from fedsense.training.problem import Problem
+from fedsense.wire.layout import EVIDENCE
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.update import Update
 
@@ -50,6 +52,7 @@ class Learner(LocalTrainer):
         """`counted` is the rows that it has already published in a task with local privacy."""
         problem = Problem(definition.settings, definition.data_schema, definition.rules_version)
         self.floor = floor_of(definition)
+        self._evidence_sections = [name for name in EVIDENCE if name in definition.sizes]
         super().__init__(problem, examples, (definition.seed, "batches", address))
         self._encoder = definition.method(CODECS).encoder()
         self.address, self.route = address, Route()
@@ -62,6 +65,7 @@ class Learner(LocalTrainer):
 
     def use(self, examples: Examples) -> None:
         super().use(examples)
+        self.evidence = evidence_of(self.problem, examples, self._evidence_sections)
         self.floor_training = FloorTraining(self.floor, examples) if self.floor else None
 
     def take_up(self, examples: Examples) -> None:
@@ -77,7 +81,7 @@ class Learner(LocalTrainer):
         train = partial(self._trained, self.route.start_from(base), round_number)
         if self.floor_training:
             train = partial(self.floor_training.change, self.network, train)
-        return self._dp.change(base, train)
+        return self._dp.change(base, train) | self.evidence
 
     def update(self, base: Model, round_number: int) -> Update:
         return self.encode(self.change(base, round_number))

@@ -11,7 +11,7 @@ from fedsense.learner import Contributor, Learner
 from fedsense.spec.seeds import generator
 from fedsense.task.reference import unpack_reference
 from fedsense.topologies import TOPOLOGIES
-from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.layout import EVIDENCE, WEIGHTS
 from fedsense.wire.model import Floats, Model
 from fedsense.wire.update import Update
 from fedsense_lab.attacks.adaptive import Rehearsal
@@ -53,7 +53,9 @@ class Clients:
             else:
                 forged = self._forge(site, site.attack)
             # Buffers and counters are sent as training left them.
-            rest = self._change(site, poisoned=True) if len(base.sections) > 1 else {}
+            others = base.sections.keys() - {WEIGHTS, *EVIDENCE}
+            rest = self._change(site, poisoned=True) if others else {}
+            rest = rest | self._learner(site, poisoned=not site.attack.hides_poison).evidence
             update = self._learner(site).encode(rest | {WEIGHTS: forged})
             route = self._learner(site, poisoned=True).route
             route.start_from(base)
@@ -64,7 +66,7 @@ class Clients:
             definition, examples = self.fleet.draft.definition, site.train
             if poisoned and site.attack:
                 group, rng = self._colluders(site), self._generator(site)
-                role = Role(definition, group.index(site), len(group), rng)
+                role = Role(definition, group.index(site), len(group), rng, group[0].train)
                 examples = site.attack.poison(examples, role)
             learner = Learner(definition, examples, site.address)
             definition.method(TOPOLOGIES).equip(learner)

@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from fedsense.spec.settings import DefenceChoice, PayoutChoice
-from fedsense.task.draft import Draft
+from fedsense.task.draft import Draft, with_evidence
 
 
 def with_settings(draft: Draft, **changes: object) -> Draft:
     """The data, scaler and first model stay. The changes are not validated."""
     settings = draft.definition.settings.model_copy(update=changes)
-    return replace(draft, definition=draft.definition.model_copy(update={"settings": settings}))
+    definition = draft.definition.model_copy(update={"settings": settings})
+    return with_evidence(replace(draft, definition=definition))
 
 
 def with_equal_pay(draft: Draft, defence: str) -> Draft:

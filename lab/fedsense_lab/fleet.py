@@ -47,6 +47,7 @@ class Site:
     attackers: Attackers | None = None
     attack: Attack | None = None
     offline: float = 0.0
+    joins: int = 1
     device: Device = ORDINARY
 
     @property
@@ -59,8 +60,8 @@ class Site:
         return self.attack.is_active(round_number - self.attackers.from_round)
 
     def online_in(self, round_number: int) -> bool:
-        if not self.offline:
-            return True
+        if round_number < self.joins or not self.offline:
+            return round_number >= self.joins
         return generator(self.address, "online", round_number).random() >= self.offline
 
 
@@ -96,8 +97,9 @@ def assemble_fleet(
     oracle = task.settings.defence.name == ORACLE
     if oracle and not simulated:
         raise BadInputError("the oracle defence knows who attacks, so only simulate can use it")
-    if any(uneven.offline for uneven in fleet.uneven) and not simulated:
-        raise BadInputError("only simulate can take members offline with fleet.uneven")
+    is_late = any(it.joins > 1 for it in (*fleet.attackers, *fleet.uneven))
+    if (is_late or any(it.offline for it in fleet.uneven)) and not simulated:
+        raise BadInputError("only simulate can take members offline, or have them join late")
     attacks = [attack_for(attackers, task.folder) for attackers in fleet.attackers]
     data = task.settings.data
 
@@ -223,10 +225,13 @@ def _with_roles(
     drawn = iter(generator(fleet.seed, "attackers").permutation(able).tolist())
     for attackers, attack in zip(fleet.attackers, attacks, strict=True):
         for at in islice(drawn, attackers.count):
-            sites[at] = replace(sites[at], attackers=attackers, attack=attack)
+            sites[at] = replace(
+                sites[at], attackers=attackers, attack=attack, joins=attackers.joins
+            )
     for each in fleet.uneven:
         for at in islice(drawn, each.count):
-            sites[at] = replace(sites[at], train=_cut(sites[at].train, each), offline=each.offline)
+            train = _cut(sites[at].train, each)
+            sites[at] = replace(sites[at], train=train, offline=each.offline, joins=each.joins)
     return sites
 
 

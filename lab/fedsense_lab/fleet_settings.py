@@ -17,6 +17,8 @@ class Attackers(Options):
     attack: str
     count: NonNegativeInt = 1
     from_round: PositiveInt = 1
+    # The first round for which they are there at all.
+    joins: PositiveInt = 1
 
 
 Hour = Annotated[int, Field(ge=0, le=24)]
@@ -32,6 +34,7 @@ class Uneven(Record):
     hours: tuple[Hour, Hour] | None = None
     # The share of rounds that they miss.
     offline: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    joins: PositiveInt = 1
 
 
 PartitionName = Literal["file", "random", "rows", "turns", "season", "dirichlet"]

@@ -88,6 +88,15 @@ class Classify:
             boosts = boosts * occurs / (predicted + 0.5)
         return outputs + torch.from_numpy(boosts).log()
 
+    @property
+    def outcome_count(self) -> int:
+        return self.outputs
+
+    def outcomes(self, targets: Tensor) -> NDArray[np.float32]:
+        if self.single_label:
+            return np.eye(self.outputs, dtype=np.float32)[targets.numpy()]
+        return targets.numpy()
+
     def confidence(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(dim=1).amax(dim=1)
 

@@ -31,9 +31,9 @@ class Dataset:
         """Inputs and targets to train on. A subclass may vary them at random."""
         return self.inputs(indices), self.targets[indices]
 
-    def passes(self) -> Iterator[Tensor]:
+    def passes(self, values: int = _VALUES_PER_PASS) -> Iterator[Tensor]:
         """All inputs, in order, in batches of bounded memory."""
-        size = max(_VALUES_PER_PASS // self._windows[0].numel(), 1)
+        size = max(values // self._windows[0].numel(), 1)
         return (self.inputs(slice(start, start + size)) for start in range(0, len(self), size))
 
 

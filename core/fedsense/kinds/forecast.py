@@ -31,6 +31,7 @@ class Forecast:
     baseline_name: ClassVar[str] = "persistence"
     single_label: ClassVar[bool] = False
     loss_spread: ClassVar[float] = 3.0
+    outcome_count: ClassVar[int] = 1
 
     def __init__(self, settings: TaskSettings, schema: Schema) -> None:
         if schema.target is None:
@@ -77,6 +78,16 @@ class Forecast:
         errors = self._nearest(outputs, targets) - targets
         bound = errors.abs().quantile(0.25, dim=0) + targets.std(dim=0) / 20
         return (targets + errors.clamp(-bound, bound)).where(errors.isfinite(), errors)
+
+    def outcomes(self, targets: Tensor) -> NDArray[np.float32]:
+        """The next step's change, squashed so that no spike counts for more than a large step."""
+        changes = targets[:, :1].numpy()
+        squashed = np.tanh(changes / (np.abs(changes).mean() or 1))
+        # Only the changes are shifted to a mean of 0, so that rare ones stay rare.
+        is_change = changes != 0
+        return np.asarray(
+            squashed - is_change * squashed.sum() / (is_change.sum() or 1), np.float32
+        )
 
     def predictions(self, outputs: Tensor, examples: Examples) -> NDArray[Any]:
         last, changes = examples.targets[:, :1].astype(np.float64), outputs.numpy() * self._spread

@@ -15,8 +15,10 @@ from fedsense.rules.defences import DEFENCES
 from fedsense.rules.integers import ONE, to_millionths
 from fedsense.rules.v1.adapt import adapt_checks
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Reason
+from fedsense.spec.needs import Needs
 from fedsense.spec.published import TaskDefinition
 from fedsense.training.trainers import TRAINERS
+from fedsense.wire.layout import WEIGHTS, Sizes
 
 # Reasons are one stored list, so this has those of masked groups and of topologies too.
 _BLAMELESS_FAULTS = {Reason.NO_ROWS, Reason.GROUP_TOO_SMALL, Reason.EMPTY, Reason.WRONG_BASE}
@@ -94,6 +96,7 @@ class CheckFilter:
                 findings[update.name] = finding._replace(
                     scale=before.scale * finding.scale // ONE,
                     trust=max(before.trust * finding.trust // ONE, 1),
+                    counts=before.counts and finding.counts,
                 )
         return findings
 
@@ -101,11 +104,17 @@ class CheckFilter:
         return self.defence_aggregator
 
 
-def defence_filter(definition: TaskDefinition) -> CheckFilter:
+def defence_filter(definition: TaskDefinition, ruled_out: Needs) -> CheckFilter:
     defence, trainer = definition.method(DEFENCES), definition.method(TRAINERS)
     checks = defence.checks(definition.has_reference)
+    checks = [check for check in checks if can_run(check, definition.sizes, ruled_out)]
     # Stored tasks need version 1's checks adapted wherever they appear, in a plug-in's list too.
     checks = adapt_checks(checks, definition, definition.method(CODECS))
     if trainer.claims:
         checks = [*checks, ClaimCheck(trainer)]
     return CheckFilter(checks, defence.aggregator())
+
+
+def can_run(check: Check, sizes: Sizes, ruled_out: Needs) -> bool:
+    has_section = getattr(check, "section", WEIGHTS) in (WEIGHTS, *sizes)
+    return has_section and ruled_out.isdisjoint(getattr(check, "left_out_without", ()))

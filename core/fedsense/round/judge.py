@@ -13,7 +13,7 @@ from fedsense.rules.claims import settle_claims
 from fedsense.rules.integers import ONE, apportion, median
 from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import MeasuredUpdate, Reason, Verdict
-from fedsense.wire.layout import WEIGHTS
+from fedsense.wire.layout import EVIDENCE, WEIGHTS
 from fedsense.wire.messages import Conduct
 
 
@@ -52,7 +52,7 @@ def weigh(
 ) -> list[Verdict]:
     """A verdict on each update. Those that the filter accepts share the model's step."""
     accepted = [update for update in updates if findings[update.name].refusal is None]
-    shares = _shares(methods, accepted, findings) if accepted else {}
+    shares = shares_of(methods, accepted, findings) if accepted else {}
     return [_verdict(methods, it, findings[it.name], shares.get(it.name, 0)) for it in updates]
 
 
@@ -77,7 +77,7 @@ def conclude(
     return replace(judgement, verdicts=[settled.get(it.name, it) for it in verdicts])
 
 
-def _shares(
+def shares_of(
     methods: Methods, accepted: Sequence[MeasuredUpdate], findings: Mapping[str, Finding]
 ) -> dict[str, int]:
     # Rows are a participant's own claim, so they count only up to what is usual in the round.
@@ -86,7 +86,10 @@ def _shares(
     claims = {
         it.name: findings[it.name].trust * sum(min(member.rows, cap) for member in it.members)
         for it in accepted
+        if findings[it.name].counts
     }
+    if not claims:
+        return {}
     return dict(zip(claims, apportion(1 << SHARE_BITS, list(claims.values())), strict=True))
 
 
@@ -98,6 +101,7 @@ def _verdict(methods: Methods, update: MeasuredUpdate, finding: Finding, share: 
             section: (share << exponent) * (finding.scale if section == WEIGHTS else ONE) // ONE
             for section, exponent in update.measurement.exponents.items()
         }
+        weights |= {section: 0 for section in EVIDENCE if section in weights}
     else:
         # When one update stands for several people, nobody knows whose fault it was.
         conduct = Conduct.BAD if finding.blame and len(update.members) == 1 else Conduct.NEUTRAL

@@ -14,6 +14,7 @@ from fedsense.round.methods import Methods
 from fedsense.round.pay import pay
 from fedsense.round.report import Decision, RoundResult, report
 from fedsense.round.state import PublicState, RoundInputs, ServerState
+from fedsense.round.validate import validate
 from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import MeasuredUpdate
 
@@ -21,6 +22,7 @@ from fedsense.rules.verdicts import MeasuredUpdate
 def run_round(methods: Methods, state: ServerState, inputs: RoundInputs) -> RoundResult:
     # Measure: floats are allowed, and are written down as integers.
     measured = measure(methods, state, inputs)
+    measured = validate(methods, state, measured, inputs.recorded)
     # Judge: verdicts and weights follow from those integers alone. An audit uses the report's.
     updates = measured.updates if inputs.recorded is None else inputs.recorded
     judgement = judge(methods, state.public, updates, inputs.participation)

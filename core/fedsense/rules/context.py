@@ -15,6 +15,8 @@ from fedsense.wire.tensors import Tensors
 from fedsense.wire.update import Update
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from fedsense.training.evaluator import Evaluator
 
 Result = TypeVar("Result")
@@ -54,6 +56,10 @@ class RoundContext:
         """For methods that declare that they need reference data."""
         assert self.reference is not None
         return self.reference
+
+    @cached_property
+    def base_outputs(self) -> "Tensor":
+        return self.evaluator.outputs(self.base.floats)
 
     @property
     def weights(self) -> Iterable[NDArray[np.int16]]:

@@ -13,12 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsense.rules.integers import ONE
+from fedsense.wire.tensors import Tensors
 
 # A sketch's cosines are off by about 1/sqrt(width). The width is prime, so that the rows of a layer
 # do not fold onto each other.
 WIDTH = 8191
 # A direction is 2**20 long. The product of two is then exact in float64.
 UNIT_BITS = 20
+# Where the private state keeps the seed of the signs.
+_SECRET = "bearings/secret"
 
 
 def pairwise_cosines(updates: Sequence[NDArray[np.int16]]) -> NDArray[np.int64]:
@@ -38,6 +41,21 @@ def seed_from(updates: Iterable[NDArray[np.int16]]) -> bytes:
     """Whoever knew a sketch's signs could hide things from it, and nobody has seen all updates."""
     samples = (values[:: len(values) // WIDTH + 1].tobytes() for values in updates)
     return sha256(b"".join(samples)).digest()
+
+
+def secret_signs(
+    count: int, updates: Iterable[NDArray[np.int16]], private_state: Tensors
+) -> NDArray[np.int32]:
+    """Their seed comes from the first round's updates, and stays in the private state."""
+    if _SECRET not in private_state:
+        private_state[_SECRET] = np.frombuffer(seed_from(updates), np.uint8)
+    return hashed_signs(count, private_state[_SECRET].tobytes())
+
+
+def random_projection(inputs: int, outputs: int, purpose: str) -> NDArray[np.float64]:
+    """The same for everyone. Each column has a length of 1."""
+    signs = hashed_signs.__wrapped__(inputs * outputs, purpose.encode())
+    return signs.reshape(inputs, outputs) / math.sqrt(inputs)
 
 
 @lru_cache(maxsize=4)

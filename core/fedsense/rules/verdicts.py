@@ -35,6 +35,9 @@ class Reason(StrEnum):
     UNWITNESSED = "unwitnessed"
     OUTVOTED = "outvoted"
     TWO_FACED = "two-faced"
+    NO_SKILL = "no-skill"
+    WRONG_UNITS = "wrong-units"
+    STUCK = "stuck"
 
     @property
     def advice(self) -> str:
@@ -81,6 +84,11 @@ _ADVICE = {
     "others sent. Train on readings from your own sensor.",
     Reason.BACKWARDS: "Your update undid what the model has learnt. Check your labels, your "
     "sensor's calibration, and which column is which.",
+    Reason.NO_SKILL: "What your readings teach does not hold for real ones. Check that the file is "
+    "your sensor's own, that its rows keep their times and labels, and which column is which.",
+    Reason.WRONG_UNITS: "Your readings are far larger or smaller than the task's. Set their unit.",
+    Reason.STUCK: "Many of your readings only repeat the one before. Leave out the times at which "
+    "your sensor was stuck.",
     Reason.MISLABELLED: "Your update taught most labels as other ones. Check which label is which.",
     Reason.MISCALIBRATED: "Your readings seem all higher, or all lower, than the others'. Check "
     "your sensor's zero and its units.",
@@ -106,7 +114,11 @@ class Measurement(Record):
     approximate: dict[str, int] = {}
 
     def with_exact(self, figures: dict[str, int]) -> "Measurement":
-        return self.model_copy(update={"exact": self.exact | figures})
+        return self.with_figures(figures, {})
+
+    def with_figures(self, exact: dict[str, int], approximate: dict[str, int]) -> "Measurement":
+        more = {"exact": self.exact | exact, "approximate": self.approximate | approximate}
+        return self.model_copy(update=more)
 
 
 class MeasuredUpdate(Record):

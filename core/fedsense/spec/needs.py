@@ -17,6 +17,10 @@ class Need(Enum):
     # Declare it too for a method that must see a whole round, or that keeps a figure for the whole
     # task: forks run a method once for each cluster, with that cluster's part of the reward.
     ONE_MODEL = "{} needs one model that all participants share, and {} has several"
+    WHOLE_MODEL = (
+        "{} needs the platform to hold the model that people use, and under {} each has its own"
+    )
+    SEALED_UPDATES = "{} needs updates that other participants cannot open, and under {} they can"
     SINGLE_UPDATES = "{} needs each person's own updates, and {} shows only the sums of groups"
     UPDATES_AT_COORDINATOR = "{} needs every update to reach the platform, and under {} none does"
     UNCOMPRESSED = "{} needs uncompressed updates, and {} compresses them"

@@ -7,6 +7,12 @@ from fedsense.errors import BadInputError
 # The families are those that `load_methods` looks up. A topology brings the round and its judge.
 RULES_VERSIONS: dict[int, dict[str, dict[str, str]]] = {
     1: {},
+    2: {
+        "defence": {
+            "default": "fedsense.rules.v2.defence:LayeredFilter",
+            "version-1": "fedsense.rules.v1.defence:DefaultFilter",
+        },
+    },
 }
 
 

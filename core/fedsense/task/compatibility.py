@@ -12,11 +12,17 @@ from typing import NamedTuple
 
 from fedsense.errors import BadInputError
 from fedsense.privacy.modes import mode_of
+from fedsense.privacy.secure_aggregation import MaskedUploads
+from fedsense.round.filter import can_run
 from fedsense.round.methods import Methods
+from fedsense.round.open import UploadProtocol
 from fedsense.round.select import closes_early
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.payout.rule import PayoutRule
+from fedsense.rules.v2.likeness import SameData
+from fedsense.rules.v2.qualification import Qualification
 from fedsense.spec.needs import Need, Needs
+from fedsense.spec.published import TaskDefinition
 from fedsense.topologies import topology_of
 
 
@@ -44,6 +50,58 @@ def check_compatibility(methods: Methods) -> None:
             f"the {settings.selection.name} selection and the {settings.payout.name} payout give a "
             f"round only {methods.places} places, and {what} needs {least}"
         )
+
+
+def uploads_of(definition: TaskDefinition) -> UploadProtocol:
+    # A task file turns this protocol on with a switch, and the others through its topology.
+    if definition.settings.privacy.secure_aggregation:
+        return MaskedUploads(definition)
+    return topology_of(definition).uploads(definition)
+
+
+def ruled_out(definition: TaskDefinition) -> dict[Need, str]:
+    """The needs that a task's circumstances do not meet, each with the cause."""
+    causes = reversed(_circumstances(definition))
+    return {need: title for title, needs in causes for need in needs}
+
+
+def left_out_notes(definition: TaskDefinition) -> list[str]:
+    """For the operator: the checks of its defence that cannot run in this task, and why."""
+    causes, notes = ruled_out(definition), []
+    for check in definition.method(DEFENCES).checks(definition.has_reference):
+        if not can_run(check, definition.sizes, frozenset(causes)):
+            title, needs = (
+                getattr(check, "title", check.name),
+                getattr(check, "left_out_without", ()),
+            )
+            unmet = (
+                need.value.format("it", causes[need])
+                for need in Need
+                if need in needs and need in causes
+            )
+            why = next(unmet, f"it has no form for {definition.settings.kind} tasks")
+            notes.append(f"This task runs without {title}: {why}.")
+    return notes
+
+
+def _circumstances(definition: TaskDefinition) -> list[tuple[str, Needs]]:
+    settings, uploads = definition.settings, uploads_of(definition)
+    declaring = {
+        f"the {settings.topology.name} topology": topology_of(definition),
+        uploads.title: uploads,
+        f"{settings.privacy.mode} privacy": mode_of(definition),
+    }
+    # These are plain settings, which have no class to declare for them.
+    plain = {
+        f'sharing = "{settings.sharing}"': {
+            Need.WHOLE_MODEL: settings.sharing == "train-all-share-head"
+        },
+        "this task": {Need.REFERENCE: not definition.has_reference},
+    }
+    return [
+        *((title, getattr(it, "rules_out", frozenset())) for title, it in declaring.items()),
+        *((title, _those_that_hold(conditions)) for title, conditions in plain.items()),
+    ]
 
 
 def _parts(methods: Methods) -> Iterator[_Part]:
@@ -99,6 +157,10 @@ def _parts(methods: Methods) -> Iterator[_Part]:
         },
         rules_out={Need.WEIGHTED_MEAN: not defence.aggregator().linear},
     )
+    # A spec must not make its participants send evidence that its other terms forbid.
+    for check in (Qualification, SameData):
+        if check.section in definition.sizes:
+            yield part(check.title, needs=dict.fromkeys(check.left_out_without, True))
     yield part(
         f"the {settings.codec.name} codec",
         # It is not inherited, as a subclass of an exact codec may well drop something.

@@ -1,8 +1,10 @@
 """From an operator's settings and reference data to a task that is ready to publish."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from fedsense.data.column_defaults import settled, with_quantities
 from fedsense.data.examples import Examples
@@ -10,6 +12,7 @@ from fedsense.data.problems import coarsened, summarise
 from fedsense.errors import BadInputError
 from fedsense.kinds import KINDS
 from fedsense.privacy.modes import mode_of
+from fedsense.round.filter import can_run
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.early_stopping import check_stopping
 from fedsense.spec.data import ReadOptions
@@ -17,11 +20,13 @@ from fedsense.spec.published import TaskDefinition
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TaskSettings
 from fedsense.spec.versions import newest_rules
+from fedsense.task.compatibility import ruled_out
 from fedsense.task.methods import load_methods
 from fedsense.task.reference import pack_reference, unpack_reference
 from fedsense.task.shared_data import check_shared, draw_shared
 from fedsense.topologies import topology_of
 from fedsense.training.evaluator import Evaluator
+from fedsense.training.evidence import evidence_sizes, has_sizes
 from fedsense.training.memory import bounded_outputs
 from fedsense.training.pretrained import Pretrained
 from fedsense.training.problem import Problem
@@ -78,14 +83,31 @@ def draft_task(
     )
     packed = None if sample is None else pack_reference(sample)
     definition, fresh = _completed(definition, problem), problem.initial_model(seed)
-    return Draft(definition, start.model(problem, fresh) if start else fresh, packed, public)
+    model = start.model(problem, fresh) if start else fresh
+    return with_evidence(Draft(definition, model, packed, public))
+
+
+def with_evidence(draft: Draft) -> Draft:
+    """With a section for each kind of evidence that its checks read, and for no other."""
+    definition = draft.definition
+    problem = Problem(definition.settings, definition.data_schema, definition.rules_version)
+    possible, unmet = evidence_sizes(problem), frozenset(ruled_out(definition))
+    checks = definition.method(DEFENCES).checks(definition.has_reference)
+    read = {getattr(it, "section", None) for it in checks if can_run(it, possible, unmet)}
+    blank = {name: np.zeros(size, np.int32) for name, size in possible.items() if name in read}
+    model = Model(
+        {name: it for name, it in draft.model.sections.items() if name not in possible} | blank
+    )
+    return replace(
+        draft, definition=definition.model_copy(update={"sizes": dict(model.sizes)}), model=model
+    )
 
 
 def check_draft(draft: Draft) -> tuple[TaskDefinition, float | None]:
     """For a draft made elsewhere: its definition in full, and the baseline on its reference."""
     definition = draft.definition
     problem = Problem(definition.settings, definition.data_schema)
-    if not problem.sizes == definition.sizes == draft.model.sizes:
+    if not has_sizes(problem, definition.sizes) or definition.sizes != draft.model.sizes:
         raise BadInputError(f"the model has {draft.model.sizes} values, not {problem.sizes}")
     if definition.has_reference != (draft.reference is not None):
         raise BadInputError("the definition and the upload disagree on having reference data")

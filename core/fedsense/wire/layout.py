@@ -12,9 +12,12 @@ WEIGHTS, BUFFERS, COUNTERS = "weights", "buffers", "counters"
 BACKBONE = {name: f"backbone_{name}" for name in (WEIGHTS, BUFFERS, COUNTERS)}
 # One number that some trainers send, such as a loss. A model holds the last round's median.
 CLAIM = "claim"
+# What an update says of its author's data, for the filter alone. No model takes any of it.
+PROBE, DATA_SKETCH = EVIDENCE = "probe", "data_sketch"
+PROBE_FEATURES = 128
 
 # One unit of a section is 2**-bits. Weights reach +-512 and buffers +-32,768 in 32 bits.
-FRACTION_BITS = {WEIGHTS: 22, BUFFERS: 16, COUNTERS: 0, CLAIM: 0}
+FRACTION_BITS = {WEIGHTS: 22, BUFFERS: 16, COUNTERS: 0, CLAIM: 0, PROBE: 22, DATA_SKETCH: 16}
 FRACTION_BITS |= {rest: FRACTION_BITS[name] for name, rest in BACKBONE.items()}
 
 # The length of each section.

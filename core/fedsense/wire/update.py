@@ -41,6 +41,10 @@ class Update:
             for name, (values, exponent) in self.sections.items()
         }
 
+    def section_floats(self, name: str) -> NDArray[np.float32]:
+        values, exponent = self.sections[name]
+        return values * np.float32(2.0 ** (exponent - FRACTION_BITS[name]))
+
     @cached_property
     def norm(self) -> int:
         """The length of the weights' change, in units of the model's fixed point."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,8 @@ class Role:
     index: int
     count: int
     rng: np.random.Generator
+    # Those of the first of them.
+    first_examples: Examples
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,9 @@ class Attack(Record):
     off: NonNegativeInt = 0
     # Sends only as much of the attack, mixed with honest work, as the default filter lets through.
     rehearse: bool = False
+
+    # Whether it shows its real data to qualify, and poisons only what it trains on.
+    hides_poison: ClassVar[bool] = True
 
     def is_active(self, rounds_since_start: int) -> bool:
         since = rounds_since_start - self.wait

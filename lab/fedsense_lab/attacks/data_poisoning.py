@@ -45,15 +45,3 @@ class SensorBias(Attack):
         targets = examples.targets.copy()
         targets[:, 1:] += self.offset * targets[:, 0].std()
         return replace(examples, targets=targets)
-
-
-class StuckSensor(Attack):
-    """Every reading repeats one moment's. Labels, which people give, stay as they were."""
-
-    def poison(self, examples: Examples, role: Role) -> Examples:
-        moment = role.rng.integers(len(examples))
-        reading = examples.readings[examples.starts[moment] + examples.window // 2]
-        stuck = replace(examples, readings=np.tile(reading, (len(examples.readings), 1)))
-        if examples.targets.ndim == 1:
-            return stuck
-        return replace(stuck, targets=np.full_like(examples.targets, examples.targets[moment, 0]))

@@ -13,6 +13,7 @@ from fedsense.limits import LIMITS
 from fedsense.models.network import Network
 from fedsense.spec.published import Spec
 from fedsense.topologies import topology_of
+from fedsense.training.evidence import has_sizes
 from fedsense.training.memory import bounded_outputs
 from fedsense.training.problem import Problem
 
@@ -52,7 +53,7 @@ def check_memory(problem: Problem, network: Network, dataset: Dataset) -> None:
 
 def checked_problem(spec: Spec) -> Problem:
     problem = Problem(spec.settings, spec.data_schema, spec.rules_version)
-    if problem.sizes != spec.sizes:
+    if not has_sizes(problem, spec.sizes):
         raise BadInputError("the task's model is not of the size that its spec declares")
     # The floor goes by the widths that the spec states, as publishing wrote them out.
     stated = spec.settings.model

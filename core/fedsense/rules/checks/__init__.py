@@ -1,7 +1,7 @@
 """Checks. A filter is a list of them; each sees only what those before it let through."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from numpy.typing import NDArray
 
@@ -14,6 +14,8 @@ MethodState = dict[str, int]
 Figures = dict[str, NDArray[Any]]
 Value = TypeVar("Value")
 
+SUBSET, SUBSET_LOSS = "subset", "subset_loss"
+
 
 class Finding(NamedTuple):
     refusal: Reason | None = None
@@ -24,11 +26,17 @@ class Finding(NamedTuple):
     trust: int = ONE
     # The members of a masked group who are to blame.
     culprits: tuple[str, ...] = ()
+    # False for an update that is paid, and has no weight in the model.
+    counts: bool = True
 
 
 class Check(Protocol):
     """It may also declare `needs`, list in `error_rates` those of its figures that come from
-    `Kind.error`, and be `optional` if a task that allows no checks may run without it."""
+    `Kind.error`, and be `optional` if a task that allows no checks may run without it.
+
+    A task that rules out one of its `left_out_without` runs without it, and is told so by the
+    check's `title`. One with a `section` reads that part of each update.
+    """
 
     name: ClassVar[str]
     needs_reference: ClassVar[bool]
@@ -39,6 +47,18 @@ class Check(Protocol):
 
     def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         """A finding for each update, in integers alone. May change its state."""
+        ...
+
+
+@runtime_checkable
+class Guard(Protocol):
+    """A check that judges by the reference's loss with subsets of the accepted updates.
+
+    Each of those updates gets the figures `SUBSET`, the first that holds it, and `SUBSET_LOSS`.
+    """
+
+    def subsets(self, accepted: Sequence[MeasuredUpdate]) -> list[list[str]]:
+        """The names that each subset adds to the one before."""
         ...
 
 

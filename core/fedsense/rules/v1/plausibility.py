@@ -15,10 +15,9 @@ from pydantic import PositiveInt
 from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, median
-from fedsense.rules.sketches import fold
+from fedsense.rules.sketches import fold, secret_signs
 from fedsense.rules.v1.class_split import is_split
 from fedsense.rules.v1.figures import BIAS_SKEW, CONCENTRATION, SELF_SIMILARITY, approximate
-from fedsense.rules.v1.similarity import secret_signs
 from fedsense.rules.v1.thresholds import Limit, judge_by_own_limit
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.layout import Layer

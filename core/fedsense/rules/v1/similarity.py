@@ -14,9 +14,8 @@ from fedsense.rules.sketches import (
     WIDTH,
     direction,
     fold,
-    hashed_signs,
     millionths,
-    seed_from,
+    secret_signs,
     sketch_all,
 )
 from fedsense.rules.v1.class_split import find_split
@@ -30,7 +29,7 @@ _AVERAGE_WIDTH, _AVERAGE_BITS = 1021, 14
 # An untrained model has much to learn from everyone. If the first round agrees on a direction, an
 # update that opposes it is taken to be flipped, and its author's average starts from its opposite.
 _CLEAR_START, _FALSE_START = ONE // 6, -ONE // 16
-_SECRET, _ORIGIN, _LAST = "bearings/secret", "bearings/origin", "bearings/last"
+_ORIGIN, _LAST = "bearings/origin", "bearings/last"
 
 
 class Similarity(NamedTuple):
@@ -99,15 +98,6 @@ def measure_similarity(
         self_similarity=np.array(self_similarities),
         split=split,
     )
-
-
-def secret_signs(
-    count: int, updates: Iterable[NDArray[np.int16]], private_state: Tensors
-) -> NDArray[np.int32]:
-    """Their seed comes from the first round's updates, and stays in the private state."""
-    if _SECRET not in private_state:
-        private_state[_SECRET] = np.frombuffer(seed_from(updates), np.uint8)
-    return hashed_signs(count, private_state[_SECRET].tobytes())
 
 
 def _compare_with_average(

@@ -21,6 +21,7 @@ from fedsense.rules.payout.equal import Equal
 from fedsense.rules.verdicts import Member
 from fedsense.spec.seeds import generator
 from fedsense.topologies.coalitions.anchors import Anchor, Attestation, SigningScope, Statement
+from fedsense.topologies.coalitions.topology import Coalitions
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
 from fedsense.wire.model import Floats, Model
@@ -45,7 +46,8 @@ class Mixer:
         problem = Problem(definition.settings, definition.data_schema)
         rng = generator(definition.seed, "reference", signer.address)
         sample = examples.take(problem.kind.draw(examples, _REFERENCE_ROWS, rng)).compact()
-        own_filter = defence_filter(definition.model_copy(update={"has_reference": True}))
+        with_own = definition.model_copy(update={"has_reference": True})
+        own_filter = defence_filter(with_own, Coalitions.rules_out)
         self._methods = replace(methods, filter=own_filter, payout=Equal(), min_updates=1)
         self._reference = Evaluator(problem, sample)
         self._contributor, self._signer, self._scope = contributor, signer, SigningScope(definition)

@@ -55,7 +55,9 @@ class Coalitions(CoalitionOptions, Star):
     has_global_model: ClassVar[bool] = False
     # Peers publish a profile of their readings, and send each other whole models.
     needs: ClassVar[Needs] = frozenset({Need.DATA_WITHOUT_NOISE, Need.UNCOMPRESSED})
-    rules_out: ClassVar[Needs] = frozenset({Need.ONE_MODEL, Need.UPDATES_AT_COORDINATOR})
+    rules_out: ClassVar[Needs] = frozenset(
+        {Need.ONE_MODEL, Need.UPDATES_AT_COORDINATOR, Need.SEALED_UPDATES}
+    )
 
     def objections(self, methods: Methods) -> Iterator[str]:
         settings = methods.settings

@@ -14,6 +14,7 @@ from fedsense.round.state import PublicState, copy_state, merge_states
 from fedsense.rules.checks.norm import NormCheck
 from fedsense.rules.integers import ONE, apportion, median
 from fedsense.rules.participation import Participation
+from fedsense.rules.v2.screening import Screening
 from fedsense.rules.verdicts import MeasuredUpdate, Verdict
 
 FACTOR_BITS = 8
@@ -85,8 +86,8 @@ def with_worth(verdicts: Sequence[Verdict], worth: Mapping[str, int]) -> tuple[V
 
 def _clip_percent(methods: Methods) -> int | None:
     """One edge's median may be its attackers', so all clip by the last round's overall median."""
-    # By class, since only a check that clips by the median has a bound that edges can share.
-    clipping = (check for check in methods.filter.checks if isinstance(check, NormCheck))
+    # By class, since only a check that clips by a usual length has a bound that edges can share.
+    clipping = (it for it in methods.filter.checks if isinstance(it, NormCheck | Screening))
     return next((check.clip_percent for check in clipping), None)
 
 

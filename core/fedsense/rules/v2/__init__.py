@@ -1,0 +1,1 @@
+"""The default defence of rules version 2. docs/filter.md explains it."""
