@@ -223,6 +223,15 @@ def raises_the_worth_of_a_friend(c):
 
 
 @caught_by(Check.MEASUREMENTS)
+def finds_a_slight_lead_within_the_sampling_error(c):
+    def forged(worth):
+        at = worth.index(0)
+        return [*worth[:at], 200, *worth[at + 1 :]]
+
+    c.settle(c.judge(c.collect(), worth=forged))
+
+
+@caught_by(Check.MEASUREMENTS)
 def boasts_of_a_better_score(c):
     report = c.judge(c.collect())
     c.settle(changed(report, outcome=changed(report.outcome, score=report.outcome.score + 20_000)))

@@ -29,7 +29,7 @@ def test_a_bonus_for_clearly_better_labels_is_stable(tmp_path):
 
     figures = measure_bonus(tmp_path / "task.toml", rules=["shapley"], seeds=2)["shapley"]
 
-    assert 0.7 <= figures["lowest"] < 0.9 < figures["highest"] <= 1.3
+    assert 0.7 <= figures["lowest"] < 0.95 < 1.02 < figures["highest"] <= 1.3
     assert figures["seeds"]["rank_correlation"] > 0.9
     assert figures["reference"]["rank_correlation"] > 0.9
     assert figures["reference"]["largest_change"] > 0

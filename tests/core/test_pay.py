@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -71,8 +72,9 @@ def test_noisy_labels_earn_the_least(rule):
 
 
 @pytest.mark.parametrize("rule", ["marginal", "shapley"])
-def test_worth_is_the_textbook_figure_for_three(rule):
+def test_version_1s_worth_is_the_textbook_figure_for_three(rule):
     task = LearningTask(payout={"name": rule}, defence={"name": "none"})
+    task.methods = replace(task.methods, payout=PAYOUTS.at(1).build(rule))
     updates = task.updates([0, 0.2, 0.4])
     rows = np.stack([each.floats()["weights"] for each in updates])
     norms = np.linalg.norm(rows, axis=1, keepdims=True)

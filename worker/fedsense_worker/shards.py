@@ -42,9 +42,9 @@ class ShardedBackend(Backend):
 
 def spread(
     backend: Backend, task: Task, reference: Evaluator, query: LossQuery, updates: Sequence[Update]
-) -> list[float]:
+) -> list[list[float]]:
 
-    def here(span: slice) -> list[float]:
+    def here(span: slice) -> list[list[float]]:
         started = perf_counter()
         part = replace(query, names=query.names[span], factors=query.factors[span])
         losses = evaluate_locally(reference, part, updates[span])
@@ -65,14 +65,14 @@ def spread(
     redis.hset(job, "anchor", b64encode(anchor))
     redis.expire(job, _KEPT_SECONDS)
     for shard, span in spans.items():
-        described = [query.names[span], query.factors[span], query.forgive_skew]
+        described = [query.names[span], query.factors[span], query.forgive_skew, query.folds]
         redis.hset(job, shard, json.dumps(described))
         backend.signals.queue_shard(task.id, task.settled + 1, job, shard)
 
-    def measured(shard: str, step: int) -> list[float]:
+    def measured(shard: str, step: int) -> list[list[float]]:
         """Another worker must open a shard's updates first, so it may be the slower at it."""
         start, stop, _ = spans[shard].indices(len(updates))
-        losses: list[float] = []
+        losses: list[list[float]] = []
         for at in range(start, stop, step):
             if done := redis.hget(job, f"done:{shard}"):
                 return list(json.loads(done))
@@ -94,7 +94,7 @@ def measure_shard(backend: Backend, task_id: int, round_number: int, job: str, s
     described = redis.hget(job, shard)
     if not described or not redis.hdel(job, shard) or not (sealed := redis.hget(job, "anchor")):
         return
-    names, factors, forgive_skew = json.loads(described)
+    names, factors, forgive_skew, folds = json.loads(described)
     key = backend.task_key(backend.task(task_id))
     anchor = unpack_tensors(key.open(b64decode(sealed), _FORMAT), _FORMAT)
     contributions = opened_updates(backend, task_id, round_number, names)
@@ -102,7 +102,8 @@ def measure_shard(backend: Backend, task_id: int, round_number: int, job: str, s
     updates = [update for name in names if isinstance(update := opened[name], Update)]
     reference = reference_of(backend, task_id)
     assert reference is not None
-    losses = evaluate_locally(reference, LossQuery(anchor, names, factors, forgive_skew), updates)
+    query = LossQuery(anchor, names, factors, forgive_skew, folds)
+    losses = evaluate_locally(reference, query, updates)
     redis.hset(job, f"done:{shard}", json.dumps(losses))
     redis.expire(job, _KEPT_SECONDS)
     log.info(_MEASURED, shard, round_number, task_id)

@@ -59,7 +59,8 @@ def _with_half_the_reference(fleet: Fleet) -> list[Fleet]:
         raise BadInputError("a task without reference data pays no bonus to measure")
     sample = unpack_reference(fleet.draft.reference, fleet.draft.definition.data_schema)
     halves = np.array_split(generator("halves").permutation(len(sample)), 2)
-    packed = [pack_reference(sample.take(half)) for half in halves]
+    # In their first order, since the rule's folds keep neighbours together.
+    packed = [pack_reference(sample.take(np.sort(half))) for half in halves]
     return [replace(fleet, draft=replace(fleet.draft, reference=half)) for half in packed]
 
 
@@ -72,13 +73,15 @@ def _earnings(fleet: Fleet) -> Earnings:
     return np.asarray(totals / totals.mean())
 
 
-def _agreement(runs: Sequence[Earnings]) -> dict[str, float]:
+def _agreement(runs: Sequence[Earnings]) -> dict[str, float | None]:
     """Over all pairs of runs. Changes are shares of the mean pay."""
     pairs = list(combinations(runs, 2))
     changes = np.abs([first - second for first, second in pairs])
-    ranks = np.argsort(np.argsort(pairs))
+    # Equal pay has equal rank, and a run that pays all alike has no order to compare.
+    ranks = [np.sign(run[:, None] - run).sum(axis=1) for run in runs if np.ptp(run)]
+    correlations = [np.corrcoef(pair)[0, 1] for pair in combinations(ranks, 2)]
     return {
-        "rank_correlation": float(np.mean([np.corrcoef(pair)[0, 1] for pair in ranks])),
+        "rank_correlation": float(np.mean(correlations)) if correlations else None,
         "mean_change": float(changes.mean()),
         "largest_change": float(changes.max()),
     }

@@ -70,6 +70,13 @@ class RoundContext:
     ) -> list[float]:
         """For each update, the loss on the reference data of `anchor + factor * update`."""
         query = LossQuery(anchor, self.names, factors, forgive_skew)
+        return [loss for (loss,) in self.loss_evaluator(self.evaluator, query, self.updates)]
+
+    def fold_losses(
+        self, anchor: Floats, factors: Sequence[dict[str, float]], folds: int
+    ) -> list[list[float]]:
+        """Those losses, on each of so many parts of the reference data."""
+        query = LossQuery(anchor, self.names, factors, folds=folds)
         return self.loss_evaluator(self.evaluator, query, self.updates)
 
     @property

@@ -28,20 +28,21 @@ class LossQuery:
     # For each update, a factor for each section.
     factors: Sequence[dict[str, float]]
     forgive_skew: bool = False
+    folds: int = 1
 
 
-# Given a query and its updates, the losses.
-LossEvaluator = Callable[["Evaluator", LossQuery, Sequence[Update]], list[float]]
+# Given a query and its updates, each one's loss on each fold of the reference.
+LossEvaluator = Callable[["Evaluator", LossQuery, Sequence[Update]], list[list[float]]]
 
 
 def evaluate_locally(
     reference: "Evaluator", query: LossQuery, updates: Sequence[Update]
-) -> list[float]:
+) -> list[list[float]]:
     outputs_with = reference.near(query.anchor)
 
-    def loss(index: int) -> float:
+    def loss(index: int) -> list[float]:
         outputs = outputs_with(updates[index], query.factors[index])
-        return reference.loss_of(outputs, forgive_skew=query.forgive_skew)
+        return reference.fold_losses(outputs, query.folds, forgive_skew=query.forgive_skew)
 
     heavy = len(query.anchor[WEIGHTS]) * len(reference.examples) > _HEAVY
     # On a GPU each new thread would plan every convolution again, which takes seconds.

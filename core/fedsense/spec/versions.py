@@ -12,6 +12,10 @@ RULES_VERSIONS: dict[int, dict[str, dict[str, str]]] = {
             "default": "fedsense.rules.v2.defence:LayeredFilter",
             "version-1": "fedsense.rules.v1.defence:DefaultFilter",
         },
+        "payout": {
+            "marginal": "fedsense.rules.v2.bonus:Marginal",
+            "shapley": "fedsense.rules.v2.bonus:Shapley",
+        },
     },
 }
 

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fedsense.data.examples import Examples
+from fedsense.data.examples import Examples, Indices
 from fedsense.models.network import Network
 from fedsense.training.device import measuring_device
 from fedsense.training.first_layer_cache import FirstLayerCache
@@ -45,10 +46,21 @@ class Evaluator:
         return self.loss_of(self.outputs(model), forgive_skew=forgive_skew)
 
     def loss_of(self, outputs: Tensor, *, forgive_skew: bool = False) -> float:
+        return self.fold_losses(outputs, 1, forgive_skew=forgive_skew)[0]
+
+    def fold_losses(
+        self, outputs: Tensor, folds: int, *, forgive_skew: bool = False
+    ) -> list[float]:
+        """The mean loss on each of so many parts of the examples."""
         targets = self.dataset.targets
         if forgive_skew:
             outputs = self.kind.forgive_skew(outputs, targets)
-        return float(self.kind.losses(outputs, targets).double().mean())
+        losses = self.kind.losses(outputs, targets).double()
+        if folds == 1:
+            return [float(losses.mean())]
+        starts = np.arange(folds + 1) * len(losses) // folds
+        sums = np.add.reduceat(losses.numpy()[self._fold_order], starts[:-1])
+        return list((sums / np.diff(starts)).tolist())
 
     def near(self, anchor: Floats) -> Callable[[Update, Mapping[str, float]], Tensor]:
         """Given an update and each section's factor, the outputs of `anchor + factor * update`."""
@@ -71,6 +83,17 @@ class Evaluator:
 
     def baseline(self) -> float:
         return self.kind.baseline(self.examples)
+
+    @cached_property
+    def _fold_order(self) -> Indices:
+        """Neighbours stay together, as they are alike, and each class is spread over all folds."""
+        count = len(self.examples)
+        classes = self.dataset.targets.numpy() if self.kind.single_label else np.zeros(count)
+        places = np.empty(count)
+        for label in np.unique(classes):
+            own = np.flatnonzero(classes == label)
+            places[own] = (np.arange(len(own)) + 0.5) / len(own)
+        return np.argsort(places, kind="stable")
 
     @cached_property
     def _first_layer_cache(self) -> FirstLayerCache | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
 
 from fedsense.rules.checks import MethodState
@@ -13,8 +14,11 @@ from fedsense.rules.payout.rule import PayoutRule
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.model import Floats
 
+# The last axis runs over the folds of the reference.
+ByFold = NDArray[np.float64]
+
 # In millionths of the loss: ten times what an audit tolerates, so rounding cannot slant pay.
-_SPREAD_FLOOR = 1000
+SPREAD_FLOOR = 1000
 # Stands for a loss that is larger, or not finite.
 _WORST_LOSS = 1e4
 
@@ -41,7 +45,7 @@ class Bonus(PayoutRule):
 def merits(worth: Sequence[int], spreads: int) -> list[int]:
     """`ONE` at the median worth, nil so many spreads below it, and double as far above."""
     centre = median(worth)
-    spread = max(spread_about(worth, centre), _SPREAD_FLOOR)
+    spread = max(spread_about(worth, centre), SPREAD_FLOOR)
     lifts = [(value - centre) * ONE // (spreads * spread) for value in worth]
     return [ONE + min(max(lift, -ONE), ONE) for lift in lifts]
 
@@ -53,8 +57,8 @@ class SubsetLosses:
     inflating an update raises its worth.
     """
 
-    def __init__(self, context: RoundContext, scales: Sequence[float]) -> None:
-        self._context = context
+    def __init__(self, context: RoundContext, scales: Sequence[float], folds: int = 1) -> None:
+        self._context, self._folds = context, folds
         length = median([round(n * scale) for n, scale in zip(context.norms, scales, strict=True)])
         whole = dict.fromkeys(context.base.sizes, 1.0)
         self._factors = [whole | {WEIGHTS: length / norm} for norm in context.norms]
@@ -67,25 +71,25 @@ class SubsetLosses:
         change = self._context.updates[index].floats(self._factors[index])
         return {name: np.add(part, total[name], out=part) for name, part in change.items()}
 
-    def loss(self, total: Floats, members: int) -> float:
-        return _bounded(self._context.evaluator.loss(self._model(total, members)))
+    def loss(self, total: Floats, members: int) -> ByFold:
+        reference = self._context.evaluator
+        outputs = reference.outputs(self._model(total, members))
+        return _bounded(reference.fold_losses(outputs, self._folds))
 
-    def losses_without_each(self, total: Floats) -> list[float]:
+    def losses_without_each(self, total: Floats) -> ByFold:
         """`total` is the sum of all the changes."""
         rest = len(self._factors) - 1
         factors = [{name: -part / rest for name, part in each.items()} for each in self._factors]
-        return [_bounded(loss) for loss in self._context.losses(self._model(total, rest), factors)]
+        return _bounded(self._context.fold_losses(self._model(total, rest), factors, self._folds))
 
-    def losses_alone(self) -> list[float]:
-        return [
-            _bounded(loss)
-            for loss in self._context.losses(self._context.base.floats, self._factors)
-        ]
+    def losses_alone(self) -> ByFold:
+        base = self._context.base.floats
+        return _bounded(self._context.fold_losses(base, self._factors, self._folds))
 
     def _model(self, total: Floats, members: int) -> Floats:
         mean = {name: part / np.float32(max(members, 1)) for name, part in total.items()}
         return self._context.model_with(mean)
 
 
-def _bounded(loss: float) -> float:
-    return loss if loss < _WORST_LOSS else _WORST_LOSS
+def _bounded(losses: ArrayLike) -> ByFold:
+    return np.asarray(np.fmin(losses, _WORST_LOSS))

@@ -85,7 +85,7 @@ class Learned(PayoutRule):
             return [0.0] * len(scales)
         subsets = SubsetLosses(context, scales)
         before = subsets.loss(subsets.empty(), 0)
-        return [before - loss for loss in subsets.losses_alone()]
+        return [float(gain) for (gain,) in before - subsets.losses_alone()]
 
     def pay(self, context: PayoutContext, public_state: dict[str, MethodState]) -> list[int]:
         price, assessed = self.price(context.terms), qualities(context.worth)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import ClassVar
 
+import numpy as np
+
 from fedsense.rules.context import RoundContext
-from fedsense.rules.payout.bonus import Bonus, SubsetLosses
+from fedsense.rules.payout.bonus import Bonus, ByFold, SubsetLosses
 
 
 class Marginal(Bonus):
@@ -23,10 +25,14 @@ def leave_one_out(context: RoundContext, scales: Sequence[float]) -> list[float]
 
     Times the number of updates, so that the figure keeps its size as rounds grow.
     """
+    return [float(worth) for (worth,) in leave_one_out_by_fold(context, scales, 1)]
+
+
+def leave_one_out_by_fold(context: RoundContext, scales: Sequence[float], folds: int) -> ByFold:
     count = len(scales)
     if context.reference is None or count == 1:
-        return [0.0] * count
-    subsets = SubsetLosses(context, scales)
+        return np.zeros((count, folds))
+    subsets = SubsetLosses(context, scales, folds)
     total = reduce(subsets.joined, range(count), subsets.empty())
     with_all = subsets.loss(total, count)
-    return [count * (loss - with_all) for loss in subsets.losses_without_each(total)]
+    return count * (subsets.losses_without_each(total) - with_all)

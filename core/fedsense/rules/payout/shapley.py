@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from fedsense.rules.context import RoundContext
-from fedsense.rules.payout.bonus import Bonus, SubsetLosses
+from fedsense.rules.payout.bonus import Bonus, ByFold, SubsetLosses
 from fedsense.spec.seeds import derive
 
 
@@ -20,6 +20,9 @@ class Shapley(Bonus):
     depth: int = Field(8, ge=1, le=64)
 
     def appraise(self, context: RoundContext, scales: Sequence[float]) -> list[float]:
+        return [float(worth) for (worth,) in self.worth_by_fold(context, scales, 1)]
+
+    def worth_by_fold(self, context: RoundContext, scales: Sequence[float], folds: int) -> ByFold:
         """Updates sit in a ring, and an order runs from each in both directions.
 
         So each update takes each place equally often, at `depth` evaluations an update. The
@@ -27,21 +30,21 @@ class Shapley(Bonus):
         """
         count, depth = len(scales), min(self.depth, len(scales))
         if context.reference is None or count == 1:
-            return [0.0] * count
+            return np.zeros((count, folds))
         root = context.base.tree.root
         ring = sorted(range(count), key=lambda at: derive("shapley", root, context.names[at]))
-        subsets = SubsetLosses(context, scales)
+        subsets = SubsetLosses(context, scales, folds)
         # The loss with `size` neighbours in the ring, from position `first` on.
-        losses = np.full((count, depth + 1), subsets.loss(subsets.empty(), 0))
+        losses = np.full((count, depth + 1, folds), subsets.loss(subsets.empty(), 0))
         for first in range(count):
             total = subsets.empty()
             for size in range(1, depth + 1):
                 total = subsets.joined(total, ring[(first + size - 1) % count])
                 losses[first, size] = subsets.loss(total, size)
 
-        worth = np.zeros(count)
+        worth = np.zeros((count, folds))
         for size in range(1, depth + 1):
-            as_last = np.roll(losses[:, size - 1] - losses[:, size], size - 1)
-            as_first = np.roll(losses[:, size - 1], -1) - losses[:, size]
+            as_last = np.roll(losses[:, size - 1] - losses[:, size], size - 1, axis=0)
+            as_first = np.roll(losses[:, size - 1], -1, axis=0) - losses[:, size]
             worth[ring] += (as_last + as_first) / 2
-        return [float(value) for value in worth]
+        return worth
