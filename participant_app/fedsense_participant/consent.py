@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fedsense.privacy.floor import fewest_examples, floor_of
 from fedsense.topologies import topology_of
 from fedsense.wire.amounts import format_amount
+from fedsense.wire.layout import DATA_SKETCH, PROBE, model_size
 from fedsense.wire.records import Record
 from fedsense_participant.offer import Offer
 from fedsense_participant.privacy.visibility import (
@@ -17,6 +18,7 @@ from fedsense_participant.rewards.bid import how_it_pays, what_is_declared
 from fedsense_participant.uploaders import uploader_for
 
 _SPANS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
+_TESTS = {PROBE: "real", DATA_SKETCH: "not someone else's too"}
 
 
 class Consent(Record):
@@ -100,7 +102,7 @@ def _needs(offer: Offer) -> list[str]:
         readings,
         enough,
         f"One processor core or a GPU, for {work} a round on a model of "
-        f"{sum(offer.spec.sizes.values()):,} numbers, within {in_words(settings.deadline)}.",
+        f"{model_size(offer.spec.sizes):,} numbers, within {in_words(settings.deadline)}.",
     ]
 
 
@@ -112,9 +114,20 @@ def _leaves(offer: Offer) -> list[str]:
         f"One encrypted update a round, of {size:,} bytes: how training on your readings changed "
         "the model.",
         f"With it, {listed([*sent, count] if count else sent)}.",
+        *_summary(offer),
         *([f"A figure that anyone can see: {claim}."] if claim else []),
         "The platform sees your network address, when you are online, and where your claims go.",
         "Your readings, file names and column names never leave.",
+    ]
+
+
+def _summary(offer: Offer) -> list[str]:
+    tests = [test for section, test in _TESTS.items() if section in offer.spec.sizes]
+    if not tests:
+        return []
+    return [
+        "Each update also carries a small summary of your readings (averages over all your "
+        f"examples), with which the operator tests that the data is {listed(tests)}."
     ]
 
 

@@ -134,6 +134,12 @@ def test_noise_brings_its_own_methods_and_its_cautions(visitor, form):
     )
 
 
+def test_the_review_names_the_layers_of_the_filter_that_cannot_run(visitor, form):
+    assert "runs without" not in text_of(submit(visitor, form))
+    reviewed = submit(visitor, form, **{"privacy.mode": "local", "privacy.epsilon": "4"})
+    assert "runs without the test for real data" in text_of(reviewed)
+
+
 def test_a_task_starts_from_an_uploaded_model_until_that_is_dropped(platform, account, visitor):
     form = upload(visitor, readings())
 

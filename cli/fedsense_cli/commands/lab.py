@@ -109,12 +109,13 @@ def caution(definition: "TaskDefinition") -> bool:
     """Whether there was any to give."""
     from fedsense.data.column_defaults import summary
     from fedsense.privacy.terms import cautions, floor_notes
+    from fedsense.task.compatibility import left_out_notes
     from fedsense.wire.layout import WEIGHTS
 
     if lines := summary(definition.settings.data):
         for each in (*lines, "To correct any of this, set data.quantities or data.bounds."):
             note(each)
-    for each in floor_notes(definition):
+    for each in (*floor_notes(definition), *left_out_notes(definition)):
         note(each)
     for each in (found := cautions(definition.settings, definition.sizes[WEIGHTS])):
         note(each)

@@ -29,6 +29,11 @@ def sent(sizes: Sizes) -> dict[str, int]:
     return {name: size for name, size in sizes.items() if name not in BACKBONE.values()}
 
 
+def model_size(sizes: Sizes) -> int:
+    """The model's own numbers, as people are told of it."""
+    return sum(size for name, size in sizes.items() if name not in EVIDENCE)
+
+
 class Layer(NamedTuple):
     """A matrix among the weights, with a row for each output."""
 

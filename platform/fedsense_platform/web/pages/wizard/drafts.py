@@ -21,6 +21,7 @@ from fedsense.files import private_folder, sync_tree, write_private
 from fedsense.spec.data import DataSettings, ReadOptions
 from fedsense.spec.settings import TaskSettings
 from fedsense.templates import Template, template
+from fedsense.wire.layout import model_size
 from fedsense.wire.records import Record
 from fedsense_platform.web.pages.wizard.form import Values, first_values, settings_from
 
@@ -119,6 +120,7 @@ class WizardDraft:
     def check(self, values: Values) -> None:
         """Keep the form's values, and raise what is wrong with them."""
         from fedsense.privacy.terms import floor_notes
+        from fedsense.task.compatibility import left_out_notes
 
         self._change(values=values, checked=None)
         try:
@@ -126,10 +128,11 @@ class WizardDraft:
         except AmbiguousInputError as error:
             self._change(question=_asked(error))
         else:
+            of_the_task = (*floor_notes(draft.definition), *left_out_notes(draft.definition))
             checked = Checked(
                 examples=len(reference),
-                parameters=sum(draft.definition.sizes.values()),
-                notes=(*map(self.without_path, reference.notes), *floor_notes(draft.definition)),
+                parameters=model_size(draft.definition.sizes),
+                notes=(*map(self.without_path, reference.notes), *of_the_task),
                 data=draft.definition.settings.data,
             )
             self._change(checked=checked)
