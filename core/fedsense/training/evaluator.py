@@ -31,6 +31,7 @@ class Evaluator:
         self.device = measuring_device(problem, len(examples))
         self.network = self._new_network()
         self._idle = [self.network]
+        self._folds: dict[int, tuple[Indices, Indices]] = {}
         # Gathering windows costs as much as a small model's pass over them.
         small = len(examples) * examples.window * examples.readings.shape[1] <= _VALUES_KEPT
         self._passes = list(self.dataset.passes()) if small and len(examples) else None
@@ -58,9 +59,10 @@ class Evaluator:
         losses = self.kind.losses(outputs, targets).double()
         if folds == 1:
             return [float(losses.mean())]
-        starts = np.arange(folds + 1) * len(losses) // folds
-        sums = np.add.reduceat(losses.numpy()[self._fold_order], starts[:-1])
-        return list((sums / np.diff(starts)).tolist())
+        if folds not in self._folds:
+            self._folds[folds] = self._split(folds)
+        fold_of, sizes = self._folds[folds]
+        return list((np.bincount(fold_of, losses.numpy()) / sizes).tolist())
 
     def near(self, anchor: Floats) -> Callable[[Update, Mapping[str, float]], Tensor]:
         """Given an update and each section's factor, the outputs of `anchor + factor * update`."""
@@ -84,16 +86,19 @@ class Evaluator:
     def baseline(self) -> float:
         return self.kind.baseline(self.examples)
 
-    @cached_property
-    def _fold_order(self) -> Indices:
-        """Neighbours stay together, as they are alike, and each class is spread over all folds."""
+    def _split(self, folds: int) -> tuple[Indices, Indices]:
+        """Each example's fold, and each fold's size.
+
+        Neighbours stay together, as they are alike, and each class is spread over all folds.
+        """
         count = len(self.examples)
         classes = self.dataset.targets.numpy() if self.kind.single_label else np.zeros(count)
         places = np.empty(count)
         for label in np.unique(classes):
             own = np.flatnonzero(classes == label)
             places[own] = (np.arange(len(own)) + 0.5) / len(own)
-        return np.argsort(places, kind="stable")
+        fold_of = np.argsort(np.argsort(places, kind="stable")) * folds // count
+        return fold_of, np.bincount(fold_of)
 
     @cached_property
     def _first_layer_cache(self) -> FirstLayerCache | None:

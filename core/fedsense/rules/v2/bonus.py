@@ -1,6 +1,7 @@
 """A bonus only for a difference in worth that the reference's sampling error cannot explain."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -34,10 +35,16 @@ class SignificantBonus(Bonus):
 
 
 class Marginal(SignificantBonus, marginal.Marginal):
+    title: ClassVar[str] = marginal.Marginal.title
+    summary: ClassVar[str] = "Equal shares, and up to 30% more or less for a clear difference."
+
     def appraise(self, context: RoundContext, scales: Sequence[float]) -> list[float]:
         return self.beyond_error(marginal.leave_one_out_by_fold(context, scales, self.folds))
 
 
 class Shapley(SignificantBonus, shapley.Shapley):
+    title: ClassVar[str] = shapley.Shapley.title
+    summary: ClassVar[str] = shapley.Shapley.summary
+
     def appraise(self, context: RoundContext, scales: Sequence[float]) -> list[float]:
         return self.beyond_error(self.worth_by_fold(context, scales, self.folds))
