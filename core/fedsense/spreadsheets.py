@@ -3,6 +3,8 @@
 import polars as pl
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+# Where the comma is the decimal mark, a spreadsheet starts a new cell after each semicolon.
+_AFTER_SEMICOLON = r';([\s"]*[=+\-@])'
 _NUMBER = r"^[+-]\d+(\.\d+)?$"
 
 
@@ -24,5 +26,6 @@ def times_as_text(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _inert(cells: pl.Series) -> pl.Series:
+    cells = cells.str.replace_all(_AFTER_SEMICOLON, ";'$1")
     runs = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)
     return ("'" + cells).alias(cells.name).zip_with(runs.fill_null(False), cells)

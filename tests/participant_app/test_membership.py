@@ -63,9 +63,11 @@ def test_links_go_to_private_files_and_none_is_made_if_those_cannot_be_written(p
         for path in (table, tmp_path / "missing/links.csv"):
             assert invite("--csv", path).exit_code != 0
         assert len(operator.invitations(task.id)) == 3
+        task.stop()
+        eventually(lambda: operator.task(task.id).status.is_over)
+        assert "so nobody can join it" in invite().stderr
 
     with table.open(encoding="utf-8-sig") as file:
         assert [row["label"] for row in csv.DictReader(file)] == ["Anna", "Björn"]
     assert sheet.read_text(encoding="utf-8").count("<svg") == 2
     assert {stat.S_IMODE(path.stat().st_mode) for path in (table, sheet)} == {0o600}
-    task.stop()

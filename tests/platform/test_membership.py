@@ -142,7 +142,7 @@ def test_joins_that_race_use_a_link_no_more_often_than_it_allows(backend, task, 
 
 def test_many_are_made_at_once_with_a_csv_that_no_spreadsheet_runs(operator, task):
     numbered = operator.invite_many(task, count=200, label="School", csv=True)
-    labels = ["=1+1", 'A, "B"', "电表", "<script>"]
+    labels = ["=1+1", "a;=1+1;b", 'A, "B"', "电表", "<script>"]
     listed = operator.invite_many(task, labels=labels, csv=True, qr=True)
 
     rows = list(csv.DictReader(io.StringIO(numbered.csv)))
@@ -151,9 +151,10 @@ def test_many_are_made_at_once_with_a_csv_that_no_spreadsheet_runs(operator, tas
     assert (len({row["url"] for row in rows}), numbered.qr) == (200, None)
     assert [row["label"] for row in csv.DictReader(io.StringIO(listed.csv))] == [
         "'=1+1",
-        *labels[1:],
+        "a;'=1+1;b",
+        *labels[2:],
     ]
-    assert (listed.qr.count("<svg"), "<script>" in listed.qr) == (4, False)
+    assert (listed.qr.count("<svg"), "<script>" in listed.qr) == (5, False)
     operator.join(task, Signer.generate(), Link.parse(rows[-1]["url"]).invitation)
     assert [each.label for each in operator.members(task)] == ["School 200"]
 

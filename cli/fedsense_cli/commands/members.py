@@ -188,7 +188,9 @@ def _tell_terms(
     keys = "one key" if asked.uses == 1 else f"{asked.uses:,} keys"
     until = f", until {_when(first.expires_at)}" if first.expires_at else ""
     note(f"{subject} admits {keys}{until}.")
-    if platform.task(task).open:
+    if (info := platform.task(task)).status.is_over:
+        note(f"But task {task} is {info.status}, so nobody can join it.")
+    elif info.open:
         note("The task is open, so anyone may also join without one.")
     if (asked.csv or asked.qr) and Link.parse(first.url).is_local:
         note("The links work only on this machine. For others, see `fedsense up --public-url`.")
