@@ -17,6 +17,9 @@ _RUN_IN = re.compile(
 )
 _PER_UNIT = re.compile(r"price|cost|tariff|preis|prix|intensity|[€$£]|\b(eur|usd|gbp)\b")
 _MULTIPLIED = re.compile(r"(?i)(?:\bx|[*\u00d7]) ?10+\b|thousand|million|tenths|hundredths")
+_TRACE = re.compile(
+    r"(?i)(?<![\w.])(-\d+(?:\.\d+)?) ?(?:[=:]|[^\W\d]+) ?(?:(?:<|less than) ?0[.,]\d|(?:a )?trace)"
+)
 
 
 def key(name: str) -> str:
@@ -85,6 +88,12 @@ def legend_of(name: str, preamble: str) -> str:
     """What a line above the header says of one column, as in "HH = hour (UT)"."""
     own = rf'(?im)^[#"\s]{{0,9}}{re.escape(name)}"?[ \t]*[=:][ \t]*(.+)'
     return found[1].strip('",;\t ') if (found := re.search(own, preamble)) else ""
+
+
+def trace_code(name: str, preamble: str) -> float | None:
+    """The number that stands for too little to measure, as in "RH = rain (-1 for <0.05 mm)"."""
+    found = _TRACE.search(legend_of(name, preamble)[:400])
+    return float(found[1]) if found else None
 
 
 def unit_in_preamble(name: str, preamble: str) -> str | None:

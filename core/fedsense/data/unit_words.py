@@ -26,6 +26,7 @@ UNITS: dict[str, dict[str, str]] = {
     "volume": {
         "L": "litre liter ltr dm3", "m³": "cubicmetre cubicmeter cbm kl", "gal": "gallon",
         "mL": "ml", "ML": "megalitre", "ft³": "cf cuft cubicfeet", "CCF": "hcf",
+        "cL": "centilitre centiliter", "dL": "decilitre deciliter", "hL": "hectolitre hectoliter",
     },
     "flow": {"L/s": "", "L/min": "lpm", "L/h": "", "m³/s": "", "m³/h": "", "gal/min": "gpm"},
     "length": {
@@ -97,7 +98,7 @@ ALSO_WORDS = {
     *("c", "f", "k", "oc", "of", "a", "v", "j", "l", "m", "g", "s", "h", "in", "mi", "ma", "pa"),
     *("va", "var", "bar", "amp", "volt", "meter", "metre", "mile", "min", "minute", "hr", "hour"),
     *("sec", "second", "ms", "millisecond", "rad", "kt", "kn", "mb", "db", "cf", "ml", "kl"),
-    *("atm", "vac", "perc", "°", "°t", "°n", "therm", "w"),
+    *("atm", "vac", "perc", "°", "°t", "°n", "therm", "w", "cl", "dl", "hl"),
 }
 
 # Words in brackets that say which reading this is, and nothing about its unit.

@@ -117,7 +117,9 @@ def _with_first_halves(names: list[str], above: Rows) -> list[str]:
     """Names that repeat may begin in the row above, as "Hi" and "Low" do over "Temp"."""
     for halves in above if len({*names}) < len(names) else ():
         if 2 * sum(map(bool, halves)) > len(names) and not halves[0] and not _are_units(halves):
-            return [f"{h} {n}".strip() for h, n in zip_longest(halves, names, fillvalue="")]
+            whole = [f"{h} {n}".strip() for h, n in zip_longest(halves, names, fillvalue="")]
+            # One device's number over every column tells none of them apart.
+            return whole if len({*whole}) > len({*names}) else names
     return names
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from zoneinfo import available_timezones
 
-from fedsense.data.files.cells import is_value
+from fedsense.data.files.cells import DATE, is_value
 from fedsense.data.names import key
 
 Keys = tuple[str, ...]
@@ -16,6 +16,10 @@ _ZONE_KEYS = ("timezone", "tz", "timezonename", "timezoneid", "tzid")
 _OFFSET = re.compile(r"UTC[-+]\d\d:\d\d")
 _UNIT_KEY = re.compile(r"(units?(code|ofmeasure(ment)?)?|uom)$")
 _DESCRIPTION = re.compile(r"(meta(data)?|type|info|header|attributes|properties)$")
+_START = re.compile(
+    r"(?im)^\W{0,9}(?:(?:test|log|logging|recording|measurement|run|session)[ _])?"
+    r"start(?:ed)?(?:[ _/]?(?:date|time|at)){0,2}[:=,; \t]+(.{1,60})$"
+)
 # Systems of units, and ways of writing a time.
 _NO_UNITS = ("metric", "imperial", "standard", "si", "us", "uk", "english", "iso8601", "unixtime")
 
@@ -43,6 +47,14 @@ def zone_in(facts: Facts) -> str | None:
     zones = [named[name] for name in _ZONE_KEYS if name in named]
     known = (zone for zone in zones if _OFFSET.fullmatch(zone) or zone in available_timezones())
     return next(known, None)
+
+
+def start_in(preamble: str) -> str | None:
+    """When a recording began, from one line, or from one for the date and one for the time."""
+    said = _START.findall(preamble)
+    dates = {found[0] for text in said if (found := DATE.search(text))}
+    clocks = {found[0] for text in said if (found := re.search(r"\d\d?:\d\d.*", text))}
+    return f"{dates.pop()} {clocks.pop()}" if len(dates) == len(clocks) == 1 else None
 
 
 def units_in(facts: Facts, path: Keys, headers: list[str], only: str | None) -> dict[str, str]:

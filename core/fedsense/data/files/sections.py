@@ -8,7 +8,15 @@ from itertools import groupby
 import numpy as np
 import polars as pl
 
-from fedsense.data.files.cells import CLOCK, DATE, NUMBER_OR_TIME, SUMMARY, has_date, is_value
+from fedsense.data.files.cells import (
+    CLOCK,
+    DATE,
+    NUMBER_OR_TIME,
+    SUMMARY,
+    has_date,
+    is_time,
+    is_value,
+)
 from fedsense.data.files.layout import Layout, Rows, is_caption, names_in, trimmed, unique_names
 from fedsense.data.files.numbers import NO_NUMBER
 from fedsense.data.files.sheets import LINE, Sheet, stack, without_empty_rows, without_footer
@@ -60,7 +68,7 @@ def read_sections(
         grid = grid.filter(~pl.col(LINE).is_in(others[LINE].implode()))
         breaks = [*_breaks(others, grid, layout)]
         frame = _by_header(name, grid, breaks, layout, uneven, notes)
-        frame = _with_captions(frame, breaks, layout)
+        frame = _with_table_numbers(_with_captions(frame, breaks, layout), breaks, layout)
         if captions := [row for one in breaks for row in one.captions]:
             more = f" (and {len(captions) - 1:,} more)" if len(captions) > 1 else ""
             shown = quoted(_text(captions[0]))
@@ -196,6 +204,19 @@ def _with_captions(frame: pl.DataFrame, breaks: list[_Break], layout: Layout) ->
     if sections.n_unique() > 1 and above:
         frame = _with_column(frame, "section", sections.gather(own))
     return frame
+
+
+def _with_table_numbers(frame: pl.DataFrame, breaks: list[_Break], layout: Layout) -> pl.DataFrame:
+    """Tables that all begin at one time are different series, even if their captions are alike."""
+    if not any(map(has_date, layout.times)):
+        return frame
+    times = [name for at, name in enumerate(layout.names) if is_time(layout.usual_cell(at))]
+    starts = [0, *(one.last_line for one in breaks if one.names)]
+    own = pl.Series(np.searchsorted(starts, frame[LINE].to_numpy()))
+    firsts = frame.filter(own.is_first_distinct())
+    told_apart = firsts["section"].n_unique() if "section" in frame.columns else 1
+    is_needed = firsts.height > told_apart and firsts.select(times).n_unique() == 1
+    return _with_column(frame, "table", own.cast(pl.String)) if is_needed else frame
 
 
 def _with_month(frame: pl.DataFrame, preamble: str) -> pl.DataFrame:

@@ -18,7 +18,7 @@ from fedsense.data.files.numbers import (
 )
 from fedsense.data.files.shapes import UNIT_NAMES, VALUE, guess_long_form, unfold_days
 from fedsense.data.files.sheets import LINE, PART, Sheet, join
-from fedsense.data.names import key, matches, unit_in_name, unit_in_preamble
+from fedsense.data.names import key, matches, trace_code, unit_in_name, unit_in_preamble
 from fedsense.data.questions import AmbiguousInputError, quoted, unreadable
 from fedsense.errors import BadInputError
 from fedsense.spec.data import ReadOptions
@@ -121,6 +121,10 @@ class Table:
         subject = f"{self.name}, column {quoted(column.name)}"
         found = parse_numbers(self.cells(column), self.options.decimal, self._marks, given, subject)
         values = found.values
+        trace = trace_code(column.name, self.stated.preamble)
+        if trace is not None and (is_trace := values == trace).any():
+            values = values.set(is_trace.fill_null(False), 0)
+            self.notes.append(f"Took {trace:g} in {column.name} for 0: its legend calls it a trace")
         if self.options.missing is None:
             codes = missing_codes(values)
             self.notes += [f"Took {code:g} in {column.name} for a missing value" for code in codes]

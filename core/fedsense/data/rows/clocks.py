@@ -1,18 +1,27 @@
 """A table's times, by the strongest evidence that it gives for them and for their zone."""
 
+import re
+from typing import cast
+
 import polars as pl
 
+from fedsense.data.files.metadata import start_in
 from fedsense.data.files.table import Table
 from fedsense.data.names import key, legend_of, words
 from fedsense.data.questions import AmbiguousInputError
+from fedsense.data.times.date_order import parse_dates
 from fedsense.data.times.dates import DAY, HOUR, SECOND, Moments
-from fedsense.data.times.parsing import read_moments
+from fedsense.data.times.numbered_times import as_numbers
+from fedsense.data.times.parsing import kind_of, read_moments
 from fedsense.data.times.time_columns import is_time_name, local_and_utc, sample_of
 from fedsense.data.times.zone_words import Zone, zone_in_preamble, zone_in_text
 from fedsense.errors import BadInputError
 from fedsense.spec.data import ReadOptions
 
-_ZONE_COLUMNS = ("timezone", "tz", "tzcd", "zeitzone", "utcoffset", "timezoneoffset", "tzoffset")
+_ZONE_COLUMN = re.compile(
+    r"(?:timezone|tz|tzcd|zeitzone|(?:utc|gmt|timezone|tz)offset)(?:in)?"
+    r"(?:(?P<minutes>min(?:ute)?s?)|h|hrs?|hours?|s|secs?|seconds)?"
+)
 _QUARTER = HOUR // 4
 
 
@@ -25,7 +34,7 @@ def read_clock(table: Table, headers: list[str]) -> Moments:
     local, utc = local_and_utc(sample_of(table.frame.select(table.headers)), headers)
     zoned = next(iter(_readings(table, utc)), None) if utc else None
     if zoned is None:
-        return _read(table, headers, table.options)
+        return _from_start(table, headers, _read(table, headers, table.options))
     exact = zoned.clock if zoned.offset is None else zoned.clock - zoned.offset
     if utc == headers and (exact != zoned.clock).any():
         return zoned
@@ -53,7 +62,29 @@ def stated_zone(table: Table, headers: list[str]) -> Zone:
 
 
 def zone_column(table: Table) -> pl.Series | None:
-    return next((table.frame[name] for name in table.headers if key(name) in _ZONE_COLUMNS), None)
+    """Each row's zone. A lead that the column's name gives in minutes comes back in hours."""
+    for name in table.headers:
+        if found := _ZONE_COLUMN.fullmatch(key(name)):
+            return as_numbers(table.frame[name]) / 60 if found["minutes"] else table.frame[name]
+    return None
+
+
+def _from_start(table: Table, headers: list[str], moments: Moments) -> Moments:
+    """A recording that counts from zero, below a line that says when it began."""
+    clock = moments.clock
+    # Several recordings each have their own start, and the preamble gives only one.
+    is_one = len(table.parts) == 1 and not table.options.where
+    start = start_in(table.stated.preamble) if is_one and len(clock) > 1 else None
+    if not start or kind_of(table.frame[headers[0]]) != "number" or not clock.is_sorted():
+        return moments
+    if not 0 <= cast(int, clock.min() or 0) <= 2 * _median(clock.diff()):
+        return moments
+    began = parse_dates(pl.Series([start]), table.options.date_order, table.name)
+    if began.clock[0] is None:
+        return moments
+    table.notes.append(f"Counted {headers[0]} from the start above the header, {start}")
+    offset = None if began.offset is None else began.offset.new_from_index(0, len(clock))
+    return Moments(clock + began.clock[0], offset)
 
 
 def _read(table: Table, headers: list[str], options: ReadOptions) -> Moments:

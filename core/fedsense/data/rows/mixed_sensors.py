@@ -127,7 +127,7 @@ def _take_turns(rows: pl.DataFrame) -> bool:
     ).row(0)
     # The hour and the weekday come round steadily too, but no more than once a day.
     is_steady = usual_gap and usual_gap < DAY - HOUR and long_gap <= 2
-    return bool(is_steady and within is not None and within < across / 2)
+    return bool(is_steady and within is not None and across and within < across / 2)
 
 
 def _answers(sources: pl.Series, times: Indices) -> list[str]:
