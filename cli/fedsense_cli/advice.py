@@ -11,21 +11,17 @@ if TYPE_CHECKING:
     from fedsense.data.advice import DataProblem, Remedy
 
 
-def read_options(remedy: "Remedy") -> str:
-    """Quoted for a shell, since a column's name is text from someone else's task."""
-    return " ".join(
-        f"--read {shlex.quote(f'{each.option}={each.value}')}" for each in remedy.answers
-    )
-
-
 def advice(problems: Iterable["DataProblem"], command: str = "") -> list[str]:
-    """One text for each problem. `command` is what the options are to follow."""
+    """One text for each problem. Without `command`, the options are for the one that was typed."""
+    from fedsense.data.advice import remedy
+
     texts = []
     for problem in problems:
-        lines = [f"Warning: {problem.message}"]
-        for remedy in problem.remedies:
-            lines += [f"  {remedy.label}:", f"    {f'{command} {read_options(remedy)}'.lstrip()}"]
-        texts.append("\n".join(lines))
+        remedies = problem.remedies
+        if problem.kind in ("dead", "stuck", "range") and problem.column and not remedies:
+            label = "If another column holds it, name that"
+            remedies = (remedy(label, f"columns.{problem.column}", "COLUMN"),)
+        texts.append("\n".join([f"Warning: {problem.message}", *_lines(remedies, command)]))
     return texts
 
 
@@ -38,6 +34,22 @@ def hinting_at_read_option() -> Iterator[None]:
     try:
         yield
     except AmbiguousInputError as error:
-        choices = " or ".join(map(read_options, as_problem(error).remedies))
-        unnamed = f"--read {shlex.quote(f'{error.option}=ANSWER')}"
-        raise BadInputError(f"{error}, with {choices or unnamed}") from None
+        if lines := _lines(as_problem(error).remedies, ""):
+            raise BadInputError("\n".join([error.sentence, *lines])) from None
+        raise BadInputError(f"{error}, with {_read_option(error.option, 'ANSWER')}") from None
+
+
+def _lines(remedies: Iterable["Remedy"], command: str) -> list[str]:
+    lines = []
+    for remedy in remedies:
+        options = " ".join(_read_option(each.option, each.value) for each in remedy.answers)
+        if command:
+            lines += [f"  {remedy.label}:", f"    {command} {options}"]
+        else:
+            lines.append(f"  {remedy.label}: add {options}")
+    return lines
+
+
+def _read_option(option: str, value: str) -> str:
+    """Quoted for a shell, since a column's name is text from someone else's task."""
+    return f"--read {shlex.quote(f'{option}={value}')}"

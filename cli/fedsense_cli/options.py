@@ -129,13 +129,23 @@ def common(command: Callable[Concatenate[Invocation, ...], None]) -> Callable[..
     return with_invocation
 
 
+# Their values never hold an equals sign, so the column's name may.
+_WITHOUT_EQUALS = ("units.", "quantities.", "gaps.", "scale.", "codes.", "keep.")
+
+
 def with_answers(options: "ReadOptions", answers: tuple[str, ...]) -> "ReadOptions":
-    """Applies each `--read`. Lists are replaced, so that repeating a command changes nothing."""
-    named = {answer.partition("=")[0] for answer in answers}
+    """Applies each `--read`. Lists are replaced, so that repeating a command changes nothing.
+
+    Spans add up instead, so that the commands of two warnings can be pasted one after the other.
+    """
+    named = {answer.partition("=")[0] for answer in answers} - {"leave_out", "leave_out_lines"}
     options = options.parse(options.model_dump(exclude=named))
     for answer in answers:
-        option, equals, value = answer.partition("=")
+        is_last = answer.startswith(_WITHOUT_EQUALS)
+        option, equals, value = answer.rpartition("=") if is_last else answer.partition("=")
         if not equals:
             raise BadInputError(f"--read {answer} needs the form OPTION=VALUE")
-        options = options.with_answer(option, value)
+        # An empty list of codes is an answer, and so is an empty cell.
+        is_answer = value or option == "missing" or option.startswith("where.")
+        options = options.with_answer(option, value) if is_answer else options.without(option)
     return options

@@ -1,10 +1,10 @@
-"""The command that gets the public data."""
+"""The commands that get the public data, and try the warnings about sensors on it."""
 
 from pathlib import Path
 
 import click
 
-from fedsense_benchmarks.harness import DATA
+from fedsense_benchmarks.harness import DATA, count, show
 from fedsense_cli.options import Invocation, common
 
 
@@ -37,4 +37,26 @@ def data(invocation: Invocation, names: tuple[str, ...], into: Path) -> None:
     invocation.result({"datasets": found}, "\n".join(paragraphs))
 
 
-COMMANDS = (data,)
+@click.command("sensor-faults")
+@click.option(
+    "--data",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=DATA,
+    help="The data folder. [default: benchmarks/data]",
+)
+@click.option("--held-out", is_flag=True, help="Use the data that set no threshold.")
+@count("--draws", 20, "Sound files of each column, for each length of file and of reference.")
+@count("--seed", 1, least=0)
+@common
+def sensor_faults(
+    invocation: Invocation, folder: Path, held_out: bool, draws: int, seed: int
+) -> None:
+    """Count the warnings about real readings, both sound and with faults put in."""
+    from fedsense_benchmarks.sensor_faults.columns import HELD_OUT, SEEN
+    from fedsense_benchmarks.sensor_faults.trials import figures, run_trials
+
+    show(invocation, figures([*run_trials(folder, HELD_OUT if held_out else SEEN, draws, seed)]))
+
+
+COMMANDS = (data, sensor_faults)

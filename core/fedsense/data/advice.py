@@ -1,5 +1,7 @@
 """A problem as its owner is told of it: what was seen, when, and which options would mend it."""
 
+import re
+from datetime import date
 from typing import Literal
 
 from fedsense.data.questions import AmbiguousInputError, NoReadingsError
@@ -32,10 +34,29 @@ _IN_WORDS = {
     },
     "quantities": {
         "level": "A level, such as power",
-        "counter": "A running total",
         "amount": "An amount in each interval",
+        "counter": "A running total, as on a meter",
+    },
+    "stamps": {"start": "The start of its interval", "end": "The end of its interval"},
+    "time_unit": {
+        "s": "Seconds",
+        "ms": "Milliseconds",
+        "us": "Microseconds",
+        "ns": "Nanoseconds",
+        "min": "Minutes",
+        "h": "Hours",
+        "spreadsheet-days": "Days, as a spreadsheet counts them",
     },
     "gaps": {"zero": "It was zero", "missing": "It is not known"},
+    "encoding": {
+        "cp1252": "Western European (cp1252)",
+        "utf-16": "Unicode (UTF-16)",
+        "cp1250": "Central European (cp1250)",
+        "cp1251": "Cyrillic (cp1251)",
+        "gb18030": "Chinese (GB 18030)",
+        "shift_jis": "Japanese (Shift JIS)",
+        "euc_kr": "Korean (EUC-KR)",
+    },
     "where": {"*": "Average them all"},
     "sheet": {"*": "Average them all"},
 }
@@ -52,6 +73,10 @@ class Span(Record):
         if isinstance(self.start, int):
             return f"line {self.start} to {self.end}"
         return span_in_words(self.answer.value)
+
+    @property
+    def when(self) -> str:
+        return f"from {self.words}" if " to " in self.words else f"on {self.words}"
 
     @property
     def answer(self) -> "Answer":
@@ -90,19 +115,15 @@ class DataProblem(Record):
     remedies: tuple[Remedy, ...] = ()
 
 
-def remedy(label: str, option: str, *values: str) -> Remedy:
-    return Remedy(label=label, answers=tuple(Answer(option=option, value=it) for it in values))
+def remedy(label: str, option: str, value: str) -> Remedy:
+    return Remedy(label=label, answers=(Answer(option=option, value=value),))
 
 
 def as_problem(asked: AmbiguousInputError) -> DataProblem:
     """A few of many answers might all be wrong, so then none is offered."""
-    answers = asked.answers if len(asked.answers) <= _MOST_ANSWERS else ()
-    remedies = tuple(
-        remedy(answer_in_words(each, asked.option), asked.option, each) for each in answers
-    )
-    return DataProblem(
-        kind="question", column=None, message=f"{asked.question}.", remedies=remedies
-    )
+    offered = answers_to(asked) if len(asked.answers) <= _MOST_ANSWERS else []
+    remedies = tuple(remedy(words, asked.option, answer) for answer, words in offered)
+    return DataProblem(kind="question", column=None, message=asked.sentence, remedies=remedies)
 
 
 def as_dead(error: NoReadingsError) -> DataProblem:
@@ -110,11 +131,23 @@ def as_dead(error: NoReadingsError) -> DataProblem:
     return DataProblem(kind="dead", column=error.column, message=message)
 
 
-def answer_in_words(answer: str, option: str) -> str:
-    return _IN_WORDS.get(option.partition(".")[0], {}).get(answer, answer)
+def answers_to(asked: AmbiguousInputError) -> list[tuple[str, str]]:
+    """Each with its words."""
+    words = _IN_WORDS.get(asked.option.partition(".")[0], {})
+    return [(answer, words.get(answer, answer)) for answer in asked.answers]
+
+
+def choices(option: str) -> list[tuple[str, str]]:
+    """Every answer to an option that has a few fixed ones, with its words."""
+    return list(_IN_WORDS[option].items())
 
 
 def span_in_words(span: str) -> str:
-    # Times that count from a recording's start are held as times of the year 1970.
-    start, slash, end = span.replace("1970-01-01T", "").replace("T", " ").partition("/")
-    return f"{start or 'the start'} to {end or 'the end'}" if slash else start
+    words = re.sub(r"1970-\d\d-\d\d", _day_of_recording, span).replace("T", " ")
+    start, slash, end = words.partition("/")
+    return f"{start or 'the start'} to {end or 'the end'}" if slash and start != end else start
+
+
+def _day_of_recording(found: re.Match[str]) -> str:
+    """Times that count from a recording's start are held as times of the year 1970."""
+    return f"day {date.fromisoformat(found[0]).timetuple().tm_yday}"

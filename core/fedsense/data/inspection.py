@@ -17,7 +17,7 @@ from fedsense.data.files.table import Column, Table
 from fedsense.data.loading import load_examples
 from fedsense.data.names import key, matches, split_unit, words
 from fedsense.data.plots import Plot, plot
-from fedsense.data.problems import find_problems, summarise
+from fedsense.data.problems import coarsened, find_problems, summarise
 from fedsense.data.quantities.counter_detection import quantity_in_file
 from fedsense.data.quantities.error_codes import describe_codes, error_codes
 from fedsense.data.questions import NoReadingsError
@@ -118,7 +118,7 @@ def inspect_for_task(path: Path, task: TaskFile, options: ReadOptions) -> Fitnes
     if task.reference:
         reference = load_examples(task.reference, data)
     data = settled(data, reference)
-    summary = None if reference is None else summarise(reference, data)
+    summary = None if reference is None else coarsened(summarise(reference, data))
     categories = None if reference is None else reference.categories
     try:
         examples = load_examples(path, data, options, categories=categories)

@@ -14,7 +14,11 @@ class AmbiguousInputError(BadInputError):
         self.question, self.option, self.answers = question, option, tuple(answers)
         shown = " or ".join(map(quoted, self.answers[:_ANSWERS_SHOWN]))
         more = " or another" if len(self.answers) > _ANSWERS_SHOWN else ""
-        super().__init__(f"{question}. Set the reading option {option} to {shown}{more}")
+        super().__init__(f"{self.sentence} Set the reading option {option} to {shown}{more}")
+
+    @property
+    def sentence(self) -> str:
+        return self.question if self.question.endswith("?") else f"{self.question}."
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return type(self), (self.question, self.option, self.answers)

@@ -21,6 +21,7 @@ from pydantic import (
     model_validator,
 )
 
+from fedsense.errors import BadInputError
 from fedsense.spec.corrections import parse_bounds, parse_codes, parse_lines
 from fedsense.spec.durations import Seconds
 from fedsense.spec.format_1 import KEYS
@@ -183,6 +184,17 @@ class ReadOptions(Record):
             fields[key] = (*(known or ()), answer)
         else:
             fields[option] = answer
+        return self.parse(fields, "reading options")
+
+    def without(self, option: str) -> Self:
+        """With the answer to one option, or to one "key.name" of a table, taken back."""
+        key, _, name = option.partition(".")
+        if key not in (fields := self.model_dump()):
+            raise BadInputError(f"{key!r} is not a reading option{suggest(key, list(fields))}")
+        if name and isinstance(fields[key], dict):
+            fields[key].pop(name, None)
+        else:
+            del fields[key]
         return self.parse(fields, "reading options")
 
 

@@ -20,7 +20,8 @@ def other_options() -> list[str]:
 
 def separators(options: ReadOptions) -> list[tuple[str, str]]:
     names = dict.fromkeys(filter(None, [*SEPARATORS, options.separator]))
-    return [("", "Worked out from the file"), *((name, name.capitalize()) for name in names)]
+    words = {name: name.capitalize() for name in names} | {"none": "Nothing: it has one column"}
+    return [("", "Worked out from the file"), *words.items()]
 
 
 def other_answers(options: ReadOptions) -> list[tuple[str, str]]:
@@ -44,15 +45,13 @@ def answered(options: ReadOptions, form: MultiDict[str, str]) -> ReadOptions:
     fields |= {option: form[option] or None for option in _CHOICES if option in form}
     for option in _SPANS:
         fields[option] = [span for span in getattr(options, option) if span != form.get("put_back")]
-    option, _, name = form.get("forget", "").partition(".")
-    (fields.get(option, {}) if name else fields).pop(name or option, None)
-    # An answer to a list would otherwise be added to the one that it corrects.
-    if "answered" in form:
-        fields.pop(form["question"], None)
     options = ReadOptions.parse(fields, "reading options")
 
+    if "forget" in form:
+        options = options.without(form["forget"])
     if "answered" in form and (given := form.get("answer") or form["answered"]):
-        options = options.with_answer(form["question"], given)
+        # An answer to a list would otherwise be added to the one that it corrects.
+        options = options.without(form["question"]).with_answer(form["question"], given)
     if any(ends := [form.get(f"leave_{end}", "").strip() for end in ("from", "to")]):
         option = "leave_out_lines" if "by_line" in form else "leave_out"
         options = options.with_answer(option, _SPANS[option].join(ends))

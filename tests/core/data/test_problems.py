@@ -3,6 +3,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
+from fedsense.data.advice import Span
 from fedsense.data.loading import load_examples
 from fedsense.data.problems import coarsened, find_problems, summarise
 from fedsense.errors import BadInputError
@@ -47,7 +48,7 @@ class Sensor:
 
     def _file(self, values, start, header):
         times = hours(len(values), start)
-        cells = ("" if np.isnan(value) else f"{value:.6g}" for value in values)
+        cells = ("" if np.isnan(value) else f"{value:.7g}" for value in values)
         return self.save([f"time,{header}", *map("{},{}".format, times, cells)])
 
 
@@ -66,6 +67,13 @@ class Sensor:
         ("rain", "mm", RAIN * 0, RAIN),
         ("power", "kW", SUN, np.where(abs(HOUR - 200) < 48, 0, SUN / 5)),
         ("power", "kW", WIND * 500, np.where(WEEK, -1 + NOISE / 9, WIND * 500)),
+        ("module temp", "°C", WINTER, SUMMER + 12 * SUN),
+        (
+            "room temp",
+            "°C",
+            SUMMER,
+            20 + np.repeat(np.arange(48) % 5, [30, 7, 8, 9, 6, 0] * 8) / 10,
+        ),
         ("tilt", None, DUST, np.where(HOUR < 100, HOUR / 2, DUST)),
         ("wind speed", "m/s", WIND, np.where(HOUR % 100 < 40, 0, WIND / 3)),
     ],
@@ -143,12 +151,56 @@ def test_a_bad_week_is_dated_and_can_be_left_out(save, name, unit, reference, ow
     assert sensor.mended(values, problem.remedies[0]) == pytest.approx(own[~WEEK], 1e-4, 1e-4)
 
 
+@pytest.mark.parametrize("hour", [8, 10, 12, 15])
+def test_a_change_of_unit_is_not_dated_at_dawn_or_dusk(save, hour):
+    sun = np.maximum(DAY + 1e-4, 0) * (3 + NOISE / 4)
+    values = np.where(240 + hour <= HOUR, sun * 1000, sun)
+    [problem] = Sensor(save, "power", "kW", sun).read(values)
+    assert f"from 2025-01-11 {hour:02}:00 to" in problem.message
+
+
+def test_energy_that_is_too_large_may_be_power(save):
+    [problem] = Sensor(save, "energy", "kWh", WIND).read(WIND * 1000)
+    assert [each.answers[0].value for each in problem.remedies] == ["Wh", "W"]
+
+
+def test_figures_have_no_exponent(save):
+    [problem] = Sensor(save, "p", "hPa", PRESSURE).read(PRESSURE * 100)
+    assert "is mostly 100000 to 101000 throughout" in problem.message
+
+
+def test_groups_that_share_their_times_are_not_told_to_leave_out_everything(save):
+    sensor = Sensor(save, "temp", "°C", SUMMER)
+    rows = [
+        f"{at},{value:.2f},{room}"
+        for room, values in (("a", SUMMER), ("b", SUMMER * 1.8 + 32))
+        for at, value in zip(hours(len(values), JULY), values, strict=True)
+    ]
+    data = sensor.data.model_copy(update={"group": "room"})
+    examples = load_examples(save(["time,temp,room", *rows]), data)
+    [problem] = find_problems(examples, data, sensor.summary)
+    assert (problem.kind, problem.remedies) == ("unit", ())
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "words"),
+    [
+        ("2025-03-03", "2025-03-03", "on 2025-03-03"),
+        ("1970-01-01T08:00", "1970-02-02T09:59", "from day 1 08:00 to day 33 09:59"),
+        (7, 9, "from line 7 to 9"),
+    ],
+)
+def test_a_span_in_words(start, end, words):
+    assert Span(start=start, end=end).when == words
+
+
 def test_a_sensor_that_changed_its_unit_for_good_keeps_its_new_readings(save):
     sensor, is_new = Sensor(save, "temp", "°C", SUMMER), HOUR >= 100
     values = np.where(is_new, WINTER * 1.8 + 32, WINTER)
     [problem] = sensor.read(values)
     assert "from 2025-01-05 04:00 to 2025-01-20 23:59" in problem.message
-    assert sensor.mended(values, problem.remedies[0]) == pytest.approx(WINTER[is_new], abs=1e-3)
+    # The first step goes too, since it may be a mean of both units.
+    assert sensor.mended(values, problem.remedies[0]) == pytest.approx(WINTER[101:], abs=1e-3)
 
 
 @pytest.mark.parametrize("resets", [24, 1000])
@@ -169,12 +221,18 @@ def test_an_error_code_and_wild_readings_can_be_taken_for_missing(save):
         assert np.nanmax(sensor.mended(values, problem.remedies[0])) < 5
 
 
+def test_an_error_code_is_named_with_all_of_its_digits(save):
+    sensor, values = Sensor(save, "temp", "°C", SUMMER), np.where(HOUR % 9, WINTER, 1234.567)
+    [problem] = sensor.read(values)
+    assert np.nanmax(sensor.mended(values, problem.remedies[0])) < 5
+
+
 def test_without_times_a_span_is_of_lines_and_no_window_crosses_it(save):
     sensor = Sensor(save, "temp", "°C", SUMMER, time=(), step=None, window=3)
     values, earlier = np.where(WEEK, 4.5, WINTER), ReadOptions(leave_out_lines="2-11")
     [problem] = sensor.read(values, earlier)
-    assert [each.value for each in problem.remedies[0].answers] == ["2-11", "122-289"]
-    assert len(sensor.mended(values, problem.remedies[0])) == 480 - 10 - 168
+    assert [each.value for each in problem.remedies[0].answers] == ["122-289"]
+    assert len(sensor.mended(values, problem.remedies[0], earlier)) == 480 - 10 - 168
     assert len(sensor.examples) == 480 - 10 - 168 - 2 * 3
 
 

@@ -11,6 +11,7 @@ from fedsense.data.faults.outliers import error_code
 from fedsense.data.faults.remedies import (
     and_then,
     explanation,
+    figure,
     leaving_out,
     reading_as,
     spans_of,
@@ -113,7 +114,7 @@ class ColumnCheck:
         values, remedies = np.unique(self._signal.values[found]), self._mending(found, [])
         if len(values) == 1 and not remedies and not found.all():
             remedies = (self._as_code(float(values[0]))[1],)
-        seen = f"stays at {values[0]:g}" if len(values) == 1 else "does not change"
+        seen = f"stays at {figure(values[0], 6)}" if len(values) == 1 else "does not change"
         message = f"{self._name} {seen} {self._when(found)}. Check the sensor."
         yield self._problem("stuck", message, found, remedies)
 
@@ -144,13 +145,13 @@ class ColumnCheck:
     def _odd_level(self, found: Mask, part: Signal, guesses: tuple[Guess, ...]) -> DataProblem:
         name, usual = self._name, self._expected.reference
         assert usual is not None
-        low, high = part.usual if any(part.usual) else (0, part.level)
+        own = _range(*part.usual) if any(part.usual) else _range(0, part.level)
         unit = f" {self._unit}" if self._unit else ""
-        beside = f"where the task's reference has {usual.low + 0:g} to {usual.high + 0:g}{unit}"
+        beside = f"where the task's reference has {_range(usual.low, usual.high)}{unit}"
         if not found.all():
             # In another season, the odd part may look more like the reference than the rest does.
-            beside = "but {:.4g} to {:.4g} otherwise".format(*self._signal[~found].usual)
-        seen = f"{name} is mostly {low:.4g} to {high:.4g} {self._when(found)}"
+            beside = f"but {_range(*self._signal[~found].usual)} otherwise"
+        seen = f"{name} is mostly {own} {self._when(found)}"
         message = f"{seen}, {beside}. {explanation(guesses)}"
         supposed = None if self._unit else self._expected.unit
         mends = [reading_as(name, each, supposed, self._options) for each in guesses]
@@ -165,10 +166,10 @@ class ColumnCheck:
         found = self._fail((values < limits[0]) | (values > limits[1]))
         if found.mean() <= _SMALL_SHARE / (2 if declared else 1):
             return
-        outside, (low, high) = np.sort(self._signal.values[found]), (f"{it:.4g}" for it in limits)
+        outside, (low, high) = np.sort(self._signal.values[found]), map(figure, limits)
         message = (
             f"{self._name} is outside {low} to {high} {self._when(found)}, for instance at "
-            f"{outside[len(outside) // 2]:g}."
+            f"{figure(outside[len(outside) // 2], 6)}."
         )
         mend = remedy("Take those for missing values", f"keep.{self._name}", f"{low}..{high}")
         remedies = () if found.all() else (mend, *self._mending(found, []))
@@ -184,7 +185,9 @@ class ColumnCheck:
         """An option holds for the whole file, so a fault of a part costs one part or the other."""
         if found.all():
             return tuple(mends)
-        without, only = (leaving_out(self._spans(each), self._options) for each in (found, ~found))
+        # The step at either end may be a mean of sound and faulty readings, which nothing mends.
+        inner = found & np.append(True, found[:-1]) & np.append(found[1:], True)
+        without, only = (leaving_out(self._signal, each, self._origin) for each in (found, ~inner))
         switched = [and_then(mend, rest) for mend in mends[:1] for rest in only]
         # What the sensor does now is what its next readings will do.
         return (*switched, *without) if found[-1] else (*without, *switched)
@@ -193,7 +196,8 @@ class ColumnCheck:
         """The value as the file has it, and the remedy that takes it for a missing one."""
         name, applied = self._name, self._read_as[1]
         raw = (value - applied.shift) / applied.factor / self._options.scale.get(name, 1.0)
-        written = f"{round(raw, 4) + 0.0:.6g}"
+        # Undoing a conversion spoils the last digits.
+        written = figure(raw, None) if raw == value else figure(round(raw, 4), 6)
         codes = f"{self._options.codes.get(name, '')} {written}".strip()
         return written, remedy(f"Take {written} for a missing value", f"codes.{name}", codes)
 
@@ -207,3 +211,9 @@ class ColumnCheck:
 
     def _when(self, found: Mask) -> str:
         return when(self._spans(found), found)
+
+
+def _range(low: float, high: float) -> str:
+    """Both ends to the last digit that the larger has, so that a night's 0.00001 is 0."""
+    digits = 3 - int(np.floor(np.log10(max(abs(low), abs(high)) or 1)))
+    return " to ".join(figure(round(end, digits)) for end in (low, high))

@@ -48,7 +48,7 @@ class Expected:
     reference: ColumnSummary | None
     # The task's unit, or else the one that its reference seems to be in.
     unit: str | None
-    # Only for the temperature of air.
+    # Only for a temperature whose reference is within the range of air.
     to_celsius: Change | None = None
 
     @classmethod
@@ -85,7 +85,8 @@ class Expected:
     def limits(self) -> tuple[float, float] | None:
         """No single reading lies outside these."""
         if change := self.to_celsius:
-            low, high = ((each - change.shift) / change.factor for each in _AIR_EXTREMES)
+            extremes = _AIR_EXTREMES[0], _AIR_EXTREMES[1] + self.profile.heat
+            low, high = ((each - change.shift) / change.factor for each in extremes)
             return low, high
         if not self.reference or not self.level or self.profile is RAIN:
             return None
@@ -94,10 +95,10 @@ class Expected:
         most = 4 * self.level * self.profile.higher
         return (-most if self.reference.low < 0 else -4 * self.level), most
 
-    def could_be_air(self, part: Signal, change: Change) -> bool:
-        return bool(
-            self.to_celsius and _AIR[0] <= self.to_celsius(change(part.usual[1])) <= _AIR[1]
-        )
+    def is_possible_temperature(self, part: Signal, change: Change) -> bool:
+        if not self.to_celsius:
+            return False
+        return _AIR[0] <= self.to_celsius(change(part.usual[1])) <= _AIR[1] + self.profile.heat
 
     def rests_at(self, value: float) -> bool:
         """Whether it is what night, calm, clean air or a full load may read for days."""
@@ -137,18 +138,19 @@ class Expected:
         to_celsius = self.to_celsius
         assert to_celsius is not None
         low, high = (to_celsius(change(each)) for each in part.usual)
+        by_place, by_season = _BY_PLACE + self.profile.heat, _BY_SEASON + self.profile.heat
         if seasonal:
             coolest, warmest = to_celsius(min(seasonal)), to_celsius(max(seasonal))
-            allowed = _BY_PLACE * (1.3 if part.days < _CALM_DAYS else 1)
+            allowed = by_place * (1.3 if part.days < _CALM_DAYS else 1)
             distance = max(high - warmest, coolest - high, 0) / allowed
         else:
             # A year of readings holds the reference's season, whichever that was.
             is_a_year = part.has_dates and part.days >= _YEAR_DAYS
             level = to_celsius(self.level)
-            distance = max(low - level, level - high, 0) / (_BY_PLACE if is_a_year else _BY_SEASON)
-        if high - low > (_BY_SEASON if part.days < _YEAR_DAYS / 2 else _AIR[1] - _AIR[0]):
-            return 1.01 + distance
-        return distance if self.could_be_air(part, change) else 1.01 + distance
+            distance = max(low - level, level - high, 0) / (by_place if is_a_year else by_season)
+        widest = by_season if part.days < _YEAR_DAYS / 2 else max(by_season, _AIR[1] - _AIR[0])
+        is_possible = high - low <= widest and self.is_possible_temperature(part, change)
+        return distance if is_possible else 1.01 + distance
 
     def _levels_in_season(self, part: Signal) -> list[float]:
         """The reference's in the part's months, if it has nearly all of them."""

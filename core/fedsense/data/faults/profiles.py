@@ -7,7 +7,7 @@ from math import inf, log10
 
 from fedsense.data.names import split_unit, words
 from fedsense.data.unit_words import UNITS
-from fedsense.data.units import conversion, dimension, symbol
+from fedsense.data.units import alternatives, conversion, dimension, symbol
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Profile:
     is_steady: bool = False
     # For a temperature, the most °C by which it changes in one step.
     leap: float = 0
+    # And by how many °C it may be hotter than air.
+    heat: float = 0
 
 
 _TENS = (10.0, 0.1, 100.0, 0.01, 1e3, 1e-3)
@@ -43,6 +45,14 @@ TEMPERATURE = Profile(
 )
 # A front changes it much faster than it does the temperature.
 DEW_POINT = replace(TEMPERATURE, names=r"dewp?|dewpt\w?|dewpoint|td", leap=27)
+# The temperature of something that the sun, a flame or its own work heats.
+HEATED = replace(
+    TEMPERATURE,
+    names=r"module|panel|cell|collector|surface|road|water|boiler|tank|flow|supply|return|oil"
+    r"|coolant|exhaust|engine|motor|generator|bearing|gear\w*|winding|inverter|battery|[cg]pu",
+    leap=60,
+    heat=60,
+)
 AIR_PRESSURE = Profile(
     r"pres|press|pressure|baro\w*",
     ("hPa", "Pa", "kPa", "inHg", "mmHg", "bar", "psi"),
@@ -74,18 +84,22 @@ def profile_of(name: str, unit: str | None) -> Profile:
     """By the name, unless the unit says otherwise."""
     own = words(split_unit(name)[0])
     own += ["".join(pair) for pair in pairwise(own)]
+
+    def is_named(profile: Profile) -> bool:
+        return any(re.fullmatch(profile.names, word) for word in own)
+
     by_unit = [each for each in _KNOWN if symbol(unit or "") in each.units]
-    for profile in by_unit or [each for each in _KNOWN if not (unit and each.units)]:
-        if any(re.fullmatch(profile.names, word) for word in own):
-            return profile
-    return by_unit[-1] if by_unit else OTHER
+    possible = by_unit or [each for each in _KNOWN if not (unit and each.units)]
+    found = next(filter(is_named, possible), by_unit[-1] if by_unit else OTHER)
+    return HEATED if found is TEMPERATURE and is_named(HEATED) else found
 
 
 def related_units(profile: Profile, unit: str) -> dict[str, tuple[float, float]]:
     """Those that a file taken to be in `unit` may be in, each with its factor and shift to it."""
     related = {}
-    for other in profile.units or UNITS.get(dimension(unit) or "", ()):
-        factor, shift = conversion(other, unit, None) or (1.0, 0.0)
+    # Nothing in the readings tells Wh from W, so both are named, as if they were hourly.
+    for other in profile.units or (*UNITS.get(dimension(unit) or "", ()), *alternatives(unit)):
+        factor, shift = conversion(other, unit, 3600) or (1.0, 0.0)
         # Where levels vary widely, only a prefix makes a difference that can be told.
         is_prefixed = round(log10(factor), 6) in (-6, -3, 3, 6)
         if (profile.units or is_prefixed) and (round(factor, 6), shift) != (1, 0):

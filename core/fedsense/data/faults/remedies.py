@@ -25,18 +25,22 @@ def spans_of(signal: Signal, mask: Mask, origin: Provenance | None) -> tuple[Spa
 def when(spans: tuple[Span, ...], mask: Mask) -> str:
     if not spans:
         return "throughout" if mask.all() else f"in {max(mask.mean(), 0.01):.0%} of steps"
-    told = " and ".join(f"from {each.words}" for each in spans[:_SPANS_TOLD])
+    told = " and ".join(each.when for each in spans[:_SPANS_TOLD])
     more = len(spans) - _SPANS_TOLD
     return f"{told}, and in {more} more span{'s' * (more > 1)}" if more > 0 else told
 
 
-def leaving_out(spans: tuple[Span, ...], options: ReadOptions) -> tuple[Remedy, ...]:
-    """With the spans that are left out already, since a command's list replaces the last one."""
-    if not spans:
+def figure(value: float, digits: int | None = 4) -> str:
+    """Never with an exponent. Without `digits`, it has as many as a reading holds."""
+    return np.format_float_positional(np.float32(value + 0.0), digits, fractional=False, trim="-")
+
+
+def leaving_out(signal: Signal, mask: Mask, origin: Provenance | None) -> tuple[Remedy, ...]:
+    spans = spans_of(signal, mask, origin)
+    if origin is None or not spans or _spans_hold_all(signal, mask, origin):
         return ()
     label = f"Leave out {spans[0].words if len(spans) == 1 else f'these {len(spans)} spans'}"
-    option, new = spans[0].answer.option, [each.answer.value for each in spans]
-    return (remedy(label, option, *getattr(options, option), *new),)
+    return (Remedy(label=label, answers=tuple(each.answer for each in spans)),)
 
 
 def reading_as(name: str, guess: Guess, supposed_unit: str | None, options: ReadOptions) -> Remedy:
@@ -61,6 +65,16 @@ def explanation(guesses: tuple[Guess, ...]) -> str:
         return f"It may be in {' or '.join(named)}."
     times, size = guesses[0].times, "large" if guesses[0].times > 1 else "small"
     return f"It may be {max(times, 1 / times):,.0f} times too {size}."
+
+
+def _spans_hold_all(signal: Signal, mask: Mask, origin: Provenance) -> bool:
+    """Groups may share their times, so that a span of one takes the others too."""
+    if origin.clock is None:
+        return False
+    times, is_held = origin.clock[signal.rows], mask.copy()
+    for each in stretches(mask):
+        is_held |= (times >= times[each].min()) & (times <= times[each].max())
+    return bool(is_held.all())
 
 
 def _span(rows: Indices, origin: Provenance) -> Span:

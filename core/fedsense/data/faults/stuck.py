@@ -4,7 +4,7 @@ from math import inf
 
 import numpy as np
 
-from fedsense.data.examples import Mask
+from fedsense.data.examples import Indices, Mask
 from fedsense.data.faults.expected import Expected
 from fedsense.data.faults.profiles import RAIN
 from fedsense.data.faults.signal import DAY, Signal, runs
@@ -32,12 +32,20 @@ def stuck_steps(signal: Signal, expected: Expected, hold_seconds: float) -> Mask
     kept = np.unique(signal.values[starts[is_long]]).tolist()
     if not usual and len(kept) > 1 and lengths[is_long].sum() > _SETTING * len(signal):
         return np.repeat(is_stuck, lengths)
+    # A coarse sensor in a quiet room keeps many of its values for hours, and a few for longer.
+    is_pause = ~is_long & (lengths >= max(day / 4, _FEWEST_STEPS / 4))
+    is_coarse = expected.profile.is_steady and _is_common(is_pause, lengths, is_long)
     for value in kept:
         is_own = signal.values[starts] == value
-        is_common = lengths[is_own & ~is_long].sum() > _COMMON * lengths[~is_long].sum()
-        days = _days_allowed(value, signal, expected, is_common=bool(is_common))
+        is_common = is_coarse or _is_common(is_own, lengths, is_long)
+        days = _days_allowed(value, signal, expected, is_common=is_common)
         is_stuck |= is_own & is_long & (lengths >= days * day)
     return np.repeat(is_stuck, lengths)
+
+
+def _is_common(which: Mask, lengths: Indices, is_long: Mask) -> bool:
+    """Whether these runs take up much of the time between the long ones."""
+    return bool(lengths[which & ~is_long].sum() > _COMMON * lengths[~is_long].sum())
 
 
 def _is_a_setting(signal: Signal, expected: Expected) -> bool:

@@ -22,6 +22,7 @@ _FEWEST_LOW_DAYS = 2
 _LEVEL_LEAP = 30
 # An unexplained level or leap costs 1. Supposing another unit costs less, so one is enough.
 _UNIT_COST, _RETURN_COST, _NEARNESS = 0.7, 0.05, 0.01
+_RULED_OUT = 10
 
 
 @dataclass(frozen=True)
@@ -99,13 +100,14 @@ def _cheapest(
 ) -> list[int]:
     """A guess for each part, by Viterbi's algorithm. The first guess is that nothing is wrong."""
     costs = (distances > 1) + _NEARNESS * np.minimum(distances, 2)
-    costs[:, 1:] += 10 * (distances[:, 1:] > 1)
+    costs[:, 1:] += _RULED_OUT * (distances[:, 1:] > 1)
     if not expected.profile.is_steady:
         # A sound part between two odd ones is not to be swept up with them.
         costs += distances > distances[:, :1] + 0.5
     # Dividing brings any temperature near zero, so that is for levels that no air has.
     is_bare = [each.times != 1 for each in guesses]
-    costs += 10 * np.outer([expected.could_be_air(part, Change()) for part in parts], is_bare)
+    is_possible = [expected.is_possible_temperature(part, Change()) for part in parts]
+    costs += _RULED_OUT * np.outer(is_possible, is_bare)
     # A unit that devices use is likelier than a bare factor.
     entering = np.array([0, *(_UNIT_COST + _NEARNESS * (not each.unit) for each in guesses[1:])])
     switching = (entering + _RETURN_COST) * (1 - np.eye(len(guesses)))
@@ -174,6 +176,13 @@ def _level_leaps(signal: Signal) -> tuple[Indices, np.ndarray]:
     places = []
     for day in found:
         around = logs[day * size : (day + 3) * size]
-        direction = np.sign(levels[day + 2] - levels[day])
-        places.append(active[day * size + np.argmax(np.diff(around) * direction) + 1])
+        places.append(active[day * size + _change_point(around, levels[day], levels[day + 2])])
     return np.array(places, dtype=np.int64), leaps[found]
+
+
+def _change_point(logs: np.ndarray, before: float, after: float) -> int:
+    """By cumulative sums. Dusk falls as steeply as a unit does, so no one step can tell."""
+    # Readings often lie far below their level, and seldom far above it.
+    line = min(before, after) + abs(after - before) / 4
+    sums = np.cumsum(np.clip(logs[:-1] - line, -1, 1) * np.sign(before - after))
+    return int(sums.argmax()) + 1

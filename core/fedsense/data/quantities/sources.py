@@ -227,7 +227,7 @@ def _check_counter(rows: Rows, name: str, values: Floats, *, is_expected: bool) 
         if sign:
             raise AmbiguousInputError(
                 f"{rows.table.name}: {quoted(own)} {sign}. Is it a running total, as on a meter "
-                "(a counter), or is each reading the amount in its own interval",
+                "(a counter), or is each reading the amount in its own interval?",
                 f"quantities.{name}",
                 ["amount", "counter"] if is_expected else ["counter", "amount"],
             )

@@ -1,0 +1,1 @@
+"""How often sound sensors are warned of, and faulty ones are not."""
