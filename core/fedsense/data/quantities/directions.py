@@ -40,7 +40,7 @@ def check_angle_unit(table: Table, name: str, values: Floats, want: str | None) 
         is_other = farthest > 10 * _MOST_RADIANS
     if is_other:
         raise AmbiguousInputError(
-            f"{table.name}: {quoted(name)} has no unit. Is it in radians or in degrees",
+            f"{table.name}: {quoted(name)} has no unit. Is it in radians or in degrees?",
             f"units.{name}",
             ["rad", "°"] if farthest <= _MOST_RADIANS else ["°", "rad"],
         )

@@ -93,7 +93,7 @@ def source_of(rows: Rows, name: str, found: Numbers, quantity: Quantity) -> Sour
 def gap_question(rows: Rows, name: str, problem: str) -> AmbiguousInputError:
     return AmbiguousInputError(
         f"{rows.table.name}: {quoted(name)} {problem}. Where it has no reading, was it zero, or "
-        "is it missing",
+        "is it missing?",
         f"gaps.{name}",
         ["zero", "missing"],
     )
@@ -191,8 +191,8 @@ def _as_amount(rows: Rows, name: str, source: Source, have: str | None) -> Sourc
         problem = f"{rows.table.name}: {quoted(own)} has no unit, and may be a rate such as power"
         if source.unit and dimension(source.unit):
             answers = sorted(alternatives(source.unit), key=lambda it: dimension(it) in RATES)
-            raise AmbiguousInputError(f"{problem}. What is its unit", f"units.{name}", answers)
-        question = f"{problem}. Is it a level, for an hour, or the amount in each interval"
+            raise AmbiguousInputError(f"{problem}. What is its unit?", f"units.{name}", answers)
+        question = f"{problem}. Is it a level, for an hour, or the amount in each interval?"
         raise AmbiguousInputError(question, f"quantities.{name}", ["level", "amount"])
     if source.per_second or not (span := _overlapping_span(rows, own, source.values)):
         return source
