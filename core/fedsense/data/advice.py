@@ -1,6 +1,7 @@
 """A problem as its owner is told of it: what was seen, when, and which options would mend it."""
 
 import re
+from collections.abc import Sequence
 from datetime import date
 from typing import Literal
 
@@ -121,7 +122,7 @@ def remedy(label: str, option: str, value: str) -> Remedy:
 
 def as_problem(asked: AmbiguousInputError) -> DataProblem:
     """A few of many answers might all be wrong, so then none is offered."""
-    offered = answers_to(asked) if len(asked.answers) <= _MOST_ANSWERS else []
+    offered = choices(asked.option, asked.answers) if len(asked.answers) <= _MOST_ANSWERS else []
     remedies = tuple(remedy(words, asked.option, answer) for answer, words in offered)
     return DataProblem(kind="question", column=None, message=asked.sentence, remedies=remedies)
 
@@ -131,15 +132,10 @@ def as_dead(error: NoReadingsError) -> DataProblem:
     return DataProblem(kind="dead", column=error.column, message=message)
 
 
-def answers_to(asked: AmbiguousInputError) -> list[tuple[str, str]]:
-    """Each with its words."""
-    words = _IN_WORDS.get(asked.option.partition(".")[0], {})
-    return [(answer, words.get(answer, answer)) for answer in asked.answers]
-
-
-def choices(option: str) -> list[tuple[str, str]]:
-    """Every answer to an option that has a few fixed ones, with its words."""
-    return list(_IN_WORDS[option].items())
+def choices(option: str, answers: Sequence[str] | None = None) -> list[tuple[str, str]]:
+    """Each answer with its words. Without `answers`, all of the option's fixed ones."""
+    words = _IN_WORDS.get(option.partition(".")[0], {})
+    return [(each, words.get(each, each)) for each in (words if answers is None else answers)]
 
 
 def span_in_words(span: str) -> str:

@@ -15,7 +15,7 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.wrappers import Response as AnyResponse
 
 import fedsense_ui
-from fedsense.data.advice import answers_to, choices, span_in_words
+from fedsense.data.advice import choices, span_in_words
 from fedsense.errors import BadInputError, FedsenseError, NotFoundError
 from fedsense.limits import LIMITS
 from fedsense_participant.consent import listed
@@ -67,7 +67,6 @@ def create_app(context: Context, guard: AccessGuard) -> Flask:
     app.context_processor(lambda: {"home": context.participant.home, "setups": context.setups})
     app.add_template_filter(listed)
     app.add_template_filter(span_in_words, "span")
-    app.add_template_filter(answers_to, "answers")
     app.add_template_global(choices)
     app.register_error_handler(FedsenseError, _explain)
     app.register_error_handler(OSError, _explain)

@@ -49,7 +49,7 @@ def test_the_command_gives_quantities_dates_and_an_option_to_paste(save):
     found = json.loads(CliRunner().invoke(fedsense, [*command, "--json"]).stdout)
     assert [column["quantity"] for column in found["columns"]] == [None, "level", "counter"]
     assert found["problems"][0]["spans"] == [{"start": "2024-02-02", "end": "2024-02-03"}]
-    pasted = shlex.split(CliRunner().invoke(fedsense, command).stdout.splitlines()[-1])
+    pasted = shlex.split(CliRunner().invoke(fedsense, command).stdout.rpartition(": add ")[2])
     assert pasted == ["--read", "leave_out=2024-02-02/2024-02-03"]
     after = json.loads(CliRunner().invoke(fedsense, [*command, *pasted, "--json"]).stdout)
     assert (after["problems"], after["windows"]) == ([], 150)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from werkzeug.datastructures import FileStorage
 from werkzeug.utils import secure_filename
 
-from fedsense.data.advice import answer_in_words
+from fedsense.data.advice import choices
 from fedsense.data.examples import Examples
 from fedsense.data.inspection import Inspection, inspect
 from fedsense.data.loading import load_examples
@@ -37,7 +37,7 @@ class Question(Record):
 
     @property
     def choices(self) -> list[tuple[str, str]]:
-        return [(answer, answer_in_words(answer, self.option)) for answer in self.answers]
+        return choices(self.option, self.answers)
 
 
 class Checked(Record):
