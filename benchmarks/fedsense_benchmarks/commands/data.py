@@ -45,18 +45,18 @@ def data(invocation: Invocation, names: tuple[str, ...], into: Path) -> None:
     default=DATA,
     help="The data folder. [default: benchmarks/data]",
 )
-@click.option("--held-out", is_flag=True, help="Use the data that set no threshold.")
+@click.option("--other-data", is_flag=True, help="Use nyc_weather and ett instead.")
 @count("--draws", 20, "Sound files of each column, for each length of file and of reference.")
 @count("--seed", 1, least=0)
 @common
 def sensor_faults(
-    invocation: Invocation, folder: Path, held_out: bool, draws: int, seed: int
+    invocation: Invocation, folder: Path, other_data: bool, draws: int, seed: int
 ) -> None:
     """Count the warnings about real readings, both sound and with faults put in."""
-    from fedsense_benchmarks.sensor_faults.columns import HELD_OUT, SEEN
+    from fedsense_benchmarks.sensor_faults.columns import MAIN, OTHER
     from fedsense_benchmarks.sensor_faults.trials import figures, run_trials
 
-    show(invocation, figures([*run_trials(folder, HELD_OUT if held_out else SEEN, draws, seed)]))
+    show(invocation, figures([*run_trials(folder, OTHER if other_data else MAIN, draws, seed)]))
 
 
 COMMANDS = (data, sensor_faults)

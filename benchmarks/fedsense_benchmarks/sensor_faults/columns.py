@@ -45,7 +45,7 @@ def _numbered(pattern: str, count: int, *, faulty: tuple[int, ...]) -> tuple[str
 
 
 # The warnings' thresholds were chosen with these in view.
-SEEN = (
+MAIN = (
     Source(
         "beijing_air",
         (
@@ -80,7 +80,7 @@ SEEN = (
         ),
     ),
 )
-HELD_OUT = (
+OTHER = (
     Source(
         "nyc_weather",
         (
