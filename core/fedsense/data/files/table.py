@@ -181,7 +181,9 @@ class Table:
             raise AmbiguousInputError(f"{self.name} has several {quoted(name)}", option, found)
         nearest = sorted(names, key=lambda own: -SequenceMatcher(None, key(name), key(own)).ratio())
         left_out = "".join(f". {note}" for note in self._other_sheets[:3])
-        question = f"{self.name} has no column {quoted(name)}{left_out}"
+        question = (
+            f"{self.name} has no column {quoted(name)}{left_out}. If another is meant, name it"
+        )
         raise AmbiguousInputError(question, option, nearest)
 
     def _keep(self, name: str, value: str) -> None:
