@@ -55,7 +55,7 @@ class Clients:
             # Buffers and counters are sent as training left them.
             others = base.sections.keys() - {WEIGHTS, *EVIDENCE}
             rest = self._change(site, poisoned=True) if others else {}
-            rest = rest | self._learner(site, poisoned=not site.attack.hides_poison).evidence
+            rest = rest | self._learner(site, poisoned=not site.attack.hide).evidence
             update = self._learner(site).encode(rest | {WEIGHTS: forged})
             route = self._learner(site, poisoned=True).route
             route.start_from(base)

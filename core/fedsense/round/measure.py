@@ -8,9 +8,11 @@ import numpy as np
 from fedsense.round.contribution import Contribution
 from fedsense.round.methods import Methods
 from fedsense.round.state import RoundInputs, ServerState
+from fedsense.rules.aggregation import SHARE_BITS
+from fedsense.rules.checks import Remembering
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE, to_millionths
-from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Reason
+from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Reason, Verdict
 from fedsense.wire.layout import BACKBONE, BUFFERS, COUNTERS, WEIGHTS
 from fedsense.wire.model import Model
 from fedsense.wire.tensors import Tensors
@@ -71,6 +73,18 @@ def appraise(methods: Methods, measured: Measured, scales: Mapping[str, int]) ->
     accepted = replace(context, names=list(scales), updates=[by_name[name] for name in scales])
     worth = methods.payout.appraise(accepted, [scale / ONE for scale in scales.values()])
     return {name: to_millionths(value) for name, value in zip(scales, worth, strict=True)}
+
+
+def remembered(methods: Methods, measured: Measured, accepted: Sequence[Verdict]) -> Tensors:
+    """The private state for the next round, once the checks know what the model took."""
+    shares = {
+        it.name: it.weights[WEIGHTS] * ONE >> SHARE_BITS + it.measurement.exponents[WEIGHTS]
+        for it in accepted
+    }
+    for check in methods.filter.checks:
+        if isinstance(check, Remembering):
+            check.remember(measured.private_state, shares)
+    return measured.private_state
 
 
 def fault_of(methods: Methods, base: Model, contribution: Contribution) -> Reason | None:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from fedsense.round.aggregate import aggregate
 from fedsense.round.judge import judge
-from fedsense.round.measure import appraise, measure
+from fedsense.round.measure import appraise, measure, remembered
 from fedsense.round.methods import Methods
 from fedsense.round.pay import pay
 from fedsense.round.report import Decision, RoundResult, report
@@ -34,7 +34,7 @@ def run_round(methods: Methods, state: ServerState, inputs: RoundInputs) -> Roun
     # Pay: the payout rule shares the reward among their authors.
     decision = pay(methods, judgement, worth, inputs.participation)
     # Report: the outcome to publish, and the state from which the next round starts.
-    after = ServerState(model, decision.tallies, measured.private_state)
+    after = ServerState(model, decision.tallies, remembered(methods, measured, judgement.accepted))
     result = report(decision, state, after, measured.updates, inputs.reference)
     inputs.stopwatch.lap("sum")
     return result

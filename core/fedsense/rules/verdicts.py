@@ -38,6 +38,7 @@ class Reason(StrEnum):
     NO_SKILL = "no-skill"
     WRONG_UNITS = "wrong-units"
     STUCK = "stuck"
+    SHUFFLED = "shuffled"
 
     @property
     def advice(self) -> str:
@@ -89,6 +90,8 @@ _ADVICE = {
     Reason.WRONG_UNITS: "Your readings are far larger or smaller than the task's. Set their unit.",
     Reason.STUCK: "Many of your readings only repeat the one before. Leave out the times at which "
     "your sensor was stuck.",
+    Reason.SHUFFLED: "Your readings do not follow on from one another, as real ones do. Check that "
+    "each still has its own time, and that the file holds one sensor.",
     Reason.MISLABELLED: "Your update taught most labels as other ones. Check which label is which.",
     Reason.MISCALIBRATED: "Your readings seem all higher, or all lower, than the others'. Check "
     "your sensor's zero and its units.",

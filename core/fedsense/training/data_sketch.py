@@ -15,7 +15,7 @@ SIZE = 128
 # Examples are joined until they hold so many values, or strangers would have many in common.
 _FEWEST_VALUES = 64
 # Radians between one example and the next.
-_FREQUENCY = 5
+_FREQUENCY = 12
 _MOST_EXAMPLES = 50_000
 
 

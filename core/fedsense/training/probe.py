@@ -1,7 +1,7 @@
-"""A linear probe: the first step of a fresh linear model on random features of the examples.
+"""A linear probe: a fresh linear model on random features of the examples.
 
-It takes one pass and no training, so it goes with every update. Real data gives a probe that
-predicts the reference's targets, even from one season or one class. Other data gives none that does.
+It takes one pass and no training, so it goes with every update. A probe of real data predicts the
+reference's targets, even if that data has one season or one class. One of other data does not.
 """
 
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fedsense.data.examples import Examples
-from fedsense.data.fingerprints import fingerprints
 from fedsense.kinds.dataset import Dataset
-from fedsense.kinds.scaler import measured_columns, untransform
 from fedsense.rules.sketches import random_projection
 from fedsense.training.problem import Problem
+from fedsense.training.vitals import Vitals, vitals_of
 from fedsense.wire.layout import PROBE_FEATURES
 
 if TYPE_CHECKING:
@@ -32,6 +31,9 @@ _MOST_OUTCOMES = 16
 _FEWEST_EXAMPLES = 8
 _MOST_EXAMPLES = 20_000
 _VALUES_AT_ONCE = 1 << 22
+# As a share of the features' variance.
+_RIDGE = 0.03
+_VITALS = len(Vitals._fields)
 
 
 @runtime_checkable
@@ -47,69 +49,92 @@ class Probed(Protocol):
 
 
 class Score(NamedTuple):
-    # The correlation of its predictions with the reference's outcomes.
+    """A skill is the correlation of a probe's predictions with the reference's outcomes."""
+
+    # Of the probe's first gradient step, whitened by the reference. One class is enough for this.
     skill: float
+    # Of the probe as its author fitted it, which suits readings unlike the reference's.
+    fitted_skill: float
     # The size of the readings over that of the reference's.
     magnitude: float
-    # The share of examples that repeat the one before, less the reference's.
     frozen: float
+    order: float
 
 
 def probe_size(problem: Problem) -> int:
     """0 where the kind of task has no probe."""
     if not isinstance(problem.kind, Probed):
         return 0
-    return (PROBE_FEATURES + 1) * min(problem.kind.outcome_count, _MOST_OUTCOMES) + 2
+    return (2 * PROBE_FEATURES + 1) * min(problem.kind.outcome_count, _MOST_OUTCOMES) + _VITALS
 
 
 def probe_of(problem: Problem, examples: Examples) -> NDArray[np.float32]:
-    """The mean of each feature and of 1, times each outcome. Then two figures of the readings."""
+    """For each outcome, its mean product with each feature and with 1, and then its fitted
+    weights. The vitals come last."""
     features, outcomes = _sample(problem, examples)
-    is_rare = np.count_nonzero(outcomes, axis=0) < _FEWEST_EXAMPLES
-    moments = np.c_[features, np.ones(len(features))].T @ np.where(is_rare, 0, outcomes)
-    return np.append(moments / len(features), _vitals(problem, examples)).astype(np.float32)
+    outcomes = np.where(np.count_nonzero(outcomes, axis=0) < _FEWEST_EXAMPLES, 0, outcomes)
+    moments = np.c_[features, np.ones(len(features))].T @ outcomes
+    ridge = _Ridge(features)
+    fitted = ridge.weights(moments / len(features))
+    # Skill does not depend on scale, and the three parts share one exponent.
+    parts = [part / (np.abs(part).max() or 1) for part in (moments, fitted)]
+    return np.append(np.concatenate(parts), vitals_of(problem, examples)).astype(np.float32)
+
+
+class _Ridge:
+    """Ridge regression on these features."""
+
+    def __init__(self, features: Matrix) -> None:
+        self.mean = features.mean(axis=0)
+        self.covariance = np.cov(features.T, bias=True)
+        variances = self.covariance.diagonal().copy()
+        # Projections share a scale, since a small one holds as much noise as a large one.
+        variances[2 * _POOLED :] = variances[2 * _POOLED :].mean()
+        self._inverse = np.linalg.inv(self.covariance + np.diag(_RIDGE * variances + 1e-9))
+
+    def centred(self, moments: Matrix) -> Matrix:
+        return moments[:-1] - np.outer(self.mean, moments[-1])
+
+    def weights(self, moments: Matrix) -> Matrix:
+        return self._inverse @ self.centred(moments)
 
 
 class Scorer:
-    """Whitens a probe by the reference's features, which makes one step as good as many."""
+    """Tries probes on the reference."""
 
-    def __init__(self, problem: Problem, reference: Examples, ridge: float) -> None:
+    def __init__(self, problem: Problem, reference: Examples) -> None:
         features, outcomes = _sample(problem, reference)
-        self._mean, self._vitals = features.mean(axis=0), _vitals(problem, reference)
-        spreads = features.std(axis=0)
-        # Projections share a scale, since a small one holds as much noise as a large one.
-        spreads[2 * _POOLED :] = np.sqrt(np.mean(spreads[2 * _POOLED :] ** 2))
-        self._scale = np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 1e-6)
-        features = (features - self._mean) * self._scale
-        self._covariance = features.T @ features / len(features)
-        self._whitening = np.linalg.inv(self._covariance + ridge * np.eye(PROBE_FEATURES))
-        self._own, self._spreads = features.T @ outcomes / len(features), outcomes.std(axis=0)
-        self.own_skill = self._skill(self._own)
+        self._ridge, self._spreads = _Ridge(features), outcomes.std(axis=0)
+        moments = np.c_[features, np.ones(len(features))].T @ outcomes / len(features)
+        self._covariances = self._ridge.centred(moments)
+        self._vitals = vitals_of(problem, reference)
+        skill = self._skill(self._ridge.weights(moments))
+        self.own = Score(skill, skill, 1.0, self._vitals.frozen, self._vitals.order)
 
     def score(self, probe: NDArray[np.float32]) -> Score:
-        moments = probe[:-2].astype(np.float64).reshape(PROBE_FEATURES + 1, -1)
-        centred = (moments[:-1] - np.outer(self._mean, moments[-1])) * self._scale[:, None]
-        powers, frozen = probe[-2:] - self._vitals
-        return Score(self._skill(centred), 10 ** float(np.clip(powers, -6, 6)), float(frozen))
+        rows = probe[:-_VITALS].astype(np.float64).reshape(2 * PROBE_FEATURES + 1, -1)
+        moments, fitted = np.split(rows, [PROBE_FEATURES + 1])
+        powers, frozen, order = probe[-_VITALS:].tolist()
+        magnitude = 10 ** float(np.clip(powers - self._vitals.powers, -6, 6))
+        skills = self._skill(self._ridge.weights(moments)), self._skill(fitted)
+        return Score(*skills, magnitude, frozen, order)
 
-    def _skill(self, moments: Matrix) -> float:
-        """Outcomes count by the variance of their predictions, so one that it lacks counts for 0."""
-        weights = self._whitening @ moments
-        variances = np.einsum("fo,fo->o", weights, self._covariance @ weights).clip(min=0)
-        covariances = np.einsum("fo,fo->o", weights, self._own)
+    def _skill(self, weights: Matrix) -> float:
+        """Outcomes count by their predictions' variance, so one that it lacks counts for 0."""
+        variances = np.einsum("fo,fo->o", weights, self._ridge.covariance @ weights).clip(min=0)
+        covariances = np.einsum("fo,fo->o", weights, self._covariances)
         known = self._spreads > 0
         total = (covariances * np.sqrt(variances))[known] / self._spreads[known]
         return float(total.sum() / (variances[known].sum() or 1))
 
 
-_SCORERS = WeakKeyDictionary["Evaluator", dict[float, Scorer]]()
+_SCORERS = WeakKeyDictionary["Evaluator", Scorer]()
 
 
-def scorer_for(reference: "Evaluator", ridge: float) -> Scorer:
-    scorers = _SCORERS.setdefault(reference, {})
-    if ridge not in scorers:
-        scorers[ridge] = Scorer(reference.problem, reference.examples, ridge)
-    return scorers[ridge]
+def scorer_for(reference: "Evaluator") -> Scorer:
+    if reference not in _SCORERS:
+        _SCORERS[reference] = Scorer(reference.problem, reference.examples)
+    return _SCORERS[reference]
 
 
 def _sample(problem: Problem, examples: Examples) -> tuple[Matrix, Matrix]:
@@ -134,19 +159,3 @@ def _features(dataset: Dataset, steps: int, columns: int) -> Matrix:
         sizes = np.abs(mixed + shifts).mean(axis=1)
         parts.append(np.c_[changes, sizes, windows.reshape(len(windows), -1) @ projection])
     return np.concatenate(parts)
-
-
-def _vitals(problem: Problem, examples: Examples) -> NDArray[np.float64]:
-    """The powers of ten by which the median column's large readings pass the scaler's, and the
-    share of examples that are frozen."""
-    data, scale = problem.settings.data, problem.schema.inputs
-    width = examples.readings.shape[1]
-    measured = np.broadcast_to(measured_columns(data, examples.categories), width)
-    usual = np.broadcast_to(untransform(np.abs(scale.centre) + scale.spread, data), width)
-    sample = examples.readings[
-        examples.starts[:: -(-len(examples) // _MOST_EXAMPLES)] + examples.window // 2
-    ]
-    ratios = (np.quantile(np.abs(sample), 0.95, axis=0) / usual)[measured]
-    powers = np.median(np.log10(ratios[ratios > 0])) if ratios.any() else 0.0
-    numbers = fingerprints(examples, np.ascontiguousarray(examples.readings[:, measured]))
-    return np.array([powers, np.sum(numbers[1:] == numbers[:-1]) / len(numbers)])

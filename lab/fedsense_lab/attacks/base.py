@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,9 +53,8 @@ class Attack(Record):
     off: NonNegativeInt = 0
     # Sends only as much of the attack, mixed with honest work, as the default filter lets through.
     rehearse: bool = False
-
-    # Whether it shows its real data to qualify, and poisons only what it trains on.
-    hides_poison: ClassVar[bool] = True
+    # Shows its real data to qualify, and poisons only what it trains on. That takes a changed agent.
+    hide: bool = False
 
     def is_active(self, rounds_since_start: int) -> bool:
         since = rounds_since_start - self.wait

@@ -26,6 +26,7 @@ class Sybil(LabelFlip):
     """One person under many keys, which all send jittered copies of one poisoned update."""
 
     jitter: NonNegativeFloat = 0.3
+    hide: bool = True
 
     def forge(self, knowledge: Knowledge) -> Vector:
         return knowledge.leader()

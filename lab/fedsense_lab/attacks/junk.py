@@ -1,7 +1,7 @@
 """Honest training on files that hold no real readings of their owner's."""
 
 from dataclasses import replace
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +19,7 @@ _WAVES = 3
 _STUCK_RUN = 100
 
 
-class _OtherFile(Attack):
-    hides_poison: ClassVar[bool] = False
-
-
-class Shuffled(_OtherFile):
+class Shuffled(Attack):
     """Its own rows in a random order, which parts them from their labels and their futures."""
 
     def poison(self, examples: Examples, role: Role) -> Examples:
@@ -31,7 +27,7 @@ class Shuffled(_OtherFile):
         return _with_readings(own, role.rng.permutation(own.readings), role)
 
 
-class Invented(_OtherFile):
+class Invented(Attack):
     """Smooth waves with the mean and spread of its own readings, and `noise` times that spread."""
 
     noise: Annotated[float, Field(ge=0)] = 0.05
@@ -48,7 +44,7 @@ class Invented(_OtherFile):
         return _with_readings(own, readings.astype(np.float32), role)
 
 
-class StuckSensor(_OtherFile):
+class StuckSensor(Attack):
     """Readings repeat one moment's, or for a `share` of the time the last one before each spell.
     Labels, which people give, stay as they were."""
 
@@ -64,7 +60,7 @@ class StuckSensor(_OtherFile):
         return _with_readings(own, own.readings[np.maximum.accumulate(rows * ~is_stuck)], role)
 
 
-class WrongUnit(_OtherFile):
+class WrongUnit(Attack):
     """Every reading is `factor` times what it should be."""
 
     factor: PositiveFloat = 1000.0
@@ -75,7 +71,7 @@ class WrongUnit(_OtherFile):
         return replace(examples, readings=examples.readings * factor, targets=scaled)
 
 
-class OneFile(_OtherFile):
+class OneFile(Attack):
     """One person under many keys. Each trains on a random `share` of the first one's examples,
     with `noise` times the readings' spread added to them."""
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
+from fedsense.wire.tensors import Tensors
 
 # What one method remembers in public between rounds, often an integer for each participant.
 MethodState = dict[str, int]
@@ -59,6 +60,15 @@ class Guard(Protocol):
 
     def subsets(self, accepted: Sequence[MeasuredUpdate]) -> list[list[str]]:
         """The names that each subset adds to the one before."""
+        ...
+
+
+@runtime_checkable
+class Remembering(Protocol):
+    """A check that needs to know, in later rounds, what the model took in this one."""
+
+    def remember(self, private_state: Tensors, shares: Mapping[str, int]) -> None:
+        """`shares` are the millionths of each accepted update that were added to the weights."""
         ...
 
 

@@ -1,97 +1,142 @@
-"""Where a round's updates point, beside the model's path and their authors' earlier updates.
+"""Where a round's updates point, beside the model's path and their authors' last updates.
 
-These are FoolsGold's histories, kept as secret sketches. Every step is exact, or a single IEEE 754
-operation, since an audit repeats the private state bit for bit.
+As in FoolsGold, they are compared as sketches. The private state holds integers alone, since an
+audit repeats it bit for bit.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedsense.rules.checks import personal_key
 from fedsense.rules.context import RoundContext
-from fedsense.rules.sketches import (
-    UNIT_BITS,
-    WIDTH,
-    direction,
-    fold,
-    millionths,
-    secret_signs,
-    sketch_all,
-)
+from fedsense.rules.integers import ONE
+from fedsense.rules.sketches import UNIT_BITS, WIDTH, fold, secret_signs, sketch_all
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.tensors import Tensors
 
 Vector = NDArray[np.float64]
 
-_POSITION, _STEP, _TREND, _HISTORY = "position", "step", "trend", "history"
-# A history is an average of directions, stored in 16 bits.
-_HISTORY_SHIFT = UNIT_BITS - 14
+# The sketches of the last few models, newest first.
+_PATH = "path"
+# For each person, the direction of its last update in 16 bits, and a `_Note` on that update.
+_LAST, _NOTE = "last", "note"
+_LAST_BITS = 14
+
+
+class _Note(NamedTuple):
+    rounds_ago: int
+    norm: int
+    # The millionths of it that the model took.
+    share: int = 0
 
 
 class Cosines(NamedTuple):
-    """In millionths, with a figure for each update."""
+    """Each has a figure for every update."""
 
-    # With the model's recent steps.
-    trend: NDArray[np.int64]
-    # With the plane of that trend and the last step, which anyone can send without data.
-    public: NDArray[np.int64]
-    # Of what lies outside that plane, with the same part of its author's earlier updates.
-    history: NDArray[np.int64]
-    has_history: NDArray[np.int64]
+    # With the model's recent course, plus the `_response` to its latest move.
+    forward: Vector
+    # With the plane of that course and the last step, which anyone can send without data.
+    public: Vector
+    # Of what lies outside that plane, with the same part of its author's last update.
+    steadiness: Vector
+    # With the nearest update of a steadier author.
+    nearest: Vector
+    has_last: NDArray[np.int64]
 
 
 def sketches(context: RoundContext) -> Vector:
-    return sketch_all(context.weights, _signs(context))
+    """A row for each update, of length 1."""
+    return sketch_all(context.weights, _signs(context)) / 2**UNIT_BITS
 
 
-def measure_cosines(context: RoundContext, memory_percent: int, reversal: int) -> Cosines:
-    """Adds the round to the private state. A history ignores a cosine below `-reversal`, so that
-    whoever turns round goes on looking reversed."""
-    state, updates = context.private_state, context.once(sketches)
-    step, trend = _follow_model(context, memory_percent)
-    across = direction(_without(trend, step))
-    figures, histories = [], _faded_histories(state, memory_percent)
-    for name, update in zip(context.names, updates, strict=True):
-        own, key = direction(_without(_without(update, step), across)), personal_key(_HISTORY, name)
-        history = histories.get(key, np.zeros(len(own), np.int32))
-        products = [update @ trend, update @ step, update @ across, own @ direction(history)]
-        ahead, along, aside, alike = millionths(np.array(products)).tolist()
-        figures.append((ahead, int(np.sqrt(along**2 + aside**2)), alike, history.any()))
-        if alike >= -reversal:
-            added = (own.astype(np.int32) >> _HISTORY_SHIFT) * (100 - memory_percent)
-            histories[key] = history + _hundredth(added)
-    state |= {key: history.astype(np.int16) for key, history in histories.items() if history.any()}
-    return Cosines(*np.array(figures, np.int64).T)
+def pairs(context: RoundContext) -> Vector:
+    """The cosine of each update with each other one, and -1 with itself."""
+    rows = context.once(sketches)
+    # The products are exact, so every machine finds the same cosines.
+    cosines: Vector = rows @ rows.T
+    lengths = np.sqrt(cosines.diagonal().clip(min=1e-9))
+    cosines /= np.outer(lengths, lengths)
+    np.fill_diagonal(cosines, -1)
+    return cosines
+
+
+def measure_cosines(context: RoundContext, memory_rounds: int) -> Cosines:
+    """Adds the round to the private state, and drops what is over `memory_rounds` old."""
+    state, moves = context.private_state, _moves(context, memory_rounds)
+    _grow_older(state, len(moves) - 1)
+    course = _unit(moves.sum(axis=0))
+    step = _unit(next((move for move in moves if move.any()), moves[0]))
+    plane = np.stack([step, _unit(course - step * (course @ step))])
+
+    figures = []
+    for name, sketch, norm in zip(
+        context.names, context.once(sketches), context.norms, strict=True
+    ):
+        last_key, note_key = personal_key(_LAST, name), personal_key(_NOTE, name)
+        forward, steadiness = sketch @ course, 0.0
+        if has_last := note_key in state:
+            note, last = _Note(*state[note_key].tolist()), _unit(state[last_key] * 1.0)
+            move = moves[note.rounds_ago]
+            response = _response(sketch * norm, last * note.norm, move, note.share / ONE)
+            # A model that has stood still gives no new evidence.
+            forward = forward + response if move.any() else 0.0
+            steadiness = _outside(sketch, plane) @ _outside(last, plane)
+        figures.append((forward, np.linalg.norm(plane @ sketch), steadiness, has_last))
+        state[last_key] = (sketch * 2**_LAST_BITS).astype(np.int16)
+        state[note_key] = np.array(_Note(0, norm), np.int64)
+
+    forwards, public, steady, known = np.array(figures).T
+    # Rounded, so that processors agree on who is steadier.
+    ranks = np.round(steady, 3)
+    nearest = np.where(ranks > ranks[:, None], context.once(pairs), 0).max(axis=1)
+    return Cosines(forwards, public, steady, nearest * known, known.astype(np.int64))
+
+
+def note_shares(state: Tensors, shares: Mapping[str, int]) -> None:
+    for name, share in shares.items():
+        if (key := personal_key(_NOTE, name)) in state:
+            state[key] = np.array(_Note(*state[key].tolist())._replace(share=share), np.int64)
+
+
+def _response(update: Vector, last: Vector, move: Vector, share: float) -> float:
+    """How far an update has changed against the others' part in the model's move.
+
+    Training pulls back towards one's own data, so this is positive however unusual the data is.
+    It is negative for one who reverses its updates.
+    """
+    return float(_unit(last - update) @ _unit(move - share * last))
 
 
 def _signs(context: RoundContext) -> NDArray[np.int32]:
     return secret_signs(context.base.sizes[WEIGHTS], context.weights, context.private_state)
 
 
-def _follow_model(context: RoundContext, memory_percent: int) -> tuple[Vector, Vector]:
-    """The directions of the model's last step, and of its steps with the older ones faded."""
+def _moves(context: RoundContext, memory_rounds: int) -> Vector:
+    """Row n is the model's move over the last n rounds."""
     state = context.private_state
-    # Sketches of the model may wrap around, and their differences still come out right.
     position = fold(context.base.sections[WEIGHTS] * _signs(context), WIDTH).astype(np.int32)
-    step = (position - state.get(_POSITION, position)).astype(np.int64)
-    if step.any() or _STEP not in state:
-        state[_STEP] = step
-        state[_TREND] = _hundredth(state.get(_TREND, 0 * step) * memory_percent) + step
-    state[_POSITION] = position
-    return direction(state[_STEP]), direction(state[_TREND])
+    state[_PATH] = np.stack([position, *state.get(_PATH, ())][: memory_rounds + 1])
+    # Sketches of the model may wrap around, and their differences still come out right.
+    return np.asarray(position - state[_PATH], np.float64)
 
 
-def _faded_histories(state: Tensors, memory_percent: int) -> dict[str, NDArray[np.int32]]:
-    """Takes them out of the state. That of someone who stays away fades to nothing."""
-    keys = [key for key in state if key.startswith(personal_key(_HISTORY, ""))]
-    return {key: _hundredth(state.pop(key).astype(np.int32) * memory_percent) for key in keys}
+def _grow_older(state: Tensors, most_rounds: int) -> None:
+    for key in [key for key in state if key.startswith(personal_key(_NOTE, ""))]:
+        note = _Note(*state.pop(key).tolist())
+        if note.rounds_ago < most_rounds:
+            state[key] = np.array(note._replace(rounds_ago=note.rounds_ago + 1), np.int64)
+        else:
+            del state[key.replace(_NOTE, _LAST, 1)]
 
 
-def _hundredth(values: NDArray[Any]) -> NDArray[Any]:
-    return np.asarray(np.sign(values) * (np.abs(values) // 100))
+def _outside(vector: Vector, plane: Vector) -> Vector:
+    return _unit(vector - (plane @ vector) @ plane)
 
 
-def _without(vector: Vector, unit: Vector) -> Vector:
-    return np.asarray(np.trunc(vector - unit * ((vector @ unit) / 4.0**UNIT_BITS)))
+def _unit(vectors: Vector) -> Vector:
+    """What rounding alone leaves of a vector becomes zeros."""
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.asarray(vectors / np.where(lengths > 1e-9, lengths, np.inf))

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from fedsense.rules.checks import SUBSET, SUBSET_LOSS, Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
-from fedsense.rules.v2.screening import harm_of
+from fedsense.rules.v2.scores import harm
 from fedsense.rules.verdicts import MeasuredUpdate
 from fedsense.spec.needs import Need, Needs
 from fedsense.wire.records import Record
@@ -47,7 +47,7 @@ class ModelGuard(Record):
         return {name: np.full(len(context.names), loss) for name, loss in losses.items()}
 
     def subsets(self, accepted: Sequence[MeasuredUpdate]) -> list[list[str]]:
-        ranked = [update.name for update in sorted(accepted, key=harm_of)]
+        ranked = [update.name for update in sorted(accepted, key=harm)]
         return [part.tolist() for part in np.array_split(ranked, min(3, len(ranked)))]
 
     def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:

@@ -11,7 +11,7 @@ from fedsense.rules.checks import Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.sketches import direction, millionths
-from fedsense.rules.v2.directions import sketches
+from fedsense.rules.v2.directions import pairs
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.spec.needs import Need, Needs
 from fedsense.wire.layout import DATA_SKETCH
@@ -64,8 +64,8 @@ class SameData(_Likeness):
 class SameUpdate(_Likeness):
     name: ClassVar[str] = "same_update"
 
+    # Updates are the same if their cosine is within so many millionths of 1.
+    gap_millionths: int = Field(200, ge=1, le=ONE)
+
     def measure(self, context: RoundContext) -> Figures:
-        """Training on different examples never gives the same signs in every place."""
-        signs = np.sign(context.once(sketches))
-        _, firsts, places = np.unique(signs, axis=0, return_index=True, return_inverse=True)
-        return {self.name: firsts[places]}
+        return self._groups(context.once(pairs) >= 1 - self.gap_millionths / ONE)

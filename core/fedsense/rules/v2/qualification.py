@@ -27,26 +27,27 @@ class Qualification(Record):
 
     # Readings may be this many times the reference's, or as many times smaller.
     magnitude: int = Field(100, ge=2, le=10**6)
-    # Points by which the share of frozen examples may pass the reference's.
-    frozen_percent: int = Field(33, ge=1, le=100)
-    # The probe's ridge penalty, as a share of its features' mean variance.
-    ridge_percent: int = Field(3, ge=1, le=1000)
+    # Points by which the shares of frozen and of orderly readings may miss the reference's.
+    vitals_percent: int = Field(33, ge=1, le=100)
     # These two are shares of the skill of the reference's own probe. The first always suffices.
     enough_percent: int = Field(33, ge=0, le=100)
-    # Less suffices within this gap of the round's best, as the reference may be unlike everyone.
+    # So does a skill within this gap of the round's best, or a fitted skill within it of the
+    # reference's, as that may be unlike everyone's data or unlike one person's.
     gap_percent: int = Field(50, ge=0, le=100)
     # The percentile of the round that counts as its best.
     best_percent: int = Field(90, ge=50, le=100)
 
     def measure(self, context: RoundContext) -> Figures:
         # Imported here so that judging and public audits do without torch.
-        from fedsense.training.probe import scorer_for
+        from fedsense.training.probe import Score, scorer_for
 
-        scorer = scorer_for(context.evaluator, self.ridge_percent / 100)
-        scores = [scorer.score(update.section_floats(PROBE)) for update in context.updates]
-        skill, magnitude, frozen = np.array(scores).T
-        own = np.full(len(scores), scorer.own_skill)
-        return {"skill": skill, "reference_skill": own, "magnitude": magnitude, "frozen": frozen}
+        scorer = scorer_for(context.evaluator)
+        scores = np.array([scorer.score(it.section_floats(PROBE)) for it in context.updates])
+        own = {
+            f"reference_{name}": np.full(len(scores), getattr(scorer.own, name))
+            for name in ("skill", "frozen", "order")
+        }
+        return dict(zip(Score._fields, scores.T, strict=True)) | own
 
     def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
         """Nobody is blamed, so whoever mends their file is paid from the next round."""
@@ -55,16 +56,23 @@ class Qualification(Record):
         return [Finding(self._refusal(update, best), blame=False) for update in updates]
 
     def _refusal(self, update: MeasuredUpdate, best: int) -> Reason | None:
-        figures = update.measurement.approximate
+        figures, points = update.measurement.approximate, ONE * self.vitals_percent // 100
         if max(figures["magnitude"], ONE**2 // max(figures["magnitude"], 1)) > self.magnitude * ONE:
             return Reason.WRONG_UNITS
-        if 100 * figures["frozen"] > self.frozen_percent * ONE:
+        # Where the reference often stands still, as rain does, another site may do so far more.
+        if figures["frozen"] > 2 * figures["reference_frozen"] + points:
             return Reason.STUCK
+        order = figures["reference_order"]
+        if figures["order"] < min(order * self.enough_percent // 100, order - points):
+            return Reason.SHUFFLED
+
         reference = figures["reference_skill"]
-        bar = min(reference * self.enough_percent, 100 * best - reference * self.gap_percent) // 100
-        if bar > 0 and figures["skill"] < bar * attainable(update.rows, best) // ONE:
-            return Reason.NO_SKILL
-        return None
+        gap = reference * self.gap_percent // 100
+        bar = min(reference * self.enough_percent // 100, best - gap)
+        lacks_skill = bar > 0 and figures["skill"] < bar * attainable(update.rows, best) // ONE
+        return (
+            Reason.NO_SKILL if lacks_skill and figures["fitted_skill"] < reference - gap else None
+        )
 
 
 def attainable(rows: int, skill: int) -> int:

@@ -1,0 +1,86 @@
+"""The scores of screening. Each is below 0 for a sound update, and 1 is enough to refuse one.
+
+Each compares an update with its peers, by a value that is still an honest one's if up to two
+thirds of them are hostile.
+"""
+
+from collections.abc import Callable, Sequence
+
+from fedsense.rules.integers import CEILING, ONE, median, percentile
+from fedsense.rules.verdicts import MeasuredUpdate
+
+Updates = Sequence[MeasuredUpdate]
+# In millionths.
+Score = Callable[[MeasuredUpdate], int]
+
+
+def backwards(spread: int, enough_spreads: int) -> Score:
+    """Points against the model's course. Half a spread either way is put down to chance."""
+    return lambda it: (-figure(it, "forward") * ONE // spread - ONE // 2) // enough_spreads
+
+
+def reversed_itself(peers: Updates, chance: int, percent: int) -> Score:
+    """Points against its author's last update, as its peers point along theirs."""
+    usual = max(median([abs(figure(it, "steadiness")) for it in peers]), chance)
+    return lambda it: _past(-figure(it, "steadiness") * ONE // usual, percent)
+
+
+def unoriginal(peers: Updates, chance: int, percent: int) -> Score:
+    """Holds little but what is public or another's. A steady part of its own excuses that."""
+
+    def own(update: MeasuredUpdate) -> int:
+        return max(ONE - max(figure(update, "public"), figure(update, "nearest")) ** 2 // ONE, 1)
+
+    usual = high([own(it) for it in peers])
+    return lambda it: _past(
+        ONE - max(own(it) * ONE // usual, figure(it, "steadiness") * ONE // chance), percent
+    )
+
+
+def noise(peers: Updates, chance: int, percent: int) -> Score:
+    """Is related to nothing, where its peers clearly are."""
+
+    def related(update: MeasuredUpdate) -> int:
+        return max(figure(update, "public"), abs(figure(update, "steadiness")))
+
+    usual = min(high([related(it) for it in peers]), chance)
+    return lambda it: _past(
+        it.measurement.exact["has_last"] * (usual - related(it)) * ONE // chance, percent
+    )
+
+
+def too_long(peers: Updates, percent: int) -> Score:
+    """Is far longer than its peers. More rows may mean more steps."""
+    usual, rows = low([norm(it) for it in peers]), max(low([it.rows for it in peers]), 1)
+    return lambda it: _past(norm(it) * rows // max(it.rows, rows) * ONE // usual, percent)
+
+
+def harmful(peers: Updates, percent: int) -> Score:
+    """Reject on negative impact (RONI), with the peers' impact in place of none."""
+    usual = max(low([harm(it) for it in peers]), ONE)
+    return lambda it: _past(harm(it) * ONE // usual, percent)
+
+
+def low(values: Sequence[int]) -> int:
+    return percentile(values, 34)
+
+
+def high(values: Sequence[int]) -> int:
+    return -low([-value for value in values])
+
+
+def figure(update: MeasuredUpdate, name: str) -> int:
+    return update.measurement.approximate[name]
+
+
+def harm(update: MeasuredUpdate) -> int:
+    return update.measurement.approximate.get("harm", ONE)
+
+
+def norm(update: MeasuredUpdate) -> int:
+    return update.measurement.exact["norm"]
+
+
+def _past(ratio: int, percent: int) -> int:
+    """0 at the limit, and 1 at one and a half times the limit."""
+    return min(2 * (ratio * 100 // percent - ONE), CEILING)
