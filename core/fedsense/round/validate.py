@@ -1,4 +1,4 @@
-"""Validate: the reference's loss with parts of the accepted updates, for a guard to choose from."""
+"""Validate: try parts of the accepted updates on the reference, for a guard to choose from."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +10,8 @@ from fedsense.round.judge import shares_of, weigh
 from fedsense.round.measure import Measured
 from fedsense.round.methods import Methods
 from fedsense.round.state import ServerState, copy_state
-from fedsense.rules.checks import SUBSET, SUBSET_LOSS, Guard
+from fedsense.rules.aggregation import Sum
+from fedsense.rules.checks import SUBSET, Guard
 from fedsense.rules.integers import to_millionths
 from fedsense.rules.verdicts import MeasuredUpdate
 from fedsense.wire.layout import FRACTION_BITS
@@ -22,7 +23,7 @@ def validate(
     measured: Measured,
     recorded: Sequence[MeasuredUpdate] | None,
 ) -> Measured:
-    """Gives each accepted update the loss of the smallest subset that holds it."""
+    """Gives each accepted update the figures of the smallest subset that holds it."""
     guard = next((it for it in methods.filter.checks if isinstance(it, Guard)), None)
     if guard is None:
         return measured
@@ -34,22 +35,18 @@ def validate(
         return measured
 
     shares, base = shares_of(methods, [*accepted.values()], findings), state.model.floats
-    total, share, figures = None, 0, {}
+    total: Sum | None = None
+    share, noted = 0, {update.name: update for update in measured.updates}
     for at, names in enumerate(guard.subsets([*accepted.values()])):
         part = sum_updates(methods, state, measured.contributions, [accepted[it] for it in names])
         total, share = total + part if total else part, share + sum(shares[it] for it in names)
-        model = {
-            name: values
-            + (total.sections[name] / (max(share, 1) << FRACTION_BITS[name])).astype(np.float32)
-            for name, values in base.items()
+        change = {
+            name: (total.sections[name] / (max(share, 1) << FRACTION_BITS[name])).astype(np.float32)
+            for name in base
         }
-        figures |= dict.fromkeys(names, (at, to_millionths(measured.context.evaluator.loss(model))))
-
-    def noted(update: MeasuredUpdate) -> MeasuredUpdate:
-        if update.name not in figures:
-            return update
-        at, loss = figures[update.name]
-        measurement = update.measurement.with_figures({SUBSET: at}, {SUBSET_LOSS: loss})
-        return update.model_copy(update={"measurement": measurement})
-
-    return replace(measured, updates=[noted(update) for update in measured.updates])
+        found_for = guard.measure_subset(measured.context, measured.context.model_with(change))
+        figures = {name: to_millionths(value) for name, value in found_for.items()}
+        for name in names:
+            measurement = noted[name].measurement.with_figures({SUBSET: at}, figures)
+            noted[name] = noted[name].model_copy(update={"measurement": measurement})
+    return replace(measured, updates=list(noted.values()))

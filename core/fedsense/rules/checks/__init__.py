@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
+from fedsense.wire.model import Floats
 from fedsense.wire.tensors import Tensors
 
 # What one method remembers in public between rounds, often an integer for each participant.
@@ -15,7 +16,7 @@ MethodState = dict[str, int]
 Figures = dict[str, NDArray[Any]]
 Value = TypeVar("Value")
 
-SUBSET, SUBSET_LOSS = "subset", "subset_loss"
+SUBSET = "subset"
 
 
 class Finding(NamedTuple):
@@ -53,14 +54,16 @@ class Check(Protocol):
 
 @runtime_checkable
 class Guard(Protocol):
-    """A check that judges by the reference's loss with subsets of the accepted updates.
+    """A check that judges by the models that subsets of the accepted updates would give.
 
-    Each of those updates gets the figures `SUBSET`, the first that holds it, and `SUBSET_LOSS`.
+    Each of those updates gets the figure `SUBSET`, the first that holds it, and that one's figures.
     """
 
     def subsets(self, accepted: Sequence[MeasuredUpdate]) -> list[list[str]]:
         """The names that each subset adds to the one before."""
         ...
+
+    def measure_subset(self, context: RoundContext, model: Floats) -> dict[str, float]: ...
 
 
 @runtime_checkable

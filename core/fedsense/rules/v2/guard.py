@@ -5,19 +5,22 @@ as many as keep it near the best that it has been on the reference data.
 """
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from fedsense.rules.checks import SUBSET, SUBSET_LOSS, Figures, Finding, MethodState
+from fedsense.rules.checks import SUBSET, Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
+from fedsense.rules.integers import ONE
 from fedsense.rules.v2.scores import harm
 from fedsense.rules.verdicts import MeasuredUpdate
 from fedsense.spec.needs import Need, Needs
+from fedsense.wire.model import Floats
 from fedsense.wire.records import Record
 
-_BEST = "best"
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 class ModelGuard(Record):
@@ -34,37 +37,54 @@ class ModelGuard(Record):
             Need.DATA_WITHOUT_NOISE,
         }
     )
+    error_rates: ClassVar[tuple[str, ...]] = ("error", "subset_error")
 
-    # The share of its best lead over a blank model that the model may lose.
+    # What the model may lose: this share of its best, or of its best lead if that is smaller.
     slack_percent: int = Field(25, ge=0, le=1000)
-    # It may always lose this share of a blank model's loss.
+    # It may always lose so many points.
     least_slack_percent: int = Field(2, ge=0, le=1000)
 
     def measure(self, context: RoundContext) -> Figures:
-        outputs, reference = context.base_outputs, context.evaluator
-        # Outputs of zero are persistence in a forecast, and even odds among labels.
-        losses = {"loss": reference.loss_of(outputs), "blank_loss": reference.loss_of(0 * outputs)}
-        return {name: np.full(len(context.names), loss) for name, loss in losses.items()}
+        figures = _on_reference(context, context.base_outputs)
+        return {name: np.full(len(context.names), value) for name, value in figures.items()}
 
     def subsets(self, accepted: Sequence[MeasuredUpdate]) -> list[list[str]]:
         ranked = [update.name for update in sorted(accepted, key=harm)]
         return [part.tolist() for part in np.array_split(ranked, min(3, len(ranked)))]
 
+    def measure_subset(self, context: RoundContext, model: Floats) -> dict[str, float]:
+        figures = _on_reference(context, context.evaluator.outputs(model))
+        return {f"subset_{name}": value for name, value in figures.items()}
+
     def judge(self, updates: Sequence[MeasuredUpdate], method_state: MethodState) -> list[Finding]:
+        """Either measure can clear a subset. A skewed crowd raises the loss while it learns, and
+        one spike can decide the error."""
         measurements = [update.measurement for update in updates]
-        losses = {
-            it.exact[SUBSET]: it.approximate[SUBSET_LOSS]
-            for it in measurements
-            if SUBSET in it.exact
-        }
-        if not losses:
-            return [Finding()] * len(updates)
-        loss, blank = (measurements[0].approximate[name] for name in ("loss", "blank_loss"))
-        best = min(method_state.get(_BEST, loss), loss)
-        within_reach = min(best, *losses.values())
-        slack = max((blank - within_reach) * self.slack_percent, blank * self.least_slack_percent)
-        taken = max(
-            (at for at, it in losses.items() if 100 * (it - within_reach) <= slack), default=-1
-        )
-        method_state[_BEST] = best
+        subsets = {it.exact[SUBSET]: it.approximate for it in measurements if SUBSET in it.exact}
+        taken = -1 if subsets else 0
+        for name in ("loss", "error"):
+            now = measurements[0].approximate[name]
+            method_state[name] = min(method_state.get(name, now), now)
+            found = {at: figures[f"subset_{name}"] for at, figures in subsets.items()}
+            most = self._most(min([method_state[name], *found.values()]))
+            taken = max([taken, *(at for at, value in found.items() if value <= most)])
         return [Finding(counts=it.exact.get(SUBSET, 0) <= taken) for it in measurements]
+
+    def _most(self, best: int) -> int:
+        slack = max(min(best, ONE - best) * self.slack_percent, ONE * self.least_slack_percent)
+        return best + slack // 100
+
+
+def _on_reference(context: RoundContext, outputs: "Tensor") -> dict[str, float]:
+    """For both, 0 is perfect and 1 is no better than having no model."""
+    reference = context.evaluator
+    predictions = reference.kind.predictions(outputs, reference.examples)
+    return {
+        "loss": reference.loss_of(outputs) / context.once(_blank_loss),
+        "error": reference.kind.error(predictions, reference.examples),
+    }
+
+
+def _blank_loss(context: RoundContext) -> float:
+    """Outputs of zero are persistence in a forecast, and even odds among labels."""
+    return context.evaluator.loss_of(0 * context.base_outputs) or 1.0
