@@ -97,7 +97,7 @@ def assemble_fleet(
     oracle = task.settings.defence.name == ORACLE
     if oracle and not simulated:
         raise BadInputError("the oracle defence knows who attacks, so only simulate can use it")
-    is_late = any(it.joins > 1 for it in (*fleet.attackers, *fleet.uneven))
+    is_late = any(it.joins > 1 for group in (fleet.attackers, fleet.uneven) for it in group)
     if (is_late or any(it.offline for it in fleet.uneven)) and not simulated:
         raise BadInputError("only simulate can take members offline, or have them join late")
     attacks = [attack_for(attackers, task.folder) for attackers in fleet.attackers]

@@ -94,7 +94,7 @@ class Classify:
 
     def outcomes(self, targets: Tensor) -> NDArray[np.float32]:
         if self.single_label:
-            return np.eye(self.outputs, dtype=np.float32)[targets.numpy()]
+            return np.asarray(np.eye(self.outputs, dtype=np.float32)[targets.numpy()])
         return targets.numpy()
 
     def confidence(self, outputs: Tensor) -> Tensor:

@@ -5,13 +5,13 @@ Every step is exact, or a single IEEE 754 operation.
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from hashlib import sha256, shake_128
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedsense.data.projections import hashed_signs
 from fedsense.rules.integers import ONE
 from fedsense.wire.tensors import Tensors
 
@@ -50,19 +50,6 @@ def secret_signs(
     if _SECRET not in private_state:
         private_state[_SECRET] = np.frombuffer(seed_from(updates), np.uint8)
     return hashed_signs(count, private_state[_SECRET].tobytes())
-
-
-def random_projection(inputs: int, outputs: int, purpose: str) -> NDArray[np.float64]:
-    """The same for everyone. Each column has a length of 1."""
-    signs = hashed_signs.__wrapped__(inputs * outputs, purpose.encode())
-    return signs.reshape(inputs, outputs) / math.sqrt(inputs)
-
-
-@lru_cache(maxsize=4)
-def hashed_signs(count: int, seed: bytes) -> NDArray[np.int32]:
-    """From a hash, as NumPy does not promise the same random numbers in every release."""
-    stream = np.frombuffer(shake_128(seed).digest(count // 8 + 1), np.uint8)
-    return np.asarray(2 * np.unpackbits(stream, count=count).astype(np.int32) - 1)
 
 
 def fold(values: NDArray[Any], width: int) -> NDArray[np.int64]:

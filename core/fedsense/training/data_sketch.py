@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsense.data.examples import Examples
-from fedsense.rules.sketches import random_projection
+from fedsense.data.projections import random_projection
 from fedsense.training.problem import Problem
 
 SIZE = 128
@@ -26,7 +26,7 @@ def data_sketch_of(problem: Problem, examples: Examples) -> NDArray[np.float32]:
     passes = problem.kind.dataset(examples.take(slice(_MOST_EXAMPLES // joined + joined))).passes()
     mixed = np.concatenate([batch.flatten(1).numpy() @ projection for batch in passes])
     count, parts = len(mixed) - joined + 1, np.split(mixed, joined, axis=1)
-    points = sum(part[at : at + count] for at, part in enumerate(parts))
+    points = np.asarray(sum(part[at : at + count] for at, part in enumerate(parts)))
     gaps = np.sqrt(np.square(np.diff(points, axis=0)).mean(axis=1))
     if not gaps.any():
         return np.zeros(SIZE, np.float32)

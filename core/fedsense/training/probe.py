@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fedsense.data.examples import Examples
+from fedsense.data.projections import random_projection
 from fedsense.kinds.dataset import Dataset
-from fedsense.rules.sketches import random_projection
 from fedsense.training.problem import Problem
 from fedsense.training.vitals import Vitals, vitals_of
 from fedsense.wire.layout import PROBE_FEATURES
@@ -93,7 +93,7 @@ class _Ridge:
         self._inverse = np.linalg.inv(self.covariance + np.diag(_RIDGE * variances + 1e-9))
 
     def centred(self, moments: Matrix) -> Matrix:
-        return moments[:-1] - np.outer(self.mean, moments[-1])
+        return np.asarray(moments[:-1] - np.outer(self.mean, moments[-1]))
 
     def weights(self, moments: Matrix) -> Matrix:
         return self._inverse @ self.centred(moments)

@@ -53,7 +53,7 @@ class Attack(Record):
     off: NonNegativeInt = 0
     # Sends only as much of the attack, mixed with honest work, as the default filter lets through.
     rehearse: bool = False
-    # Shows its real data to qualify, and poisons only what it trains on. That takes a changed agent.
+    # Shows its real data to qualify, and poisons only what it trains on. It takes a changed agent.
     hide: bool = False
 
     def is_active(self, rounds_since_start: int) -> bool:

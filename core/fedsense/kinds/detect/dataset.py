@@ -26,14 +26,12 @@ class DetectionDataset(Dataset):
 
     def __init__(self, examples: Examples) -> None:
         super().__init__(examples.readings, examples.starts, examples.window, examples.targets)
-        self._per_pass = max(_PIXELS_PER_PASS // examples.window**2, 1)
 
     def inputs(self, indices: Tensor | slice = slice(None)) -> Tensor:
         return super().inputs(indices) / 255
 
-    def passes(self) -> Iterator[Tensor]:
-        size = self._per_pass
-        return (self.inputs(slice(start, start + size)) for start in range(0, len(self), size))
+    def passes(self, values: int = 3 * _PIXELS_PER_PASS) -> Iterator[Tensor]:
+        return super().passes(values)
 
     def batch(self, indices: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Each image is zoomed, shifted, lit and tinted at random, and half are mirrored."""

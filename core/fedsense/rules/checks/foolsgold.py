@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from fedsense.data.projections import hashed_signs
 from fedsense.rules.checks import Figures, Finding, MethodState, personal_key
 from fedsense.rules.context import RoundContext
 from fedsense.rules.integers import ONE
-from fedsense.rules.sketches import fold, hashed_signs
+from fedsense.rules.sketches import fold
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.spec.needs import Need, Needs
 from fedsense.wire.layout import WEIGHTS

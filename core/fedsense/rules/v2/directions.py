@@ -49,7 +49,7 @@ class Cosines(NamedTuple):
 
 def sketches(context: RoundContext) -> Vector:
     """A row for each update, of length 1."""
-    return sketch_all(context.weights, _signs(context)) / 2**UNIT_BITS
+    return np.asarray(sketch_all(context.weights, _signs(context)) / 2**UNIT_BITS)
 
 
 def pairs(context: RoundContext) -> Vector:
@@ -83,14 +83,14 @@ def measure_cosines(context: RoundContext, memory_rounds: int) -> Cosines:
             response = _response(sketch * norm, last * note.norm, move, note.share / ONE)
             # A model that has stood still gives no new evidence.
             forward = forward + response if move.any() else 0.0
-            steadiness = _outside(sketch, plane) @ _outside(last, plane)
+            steadiness = float(_outside(sketch, plane) @ _outside(last, plane))
         figures.append((forward, np.linalg.norm(plane @ sketch), steadiness, has_last))
         state[last_key] = (sketch * 2**_LAST_BITS).astype(np.int16)
         state[note_key] = np.array(_Note(0, norm), np.int64)
 
     forwards, public, steady, known = np.array(figures).T
     # Rounded, so that processors agree on who is steadier.
-    ranks = np.round(steady, 3)
+    ranks = steady.round(3)
     nearest = np.where(ranks > ranks[:, None], context.once(pairs), 0).max(axis=1)
     return Cosines(forwards, public, steady, nearest * known, known.astype(np.int64))
 

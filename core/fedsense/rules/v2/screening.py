@@ -87,12 +87,12 @@ class Screening(Record):
         """Those that a majority cannot shift come first."""
         chance = updates[0].measurement.exact["chance"]
         spread = max(self._spread(updates, peers, state), chance // 4)
-        limits = {"chance": chance, "percent": self.shortfall_percent}
+        percent = self.shortfall_percent
         return [
             (Reason.BACKWARDS, lambda _: scores.backwards(spread, self.backwards_spreads)),
-            (Reason.BACKWARDS, partial(scores.reversed_itself, **limits)),
-            (Reason.UNORIGINAL, partial(scores.unoriginal, **limits)),
-            (Reason.IMPLAUSIBLE, partial(scores.noise, **limits)),
+            (Reason.BACKWARDS, partial(scores.reversed_itself, chance=chance, percent=percent)),
+            (Reason.UNORIGINAL, partial(scores.unoriginal, chance=chance, percent=percent)),
+            (Reason.IMPLAUSIBLE, partial(scores.noise, chance=chance, percent=percent)),
             (Reason.TOO_LARGE, partial(scores.too_long, percent=self.length_percent)),
             (Reason.HARMFUL, partial(scores.harmful, percent=self.harm_percent)),
         ]
