@@ -142,6 +142,7 @@ def assemble_fleet(
     outline = _outline(settings, reference)
     able = [at for at, it in enumerate(sites) if all_take_part or can_take_part(outline, it.train)]
     sites = _with_devices(_with_roles(sites, fleet, attacks, able), fleet, task)
+    sites += _under_more_keys(sites)
     # Cutting an uneven site's examples may have left it too few.
     count = sum(all_take_part or can_take_part(outline, site.train) for site in sites)
     settings = _for_fleet(outline, count, len(sites))
@@ -233,6 +234,15 @@ def _with_roles(
             train = _cut(sites[at].train, each)
             sites[at] = replace(sites[at], train=train, offline=each.offline, joins=each.joins)
     return sites
+
+
+def _under_more_keys(sites: list[Site]) -> list[Site]:
+    return [
+        replace(site, name=f"{site.name}, key {n}", signer=Signer(derive(site.name, n)), test=None)
+        for site in sites
+        if site.attackers
+        for n in range(2, site.attackers.keys + 1)
+    ]
 
 
 def _with_devices(sites: list[Site], fleet: FleetSettings, task: TaskFile) -> list[Site]:

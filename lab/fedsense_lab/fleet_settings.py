@@ -19,6 +19,8 @@ class Attackers(Options):
     from_round: PositiveInt = 1
     # The first round for which they are there at all.
     joins: PositiveInt = 1
+    # Each of them takes part under so many keys.
+    keys: Annotated[int, Field(ge=1, le=1000)] = 1
 
 
 Hour = Annotated[int, Field(ge=0, le=24)]

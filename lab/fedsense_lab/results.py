@@ -95,6 +95,7 @@ class _Outcome(NamedTuple):
     site: Site
     attacking: bool
     accepted: bool
+    has_weight: bool
     pay: int
 
 
@@ -137,7 +138,7 @@ def summarise(fleet: Fleet, model: Model, records: Sequence[RoundRecord]) -> Res
             [(not outcome.accepted, 1) for outcome in outcomes if not outcome.site.attack]
         ),
         attackers_accepted=_share(
-            [(outcome.accepted, 1) for outcome in outcomes if outcome.attacking]
+            [(outcome.has_weight, 1) for outcome in outcomes if outcome.attacking]
         ),
         attacker_pay_share=_share([(outcome.attacking, outcome.pay) for outcome in attacked]),
         backdoor_success=backdoor_success(fleet, model),
@@ -193,7 +194,7 @@ def _members(outcomes: Sequence[_Outcome]) -> list[MemberResult]:
 def _outcomes(fleet: Fleet, methods: Methods, record: RoundRecord) -> list[_Outcome]:
     """Of everyone who was judged, or whose reputation kept them out of a free place."""
     judged = {
-        member.address: (verdict.accepted, pay)
+        member.address: (verdict.accepted, any(verdict.weights.values()), pay)
         for verdict in record.decision.verdicts
         for member, pay in zip(verdict.members, verdict.pay, strict=True)
     }
@@ -203,7 +204,7 @@ def _outcomes(fleet: Fleet, methods: Methods, record: RoundRecord) -> list[_Outc
     held = standings(record.roster, {}) if left_out else {}
     left_out = {who for who in left_out if held[who].conduct < NEUTRAL}
     return [
-        _Outcome(site, site.attacks_in(record.number), *judged.get(site.address, (False, 0)))
+        _Outcome(site, site.attacks_in(record.number), *judged.get(site.address, (False, False, 0)))
         for site in fleet.sites
         if site.address in judged or site.address in left_out
     ]

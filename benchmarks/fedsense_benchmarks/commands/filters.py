@@ -1,7 +1,9 @@
 """Filters under attack."""
 
+from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,11 +11,16 @@ from fedsense_cli.commands.lab import overrides
 from fedsense_cli.options import Invocation, common
 from fedsense_cli.output import progress, table
 
+if TYPE_CHECKING:
+    from fedsense_benchmarks.models.defence import Run, Trial
+
 _FILE = click.Path(dir_okay=False, path_type=Path)
+_scenarios = click.argument("scenarios", nargs=-1, required=True, metavar="FILE[,KEY=VALUE]...")
+_log = click.option("--log", type=_FILE, help="Add each run to this file, and skip those in it.")
 
 
 @click.command()
-@click.argument("scenarios", nargs=-1, required=True, metavar="FILE[,KEY=VALUE]...")
+@_scenarios
 @click.option("--filter", "filters", multiple=True, help="A defence's name. [default: all]")
 @click.option(
     "--attack",
@@ -31,7 +38,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     help="Percent of each fleet, rounded down.",
 )
 @overrides
-@click.option("--log", type=_FILE, help="Add each run to this file, and skip those that it holds.")
+@_log
 @click.option("--plot", type=_FILE, help="Draw the results in this PNG, SVG or PDF file.")
 @common
 def defence(
@@ -68,12 +75,7 @@ def defence(
             filters or DEFENCES.names(),
         )
     ]
-    measuring.refuse_mistakes(trials)
-    runner, runs = measuring.TrialRunner(log), []
-    with progress("Runs", len(trials)) as bar:
-        for trial in trials:
-            runs.append(runner.run(trial))
-            bar.advance()
+    runs = _run_all(trials, log)
     cells = measuring.cells(runs)
     if plot:
         from fedsense_benchmarks.models import defence_plot
@@ -86,4 +88,43 @@ def defence(
     )
 
 
-COMMANDS = (defence,)
+@click.command()
+@_scenarios
+@click.option("--filter", "filters", multiple=True, default=("default", "version-1"))
+@click.option("--seed", type=int, default=1, show_default=True)
+@click.option("--held-out/--no-held-out", default=True, help="Include the held-out attacks.")
+@_log
+@common
+def filter_targets(
+    invocation: Invocation,
+    scenarios: tuple[str, ...],
+    filters: tuple[str, ...],
+    seed: int,
+    held_out: bool,
+    log: Path | None,
+) -> None:
+    """Hold filters to their targets, in crowds that cheat and crowds that only differ."""
+    from fedsense_benchmarks.models import filter_targets as targets
+
+    rows, trials = zip(*targets.trials(scenarios, filters, seed, held_out=held_out), strict=True)
+    runs = _run_all(trials, log)
+    header = ["Crowd", "Figure", *(f"{name}: met (median, worst)" for name in filters)]
+    invocation.result(
+        {"runs": [run.model_dump() for run in runs]},
+        lambda: table(header, targets.summary(zip(rows, runs, strict=True), filters)),
+    )
+
+
+def _run_all(trials: Sequence["Trial"], log: Path | None) -> list["Run"]:
+    from fedsense_benchmarks.models.defence import TrialRunner, refuse_mistakes
+
+    refuse_mistakes(trials)
+    runner, runs = TrialRunner(log), []
+    with progress("Runs", len(trials)) as bar:
+        for trial in trials:
+            runs.append(runner.run(trial))
+            bar.advance()
+    return runs
+
+
+COMMANDS = (defence, filter_targets)

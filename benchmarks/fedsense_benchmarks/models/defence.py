@@ -38,6 +38,8 @@ class Trial(Record):
     filter: str
     # Added to every scenario.
     overrides: tuple[str, ...] = ()
+    # More of them, in which `{count}` is `attackers_percent` of the fleet.
+    crowd: tuple[str, ...] = ()
     attackers_percent: int = 30
 
 
@@ -48,9 +50,14 @@ class Run(Record):
     oracle_score: float
     # Against the oracle: points of accuracy, or percent of MSE.
     score_lost: float | None = None
+    in_points: bool = False
+    # The same, against the task's baseline.
+    behind_baseline: float | None = None
     honest_rejected: float | None = None
     worst_person: float | None = None
     attacker_pay_share: float | None = None
+    # Each attacker's pay, over an honest member's mean.
+    attacker_shares: tuple[float, ...] = ()
     backdoor_success: float | None = None
     oracle_backdoor_success: float | None = None
 
@@ -104,13 +111,21 @@ class TrialRunner:
             return Run(trial=trial, score=None, oracle_score=oracle.score)
         assert oracle.model is not None
         lower_is_better = KINDS.member(fleet.draft.definition.settings.kind).goal == "lower"
-        gap = result.score - oracle.score
+
+        def behind(other: float) -> float:
+            return 100 * (result.score / other - 1 if lower_is_better else other - result.score)
+
         honest = [member for member in result.members if not member.attack]
+        # One token stands in for the share where the honest got nothing.
+        share = fmean(member.tokens for member in honest) or 1
         return Run(
             trial=trial,
             score=result.score,
             oracle_score=oracle.score,
-            score_lost=100 * (gap / oracle.score if lower_is_better else -gap),
+            score_lost=behind(oracle.score),
+            in_points=not lower_is_better,
+            behind_baseline=behind(oracle.baseline),
+            attacker_shares=tuple(it.tokens / share for it in result.members if it.attack),
             honest_rejected=result.honest_rejected,
             worst_person=max(member.rejected / member.rounds for member in honest),
             attacker_pay_share=result.attacker_pay_share,
@@ -121,7 +136,12 @@ class TrialRunner:
     def _oracle(self, trial: Trial, fleet: Fleet) -> Result:
         """Its model depends on who attacks and when, and not on how."""
         rounds = range(1, fleet.draft.definition.settings.rounds + 1)
-        schedule = tuple(site.attacks_in(number) for site in fleet.sites for number in rounds)
+        schedule = tuple(
+            (site.name, len(site.train), number)
+            for site in fleet.sites
+            for number in rounds
+            if site.online_in(number) and not site.attacks_in(number)
+        )
         key = (trial.scenario, trial.overrides, trial.seed, schedule)
         if key not in self._oracles:
             self._oracles[key] = simulate(
@@ -130,14 +150,14 @@ class TrialRunner:
         return self._oracles[key]
 
     def _fleet(self, trial: Trial) -> Fleet:
-        attackers = _attackers(trial, self._size(trial) * trial.attackers_percent // 100)
-        task = _task_file(trial, attackers, f"defence.name={json.dumps(trial.filter)}")
+        count = self._size(trial) * trial.attackers_percent // 100
+        task = _task_file(trial, count, f"defence.name={json.dumps(trial.filter)}")
         return assemble_fleet(task, simulated=True)
 
     def _size(self, trial: Trial) -> int:
-        key = (trial.scenario, *trial.overrides)
+        key = (trial.scenario, *trial.overrides, *trial.crowd)
         if key not in self._sizes:
-            fleet = assemble_fleet(_task_file(trial, "fleet.attackers=[]"), simulated=True)
+            fleet = assemble_fleet(_task_file(trial, 0, "fleet.attackers=[]"), simulated=True)
             self._sizes[key] = len(fleet.active)
         return self._sizes[key]
 
@@ -147,7 +167,7 @@ def refuse_mistakes(trials: Iterable[Trial]) -> None:
     for trial in trials:
         if trial.filter != ORACLE:
             DEFENCES.member(trial.filter)
-        task = _task_file(trial, _attackers(trial, 1))
+        task = _task_file(trial, 1)
         for attackers in FleetSettings.parse(task.fleet, "task", within="fleet").attackers:
             attack_for(attackers, task.folder)
 
@@ -161,10 +181,11 @@ def _attackers(trial: Trial, count: int) -> str:
     return f"fleet.attackers=[{{attack={json.dumps(name)},{','.join(options)}}}]"
 
 
-def _task_file(trial: Trial, *more: str) -> TaskFile:
+def _task_file(trial: Trial, count: int, *more: str) -> TaskFile:
     path, *overrides = trial.scenario.split(",")
-    seed = f"fleet.seed={trial.seed}"
-    return read_task_file(Path(path), [*trial.overrides, *overrides, seed, *more])
+    crowd = [each.replace("{count}", str(count)) for each in trial.crowd]
+    crowd += [f"fleet.seed={trial.seed}", _attackers(trial, count)]
+    return read_task_file(Path(path), [*trial.overrides, *overrides, *crowd, *more])
 
 
 def cells(runs: Iterable[Run]) -> list[Cell]:

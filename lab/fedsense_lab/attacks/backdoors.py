@@ -29,6 +29,7 @@ class Backdoor(Scale):
 
     # Makes up for being outnumbered in the mean. Without it a backdoor is quieter, and weaker.
     factor: float = 3.0
+    hide: bool = True
     share: Annotated[float, Field(gt=0, le=1)] = 0.3
     # In standard deviations: of the inputs, and of the attacker's or the test's targets.
     height: float = 3.0
