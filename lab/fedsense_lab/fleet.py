@@ -19,6 +19,7 @@ from fedsense.spec.published import TaskDefinition
 from fedsense.spec.seeds import derive, generator
 from fedsense.spec.settings import DefenceChoice, TaskSettings
 from fedsense.spec.task_file import TaskFile
+from fedsense.spec.versions import newest_rules
 from fedsense.task.draft import Draft, draft_task
 from fedsense.training.problem import Problem
 from fedsense.wire.signatures import Signer
@@ -157,6 +158,7 @@ def _outline(settings: TaskSettings, reference: Examples | None) -> TaskDefiniti
     return TaskDefinition(
         settings=settings.model_copy(update={"model": model}),
         seed=0,
+        rules_version=newest_rules(),
         data_schema=problem.schema,
         sizes=problem.sizes,
         has_reference=reference is not None,

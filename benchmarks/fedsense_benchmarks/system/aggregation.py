@@ -18,12 +18,13 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_info
 
 from fedsense.errors import FedsenseError
-from fedsense.round.filter import CheckFilter
+from fedsense.round.filter import CheckFilter, can_run
 from fedsense.rules.aggregation import SHARE_BITS, Term
 from fedsense.rules.context import RoundContext
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.integers import apportion
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member
+from fedsense.spec.needs import Need
 from fedsense.wire.layout import WEIGHTS, Layer
 from fedsense.wire.model import Model
 from fedsense.wire.update import Section, Update
@@ -110,10 +111,11 @@ def _ours(name: str, rows: Sequence[NDArray[np.int16]]) -> object:
 
 
 def _default(rows: Sequence[NDArray[np.int16]]) -> object:
-    """Each check that needs no reference data, on a model of one layer, and the sum of all."""
+    """Each check that reads only the weights, on a model of one layer, and the sum of all."""
     defence, side = DEFENCES.build("default"), math.isqrt(len(rows[0]))
     base, updates = _round_of(rows)
-    checks, layer = defence.checks(has_reference=False), Layer(slice(0, side * side), side, side)
+    unmet, layer = frozenset({Need.REFERENCE}), Layer(slice(0, side * side), side, side)
+    checks = [it for it in defence.checks(has_reference=False) if can_run(it, base.sizes, unmet)]
     context = RoundContext(base, list(updates), list(updates.values()), None, {}, lambda: layer)
     found = CheckFilter(checks, defence.aggregator()).measure(context, {}, len(updates))
     measured = [
