@@ -1,12 +1,19 @@
 """A coordinator runs round 1 honestly and cheats in round 2. The audit must say where and how."""
 
+from dataclasses import replace
+from hashlib import sha256
+
 import pytest
 
+from fedsense.rules.checks import SUBSET, without_people
 from fedsense.rules.evidence import Evidence
+from fedsense.rules.integers import ONE
+from fedsense.rules.v2.guard import ModelGuard
 from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import reference_evaluator
 from fedsense.task.reference import pack_reference
 from fedsense.wire.cid import cid_of
+from fedsense.wire.layout import DATA_SKETCH, PROBE
 from fedsense.wire.messages import Conduct
 from fedsense.wire.signatures import Signer
 from fedsense_auditor import Check, audit
@@ -18,7 +25,7 @@ from fedsense_chain.ledger import Ledger
 from fedsense_chain.sender import Sender
 from tests.auditor.coordinator import Coordinator, caught, small_draft, submissions
 from tests.chain.world import changed, one_unit_off
-from tests.core.tasks import readings
+from tests.core.tasks import readings, reasons
 
 CHEATS = {}
 
@@ -247,6 +254,117 @@ def swaps_the_reference_data(c):
 def is_one_unit_off_in_one_coordinate(c):
     report = c.judge(c.collect())
     c.settle(c.with_model(report, one_unit_off(c.after.model, "weights", 500)))
+
+
+def with_figures(exact=None, approximate=None):
+    """These replace some of the first update's."""
+    return with_measurement(lambda it: dict(it.with_figures(exact or {}, approximate or {})))
+
+
+def settle_against_the_first(c, reason, figures):
+    """The verdict follows from the forged figures, so only measuring again shows the cheat."""
+    report = c.judge(c.collect(), figures=figures)
+    assert report.outcome.decision.verdicts[0].reason == reason
+    c.settle(report)
+
+
+@caught_by(Check.MEASUREMENTS)
+def finds_no_skill_in_real_data(c):
+    forged = with_figures(approximate={"skill": 0, "fitted_skill": 0})
+    settle_against_the_first(c, Reason.NO_SKILL, forged)
+
+
+@caught_by(Check.MEASUREMENTS)
+def finds_a_sound_update_harmful(c):
+    settle_against_the_first(c, Reason.HARMFUL, with_figures(approximate={"harm": 100 * ONE}))
+
+
+@caught_by(Check.MEASUREMENTS)
+def calls_two_strangers_updates_the_same(c):
+    report = c.judge(c.collect(), figures=with_figures({"same_update": 1}))
+    assert Reason.DUPLICATE in reasons(report.outcome.decision)
+    c.settle(report)
+
+
+@caught_by(Check.MEASUREMENTS)
+def pays_a_friend_twice_for_one_file(c):
+    friend, second_key = c.people[:2]
+    c.readings_of = lambda who: Coordinator.readings_of(friend if who is second_key else who)
+    receipts = c.collect()
+    assert Reason.DUPLICATE in reasons(c.judge(receipts).outcome.decision)
+
+    def apart(measured):
+        return [
+            changed(it, measurement=it.measurement.with_exact({"same_data": at}))
+            for at, it in enumerate(measured)
+        ]
+
+    c.settle(c.judge(receipts, figures=apart))
+
+
+@caught_by(Check.VERDICTS)
+def holds_false_evidence_against_somebody(c):
+    report = c.judge(c.collect())
+    public_state = report.outcome.decision.tallies
+    screening = public_state["screening"] | {c.people[0].address: ONE}
+    c.settle(with_decision(report, tallies=public_state | {"screening": screening}))
+
+
+@caught_by(Check.MEASUREMENTS)
+def holds_the_model_by_false_figures_of_its_subsets(c):
+    def worse(measured):
+        forged = {"subset_loss": 9 * ONE, "subset_error": 9 * ONE}
+        return [changed(it, measurement=it.measurement.with_figures({}, forged)) for it in measured]
+
+    c.settle(c.judge(c.collect(), figures=worse))
+    assert c.reports[1].outcome.model == c.reports[0].outcome.model
+
+
+@caught_by(Check.MEASUREMENTS)
+def moves_an_update_to_another_subset(c):
+    def moved(measurement):
+        return {"exact": measurement.exact | {SUBSET: int(not measurement.exact[SUBSET])}}
+
+    c.settle(c.judge(c.collect(), figures=with_measurement(moved)))
+
+
+class HoldingGuard(ModelGuard):
+    def judge(self, updates, method_state):
+        return [it._replace(counts=False) for it in super().judge(updates, method_state)]
+
+
+@caught_by(Check.VERDICTS, Check.AGGREGATE)
+def holds_the_model_against_the_guards_true_figures(c):
+    checks = [HoldingGuard() if it.name == "guard" else it for it in c.methods.filter.checks]
+    c.methods = replace(c.methods, filter=replace(c.methods.filter, checks=checks))
+    c.run_round()
+
+
+@caught_by(Check.MEASUREMENTS)
+def makes_the_filter_forget_somebody(c):
+    """The figures are true, and the report's hash is that of the state which it seals."""
+    report = c.judge(c.collect())
+    c.after = replace(c.after, private=without_people(c.after.private, [c.people[0].address]))
+    outcome = changed(report.outcome, histories=sha256(c.after.packed_private).hexdigest())
+    sealed = c.store.add(c.after.sealed_private(c.key.public_key))
+    c.settle(changed(report, outcome=outcome, sealed_histories=sealed))
+
+
+@caught_by(Check.MEASUREMENTS)
+def seals_another_private_state_than_it_answers_for(c):
+    report = c.judge(c.collect())
+    c.settle(changed(report, sealed_histories=c.reports[0].sealed_histories))
+
+
+@caught_by(Check.VERDICTS)
+def gives_weight_to_a_probe(c):
+    c.settle(with_verdict(c.judge(c.collect()), lambda it: {"weights": it.weights | {PROBE: 1}}))
+
+
+@caught_by(Check.AGGREGATE)
+def publishes_part_of_a_data_sketch_in_the_model(c):
+    report = c.judge(c.collect())
+    c.settle(c.with_model(report, one_unit_off(c.after.model, DATA_SKETCH, 0)))
 
 
 @pytest.mark.parametrize("cheat", CHEATS, ids=lambda cheat: cheat.__name__)
