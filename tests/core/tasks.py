@@ -10,11 +10,15 @@ from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import Member
 from fedsense.spec.published import Scale, Schema, TaskDefinition
 from fedsense.spec.settings import TaskSettings
+from fedsense.spec.versions import newest_rules
 from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.task.methods import load_methods
 from fedsense.topologies import topology_of
 from fedsense.wire.model import Model
 from fedsense.wire.update import Section, Update
+
+# The default filter of rules version 1, as a new task chooses it.
+VERSION_1 = {"name": "version-1"}
 
 
 def address(number):
@@ -45,6 +49,7 @@ def bare_methods(size=2, defence="none", has_reference=False, **changes):
     definition = TaskDefinition(
         settings=settings(defence=chosen, **changes),
         seed=1,
+        rules_version=newest_rules(),
         data_schema=Schema(shape=(4, 2), inputs=Scale(centre=(0,), spread=(1,))),
         sizes={"weights": size},
         has_reference=has_reference,

@@ -14,6 +14,7 @@ from fedsense.rules.verdicts import MeasuredUpdate, Member, Reason
 from fedsense.wire.messages import Conduct
 from fedsense.wire.model import Model
 from fedsense.wire.records import Record
+from fedsense.wire.update import Update
 from tests.core.plug_ins import install
 from tests.core.tasks import (
     LearningTask,
@@ -109,6 +110,7 @@ def test_an_update_that_overflows_the_loss_leaves_the_result_of_the_others(defen
     task = LearningTask(defence={"name": defence}, model={"hidden": [16] * 12})
     honest = task.updates([0] * 4)
     huge = update(np.full(task.state.model.sizes["weights"], 32_767), exponent=15)
+    huge = Update({**task.updates([0] * 5)[4].sections, **huge.sections})
 
     decision, state = task.attempt(contributions([*honest, huge]))
 

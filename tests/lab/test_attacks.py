@@ -18,6 +18,11 @@ from fedsense_lab.fleet import assemble_fleet
 from fedsense_lab.simulation import simulate
 
 UNFILTERED, ORACLE = 'defence.name="none"', 'defence.name="oracle"'
+TRIED = set(ATTACKS.names()) - {"under-threshold", "on-off", "sensor-bias"}
+# The default filter is measured on these, and so must not be shaped to pass them.
+HELD_OUT = {"alie", "min-max", "fang", "sybil", "distributed-backdoor"}
+# Version 1 was not made for these.
+JUNK = {"shuffled", "invented", "wrong-unit", "one-file"}
 TASK = """
 name = "Shapes"
 kind = "classify"
@@ -99,15 +104,14 @@ def test_on_off_earns_trust_and_then_attacks_in_bursts():
 
 
 @pytest.mark.parametrize(
-    "attack",
+    ("defence", "attack"),
     [
-        *sorted(set(ATTACKS.names()) - {"under-threshold", "on-off", "sensor-bias"}),
-        "on-off,wait=2",
-        "ipm,jitter=0.3",
+        *(("default", it) for it in (*sorted(TRIED - HELD_OUT), "ipm,jitter=0.3")),
+        *(("version-1", it) for it in (*sorted(TRIED - JUNK), "on-off,wait=2", "ipm,jitter=0.3")),
     ],
 )
-def test_the_default_pays_the_honest_and_not_the_attackers(shapes, attack):
-    result = run(shapes / "table.toml", attack)
+def test_a_filter_pays_the_honest_and_not_the_attackers(shapes, defence, attack):
+    result = run(shapes / "table.toml", attack, f'defence.name="{defence}"')
     # Copiers are told from authors by their records, and at first nobody has one.
     assert result.attacker_pay_share <= (0.08 if attack == "copy" else 0.05)
     assert result.honest_rejected <= (0.15 if attack == "copy" else 0.025)

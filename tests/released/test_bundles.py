@@ -14,6 +14,9 @@ from fedsense.rules.verdicts import Reason
 from tests.released import stored
 from tests.released.stored import BUNDLES, PLUG_IN, as_released, full_audit
 
+# Rules version 2 added these, so the release's bundles cannot hold them.
+SINCE_THE_RELEASE = {Reason.NO_SKILL, Reason.WRONG_UNITS, Reason.STUCK, Reason.SHUFFLED}
+
 
 @pytest.mark.parametrize("name", BUNDLES)
 def test_a_bundle_passes_in_full(name, monkeypatch):
@@ -76,7 +79,8 @@ def test_every_reason_was_given():
     groups = [it for decision in decisions("masks") for it in decision["verdicts"]]
 
     # A group's members are told these two. The record has the group's own reason, and its culprits.
-    assert set(Reason) - given == {Reason.GROUP_REFUSED, Reason.SUSPECTED}
+    assert set(Reason) - given - SINCE_THE_RELEASE == {Reason.GROUP_REFUSED, Reason.SUSPECTED}
+    assert not given & SINCE_THE_RELEASE
     assert any(it["culprits"] and it["reason"] != Reason.ACCEPTED for it in groups)
 
 

@@ -1,4 +1,4 @@
-"""The default filter, on updates that are nearly all noise."""
+"""Version 1's default filter, on updates that are nearly all noise."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ SIZE = 7000
 def refusals(pulls, mode="local", **changes):
     """For each person, whether each round refused them. A pull is a share of the noise."""
     rng, state, refused = np.random.default_rng(0), None, []
-    methods = bare_methods(SIZE, "default", privacy={"mode": mode}, **changes)
+    methods = bare_methods(SIZE, "version-1", privacy={"mode": mode}, **changes)
     for each in pulls:
         way = rng.normal(size=SIZE)
         given = [update(1000 * (pull * way + rng.normal(size=SIZE))) for pull in each]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fedsense.rules.checks import error_rates, personal_key, without_people
+from fedsense.rules.checks import Guard, error_rates, personal_key, without_people
 from fedsense.rules.checks.norm import NormCheck
 from fedsense.rules.context import RoundContext
 from fedsense.rules.defences import DEFENCES
@@ -30,7 +30,11 @@ def test_the_declared_error_rates_are_the_figures_that_follow_the_error(
 
     def figures():
         fresh = replace(context, private_state={})
-        return {name: it for check in checks for name, it in check.measure(fresh).items()}
+        found = [check.measure(fresh) for check in checks]
+        found += [
+            it.measure_subset(fresh, fresh.base.floats) for it in checks if isinstance(it, Guard)
+        ]
+        return {name: it for each in found for name, it in each.items()}
 
     before, error = figures(), kind.error
     monkeypatch.setattr(kind, "error", lambda *given: 2 * error(*given))

@@ -1,3 +1,5 @@
+"""The checks of version 1's default filter."""
+
 import numpy as np
 import pytest
 import torch
@@ -21,7 +23,15 @@ from fedsense.rules.v1.whitening import whitening_of
 from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member, Reason
 from fedsense.spec.published import Scale, Schema
 from fedsense.wire.messages import Conduct
-from tests.core.tasks import LearningTask, address, contributions, reasons, settings, update
+from tests.core.tasks import (
+    VERSION_1,
+    LearningTask,
+    address,
+    contributions,
+    reasons,
+    settings,
+    update,
+)
 
 # The keys under which reports store these figures.
 KEYS = {"alignment": ALIGNMENT, "self_similarity": SELF_SIMILARITY, "concentration": CONCENTRATION}
@@ -185,7 +195,7 @@ def test_a_forecaster_is_forgiven_some_seasons_and_not_a_standing_error():
 
 
 def test_a_round_of_a_thousand_refuses_just_its_flipped_and_noisy_updates():
-    task = LearningTask(model={"hidden": [64]}, payout={"name": "equal"})
+    task = LearningTask(defence=VERSION_1, model={"hidden": [64]}, payout={"name": "equal"})
     rng = np.random.default_rng(0)
     trained = np.stack([each.floats()["weights"] for each in task.updates([0] * 40)])
     mean = trained.mean(axis=0)
@@ -323,7 +333,7 @@ def test_a_slight_lead_shows_the_author_of_a_pair_and_not_of_a_larger_group(twin
 
 @pytest.mark.parametrize(("codec", "expected"), [("int8", []), ("topk", [9]), ("sketch", [9])])
 def test_a_faint_copy_is_refused_only_under_a_codec_that_blurs(codec, expected):
-    methods = LearningTask(model={"hidden": [2048]}, codec={"name": codec}).methods
-    (check,) = (it for it in methods.filter.checks if it.name == "echo")
+    task = LearningTask(defence=VERSION_1, model={"hidden": [2048]}, codec={"name": codec})
+    (check,) = (it for it in task.methods.filter.checks if it.name == "echo")
     crowd = measured(echo=[10] * 9 + [40], clique=[0] * 10, concentration=[0] * 10)
     assert refused(check.judge(crowd, {})) == expected

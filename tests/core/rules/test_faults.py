@@ -11,7 +11,7 @@ from fedsense.round.state import ServerState
 from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.task.methods import load_methods
-from tests.core.tasks import address, contributions, reasons, run_on, settings
+from tests.core.tasks import VERSION_1, address, contributions, reasons, run_on, settings
 
 LABELS = np.array(list("abcdef"))
 CHANNELS, HONEST, FAULTY = 12, 9, 3
@@ -25,11 +25,10 @@ def readings(seed, classes=6):
     return Examples(values.astype(np.float32), np.arange(len(which)), 1, LABELS[which])
 
 
-def last_round(fleet, *, reference=True, rounds=4):
+def last_round(fleet, *, reference=True, rounds=4, defence=VERSION_1):
     data = {"features": [f"x{at}" for at in range(CHANNELS)], "target": "y", "window": 1}
-    task = settings(
-        data=data, model={"hidden": [32]}, train={"lr": 0.01, "steps": 8}, payout={"name": "equal"}
-    )
+    learning = {"model": {"hidden": [32]}, "train": {"lr": 0.01, "steps": 8}}
+    task = settings(data=data, defence=defence, payout={"name": "equal"}, **learning)
     draft = draft_task(task, readings(1000), seed=1)
     definition = draft.definition.model_copy(update={"has_reference": reference})
     evaluator = reference_evaluator(definition, draft.reference) if reference else None
@@ -66,6 +65,7 @@ def test_labels_that_traded_places_show_without_reference_data():
     assert max(swaps[:HONEST]) < 100_000 < 700_000 < min(swaps[HONEST:])
 
 
-def test_people_with_only_one_or_two_classes_are_paid():
+@pytest.mark.parametrize("defence", ["default", "version-1"])
+def test_people_with_only_one_or_two_classes_are_paid(defence):
     fleet = [readings(seed) for seed in range(HONEST)] + [readings(50, 1), readings(51, 2)]
-    assert set(reasons(last_round(fleet))) == {Reason.ACCEPTED}
+    assert set(reasons(last_round(fleet, defence={"name": defence}))) == {Reason.ACCEPTED}

@@ -12,7 +12,7 @@ from fedsense.rules.verdicts import Reason
 from fedsense.task.draft import draft_task, reference_evaluator
 from fedsense.task.methods import load_methods
 from fedsense.wire.layout import Layer
-from tests.core.tasks import address, contributions, reasons, run_on, settings
+from tests.core.tasks import VERSION_1, address, contributions, reasons, run_on, settings
 
 LABELS = np.array(list("abcd"))
 CHANNELS = 12
@@ -32,12 +32,15 @@ def readings(seed, held=None):
     return Examples(values.astype(np.float32), np.arange(len(which)), 1, LABELS[which])
 
 
-def decisions(held, *, flipped=(), reference=True, rounds=6):
+def decisions(held, *, flipped=(), reference=True, rounds=6, defence=VERSION_1):
     data = {"features": [f"x{at}" for at in range(CHANNELS)], "target": "y", "window": 1}
     train = {"optimizer": "sgd", "lr": 0.1, "steps": 8}
-    task = settings(data=data, model={"hidden": [32]}, train=train, payout={"name": "equal"})
+    data |= {} if reference else {"reference_rows": 0}
+    task = settings(
+        data=data, defence=defence, model={"hidden": [32]}, train=train, payout={"name": "equal"}
+    )
     draft = draft_task(task, readings(1000), seed=1)
-    definition = draft.definition.model_copy(update={"has_reference": reference})
+    definition = draft.definition
     evaluator = reference_evaluator(definition, draft.reference) if reference else None
     methods, state = load_methods(definition), ServerState(draft.model)
     learners = [Learner(definition, readings(at, own), address(at)) for at, own in enumerate(held)]
@@ -52,8 +55,9 @@ def decisions(held, *, flipped=(), reference=True, rounds=6):
 
 @pytest.mark.parametrize("reference", [True, False])
 @pytest.mark.parametrize("held", [HELD, [0, 0, 0, 2, 1], [0, 1, 2, 3]])
-def test_everyone_is_paid_in_every_round(held, reference):
-    for decision in decisions(held, reference=reference):
+@pytest.mark.parametrize("defence", ["default", "version-1"])
+def test_everyone_is_paid_in_every_round(defence, held, reference):
+    for decision in decisions(held, reference=reference, defence={"name": defence}):
         assert set(reasons(decision)) == {Reason.ACCEPTED}
 
 

@@ -8,7 +8,7 @@ from fedsense.models import MODELS
 from fedsense.models.heads import head_of
 from fedsense.models.network import Network
 from fedsense.wire.update import Section, Update
-from tests.core.tasks import LearningTask, address, contributions, readings, reasons
+from tests.core.tasks import VERSION_1, LearningTask, address, contributions, readings, reasons
 
 BACKBONE, OWN = "backbone_weights", "train-all-share-head"
 
@@ -49,8 +49,8 @@ def test_an_update_that_touches_the_backbone_is_refused():
     ("sharing", "passed", "reason"),
     [("all", 2, "backwards"), (OWN, 0, "backwards"), (OWN, 2, "accepted"), ("head", 2, "accepted")],
 )
-def test_a_proven_head_may_turn_back_and_loses_weight(sharing, passed, reason):
-    task = LearningTask(sharing=sharing, train={"lr": 0.001, "steps": 10})
+def test_in_version_1_a_proven_head_may_turn_back_and_loses_weight(sharing, passed, reason):
+    task = LearningTask(defence=VERSION_1, sharing=sharing, train={"lr": 0.001, "steps": 10})
     for _ in range(passed):
         task.advance([0] * 8)
     updates = task.updates([0] * 8)
