@@ -5,6 +5,7 @@ as many as keep it near the best that it has been on the reference data.
 """
 
 from collections.abc import Sequence
+from math import isqrt
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -39,8 +40,9 @@ class ModelGuard(Record):
     )
     error_rates: ClassVar[tuple[str, ...]] = ("error", "subset_error")
 
-    # What the model may lose: this share of its best, or of its best lead if that is smaller.
-    slack_percent: int = Field(25, ge=0, le=1000)
+    # What the model may lose, as a share of sqrt(best * (1 - best)): least where it is nearly
+    # perfect, and where it has little lead.
+    slack_percent: int = Field(20, ge=0, le=1000)
     # It may always lose so many points.
     least_slack_percent: int = Field(2, ge=0, le=1000)
 
@@ -71,7 +73,8 @@ class ModelGuard(Record):
         return [Finding(counts=it.exact.get(SUBSET, 0) <= taken) for it in measurements]
 
     def _most(self, best: int) -> int:
-        slack = max(min(best, ONE - best) * self.slack_percent, ONE * self.least_slack_percent)
+        spread = isqrt(max(best * (ONE - best), 0))
+        slack = max(spread * self.slack_percent, ONE * self.least_slack_percent)
         return best + slack // 100
 
 
@@ -80,11 +83,11 @@ def _on_reference(context: RoundContext, outputs: "Tensor") -> dict[str, float]:
     reference = context.evaluator
     predictions = reference.kind.predictions(outputs, reference.examples)
     return {
-        "loss": reference.loss_of(outputs) / context.once(_blank_loss),
+        "loss": reference.loss_of(outputs) / context.once(blank_loss),
         "error": reference.kind.error(predictions, reference.examples),
     }
 
 
-def _blank_loss(context: RoundContext) -> float:
+def blank_loss(context: RoundContext) -> float:
     """Outputs of zero are persistence in a forecast, and even odds among labels."""
     return context.evaluator.loss_of(0 * context.base_outputs) or 1.0

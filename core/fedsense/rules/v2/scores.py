@@ -5,6 +5,7 @@ thirds of them are hostile.
 """
 
 from collections.abc import Callable, Sequence
+from math import isqrt
 
 from fedsense.rules.integers import CEILING, ONE, median, percentile
 from fedsense.rules.verdicts import MeasuredUpdate
@@ -14,9 +15,10 @@ Updates = Sequence[MeasuredUpdate]
 Score = Callable[[MeasuredUpdate], int]
 
 
-def backwards(spread: int, enough_spreads: int) -> Score:
+def backwards(peers: Updates, spread: int, enough_spreads: int) -> Score:
     """Points against the model's course. Half a spread either way is put down to chance."""
-    return lambda it: (-figure(it, "forward") * ONE // spread - ONE // 2) // enough_spreads
+    sure = _certainty(peers)
+    return lambda it: (-figure(it, "forward") * sure(it) // spread - ONE // 2) // enough_spreads
 
 
 def reversed_itself(peers: Updates, chance: int, percent: int) -> Score:
@@ -57,8 +59,8 @@ def too_long(peers: Updates, percent: int) -> Score:
 
 def harmful(peers: Updates, percent: int) -> Score:
     """Reject on negative impact (RONI), with the peers' impact in place of none."""
-    usual = max(low([harm(it) for it in peers]), ONE)
-    return lambda it: _past(harm(it) * ONE // usual, percent)
+    usual, sure = max(low([harm(it) for it in peers]), ONE), _certainty(peers)
+    return lambda it: _past(ONE + (harm(it) - usual) * sure(it) // usual, percent)
 
 
 def low(values: Sequence[int]) -> int:
@@ -79,6 +81,12 @@ def harm(update: MeasuredUpdate) -> int:
 
 def norm(update: MeasuredUpdate) -> int:
     return update.measurement.exact["norm"]
+
+
+def _certainty(peers: Updates) -> Score:
+    """Fewer rows than usual make an update noisier, and give it less weight in the model."""
+    usual = max(median([it.rows for it in peers]), 1)
+    return lambda it: isqrt(min(it.rows, usual) * ONE**2 // usual)
 
 
 def _past(ratio: int, percent: int) -> int:

@@ -20,14 +20,13 @@ from fedsense.rules.integers import ONE, median
 from fedsense.rules.sketches import WIDTH
 from fedsense.rules.v2 import scores
 from fedsense.rules.v2.directions import measure_cosines, note_shares
+from fedsense.rules.v2.guard import blank_loss
 from fedsense.rules.v2.scores import Score, Updates
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.layout import WEIGHTS
 from fedsense.wire.records import Record
 from fedsense.wire.tensors import Tensors
 
-# Keeps the ratio of two tiny losses from magnifying the differences between processors.
-_LEAST_LOSS = 1e-4
 _SPREAD = "spread"
 
 
@@ -89,7 +88,7 @@ class Screening(Record):
         spread = max(self._spread(updates, peers, state), chance // 4)
         percent = self.shortfall_percent
         return [
-            (Reason.BACKWARDS, lambda _: scores.backwards(spread, self.backwards_spreads)),
+            (Reason.BACKWARDS, lambda it: scores.backwards(it, spread, self.backwards_spreads)),
             (Reason.BACKWARDS, partial(scores.reversed_itself, chance=chance, percent=percent)),
             (Reason.UNORIGINAL, partial(scores.unoriginal, chance=chance, percent=percent)),
             (Reason.IMPLAUSIBLE, partial(scores.noise, chance=chance, percent=percent)),
@@ -122,9 +121,10 @@ class Screening(Record):
         return max(evidence, 0), cause
 
     def _harm(self, context: RoundContext) -> NDArray[np.float64]:
-        """The reference's loss with the clipped update, over that without."""
+        """The reference's loss with the clipped update, over that without. A loss near 0 is easily
+        trebled, so a rise counts against at least a quarter of the loss with no model."""
         base, scales = context.base.floats, clipping_scales(context.norms, self.clip_percent)
         factors = [dict.fromkeys(base, scale / ONE) for scale in scales]
         before = context.evaluator.loss_of(context.base_outputs, forgive_skew=True)
         after = np.array(context.losses(base, factors, forgive_skew=True))
-        return np.asarray((after + _LEAST_LOSS) / (before + _LEAST_LOSS))
+        return np.asarray(1 + (after - before) / max(before, context.once(blank_loss) / 4))
