@@ -66,16 +66,19 @@ class Learner(LocalTrainer):
     def use(self, examples: Examples) -> None:
         super().use(examples)
         self.evidence = evidence_of(self.problem, examples, self._evidence_sections)
+        self._evidence_rows = len(examples)
         self.floor_training = FloorTraining(self.floor, examples) if self.floor else None
 
     def take_up(self, examples: Examples) -> None:
         """Goes on with data that has changed. New examples wait until enough have come."""
-        if self.floor and self.floor_training:
-            examples = (
-                self.floor.without_few_new(examples, self.floor_training.identities)
-                or self.examples
-            )
-        self.use(examples)
+        if not (self.floor and self.floor_training):
+            self.use(examples)
+            return
+        known, before = self.floor_training.identities, (self.evidence, self._evidence_rows)
+        self.use(self.floor.without_few_new(examples, known) or self.examples)
+        # A logger may drop its oldest reading each round, which new evidence would trace.
+        if self.floor.has_lost_few(self.examples, known, before[1]):
+            self.evidence, self._evidence_rows = before
 
     def change(self, base: Model, round_number: int) -> Floats:
         train = partial(self._trained, self.route.start_from(base), round_number)

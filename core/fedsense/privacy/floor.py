@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsense.data.examples import Examples
-from fedsense.data.fingerprints import fingerprints
+from fedsense.data.fingerprints import identities, without_calendar
 from fedsense.spec.data import DataSettings
 from fedsense.spec.published import TaskDefinition
 from fedsense.wire.layout import WEIGHTS
@@ -21,8 +21,6 @@ FEWEST_EXAMPLES = 64
 _EXAMPLES_PER_UNIT = 2
 # Windows that overlap much are nearly one example, so readings must fill this many end to end.
 _WINDOW_LENGTHS = 8
-# A sine and a cosine, which come after the measured columns.
-_COLUMNS_PER_CALENDAR_TERM = 2
 
 
 @dataclass(frozen=True)
@@ -37,17 +35,7 @@ class Floor:
         return max(self.examples, _WINDOW_LENGTHS * self.data.window)
 
     def identities(self, examples: Examples) -> NDArray[np.uint64]:
-        """Equal for copies, and along a run of equal examples, which filling a gap can make.
-
-        A value that comes back at a later time is another example.
-        """
-        values = fingerprints(examples, self.measured(examples.readings))
-        if examples.times is None or not len(values):
-            return values
-        begins = np.r_[True, values[1:] != values[:-1]]
-        since = examples.times[begins][begins.cumsum() - 1]
-        stamps: NDArray[np.uint64] = since.astype("datetime64[us]").view(np.uint64)
-        return values ^ stamps
+        return identities(examples, self.data)
 
     def shortfall(self, examples: Examples) -> str | None:
         """Why no update may be made of these examples, in words for their owner."""
@@ -68,10 +56,13 @@ class Floor:
         known = examples.take(np.flatnonzero(~is_new))
         return None if self.shortfall(known) else known
 
+    def has_lost_few(self, examples: Examples, before: NDArray[np.uint64], count: int) -> bool:
+        """Whether these are what is left of `count` examples, after fewer than the floor went."""
+        is_known = np.isin(self.identities(examples), before)
+        return bool(is_known.all()) and 0 < count - len(examples) < self.examples
+
     def measured(self, readings: NDArray[Any]) -> NDArray[Any]:
-        """Without the calendar's columns."""
-        terms = len(self.data.calendar) if self.data.has_columns else 0
-        return readings[..., : -_COLUMNS_PER_CALENDAR_TERM * terms or None]
+        return without_calendar(readings, self.data)
 
     def _changes(self, examples: Examples) -> int:
         """A reading that fills the gap after it counts once, however small the task's step."""

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from fedsense.data.examples import Examples
 from fedsense.data.projections import random_projection
+from fedsense.spec.seeds import generator
+from fedsense.training.blending import blend
 from fedsense.training.problem import Problem
 
 SIZE = 128
@@ -33,5 +35,8 @@ def data_sketch_of(problem: Problem, examples: Examples) -> NDArray[np.float32]:
     # A power of two, which cutting a file short seldom changes.
     phases = points * np.float32(_FREQUENCY / 2 ** np.round(np.log2(np.median(gaps[gaps > 0]))))
     # Examples that repeat, as zeros at night do, count once.
-    _, distinct = np.unique(np.round(phases[:, :8]), axis=0, return_index=True)
-    return np.asarray(np.sin(phases[distinct]).sum(axis=0) / np.sqrt(len(distinct)), np.float32)
+    cells = np.round(phases[:, :8]).astype(np.int64).view(np.uint64)
+    keys = generator("data sketch").integers(2**64, size=8, dtype=np.uint64)
+    units, distinct = np.unique(cells @ keys, return_index=True)
+    weights = blend(units, np.ones(len(units))).astype(np.float32)
+    return np.asarray(weights @ np.sin(phases[distinct]) / np.sqrt(len(units)), np.float32)

@@ -14,6 +14,7 @@ from torch import Tensor
 from fedsense.data.examples import Examples
 from fedsense.data.projections import random_projection
 from fedsense.kinds.dataset import Dataset
+from fedsense.training.blending import blend, units_of
 from fedsense.training.problem import Problem
 from fedsense.training.vitals import Vitals, vitals_of
 from fedsense.wire.layout import PROBE_FEATURES
@@ -27,8 +28,6 @@ Matrix = NDArray[np.float64]
 _POOLED = PROBE_FEATURES // 8
 # Further outcomes are added onto these.
 _MOST_OUTCOMES = 16
-# The mean of fewer examples could be solved for them, so such an outcome is left out.
-_FEWEST_EXAMPLES = 8
 _MOST_EXAMPLES = 20_000
 _VALUES_AT_ONCE = 1 << 22
 # As a share of the features' variance.
@@ -71,14 +70,19 @@ def probe_size(problem: Problem) -> int:
 def probe_of(problem: Problem, examples: Examples) -> NDArray[np.float32]:
     """For each outcome, its mean product with each feature and with 1, and then its fitted
     weights. The vitals come last."""
-    features, outcomes = _sample(problem, examples)
-    outcomes = np.where(np.count_nonzero(outcomes, axis=0) < _FEWEST_EXAMPLES, 0, outcomes)
-    moments = np.c_[features, np.ones(len(features))].T @ outcomes
+    sample = _thinned(examples)
+    features, outcomes = _features_and_outcomes(problem, sample)
+    terms, units = np.c_[features, np.ones(len(features))], units_of(sample, problem.settings.data)
+    lengths = np.linalg.norm(terms, axis=1)
+    moments = terms.T @ np.stack([it * blend(units, lengths * abs(it)) for it in outcomes.T], 1)
     ridge = _Ridge(features)
     fitted = ridge.weights(moments / len(features))
     # Skill does not depend on scale, and the three parts share one exponent.
     parts = [part / (np.abs(part).max() or 1) for part in (moments, fitted)]
-    return np.append(np.concatenate(parts), vitals_of(problem, examples)).astype(np.float32)
+    vitals = vitals_of(problem, examples)
+    # It becomes public, and in full it would be one of the readings.
+    vitals = vitals._replace(powers=round(vitals.powers, 1))
+    return np.append(np.concatenate(parts), vitals).astype(np.float32)
 
 
 class _Ridge:
@@ -103,7 +107,7 @@ class Scorer:
     """Tries probes on the reference."""
 
     def __init__(self, problem: Problem, reference: Examples) -> None:
-        features, outcomes = _sample(problem, reference)
+        features, outcomes = _features_and_outcomes(problem, _thinned(reference))
         self._ridge, self._spreads = _Ridge(features), outcomes.std(axis=0)
         moments = np.c_[features, np.ones(len(features))].T @ outcomes / len(features)
         self._covariances = self._ridge.centred(moments)
@@ -137,10 +141,13 @@ def scorer_for(reference: "Evaluator") -> Scorer:
     return _SCORERS[reference]
 
 
-def _sample(problem: Problem, examples: Examples) -> tuple[Matrix, Matrix]:
+def _thinned(examples: Examples) -> Examples:
+    return examples.take(slice(None, None, -(-len(examples) // _MOST_EXAMPLES)))
+
+
+def _features_and_outcomes(problem: Problem, examples: Examples) -> tuple[Matrix, Matrix]:
     assert isinstance(problem.kind, Probed)
-    every = -(-len(examples) // _MOST_EXAMPLES)
-    dataset = problem.kind.dataset(examples.take(slice(None, None, every)))
+    dataset = problem.kind.dataset(examples)
     outcomes = problem.kind.outcomes(dataset.targets).astype(np.float64)
     parts = range(min(outcomes.shape[1], _MOST_OUTCOMES))
     folded = np.stack([outcomes[:, at::_MOST_OUTCOMES].sum(axis=1) for at in parts], axis=1)
