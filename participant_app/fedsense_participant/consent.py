@@ -18,7 +18,12 @@ from fedsense_participant.rewards.bid import how_it_pays, what_is_declared
 from fedsense_participant.uploaders import uploader_for
 
 _SPANS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
-_TESTS = {PROBE: "real", DATA_SKETCH: "not someone else's too"}
+_EVIDENCE = {
+    PROBE: "To show that your data is real, each update carries averages of your examples, also by "
+    "label if they have any. Anyone can see how large, steady and predictable your readings are.",
+    DATA_SKETCH: "To show that your data is your own, each update carries a fingerprint of it. "
+    "With that, the operator could recognise a file of yours that it already holds.",
+}
 
 
 class Consent(Record):
@@ -122,13 +127,7 @@ def _leaves(offer: Offer) -> list[str]:
 
 
 def _summary(offer: Offer) -> list[str]:
-    tests = [test for section, test in _TESTS.items() if section in offer.spec.sizes]
-    if not tests:
-        return []
-    return [
-        "Each update also carries a small summary of your readings (averages over all your "
-        f"examples), with which the operator tests that the data is {listed(tests)}."
-    ]
+    return [words for section, words in _EVIDENCE.items() if section in offer.spec.sizes]
 
 
 def _readers(offer: Offer, auditors: Sequence[str]) -> list[str]:

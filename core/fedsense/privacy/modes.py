@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 # Training times follow the data too, and no noise hides them.
 _NOT_COVERED_BY_NOISE = frozenset({Need.DATA_WITHOUT_NOISE, Need.TIMINGS})
+# To save its budget, an agent trains only once on each model.
+_RULED_OUT_BY_NOISE = _NOT_COVERED_BY_NOISE | {Need.FRESH_UPDATES}
 # An update's values reach 256, and noise stays within 9 deviations.
 _LARGEST_UPLOAD_DEVIATION = 16
 
@@ -81,7 +83,7 @@ class Local(NoNoise):
         "Hides a window, a reading or a day from everyone, you included. Training takes several "
         "times as long, the filter is slower to catch, and each person needs thousands of windows."
     )
-    rules_out: ClassVar[Needs] = _NOT_COVERED_BY_NOISE
+    rules_out: ClassVar[Needs] = _RULED_OUT_BY_NOISE
 
     unit: Unit = Field(
         "window",
@@ -123,7 +125,7 @@ class Central(NoNoise):
     needs: ClassVar[Needs] = frozenset(
         {Need.SINGLE_UPDATES, Need.UPDATES_AT_COORDINATOR, Need.WEIGHTED_MEAN}
     )
-    rules_out: ClassVar[Needs] = _NOT_COVERED_BY_NOISE | {
+    rules_out: ClassVar[Needs] = _RULED_OUT_BY_NOISE | {
         Need.PUBLIC_MEASUREMENTS,
         Need.DECLARATIONS,
     }

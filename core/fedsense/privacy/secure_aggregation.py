@@ -37,6 +37,10 @@ class MaskedUploads(PlainUploads):
     opens_each_update: ClassVar[bool] = False
     needs: ClassVar[Needs] = frozenset({Need.ONE_MODEL, Need.UNCOMPRESSED, Need.WEIGHTED_MEAN})
     rules_out: ClassVar[Needs] = frozenset({Need.SINGLE_UPDATES})
+    filter_caveat: ClassVar[str] = (
+        "The filter sees only sums of groups, which change each round, so most hostile updates are "
+        "paid."
+    )
 
     @property
     def size(self) -> int:

@@ -1,8 +1,8 @@
 """A round from top to bottom. The platform, the auditor and the simulator all run this.
 
-Its seven stages each have a module. The first two deal with the world outside, so the caller runs
+Its eight stages each have a module. The first two deal with the world outside, so the caller runs
 them: `select` picks participants when the round opens, and once it has closed `open` decrypts what
-they uploaded. The other five follow here.
+they uploaded. The other six follow here.
 """
 
 from collections.abc import Mapping, Sequence

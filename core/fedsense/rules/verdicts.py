@@ -80,14 +80,17 @@ _ADVICE = {
     "is not held against you. Unless you stand alone, check that they can reach your peer.",
     Reason.OUTVOTED: "Most of your neighbours refused your model. Check your meter and its units.",
     Reason.TWO_FACED: "Your key signed two models for one round. Run one peer for each key.",
-    Reason.DUPLICATE: "Your update was nearly the same as another's. Join once for each sensor.",
+    Reason.DUPLICATE: "Your readings or your update were nearly the same as another key's, and "
+    "only one is paid. Join once for each sensor, and check that the file is your own.",
     Reason.UNORIGINAL: "Your update repeated the last change to the model, or what a group of "
     "others sent. Train on readings from your own sensor.",
     Reason.BACKWARDS: "Your update undid what the model has learnt. Check your labels, your "
     "sensor's calibration, and which column is which.",
     Reason.NO_SKILL: "What your readings teach does not hold for real ones. Check that the file is "
-    "your sensor's own, that its rows keep their times and labels, and which column is which.",
-    Reason.WRONG_UNITS: "Your readings are far larger or smaller than the task's. Set their unit.",
+    "your sensor's own, that its rows keep their times and labels, and which column is which. "
+    "If the file is short, add more.",
+    Reason.WRONG_UNITS: "Your readings are far larger or smaller than the task's. Check their unit "
+    "and their decimal mark.",
     Reason.STUCK: "Many of your readings only repeat the one before. Leave out the times at which "
     "your sensor was stuck.",
     Reason.SHUFFLED: "Your readings do not follow on from one another, as real ones do. Check that "

@@ -70,10 +70,22 @@ class Family(Generic[Member]):
 
     def build(self, name: str, options: dict[str, Any] | None = None) -> Member:
         member = cast(type[Record], self.member(name))
-        return cast(Member, member.parse(options or {}, "task", within=self.key))
+        try:
+            return cast(Member, member.parse(options or {}, "task", within=self.key))
+        except InvalidRecordError:
+            self._refuse_misplaced(sorted((options or {}).keys() - member.model_fields.keys()))
+            raise
 
     def pick(self, choice: Choice) -> Member:
         return self.build(choice.name, choice.options)
+
+    def _refuse_misplaced(self, unknown: list[str]) -> None:
+        """A rules version may give a name to a new method, and keep the old one under another."""
+        for name in changed_methods(self.key, self._version or newest_rules()):
+            fields = cast(type[Record], self.member(name)).model_fields
+            if unknown and fields.keys() >= set(unknown):
+                problem = f'{unknown[0]!r} is an option of {name}, so it needs name = "{name}"'
+                raise InvalidRecordError("task", {self.key: problem}) from None
 
     @property
     def _built_in(self) -> dict[str, EntryPoint]:

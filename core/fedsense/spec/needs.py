@@ -32,6 +32,10 @@ class Need(Enum):
     WHOLE_UPDATES = "{} goes by the time that a whole update takes, and {} sends partial ones"
     TIMINGS = "{} needs training times on the record, and {} keeps them off it"
     DATA_WITHOUT_NOISE = "{} reveals something of the data without noise, which {} does not allow"
+    FRESH_UPDATES = (
+        "{} needs new updates after a round that left the model as it was, and under {} agents "
+        "send the same ones again"
+    )
     PUBLIC_MEASUREMENTS = "{} publishes what it measures of each update, which {} does not allow"
     DECLARATIONS = "{} publishes what each participant declares, which {} does not allow"
 

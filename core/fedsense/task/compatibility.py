@@ -5,7 +5,7 @@ task's other settings in `objections(methods)`. Stored tasks pass through here w
 loaded, so a released rules version may only come to accept more.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from inspect import getattr_static
 from itertools import permutations
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from fedsense.round.filter import can_run
 from fedsense.round.methods import Methods
 from fedsense.round.open import UploadProtocol
 from fedsense.round.select import closes_early
+from fedsense.rules.checks import Check
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.payout.rule import PayoutRule
 from fedsense.rules.v2.likeness import SameData
@@ -66,22 +67,28 @@ def ruled_out(definition: TaskDefinition) -> dict[Need, str]:
 
 
 def left_out_notes(definition: TaskDefinition) -> list[str]:
-    """For the operator: the checks of its defence that cannot run in this task, and why."""
-    causes, notes = ruled_out(definition), []
-    for check in definition.method(DEFENCES).checks(definition.has_reference):
-        if not can_run(check, definition.sizes, frozenset(causes)):
-            title, needs = (
-                getattr(check, "title", check.name),
-                getattr(check, "left_out_without", ()),
-            )
-            unmet = (
-                need.value.format("it", causes[need])
-                for need in Need
-                if need in needs and need in causes
-            )
-            why = next(unmet, f"it has no form for {definition.settings.kind} tasks")
-            notes.append(f"This task runs without {title}: {why}.")
-    return notes
+    """For the operator: what its defence cannot do in this task, and why."""
+    causes = ruled_out(definition)
+    checks = definition.method(DEFENCES).checks(definition.has_reference)
+    notes = [
+        f"This task runs without {getattr(check, 'title', check.name)}: "
+        f"{_why_left_out(check, causes, definition.settings.kind)}."
+        for check in checks
+        if not can_run(check, definition.sizes, frozenset(causes))
+    ]
+    caveat = getattr(uploads_of(definition), "filter_caveat", None)
+    return [*notes, caveat] if caveat and not _is_unfiltered(checks) else notes
+
+
+def _why_left_out(check: Check, causes: Mapping[Need, str], kind: str) -> str:
+    for need in Need:
+        if need in causes and need in getattr(check, "left_out_without", ()):
+            return need.value.format("it", causes[need])
+    return f"it does not work for {kind} tasks"
+
+
+def _is_unfiltered(checks: Sequence[Check]) -> bool:
+    return all(getattr(check, "optional", False) for check in checks)
 
 
 def _circumstances(definition: TaskDefinition) -> list[tuple[str, Needs]]:
@@ -153,7 +160,7 @@ def _parts(methods: Methods) -> Iterator[_Part]:
         *checks,
         needs={
             Need.REFERENCE: any(check.needs_reference for check in methods.filter.checks),
-            Need.PUBLIC_MEASUREMENTS: not all(getattr(it, "optional", False) for it in checks),
+            Need.PUBLIC_MEASUREMENTS: not _is_unfiltered(checks),
         },
         rules_out={Need.WEIGHTED_MEAN: not defence.aggregator().linear},
     )

@@ -74,9 +74,12 @@ def probe_of(problem: Problem, examples: Examples) -> NDArray[np.float32]:
     features, outcomes = _features_and_outcomes(problem, sample)
     terms, units = np.c_[features, np.ones(len(features))], units_of(sample, problem.settings.data)
     lengths = np.linalg.norm(terms, axis=1)
-    moments = terms.T @ np.stack([it * blend(units, lengths * abs(it)) for it in outcomes.T], 1)
-    ridge = _Ridge(features)
-    fitted = ridge.weights(moments / len(features))
+    weights = np.stack([blend(units, lengths * abs(it)) for it in outcomes.T], axis=1)
+    moments = terms.T @ (weights * outcomes)
+    # Weighted least squares, as the same noise on the outcomes alone would spoil the fit.
+    least = np.where(outcomes != 0, weights, np.inf).min(axis=1)
+    least[np.isinf(least)] = 1
+    fitted = _fit(terms, outcomes, least) if least.any() else moments[:-1]
     # Skill does not depend on scale, and the three parts share one exponent.
     parts = [part / (np.abs(part).max() or 1) for part in (moments, fitted)]
     vitals = vitals_of(problem, examples)
@@ -85,12 +88,17 @@ def probe_of(problem: Problem, examples: Examples) -> NDArray[np.float32]:
     return np.append(np.concatenate(parts), vitals).astype(np.float32)
 
 
+def _fit(terms: Matrix, outcomes: Matrix, weights: Matrix) -> Matrix:
+    moments = terms.T @ (outcomes * weights[:, None]) / weights.sum()
+    return _Ridge(terms[:, :-1], weights).weights(moments)
+
+
 class _Ridge:
     """Ridge regression on these features."""
 
-    def __init__(self, features: Matrix) -> None:
-        self.mean = features.mean(axis=0)
-        self.covariance = np.cov(features.T, bias=True)
+    def __init__(self, features: Matrix, weights: Matrix | None = None) -> None:
+        self.mean = np.average(features, axis=0, weights=weights)
+        self.covariance = np.cov(features.T, bias=True, aweights=weights)
         variances = self.covariance.diagonal().copy()
         # Projections share a scale, since a small one holds as much noise as a large one.
         variances[2 * _POOLED :] = variances[2 * _POOLED :].mean()

@@ -17,7 +17,8 @@ _NO_UPDATE = "No update of yours came in time. It is not held against you."
 _ABOUT_DATA = {
     *(Reason.NO_ROWS, Reason.EMPTY, Reason.SUSPECTED, Reason.OUT_OF_RANGE, Reason.TOO_LARGE),
     *(Reason.HARMFUL, Reason.RAISED_ERROR, Reason.OPPOSED, Reason.OUTVOTED, Reason.BACKWARDS),
-    *(Reason.MISLABELLED, Reason.MISCALIBRATED, Reason.IMPLAUSIBLE),
+    *(Reason.MISLABELLED, Reason.MISCALIBRATED, Reason.IMPLAUSIBLE, Reason.DUPLICATE),
+    *(Reason.NO_SKILL, Reason.WRONG_UNITS, Reason.STUCK, Reason.SHUFFLED),
 }
 
 

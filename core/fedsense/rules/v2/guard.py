@@ -35,7 +35,7 @@ class ModelGuard(Record):
             Need.ONE_MODEL,
             Need.WHOLE_MODEL,
             Need.UPDATES_AT_COORDINATOR,
-            Need.DATA_WITHOUT_NOISE,
+            Need.FRESH_UPDATES,
         }
     )
     error_rates: ClassVar[tuple[str, ...]] = ("error", "subset_error")

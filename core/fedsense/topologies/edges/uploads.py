@@ -34,6 +34,9 @@ class EdgeUploads(PlainUploads):
     # An edge could cost an honest coordinator its bond, by a wrong sum or by withholding an update.
     opens_each_update: ClassVar[bool] = False
     direct: ClassVar[bool] = False
+    filter_caveat: ClassVar[str] = (
+        "The filter compares updates only within an edge, so one file can be paid once at each."
+    )
 
     def faults(self, report: Report, domain: Domain) -> Iterator[str]:
         submissions = {each.submission.author: each.submission for each in report.receipts}
