@@ -18,11 +18,12 @@ from fedsense_lab.fleet import assemble_fleet
 from fedsense_lab.simulation import simulate
 
 UNFILTERED, ORACLE = 'defence.name="none"', 'defence.name="oracle"'
-TRIED = set(ATTACKS.names()) - {"under-threshold", "on-off", "sensor-bias"}
+# One file is rightly paid once, which test_layers.py holds.
+TRIED = set(ATTACKS.names()) - {"under-threshold", "on-off", "sensor-bias", "one-file"}
 # The default filter is measured on these, and so must not be shaped to pass them.
 HELD_OUT = {"alie", "min-max", "fang", "sybil", "distributed-backdoor"}
 # Version 1 was not made for these.
-JUNK = {"shuffled", "invented", "wrong-unit", "one-file"}
+JUNK = {"shuffled", "invented", "wrong-unit"}
 TASK = """
 name = "Shapes"
 kind = "classify"

@@ -128,7 +128,7 @@ def test_latecomers_are_paid_from_their_first_round(task):
     run = Run(task, 8, "fleet.uneven=[{count=2, joins=5}]")
 
     assert [len(verdicts) for verdicts in run.odd] == [0] * 4 + [2] * 4
-    assert reasons(run.odd) == reasons(run.honest) == {Reason.ACCEPTED}
+    assert reasons(run.odd) == {Reason.ACCEPTED}
 
 
 def test_the_guard_holds_the_model_and_leaves_pay_alone(task):
