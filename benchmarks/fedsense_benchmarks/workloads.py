@@ -21,8 +21,9 @@ from fedsense.spec.published import TaskDefinition
 from fedsense.spec.seeds import generator
 from fedsense.spec.settings import TaskSettings
 from fedsense.task.draft import Draft, draft_task
-from fedsense.wire.layout import WEIGHTS
-from fedsense.wire.model import Model
+from fedsense.training import data_sketch
+from fedsense.wire.layout import DATA_SKETCH, WEIGHTS
+from fedsense.wire.model import Floats, Model
 from fedsense.wire.signatures import Signer
 from fedsense.wire.update import Update
 from fedsense_benchmarks.peers.job import ROWS
@@ -159,7 +160,14 @@ def _random_agents(definition: TaskDefinition, places: range) -> list[AgentSpec]
         elif event.kind in (EventKind.SUBMITTED, EventKind.MISSED):
             turn.release()
 
-    senders = [_RandomUpdates(encoder, common, noise[at : at + size]) for at in places]
+    def evidence(place: int) -> Floats:
+        """A real probe, and the sketch of data that nobody else holds."""
+        own = generator("sketch", place).standard_normal(data_sketch.SIZE, np.float32)
+        return {name: own if name == DATA_SKETCH else it for name, it in encoder.evidence.items()}
+
+    senders = [
+        _RandomUpdates(encoder, common, noise[at : at + size], evidence(at)) for at in places
+    ]
     return [AgentSpec("an agent", _new_signer(), each, take_turns) for each in senders]
 
 
@@ -170,10 +178,11 @@ class _RandomUpdates:
     encoder: Learner
     common: Any
     own: Any
+    evidence: Floats
     rows = ROWS
 
     def update(self, base: Model, round_number: int) -> Update:
-        return self.encoder.encode({WEIGHTS: self.common + self.own})
+        return self.encoder.encode({WEIGHTS: self.common + self.own} | self.evidence)
 
 
 def _new_signer() -> Signer:

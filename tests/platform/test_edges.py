@@ -177,7 +177,9 @@ def test_edges_give_the_flat_sum_pay_each_person_and_pass_the_audit(
 
     def doubled(participant, update):
         values, exponent = update.sections["weights"]
-        return replace(update, sections=update.sections | {"weights": Section(values, exponent + 1)})
+        return replace(
+            update, sections=update.sections | {"weights": Section(values, exponent + 1)}
+        )
 
     receipts, report = edge_task.complete_round(alter=doubled), edge_task.report
     accepted = [each for each in report.outcome.decision.verdicts if each.accepted]

@@ -27,7 +27,7 @@ from tests.platform.steps import (
 
 def closed_round(backend):
     """A task of one round that has all of its updates."""
-    task, participants = joined_task(backend, rounds=1)
+    task, participants = joined_task(backend, rounds=1, defence={})
     send_updates(backend, task, participants)
     return task, participants
 

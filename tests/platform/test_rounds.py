@@ -30,7 +30,9 @@ def reasons(operator, task, participants):
 
 
 def test_balances_earnings_and_refund_add_up_to_the_escrow(operator):
-    task, participants = task_with_participants(operator, 3, rounds=3, reward_per_round=7)
+    task, participants = task_with_participants(
+        operator, 3, rounds=3, reward_per_round=7, defence={}
+    )
     for number in (1, 2):
         for participant in participants:
             participant.send_update(number)

@@ -20,6 +20,7 @@ from fedsense.spec.settings import TaskSettings
 from fedsense.spec.task_file import read_task_file
 from fedsense.task.draft import draft_task
 from fedsense.task.methods import load_methods
+from fedsense.wire.layout import model_size
 from fedsense.wire.update import Update
 from fedsense_lab.fleet import Fleet, assemble_fleet
 from fedsense_lab.results import Result
@@ -83,7 +84,7 @@ def _timed(model: dict[str, Any], examples: Examples) -> dict[str, float]:
         draft_task(TaskSettings.parse(task | {"privacy": {"mode": mode}}), examples, seed=1)
         for mode in ("none", "local", "central")
     )
-    figures = {"parameters": float(sum(plain.definition.sizes.values()))}
+    figures = {"parameters": float(model_size(plain.definition.sizes))}
     addresses = [f"0x{at:040x}" for at in range(_CROWD)]
     for name, draft in (("plain", plain), ("local", local)):
         # A private learner would send its first update again, so each try takes a new one.

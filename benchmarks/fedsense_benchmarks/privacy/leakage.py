@@ -28,7 +28,7 @@ from fedsense.task.draft import Draft
 from fedsense.task.methods import load_methods
 from fedsense.training.evaluator import Evaluator
 from fedsense.training.problem import Problem
-from fedsense.wire.layout import FRACTION_BITS, WEIGHTS
+from fedsense.wire.layout import EVIDENCE, FRACTION_BITS, WEIGHTS
 from fedsense.wire.update import Update
 from fedsense_benchmarks.privacy.inversion import RECOVERED, correlations
 from fedsense_benchmarks.privacy.inversion_attacks import Matrix, divide_by_bias
@@ -70,7 +70,8 @@ class LeakageAttacks:
 
     def __init__(self, file: Path, overrides: Sequence[str]) -> None:
         fleet = assemble_fleet(read_task_file(file, overrides), simulated=True, all_take_part=True)
-        if len(fleet.active) < _GROUP or set(fleet.draft.definition.sizes) != {WEIGHTS}:
+        sections = fleet.draft.definition.sizes.keys() - set(EVIDENCE)
+        if len(fleet.active) < _GROUP or sections != {WEIGHTS}:
             raise BadInputError(
                 f"the study needs {_GROUP} participants, and a model of weights alone"
             )
