@@ -1,7 +1,7 @@
 """A guard on the model, for what screening lets through. It moves weight, and never pay.
 
-The model takes all accepted updates, the less harmful two thirds, the least harmful third or none:
-as many as keep it near the best that it has been on the reference data.
+The model takes all accepted updates if that keeps it near the best that it has been on the reference
+data. If not, it takes the least harmful third or two thirds, whichever does better, or else none.
 """
 
 from collections.abc import Sequence
@@ -63,13 +63,17 @@ class ModelGuard(Record):
         one spike can decide the error."""
         measurements = [update.measurement for update in updates]
         subsets = {it.exact[SUBSET]: it.approximate for it in measurements if SUBSET in it.exact}
-        taken = -1 if subsets else 0
+        cleared: set[int] = set()
         for name in ("loss", "error"):
             now = measurements[0].approximate[name]
             method_state[name] = min(method_state.get(name, now), now)
             found = {at: figures[f"subset_{name}"] for at, figures in subsets.items()}
             most = self._most(min([method_state[name], *found.values()]))
-            taken = max([taken, *(at for at, value in found.items() if value <= most)])
+            cleared |= {at for at, value in found.items() if value <= most}
+        taken = max(subsets, default=0)
+        if subsets and taken not in cleared:
+            # Slack is for an honest crowd. Attackers would use it up in every round.
+            taken = min(sorted(cleared), key=lambda at: subsets[at]["subset_loss"], default=-1)
         return [Finding(counts=it.exact.get(SUBSET, 0) <= taken) for it in measurements]
 
     def _most(self, best: int) -> int:
@@ -83,11 +87,11 @@ def _on_reference(context: RoundContext, outputs: "Tensor") -> dict[str, float]:
     reference = context.evaluator
     predictions = reference.kind.predictions(outputs, reference.examples)
     return {
-        "loss": reference.loss_of(outputs) / context.once(blank_loss),
+        "loss": reference.loss_of(outputs) / context.once(_blank_loss),
         "error": reference.kind.error(predictions, reference.examples),
     }
 
 
-def blank_loss(context: RoundContext) -> float:
+def _blank_loss(context: RoundContext) -> float:
     """Outputs of zero are persistence in a forecast, and even odds among labels."""
     return context.evaluator.loss_of(0 * context.base_outputs) or 1.0

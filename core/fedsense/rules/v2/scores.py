@@ -60,7 +60,7 @@ def too_long(peers: Updates, percent: int) -> Score:
 def harmful(peers: Updates, percent: int) -> Score:
     """Reject on negative impact (RONI), with the peers' impact in place of none."""
     usual, sure = max(low([harm(it) for it in peers]), ONE), _certainty(peers)
-    return lambda it: _past(ONE + (harm(it) - usual) * sure(it) // usual, percent)
+    return lambda it: _past((harm(it) - usual) * sure(it) // usual, percent)
 
 
 def low(values: Sequence[int]) -> int:

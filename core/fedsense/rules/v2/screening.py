@@ -20,7 +20,6 @@ from fedsense.rules.integers import ONE, median
 from fedsense.rules.sketches import WIDTH
 from fedsense.rules.v2 import scores
 from fedsense.rules.v2.directions import measure_cosines, note_shares
-from fedsense.rules.v2.guard import blank_loss
 from fedsense.rules.v2.scores import Score, Updates
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
 from fedsense.wire.layout import WEIGHTS
@@ -39,7 +38,7 @@ class Screening(Record):
     # The limits of the other scores, as shares of what is usual among the peers.
     shortfall_percent: int = Field(50, ge=1, le=1000)
     length_percent: int = Field(500, ge=101, le=100_000)
-    harm_percent: int = Field(260, ge=101, le=100_000)
+    harm_percent: int = Field(25, ge=1, le=100_000)
     # Longer updates than this are shortened to it.
     clip_percent: int = Field(250, ge=100, le=100_000)
     # A cosine says little below this many standard deviations of a random direction's.
@@ -121,10 +120,11 @@ class Screening(Record):
         return max(evidence, 0), cause
 
     def _harm(self, context: RoundContext) -> NDArray[np.float64]:
-        """The reference's loss with the clipped update, over that without. A loss near 0 is easily
-        trebled, so a rise counts against at least a quarter of the loss with no model."""
+        """The factor by which the clipped update raises the reference's loss. A loss near 0 is
+        easily trebled, so the rise counts against the loss with no model if that is larger."""
         base, scales = context.base.floats, clipping_scales(context.norms, self.clip_percent)
         factors = [dict.fromkeys(base, scale / ONE) for scale in scales]
-        before = context.evaluator.loss_of(context.base_outputs, forgive_skew=True)
-        after = np.array(context.losses(base, factors, forgive_skew=True))
-        return np.asarray(1 + (after - before) / max(before, context.once(blank_loss) / 4))
+        reference, outputs = context.evaluator, context.base_outputs
+        before, blank = (reference.loss_of(it, forgive_skew=True) for it in (outputs, 0 * outputs))
+        rise = np.array(context.losses(base, factors, forgive_skew=True)) - before
+        return np.asarray((1 + rise / (max(before, blank) or 1)) ** (1 / reference.kind.loss_spread))
