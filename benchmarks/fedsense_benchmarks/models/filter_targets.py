@@ -75,7 +75,9 @@ TARGETS = (
             "one-file,count=1,keys=5,share=0.8,noise=0.01",
         ),
     ),
-    Target("One of four sends junk", [_JUNK_PAY], _attacks(25, *_JUNK, overrides=("fleet.size=4",))),
+    Target(
+        "One of four sends junk", [_JUNK_PAY], _attacks(25, *_JUNK, overrides=("fleet.size=4",))
+    ),
     Target("60% send junk", [_JUNK_PAY, _lost(5, 2)], _attacks(60, *_JUNK)),
     Target(
         "60% attack",

@@ -38,7 +38,7 @@ class Screening(Record):
     # The limits of the other scores, as shares of what is usual among the peers.
     shortfall_percent: int = Field(50, ge=1, le=1000)
     length_percent: int = Field(500, ge=101, le=100_000)
-    harm_percent: int = Field(25, ge=1, le=100_000)
+    harm_percent: int = Field(33, ge=1, le=100_000)
     # Longer updates than this are shortened to it.
     clip_percent: int = Field(250, ge=100, le=100_000)
     # A cosine says little below this many standard deviations of a random direction's.
@@ -127,4 +127,6 @@ class Screening(Record):
         reference, outputs = context.evaluator, context.base_outputs
         before, blank = (reference.loss_of(it, forgive_skew=True) for it in (outputs, 0 * outputs))
         rise = np.array(context.losses(base, factors, forgive_skew=True)) - before
-        return np.asarray((1 + rise / (max(before, blank) or 1)) ** (1 / reference.kind.loss_spread))
+        return np.asarray(
+            (1 + rise / (max(before, blank) or 1)) ** (1 / reference.kind.loss_spread)
+        )
