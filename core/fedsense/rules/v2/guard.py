@@ -1,7 +1,7 @@
 """A guard on the model, for what screening lets through. It moves weight, and never pay.
 
-The model takes all accepted updates if that keeps it near the best that it has been on the reference
-data. If not, it takes the least harmful third or two thirds, whichever does better, or else none.
+The model takes all accepted updates if that keeps it near its best on the reference data. If not,
+it takes the least harmful third or two thirds, whichever does better, or else none.
 """
 
 from collections.abc import Sequence
