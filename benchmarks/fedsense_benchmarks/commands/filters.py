@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fedsense_cli.commands.lab import overrides
+from fedsense_benchmarks.harness import prefer_cpu, show
+from fedsense_cli.commands.lab import overrides, task_file
 from fedsense_cli.options import Invocation, common
 from fedsense_cli.output import progress, table
 
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _scenarios = click.argument("scenarios", nargs=-1, required=True, metavar="FILE[,KEY=VALUE]...")
 _log = click.option("--log", type=_FILE, help="Add each run to this file, and skip those in it.")
+_filters = click.option(
+    "--filter", "filters", multiple=True, default=("default", "version-1"), show_default=True
+)
 
 
 @click.command()
@@ -90,7 +94,7 @@ def defence(
 
 @click.command()
 @_scenarios
-@click.option("--filter", "filters", multiple=True, default=("default", "version-1"))
+@_filters
 @click.option("--seed", type=int, default=1, show_default=True)
 @click.option("--held-out/--no-held-out", default=True, help="Include the held-out attacks.")
 @_log
@@ -115,6 +119,24 @@ def filter_targets(
     )
 
 
+@click.command()
+@task_file
+@overrides
+@_filters
+@common
+def filter_time(
+    invocation: Invocation, file: Path, overrides: tuple[str, ...], filters: tuple[str, ...]
+) -> None:
+    """Time the measuring, judging and summing of a round under each filter, beside the last."""
+    from fedsense.spec.task_file import read_task_file
+    from fedsense_benchmarks.models.filter_time import time_filters
+    from fedsense_lab.fleet import assemble_fleet
+
+    prefer_cpu()
+    fleet = assemble_fleet(read_task_file(file, overrides), simulated=True)
+    show(invocation, {"filter": time_filters(fleet, filters)}, by="filter")
+
+
 def _run_all(trials: Sequence["Trial"], log: Path | None) -> list["Run"]:
     from fedsense_benchmarks.models.defence import TrialRunner, refuse_mistakes
 
@@ -127,4 +149,4 @@ def _run_all(trials: Sequence["Trial"], log: Path | None) -> list["Run"]:
     return runs
 
 
-COMMANDS = (defence, filter_targets)
+COMMANDS = (defence, filter_targets, filter_time)
