@@ -32,6 +32,9 @@ _MOST_EXAMPLES = 20_000
 _VALUES_AT_ONCE = 1 << 22
 # As a share of the features' variance.
 _RIDGE = 0.03
+# Predictions count as varying by this share of their terms' variance. Where the terms cancel, as a
+# crafted probe's can, the rest is rounding, and an auditor's processor would find another skill.
+_LEAST_VARIANCE = 1e-6
 _VITALS = len(Vitals._fields)
 
 
@@ -133,7 +136,9 @@ class Scorer:
 
     def _skill(self, weights: Matrix) -> float:
         """Outcomes count by their predictions' variance, so one that it lacks counts for 0."""
-        variances = np.einsum("fo,fo->o", weights, self._ridge.covariance @ weights).clip(min=0)
+        covariance = self._ridge.covariance
+        least = _LEAST_VARIANCE * (covariance.diagonal() + 1e-9) @ weights**2
+        variances = np.einsum("fo,fo->o", weights, covariance @ weights).clip(min=least)
         covariances = np.einsum("fo,fo->o", weights, self._covariances)
         known = self._spreads > 0
         total = (covariances * np.sqrt(variances))[known] / self._spreads[known]

@@ -5,12 +5,13 @@ import json
 import numpy as np
 import pytest
 
+from fedsense.data.projections import random_projection
 from fedsense.round.run import replay_decision
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.integers import CEILING
 from fedsense.rules.participation import Participation
 from fedsense.rules.verdicts import MeasuredUpdate, Reason
-from fedsense.wire.layout import DATA_SKETCH, EVIDENCE, WEIGHTS
+from fedsense.wire.layout import DATA_SKETCH, EVIDENCE, PROBE, PROBE_FEATURES, WEIGHTS
 from fedsense.wire.update import MAX_EXPONENT, Section, Update
 from tests.core.tasks import LearningTask, contributions, reasons
 
@@ -74,6 +75,24 @@ def test_crafted_evidence_breaks_no_round_and_never_reaches_the_model(
     worth = {it.name: it.worth for it in verdicts}
     everyone = Participation(selected=list(worth))
     assert replay_decision(task.methods, task.state.public, measured, worth, everyone) == decision
+
+
+@pytest.mark.parametrize("remainder", [0, 1])
+def test_a_probe_whose_terms_cancel_gets_no_skill_from_rounding(second_round, remainder):
+    task, updates = second_round
+    signs = np.sign(random_projection(8, 96, "probe/window"))
+    rows = np.zeros((2 * PROBE_FEATURES + 1, 2))
+    # So small a window gives some features twice.
+    for pair in np.argwhere(np.triu(signs.T @ signs == 8, 1)):
+        rows[32 + pair, 0] = 32_000, -32_000
+    rows[32, 0] += remainder
+    rows[PROBE_FEATURES + 1 :] = rows[:PROBE_FEATURES]
+    crafted = with_section(updates[0], PROBE, np.r_[rows.ravel(), 0, 0, 0], 0)
+
+    decision, _ = task.attempt(contributions([crafted, *updates[1:]]))
+
+    figures = decision.verdicts[0].measurement.approximate
+    assert max(abs(figures["skill"]), abs(figures["fitted_skill"])) <= 5000 * remainder
 
 
 def test_keys_that_withhold_their_data_sketch_count_as_one(second_round):
