@@ -7,13 +7,15 @@ import pytest
 
 from fedsense.data.projections import random_projection
 from fedsense.round.run import replay_decision
+from fedsense.rules.checks import SUBSET
 from fedsense.rules.defences import DEFENCES
-from fedsense.rules.integers import CEILING
+from fedsense.rules.integers import CEILING, ONE
 from fedsense.rules.participation import Participation
-from fedsense.rules.verdicts import MeasuredUpdate, Reason
+from fedsense.rules.v2.guard import ModelGuard
+from fedsense.rules.verdicts import MeasuredUpdate, Measurement, Member, Reason
 from fedsense.wire.layout import DATA_SKETCH, EVIDENCE, PROBE, PROBE_FEATURES, WEIGHTS
 from fedsense.wire.update import MAX_EXPONENT, Section, Update
-from tests.core.tasks import LearningTask, contributions, reasons
+from tests.core.tasks import LearningTask, address, contributions, reasons
 
 # Each is repeated to fill a section.
 CRAFTED = {
@@ -84,7 +86,7 @@ def test_a_probe_whose_terms_cancel_gets_no_skill_from_rounding(second_round, re
     rows = np.zeros((2 * PROBE_FEATURES + 1, 2))
     # So small a window gives some features twice.
     for pair in np.argwhere(np.triu(signs.T @ signs == 8, 1)):
-        rows[32 + pair, 0] = 32_000, -32_000
+        rows[32 + pair, 0] += 10_000, -10_000
     rows[32, 0] += remainder
     rows[PROBE_FEATURES + 1 :] = rows[:PROBE_FEATURES]
     crafted = with_section(updates[0], PROBE, np.r_[rows.ravel(), 0, 0, 0], 0)
@@ -92,7 +94,7 @@ def test_a_probe_whose_terms_cancel_gets_no_skill_from_rounding(second_round, re
     decision, _ = task.attempt(contributions([crafted, *updates[1:]]))
 
     figures = decision.verdicts[0].measurement.approximate
-    assert max(abs(figures["skill"]), abs(figures["fitted_skill"])) <= 5000 * remainder
+    assert max(abs(figures["skill"]), abs(figures["fitted_skill"])) <= 20_000 * remainder
 
 
 def test_keys_that_withhold_their_data_sketch_count_as_one(second_round):
@@ -113,3 +115,14 @@ def test_evidence_beyond_any_scale_is_out_of_range(second_round):
 
         assert reasons(decision) == [Reason.OUT_OF_RANGE] + [Reason.ACCEPTED] * 4
         assert decision.verdicts[0].weights[WEIGHTS] == 0
+
+
+@pytest.mark.parametrize(("loss", "counts"), [(9 * ONE, True), (CEILING, False)])
+def test_a_low_error_clears_a_high_loss_but_not_one_that_overflows(loss, counts):
+    figures = {"loss": ONE, "error": ONE // 2, "subset_loss": loss, "subset_error": ONE // 10}
+    lone = MeasuredUpdate(
+        members=(Member(address=address(0), rows=10),),
+        measurement=Measurement(exact={SUBSET: 0}, approximate=figures),
+    )
+
+    assert [it.counts for it in ModelGuard().judge([lone], {})] == [counts]

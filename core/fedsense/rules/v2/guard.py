@@ -13,7 +13,7 @@ from pydantic import Field
 
 from fedsense.rules.checks import SUBSET, Figures, Finding, MethodState
 from fedsense.rules.context import RoundContext
-from fedsense.rules.integers import ONE
+from fedsense.rules.integers import CEILING, ONE
 from fedsense.rules.v2.scores import harm
 from fedsense.rules.verdicts import MeasuredUpdate
 from fedsense.spec.needs import Need, Needs
@@ -70,6 +70,8 @@ class ModelGuard(Record):
             found = {at: figures[f"subset_{name}"] for at, figures in subsets.items()}
             most = self._most(min([method_state[name], *found.values()]))
             cleared |= {at for at, value in found.items() if value <= most}
+        # Outputs that overflow still name a label, and so can have a low error.
+        cleared = {at for at in cleared if subsets[at]["subset_loss"] < CEILING}
         taken = max(subsets, default=0)
         if subsets and taken not in cleared:
             # Slack is for an honest crowd. Attackers would use it up in every round.
@@ -83,7 +85,7 @@ class ModelGuard(Record):
 
 
 def _on_reference(context: RoundContext, outputs: "Tensor") -> dict[str, float]:
-    """For both, 0 is perfect and 1 is no better than having no model."""
+    """For both, 0 is perfect. A loss of 1 is no better than having no model."""
     reference = context.evaluator
     predictions = reference.kind.predictions(outputs, reference.examples)
     return {
