@@ -12,13 +12,13 @@ import pytest
 from fedsense.rules.v1 import alignment
 from fedsense.rules.verdicts import Reason
 from tests.released import stored
-from tests.released.stored import BUNDLES, PLUG_IN, as_released, full_audit
+from tests.released.stored import BUNDLES, EVERY_BUNDLE, PLUG_IN, as_released, full_audit
 
 # Rules version 2 added these, so the release's bundles cannot hold them.
 SINCE_THE_RELEASE = {Reason.NO_SKILL, Reason.WRONG_UNITS, Reason.STUCK, Reason.SHUFFLED}
 
 
-@pytest.mark.parametrize("name", BUNDLES)
+@pytest.mark.parametrize("name", EVERY_BUNDLE)
 def test_a_bundle_passes_in_full(name, monkeypatch):
     monkeypatch.syspath_prepend(PLUG_IN)
 
@@ -41,7 +41,7 @@ def test_an_older_processor_and_more_threads_raise_no_alarm():
         [sys.executable, "-P", stored.__file__], env=os.environ | elsewhere
     )
 
-    assert json.loads(printed) == {name: [] for name in BUNDLES}
+    assert json.loads(printed) == {name: [] for name in EVERY_BUNDLE}
 
 
 def test_a_retuned_filter_is_noticed(monkeypatch):
@@ -53,7 +53,7 @@ def test_a_retuned_filter_is_noticed(monkeypatch):
 @cache
 def documents(name):
     """A bundle's spec and reports, as plain JSON."""
-    with ZipFile(BUNDLES[name]) as archive:
+    with ZipFile(EVERY_BUNDLE[name]) as archive:
         history = json.loads(archive.read("history.json"))
         cids = [it["outcome"]["report"] for it in history["settlements"]]
         spec, *reports = (
@@ -101,3 +101,12 @@ def test_every_mode_of_the_default_filter_was_in_force():
     assert min(record for _, record in remembered("local-privacy", "heading")) <= -5_000_000
     assert max(len(it["verdicts"]) for it in decisions("small-rounds")) < 6
     assert Reason.UNORIGINAL in reasons("faint-echo")
+
+
+def test_every_layer_of_rules_version_2_acted():
+    verdicts = [it for decision in decisions("layered") for it in decision["verdicts"]]
+
+    assert documents("layered")[0]["rules_version"] == 2
+    assert reasons("layered") >= {Reason.NO_SKILL, Reason.BACKWARDS, Reason.DUPLICATE}
+    assert any(it["pay"][0] and not it["weights"]["weights"] for it in verdicts)
+    assert any(it["worth"] for it in verdicts)
