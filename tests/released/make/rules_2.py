@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 from fedsense.learner import Learner
 from fedsense.wire.layout import WEIGHTS
-from fedsense_auditor import export_bundle
+from fedsense_auditor import audit_bundle, export_bundle
 from fedsense_auditor.keys import KeyFile
 from fedsense_chain.ipfs import IpfsStore
 from fedsense_ops.services import chain, control
@@ -54,7 +54,8 @@ def main():
         task = coordinator.Coordinator(world, store, draft)
         for each in ROUNDS:
             play(task, *each)
-        result = export_bundle(RULES_2, task.ledger, store, task.task, key=task.key)
+        live = export_bundle(RULES_2, task.ledger, store, task.task, key=task.key)
+    result = audit_bundle(RULES_2, key=task.key, head=live.head)
     assert result.ok, result.findings
     RULES_2.with_suffix(".key").write_bytes(KeyFile(sealing=task.key.secret.hex()).to_bytes())
     checks = {check.name: check.outcome for check in result.checks}
