@@ -4,6 +4,8 @@ It takes one pass and no training, so it goes with every update. A probe of real
 reference's targets, even if that data has one season or one class. One of other data does not.
 """
 
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 from weakref import WeakKeyDictionary
 
@@ -125,8 +127,17 @@ class Scorer:
         self._vitals = vitals_of(problem, reference)
         skill = self._skill(self._ridge.weights(moments))
         self.own = Score(skill, skill, 1.0, self._vitals.frozen, self._vitals.order)
+        self._known: dict[bytes, Score] = {}
 
-    def score(self, probe: NDArray[np.float32]) -> Score:
+    def scores(self, probes: Iterable[NDArray[np.float32]]) -> Iterator[Score]:
+        """A probe changes only with its author's data, so the last round's scores are kept."""
+        known, self._known = self._known, {}
+        for probe in probes:
+            key = sha256(probe.tobytes()).digest()
+            score = self._known[key] = known.get(key) or self._score(probe)
+            yield score
+
+    def _score(self, probe: NDArray[np.float32]) -> Score:
         rows = probe[:-_VITALS].astype(np.float64).reshape(2 * PROBE_FEATURES + 1, -1)
         moments, fitted = np.split(rows, [PROBE_FEATURES + 1])
         powers, frozen, order = probe[-_VITALS:].tolist()

@@ -126,3 +126,18 @@ def test_a_low_error_clears_a_high_loss_but_not_one_that_overflows(loss, counts)
     )
 
     assert [it.counts for it in ModelGuard().judge([lone], {})] == [counts]
+
+
+@pytest.mark.parametrize(("size", "shrunken"), [(3, 1), (5, 3), (10, 4)])
+def test_those_who_shrink_their_updates_get_nobody_refused(size, shrunken):
+    def shrink(update):
+        values, exponent = update.sections[WEIGHTS]
+        return Update({**update.sections, WEIGHTS: Section(values // 16, exponent)})
+
+    task = LearningTask()
+    for _ in range(2):
+        updates = task.updates([0] * size)
+        sent = [*map(shrink, updates[:shrunken]), *updates[shrunken:]]
+        decision, task.state = task.attempt(contributions(sent))
+
+        assert reasons(decision)[shrunken:] == [Reason.ACCEPTED] * (size - shrunken)

@@ -5,6 +5,7 @@ audit repeats it bit for bit.
 """
 
 from collections.abc import Mapping
+from math import inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -136,7 +137,7 @@ def _outside(vector: Vector, plane: Vector) -> Vector:
     return _unit(vector - (plane @ vector) @ plane)
 
 
-def _unit(vectors: Vector) -> Vector:
+def _unit(vector: Vector) -> Vector:
     """What rounding alone leaves of a vector becomes zeros."""
-    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return np.asarray(vectors / np.where(lengths > 1e-9, lengths, np.inf))
+    length = sqrt(vector @ vector)
+    return vector / (length if length > 1e-9 else inf)

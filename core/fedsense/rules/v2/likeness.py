@@ -34,9 +34,10 @@ class _Likeness(Record):
         return [Finding() if update.name in staying else refused for update in updates]
 
     def _groups(self, is_alike: NDArray[np.bool_]) -> Figures:
+        from scipy.sparse import csr_array
         from scipy.sparse.csgraph import connected_components
 
-        labels = connected_components(is_alike, directed=False)[1]
+        labels = connected_components(csr_array(is_alike), directed=False)[1]
         _, firsts, places = np.unique(labels, return_index=True, return_inverse=True)
         return {self.name: firsts[places]}
 

@@ -42,7 +42,7 @@ class Qualification(Record):
         from fedsense.training.probe import Score, scorer_for
 
         scorer = scorer_for(context.evaluator)
-        scores = np.array([scorer.score(it.section_floats(PROBE)) for it in context.updates])
+        scores = np.array([*scorer.scores(it.section_floats(PROBE) for it in context.updates)])
         own = {
             f"reference_{name}": np.full(len(scores), getattr(scorer.own, name))
             for name in ("skill", "frozen", "order")

@@ -1,7 +1,7 @@
 """The scores of screening. Each is below 0 for a sound update, and 1 is enough to refuse one.
 
-Each compares an update with its peers, by a value that is still an honest one's if up to two
-thirds of them are hostile.
+Each compares an update with its peers, mostly by their best third, which is still honest if up to
+two thirds of them are hostile.
 """
 
 from collections.abc import Callable, Sequence
@@ -52,8 +52,8 @@ def noise(peers: Updates, chance: int, percent: int) -> Score:
 
 
 def too_long(peers: Updates, percent: int) -> Score:
-    """Is far longer than its peers. More rows may mean more steps."""
-    usual, rows = low([norm(it) for it in peers]), max(low([it.rows for it in peers]), 1)
+    """Is far longer than even its longer peers. More rows may mean more steps."""
+    usual, rows = high([norm(it) for it in peers]), max(low([it.rows for it in peers]), 1)
     return lambda it: _past(norm(it) * rows // max(it.rows, rows) * ONE // usual, percent)
 
 

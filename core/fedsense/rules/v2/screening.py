@@ -68,7 +68,7 @@ class Screening(Record):
             # A hostile majority that one score shows must not set the standard for the next.
             peers = [it for it in peers if found[it.name][-1] < ONE] or peers
 
-        bound = scores.low([scores.norm(it) for it in peers]) * self.clip_percent // 100
+        bound = median([scores.norm(it) for it in peers]) * self.clip_percent // 100
         findings = []
         for update in updates:
             evidence, cause = self._add_evidence(method_state, update.name, found[update.name])
@@ -123,7 +123,7 @@ class Screening(Record):
         """The factor by which the clipped update raises the reference's loss. A loss near 0 is
         easily trebled, so the rise counts against the loss with no model if that is larger."""
         base, scales = context.base.floats, clipping_scales(context.norms, self.clip_percent)
-        factors = [dict.fromkeys(base, scale / ONE) for scale in scales]
+        factors = [dict.fromkeys(base, 1.0) | {WEIGHTS: scale / ONE} for scale in scales]
         reference, outputs = context.evaluator, context.base_outputs
         before, blank = (reference.loss_of(it, forgive_skew=True) for it in (outputs, 0 * outputs))
         rise = np.array(context.losses(base, factors, forgive_skew=True)) - before
