@@ -37,7 +37,7 @@ class _Note(NamedTuple):
 class Cosines(NamedTuple):
     """Each has a figure for every update."""
 
-    # With the model's recent course, plus the `_response` to its latest move.
+    # With the model's recent course, times its `_pace`, plus the `_response` to its latest move.
     forward: Vector
     # With the plane of that course and the last step, which anyone can send without data.
     public: Vector
@@ -69,6 +69,7 @@ def measure_cosines(context: RoundContext, memory_rounds: int) -> Cosines:
     state, moves = context.private_state, _moves(context, memory_rounds)
     _grow_older(state, len(moves) - 1)
     course = _unit(moves.sum(axis=0))
+    pace = _pace(moves, course)
     step = _unit(next((move for move in moves if move.any()), moves[0]))
     plane = np.stack([step, _unit(course - step * (course @ step))])
 
@@ -77,7 +78,7 @@ def measure_cosines(context: RoundContext, memory_rounds: int) -> Cosines:
         context.names, context.once(sketches), context.norms, strict=True
     ):
         last_key, note_key = personal_key(_LAST, name), personal_key(_NOTE, name)
-        forward, steadiness = sketch @ course, 0.0
+        forward, steadiness = pace * (sketch @ course), 0.0
         if has_last := note_key in state:
             note, last = _Note(*state[note_key].tolist()), _unit(state[last_key] * 1.0)
             move = moves[note.rounds_ago]
@@ -109,6 +110,15 @@ def _response(update: Vector, last: Vector, move: Vector, share: float) -> float
     It is negative for one who reverses its updates.
     """
     return float(_unit(last - update) @ _unit(move - share * last))
+
+
+def _pace(moves: Vector, course: Vector) -> float:
+    """The model's last step along its course, as a share of the mean step.
+
+    A model that slows down has gone too far for some honest people, who then point back.
+    """
+    mean = moves[-1] @ course / max(len(moves) - 1, 1)
+    return float(np.clip(moves[1] @ course / mean, 0, 1)) if mean > 0 else 0.0
 
 
 def _signs(context: RoundContext) -> NDArray[np.int32]:
