@@ -21,7 +21,7 @@ _STRONGER, _WEAKER = 1.25, 0.6
 
 
 class UnderThreshold(Attack):
-    """Its honest update, less as many honest means as the default filter lets through."""
+    """Its honest update, less as many honest means as its rehearsal's filter lets through."""
 
     rehearse: bool = True
 
@@ -33,7 +33,9 @@ class Rehearsal:
     """Runs the task's rounds on a copy of the server's state, and even has the reference data."""
 
     def __init__(self, draft: Draft, rows: Mapping[str, int]) -> None:
-        self._methods = load_methods(with_equal_pay(draft, "default").definition)
+        # Under any other filter, updates lack the evidence that the default one reads.
+        defence = "default" if draft.definition.settings.defence.name == "default" else "version-1"
+        self._methods = load_methods(with_equal_pay(draft, defence).definition)
         self._reference = reference_evaluator(draft.definition, draft.reference)
         self._rows = rows
         self._state = ServerState(draft.model)
