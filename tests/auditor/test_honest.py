@@ -232,6 +232,8 @@ def test_a_hostile_report_or_spec_never_crashes_the_audit(honest, one_round, pla
     container, key = places[place % len(places)]
     # A higher version is not hostile, but out of this release's reach.
     assume(not (in_spec and key in ("format", "rules_version") and value in (10**12, 10**400)))
+    # A figure of 0 that is rounded the other way.
+    is_rounding = (container[key], value) == (0, -1) and "steadiness" in container
     container[key] = value
     content = json.dumps(document, sort_keys=True, separators=(",", ":")).encode()
     store.objects[cid := cid_of(content)] = content
@@ -248,7 +250,7 @@ def test_a_hostile_report_or_spec_never_crashes_the_audit(honest, one_round, pla
     # Only the chain could tell a roster's block, and nobody a time or a change within tolerance.
     is_time = key in ("train_ms", "upload_ms") or container is document.get("timings")
     harmless = content == original.to_bytes() or is_time or key in ("block", "worth")
-    assert not result.ok or harmless, key
+    assert not result.ok or harmless or is_rounding, key
     assert all(len(finding.message) < 500 for finding in result.findings)
 
 

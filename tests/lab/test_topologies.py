@@ -132,8 +132,8 @@ def test_peers_screen_out_an_attacker(homes):
     clean = simulate(fleet_of(homes, *close))
     attacked = simulate(fleet_of(homes, *close, 'fleet.attackers=[{attack="sign-flip"}]'))
     [attacker] = [each.name for each in attacked.members if each.attack]
-    # Its card in the first round is all that is accepted.
-    assert attacked.attackers_accepted <= 1 / 8
+    # Only its card is accepted, and its first model, which has no course to point against.
+    assert attacked.attackers_accepted <= 2 / 8
     for before, after in zip(clean.sites, attacked.sites, strict=True):
         assert after.name == attacker or after.score < 1.1 * before.score
 

@@ -1,5 +1,7 @@
 """What operators and participants are told of the evidence that goes with updates."""
 
+import re
+
 import pytest
 
 from fedsense.task.draft import draft_task
@@ -24,18 +26,18 @@ def consent_of(**changes):
 @pytest.mark.parametrize(
     ("changes", "tested"),
     [
-        ({}, ["real and not someone else's too."]),
+        ({}, ["real", "your own"]),
         (
             {"data": {"features": ["a", "b"], "target": "y", "window": 4, "reference_rows": 0}},
-            ["not someone else's too."],
+            ["your own"],
         ),
         ({"defence": {"name": "none"}}, []),
         (NOISE, []),
     ],
 )
 def test_a_summary_of_the_readings_is_named_only_where_one_is_sent(changes, tested):
-    told = [point for point in consent_of(**changes).leaves if "summary of your readings" in point]
-    assert [point.partition("the data is ")[2] for point in told] == tested
+    told = " ".join(consent_of(**changes).leaves)
+    assert re.findall("To show that your data is (.*?), each update carries", told) == tested
 
 
 def test_the_summary_is_not_counted_as_part_of_the_model():

@@ -27,7 +27,8 @@ def validate(
     guard = next((it for it in methods.filter.checks if isinstance(it, Guard)), None)
     if guard is None:
         return measured
-    updates = measured.updates if recorded is None else recorded
+    # Ties go by order, and a report lists its updates as they arrived.
+    updates = measured.updates if recorded is None else sorted(recorded, key=lambda it: it.name)
     found = methods.filter.judge(updates, copy_state(state.public))
     findings = {name: finding._replace(counts=True) for name, finding in found.items()}
     accepted = {it.name: it for it in weigh(methods, updates, findings) if it.accepted}

@@ -1,12 +1,14 @@
 """The default filter's promises of simplicity, and evidence that no agent would send."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from fedsense.data.projections import random_projection
-from fedsense.round.run import replay_decision
+from fedsense.round.run import replay_decision, run_round
+from fedsense.round.state import RoundInputs
 from fedsense.rules.checks import SUBSET
 from fedsense.rules.defences import DEFENCES
 from fedsense.rules.integers import CEILING, ONE
@@ -141,3 +143,16 @@ def test_those_who_shrink_their_updates_get_nobody_refused(size, shrunken):
         decision, task.state = task.attempt(contributions(sent))
 
         assert reasons(decision)[shrunken:] == [Reason.ACCEPTED] * (size - shrunken)
+
+
+def test_an_audit_finds_the_same_subsets_in_whatever_order_twins_arrived(second_round):
+    task, updates = second_round
+    inputs = RoundInputs(
+        Participation(selected=[address(at) for at in range(6)]),
+        contributions([*updates, updates[0]]),
+        task.reference,
+    )
+    measured = run_round(task.methods, replace(task.state, public={}), inputs).measured
+    replay = replace(inputs, recorded=measured[::-1])
+
+    assert run_round(task.methods, replace(task.state, public={}), replay).measured == measured

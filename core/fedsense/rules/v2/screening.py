@@ -37,10 +37,10 @@ class Screening(Record):
     backwards_spreads: int = Field(3, ge=1, le=1000)
     # The limits of the other scores, as shares of what is usual among the peers.
     shortfall_percent: int = Field(50, ge=1, le=1000)
-    length_percent: int = Field(500, ge=101, le=100_000)
+    length_percent: int = Field(200, ge=101, le=100_000)
     harm_percent: int = Field(33, ge=1, le=100_000)
     # Longer updates than this are shortened to it.
-    clip_percent: int = Field(250, ge=100, le=100_000)
+    clip_percent: int = Field(150, ge=100, le=100_000)
     # A cosine says little below this many standard deviations of a random direction's.
     chance: int = Field(9, ge=1, le=100)
     # How far back the model's course and a person's last update reach.
