@@ -13,6 +13,7 @@ from fedsense.errors import ForbiddenError, NotFoundError, RemovedError
 from fedsense.export import load
 from fedsense.learner import Learner
 from fedsense.spec.published import Spec
+from fedsense.spec.seeds import derive
 from fedsense.task.draft import draft_task
 from fedsense.topologies.coalitions.anchors import Card, SigningScope, Statement
 from fedsense.topologies.coalitions.gossip import Message
@@ -41,7 +42,8 @@ class PeerTask:
         self.task = operator.publish(draft_task(task_settings(**changes), examples(99), 1)).id
         self.invitation = operator.invite(self.task, uses=4).url
         self.offer = read_offer(operator, self.task)
-        self.signers = [Signer.generate() for _ in range(4)]
+        # Training is seeded by the key, and so are the verdicts.
+        self.signers = [Signer(derive("peer", at)) for at in range(4)]
         self.pool = stack.enter_context(ThreadPoolExecutor(8))
 
     def start(self, number, url=None, before_round=lambda number: None):

@@ -33,7 +33,9 @@ def unoriginal(peers: Updates, chance: int, percent: int) -> Score:
     def own(update: MeasuredUpdate) -> int:
         return max(ONE - max(figure(update, "public"), figure(update, "nearest")) ** 2 // ONE, 1)
 
-    usual = high([own(it) for it in peers])
+    # Newcomers and the steadiest have no `nearest`, so they alone must not set the standard.
+    compared = [own(it) for it in peers if figure(it, "nearest")]
+    usual = min(high([own(it) for it in peers]), max(compared, default=ONE))
     return lambda it: _past(
         ONE - max(own(it) * ONE // usual, figure(it, "steadiness") * ONE // chance), percent
     )
