@@ -10,7 +10,7 @@ RULES_VERSIONS: dict[int, dict[str, dict[str, str]]] = {
     2: {
         "defence": {
             "default": "fedsense.rules.v2.defence:LayeredFilter",
-            "version-1": "fedsense.rules.defences.earlier:Version1",
+            "version-1": "fedsense.rules.v2.earlier_filter:Version1",
         },
         "payout": {
             "marginal": "fedsense.rules.v2.bonus:Marginal",

@@ -1,4 +1,4 @@
-"""The defaults of earlier rules versions, as a new task may still choose them."""
+"""The default filter of rules version 1, as a new task may still choose it."""
 
 from typing import ClassVar
 
