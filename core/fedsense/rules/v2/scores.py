@@ -7,7 +7,7 @@ two thirds of them are hostile.
 from collections.abc import Callable, Sequence
 from math import isqrt
 
-from fedsense.rules.integers import CEILING, ONE, median, percentile
+from fedsense.rules.integers import CEILING, ONE, median, percentile, spread_about
 from fedsense.rules.verdicts import MeasuredUpdate
 
 Updates = Sequence[MeasuredUpdate]
@@ -17,8 +17,15 @@ Score = Callable[[MeasuredUpdate], int]
 
 def backwards(peers: Updates, spread: int, enough_spreads: int) -> Score:
     """Points against the model's course. Half a spread either way is put down to chance."""
-    sure = _certainty(peers)
-    return lambda it: (-figure(it, "forward") * sure(it) // spread - ONE // 2) // enough_spreads
+    sure, forwards = _certainty(peers), [figure(it, "forward") for it in peers]
+    # The model has not learnt from a newcomer, who may differ as much as people do.
+    between_people = max(spread_about(forwards, median(forwards)), spread)
+
+    def score(update: MeasuredUpdate) -> int:
+        unit = spread if update.measurement.exact["has_last"] else between_people
+        return (-figure(update, "forward") * sure(update) // unit - ONE // 2) // enough_spreads
+
+    return score
 
 
 def reversed_itself(peers: Updates, chance: int, percent: int) -> Score:

@@ -40,7 +40,7 @@ class Screening(Record):
     length_percent: int = Field(200, ge=101, le=100_000)
     harm_percent: int = Field(33, ge=1, le=100_000)
     # Longer updates than this are shortened to it.
-    clip_percent: int = Field(150, ge=100, le=100_000)
+    clip_percent: int = Field(250, ge=100, le=100_000)
     # A cosine says little below this many standard deviations of a random direction's.
     chance: int = Field(9, ge=1, le=100)
     # How far back the model's course and a person's last update reach.
