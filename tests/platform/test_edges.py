@@ -175,20 +175,20 @@ def test_edges_give_the_flat_sum_pay_each_person_and_pass_the_audit(
     )
     edge_task.restart(1)
 
-    def doubled(participant, update):
+    def quadrupled(participant, update):
         values, exponent = update.sections["weights"]
         return replace(
-            update, sections=update.sections | {"weights": Section(values, exponent + 1)}
+            update, sections=update.sections | {"weights": Section(values, exponent + 2)}
         )
 
-    receipts, report = edge_task.complete_round(alter=doubled), edge_task.report
+    receipts, report = edge_task.complete_round(alter=quadrupled), edge_task.report
     accepted = [each for each in report.outcome.decision.verdicts if each.accepted]
     flat = FedAvg().sum([Term(edge_task.sent[each.name], each.weights) for each in accepted])
     assert step(before, flat).content == model_of(backend, edge_task.task).content
     assert [len(each.verdicts) for each in report.edges] == [3, 3]
     assert all(each.histories_before for each in report.edges)
 
-    # Every update has doubled, so only the last report could have given the bound that clips them.
+    # All updates have grown, so only the last report could have given the bound that clips them.
     lengths = [
         it.weights["weights"]
         * (it.measurement.exact["norm"] >> it.measurement.exponents["weights"])
