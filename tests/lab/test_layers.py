@@ -99,7 +99,7 @@ def test_a_mended_file_is_paid_from_the_next_round(task):
         assert mended.pay[0] == pytest.approx(others[0].pay[0], abs=1)
 
 
-@pytest.mark.parametrize("disguise", [{}, {"share": 0.9, "noise": 0.005}], ids=["plain", "blurred"])
+@pytest.mark.parametrize("disguise", [{}, {"share": 0.9, "noise": 0.0005}], ids=["plain", "cut"])
 def test_one_file_under_most_of_the_keys_is_paid_once(task, disguise):
     run = Run(task, 3, attackers("one-file", 6, **disguise))
 
@@ -142,3 +142,13 @@ def test_the_guard_holds_the_model_and_leaves_pay_alone(task):
     assert run.errors[0] <= 1 < unguarded.errors[0]
     assert {verdict.weights[WEIGHTS] for verdict in run.odd[0]} == {0}
     assert [verdict.pay for verdict in run.odd[0]] == [it.pay for it in unguarded.odd[0]]
+
+
+def test_sensors_side_by_side_are_not_taken_for_one_file(task, tmp_path):
+    rng, site = np.random.default_rng(1), pl.read_csv(task.with_name("site-0.csv"))
+    for at in range(4):
+        (site + pl.DataFrame(rng.normal(0, 0.2, site.shape))).write_csv(tmp_path / f"{at}.csv")
+
+    run = Run(task, 2, f'fleet.files="{tmp_path}/*.csv"')
+
+    assert reasons(run.honest) == {Reason.ACCEPTED}

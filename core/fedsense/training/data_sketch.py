@@ -1,7 +1,7 @@
 """A sketch of a set of examples. Two sketches' cosine is the share that the sets have in common.
 
 It is a mean of random Fourier features, whose waves are far shorter than the usual gap between
-examples. So a little noise changes it little, and readings that are merely similar share nothing.
+examples. So rounding changes it little, and readings that are merely similar share nothing.
 """
 
 import numpy as np
@@ -16,8 +16,8 @@ from fedsense.training.problem import Problem
 SIZE = 128
 # Examples are joined until they hold so many values, or strangers would have many in common.
 _FEWEST_VALUES = 64
-# Radians between one example and the next.
-_FREQUENCY = 12
+# Radians between one example and the next. With far fewer, sensors side by side look like copies.
+_FREQUENCY = 100
 _MOST_EXAMPLES = 50_000
 
 
