@@ -147,7 +147,7 @@ def test_the_guard_holds_the_model_and_leaves_pay_alone(task):
 def test_sensors_side_by_side_are_not_taken_for_one_file(task, tmp_path):
     rng, site = np.random.default_rng(1), pl.read_csv(task.with_name("site-0.csv"))
     for at in range(4):
-        (site + pl.DataFrame(rng.normal(0, 0.2, site.shape))).write_csv(tmp_path / f"{at}.csv")
+        (site + pl.DataFrame(rng.normal(0, 0.08, site.shape))).write_csv(tmp_path / f"{at}.csv")
 
     run = Run(task, 2, f'fleet.files="{tmp_path}/*.csv"')
 

@@ -64,7 +64,7 @@ def pairs(context: RoundContext) -> Vector:
     return cosines
 
 
-def measure_cosines(context: RoundContext, memory_rounds: int) -> Cosines:
+def measure_cosines(context: RoundContext, memory_rounds: int, chance: float) -> Cosines:
     """Adds the round to the private state, and drops what is over `memory_rounds` old."""
     state, moves = context.private_state, _moves(context, memory_rounds)
     _grow_older(state, len(moves) - 1)
@@ -78,7 +78,9 @@ def measure_cosines(context: RoundContext, memory_rounds: int) -> Cosines:
         context.names, context.once(sketches), context.norms, strict=True
     ):
         last_key, note_key = personal_key(_LAST, name), personal_key(_NOTE, name)
-        forward, steadiness = pace * (sketch @ course), 0.0
+        along = sketch @ course
+        # A settled model drifts, and always a little away from someone honest.
+        forward, steadiness = pace * (along - np.clip(along, -chance, 0)), 0.0
         if has_last := note_key in state:
             note, last = _Note(*state[note_key].tolist()), _unit(state[last_key] * 1.0)
             move = moves[note.rounds_ago]

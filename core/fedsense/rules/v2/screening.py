@@ -50,8 +50,9 @@ class Screening(Record):
 
     def measure(self, context: RoundContext) -> Figures:
         width = min(context.base.sizes[WEIGHTS], WIDTH)
-        chance = np.full(len(context.names), min(isqrt((self.chance * ONE) ** 2 // width), ONE))
-        figures = {**measure_cosines(context, self.memory_rounds)._asdict(), "chance": chance}
+        chance = min(isqrt((self.chance * ONE) ** 2 // width), ONE)
+        figures = measure_cosines(context, self.memory_rounds, chance / ONE)._asdict()
+        figures["chance"] = np.full(len(context.names), chance)
         return figures | ({"harm": self._harm(context)} if context.reference else {})
 
     def remember(self, private_state: Tensors, shares: Mapping[str, int]) -> None:
