@@ -172,12 +172,14 @@ def test_the_pattern_of_refusals_finds_the_culprits_and_nobody_else():
     assert 3 <= min(blamed.values()) <= max(blamed.values()) <= 12
 
 
-def test_under_the_default_filter_only_the_culprit_ever_has_bad_conduct():
-    methods, people = bare_methods(600, "default", **MASKED), [address(at) for at in range(30)]
+# The default filter needs a group's mean to be over twice the usual length.
+@pytest.mark.parametrize(("defence", "factor"), [("default", 14), ("version-1", 8)])
+def test_only_the_culprit_ever_has_bad_conduct(defence, factor):
+    methods, people = bare_methods(600, defence, **MASKED), [address(at) for at in range(30)]
     rng, state, told = np.random.default_rng(0), None, []
     for number in range(1, 9):
         changes = rng.normal(rng.normal(0, 300, 600) + 300, 600, (30, 600))
-        changes[0] *= -8
+        changes[0] *= -factor
         summed = methods.uploads.simulate(number, people, contributions(list(map(update, changes))))
         decision, state = run_on(methods, summed, state)
         told += [
